@@ -1,0 +1,1 @@
+"""From a dataframe, as people really have it, to checked arrays."""

@@ -1,0 +1,1 @@
+"""From a spec and data to estimates."""

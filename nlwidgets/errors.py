@@ -1,0 +1,48 @@
+"""What users are told when their input cannot be used, or a fit is in doubt."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The formula, data or options cannot be used. The message names the cause."""
+
+
+class FormulaError(InputError):
+    """A formula cannot be read. `position` is the offending character's index."""
+
+    def __init__(self, message: str, position: int = 0) -> None:
+        super().__init__(message)
+        self.position = position
+
+
+class FitWarning(UserWarning):
+    """A fit was returned, but something about it needs the user's attention."""
+
+
+def closest(name: object, known: Iterable[object]) -> str | None:
+    """The known name that `name` is most likely a slip for."""
+    by_folded = {str(candidate).strip().casefold(): str(candidate) for candidate in known}
+    matches = get_close_matches(str(name).strip().casefold(), by_folded, n=1, cutoff=0.7)
+    return by_folded[matches[0]] if matches else None
+
+
+def did_you_mean(name: object, known: Iterable[object]) -> str:
+    """A sentence to append to a message, or nothing."""
+    match = closest(name, known)
+    return f" Did you mean `{match}`?" if match else ""
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Names as prose: `a`, `b` and `c`."""
+    quoted = [f"`{name}`" for name in names]
+    if len(quoted) > most:
+        return f"{', '.join(quoted[:most])} and {len(quoted) - most} more"
+    if len(quoted) < 2:
+        return "".join(quoted)
+    return f"{', '.join(quoted[:-1])} and {quoted[-1]}"
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun: 1 row, 3 rows."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Code that reproduces a fit, for each target."""

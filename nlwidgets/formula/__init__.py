@@ -1,0 +1,1 @@
+"""Formulas: parse, differentiate, evaluate and print one whitelisted tree."""

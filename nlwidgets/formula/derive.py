@@ -1,0 +1,141 @@
+"""Exact derivatives by reverse accumulation, and which parameters enter linearly.
+
+Each node's adjoint is the derivative of the whole with respect to that node. Where a product of
+0 and infinity arises (0**b, sqrt(0), an overflowing exp) the term's limit is 0: `add_slopes`
+takes that limit inside a sum, and `limit_slopes` at the end.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.formula.algebra import add, div, mul, neg, power, sub
+from nlwidgets.formula.stable import stabilise
+from nlwidgets.formula.tree import ONE, ZERO, Node, apply, fold, num, walk
+
+_ERF_SLOPE = 2 / math.sqrt(math.pi)
+
+
+def _bell(u: Node, height: float, rate: float) -> Node:
+    return mul(num(height), apply("exp", mul(num(-rate), mul(u, u))))
+
+
+# The slope of f = op(u), given u and f.
+_SLOPES: dict[str, Callable[[Node, Node], Node]] = {
+    "exp": lambda u, f: f,
+    "expm1": lambda u, f: apply("exp", u),
+    "log": lambda u, f: div(ONE, u),
+    "log10": lambda u, f: div(num(1 / math.log(10)), u),
+    "log2": lambda u, f: div(num(1 / math.log(2)), u),
+    "log1p": lambda u, f: div(ONE, add(ONE, u)),
+    "sqrt": lambda u, f: div(num(0.5), f),
+    "abs": lambda u, f: apply("sign", u),
+    "sin": lambda u, f: apply("cos", u),
+    "cos": lambda u, f: neg(apply("sin", u)),
+    "tan": lambda u, f: add(ONE, mul(f, f)),
+    "arctan": lambda u, f: div(ONE, add(ONE, mul(u, u))),
+    "sinh": lambda u, f: apply("cosh", u),
+    "cosh": lambda u, f: apply("sinh", u),
+    "tanh": lambda u, f: power(apply("cosh", u), num(-2)),
+    "erf": lambda u, f: _bell(u, _ERF_SLOPE, 1),
+    "erfc": lambda u, f: _bell(u, -_ERF_SLOPE, 1),
+    "logerfc": lambda u, f: mul(num(-_ERF_SLOPE), apply("exp", sub(neg(mul(u, u)), f))),
+    "normcdf": lambda u, f: _bell(u, 1 / math.sqrt(2 * math.pi), 0.5),
+    "softplus": lambda u, f: apply("exp", sub(u, f)),
+    "exprel": lambda u, f: apply("exprel_slope", u),
+}
+
+
+def _split(condition: Node, adjoint: Node) -> tuple[Node, Node]:
+    return apply("where", condition, adjoint, ZERO), apply("where", condition, ZERO, adjoint)
+
+
+def _pass_down(node: Node, adjoint: Node) -> Sequence[Node]:
+    """What the node contributes to the adjoint of each argument."""
+    match node.op, node.args:
+        case "add" | "add_slopes", _:
+            return adjoint, adjoint
+        case "sub", _:
+            return adjoint, neg(adjoint)
+        case "neg", _:
+            return (neg(adjoint),)
+        case "mul", (a, b):
+            return mul(adjoint, b), mul(adjoint, a)
+        case "div", (_, b):
+            share = div(adjoint, b)
+            return share, neg(mul(share, node))
+        case "pow", (a, b):
+            by_base = mul(mul(adjoint, b), power(a, sub(b, ONE)))
+            return by_base, mul(mul(adjoint, node), apply("log", a))
+        case "min", (a, b):
+            return _split(apply("le", a, b), adjoint)
+        case "max", (a, b):
+            return _split(apply("gt", a, b), adjoint)
+        case "where", (condition, _, _):
+            return ZERO, *_split(condition, adjoint)
+        case op, (u,) if op in _SLOPES:
+            slope = _SLOPES[op](u, node)
+            if adjoint.op == "neg":
+                return (neg(mul(adjoint.args[0], slope)),)
+            return (mul(adjoint, slope),)
+    return (ZERO,) * len(node.args)
+
+
+@lru_cache(maxsize=1024)
+def gradient(root: Node, leaves: tuple[Node, ...]) -> tuple[Node, ...]:
+    """The derivative with respect to each leaf (a parameter or a variable)."""
+    root = stabilise(root)
+    adjoints = {root: ONE}
+    for node in reversed(walk(root)):
+        if node not in adjoints or not node.args:
+            continue
+        for arg, term in zip(node.args, _pass_down(node, adjoints[node]), strict=True):
+            if term is not ZERO:
+                adjoints[arg] = (
+                    apply("add_slopes", adjoints[arg], term) if arg in adjoints else term
+                )
+    return tuple(adjoints.get(leaf, ZERO) for leaf in leaves)
+
+
+def limit_slopes(slopes: Array) -> Array:
+    """Put 0, in place, for derivatives that are undefined."""
+    np.copyto(slopes, 0.0, where=~np.isfinite(slopes))
+    return slopes
+
+
+def is_linear(root: Node, names: Iterable[str]) -> bool:
+    """Whether the expression is linear in these parameters taken together."""
+    chosen = frozenset(names)
+
+    def degree(node: Node, degrees: list[int]) -> int:
+        if node.params.isdisjoint(chosen):
+            return 0
+        match node.op:
+            case "param":
+                return 1
+            case "add" | "sub" | "neg":
+                return max(degrees)
+            case "mul":
+                return sum(degrees)
+            case "div" if not degrees[1]:
+                return degrees[0]
+            case "pow" if node.args[1] is ONE:
+                return degrees[0]
+            case "where" if not degrees[0]:
+                return max(degrees)
+        return 2
+
+    return fold(stabilise(root), degree) < 2
+
+
+@lru_cache(maxsize=1024)
+def linear_parameters(root: Node, names: tuple[str, ...]) -> tuple[str, ...]:
+    """A set of parameters that are linear once the others are held; earlier names go first."""
+    chosen: list[str] = []
+    for name in names:
+        if is_linear(root, [*chosen, name]):
+            chosen.append(name)
+    return tuple(chosen)

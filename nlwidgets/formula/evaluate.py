@@ -1,0 +1,118 @@
+"""Trees as straight-line programs: run on NumPy arrays here, or sent to the browser as JSON."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.formula.derive import gradient, limit_slopes
+from nlwidgets.formula.operations import IMPLEMENTATIONS
+from nlwidgets.formula.stable import stabilise
+from nlwidgets.formula.tree import TWO, Node, param, walk
+
+Values = Mapping[str, Any]
+_Step = tuple[Callable[..., Any], int, tuple[int, ...]]
+
+
+class Program:
+    """Computes several trees at once, and each shared subexpression once.
+
+    The outputs come in stages. A stage computes only what the earlier ones have not, so a caller
+    can look at one stage's results before it supplies the parameters that the next needs.
+    """
+
+    def __init__(self, *stages: Sequence[Node]) -> None:
+        nodes = walk(*(tree for stage in stages for tree in stage))
+        slot = {node: index for index, node in enumerate(nodes)}
+        self._blank = [np.float64(node.value) if node.op == "num" else None for node in nodes]
+        self.param_slots = {node.value: slot[node] for node in nodes if node.op == "param"}
+        self._var_slots = {node.value: slot[node] for node in nodes if node.op == "var"}
+        self._outputs = [[slot[tree] for tree in stage] for stage in stages]
+        self._steps: list[list[_Step]] = []
+        done: set[Node] = set()
+        for stage in stages:
+            fresh = [node for node in walk(*stage) if node.args and node not in done]
+            done.update(fresh)
+            self._steps.append([self._step(node, slot) for node in fresh])
+
+    @staticmethod
+    def _step(node: Node, slot: dict[Node, int]) -> _Step:
+        if node.op == "pow" and node.args[1] is TWO:
+            return np.square, slot[node], (slot[node.args[0]],)
+        return IMPLEMENTATIONS[node.op], slot[node], tuple(slot[arg] for arg in node.args)
+
+    def load(self, variables: Values) -> list[Any]:
+        """Fresh registers that hold the numbers and the variables."""
+        registers: list[Any] = self._blank.copy()
+        for name, index in self._var_slots.items():
+            registers[index] = variables[name]
+        return registers
+
+    def run(self, registers: list[Any], params: Values, stage: int = 0) -> list[Any]:
+        """One stage's outputs. The caller silences NumPy's warnings."""
+        slots = self.param_slots
+        for name, value in params.items():
+            if name in slots:
+                registers[slots[name]] = value
+        for function, out, args in self._steps[stage]:
+            if len(args) == 2:
+                registers[out] = function(registers[args[0]], registers[args[1]])
+            elif len(args) == 1:
+                registers[out] = function(registers[args[0]])
+            else:
+                registers[out] = function(*[registers[arg] for arg in args])
+        return [registers[index] for index in self._outputs[stage]]
+
+    def __call__(self, variables: Values, params: Values) -> list[Any]:
+        return self.run(self.load(variables), params)
+
+
+@lru_cache(maxsize=2048)
+def program(*trees: Node) -> Program:
+    return Program([stabilise(tree) for tree in trees])
+
+
+@lru_cache(maxsize=1024)
+def slope_program(tree: Node, leaves: tuple[Node, ...]) -> Program:
+    """Outputs the derivative for each leaf, then the value."""
+    return Program([*gradient(tree, leaves), stabilise(tree)])
+
+
+def _shape(tree: Node, variables: Values, params: Values) -> tuple[int, ...]:
+    given = [*variables.values(), *(params[name] for name in tree.params)]
+    return np.broadcast_shapes(*map(np.shape, given))
+
+
+def _as_floats(values: Values) -> dict[str, Array]:
+    return {name: np.asarray(value, dtype=float) for name, value in values.items()}
+
+
+def evaluate(tree: Node, variables: Values, params: Values) -> Array:
+    """The tree's value, broadcast over all the variables given. Undefined values are NaN."""
+    result = np.empty(_shape(tree, variables, params))
+    with np.errstate(all="ignore"):
+        (result[...],) = program(tree)(_as_floats(variables), _as_floats(params))
+    return result
+
+
+def evaluate_with_slopes(
+    tree: Node, variables: Values, params: Values, leaves: Sequence[Node | str]
+) -> tuple[Array, Array]:
+    """The value, and the derivatives stacked on a new first axis. Text names a parameter."""
+    nodes = tuple(param(leaf) if isinstance(leaf, str) else leaf for leaf in leaves)
+    stack = np.empty((len(nodes) + 1, *_shape(tree, variables, params)))
+    with np.errstate(all="ignore"):
+        outputs = slope_program(tree, nodes)(_as_floats(variables), _as_floats(params))
+    for index, output in enumerate(outputs):
+        stack[index] = output
+    return stack[-1], limit_slopes(stack[:-1])
+
+
+def to_json(trees: Sequence[Node]) -> dict[str, Any]:
+    """`steps` are `[leaf kind, value]` or `[operation, *earlier steps]`; `outputs` index them."""
+    roots = [stabilise(tree) for tree in trees]
+    slot = {node: index for index, node in enumerate(walk(*roots))}
+    steps = [[node.op, *([slot[arg] for arg in node.args] or [node.value])] for node in slot]
+    return {"steps": steps, "outputs": [slot[root] for root in roots]}

@@ -1,0 +1,71 @@
+"""Every operation that a tree may hold, and its NumPy implementation."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+
+COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
+ALIASES = {"minimum": "min", "maximum": "max"}
+_UNARY = "exp log log10 log2 log1p expm1 sqrt abs sin cos tan arctan sinh cosh tanh erf normcdf"
+
+#: What users may call, with the number of arguments.
+FUNCTIONS = dict.fromkeys(_UNARY.split(), 1) | {"min": 2, "max": 2, "where": 3}
+#: What the safe forms of library models may call besides.
+SAFE_FORM_FUNCTIONS = {"softplus": 1, "exprel": 1, "erfc": 1, "logerfc": 1}
+
+
+def _special(name: str) -> Callable[[Array], Array]:
+    def function(z: Array) -> Array:
+        from scipy import special
+
+        return getattr(special, name)(np.asarray(z, dtype=float))
+
+    return function
+
+
+_log_normcdf, _exprel = _special("log_ndtr"), _special("exprel")
+
+
+def _exprel_slope(z: Array) -> Array:
+    return np.where(np.abs(z) < 1e-4, 0.5 + z / 3 + z * z / 8, (np.exp(z) - _exprel(z)) / z)
+
+
+def _add_slopes(a: Array, b: Array) -> Array:
+    """Sum two terms of a derivative. A term of 0 * inf is a vanishing one, whose limit is 0."""
+    total = a + b
+    if math.isnan(total.sum()):
+        return np.where(np.isnan(a), 0.0, a) + np.where(np.isnan(b), 0.0, b)
+    return total
+
+
+IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "pow": np.power,
+    "neg": np.negative,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "min": np.minimum,
+    "max": np.maximum,
+    "where": np.where,
+    "erf": _special("erf"),
+    "normcdf": _special("ndtr"),
+    "softplus": lambda z: np.logaddexp(0.0, z),
+    "exprel": _exprel,
+    "erfc": _special("erfc"),
+    "logerfc": lambda z: math.log(2) + _log_normcdf(-math.sqrt(2) * z),
+    # The rest appear only in derivatives.
+    "sign": np.sign,
+    "exprel_slope": _exprel_slope,
+    "add_slopes": _add_slopes,
+} | {name: getattr(np, name) for name in _UNARY.split() if name not in ("erf", "normcdf")}

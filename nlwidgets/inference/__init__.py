@@ -1,0 +1,1 @@
+"""What the estimates allow one to say: intervals, tests, diagnostics and flags."""

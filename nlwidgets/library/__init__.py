@@ -1,0 +1,1 @@
+"""Models as data: the entry format, the catalogue, composition and handles."""

@@ -1,0 +1,42 @@
+"""A formula with its library models expanded and every name settled: what the engine fits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from nlwidgets.formula.tree import Node
+from nlwidgets.library.model import Condition, Model
+
+
+@dataclass(frozen=True)
+class Part:
+    """One use of a model inside a formula."""
+
+    model: Model
+    argument: Node
+    #: The model's own names of parameters and constants, to their names in the formula.
+    names: Mapping[str, str]
+    #: The subtree that the call became.
+    tree: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The right-hand side of a formula. Its leaves are `var`, `param` and numbers."""
+
+    tree: Node
+    #: In order of first appearance, with each model's own order kept. Constants are included.
+    parameters: tuple[str, ...]
+    variables: tuple[str, ...]
+    #: Held unless freed. None where the user must give the value.
+    constants: Mapping[str, float | None]
+    meanings: Mapping[str, str]
+    conditions: tuple[Condition, ...]
+    #: +1 or -1 for amplitudes and rates whose sign is a convention, not a limit.
+    usual_signs: Mapping[str, int]
+    parts: tuple[Part, ...]
+
+    @property
+    def model(self) -> Model | None:
+        """The model, if the whole curve is one."""
+        whole = len(self.parts) == 1 and self.parts[0].tree is self.tree
+        return self.parts[0].model if whole else None

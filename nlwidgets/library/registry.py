@@ -1,0 +1,14 @@
+"""`nl.models`: the library, by name."""
+
+from collections.abc import Mapping
+
+from nlwidgets.library.model import Model
+
+models: Mapping[str, Model] = {
+    "logistic": Model(
+        "logistic",
+        "ymax/(1 + exp(-k*(x - tm)))",
+        meanings={"ymax": "upper asymptote", "k": "steepness", "tm": "x of fastest growth"},
+        usual_signs={"ymax": 1, "k": 1},
+    )
+}

@@ -1,0 +1,139 @@
+"""Deciding what each name in a formula is, and expanding the models that it calls."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
+
+from nlwidgets.errors import InputError, did_you_mean
+from nlwidgets.formula.operations import FUNCTIONS
+from nlwidgets.formula.tree import Node, leaf_names, param, substitute, var, walk
+from nlwidgets.library.curve import Curve, Part
+from nlwidgets.library.model import Condition, Model, X
+from nlwidgets.library.registry import models as library
+
+MAX_PARAMETERS = 100
+MAX_MODEL_CALLS = 20
+
+
+def _look_up(call: Node, own: Mapping[str, Model]) -> Model:
+    name = call.value
+    if name not in own and name not in library:
+        advice = " Write `log` for the natural logarithm." if name == "ln" else ""
+        advice = advice or did_you_mean(name, [*FUNCTIONS, *own, *library])
+        advice = advice or f" To multiply, write `{name}*(...)`."
+        raise InputError(f"`{name}` is neither a function nor a library model.{advice}")
+    if len(call.args) != 1:
+        raise InputError(
+            f"`{name}` takes one argument, its x, as in `{name}(day)`. "
+            "Give values of its parameters with `start=` or `fixed=`."
+        )
+    return own[name] if name in own else library[name]
+
+
+def _calls(node: Node) -> list[Node]:
+    """Every call in the order of expansion; two equal calls are two parts."""
+    inner = [call for arg in node.args for call in _calls(arg)]
+    return [*inner, node] if node.op == "call" else inner
+
+
+def _distinct_names(used: Sequence[Model], typed: Collection[str]) -> list[dict[str, str]]:
+    """Names for each model's parameters: those that clash get _1, _2 and so on."""
+    uses = Counter([*typed, *(name for model in used for name in model.names)])
+    taken, renamings = set(uses), []
+    for model in used:
+        names = {}
+        for name in model.names:
+            names[name], number = name, 0
+            while uses[name] > 1 and names[name] in taken:
+                number += 1
+                names[name] = f"{name}_{number}"
+            taken.add(names[name])
+        renamings.append(names)
+    return renamings
+
+
+def _columns_among(
+    parsed: Node, owned: Collection[str], columns: Collection[str], forced: Collection[str]
+) -> set[str]:
+    """The bare names that stand for columns."""
+    arguments = {call.args[0].value for call in _calls(parsed) if call.args[0].op == "name"}
+    return {
+        name
+        for name in leaf_names(parsed, "name")
+        if name in columns
+        and (name in arguments if name in owned else name not in forced or name in arguments)
+    }
+
+
+@lru_cache(maxsize=1024)
+def _resolve(
+    parsed: Node, columns: frozenset[str], forced: frozenset[str], own: tuple[Model, ...]
+) -> Curve:
+    calls = _calls(parsed)
+    if len(calls) > MAX_MODEL_CALLS:
+        raise InputError(f"A formula may call at most {MAX_MODEL_CALLS} models.")
+    used = [_look_up(call, {model.name: model for model in own}) for call in calls]
+    variables = _columns_among(parsed, {n for m in used for n in m.names}, columns, forced)
+    typed = [name for name in leaf_names(parsed, "name") if name not in variables]
+    pending = list(zip(used, _distinct_names(used, typed), strict=True))
+    parts: list[Part] = []
+    order: list[str] = []
+
+    def expand(node: Node) -> Node:
+        if node.op == "name":
+            if node.value in variables:
+                return var(node.value)
+            order.append(node.value)
+            return param(node.value)
+        first = len(order)
+        args = tuple(expand(arg) for arg in node.args)
+        if node.op != "call":
+            return Node(node.op, args, node.value)
+        model, names = pending.pop(0)
+        order[first:first] = names.values()
+        tree = substitute(model.tree, _leaves(names) | {X: args[0]})
+        parts.append(Part(model, args[0], names, tree))
+        return tree
+
+    tree = expand(parsed)
+    if len(tree.params) > MAX_PARAMETERS:
+        raise InputError(f"A formula may have at most {MAX_PARAMETERS} parameters.")
+    return Curve(
+        tree=tree,
+        parameters=tuple(dict.fromkeys(order)),
+        variables=leaf_names(tree, "var"),
+        constants={p.names[n]: value for p in parts for n, value in p.model.constants.items()},
+        meanings={p.names[n]: text for p in parts for n, text in p.model.meanings.items()},
+        conditions=tuple(_renamed(c, p.names) for p in parts for c in p.model.conditions),
+        usual_signs={p.names[n]: sign for p in parts for n, sign in p.model.usual_signs.items()},
+        parts=tuple(parts),
+    )
+
+
+def _leaves(names: Mapping[str, str]) -> dict[Node, Node]:
+    return {param(old): param(new) for old, new in names.items()}
+
+
+def _renamed(condition: Condition, names: Mapping[str, str]) -> Condition:
+    leaves = _leaves(names)
+    return Condition(
+        substitute(condition.margin, leaves),
+        condition.strict,
+        substitute(condition.comparison, leaves),
+    )
+
+
+def resolve(
+    parsed: Node,
+    columns: Collection[str],
+    forced: Collection[str] = (),
+    own_models: Sequence[Model] = (),
+) -> Curve:
+    """Settle a parsed right-hand side.
+
+    A bare name is a variable if it is one of `columns`, unless it is `forced` to be a parameter
+    or belongs to a model that is called. A model's whole argument is always read as the column.
+    """
+    bare = {node.value for node in walk(parsed) if node.op == "name"}
+    among = frozenset(name for name in bare if name in columns)
+    return _resolve(parsed, among, among.intersection(forced), tuple(own_models))

@@ -1,0 +1,1 @@
+"""Results for reading: tables, summaries and static figures."""

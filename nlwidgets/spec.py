@@ -1,0 +1,126 @@
+"""Every choice that defines a fit, and no data."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from nlwidgets.library.model import Model
+
+FITTED = "fitted"
+FAMILIES = ("normal", "poisson", "gamma", "negative_binomial")
+LOSSES = ("squares", "huber", "bisquare", "absolute")
+
+
+@dataclass(frozen=True)
+class VarianceFunction:
+    """The residual SD follows `of`: the fitted value, or a column. `by` gives strata."""
+
+    of: str = FITTED
+    by: str | None = None
+
+
+class Power(VarianceFunction):
+    """SD = sigma * abs(v)**power."""
+
+
+class Exponential(VarianceFunction):
+    """SD = sigma * exp(expon * v)."""
+
+
+class ConstPower(VarianceFunction):
+    """SD = sigma * (const + abs(v)**power)."""
+
+
+@dataclass(frozen=True)
+class PerGroup:
+    """SD = sigma * ratio[level], with a ratio of 1 for the first level."""
+
+    by: str
+
+
+@dataclass(frozen=True)
+class AR1:
+    """Correlation rho**lag between the rows of a unit, ordered by x or by `order`."""
+
+    within: str | None = None
+    order: str | None = None
+
+
+@dataclass(frozen=True)
+class CAR1:
+    """Correlation rho**(time apart) between the rows of a unit. `time` defaults to x."""
+
+    time: str | None = None
+    within: str | None = None
+
+
+@dataclass(frozen=True)
+class CompoundSymmetry:
+    """Correlation rho between any two rows of a unit."""
+
+    within: str
+
+
+@dataclass(frozen=True)
+class Binomial:
+    """The response counts successes out of `trials`; the formula is the probability.
+
+    `trials` is a column or one number for all rows.
+    """
+
+    trials: str | int = 1
+
+
+@dataclass(frozen=True)
+class Random:
+    """Normal random effects that add to `params`, with one draw per level of `by`."""
+
+    params: Sequence[str]
+    by: str
+    correlated: bool = False
+
+    def __post_init__(self) -> None:
+        names = (self.params,) if isinstance(self.params, str) else tuple(self.params)
+        object.__setattr__(self, "params", names)
+
+
+Variance = VarianceFunction | PerGroup
+Correlation = AR1 | CAR1 | CompoundSymmetry
+
+
+@dataclass(frozen=True)
+class FitSpec:
+    """The arguments of `nl.fit`, with the same names and defaults."""
+
+    formula: str
+    _: KW_ONLY
+    start: Mapping[str, float] = field(default_factory=dict)
+    fixed: Mapping[str, float | None] = field(default_factory=dict)
+    bounds: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
+    #: Index labels. Every row that has one of them is left out.
+    exclude: Sequence[Hashable] = ()
+    #: Row positions, for an index whose labels do not tell rows apart.
+    exclude_rows: Sequence[int] = ()
+    #: A column, or an expression of columns such as "1/conc".
+    weights: str | None = None
+    sd: str | None = None
+    known_sd: bool = False
+    by: str | Mapping[str, str] | None = None
+    variance: Variance | None = None
+    correlation: Correlation | None = None
+    family: str | Binomial = "normal"
+    #: Rescale a count family's standard errors by the Pearson dispersion.
+    quasi: bool = False
+    loss: str = "squares"
+    random: Random | None = None
+    search: bool = True
+    #: Keep the optimum that `start` leads to if it is sound, as the widget does.
+    keep_start: bool = False
+    #: The date that counts as day 0.
+    origin: Any = None
+    #: The column that orders the rows for the independence checks, if not x.
+    order: str | None = None
+    #: The user's own models that the formula calls.
+    models: Sequence[Model] = ()
+    #: What tables and legends call the fit.
+    name: str | None = None
