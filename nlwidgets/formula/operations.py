@@ -42,7 +42,7 @@ def _add_slopes(a: Array, b: Array) -> Array:
     return total
 
 
-IMPLEMENTATIONS: dict[str, Callable[..., Any]] = {
+IMPLEMENTATIONS: dict[str, Any] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
