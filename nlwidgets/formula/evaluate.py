@@ -116,3 +116,12 @@ def to_json(trees: Sequence[Node]) -> dict[str, Any]:
     slot = {node: index for index, node in enumerate(walk(*roots))}
     steps = [[node.op, *([slot[arg] for arg in node.args] or [node.value])] for node in slot]
     return {"steps": steps, "outputs": [slot[root] for root in roots]}
+
+
+def from_json(written: Mapping[str, Any]) -> list[Node]:
+    """The trees that `to_json` wrote."""
+    nodes: list[Node] = []
+    for op, *rest in written["steps"]:
+        leaf = op in ("num", "var", "param")
+        nodes.append(Node(op, value=rest[0]) if leaf else Node(op, tuple(nodes[at] for at in rest)))
+    return [nodes[at] for at in written["outputs"]]

@@ -7,6 +7,7 @@ from functools import cached_property
 from nlwidgets.formula.algebra import sub
 from nlwidgets.formula.parse import parse_comparisons, parse_expression
 from nlwidgets.formula.tree import Node, apply, leaf_names, param, rewrite, var
+from nlwidgets.library.handles import Handle
 
 X = var("x")
 
@@ -32,6 +33,11 @@ def in_x(tree: Node) -> Node:
     return rewrite(tree, settle)
 
 
+def position(text: object) -> Node:
+    """One coordinate of a handle."""
+    return in_x(parse_expression(str(text)))
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """A curve in `x` with named parameters."""
@@ -48,6 +54,7 @@ class Model:
     constants: Mapping[str, float | None] = field(default_factory=dict)
     #: An equal formula that is safer to compute.
     computed_as: str | None = None
+    handles: Sequence[Handle] = ()
 
     @cached_property
     def tree(self) -> Node:

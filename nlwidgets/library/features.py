@@ -1,0 +1,106 @@
+"""Carrying the handles that models declare into the formula that calls them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from nlwidgets.formula.algebra import add, div, mul, neg, power, sub
+from nlwidgets.formula.tree import ONE, TWO, Node, apply, num, param, rewrite, substitute, var
+from nlwidgets.library.curve import Curve, Part
+from nlwidgets.library.handles import Handle
+from nlwidgets.library.model import position
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A handle in the names and coordinates of a whole curve. A level has no `x`."""
+
+    kind: str
+    moves: tuple[str, ...]
+    along: str
+    meaning: str
+    x: Node | None
+    y: Node
+
+    @property
+    def own(self) -> tuple[str, ...]:
+        """The parameters that it sets, without those that only adjust."""
+        return self.moves[: len(self.along)]
+
+
+def _undo(node: Node, first: bool, value: Node) -> Node | None:
+    """What the node's first or second argument must be for the node to equal `value`."""
+    other = node.args[-1 if first else 0]
+    match node.op:
+        case "add":
+            return sub(value, other)
+        case "sub":
+            return add(value, other) if first else sub(other, value)
+        case "mul":
+            return div(value, other)
+        case "div":
+            return mul(value, other) if first else div(other, value)
+        case "pow" if first:
+            return power(value, div(ONE, other))
+        case "pow":
+            return div(apply("log", value), apply("log", other))
+    inverses = {
+        "neg": neg(value),
+        "sqrt": power(value, TWO),
+        "exp": apply("log", value),
+        "log": apply("exp", value),
+        "log1p": apply("expm1", value),
+        "log2": power(TWO, value),
+        "log10": power(num(10), value),
+    }
+    return inverses.get(node.op)
+
+
+def _solve(argument: Node, value: Node, x: str) -> Node | None:
+    """The x at which `argument` equals `value`, if x appears in it once and can be isolated."""
+    while argument is not var(x):
+        holders = [arg for arg in argument.args if x in arg.variables]
+        if len(holders) != 1:
+            return None
+        undone = _undo(argument, holders[0] is argument.args[0], value)
+        if undone is None:
+            return None
+        argument, value = holders[0], undone
+    return value
+
+
+def _carry(
+    handle: Handle, part: Part, curve: Curve, x: str, held: Collection[str]
+) -> Feature | None:
+    leaves = {param(old): param(new) for old, new in part.names.items()}
+    along = handle.along or "y"
+    if handle.along is None and handle.kind == "point":
+        along = "x" if handle.moves[0] in position(handle.x).params else "y"
+    moves = [part.names[name] for name in handle.moves]
+    along = "".join(axis for axis, name in zip(along, moves, strict=False) if name not in held)
+    if not along:
+        return None
+    at, height = None, curve.tree
+    if handle.y is not None:
+        own_height = substitute(position(handle.y), leaves)
+        height = rewrite(height, lambda node: own_height if node is part.tree else node)
+    if handle.x is not None:
+        at = _solve(part.argument, substitute(position(handle.x), leaves), x)
+        if at is None:
+            return None
+        height = substitute(height, {var(x): at})
+    if x in height.variables:  # Other terms vary with x, so the part's level is not the curve's.
+        return None
+    free = tuple(name for name in moves if name not in held)
+    meaning = handle.meaning or curve.meanings.get(free[0], "")
+    return Feature(handle.kind, free, along, meaning, at, height)
+
+
+def declared_features(curve: Curve, x: str, held: Collection[str] = ()) -> list[Feature]:
+    """The handles of the curve's parts that still mean something, and have something to move."""
+    carried = (
+        _carry(handle, part, curve, x, held)
+        for part in curve.parts
+        if x in part.argument.variables
+        for handle in part.model.handles
+    )
+    return [feature for feature in carried if feature is not None]
