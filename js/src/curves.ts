@@ -1,0 +1,122 @@
+// The hand-set curve, its residuals and its RMSE: all that is redrawn on every move.
+import { curveAt } from "./drag";
+import { evaluate, type Values } from "./evaluate";
+import { type Frame, following, type Rows, type Scene } from "./scene";
+import { add, clamp, polyline, set } from "./svg";
+
+const MOST_CURVES = 40;
+const GAP_PIXELS = 5;
+
+type Batch = { x: number[]; y: number[]; variables: Record<string, number[]> };
+
+function batchesByGroup(scene: Scene, rows: Rows): Batch[] {
+  const members = scene.groups.map((): number[] => []);
+  rows.group.forEach((group, row) => {
+    if (!rows.excluded[row]) members[group]?.push(row);
+  });
+  return members.map((chosen) => {
+    const pick = (column: number[]) => chosen.map((row) => column[row]);
+    const columns = Object.entries(rows.variables).map(([name, all]) => [name, pick(all)]);
+    const variables = Object.fromEntries(columns);
+    return { x: variables[scene.x.name], y: pick(rows.y), variables };
+  });
+}
+
+export class Curves {
+  private readonly window: SVGSVGElement;
+  private readonly followers: SVGGElement;
+  private readonly curve: SVGPathElement;
+  private readonly baseline: SVGPathElement;
+  private readonly sticks: SVGPathElement;
+  private readonly caption: SVGTextElement;
+  private readonly axisBreak: SVGPathElement;
+  private batches: Batch[] = [];
+  /** Held still during a drag, so that the residuals are seen to shrink. */
+  private largest: number | null = null;
+  private scene!: Scene;
+  private frame!: Frame;
+
+  constructor(parent: SVGElement) {
+    this.window = add(parent, "svg");
+    this.followers = add(this.window, "g");
+    this.curve = add(this.window, "path", { class: "nl-start-curve" });
+    this.baseline = add(parent, "path", { class: "nl-baseline" });
+    this.sticks = add(parent, "path", { class: "nl-sticks" });
+    this.axisBreak = add(parent, "path", { class: "nl-axis-break" });
+    this.caption = add(parent, "text", { class: "nl-caption" });
+    this.caption.textContent = "resid.";
+  }
+
+  prepare(scene: Scene, rows: Rows, frame: Frame): void {
+    this.scene = scene;
+    this.frame = frame;
+    this.batches = batchesByGroup(scene, rows);
+    this.largest = null;
+    const { left: x, top: y, right, bottom } = frame;
+    const [width, height] = [Math.max(right - x, 1), Math.max(bottom - y, 1)];
+    set(this.window, { x, y, width, height, viewBox: `${x} ${y} ${width} ${height}` });
+    const middle = bottom + scene.stripHeight / 2;
+    set(this.baseline, { d: `M${x},${middle}H${right}` });
+    set(this.caption, { x: x - 9, y: middle + 4 });
+    const gap = scene.x.gap === null ? Number.NaN : frame.x.atPlace(scene.x.gap);
+    const slashes = `M${gap - 6},${bottom + 6}l6,-12m0,12l6,-12`;
+    set(this.axisBreak, { d: gap > x ? slashes : "" });
+    set(this.sticks, { "stroke-width": rows.y.length > 150 ? 1 : 3 });
+    this.followers.replaceChildren();
+    for (const { color } of scene.groups.slice(0, MOST_CURVES)) {
+      add(this.followers, "path", { class: "nl-follower" }).style.stroke = color;
+    }
+  }
+
+  /** Returns the RMSE. */
+  draw(moved: Values): number {
+    const { scene } = this;
+    const values = scene.groups.map((group) => following(scene, group, moved));
+    set(this.curve, { d: this.trace(moved, 1.5) });
+    [...this.followers.children].forEach((path, group) => {
+      set(path, { d: group === scene.lead ? "" : this.trace(values[group], 4) });
+    });
+    return this.drawResiduals(values);
+  }
+
+  private trace(values: Values, step: number): string {
+    const { frame, scene } = this;
+    if (!scene.description) return "";
+    const gap = scene.x.gap === null ? Number.NaN : frame.x.atPlace(scene.x.gap);
+    const count = Math.ceil(Math.max(frame.right - frame.left, 1) / step);
+    const across = (frame.right - frame.left) / count;
+    const pixels = Array.from({ length: count + 1 }, (_, i) => frame.left + i * across);
+    const xs = pixels.map((pixel) => frame.x.value(pixel));
+    const ys = curveAt(scene.description, values, xs);
+    return polyline(
+      pixels.map((x, i) => ({
+        x: Math.abs(x - gap) < GAP_PIXELS ? Number.NaN : x,
+        y: frame.y.pixel(ys[i]),
+      })),
+    );
+  }
+
+  private drawResiduals(values: Values[]): number {
+    const { frame, scene } = this;
+    const [xs, residuals]: number[][] = [[], []];
+    this.batches.forEach((batch, group) => {
+      if (!scene.rowCurve || !batch.y.length) return;
+      const [fitted] = evaluate(scene.rowCurve, values[group], batch.variables);
+      xs.push(...batch.x);
+      residuals.push(...batch.y.map((y, row) => y - fitted[row]));
+    });
+    this.largest ??= Math.max(0, ...residuals.map(Math.abs).filter(Number.isFinite));
+    const half = scene.stripHeight / 2 - 4;
+    const middle = frame.bottom + scene.stripHeight / 2;
+    let path = "";
+    residuals.forEach((residual, row) => {
+      const x = frame.x.pixel(xs[row]);
+      const length = clamp((0.85 * half * residual) / (this.largest || 1), -half, half);
+      if (x >= frame.left && x <= frame.right && Number.isFinite(length)) {
+        path += `M${x.toFixed(1)},${middle}v${(-length).toFixed(1)}`;
+      }
+    });
+    set(this.sticks, { d: path });
+    return Math.hypot(...residuals) / Math.sqrt(residuals.length);
+  }
+}

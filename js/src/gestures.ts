@@ -1,0 +1,198 @@
+// Gestures on the chart itself: pointing at a row, excluding it, brushing a range, and sketching.
+import type { Point } from "./drag";
+import type { Message } from "./host";
+import { type Axis, dateText, type Frame, type Rows, type Scene } from "./scene";
+import { add, clamp, html, pointerIn, polyline, readable, set } from "./svg";
+
+const NEAR_PIXELS = 9;
+const CLICK_PIXELS = 4;
+const MOST_SKETCH_POINTS = 200;
+const HELP =
+  "Data points. Arrow keys move among them, Enter excludes or restores one, " +
+  "plus and minus zoom, and 0 resets the zoom.";
+
+const valueText = (axis: Axis, value: number) =>
+  `${axis.name} = ${axis.epoch === null ? readable(value) : dateText(value, axis.epoch)}`;
+
+export class Gestures {
+  private readonly surface: SVGRectElement;
+  private readonly ring: SVGCircleElement;
+  private readonly trail: SVGPathElement;
+  private readonly choices: HTMLElement;
+  private spots: Point[] = [];
+  private current = -1;
+  private scene!: Scene;
+  private rows!: Rows;
+  private frame!: Frame;
+
+  constructor(
+    private readonly svg: SVGSVGElement,
+    private readonly send: (message: Message) => void,
+    private readonly tip: (at?: Point, text?: string) => void,
+  ) {
+    const attributes = { class: "nl-surface", tabindex: 0, role: "application" };
+    this.surface = add(svg, "rect", { ...attributes, "aria-label": HELP });
+    this.ring = add(svg, "circle", { class: "nl-ring", r: 8, visibility: "hidden" });
+    this.trail = add(svg, "path");
+    this.choices = html(svg.parentElement as Element, "div", "nl-choices");
+    const { surface } = this;
+    surface.addEventListener("pointerdown", (event) => this.press(event));
+    surface.addEventListener("pointermove", (event) => {
+      if (!event.buttons && !this.scene.sketching) this.mark(this.nearest(pointerIn(svg, event)));
+    });
+    for (const away of ["pointerleave", "blur"])
+      surface.addEventListener(away, () => this.mark(-1));
+    surface.addEventListener("keydown", (event) => this.key(event));
+    const holdPage = (event: Event) => this.scene.sketching && event.preventDefault();
+    surface.addEventListener("touchstart", holdPage, { passive: false });
+    svg.parentElement?.addEventListener("keydown", ({ key }) => key === "Escape" && this.dismiss());
+  }
+
+  prepare(scene: Scene, rows: Rows, frame: Frame): void {
+    if (JSON.stringify([scene.x, scene.y]) !== JSON.stringify([this.scene?.x, this.scene?.y])) {
+      this.dismiss();
+    }
+    this.scene = scene;
+    this.rows = rows;
+    this.frame = frame;
+    this.spots = rows.y.map((y, row) => frame.pixels({ x: rows.variables[scene.x.name][row], y }));
+    const [width, height] = [frame.right - frame.left, frame.bottom - frame.top];
+    set(this.surface, { x: frame.left, y: frame.top });
+    set(this.surface, { width: Math.max(width, 0), height: Math.max(height, 0) });
+    this.surface.classList.toggle("nl-sketching", scene.sketching);
+    if (this.current >= 0) this.mark(this.current);
+  }
+
+  /** Ring a row and describe it; -1 for none. */
+  mark(row: number): void {
+    const spot = this.spots[row];
+    const shown = spot !== undefined && this.frame.holds(spot);
+    this.current = shown ? row : -1;
+    this.surface.classList.toggle("nl-on-point", shown);
+    set(this.ring, shown ? { cx: spot.x, cy: spot.y, visibility: "" } : { visibility: "hidden" });
+    if (shown) this.tip(spot, this.describe(row));
+    else this.tip();
+  }
+
+  private describe(row: number): string {
+    const { scene, rows } = this;
+    const group = scene.groups[rows.group[row]]?.label;
+    return [
+      `row ${rows.label[row]}${group ? ` · ${group}` : ""}`,
+      valueText(scene.x, rows.variables[scene.x.name][row]),
+      valueText(scene.y, rows.y[row]),
+      ...(scene.canExclude ? [rows.excluded[row] ? "Click to restore" : "Click to exclude"] : []),
+    ].join("\n");
+  }
+
+  private nearest(to: Point): number {
+    if (this.rows.total > this.spots.length) return -1;
+    const distances = this.spots.map(({ x, y }) => Math.hypot(x - to.x, y - to.y));
+    return distances.indexOf(Math.min(...distances.filter((d) => d < NEAR_PIXELS)));
+  }
+
+  private toggle(row: number): void {
+    if (row < 0 || !this.scene.canExclude) return;
+    this.send({ do: "toggle_rows", rows: [this.rows.position[row]] });
+  }
+
+  private dismiss(): void {
+    this.choices.replaceChildren();
+    set(this.trail, { d: "" });
+  }
+
+  private press(down: PointerEvent): void {
+    if (down.button !== 0) return;
+    const { frame, surface } = this;
+    const { sketching } = this.scene;
+    const wasChoosing = this.choices.childElementCount > 0;
+    const path = [pointerIn(this.svg, down)];
+    const held = new AbortController();
+    const follow = (event: PointerEvent) => {
+      const { x, y } = pointerIn(this.svg, event);
+      const to = { x: clamp(x, frame.left, frame.right), y: clamp(y, frame.top, frame.bottom) };
+      path.push(to);
+      const box = `M${path[0].x},${path[0].y}H${to.x}V${to.y}H${path[0].x}Z`;
+      set(this.trail, { d: sketching ? polyline(path) : box });
+    };
+    const release = () => {
+      const [from, to] = [path[0], path[path.length - 1]];
+      this.dismiss();
+      if (Math.hypot(to.x - from.x, to.y - from.y) < CLICK_PIXELS) {
+        if (!sketching && !wasChoosing) this.toggle(this.nearest(from));
+      } else if (sketching) this.sendSketch(path);
+      else this.offer(from, to);
+    };
+    this.dismiss();
+    set(this.trail, { class: sketching ? "nl-sketch" : "nl-brush" });
+    surface.setPointerCapture(down.pointerId);
+    surface.addEventListener("pointermove", follow, held);
+    surface.addEventListener("pointerup", release, held);
+    surface.addEventListener("pointercancel", () => this.dismiss(), held);
+    surface.addEventListener("lostpointercapture", () => held.abort(), held);
+  }
+
+  private sendSketch(path: Point[]): void {
+    const every = Math.ceil(path.length / MOST_SKETCH_POINTS);
+    const kept = path.filter((_, index) => index % every === 0);
+    const points = kept.map(({ x, y }) => [this.frame.x.value(x), this.frame.y.value(y)]);
+    this.send({ do: "sketch", points });
+  }
+
+  /** A brush asks before it acts, because it may be a handle that was missed. */
+  private offer(from: Point, to: Point): void {
+    const [left, right] = [from.x, to.x].sort((a, b) => a - b);
+    const [top, bottom] = [from.y, to.y].sort((a, b) => a - b);
+    const { frame, rows } = this;
+    const x = [left, right].map((pixel) => frame.x.value(pixel));
+    const y = [bottom, top].map((pixel) => frame.y.value(pixel));
+    const inside = rows.excluded.filter((_, row) => {
+      const spot = this.spots[row];
+      return spot.x >= left && spot.x <= right && spot.y >= top && spot.y <= bottom;
+    });
+    const choose = (text: string, message: Message) =>
+      html(this.choices, "button", "nl-button", text).addEventListener("click", () => {
+        this.dismiss();
+        this.send(message);
+      });
+    const sampled = rows.total > rows.y.length;
+    for (const exclude of this.scene.canExclude ? [true, false] : []) {
+      const count = inside.filter((excluded) => excluded !== exclude).length;
+      const what = sampled ? "these rows" : `${count} point${count === 1 ? "" : "s"}`;
+      const text = `${exclude ? "Exclude" : "Restore"} ${what}`;
+      if (count || sampled) choose(text, { do: "brush", x, y, exclude });
+    }
+    choose("Zoom here", { do: "zoom", x, y });
+    set(this.trail, { d: `M${left},${top}H${right}V${bottom}H${left}Z` });
+    const room = frame.right - this.choices.offsetWidth;
+    Object.assign(this.choices.style, {
+      left: `${Math.min(left, room)}px`,
+      top: `${bottom + 6}px`,
+    });
+  }
+
+  private key(event: KeyboardEvent): void {
+    const step = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1 }[event.key];
+    const factor = { "+": 0.5, "=": 0.5, "-": 2 }[event.key];
+    if (step) {
+      const order = [...this.spots.keys()]
+        .filter((row) => this.frame.holds(this.spots[row]))
+        .sort((a, b) => this.spots[a].x - this.spots[b].x);
+      this.mark(order[clamp(order.indexOf(this.current) + step, 0, order.length - 1)] ?? -1);
+    } else if (factor) this.zoomBy(factor);
+    else if (event.key === "0") this.send({ do: "zoom" });
+    else if (event.key === "Enter" || event.key === " ") this.toggle(this.current);
+    else return;
+    event.preventDefault();
+  }
+
+  private zoomBy(factor: number): void {
+    const { left, right, top, bottom, x, y } = this.frame;
+    const about = this.spots[this.current] ?? { x: (left + right) / 2, y: (top + bottom) / 2 };
+    this.send({
+      do: "zoom",
+      x: [left, right].map((end) => x.value(about.x + factor * (end - about.x))),
+      y: [bottom, top].map((end) => y.value(about.y + factor * (end - about.y))),
+    });
+  }
+}

@@ -1,0 +1,161 @@
+// The handles, moved by mouse, touch or arrow keys. Nothing is sent until a move is finished.
+import { type Description, handlePositions, type Point, startDrag } from "./drag";
+import type { Values } from "./evaluate";
+import type { Frame } from "./scene";
+import { add, clamp, pointerIn, readable, set } from "./svg";
+
+const ARROWS = { x: "↔", y: "↕", xy: "✥" };
+const KEY_PIXELS = 4;
+const KEYS: Record<string, Point> = {
+  ArrowLeft: { x: -1, y: 0 },
+  ArrowRight: { x: 1, y: 0 },
+  ArrowUp: { x: 0, y: -1 },
+  ArrowDown: { x: 0, y: 1 },
+};
+
+export interface Mover {
+  move(values: Values): void;
+  finish(): void;
+  /** The pointer or the focus has come to a handle, or left it. */
+  point(names: string[], at?: Point, text?: string): void;
+}
+
+type Parts = { guide: SVGPathElement; knob: SVGGElement; label: SVGTextElement };
+
+export class Handles {
+  private readonly guides: SVGGElement;
+  private readonly knobs: SVGGElement;
+  private readonly parts: Parts[] = [];
+  private spots: Point[] = [];
+  private description!: Description;
+  private frame!: Frame;
+  private values!: Values;
+
+  constructor(
+    private readonly svg: SVGSVGElement,
+    private readonly mover: Mover,
+  ) {
+    this.guides = add(svg, "g");
+    this.knobs = add(svg, "g");
+  }
+
+  /** Elements are reused, so that a focused handle keeps the focus. */
+  prepare(description: Description | null, frame: Frame): void {
+    const handles = description?.handles ?? [];
+    while (this.parts.length < handles.length) this.parts.push(this.create(this.parts.length));
+    for (const parts of this.parts.splice(handles.length)) {
+      for (const part of Object.values(parts)) part.remove();
+    }
+    if (description) this.description = description;
+    this.frame = frame;
+    handles.forEach(({ kind, name, label, along }, index) => {
+      const parts = this.parts[index];
+      set(parts.guide, { class: `nl-guide nl-${kind}` });
+      set(parts.knob, {
+        "aria-label": label,
+        "aria-orientation": along === "x" ? "horizontal" : "vertical",
+        "data-along": along,
+      });
+      parts.label.textContent = `${name} ${ARROWS[along]}`;
+    });
+  }
+
+  draw(values: Values): void {
+    this.values = values;
+    if (!this.parts.length) return;
+    const { left, right, top, bottom } = this.frame;
+    this.spots = handlePositions(this.description, values).map((position, index) => {
+      const { guide, knob, label } = this.parts[index];
+      const { kind, name, moves } = this.description.handles[index];
+      const spot = this.frame.pixels(position);
+      const anchor = this.frame.pixels({ x: position.anchorX, y: position.anchorY });
+      const line = {
+        level: `M${left},${spot.y}H${right}`,
+        tangent: `M${spot.x},${spot.y}L${2 * anchor.x - spot.x},${2 * anchor.y - spot.y}`,
+        point: "",
+      }[kind];
+      set(guide, { d: this.frame.holds(spot) && !/NaN|Infinity/.test(line) ? line : "" });
+      const x = clamp(spot.x || left, left, right);
+      const y = clamp(spot.y || bottom, top, bottom);
+      set(knob, {
+        transform: `translate(${x},${y})`,
+        "aria-valuenow": values[moves[0]],
+        "aria-valuetext": `${moves[0]} = ${readable(values[moves[0]])}`,
+      });
+      const flip = x - left < 30 + 8 * name.length;
+      set(label, { x: x + (flip ? 13 : -13), y: y + (y - top < 14 ? 20 : -8) });
+      set(label, { "text-anchor": flip ? "start" : "end" });
+      return { x, y };
+    });
+  }
+
+  light(name?: string): void {
+    this.parts.forEach(({ knob }, index) => {
+      const named = this.description.handles[index].name.split(", ");
+      knob.classList.toggle("nl-lit", name !== undefined && named.includes(name));
+    });
+  }
+
+  private create(index: number): Parts {
+    const guide = add(this.guides, "path");
+    const knob = add(this.knobs, "g", { class: "nl-handle" });
+    // The slider is the round part alone, so that its middle is the place to take hold of.
+    add(knob, "circle", { class: "nl-reach", r: 16 });
+    add(knob, "circle", { class: "nl-knob", r: 8 });
+    const label = add(this.guides, "text", { class: "nl-handle-label", "aria-hidden": "true" });
+    set(knob, { role: "slider", tabindex: 0 });
+    const explain = () => {
+      const { name, label: text } = this.description.handles[index];
+      this.mover.point(name.split(", "), this.spots[index], text);
+    };
+    knob.addEventListener("pointerenter", explain);
+    knob.addEventListener("focus", () => knob.matches(":focus-visible") && explain());
+    knob.addEventListener("pointerleave", () => this.mover.point([]));
+    knob.addEventListener("blur", () => this.mover.point([]));
+    knob.addEventListener("touchstart", (event) => event.preventDefault(), { passive: false });
+    knob.addEventListener("pointerdown", (event) => this.grab(event, knob, index));
+    knob.addEventListener("keydown", (event) => this.nudge(event, index));
+    for (const end of ["keyup", "blur"]) knob.addEventListener(end, () => this.mover.finish());
+    return { guide, knob, label };
+  }
+
+  private begin(index: number): (to: Point) => void {
+    const { frame } = this;
+    const solve = startDrag(this.description, this.values, index, frame.scales);
+    return ({ x, y }) =>
+      this.mover.move(
+        solve({ x: clamp(x, frame.left, frame.right), y: clamp(y, frame.top, frame.bottom) }),
+      );
+  }
+
+  private grab(down: PointerEvent, knob: SVGGElement, index: number): void {
+    if (down.button !== 0) return;
+    down.stopPropagation();
+    const [from, spot, moveTo] = [pointerIn(this.svg, down), this.spots[index], this.begin(index)];
+    const held = new AbortController();
+    const follow = (event: PointerEvent) => {
+      const to = pointerIn(this.svg, event);
+      moveTo({ x: spot.x + to.x - from.x, y: spot.y + to.y - from.y });
+    };
+    const release = () => {
+      held.abort();
+      this.mover.finish();
+    };
+    knob.setPointerCapture(down.pointerId);
+    knob.addEventListener("pointermove", follow, held);
+    knob.addEventListener("lostpointercapture", release, held);
+    this.mover.point(this.description.handles[index].name.split(", "));
+  }
+
+  private nudge(event: KeyboardEvent, index: number): void {
+    const way = KEYS[event.key];
+    if (!way) return;
+    event.preventDefault();
+    const step = KEY_PIXELS * (event.shiftKey ? 5 : 1);
+    const { along } = this.description.handles[index];
+    // As on any slider, up and right both mean more.
+    const more = way.x - way.y;
+    const { x, y } = { x: { x: more, y: 0 }, y: { x: 0, y: -more }, xy: way }[along];
+    this.begin(index)({ x: this.spots[index].x + step * x, y: this.spots[index].y + step * y });
+  }
+}

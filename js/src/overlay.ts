@@ -1,0 +1,127 @@
+// Lies over the bqplot figure and draws all that follows the hand, with no help from the kernel.
+import { Curves } from "./curves";
+import type { Point } from "./drag";
+import type { Values } from "./evaluate";
+import { Gestures } from "./gestures";
+import { Handles } from "./handles";
+import type { Message } from "./host";
+import { dateText, Frame, type Rows, type Scene } from "./scene";
+import { add, clamp, html, readable } from "./svg";
+
+export class Overlay {
+  private readonly legend: HTMLElement;
+  private readonly tooltip: HTMLElement;
+  private readonly curves: Curves;
+  private readonly gestures: Gestures;
+  private readonly handles: Handles;
+  private score?: HTMLElement;
+  private shown?: { scene: Scene; rows: Rows };
+  /** The values of a move that the kernel has not yet answered. */
+  private moved: Values | null = null;
+  private moving = false;
+  private awaited: string | null = null;
+
+  constructor(
+    private readonly element: HTMLElement,
+    private readonly page: HTMLElement,
+    private readonly send: (message: Message) => string,
+  ) {
+    this.legend = html(element, "div", "nl-legend");
+    const svg = add(element, "svg", { class: "nl-drawing" });
+    this.curves = new Curves(svg);
+    this.gestures = new Gestures(svg, send, (at, text) => this.tip(at, text));
+    this.handles = new Handles(svg, {
+      move: (values) => {
+        this.moving = true;
+        this.moved = values;
+        this.tip();
+        this.draw();
+      },
+      finish: () => {
+        if (this.moving) this.awaited = send({ do: "move", values: this.moved });
+        this.moving = false;
+      },
+      point: (names, at, text) => {
+        this.tip(at, text);
+        for (const row of this.parameterRows()) {
+          row.classList.toggle("nl-lit", names.includes(row.dataset.parameter as string));
+        }
+      },
+    });
+    this.tooltip = html(element, "div", "nl-tooltip");
+    this.tooltip.role = "status";
+    for (const kind of ["pointerover", "pointerout", "focusin"]) {
+      page.addEventListener(kind, ({ target }) => {
+        const row = (target as Element).closest<HTMLElement>("[data-parameter]");
+        this.handles.light(kind === "pointerout" ? undefined : row?.dataset.parameter);
+      });
+    }
+  }
+
+  /** Take the kernel's scene, unless it is older than what the hand has done. */
+  update(scene: Scene, rows: Rows, handled: string): void {
+    if (handled === this.awaited) this.awaited = null;
+    if (!this.moving && !this.awaited) {
+      this.moved = null;
+      this.shown = { scene, rows };
+    }
+    this.layOut();
+  }
+
+  layOut(): void {
+    if (!this.shown || !this.element.clientWidth) return;
+    const { scene, rows } = this.shown;
+    const frame = new Frame(scene, this.element.clientWidth, this.element.clientHeight);
+    this.curves.prepare(scene, rows, frame);
+    this.gestures.prepare(scene, rows, frame);
+    this.handles.prepare(scene.sketching ? null : scene.description, frame);
+    this.writeLegend(scene);
+    this.draw();
+  }
+
+  lightRow(position: number): void {
+    this.gestures.mark(this.shown?.rows.position.indexOf(position) ?? -1);
+  }
+
+  private parameterRows(): NodeListOf<HTMLElement> {
+    return this.page.querySelectorAll("[data-parameter]");
+  }
+
+  private writeLegend({ description, legend, zoomed }: Scene): void {
+    this.legend.replaceChildren();
+    this.score = description ? html(this.legend, "span", "nl-key nl-key-start") : undefined;
+    for (const { text, color, kind } of legend) {
+      html(this.legend, "span", `nl-key nl-key-${kind}`, text).style.setProperty("--key", color);
+    }
+    if (!zoomed) return;
+    const reset = html(this.legend, "button", "nl-link", "Reset zoom");
+    reset.addEventListener("click", () => this.send({ do: "zoom" }));
+  }
+
+  private draw(): void {
+    if (!this.shown) return;
+    const { scene, rows } = this.shown;
+    const values = this.moved ?? scene.groups[scene.lead]?.values ?? {};
+    const rmse = this.curves.draw(values);
+    this.handles.draw(values);
+    const about = rows.total > rows.y.length ? "≈ " : "";
+    if (this.score) this.score.textContent = `your curve · RMSE ${about}${readable(rmse)}`;
+    for (const row of this.moved ? this.parameterRows() : []) {
+      const name = row.dataset.parameter as string;
+      const field = row.querySelector<HTMLInputElement>(".nl-start");
+      const epoch = scene.dateParameters.includes(name) ? scene.x.epoch : null;
+      if (!field || !(name in values)) continue;
+      field.value = epoch === null ? readable(values[name]) : dateText(values[name], epoch);
+    }
+  }
+
+  private tip(at?: Point, text = ""): void {
+    const { tooltip } = this;
+    if (tooltip.textContent !== text) tooltip.textContent = text;
+    if (!at) return;
+    const below = at.y < tooltip.offsetHeight + 24;
+    const room = this.element.clientWidth - tooltip.offsetWidth;
+    tooltip.style.left = `${clamp(at.x - tooltip.offsetWidth / 2, 0, room)}px`;
+    tooltip.style.top = `${below ? at.y + 20 : at.y - tooltip.offsetHeight - 22}px`;
+  }
+}

@@ -1,0 +1,118 @@
+// What nlwidgets.widget.scene sends, and the way between the data's units and pixels.
+import type { Description, Point, Scales } from "./drag";
+import type { Program, Values } from "./evaluate";
+
+/** The ends are places: the value itself, or its logarithm. Zero may have a place of its own. */
+export type Axis = {
+  name: string;
+  low: number;
+  high: number;
+  log: boolean;
+  zero: number | null;
+  gap: number | null;
+  /** Day 0 in milliseconds, if the values are dates. */
+  epoch: number | null;
+};
+
+/** Each of its values changes by `gains` times the change in the lead group's. */
+export type Group = { label: string; color: string; values: Values; gains: Values };
+
+export type Scene = {
+  x: Axis;
+  y: Axis;
+  margin: { top: number; right: number; bottom: number; left: number };
+  stripHeight: number;
+  description: Description | null;
+  /** The curve with all of its predictors, for the residuals. */
+  rowCurve: Program | null;
+  groups: Group[];
+  lead: number;
+  dateParameters: string[];
+  legend: { text: string; color: string; kind: string }[];
+  sketching: boolean;
+  zoomed: boolean;
+  canExclude: boolean;
+};
+
+/** The rows, or an even sample when there are `total` of them. */
+export type Rows = {
+  total: number;
+  position: number[];
+  label: string[];
+  y: number[];
+  variables: Record<string, number[]>;
+  group: number[];
+  excluded: boolean[];
+};
+
+const DAY_MS = 86_400_000;
+
+export function dateText(days: number, epoch: number): string {
+  const date = new Date(epoch + Math.round((days * DAY_MS) / 60_000) * 60_000);
+  return Number.isNaN(date.getTime())
+    ? `${days}`
+    : date.toISOString().slice(0, 16).replace("T00:00", "").replace("T", " ");
+}
+
+class Ruler {
+  constructor(
+    readonly axis: Axis,
+    private readonly from: number,
+    private readonly to: number,
+  ) {}
+
+  atPlace(place: number): number {
+    const { low, high } = this.axis;
+    return this.from + ((place - low) / (high - low)) * (this.to - this.from);
+  }
+
+  pixel(value: number): number {
+    if (!this.axis.log) return this.atPlace(value);
+    return this.atPlace(value === 0 ? (this.axis.zero ?? Number.NaN) : Math.log10(value));
+  }
+
+  value(pixel: number): number {
+    const { low, high, log, gap } = this.axis;
+    const place = low + ((pixel - this.from) / (this.to - this.from)) * (high - low);
+    if (gap !== null && place < gap) return 0;
+    return log ? 10 ** place : place;
+  }
+}
+
+/** The plotting area of the bqplot figure underneath, which has the same size and margins. */
+export class Frame {
+  readonly left: number;
+  readonly right: number;
+  readonly top: number;
+  readonly bottom: number;
+  readonly x: Ruler;
+  readonly y: Ruler;
+  readonly scales: Scales = { x: (v) => this.x.pixel(v), y: (v) => this.y.pixel(v) };
+
+  constructor({ margin, x, y }: Scene, width: number, height: number) {
+    this.left = margin.left;
+    this.right = width - margin.right;
+    this.top = margin.top;
+    this.bottom = height - margin.bottom;
+    this.x = new Ruler(x, this.left, this.right);
+    this.y = new Ruler(y, this.bottom, this.top);
+  }
+
+  pixels({ x, y }: Point): Point {
+    return { x: this.x.pixel(x), y: this.y.pixel(y) };
+  }
+
+  holds({ x, y }: Point): boolean {
+    return x >= this.left - 1 && x <= this.right + 1 && y >= this.top - 1 && y <= this.bottom + 1;
+  }
+}
+
+/** A group's values when the lead group's have become `moved`. */
+export function following(scene: Scene, group: Group, moved: Values): Values {
+  const before = scene.groups[scene.lead].values;
+  const values = { ...group.values };
+  for (const [name, gain] of Object.entries(group.gains)) {
+    values[name] += gain * (moved[name] - before[name]);
+  }
+  return values;
+}
