@@ -1,13 +1,33 @@
 """A user's table, read column by column."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
+from nlwidgets.data import layout
+from nlwidgets.data.dates import days_since
+from nlwidgets.data.frames import as_frame, column_names, joined_name, with_index_as_columns
+from nlwidgets.data.labels import Factor, read_labels
+from nlwidgets.data.measures import (
+    Kind,
+    Measures,
+    decimal_marks,
+    kind_of,
+    read_cells,
+    read_typed,
+)
 from nlwidgets.errors import InputError, did_you_mean, listing
+
+__all__ = ["Factor", "Numbers", "Table"]
+
+_COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+_CELLS_CHEAP_TO_COPY = 100_000
+_ROWS_TO_JUDGE_GROUPS = 5_000
 
 
 @dataclass(frozen=True)
@@ -17,49 +37,186 @@ class Numbers:
     values: Array
     #: Day 0, if the column holds dates.
     origin: pd.Timestamp | None = None
-
-
-@dataclass(frozen=True)
-class Factor:
-    """A column as categories. `codes` index `levels`, and are -1 where the label is missing."""
-
-    codes: Array
-    levels: tuple[str, ...]
+    #: What reading changed, in sentences for the user.
+    notes: tuple[str, ...] = ()
 
 
 class Table:
-    """Reads columns by their names as text. What it returns never shares the caller's memory."""
+    """Reads columns by their names as text. What it returns never shares the caller's memory.
+
+    A column is read once and remembered, so a table that outlives a call should be a `snapshot`.
+    """
+
+    #: The data, with `names` for its headers. It may be the caller's own: never change it.
+    frame: pd.DataFrame
+    names: tuple[str, ...]
 
     def __init__(self, data: Any) -> None:
-        self.frame: pd.DataFrame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
-        self.names: tuple[str, ...] = tuple(map(str, self.frame.columns))
+        if isinstance(data, Table):
+            self.__dict__.update(data.__dict__)
+            return
+        frame = as_frame(data)
+        if len(frame.columns) == 1 and not isinstance(data, pd.Series):
+            frame = layout.split_single_column(frame)
+        labels = frame.columns.tolist()
+        headers = column_names(labels)
+        self._aliases: dict[Hashable, str] = {}
+        if headers != labels:
+            frame = frame.set_axis(headers, axis="columns")
+            for label, header in zip(labels, headers, strict=True):
+                self._aliases |= dict.fromkeys([label, str(label), joined_name(label)], header)
+        self.frame = with_index_as_columns(frame)
+        self.names = tuple(dict.fromkeys(headers if self.frame is frame else self.frame.columns))
+        self._measures: dict[str, Measures] = {}
+        self._factors: dict[str, Factor] = {}
+        self._not_data: dict[int, str] | None = None
+        #: The table that this is a part of, and the positions of the part's rows in it.
+        self._whole: tuple[Table, Array] | None = None
+        self._is_snapshot = False
 
     def __len__(self) -> int:
         return len(self.frame)
+
+    def __contains__(self, label: Hashable) -> bool:
+        return label in self.names or self._aliases.get(label) in self.names
 
     @property
     def index(self) -> pd.Index:
         return self.frame.index
 
+    def name_of(self, label: Any) -> str:
+        """The entry of `names` for a name, or for a label of the caller's frame such as `0`."""
+        if not isinstance(label, Hashable):
+            raise InputError(f"Give a column by its name, not as a {type(label).__name__}.")
+        if label in self:
+            return label if label in self.names else self._aliases[label]
+        advice = (
+            layout.misplaced_header_advice(self.frame, str(label))
+            or did_you_mean(label, self.names)
+            or (f" They have {listing(self.names)}." if self.names else "")
+        )
+        raise InputError(f"The data have no column `{label}`.{advice}")
+
     def column(self, name: str) -> pd.Series:
-        if name not in self.names:
-            advice = did_you_mean(name, self.names) or f" It has {listing(self.names)}."
-            raise InputError(f"The data have no column `{name}`.{advice}")
-        return self.frame[self.frame.columns[self.names.index(name)]]
+        """The column as it was given. Do not change it."""
+        name = self.name_of(name)
+        found = self.frame[name]
+        if isinstance(found, pd.Series):
+            return found
+        first, *others = (column for _, column in found.items())
+        if not all(first.equals(other) for other in others):
+            starts = listing(found.iloc[:1].to_numpy(object).ravel())
+            raise InputError(
+                f"The data have {found.shape[1]} different columns named `{name}`, which begin "
+                f"with {starts}. Rename or drop all but one."
+            )
+        return first
 
     def numbers(self, name: str, origin: Any = None) -> Numbers:
         """Dates become days since `origin`, by default the column's earliest date."""
-        column = self.column(name)
-        if column.dtype.kind == "M":
-            origin = column.min() if origin is None else pd.Timestamp(origin)
-            return Numbers(((column - origin) / pd.Timedelta(days=1)).to_numpy(float), origin)
-        return Numbers(column.to_numpy(dtype=float, na_value=np.nan, copy=True))
+        name = self.name_of(name)
+        whole, positions = self._whole or (self, None)
+        measures = whole._measured(name)
+        values = measures.values
+        if isinstance(values, np.ndarray):
+            values = values.copy() if positions is None else values[positions]
+            return Numbers(values, None, measures.notes)
+        origin = values.min() if origin is None and values.notna().any() else origin
+        days, origin = days_since(values if positions is None else values[positions], origin)
+        return Numbers(days, origin, measures.notes)
 
     def factor(self, name: str) -> Factor:
         """Levels are sorted, unless the column is a Categorical with an order of its own."""
-        codes, levels = pd.factorize(self.column(name), sort=True)
-        return Factor(codes, tuple(map(str, levels)))
+        name = self.name_of(name)
+        whole, positions = self._whole or (self, None)
+        if name not in whole._factors:
+            whole._factors[name] = read_labels(name, whole._without_other_rows(name)[0])
+        factor = whole._factors[name]
+        if positions is None:
+            return replace(factor, codes=factor.codes.copy())
+        return factor.take(positions)
+
+    def _measured(self, name: str) -> Measures:
+        if name not in self._measures:
+            measures = read_typed(name, self.column(name))
+            if measures is None or (
+                isinstance(measures.values, np.ndarray)
+                and layout.may_end_in_summary(measures.values)
+            ):
+                column, notes = self._without_other_rows(name)
+                measures = read_typed(name, column) or read_cells(
+                    name, column, lambda: decimal_marks(self.frame)
+                )
+                measures = replace(measures, notes=(*notes, *measures.notes))
+            self._measures[name] = measures
+        return self._measures[name]
+
+    def _without_other_rows(self, name: str) -> tuple[pd.Series, Iterable[str]]:
+        """The column with its units and totals blanked, and notes that say so."""
+        if self._not_data is None:
+            self._not_data = layout.rows_that_are_not_data(self.frame)
+        column = self.column(name)
+        if self._not_data:
+            column = column.mask(np.isin(np.arange(len(self)), list(self._not_data)))
+        return column, self._not_data.values()
+
+    def kind(self, name: str) -> Kind:
+        """What most of a column holds. It is quick, and `numbers` may still refuse some cells."""
+        found = self.frame[self.name_of(name)]
+        return kind_of(found if isinstance(found, pd.Series) else found.iloc[:, 0])
+
+    @property
+    def number_names(self) -> tuple[str, ...]:
+        """The columns that can go on an axis: numbers, dates and durations."""
+        return tuple(name for name in self.names if self.kind(name) != "text")
+
+    @property
+    def date_names(self) -> tuple[str, ...]:
+        return tuple(name for name in self.names if self.kind(name) == "date")
+
+    @property
+    def group_names(self) -> tuple[str, ...]:
+        """The columns that can group rows: labels, and other values that mostly recur."""
+        names = []
+        for name, column in self.frame.iloc[:_ROWS_TO_JUDGE_GROUPS].items():
+            values = column.dropna()
+            distinct = (values.astype(str) if values.dtype.kind == "O" else values).nunique()
+            rows_for_each = 1 if kind_of(column) == "text" else 2
+            if distinct < len(values) and distinct * rows_for_each <= len(values):
+                names.append(name)
+        return tuple(dict.fromkeys(names))
+
+    def select(self, names: Iterable[str]) -> "Table":
+        """Only these columns, each read as it is in the whole table."""
+        part = self._part(np.arange(len(self)))
+        part.names = tuple(dict.fromkeys(map(self.name_of, names)))
+        part.frame = part.frame[list(part.names)]
+        return part
+
+    def take(self, positions: Any) -> "Table":
+        """Only these rows, by position or mask. Dates keep the whole table's format and origin."""
+        positions = np.asarray(positions)
+        positions = np.flatnonzero(positions) if positions.dtype == bool else positions.astype(int)
+        part = self._part(positions)
+        part.frame = part.frame.take(positions)
+        return part
+
+    def _part(self, positions: Array) -> "Table":
+        part = copy(self)
+        whole, rows = self._whole or (self, None)
+        part._whole = whole, positions if rows is None else rows[positions]
+        return part
 
     def snapshot(self) -> "Table":
         """A table that later changes to the caller's frame do not reach."""
-        return Table(self.frame.copy())
+        if self._is_snapshot:
+            return self
+        table = copy(self)
+        # Copy-on-write does not see writes to an array that the frame was built on without a
+        # copy, so a real copy is made wherever it is cheap.
+        deep = not _COPIES_ON_WRITE or self.frame.size <= _CELLS_CHEAP_TO_COPY
+        table.frame, table._is_snapshot = self.frame.copy(deep=deep), True
+        table._measures, table._factors = dict(self._measures), dict(self._factors)
+        if self._whole:
+            table._whole = self._whole[0].snapshot(), self._whole[1]
+        return table

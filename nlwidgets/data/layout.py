@@ -1,0 +1,137 @@
+"""What a spreadsheet's layout leaves in a frame: one wide column, and rows that are not data."""
+
+import re
+from io import StringIO
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.arrays import Array
+from nlwidgets.data.cells import means_missing, plain, tidy
+from nlwidgets.data.measures import kind_of, kind_of_cell
+from nlwidgets.errors import InputError
+
+_SEPARATORS = {"\t": "\\t", ";": ";", "|": "|", ",": ",", " ": "\\s+"}
+_SUMMARY = re.compile(
+    r"(?:grand )?totals?|sum|mean|average|avg|median|sd|std|stdev|sem?|min|max", re.IGNORECASE
+)
+_EDGE_ROWS = 8
+
+
+def split_single_column(frame: pd.DataFrame) -> pd.DataFrame:
+    """The table that a file held, if it was read with the wrong separator."""
+    header = str(frame.columns[0])
+    mark = next((mark for mark in _SEPARATORS if mark in header.strip()), None)
+    if mark is None or (mark in ", " and not _has_lines(frame.iloc[:, 0], mark)):
+        return frame
+    pieces = frame
+    if not frame.index.equals(pd.RangeIndex(len(frame))):
+        # Decimal commas cut each line up, and pandas made an index of all but the last piece.
+        pieces = frame.reset_index(allow_duplicates=True)
+    advice = InputError(
+        f"The data have one column, `{header}`, so the file was read with the wrong separator. "
+        f'Read it with `pandas.read_csv(..., sep="{_SEPARATORS[mark]}")`, and add `decimal=","` '
+        "if it has decimal commas."
+    )
+    # A piece that became a number has lost its leading zeros: 1,05 cannot be told from 1,5.
+    if any(dtype.kind in "fiu" for dtype in pieces.dtypes):
+        raise advice
+    lines = [",".join(map(str, filter(pd.notna, row))) for row in pieces.to_numpy(object)]
+    text = "\n".join([header, *lines])
+    # With decimal commas about, 1.200 is not for pandas to read as 1.2.
+    as_text = mark != "," and re.search(r"\d,\d", text)
+    try:
+        split = pd.read_csv(
+            StringIO(text),
+            sep=r"\s+" if mark == " " else mark,
+            dtype=str if as_text else None,
+            keep_default_na=False,
+            na_values=[""],
+        )
+    except pd.errors.ParserError:
+        raise advice from None
+    if not split.index.equals(pd.RangeIndex(len(split))):
+        raise advice
+    return split
+
+
+def _has_lines(column: pd.Series, mark: str) -> bool:
+    return kind_of(column) == "text" and any(
+        mark in str(cell).strip() for cell in column.iloc[:_EDGE_ROWS]
+    )
+
+
+def may_end_in_summary(values: Array) -> bool:
+    """A quick screen: is one of the last values near the sum or the mean of those before it?"""
+    tail = values[-4:].tolist()
+    with np.errstate(all="ignore"):
+        before, count = float(values[:-4].sum()), len(values) - len(tail)
+    for value in tail:
+        margin = 0.02 * abs(value)
+        if count and not min(abs(before - value), abs(before / count - value)) > margin:
+            return True
+        before, count = before + value, count + 1
+    return False
+
+
+def rows_that_are_not_data(frame: pd.DataFrame) -> dict[int, str]:
+    """The positions of a units row and of closing totals, each with a note that says so."""
+    text = frame.iloc[:, [at for at, dtype in enumerate(frame.dtypes) if dtype.kind in "OU"]]
+    rows: dict[int, str] = {}
+    if text.shape[1] and (units := _units_row(frame)) is not None:
+        rows[units] = f"Row {frame.index[units]} holds units or headings, and was left out."
+    labels = [column for _, column in text.items()]
+    if frame.index.dtype.kind == "O" and frame.index.nlevels == 1:
+        labels.append(frame.index.to_series())
+    for column in labels:
+        for position, label in _closing_summaries(column).items():
+            rows[position] = (
+                f"Row {frame.index[position]}, `{label}`, is a summary, and was left out."
+            )
+    return rows
+
+
+def _units_row(frame: pd.DataFrame) -> int | None:
+    """The first row with anything in it, if it has words above numbers and no number itself."""
+    for position, row in enumerate(frame.iloc[:_EDGE_ROWS].to_numpy(object)):
+        cells = {
+            at: plain(cell) if isinstance(cell, str) else cell
+            for at, cell in enumerate(row)
+            if pd.notna(cell) is True
+        }
+        words = [at for at, cell in cells.items() if not means_missing(cell)]
+        if not words:
+            continue
+        if any(kind_of_cell(cells[at]) != "text" for at in words):
+            return None
+        below = frame.iloc[position + 1 :]
+        return position if any(kind_of(below.iloc[:, at]) != "text" for at in words) else None
+    return None
+
+
+def _closing_summaries(column: pd.Series) -> dict[int, str]:
+    found = {}
+    for back, cell in enumerate(reversed(column.iloc[-_EDGE_ROWS:].tolist()), start=1):
+        if not isinstance(cell, str) or not tidy(cell):
+            continue
+        # A label that recurs is a group's name.
+        if not _SUMMARY.fullmatch(tidy(cell).rstrip(":")) or (column == cell).sum() > 1:
+            break
+        found[len(column) - back] = tidy(cell)
+    return found
+
+
+def misplaced_header_advice(frame: pd.DataFrame, name: str) -> str:
+    """Why a column that the file has is not among the frame's, if the layout explains it."""
+    top = frame.iloc[:_EDGE_ROWS]
+    for label, row in zip(top.index, top.to_numpy(object), strict=True):
+        cells = [*row, *(label if isinstance(label, tuple) else [label])]
+        if name in (tidy(cell) for cell in cells if isinstance(cell, str)):
+            return (
+                " That name is in one of the first rows, so the file may have lines above its "
+                "header. Pass over them with `pandas.read_csv(..., skiprows=...)`."
+            )
+    for mark in "\t;":
+        if any(mark in header and name in header for header in map(str, frame.columns)):
+            return f' Read the file with `pandas.read_csv(..., sep="{_SEPARATORS[mark]}")`.'
+    return ""

@@ -1,0 +1,107 @@
+"""A column of any type as measurements: numbers, or dates that await an origin."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.arrays import Array
+from nlwidgets.data.cells import Cells, is_censored, means_missing, plain
+from nlwidgets.data.dates import is_date, is_duration, read_dates, read_durations
+from nlwidgets.data.numerals import read_numerals, readings
+from nlwidgets.errors import listing
+
+Kind = Literal["number", "date", "duration", "text"]
+
+_SAMPLE = 60
+
+
+@dataclass(frozen=True)
+class Measures:
+    values: Array | pd.DatetimeIndex
+    notes: tuple[str, ...] = ()
+
+
+def _in_days(name: str) -> str:
+    return f"The durations in `{name}` were read as days."
+
+
+def read_typed(name: str, column: pd.Series) -> Measures | None:
+    """A column whose type says what it holds, or None if its cells must be looked at."""
+    dtype = column.dtype
+    if dtype.kind in "fiub":
+        if isinstance(dtype, np.dtype):
+            return Measures(np.array(column.array, dtype=float))
+        return Measures(column.to_numpy(dtype=float, na_value=np.nan, copy=True))
+    if dtype.kind == "M" and not isinstance(dtype, pd.ArrowDtype):
+        return Measures(pd.DatetimeIndex(column, copy=True))
+    if dtype.kind == "m" and isinstance(dtype, np.dtype):
+        return Measures(column.to_numpy() / np.timedelta64(1, "D"), (_in_days(name),))
+    return None
+
+
+def read_cells(name: str, column: pd.Series, marks_elsewhere: Callable[[], set[str]]) -> Measures:
+    cells = Cells.of(name, column)
+    present = {at: plain(c) if isinstance(c, str) else c for at, c in enumerate(cells.values)}
+    absent = [present.pop(at) for at in list(present) if means_missing(present[at])]
+    notes = _missing_notes(name, absent)
+    kind = _commonest_kind(list(present.values())[:_SAMPLE])
+    if kind == "date":
+        dates, more = read_dates(cells, present)
+        return Measures(dates, (*notes, *more))
+    if kind == "duration":
+        values, more = read_durations(cells, present), [_in_days(name)]
+    else:
+        values, more = read_numerals(cells, present, marks_elsewhere)
+    distinct = [values.get(at, np.nan) for at in range(len(cells.values))]
+    return Measures(cells.spread(distinct), (*notes, *more))
+
+
+def _missing_notes(name: str, absent: list[str]) -> list[str]:
+    markers = dict.fromkeys(filter(None, absent))
+    if not markers:
+        return []
+    note = f"In `{name}`, {listing(markers)} counted as missing."
+    if any(marker.lower().strip(".").endswith("d") for marker in markers):
+        note += " If that means “not detected”, leaving those rows out biases the fit upwards."
+    return [note]
+
+
+def kind_of_cell(cell: Any) -> Kind:
+    if is_duration(cell):
+        return "duration"
+    if readings(cell).is_number or is_censored(cell):
+        return "number"
+    return "date" if is_date(cell) else "text"
+
+
+def _commonest_kind(cells: list[Any]) -> Kind:
+    kinds = [kind_of_cell(cell) for cell in cells]
+    return max(("number", "date", "duration", "text"), key=kinds.count) if kinds else "text"
+
+
+def sample_of(column: pd.Series) -> list[Any]:
+    """The first few cells that hold something."""
+    head = column.iloc[: 50 * _SAMPLE].dropna().iloc[:_SAMPLE].tolist()
+    cells = (plain(cell) if isinstance(cell, str) else cell for cell in head)
+    return [cell for cell in cells if not means_missing(cell)]
+
+
+def kind_of(column: pd.Series) -> Kind:
+    """What most of a column holds, judged from its type or its first cells."""
+    if column.dtype.kind in "fiub":
+        return "number"
+    return _commonest_kind(sample_of(column))
+
+
+def decimal_marks(frame: pd.DataFrame) -> set[str]:
+    """The decimal marks that the table's columns clearly use."""
+    marks = set()
+    for _, column in frame.items():
+        if kind_of(column) == "number":
+            for cell in sample_of(column):
+                has_fraction = isinstance(cell, float) and not cell.is_integer()
+                marks.add("." if has_fraction else readings(cell).mark)
+    return {mark for mark in marks if mark}
