@@ -20,6 +20,8 @@ class Feature:
     meaning: str
     x: Node | None
     y: Node
+    #: Whether `y` is simply the curve at `x`.
+    on_curve: bool = True
 
     @property
     def own(self) -> tuple[str, ...]:
@@ -92,7 +94,7 @@ def _carry(
         return None
     free = tuple(name for name in moves if name not in held)
     meaning = handle.meaning or curve.meanings.get(free[0], "")
-    return Feature(handle.kind, free, along, meaning, at, height)
+    return Feature(handle.kind, free, along, meaning, at, height, handle.y is None)
 
 
 def declared_features(curve: Curve, x: str, held: Collection[str] = ()) -> list[Feature]:

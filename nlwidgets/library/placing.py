@@ -134,6 +134,8 @@ def _place_declared(features: Sequence[Feature], view: _View) -> list[_Placed]:
             options = _tangent_options(feature, feature.x, view)
         else:
             options = [(feature.x, feature.y) * 2]
+        if any(other.feature.own == feature.own for other in placed):
+            continue  # A model may offer a feature in several places; the first in view is used.
         taken = _taken(placed, view)
         room = _CLEARANCE / 3 if feature.kind == "point" else _CLEARANCE
         for trees in options:
@@ -176,7 +178,7 @@ def _place_on_curve(
     claims /= claims.sum(axis=0) + 1e-300
     placed = []
     for _ in names:
-        row, column = np.unravel_index(np.argmax(claims), claims.shape)
+        row, column = divmod(int(np.argmax(claims)), len(names))
         claims[row, :] = claims[:, column] = -1
         name, x = names[column], num(view.grid[rows[row]])
         moves = (name, *(other for other in names if other != name))

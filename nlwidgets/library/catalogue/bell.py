@@ -1,0 +1,80 @@
+"""Bell-shaped curves."""
+
+from nlwidgets.library.entry import PAPER, both_ways, cited, entry, sideways, upright
+
+ENTRIES = [
+    entry(
+        "beta_temperature",
+        "ymax*(max(tc - x, 0)/(tc - to)*(max(x - tb, 0)/(to - tb))**((to - tb)/(tc - to)))**c",
+        title="Beta temperature response",
+        meanings={
+            "ymax": "rate at the optimum",
+            "tb": "lower limit",
+            "to": "optimum",
+            "tc": "upper limit",
+            "c": "curvature",
+        },
+        domain=["tb < to", "to < tc", "c > 0"],
+        usual_signs={"ymax": 1},
+        constants={"c": 1},
+        handles=[
+            both_ways("to, ymax", x="to", y="ymax", meaning="peak"),
+            sideways("tb", y="0"),
+            sideways("tc", y="0"),
+        ],
+        shapes="peak optimum cardinal asymmetric",
+        example={"ymax": 1.2, "tb": 8, "to": 29, "tc": 40},
+        x_range=(0, 45),
+        reference=cited("Yin et al. 1995"),
+        equation="5.1",
+        reconstructed=True,
+        elsewhere="statforbiology::NLS.beta, nlraa::SSbeta5",
+    ),
+    entry(
+        "bell",
+        "ymax*exp(a*(x - x0)**2 + b*(x - x0)**3)",
+        title="Skewed bell",
+        meanings={
+            "ymax": "height of the peak",
+            "x0": "position of the peak",
+            "a": "width term",
+            "b": "skew",
+        },
+        domain=["a < 0"],
+        usual_signs={"ymax": 1},
+        handles=[
+            both_ways("x0, ymax", x="x0", y="ymax", meaning="peak"),
+            sideways("a", x="x0 - sqrt(-1/(2*a))", meaning="width"),
+            upright("b", x="x0 + sqrt(-1/a)", meaning="height of the right flank"),
+        ],
+        shapes="peak asymmetric",
+        example={"ymax": 700, "x0": 13, "a": -0.03, "b": -0.0005},
+        x_range=(1, 24),
+        reference=cited("Hammer et al. 2009"),
+        equation="5.2",
+        elsewhere="nlraa::SSbell",
+        note="Unless b = 0 the curve turns up again past x0 - 2*a/(3*b): do not extrapolate.",
+    ),
+    entry(
+        "gaussian",
+        "ymax*exp(-0.5*((x - x0)/s)**2)",
+        title="Gaussian",
+        meanings={
+            "ymax": "height of the peak",
+            "x0": "position of the peak",
+            "s": "standard deviation",
+        },
+        domain=["s > 0"],
+        usual_signs={"ymax": 1},
+        handles=[
+            both_ways("x0, ymax", x="x0", y="ymax", meaning="peak"),
+            sideways("s", x="x0 + s", y="ymax*exp(-0.5)"),
+        ],
+        shapes="peak symmetric",
+        example={"ymax": 10, "x0": 50, "s": 10},
+        x_range=(0, 100),
+        reference=PAPER,
+        equation="5.3",
+        elsewhere="statforbiology::NLS.bragg.3, lmfit GaussianModel",
+    ),
+]
