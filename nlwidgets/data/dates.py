@@ -134,9 +134,10 @@ def _in_one_zone(cells: Cells, stamps: dict[int, Any]) -> pd.DatetimeIndex:
         raise cells.refusal(
             zoned, "Its other dates have no time zone. Give all of them one, or none."
         )
-    listed = [stamps.get(at, pd.NaT) for at in range(len(cells.values) + 1)]
-    dates = pd.to_datetime(listed, utc=bool(zoned))
-    return dates.tz_convert(min(stamps.values()).tzinfo) if zoned else dates
+    instants = np.full(len(cells.values) + 1, "NaT", dtype="datetime64[us]")
+    instants[list(stamps)] = [stamp.to_datetime64() for stamp in stamps.values()]
+    dates = pd.DatetimeIndex(instants)
+    return dates.tz_localize("UTC").tz_convert(min(stamps.values()).tzinfo) if zoned else dates
 
 
 def read_origin(origin: Any) -> pd.Timestamp:
