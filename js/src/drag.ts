@@ -40,6 +40,8 @@ const REST_WEIGHT = 0.03;
 const FINAL_REST_WEIGHT = 0.001;
 const MAX_STEPS = 24;
 const DAMPINGS = [1e-7, 1e-4, 1e-3, 1e-2, 0.1, 0.3, 1, 3, 10, 100];
+const MAX_LOG_FACTOR = 3;
+const STANDOFF_PIXELS = 0.5;
 const NEAR_PIXELS = 0.02;
 const PROBE_PIXELS = 1e-4;
 
@@ -80,6 +82,7 @@ class Drag {
     private readonly values: Values,
     private readonly index: number,
     private readonly scales: Scales,
+    current: Values = values,
   ) {
     this.names = description.handles[index].moves;
     this.lower = this.names.map((name) => description.bounds[name]?.[0] ?? -Infinity);
@@ -92,26 +95,50 @@ class Drag {
         .map((axis) => ({ handle, axis })),
     );
     this.first = this.trial(this.names.map((name) => values[name]));
-    this.latest = this.first;
+    this.latest =
+      current === values ? this.first : this.trial(this.names.map((name) => current[name]));
   }
 
   moveTo(pointer: Point): Values {
-    const goal = (rest: number): Goal => ({
-      pixels: this.axes.map(({ handle, axis }, i) =>
-        handle === this.index ? pointer[axis] : this.first.pixels[i],
-      ),
-      weights: this.axes.map(({ handle }) => (handle === this.index ? 1 : rest)),
-    });
-    const [loose, tight] = [goal(REST_WEIGHT), goal(FINAL_REST_WEIGHT)];
-    const reach = (from: Trial) => this.descend(this.descend(from, loose), tight);
+    const target = this.axes.map(({ axis }) => pointer[axis]);
+    const gap = (trial: Trial) => misfit(trial, this.goal(target, 0));
     // Starting afresh makes the result independent of the path, so that a drag can be taken back.
-    let best = reach(this.first);
-    if (misfit(best, goal(0)) > NEAR_PIXELS && this.latest !== this.first) {
-      const continued = reach(this.latest);
-      if (misfit(continued, tight) < misfit(best, tight) - 0.5) best = continued;
+    let best = this.reach(this.first, target);
+    if (gap(best) > NEAR_PIXELS && this.latest !== this.first) {
+      const continued = this.reach(this.latest, target);
+      if (gap(continued) < gap(best) - 1) best = continued;
     }
-    this.latest = best;
-    return this.valuesOf(best.moving);
+    this.latest = gap(best) > STANDOFF_PIXELS ? this.standOff(best) : best;
+    return this.valuesOf(this.latest.moving);
+  }
+
+  private goal(target: number[], restWeight: number): Goal {
+    const dragged = this.axes.map(({ handle }) => handle === this.index);
+    return {
+      pixels: dragged.map((is, i) => (is ? target[i] : this.first.pixels[i])),
+      weights: dragged.map((is) => (is ? 1 : restWeight)),
+    };
+  }
+
+  private reach(from: Trial, target: number[]): Trial {
+    const rough = this.descend(from, this.goal(target, REST_WEIGHT));
+    return this.descend(rough, this.goal(target, FINAL_REST_WEIGHT));
+  }
+
+  /**
+   * A handle that stalls may have sent a parameter towards zero or infinity, from where no later
+   * drag could fetch it back. Stop just short, unless it has met a bound that it may rest on.
+   */
+  private standOff(stalled: Trial): Trial {
+    const rests = stalled.margins.some(
+      (margin, i) => !this.description.strict[i] && margin < 1e-6 * this.first.margins[i],
+    );
+    if (rests) return stalled;
+    const travel = misfit(stalled, this.goal(this.first.pixels, 0));
+    const share = Math.min(1, STANDOFF_PIXELS / travel);
+    const target = stalled.pixels.map((pixel, i) => pixel + share * (this.first.pixels[i] - pixel));
+    const short = this.reach(this.first, target);
+    return misfit(short, this.goal(target, 0)) < STANDOFF_PIXELS ? short : stalled;
   }
 
   private valuesOf(moving: number[]): Values {
@@ -171,9 +198,10 @@ class Drag {
       if (hit < 0) return step;
       met.add(hit);
       const weight = 1e6 / Math.hypot(...limits[hit].map((slope, j) => slope / sizes[j]));
+      // Aim just inside the domain, and just past a bound, to which the step is then clamped.
       rows.push({
         slopes: limits[hit].map((slope) => weight * slope),
-        change: -weight * room[hit] * (1 - 1e-7),
+        change: -weight * room[hit] * (1 + (hit < this.description.strict.length ? -1e-7 : 1e-7)),
       });
     }
   }
@@ -181,10 +209,16 @@ class Drag {
   /** The better of a step added and a step applied as a factor, which suits rates and scales. */
   private take(from: Trial, step: number[], goal: Goal): Trial {
     const added = from.moving.map((value, j) => value + step[j]);
-    const scaled = from.moving.map((value, j) =>
-      Math.abs(step[j]) < 5 * Math.abs(value) ? value * Math.exp(step[j] / value) : added[j],
+    const factors = from.moving.map((value, j) => (value === 0 ? 0 : step[j] / value));
+    const mixed = added.map((sum, j) =>
+      factors[j] && Math.abs(factors[j]) < MAX_LOG_FACTOR
+        ? from.moving[j] * Math.exp(factors[j])
+        : sum,
     );
-    return [added, scaled]
+    // Far out towards a limit the slopes give only the direction, so the way back is by factors.
+    const shrink = Math.min(1, MAX_LOG_FACTOR / Math.max(...factors.map(Math.abs)));
+    const scaled = from.moving.map((value, j) => value * Math.exp(shrink * factors[j]));
+    return [added, mixed, scaled]
       .map((moving) => moving.map((v, j) => Math.min(Math.max(v, this.lower[j]), this.upper[j])))
       .map((moving) => this.trial(moving))
       .filter((to) => to.moving.every(Number.isFinite))
@@ -194,6 +228,7 @@ class Drag {
 
   private descend(start: Trial, goal: Goal): Trial {
     let current = start;
+    let lastGain = 0;
     for (let count = 0; count < MAX_STEPS && misfit(current, goal) > 1e-7; count++) {
       const from = current;
       const columns = this.names.map((_, j) => this.slopes(from, j));
@@ -208,22 +243,46 @@ class Drag {
         current = this.take(from, this.step(from, wishes, limits, damping), goal);
         if (current !== from) break;
       }
-      if (misfit(current, goal) > 0.9995 * misfit(from, goal)) break;
+      // Small and shrinking gains mean an optimum, or a parameter on its way to a limit.
+      const gain = misfit(from, goal) - misfit(current, goal);
+      if (gain <= lastGain && gain < 0.003 * misfit(from, goal)) break;
+      lastGain = gain;
     }
     return current;
   }
 }
 
-/**
- * Begin dragging a handle. The result turns each place of the pointer, in pixels, into values.
- * Where the model cannot follow, the handle stops at the nearest place that it can reach.
- */
+/** Turns each place of the pointer, in pixels, into values. */
+export type Move = (pointer: Point) => Values;
+
+/** Begin a drag. Where the model cannot follow, the handle stops as near as it can get. */
 export function startDrag(
   description: Description,
   values: Values,
   index: number,
   scales: Scales,
-): (pointer: Point) => Values {
+): Move {
   const drag = new Drag(description, values, index, scales);
   return (pointer) => drag.moveTo(pointer);
+}
+
+/**
+ * Successive drags of one handle as a single drag, so that taking the handle back restores the
+ * curve even if other handles had to give way on the way out.
+ */
+export class Dragger {
+  private last?: { key: string; origin: Values; result: Values };
+
+  start(description: Description, values: Values, index: number, scales: Scales): Move {
+    const key = JSON.stringify([description.handles[index], description.positions]);
+    const { last } = this;
+    const resumes =
+      last?.key === key && Object.keys(values).every((name) => values[name] === last.result[name]);
+    const origin = resumes ? last.origin : values;
+    const drag = new Drag(description, origin, index, scales, values);
+    return (pointer) => {
+      this.last = { key, origin, result: drag.moveTo(pointer) };
+      return this.last.result;
+    };
+  }
 }

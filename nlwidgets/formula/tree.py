@@ -118,3 +118,8 @@ def leaf_names(roots: Node | Iterable[Node], op: str) -> tuple[str, ...]:
     """The names of one kind of leaf, in order of first appearance."""
     nodes = walk(roots) if isinstance(roots, Node) else walk(*roots)
     return tuple(node.value for node in nodes if node.op == op)
+
+
+def written_size(root: Node) -> int:
+    """How many nodes there are when every repeated subexpression is written out."""
+    return fold(root, lambda node, sizes: 1 + sum(sizes))

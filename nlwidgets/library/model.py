@@ -186,6 +186,8 @@ class Model:
             for one in fields(self)
         }
         given = {name: value for name, value in self._fields().items() if value != blank[name]}
+        if self.meanings:  # Their order counts, and a notebook sorts the keys of what it saves.
+            given["meanings"] = list(self.meanings.items())
         return json.dumps(given, default=asdict)
 
     def to_json(self) -> dict[str, Any]:
@@ -199,9 +201,10 @@ class Model:
             raise InputError("A saved model must be a mapping with a name and a formula.")
         try:
             handles = [Handle(**handle) for handle in value.get("handles", ())]
-            return cls(**{**value, "handles": handles})
-        except TypeError as error:
-            raise InputError(f"This is not a saved model: {error}") from error
+            meanings = dict(value.get("meanings", ()))
+            return cls(**{**value, "handles": handles, "meanings": meanings})
+        except (TypeError, ValueError) as error:
+            raise InputError(f"This saved model cannot be used: {error}") from error
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model.from_json, (self.to_json(),)

@@ -182,7 +182,7 @@ def _place_on_curve(
         claims[row, :] = claims[:, column] = -1
         name, x = names[column], num(view.grid[rows[row]])
         moves = (name, *(other for other in names if other != name))
-        meaning = meanings.get(name, "a point on the curve")
+        meaning = meanings.get(name) or "a point on the curve"
         feature = Feature("point", moves, "y", meaning, x, view.on_curve(x))
         placed.append(_Placed(feature, (x, feature.y) * 2))
     return placed

@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from nlwidgets.errors import InputError, did_you_mean
 from nlwidgets.formula.operations import FUNCTIONS
-from nlwidgets.formula.tree import Node, leaf_names, param, substitute, var, walk
+from nlwidgets.formula.parse import MAX_DEPTH, MAX_LENGTH
+from nlwidgets.formula.tree import Node, leaf_names, param, substitute, var, walk, written_size
 from nlwidgets.library.curve import Curve, Part
 from nlwidgets.library.model import Condition, Model, X
 from nlwidgets.library.registry import models as library
@@ -36,10 +37,12 @@ def _calls(node: Node) -> list[Node]:
     return [*inner, node] if node.op == "call" else inner
 
 
-def _distinct_names(used: Sequence[Model], typed: Collection[str]) -> list[dict[str, str]]:
+def _distinct_names(
+    used: Sequence[Model], typed: Collection[str], variables: Collection[str]
+) -> list[dict[str, str]]:
     """Names for each model's parameters: those that clash get _1, _2 and so on."""
     uses = Counter([*typed, *(name for model in used for name in model.names)])
-    taken, renamings = set(uses), []
+    taken, renamings = {*uses, *variables}, []
     for model in used:
         names = {}
         for name in model.names:
@@ -56,13 +59,30 @@ def _columns_among(
     parsed: Node, owned: Collection[str], columns: Collection[str], forced: Collection[str]
 ) -> set[str]:
     """The bare names that stand for columns."""
-    arguments = {call.args[0].value for call in _calls(parsed) if call.args[0].op == "name"}
-    return {
-        name
-        for name in leaf_names(parsed, "name")
-        if name in columns
-        and (name in arguments if name in owned else name not in forced or name in arguments)
-    }
+    claimed = {*owned, *forced}
+    found = {name for name in leaf_names(parsed, "name") if name in columns and name not in claimed}
+    for call in _calls(parsed):
+        inside = set(leaf_names(call, "name"))
+        if not call.variables and inside.isdisjoint(found):
+            inside.intersection_update(columns)
+            found |= inside.difference(forced) or inside
+    return found
+
+
+def _by_name(own: Sequence[Model]) -> dict[str, Model]:
+    named: dict[str, Model] = {}
+    for model in own:
+        if named.setdefault(model.name, model) != model:
+            raise InputError(f"Two different models are named `{model.name}`. Rename one.")
+    return named
+
+
+def _check_size(tree: Node) -> None:
+    if len(tree.params) > MAX_PARAMETERS:
+        raise InputError(f"A formula may have at most {MAX_PARAMETERS} parameters.")
+    # A model repeats its argument, so models inside models grow exponentially when written out.
+    if written_size(tree) > MAX_LENGTH or tree.depth > MAX_DEPTH:
+        raise InputError("The formula is too long once its models are written out.")
 
 
 @lru_cache(maxsize=1024)
@@ -72,10 +92,11 @@ def _resolve(
     calls = _calls(parsed)
     if len(calls) > MAX_MODEL_CALLS:
         raise InputError(f"A formula may call at most {MAX_MODEL_CALLS} models.")
-    used = [_look_up(call, {model.name: model for model in own}) for call in calls]
+    named = _by_name(own)
+    used = [_look_up(call, named) for call in calls]
     variables = _columns_among(parsed, {n for m in used for n in m.names}, columns, forced)
     typed = [name for name in leaf_names(parsed, "name") if name not in variables]
-    pending = list(zip(used, _distinct_names(used, typed), strict=True))
+    pending = list(zip(used, _distinct_names(used, typed, variables), strict=True))
     parts: list[Part] = []
     order: list[str] = []
 
@@ -96,8 +117,7 @@ def _resolve(
         return tree
 
     tree = expand(parsed)
-    if len(tree.params) > MAX_PARAMETERS:
-        raise InputError(f"A formula may have at most {MAX_PARAMETERS} parameters.")
+    _check_size(tree)
     return Curve(
         tree=tree,
         parameters=tuple(dict.fromkeys(order)),
@@ -132,7 +152,7 @@ def resolve(
     """Settle a parsed right-hand side.
 
     A bare name is a variable if it is one of `columns`, unless it is `forced` to be a parameter
-    or belongs to a model that is called. A model's whole argument is always read as the column.
+    or belongs to a model that is called. It stays a column if a model's argument has no other.
     """
     bare = {node.value for node in walk(parsed) if node.op == "name"}
     among = frozenset(name for name in bare if name in columns)

@@ -135,7 +135,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "zeros_like": partial(_filled, 0),
     "ones_like": partial(_filled, 1),
     "full_like": lambda like, value, dtype=None: _filled(value, like),
-    "copy": lambda value: value,
+    "copy": lambda value: StandIn(tree_of(value)),
+    "empty_like": partial(_filled, 0),
     "atleast_1d": lambda value: value,
 }
 
@@ -184,17 +185,40 @@ class StandIn(NDArrayOperatorsMixin):
     def astype(self, dtype: Any) -> StandIn:
         if np.dtype(dtype).kind != "f":
             raise Untraceable(f"`astype({np.dtype(dtype)})` rounds, which a formula cannot.")
-        return self
+        return self.copy()
+
+    def __getitem__(self, mask: Any) -> StandIn:
+        if not isinstance(mask, StandIn):
+            raise Untraceable("Indexing picks out rows, and a formula takes each x on its own.")
+        return self.copy()
+
+    def __setitem__(self, mask: Any, value: Any) -> None:
+        self.tree = _where(mask, value, self[mask]).tree
 
     __bool__ = _refusal(
         "`if`, `and`, `or`, and Python's own `min` and `max` need one answer for all x. Use "
         "`np.where`, `np.minimum` or `np.maximum`."
     )
     __float__ = __int__ = __index__ = __round__ = _refusal(
-        "`math` functions, `float()` and `dtype=float` need a plain number. Use NumPy's functions "
+        "`math` functions and `float()` need a plain number. Use NumPy's functions "
         "on x as it is given, such as `np.exp(x)` for `math.exp(x)`."
     )
-    __getitem__ = __setitem__ = __iter__ = _refusal(
-        "Indexing and loops pick out rows, and a formula takes each x on its own. Use `np.where` "
-        "to choose between expressions."
+    __iter__ = __len__ = _refusal(
+        "Loops and `len` look across rows, and a formula takes each x on its own."
     )
+
+
+class NumPyForStandIns:
+    """NumPy, except that its conversions to arrays, which cannot be intercepted, do nothing."""
+
+    def __getattr__(self, name: str) -> Any:
+        real = getattr(np, name)
+        if name not in ("array", "asarray", "asanyarray"):
+            return real
+
+        def convert(value: Any, dtype: Any = None, **options: Any) -> Any:
+            if isinstance(value, StandIn):
+                return value.astype(dtype or float)
+            return real(value, dtype, **options)
+
+        return convert

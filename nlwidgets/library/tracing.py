@@ -10,6 +10,7 @@ import inspect
 import traceback
 import warnings
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,11 +18,11 @@ import numpy as np
 from nlwidgets.errors import InputError
 from nlwidgets.formula.parse import MAX_DEPTH, MAX_LENGTH, parse_expression
 from nlwidgets.formula.text import to_text
-from nlwidgets.formula.tree import Node, fold, param, var
+from nlwidgets.formula.tree import Node, param, var, written_size
 from nlwidgets.library.checking import is_model_name
 from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
-from nlwidgets.library.stand_in import StandIn, Untraceable, tree_of
+from nlwidgets.library.stand_in import NumPyForStandIns, StandIn, Untraceable, tree_of
 
 UNNAMED = "custom"
 
@@ -42,6 +43,16 @@ def _arguments(function: Callable[..., Any], label: str) -> list[inspect.Paramet
     # An option such as `log=False` is not a parameter, and keeps its default.
     options = [one for one in positional if isinstance(one.default, bool | str | None)]
     return positional[: positional.index(options[0])] if options else positional
+
+
+def _for_stand_ins(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A copy in which `np.asarray(x, dtype=float)` lets a stand-in through."""
+    if not isinstance(function, FunctionType):
+        return function
+    names = {k: NumPyForStandIns() if v is np else v for k, v in function.__globals__.items()}
+    copy = FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
 
 
 def _stopped(label: str, error: Exception) -> NoReturn:
@@ -79,11 +90,12 @@ def trace(function: Callable[..., Any]) -> Model:
     label = f"The function `{name}`" if name.isidentifier() else "The function"
     names = [argument.name for argument in _arguments(function, label)[1:]]
     try:
-        tree = tree_of(function(StandIn(var("x")), *(StandIn(param(one)) for one in names)))
+        tree = tree_of(
+            _for_stand_ins(function)(StandIn(var("x")), *(StandIn(param(one)) for one in names))
+        )
     except Exception as error:
         _stopped(label, error)
-    size = fold(tree, lambda node, sizes: 1 + sum(sizes))
-    if tree.depth > MAX_DEPTH or size > MAX_LENGTH:
+    if tree.depth > MAX_DEPTH or written_size(tree) > MAX_LENGTH:
         raise InputError(f"{label} does too many operations to be written as a formula.")
     if not tree.variables:
         raise InputError(f"{label} does not use its first argument, which is x.")

@@ -191,8 +191,8 @@ ENTRIES = [
         handles=[
             level("d"),
             level("c"),
-            tangent("b", x="2*e"),
-            sideways("e", x="2*e", meaning="dose on the decline"),
+            tangent("b", x="e"),
+            sideways("e"),
             upright("f", x="e/2", meaning="height of the stimulation"),
         ],
         shapes="falling peak hormesis",

@@ -1,0 +1,77 @@
+"""A curve in a view, to be dragged as it would be in the widget."""
+
+import numpy as np
+
+import nlwidgets as nl
+from nlwidgets.formula.evaluate import evaluate, from_json
+from nlwidgets.formula.parse import parse_expression
+from nlwidgets.library.placing import describe
+from nlwidgets.library.resolve import resolve
+from tests.browser_maths import ask
+
+
+def grid(x_range, x_scale="linear", points=40):
+    return (np.geomspace if x_scale == "log" else np.linspace)(*x_range, points)
+
+
+def padded(low, high, scale, share):
+    if scale == "log":
+        return np.exp(padded(np.log(low), np.log(high), "linear", share)).tolist()
+    return [low - share * (high - low), high + share * (high - low)]
+
+
+class Scene:
+    def __init__(
+        self, formula, values, x_range, x_scale="linear", y_scale="linear", models=(), **options
+    ):
+        self.curve = resolve(parse_expression(formula), ["x"], own_models=models)
+        self.values, self.x = values, grid(x_range, x_scale)
+        heights = self.heights(values)
+        self.span = np.ptp(heights)
+        self.view = {
+            "x_range": padded(*x_range, x_scale, 0.03),
+            "y_range": padded(heights.min(), heights.max(), y_scale, 0.25),
+            "x_scale": x_scale,
+            "y_scale": y_scale,
+        }
+        self.options = {"held": tuple(self.curve.constants)} | options
+        self.description = self.describe(values)
+        self.handles = self.description["handles"]
+
+    @classmethod
+    def of(cls, name, typed=False, **options):
+        model = nl.models[name]
+        formula = model.formula if typed else f"{name}(x)"
+        options = {"held": tuple(model.constants)} | options
+        return cls(formula, model.example_values, model.x_range, model.x_scale, **options)
+
+    def describe(self, values, previous=None):
+        return describe(self.curve, "x", values, **self.view, **self.options, previous=previous)
+
+    def heights(self, values):
+        return evaluate(self.curve.tree, {"x": self.x}, values)
+
+    def index(self, name):
+        return [handle["moves"][0] for handle in self.handles].index(name)
+
+    def positions(self, values=None):
+        """A row per handle: x and y of the knob, then of the anchor."""
+        trees = from_json(self.description["positions"])
+        return np.reshape([evaluate(tree, {}, values or self.values) for tree in trees], (-1, 4))
+
+    def drag(self, handle, *offsets, values=None, resume=False):
+        """The values on release, and how far the handle went in pixels (y runs down)."""
+        result = ask(
+            "drag",
+            description=self.description,
+            values=values or self.values,
+            index=self.index(handle) if isinstance(handle, str) else handle,
+            offsets=offsets,
+            view=self.view,
+            resume=resume,
+        )
+        return result["values"], np.array(result["travel"], float)
+
+    def in_domain(self, values):
+        margins = [(evaluate(one.margin, {}, values), one.strict) for one in self.curve.conditions]
+        return all(margin > 0 if strict else margin >= 0 for margin, strict in margins)
