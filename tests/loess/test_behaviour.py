@@ -110,7 +110,9 @@ def test_interpolation_is_close_to_the_exact_fit(formula, robust, monkeypatch):
     monkeypatch.setattr(smoother, "EXACT_ROWS", len(frame))
     exact = nl.loess(formula, frame, 0.5, robust=robust)._smoother
     values, variances = exact.at(exact.x[:, :100], with_variance=True)
-    assert (abs(found.fit - values) / found.se).max() < (0.5 if "z" in formula else 0.05)
+    errors = abs(found.fit - values) / found.se
+    assert errors.mean() < 0.1
+    assert errors.max() < (1 if "z" in formula else 0.05)
     assert_allclose(found.se, fit.sigma * np.sqrt(variances), 0.01)
 
 

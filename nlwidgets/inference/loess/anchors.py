@@ -35,9 +35,15 @@ def blend_for(near: Neighbourhoods, places: Array) -> Blend:
     return _on_a_line(near, places) if len(places) == 1 else _in_space(near, places)
 
 
+def _gap(near: Neighbourhoods) -> float:
+    """Fewer rows make each anchor cheaper, which pays for more of them."""
+    predictors, rows = near.x.shape
+    return _GAPS[predictors] * min(1, rows / 100_000) ** (1 / max(2, predictors))
+
+
 def _on_a_line(near: Neighbourhoods, places: Array) -> Blend:
     at = places[0]
-    limits = at + _GAPS[1] * near.radii(places)
+    limits = at + _gap(near) * near.radii(places)
     chosen = [0]
     while (last := chosen[-1]) < len(at) - 1:
         chosen.append(max(last + 1, int(at.searchsorted(limits[last], "right")) - 1))
@@ -55,12 +61,9 @@ def _in_space(near: Neighbourhoods, places: Array) -> Blend:
     step = max(1, near.count // _NEIGHBOURS_TO_GAUGE_A_RADIUS)
     sample = Neighbourhoods(np.ascontiguousarray(near.x[:, ::step]), near.span)
 
-    # Fewer rows make each anchor cheaper, which pays for more of them.
-    gap = _GAPS[len(places)] * min(1, near.x.shape[1] / 100_000) ** (1 / len(places))
-
     def is_small(members: Array, diagonal: float) -> bool:
         middle = places[:, members[len(members) // 2], None]
-        return diagonal <= gap * sample.radii(middle)[0]
+        return diagonal <= _gap(near) * sample.radii(middle)[0]
 
     anchors = np.stack([places[:, cell].mean(axis=1) for cell in cells(places, is_small)], axis=1)
     used = 2 * len(places) + 2
