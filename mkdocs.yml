@@ -9,3 +9,6 @@ markdown_extensions:
   - admonition
   - toc:
       permalink: true
+hooks:
+  - docs/hooks/gallery.py
+exclude_docs: hooks/

@@ -14,7 +14,7 @@ from nlwidgets.library.model import Model
 
 _NO_MATCH = "No model matches. Try fewer words, or a shape such as “sigmoid” or “peak”."
 _HOW_TO_SEARCH = 'Narrow the list with nl.models.search("..."), or open one with nl.models["..."].'
-_CELL = 'style="text-align:left;vertical-align:middle"'
+_CELL = 'style="text-align:left;vertical-align:middle;padding:0.2em 0.6em"'
 _ACCENT = "color:var(--jp-brand-color1,#1f6fc5)"
 
 
@@ -97,7 +97,7 @@ def model_html(model: Model) -> str:
         f"{to_mathml(model.tree, var('y'))}</div>"
         '<div style="display:flex;flex-wrap:wrap;gap:1.5em;align-items:center">'
         f'<span style="{_ACCENT}">{thumbnail(model, 200, 110)}</span>'
-        f'<table style="margin:0">{rows}</table></div><div>{lines}</div></div>'
+        f'<table style="margin:0;width:auto;color:inherit">{rows}</table></div><div>{lines}</div></div>'
     )
 
 
@@ -137,7 +137,7 @@ def table_html(models: Collection[Model]) -> str:
     )
     head = _row("shape", "name", "family", "Eq.", "formula", tag="th")
     return (
-        '<div style="max-height:32em;overflow:auto"><table style="table-layout:auto;margin:0">'
+        '<div style="max-height:32em;overflow:auto"><table style="table-layout:auto;color:inherit">'
         f"<thead>{head}</thead><tbody>{rows}</tbody></table></div>"
         f"<p>{'<br>'.join(map(escape, _footer(models)))}</p>"
     )

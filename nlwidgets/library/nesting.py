@@ -27,7 +27,7 @@ _TWINS = (
 _OUTSIDE_PARENT = ("hill", "cousens_yield")
 
 
-def _library_name(model: Model | str | None) -> str | None:
+def library_name(model: Model | str | None) -> str | None:
     if isinstance(model, Model):  # A user's model may have borrowed a library name.
         return model.name if models.get(model.name) == model else None
     return model
@@ -46,7 +46,7 @@ def simpler_model(model: Model | str | None, parameter: str, value: float | str)
 
     `value` is a number, infinity, or the name of another parameter that it has met.
     """
-    name = _library_name(model)
+    name = library_name(model)
     for nesting in NESTINGS:
         ways = nesting.when.split(" or ") if nesting.larger == name else []
         if any(_says(way, parameter, value) for way in ways):
@@ -85,7 +85,7 @@ def nesting_between(
 
     `freed` names the constants of `larger` that are estimated.
     """
-    top, goal = _library_name(larger), _library_name(smaller)
+    top, goal = library_name(larger), library_name(smaller)
     if top is None:
         return None
     waiting, seen = [Nesting(top, top, "", "interior")], set()
