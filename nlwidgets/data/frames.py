@@ -75,7 +75,8 @@ def _from_other_column(column: Any) -> Any:
 
     if column.dtype == narwhals.Enum:
         return pd.Categorical(column.to_list(), categories=column.dtype.categories)
-    if column.dtype.is_integer() or column.dtype.is_float():
+    is_naive_date = column.dtype == narwhals.Datetime and column.dtype.time_zone is None
+    if column.dtype.is_integer() or column.dtype.is_float() or is_naive_date:
         return column.to_numpy()
     return pd.Series(column.to_list())
 

@@ -45,7 +45,7 @@ def label_text(value: Any) -> str:
 
 
 def read_labels(name: str, column: pd.Series) -> Factor:
-    """Labels that differ only in case or spacing are one level, under the commonest spelling.
+    """Labels that differ only in case, spacing or a closing full stop are one level.
 
     A Categorical is taken to be deliberate: it keeps its order, and its capitals count.
     """
@@ -55,7 +55,7 @@ def read_labels(name: str, column: pd.Series) -> Factor:
     spellings: dict[str, list[int]] = {}
     for at, text in enumerate(texts):
         if text not in _MISSING:
-            key = _SPACE_NOT_BETWEEN_DIGITS.sub("", plain(text))
+            key = _SPACE_NOT_BETWEEN_DIGITS.sub("", plain(text).rstrip(".,;"))
             spellings.setdefault(key if deliberate else key.casefold(), []).append(at)
     keys = _in_order(spellings, cells, column.dtype.categories if deliberate else None)
     counts = np.bincount(cells.codes + 1)[1:]
@@ -65,7 +65,7 @@ def read_labels(name: str, column: pd.Series) -> Factor:
         for at in spellings[key]:
             level_of[at] = level
             rows[texts[at]] = rows.get(texts[at], 0) + int(counts[at])
-        levels.append(max(sorted(rows, reverse=True), key=rows.__getitem__))
+        levels.append(max(sorted(rows, key=str.swapcase), key=rows.__getitem__))
         if len(rows) > 1:
             _refuse_genotypes(cells, key, spellings[key])
             notes.append(f"In `{name}`, {listing(sorted(rows))} were taken as one group.")

@@ -2,6 +2,7 @@
 
 import re
 from io import StringIO
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,8 @@ from nlwidgets.data.measures import kind_of, kind_of_cell
 from nlwidgets.errors import InputError
 
 _SEPARATORS = {"\t": "\\t", ";": ";", "|": "|", ",": ",", " ": "\\s+"}
-_SUMMARY = re.compile(
-    r"(?:grand )?totals?|sum|mean|average|avg|median|sd|std|stdev|sem?|min|max", re.IGNORECASE
-)
+_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "avg"}
+_OTHER_SUMMARIES = {"median", "sd", "std", "stdev", "se", "sem", "min", "max", "n", "count"}
 _EDGE_ROWS = 8
 
 
@@ -63,12 +63,11 @@ def _has_lines(column: pd.Series, mark: str) -> bool:
 
 def may_end_in_summary(values: Array) -> bool:
     """A quick screen: is one of the last values near the sum or the mean of those before it?"""
-    tail = values[-4:].tolist()
+    count = max(2, len(values) - _EDGE_ROWS)
     with np.errstate(all="ignore"):
-        before, count = float(values[:-4].sum()), len(values) - len(tail)
-    for value in tail:
-        margin = 0.02 * abs(value)
-        if count and not min(abs(before - value), abs(before / count - value)) > margin:
+        before = float(values[:count].sum())
+    for value in values[count:].tolist():
+        if not min(abs(before - value), abs(before / count - value)) > 0.02 * abs(value):
             return True
         before, count = before + value, count + 1
     return False
@@ -76,49 +75,57 @@ def may_end_in_summary(values: Array) -> bool:
 
 def rows_that_are_not_data(frame: pd.DataFrame) -> dict[int, str]:
     """The positions of a units row and of closing totals, each with a note that says so."""
-    text = frame.iloc[:, [at for at, dtype in enumerate(frame.dtypes) if dtype.kind in "OU"]]
-    rows: dict[int, str] = {}
-    if text.shape[1] and (units := _units_row(frame)) is not None:
-        rows[units] = f"Row {frame.index[units]} holds units or headings, and was left out."
-    labels = [column for _, column in text.items()]
-    if frame.index.dtype.kind == "O" and frame.index.nlevels == 1:
-        labels.append(frame.index.to_series())
-    for column in labels:
-        for position, label in _closing_summaries(column).items():
-            rows[position] = (
-                f"Row {frame.index[position]}, `{label}`, is a summary, and was left out."
-            )
+    index, rows = frame.index, {}
+    if (units := _units_row(frame)) is not None:
+        rows[units] = f"Row {index[units]} holds units or headings, and was left out."
+    tails = [*frame.iloc[-_EDGE_ROWS:].to_numpy(object).T, index[-_EDGE_ROWS:]]
+    for at, tail in enumerate(tails):
+        for back, label in _closing_summaries(tail.tolist()).items():
+            column = frame.iloc[:, at] if at < frame.shape[1] else index
+            # A label that recurs is a group's name.
+            if column.isin([label]).sum() == 1:
+                rows[len(frame) - back] = f"The row `{tidy(label)}` is a summary, and was left out."
     return rows
 
 
 def _units_row(frame: pd.DataFrame) -> int | None:
     """The first row with anything in it, if it has words above numbers and no number itself."""
     for position, row in enumerate(frame.iloc[:_EDGE_ROWS].to_numpy(object)):
-        cells = {
-            at: plain(cell) if isinstance(cell, str) else cell
-            for at, cell in enumerate(row)
-            if pd.notna(cell) is True
-        }
-        words = [at for at, cell in cells.items() if not means_missing(cell)]
-        if not words:
-            continue
-        if any(kind_of_cell(cells[at]) != "text" for at in words):
-            return None
-        below = frame.iloc[position + 1 :]
-        return position if any(kind_of(below.iloc[:, at]) != "text" for at in words) else None
+        words = []
+        for at, given in enumerate(row):
+            cell = plain(given) if isinstance(given, str) else given
+            if pd.notna(cell) is True and not means_missing(cell):
+                if kind_of_cell(cell) != "text":
+                    return None
+                words.append(at)
+        if words:
+            below = frame.iloc[position + 1 :]
+            return position if any(kind_of(below.iloc[:, at]) != "text" for at in words) else None
     return None
 
 
-def _closing_summaries(column: pd.Series) -> dict[int, str]:
+def _closing_summaries(tail: list[Any]) -> dict[int, str]:
+    """Labels by their distance from the end. `SD` or `Max` alone may be a place or a name."""
     found = {}
-    for back, cell in enumerate(reversed(column.iloc[-_EDGE_ROWS:].tolist()), start=1):
-        if not isinstance(cell, str) or not tidy(cell):
-            continue
-        # A label that recurs is a group's name.
-        if not _SUMMARY.fullmatch(tidy(cell).rstrip(":")) or (column == cell).sum() > 1:
-            break
-        found[len(column) - back] = tidy(cell)
-    return found
+    for back, cell in enumerate(reversed(tail), start=1):
+        if isinstance(cell, str) and (word := tidy(cell).rstrip(":").lower()):
+            if word not in _TOTALS | _OTHER_SUMMARIES:
+                break
+            found[back] = word, cell
+    has_total = any(word in _TOTALS for word, _ in found.values())
+    return {back: cell for back, (_, cell) in found.items() if has_total}
+
+
+def shifted_header_notes(frame: pd.DataFrame) -> list[str]:
+    """Where each line ends in a separator but the header does not, pandas shifts the names."""
+    index = frame.index
+    is_ordinary = index.dtype.kind == "i" and index.is_unique
+    if is_ordinary or any(index.names) or frame.iloc[:, -1].notna().any():
+        return []
+    return [
+        f"`{frame.columns[-1]}` is empty and the index holds values, so each header may stand over "
+        "the wrong column. If so, read the file with `pandas.read_csv(..., index_col=False)`."
+    ]
 
 
 def misplaced_header_advice(frame: pd.DataFrame, name: str) -> str:

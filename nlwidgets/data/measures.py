@@ -10,7 +10,7 @@ import pandas as pd
 from nlwidgets.arrays import Array
 from nlwidgets.data.cells import Cells, is_censored, means_missing, plain
 from nlwidgets.data.dates import is_date, is_duration, read_dates, read_durations
-from nlwidgets.data.numerals import read_numerals, readings
+from nlwidgets.data.numerals import read_numerals, read_plain, readings
 from nlwidgets.errors import listing
 
 Kind = Literal["number", "date", "duration", "text"]
@@ -44,6 +44,8 @@ def read_typed(name: str, column: pd.Series) -> Measures | None:
 
 def read_cells(name: str, column: pd.Series, marks_elsewhere: Callable[[], set[str]]) -> Measures:
     cells = Cells.of(name, column)
+    if len(cells.values) > _SAMPLE and (numbers := read_plain(cells.values)) is not None:
+        return Measures(cells.spread(numbers))
     present = {at: plain(c) if isinstance(c, str) else c for at, c in enumerate(cells.values)}
     absent = [present.pop(at) for at in list(present) if means_missing(present[at])]
     notes = _missing_notes(name, absent)

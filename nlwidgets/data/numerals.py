@@ -61,6 +61,16 @@ def readings(cell: Any) -> Readings:
     )
 
 
+def read_plain(cells: list[Any]) -> list[float] | None:
+    """A shortcut for text that Python can read, and whose points are clearly decimal."""
+    try:
+        if "_" not in "".join(cells) and any(readings(c.strip()).mark == "." for c in cells[:100]):
+            return list(map(float, cells))
+    except (TypeError, ValueError):
+        pass
+    return None
+
+
 def read_numerals(
     cells: Cells, present: dict[int, Any], marks_elsewhere: Callable[[], set[str]]
 ) -> tuple[dict[int, Any], list[str]]:

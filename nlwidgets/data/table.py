@@ -148,17 +148,19 @@ class Table:
                     name, column, lambda: decimal_marks(self.frame)
                 )
                 measures = replace(measures, notes=(*notes, *measures.notes))
+            if notes := layout.shifted_header_notes(self.frame):
+                measures = replace(measures, notes=(*notes, *measures.notes))
             self._measures[name] = measures
         return self._measures[name]
 
-    def _without_other_rows(self, name: str) -> tuple[pd.Series, Iterable[str]]:
+    def _without_other_rows(self, name: str) -> tuple[pd.Series, list[str]]:
         """The column with its units and totals blanked, and notes that say so."""
         if self._not_data is None:
             self._not_data = layout.rows_that_are_not_data(self.frame)
         column = self.column(name)
         if self._not_data:
             column = column.mask(np.isin(np.arange(len(self)), list(self._not_data)))
-        return column, self._not_data.values()
+        return column, list(self._not_data.values())
 
     def kind(self, name: str) -> Kind:
         """What most of a column holds. It is quick, and `numbers` may still refuse some cells."""

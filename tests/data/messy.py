@@ -100,6 +100,7 @@ DATED = {
     "date categories": lambda: CLEAN.assign(day=DATES.astype("category")),
     "arrow dates": lambda: CLEAN.assign(day=DATES.dt.date.astype("date32[pyarrow]")),
     "polars dates": lambda: pl.from_pandas(CLEAN.assign(day=DATES)).cast({"day": pl.Date}),
+    "polars datetimes": lambda: pl.from_pandas(CLEAN.assign(day=DATES)),
     "polars time zone": lambda: pl.from_pandas(
         CLEAN.assign(day=DATES.dt.tz_localize("Asia/Tokyo"))
     ),

@@ -80,6 +80,14 @@ def test_other_columns_settle_the_decimal_mark():
         numbers(["950", "1.200"], other=["0,5", "1,25"])
 
 
+def test_a_long_column_reads_as_a_short_one_does():
+    cells = [f" {at / 4}" for at in range(200)]
+    assert numbers(cells).values.tolist() == numbers([*cells, "-"]).values[:-1].tolist()
+    assert numbers([cell.strip() for cell in cells]).values[-1] == 49.75
+    with pytest.raises(InputError, match="`1_0`"):
+        numbers([*(cell.strip() for cell in cells), "1_0"])
+
+
 def test_not_detected_is_missing_with_a_caution():
     assert "`n.d.` counted as missing. If that means" in numbers(["1", "n.d."]).notes[0]
 
@@ -105,6 +113,7 @@ def test_an_unclear_origin_is_refused(origin):
     [
         (["b", None, " ", "None", "A"], ("A", "b", "None"), [1, -1, -1, 2, 0]),
         (["Plot 1", "plot1", "Plot 1", "plot  2"], ("Plot 1", "plot 2"), [0, 0, 0, 1]),
+        (["wet.", "wet"], ("wet",), [0, 0]),
         (["1 11", "11 1"], ("1 11", "11 1"), [0, 1]),
         (["é", "e\u0301", "é"], ("é",), [0, 0, 0]),
         ([10, np.nan, 2], ("2", "10"), [1, -1, 0]),

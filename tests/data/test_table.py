@@ -99,7 +99,7 @@ def test_an_unusable_table_is_explained(data, message):
 
 def test_rows_that_are_not_data_are_reported():
     assert "Row 0 holds units" in Table(EXTRA_ROWS["units row"]()).numbers("mass").notes[0]
-    assert "Row 16, `Total`" in Table(EXTRA_ROWS["total row"]()).numbers("mass").notes[0]
+    assert "row `Total`" in Table(EXTRA_ROWS["total row"]()).numbers("mass").notes[0]
     assert Table(EXTRA_ROWS["units row"]()).factor("plot").levels == ("north", "south")
     assert Table(CLEAN).numbers("mass").notes == Table(CLEAN).factor("plot").notes == ()
 
@@ -107,6 +107,16 @@ def test_rows_that_are_not_data_are_reported():
 def test_a_group_called_total_is_data():
     table = Table({"part": ["leaf", "total", "leaf", "total"], "mass": [1, 2, 3, 6]})
     assert table.numbers("mass").values.tolist() == [1, 2, 3, 6]
+
+
+def test_a_last_label_that_only_looks_like_a_statistic_is_data():
+    table = Table({"state": ["IA", "MN", "ND", "SD"], "mass": [1, 2, 3, 2]})
+    assert table.numbers("mass").values.tolist() == [1, 2, 3, 2]
+
+
+def test_headers_that_pandas_shifted_are_reported():
+    shifted = read("day,mass,height\n0.5,10,3,\n1.5,20,4,")
+    assert "index_col=False" in Table(shifted).numbers("mass").notes[0]
 
 
 @pytest.mark.parametrize("line", ["0,lost,north", ",<0.01,north"])
