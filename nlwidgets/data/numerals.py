@@ -119,7 +119,7 @@ def _refuse_words(cells: Cells, words: dict[int, Any]) -> None:
             censored,
             "That is a limit, not a measurement, and both dropping it and taking it at face value "
             "bias a fit. Replace it with a number of your choice (half a detection limit is "
-            "common), or remove those rows from the table.",
+            "common), or leave those rows out.",
         )
     if words:
         raise cells.refusal(

@@ -112,11 +112,21 @@ class Table:
             )
         return first
 
-    def numbers(self, name: str, origin: Any = None) -> Numbers:
-        """Dates become days since `origin`, by default the column's earliest date."""
+    def numbers(self, name: str, origin: Any = None, excluded: Array | None = None) -> Numbers:
+        """Dates become days since `origin`, by default the column's earliest date.
+
+        `excluded` masks rows that the caller will not use: they may hold what cannot be read.
+        """
         name = self.name_of(name)
         whole, positions = self._whole or (self, None)
-        measures = whole._measured(name)
+        try:
+            measures = whole._measured(name)
+        except InputError:
+            wanted = np.arange(len(self)) if positions is None else positions
+            wanted = wanted if excluded is None else wanted[~excluded]
+            if len(wanted) == len(whole):
+                raise
+            measures = whole._read_carefully(name, np.isin(np.arange(len(whole)), wanted))
         values = measures.values
         if isinstance(values, np.ndarray):
             values = values.copy() if positions is None else values[positions]
@@ -143,15 +153,19 @@ class Table:
                 isinstance(measures.values, np.ndarray)
                 and layout.may_end_in_summary(measures.values)
             ):
-                column, notes = self._without_other_rows(name)
-                measures = read_typed(name, column) or read_cells(
-                    name, column, lambda: decimal_marks(self.frame)
-                )
-                measures = replace(measures, notes=(*notes, *measures.notes))
+                measures = self._read_carefully(name)
             if notes := layout.shifted_header_notes(self.frame):
                 measures = replace(measures, notes=(*notes, *measures.notes))
             self._measures[name] = measures
         return self._measures[name]
+
+    def _read_carefully(self, name: str, wanted: Array | None = None) -> Measures:
+        column, notes = self._without_other_rows(name)
+        column = column if wanted is None else column.where(wanted)
+        measures = read_typed(name, column) or read_cells(
+            name, column, lambda: decimal_marks(self.frame)
+        )
+        return replace(measures, notes=(*notes, *measures.notes))
 
     def _without_other_rows(self, name: str) -> tuple[pd.Series, list[str]]:
         """The column with its units and totals blanked, and notes that say so."""
