@@ -24,6 +24,7 @@ class Program:
     """
 
     def __init__(self, *stages: Sequence[Node]) -> None:
+        self._stages = stages
         nodes = walk(*(tree for stage in stages for tree in stage))
         slot = {node: index for index, node in enumerate(nodes)}
         self._blank = [np.float64(node.value) if node.op == "num" else None for node in nodes]
@@ -36,6 +37,9 @@ class Program:
             fresh = [node for node in walk(*stage) if node.args and node not in done]
             done.update(fresh)
             self._steps.append([self._step(node, slot) for node in fresh])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, self._stages
 
     @staticmethod
     def _step(node: Node, slot: dict[Node, int]) -> _Step:

@@ -1,0 +1,130 @@
+"""`nl.fit`: from a formula and a table to a `Fit`."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from nlwidgets.api.result import Fit
+from nlwidgets.data.table import Table
+from nlwidgets.engine.fitting import solve
+from nlwidgets.engine.problem import build_problem
+from nlwidgets.engine.starting import completed_start, searched
+from nlwidgets.errors import FitWarning, InputError, did_you_mean, listing
+from nlwidgets.formula.parse import parse_expression
+from nlwidgets.formula.text import backticked, quote, to_text
+from nlwidgets.formula.tree import Node, substitute
+from nlwidgets.inference.flags import is_sound
+from nlwidgets.library.model import Model
+from nlwidgets.library.registry import models as library
+from nlwidgets.spec import FitSpec
+
+OPTIONS = tuple(field.name for field in fields(FitSpec))[1:]
+
+
+def _as_model(given: Any) -> Model:
+    from nlwidgets.library.tracing import as_model
+
+    return as_model(given)
+
+
+def _formula_in(model: Any, table: Table, x: Any, y: Any) -> tuple[str, tuple[Model, ...]]:
+    """The formula for a model that is given apart from its columns."""
+    if x is None or y is None:
+        raise InputError(
+            'Name the columns: write a formula such as "mass ~ logistic(day)", or pass x= and y=.'
+        )
+    x, y = table.name_of(x), table.name_of(y)
+    if isinstance(model, str) and model not in library:
+        # Only the chosen column is a variable, so the right-hand side becomes a model of its own.
+        bare = {Node("name", value=x): Node("name", value="x")}
+        model = to_text(substitute(parse_expression(model), bare))
+    model = _as_model(model)
+    own = () if library.get(model.name) is model else (model,)
+    argument = backticked(x) if x in model.names else quote(x)
+    return f"{quote(y)} ~ {model.name}({argument})", own
+
+
+def make_spec(formula: Any, table: Table, options: Mapping[str, Any]) -> FitSpec:
+    """A spec that shares nothing with the caller's arguments."""
+    given = {name: value for name, value in options.items() if value is not None}
+    x, y = given.pop("x", None), given.pop("y", None)
+    for name in set(given).difference(OPTIONS):
+        advice = did_you_mean(name, OPTIONS) or f" The options are {listing(OPTIONS, 30)}."
+        raise InputError(f"There is no option `{name}`.{advice}")
+    for name in ("start", "fixed", "bounds", "by"):
+        if hasattr(given.get(name), "keys"):
+            given[name] = dict(given[name])
+    if isinstance(given.get("by"), list | tuple):
+        given["by"] = "*".join(backticked(table.name_of(name)) for name in given["by"])
+    for name in ("by", "weights", "sd", "order"):
+        if isinstance(given.get(name), str | int | tuple) and given[name] in table:
+            given[name] = table.name_of(given[name])
+    for name in set(given).intersection(("exclude", "exclude_rows", "models")):
+        several = isinstance(given[name], Iterable) and not isinstance(given[name], str)
+        given[name] = tuple(given[name]) if several else (given[name],)
+    own = tuple(map(_as_model, given.pop("models", ())))
+    if not (isinstance(formula, str) and (x is None and y is None and formula not in library)):
+        if isinstance(formula, str) and "~" in formula:
+            raise InputError("The formula already names its columns, so leave out x= and y=.")
+        if not (isinstance(formula, str) or callable(formula)):
+            raise InputError(
+                f"The formula comes first, then the data; got a {type(formula).__name__}."
+            )
+        formula, more = _formula_in(formula, table, x, y)
+        own += more
+    return FitSpec(formula, models=own, **given)
+
+
+def fit_spec(spec: FitSpec, table: Table) -> Fit:
+    """As `fit`, with no warning."""
+    return Fit(solve(build_problem(spec, table.snapshot()), is_sound))
+
+
+def guess(spec: FitSpec, table: Table) -> dict[str, float]:
+    """A start near the data for every coefficient, from the search under the user's weights."""
+    problem = build_problem(replace(spec, start={}), table)
+    with np.errstate(all="ignore"):
+        found = searched(problem, problem.objective).theta[0]
+        theta = found[0] if len(found) else completed_start(problem)[0]
+    return dict(zip(problem.names, theta.tolist(), strict=True))
+
+
+def warn_about(fit: Fit) -> Fit:
+    """One warning for doubtful names, and one for all the flags, at the line of the user's call."""
+    for messages in (fit.solution.problem.doubts, [flag.message for flag in fit.flags]):
+        if messages:
+            warnings.warn("\n".join(messages), FitWarning, stacklevel=3)
+    return fit
+
+
+def fit(formula: Any, data: Any, **options: Any) -> Fit:
+    """Fit a curve to a table. No start is needed.
+
+    `formula` is text such as `"rate ~ Vm*conc/(K + conc)"` or `"mass ~ logistic(day)"`; or, with
+    `x=` and `y=`, a library name, a right-hand side, a `Model` or a function `f(x, a, b)`.
+
+    Options:
+        start, fixed, bounds: by parameter (`"K"`) or by one group's coefficient (`"Vm[treated]"`).
+            `fixed={"tref": None}` frees a model's constant. A bound of None is no bound.
+        exclude, exclude_rows: rows to leave out, by index label or by position.
+        weights: inverse variances, as a column or an expression of columns. Or `sd`, a column of
+            standard deviations, with `known_sd=True` if they are not to be rescaled.
+        by: `"state"`, `"a*b"` or `"a + b"` for every parameter, or a dict with one for each.
+        variance: `Power`, `Exponential`, `ConstPower` or `PerGroup`.
+        correlation: `AR1`, `CAR1` or `CompoundSymmetry`.
+        family: `"poisson"`, `"negative_binomial"`, `"gamma"` or `Binomial`; `quasi=True` allows
+            for overdispersion.
+        loss: `"huber"`, `"bisquare"` or `"absolute"`.
+        random: `Random`.
+        search: False goes downhill from the start and nowhere else. `keep_start=True` searches,
+            but keeps the start's optimum if it is sound.
+        origin: the date that is day 0. order: the column that orders rows, if not x.
+        models: your own models that the formula calls. name: what tables call this fit.
+
+    A fit with flags issues one `FitWarning`; input that cannot be used raises an `InputError`.
+    """
+    table = Table(data)
+    return warn_about(fit_spec(make_spec(formula, table, options), table))

@@ -1,0 +1,93 @@
+"""Correlation between the rows of a unit, in time and memory linear in the rows.
+
+With R the correlation matrix, `whiten` applies a W with W'W = inverse(R) along the last axis, and
+`rho` has shape (batch, 1). The rows of a unit are adjacent (Pinheiro and Bates 2000, section 5.3).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Serial:
+    """Correlation rho**gap with the row before: AR(1) for whole gaps, and its continuous form."""
+
+    #: The distance from the previous row; infinite at the start of a unit.
+    gaps: Array
+    continuous: bool
+
+    def rho(self, free: Array) -> Array:
+        """The correlation over one typical gap, from a number that may take any value."""
+        return (1 + np.tanh(free)) / 2 if self.continuous else np.tanh(free)
+
+    @property
+    def typical_gap(self) -> float:
+        return float(np.median(self.gaps[np.isfinite(self.gaps)])) if self.continuous else 1.0
+
+    def reported(self, rho: float) -> float:
+        """The correlation over one unit of time."""
+        return rho ** (1 / self.typical_gap)
+
+    def _carry(self, rho: Array) -> tuple[Array, Array]:
+        follows = np.isfinite(self.gaps)
+        carry = rho ** np.where(follows, self.gaps / self.typical_gap, 1.0) * follows
+        return carry, np.sqrt(1 - carry * carry)
+
+    def log_determinant(self, rho: Array, counts: Array) -> Array:
+        return 2 * np.vecdot(np.log(self._carry(rho)[1]), counts)
+
+    def whiten(self, z: Array, rho: Array) -> Array:
+        carry, fresh = self._carry(rho)
+        return (z - carry * np.roll(z, 1, axis=-1)) / fresh
+
+    def whiten_transposed(self, z: Array, rho: Array) -> Array:
+        carry, fresh = self._carry(rho)
+        return z / fresh - np.roll(carry * z / fresh, -1, axis=-1)
+
+    def colour(self, z: Array, rho: Array) -> Array:
+        """The inverse of `whiten`, by doubling the reach of each row until it spans its unit."""
+        carry, fresh = self._carry(rho)
+        total, reach = z * fresh, 1
+        while carry.any():
+            total = total + carry * np.roll(total, reach, axis=-1)
+            carry, reach = carry * np.roll(carry, reach, axis=-1), 2 * reach
+        return total
+
+
+@dataclass(frozen=True, eq=False)
+class Exchangeable:
+    """One correlation for every pair of rows in a unit (compound symmetry)."""
+
+    sizes: Array
+
+    def rho(self, free: Array) -> Array:
+        least = -1 / (self.sizes.max() - 1)
+        return least + (1 - least) * (1 + np.tanh(free + np.log(-least) / 2)) / 2
+
+    def reported(self, rho: float) -> float:
+        return rho
+
+    def log_determinant(self, rho: Array, counts: Array) -> Array:
+        per_unit = (self.sizes - 1) * np.log1p(-rho) + np.log1p((self.sizes - 1) * rho)
+        return np.vecdot(per_unit, counts[..., np.cumsum(self.sizes) - 1])
+
+    def _power(self, z: Array, rho: Array, exponent: float) -> Array:
+        """R has one eigenvalue for a unit's mean and another for all that is left."""
+        means = np.add.reduceat(z, np.cumsum(self.sizes) - self.sizes, axis=-1) / self.sizes
+        within = (1 - rho) ** exponent
+        extra = means * ((1 + (self.sizes - 1) * rho) ** exponent - within)
+        return z * within + np.repeat(extra, self.sizes, axis=-1)
+
+    def whiten(self, z: Array, rho: Array) -> Array:
+        return self._power(z, rho, -0.5)
+
+    whiten_transposed = whiten
+
+    def colour(self, z: Array, rho: Array) -> Array:
+        return self._power(z, rho, 0.5)
+
+
+Structure = Serial | Exchangeable

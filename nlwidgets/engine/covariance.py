@@ -1,0 +1,129 @@
+"""The inverse of J'J as a factor, and the directions that the data do not determine.
+
+A well-conditioned Gram matrix is factorised as it is. Otherwise its squared condition number would
+cost digits, and the Jacobian's own QR is used.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.normal_equations import Blocked, unit_scale
+from nlwidgets.engine.objective import Objective
+
+#: Singular values of the column-scaled Jacobian below this are rounding error.
+_RANK_TOLERANCE = 3e-13
+_GRAM_RANK_TOLERANCE = 1e-13
+WELL_CONDITIONED = 1e-5
+_INVOLVED = 1e-5
+ONE_SET = np.zeros(1, dtype=int)
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """cov[i, j] = factor[i] @ factor[j]; between two blocks, only the `shared` first columns count."""
+
+    factor: Array
+    shared: int
+    #: Each coefficient's block.
+    block: Array
+    #: Coefficients that a change in the others can stand in for.
+    lost: Array
+    rank: int
+    #: The Gauss-Newton step that remains, where the Jacobian's QR was taken.
+    step: Array | None = None
+
+    def scaled(self, dispersion: float) -> "Covariance":
+        return replace(self, factor=self.factor * np.sqrt(dispersion))
+
+    def first(self, size: int) -> "Covariance":
+        return replace(
+            self, factor=self.factor[:size], block=self.block[:size], lost=self.lost[:size]
+        )
+
+    @property
+    def se(self) -> Array:
+        return np.sqrt(np.vecdot(self.factor, self.factor))
+
+    def rows(self, which: Array | slice = slice(None)) -> Array:
+        """Rows of the matrix; all of them by default."""
+        common, own = self.factor[:, : self.shared], self.factor[:, self.shared :]
+        together = self.block[which, None] == self.block
+        return common[which] @ common.T + (own[which] @ own.T) * together
+
+    def se_of(self, slopes: Array, index: Array) -> Array:
+        """Delta-method standard errors, for one member's result of `Mean.with_slopes`."""
+        factor = np.vstack([self.factor, np.zeros(self.factor.shape[1])])
+        size = max(1, 2_000_000 // max(factor.shape[1], 1))
+        se = np.empty(slopes.shape[1])
+        for rows in (slice(at, at + size) for at in range(0, len(se), size)):
+            total = sum(s[rows, None] * factor[i[rows]] for s, i in zip(slopes, index, strict=True))
+            se[rows] = np.linalg.norm(total, axis=1)
+        return se
+
+
+def inverse_root(gram: Array, scale: Array, least: float) -> tuple[Array, Array, Array]:
+    """For stacked J'J: F with F F' its pseudo-inverse, the null vectors, and the eigenvalues."""
+    system = gram * scale[..., :, None] * scale[..., None, :]
+    np.einsum("...ii->...i", system)[...] += scale == 0
+    values, vectors = np.linalg.eigh(system)
+    kept = values[..., None, :] > least
+    roots = vectors * kept / np.sqrt(np.maximum(values, least))[..., None, :]
+    return roots * scale[..., None], vectors * ~kept, values
+
+
+def _dense(objective: Objective, theta: Array, gram: Array, scale: Array) -> Covariance:
+    size, block = len(theta), np.zeros(len(theta), dtype=int)
+    factor, _, values = inverse_root(gram[:-1, :-1], scale, WELL_CONDITIONED)
+    moving = scale > 0
+    if values[0] > WELL_CONDITIONED:
+        return Covariance(factor, size, block, np.zeros(size, dtype=bool), int(moving.sum()))
+    stack = objective.stack(theta[None], ONE_SET)[:, 0]
+    if objective.family is None:
+        # Large terms that cancel, as in a polynomial in years, leave too few digits in a double.
+        stack[-1] = objective.stack(theta[None].astype(np.longdouble), ONE_SET)[-1, 0]
+    columns = np.vstack([stack[:-1][moving] * scale[moving, None], stack[-1]])
+    triangle = np.zeros((len(columns), len(columns)))
+    triangle[: objective.rows] = np.linalg.qr(columns.T, mode="r")
+    left, singular, right = np.linalg.svd(triangle[:-1, :-1])
+    kept = singular > _RANK_TOLERANCE * singular[0]
+    factor, lost = np.zeros((size, kept.sum())), np.zeros(size, dtype=bool)
+    factor[moving] = right[kept].T / singular[kept] * scale[moving, None]
+    lost[moving] = np.linalg.norm(right[~kept], axis=0) > _INVOLVED
+    step = factor @ (left[:, kept].T @ triangle[:-1, -1])
+    return Covariance(factor, factor.shape[1], block, lost, int(kept.sum()), step)
+
+
+def _blocked(form: Blocked, gram: Array, scale: Array) -> Covariance:
+    q, shared = form.own.shape[1], form.shared
+    own_scale = form.deal(scale[None])[0, :, :q]
+    own, own_null, _ = inverse_root(gram[:, :q, :q], own_scale, _GRAM_RANK_TOLERANCE)
+    border = gram[:, :q, q:-1]
+    follows = own @ (own.swapaxes(1, 2) @ border)
+    schur = (gram[:, q:-1, q:-1] - border.swapaxes(1, 2) @ follows).sum(axis=0)
+    common, null, _ = inverse_root(schur, scale[shared], 100 * _GRAM_RANK_TOLERANCE)
+
+    factor, lost = np.zeros((form.size + 1, len(shared) + q)), np.zeros(form.size + 1, dtype=bool)
+    factor[form.own] = np.concatenate([-follows @ common, own], axis=2)
+    factor[shared, : len(shared)] = common
+    dragged = follows @ (null * scale[shared, None]) / np.where(own_scale, own_scale, 1)[..., None]
+    lost[form.own] = np.linalg.norm(np.concatenate([own_null, dragged], axis=2), axis=2) > _INVOLVED
+    lost[shared] = np.linalg.norm(null, axis=1) > _INVOLVED
+    block = np.full(form.size + 1, -1)
+    block[form.own] = np.arange(len(gram))[:, None]
+    missing = round(float(np.sum(own_null**2) + np.sum(null**2)))
+    rank = int(np.count_nonzero(scale)) - missing
+    return Covariance(factor[:-1], len(shared), block[:-1], lost[:-1], rank)
+
+
+def factorise(objective: Objective, theta: Array, gram: Array, free: Array) -> Covariance:
+    """For one fit and its Gram matrix, with the coefficients that are not `free` held."""
+    form = objective.form
+    scale = unit_scale(form.diagonal(gram[None]))[0] * free
+    if isinstance(form, Blocked):
+        found = _blocked(form, gram, scale)
+    else:
+        found = _dense(objective, theta, gram, scale)
+    found.lost[free & (scale == 0)] = True
+    return found

@@ -1,0 +1,99 @@
+"""Optima that fit the points by a trick, and say nothing true about what lies between them."""
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.mean import Mean, staged_program
+from nlwidgets.engine.objective import Objective
+from nlwidgets.engine.spectrum import highest_frequency
+from nlwidgets.formula.evaluate import program
+from nlwidgets.formula.features import features
+
+REGULAR, POLE, SPIKE, ALIAS = range(4)
+_FINER = 6
+_MOST_ROWS = 4000
+
+
+def can_degenerate(mean: Mean) -> bool:
+    shape = features(mean.tree)
+    return bool(shape.centres or shape.phases or shape.divisors or len(shape.corners) > 1)
+
+
+def _finer(x: Array) -> Array:
+    """The values of x with several more in each gap."""
+    steps = np.arange(_FINER) / _FINER
+    between = x[:, :-1, None] + np.diff(x, axis=1)[:, :, None] * steps
+    return np.concatenate([between.reshape(len(x), -1), x[:, -1:]], axis=1)
+
+
+def _has_pole(mean: Mean, name: str, x: Array, theta: Array, fitted: Array) -> Array:
+    """Whether the curve is infinite where a divisor changes sign; sin(x)/x is not."""
+    found = np.zeros(len(theta), dtype=bool)
+    for divisor in map(program, features(mean.tree).divisors):
+        negative = divisor({name: x}, mean.values(theta))[0] < 0
+        if not (negative.any() and (changes := negative[:, 1:] != negative[:, :-1]).any()):
+            continue
+        members, at = np.nonzero(changes)
+        grid, values = np.broadcast_to(x, negative.shape), mean.values(theta[members])
+        left, right = grid[members, at, None], grid[members, at + 1, None]
+        for _ in range(26):
+            middle = (left + right) / 2
+            same = (divisor({name: middle}, values)[0] < 0) == negative[members, at, None]
+            left, right = np.where(same, middle, left), np.where(same, right, middle)
+        beside = mean.fitted(theta[members], {name: np.hstack([left, right])})
+        tall = np.fmax.reduce(np.abs(beside), axis=1) > 20 * np.abs(fitted[members]).max(axis=1)
+        found[members[tall]] = True
+    return found
+
+
+def _has_spike(mean: Mean, name: str, x: Array, fine: Array, theta: Array) -> Array:
+    """Whether a part of the curve leaves its baseline at no more than one or two values of x."""
+    staged = staged_program(mean.tree, mean.names, mean.linear_names)
+    distinct = np.diff(x, axis=1, prepend=-np.inf) > 0
+    found = np.zeros(len(theta), dtype=bool)
+    for part in staged({name: fine}, mean.values(theta)):
+        if np.shape(part) != (len(theta), fine.shape[1]):
+            continue
+        at_rows = part[:, ::_FINER]
+        level = np.median(at_rows, axis=1, keepdims=True)
+        rise = np.abs(part - level)
+        top = rise.max(axis=1, keepdims=True)
+        felt = np.count_nonzero((rise[:, ::_FINER] > 0.1 * top) & distinct, axis=1)
+        high = np.count_nonzero((rise[:, ::_FINER] > 0.5 * top) & distinct, axis=1)
+        inside = np.maximum(rise[:, 0], rise[:, -1]) < 0.5 * top[:, 0]
+        peaked = inside | bool(features(mean.tree).centres)
+        found |= (top[:, 0] > 0) & (felt <= 2) & (high <= 1) & peaked
+    return found & (np.count_nonzero(distinct, axis=1) > 4)
+
+
+def _is_aliased(mean: Mean, name: str, x: Array, theta: Array) -> Array:
+    highest = np.array([highest_frequency(row) for row in x])
+    found = np.zeros(len(theta), dtype=bool)
+    for phase in features(mean.tree).phases:
+        ends = program(phase)({name: x[:, [0, -1]]}, mean.values(theta))[0]
+        found |= np.abs(ends[:, 1] - ends[:, 0]) > highest * (x[:, -1] - x[:, 0]) * (1 - 1e-6)
+    return found
+
+
+def degeneracy(objective: Objective, theta: Array, sets: Array) -> Array:
+    """The trick that each member uses, for an ungrouped curve in one sorted variable."""
+    mean, kind = objective.mean, np.full(len(theta), REGULAR)
+    if len(objective.variables) != 1 or not can_degenerate(mean) or not len(theta):
+        return kind
+    size = max(1, 200_000 // min(objective.rows, _MOST_ROWS))
+    if len(theta) > size:
+        parts = [slice(at, at + size) for at in range(0, len(theta), size)]
+        return np.concatenate([degeneracy(objective, theta[p], sets[p]) for p in parts])
+    ((name, x),) = objective.variables_of(sets).items()
+    shape = features(mean.tree)
+    if shape.phases:
+        kind[_is_aliased(mean, name, x, theta)] = ALIAS
+    thinned = x.shape[1] > _MOST_ROWS
+    if thinned:
+        x = x[:, np.linspace(0, x.shape[1] - 1, _MOST_ROWS).astype(int)]
+    fine = _finer(x)
+    if shape.divisors:
+        kind[_has_pole(mean, name, fine, theta, mean.fitted(theta, {name: x}))] = POLE
+    if (shape.centres or len(shape.corners) > 1) and not thinned:
+        kind[_has_spike(mean, name, x, fine, theta)] = SPIKE
+    return kind

@@ -1,0 +1,157 @@
+"""One problem from start to `Solution`: which optimum is reported, and why."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.alternation import estimate
+from nlwidgets.engine.concluding import conclude
+from nlwidgets.engine.covariance import ONE_SET
+from nlwidgets.engine.degeneracy import POLE, REGULAR
+from nlwidgets.engine.finishing import finish
+from nlwidgets.engine.mixed import fit_mixed
+from nlwidgets.engine.objective import Objective
+from nlwidgets.engine.problem import Problem
+from nlwidgets.engine.robust import least_absolute
+from nlwidgets.engine.search import subsample
+from nlwidgets.engine.solution import Solution
+from nlwidgets.engine.solver import Descent, descend
+from nlwidgets.engine.splitting import pooled
+from nlwidgets.engine.starting import (
+    cell_parameters,
+    completed_start,
+    labellings,
+    parameter_start,
+    searched,
+    tricks,
+)
+from nlwidgets.engine.symmetry import canonical
+from nlwidgets.engine.undefined import check_variance_is_positive, undefined_error
+from nlwidgets.engine.units import SORTED_ROWS
+
+#: Optima whose log-likelihoods differ by less than this are the same to the user.
+_SAME = 1e-3
+
+
+def downhill(objective: Objective, start: Array, damping: float = 1e-3) -> Descent:
+    """All the way down from one start. Most of the way, on a long table, is on part of it."""
+    if objective.rows > 2 * SORTED_ROWS and not objective.mean.layout.grouped:
+        rough = descend(subsample(objective, SORTED_ROWS), start, damping=damping, tolerance=1e-7)
+        ended = descend(objective, rough.theta, damping=1e-8, tolerance=1e-10 / objective.rows)
+        if np.isfinite(ended.value[0]):
+            return finish(objective, ended, ONE_SET)
+    damping = 1e-12 if objective.mean.is_linear else damping
+    return finish(objective, descend(objective, start, damping=damping), ONE_SET)
+
+
+def solve_from(
+    problem: Problem, start: Array, damping: float = 1e-3, first: Objective | None = None
+) -> Solution | None:
+    """The whole model, downhill from one start (1, p). None if the curve is undefined there.
+
+    The scatter is first estimated at the optimum of `first`, by default the problem's own weights.
+    """
+    objective, eta = problem.objective, np.zeros(0)
+    ended = downhill(first or objective, start, damping)
+    if not np.isfinite(ended.value[0]):
+        return None
+    check_variance_is_positive(problem, ended.theta)
+    if problem.spec.random:
+        solution = fit_mixed(problem, ended.theta[0])
+        return replace(solution, trick=int(tricks(problem, solution.theta[None])[0]))
+    if problem.scatter.names:
+        found = estimate(problem, ended.theta)
+        objective, ended, eta = found.objective, found.descent, found.eta[0]
+    absolute = problem.spec.loss == "absolute"
+    if absolute:
+        objective = problem.objective
+        theta = (
+            ended.theta if problem.mean.blocks else least_absolute(objective, ended.theta[0])[None]
+        )
+        gram = objective.gram(theta, ONE_SET)
+        ended = Descent(theta, objective.form.value(gram), gram, ended.status)
+    trick = int(tricks(problem, ended.theta)[0])
+    return conclude(problem, objective, ended, eta, polish=not absolute, trick=trick)
+
+
+def _badness(solution: Solution) -> float:
+    """A negative log-likelihood, or its like for the estimators that have none."""
+    problem, n = solution.problem, solution.n
+    floor = 1e-26 * float(problem.objective.magnitude[0])
+    if problem.spec.loss == "absolute":
+        return n * float(np.log(np.abs(solution.weighted_residuals).sum() + np.sqrt(floor)))
+    if problem.spec.loss != "squares":
+        # The scale alone is the same for curves that differ at up to half of the points.
+        return n * float(np.log(np.sqrt(solution.value / n) + solution.sigma + np.sqrt(floor)))
+    if problem.scatter.names or solution.random:
+        return float(np.nan_to_num(-solution.loglik, nan=np.inf))
+    return n / 2 * float(np.log(solution.value + floor))
+
+
+def _beats(challenger: Solution, holder: Solution) -> bool:
+    gain = _badness(holder) - _badness(challenger)
+    if (challenger.trick == REGULAR) != (holder.trick == REGULAR):
+        true_pole = POLE in (challenger.trick, holder.trick) and abs(gain) > 2.3 * holder.n
+        return gain > 0 if true_pole else challenger.trick == REGULAR
+    if challenger.converged != holder.converged and holder.problem.scatter.names:
+        return challenger.converged
+    return gain > _SAME or (gain > -_SAME and challenger.converged and not holder.converged)
+
+
+def _relabelled(problem: Problem, theta: Array) -> Array:
+    """Starts under each tied labelling: random effects can tell them apart."""
+    flat = subsample(pooled(problem.objective, problem.parameter_limits), 200)
+    typical = np.median(cell_parameters(problem.mean, theta), axis=0)[None]
+    others = labellings(flat, canonical(flat, typical, ONE_SET, parameter_start(problem)))[1:]
+    return np.vstack([theta, problem.mean.layout.spread(others)])
+
+
+def _best_searched(problem: Problem) -> Solution | None:
+    found = searched(problem, problem.objective)
+    starts = found.theta[0, :1]
+    if problem.spec.random and len(starts):
+        starts = _relabelled(problem, starts[0])
+    best = None
+    for start in starts:
+        solution = solve_from(problem, start[None], 1e-7)
+        if solution is not None and (best is None or _beats(solution, best)):
+            best = solution
+    if best is None or best.random or not problem.scatter.names or problem.mean.is_linear:
+        return best
+    # The final weights may favour another optimum than equal weights did.
+    weights = best.robustness_weights if problem.spec.loss == "absolute" else None
+    if weights is None:
+        frozen = best.objective
+    else:
+        prior = 1.0 if problem.weights is None else problem.weights
+        frozen = replace(problem.objective, root_weights=np.sqrt(weights * prior)[None])
+    again = searched(problem, frozen)
+    here = frozen.value(best.theta[None], ONE_SET)[0]
+    if again.value.size and frozen.value(again.theta[0, :1], ONE_SET)[0] < here * (1 - 1e-4):
+        rival = solve_from(problem, again.theta[0, :1], 1e-7, frozen)
+        if rival is not None and _beats(rival, best):
+            return rival
+    return best
+
+
+def solve(problem: Problem, is_sound: Callable[[Solution], bool]) -> Solution:
+    """`is_sound` says whether the optimum of a start that the user insists on may be kept."""
+    spec, given = problem.spec, not np.isnan(problem.start).all()
+    searching = spec.search and not (problem.mean.is_linear and problem.family is None)
+    with np.errstate(all="ignore"):
+        start = completed_start(problem) if given or not searching else None
+        own = None if start is None else solve_from(problem, start)
+        best = _best_searched(problem) if searching else None
+        if own is None and best is None:
+            raise undefined_error(problem, None if searching else start)
+        if own is None or best is None:
+            return own or best  # type: ignore[return-value]
+        if not _beats(best, own):
+            finer = _badness(best) < _badness(own) - 1e-9 and best.trick == own.trick
+            keep = spec.keep_start or not (finer or np.isnan(problem.start).any())
+            return own if keep or _beats(own, best) else best
+        if spec.keep_start and is_sound(own):
+            return replace(own, better=best)
+        return replace(best, overruled=own.rss)

@@ -1,0 +1,122 @@
+"""Where the coefficients may go: a box, and conditions that tie several together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.errors import InputError
+from nlwidgets.formula.algebra import sub
+from nlwidgets.formula.derive import is_linear
+from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes
+from nlwidgets.formula.text import to_text
+from nlwidgets.formula.tree import apply, num, param, with_values
+from nlwidgets.library.model import Condition
+
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    lower: Array
+    upper: Array
+    #: Where a bound may be approached but not reached.
+    strict_lower: Array
+    strict_upper: Array
+    #: In the formula's parameters; they must hold in every group.
+    conditions: tuple[Condition, ...] = ()
+
+    @classmethod
+    def none(cls, size: int) -> "Limits":
+        endless, never = np.full(size, np.inf), np.zeros(size, dtype=bool)
+        return cls(-endless, endless, never, never.copy())
+
+    @cached_property
+    def boxed(self) -> bool:
+        return bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+
+    @cached_property
+    def held(self) -> Array:
+        """Coefficients that are fixed for one group only."""
+        return self.lower == self.upper
+
+    def select(self, which: Array) -> "Limits":
+        """The box of some coefficients."""
+        return Limits(
+            self.lower[which], self.upper[which], self.strict_lower[which], self.strict_upper[which]
+        )
+
+    def inside(self, theta: Array) -> Array:
+        """The nearest point of the box, a little way in from a strict bound."""
+        if not self.boxed:
+            return theta
+        with np.errstate(invalid="ignore"):
+            gap = np.fmin(1e-6 * (self.upper - self.lower), 1e-6 * np.maximum(np.abs(theta), 1e-3))
+            theta = np.where(self.strict_lower & (theta <= self.lower), self.lower + gap, theta)
+            theta = np.where(self.strict_upper & (theta >= self.upper), self.upper - gap, theta)
+        return np.clip(theta, self.lower, self.upper)
+
+
+def _as_bound(condition: Condition) -> tuple[str, bool, float] | None:
+    """The parameter, whether it is limited from below, and the limit, if it is that simple."""
+    margin = condition.margin
+    if len(margin.params) != 1 or not is_linear(margin, margin.params):
+        return None
+    (name,) = margin.params
+    offset, (slope,) = evaluate_with_slopes(margin, {}, {name: 0.0}, [name])
+    return (name, bool(slope > 0), float(-offset / slope) + 0.0) if slope else None
+
+
+def _with_fixed(conditions: tuple[Condition, ...], fixed: Mapping[str, float]) -> list[Condition]:
+    left = []
+    for condition in conditions:
+        margin = with_values(condition.margin, fixed)
+        if margin.params:
+            left.append(Condition(margin, condition.strict, condition.comparison))
+        elif evaluate(margin, {}, {}) < 0:
+            given = ", ".join(f"{n} = {fixed[n]:g}" for n in sorted(condition.margin.params))
+            raise InputError(f"This model needs {to_text(condition.comparison)}, but {given}.")
+    return left
+
+
+def parameter_limits(
+    names: tuple[str, ...],
+    conditions: tuple[Condition, ...],
+    fixed: Mapping[str, float],
+    bounds: Mapping[str, Range],
+) -> Limits:
+    """The model's own ranges and the user's bounds together, one entry per parameter."""
+    box, joint = Limits.none(len(names)), []
+    for name, (lower, upper) in bounds.items():
+        box.lower[names.index(name)], box.upper[names.index(name)] = lower, upper
+    for condition in _with_fixed(conditions, fixed):
+        if (simple := _as_bound(condition)) is None:
+            joint.append(condition)
+            continue
+        name, from_below, value = simple
+        at = names.index(name)
+        if from_below and value >= box.lower[at]:
+            box.lower[at], box.strict_lower[at] = value, condition.strict
+        elif not from_below and value <= box.upper[at]:
+            box.upper[at], box.strict_upper[at] = value, condition.strict
+        if box.lower[at] >= box.upper[at]:
+            raise InputError(
+                f"No value of `{name}` is left: this model needs "
+                f"{to_text(condition.comparison)}, which the bounds or fixed values rule out."
+            )
+    return Limits(box.lower, box.upper, box.strict_lower, box.strict_upper, tuple(joint))
+
+
+def as_conditions(limits: Limits, at: int, name: str) -> list[Condition]:
+    """One parameter's bounds as conditions, for a parameter that is a sum of coefficients."""
+    sides = [
+        (num(limits.lower[at]), param(name), limits.strict_lower[at]),
+        (param(name), num(limits.upper[at]), limits.strict_upper[at]),
+    ]
+    return [
+        Condition(sub(high, low), bool(strict), apply("lt" if strict else "le", low, high))
+        for low, high, strict in sides
+        if np.isfinite((low if low.op == "num" else high).value)
+    ]

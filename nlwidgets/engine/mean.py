@@ -1,0 +1,180 @@
+"""The curve as a function of the coefficients, for a batch of them at once."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.grouping import ABSENT, Layout, Term
+from nlwidgets.engine.limits import Limits
+from nlwidgets.engine.normal_equations import DENSE, Blocked, Form
+from nlwidgets.formula.algebra import simplify
+from nlwidgets.formula.derive import gradient, linear_parameters
+from nlwidgets.formula.evaluate import Program, evaluate_with_slopes, program, slope_program
+from nlwidgets.formula.stable import stabilise
+from nlwidgets.formula.tree import Node, param, with_values
+
+
+@lru_cache(maxsize=1024)
+def staged_program(tree: Node, names: tuple[str, ...], linear: tuple[str, ...]) -> Program:
+    """Three stages: the linear parameters' columns and the offset; the value; all the slopes."""
+    slopes = gradient(tree, tuple(map(param, names)))
+    offset = simplify(with_values(stabilise(tree), dict.fromkeys(linear, 0.0)))
+    columns = [slopes[names.index(name)] for name in linear]
+    return Program([*columns, offset], [stabilise(tree)], slopes)
+
+
+@dataclass(frozen=True, eq=False)
+class Mean:
+    """A formula, with its fixed values put in, and how coefficients reach its parameters."""
+
+    tree: Node
+    layout: Layout
+    limits: Limits
+    #: Each row's level of each factor.
+    codes: Mapping[str, Array] = field(default_factory=dict)
+    #: The factors whose cells are blocks of adjacent rows, if the equations are to be blocked.
+    blocks: tuple[str, ...] = ()
+    usual_signs: Mapping[str, int] = field(default_factory=dict)
+    #: Of two parameters that are linear only one at a time, as in a*b*x, take the later one.
+    solve_last_first: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.layout.parameters
+
+    @property
+    def size(self) -> int:
+        return len(self.layout.names)
+
+    @cached_property
+    def linear_names(self) -> tuple[str, ...]:
+        """Solved exactly at each step of the search. Tied parameters are left to the solver."""
+        tied = {name for c in self.limits.conditions for name in c.margin.params}
+        chosen = linear_parameters(self.tree, self.names[:: -1 if self.solve_last_first else 1])
+        return tuple(name for name in self.names if name in chosen and name not in tied)
+
+    @cached_property
+    def linear(self) -> Array:
+        """A mask of the linear coefficients."""
+        return np.array([name in self.linear_names for name in self.names])[self.layout.owners]
+
+    @cached_property
+    def is_linear(self) -> bool:
+        return len(linear_parameters(self.tree, self.names)) == len(self.names)
+
+    @cached_property
+    def _slopes(self) -> Program:
+        return slope_program(self.tree, tuple(map(param, self.names)))
+
+    @cached_property
+    def index(self) -> list[Array]:
+        return self.layout.index(self.codes)
+
+    @cached_property
+    def cells(self) -> tuple[dict[str, Array], Array]:
+        """The codes of each combination of levels that occurs, and each row's combination."""
+        names = list(self.layout.levels)
+        if not names:
+            return {}, np.zeros(1, dtype=int)
+        shape = [len(self.layout.levels[name]) for name in names]
+        flat = np.ravel_multi_index([self.codes[name] for name in names], shape)
+        cells, of_row = np.unique(flat, return_inverse=True)
+        return dict(zip(names, np.unravel_index(cells, shape), strict=True)), of_row
+
+    @cached_property
+    def _own_terms(self) -> list[Term]:
+        return [t for t in self.layout.terms if t.factors and set(t.factors) == set(self.blocks)]
+
+    @cached_property
+    def form(self) -> Form:
+        if not self.blocks:
+            return DENSE
+        changes = np.any([np.diff(self.codes[name]) != 0 for name in self.blocks], axis=0)
+        starts = np.append(0, np.flatnonzero(changes) + 1)
+        own = np.stack([term.at(self.codes)[starts] for term in self._own_terms], axis=1)
+        return Blocked(starts, own, np.setdiff1d(np.arange(self.size), own), self.size)
+
+    @cached_property
+    def _columns(self) -> list[tuple[int, Array | None]]:
+        """For each column of the Jacobian: its parameter, and the rows where it is not zero."""
+        columns: list[tuple[int, Array | None]] = [
+            (self.names.index(term.parameter), None) for term in self._own_terms
+        ]
+        for term, at in zip(self.layout.terms, self.index, strict=True):
+            if term not in self._own_terms:
+                owner = self.names.index(term.parameter)
+                present = term.coefficients[term.coefficients != ABSENT]
+                columns += [(owner, at == c if term.factors else None) for c in present]
+        return columns
+
+    @property
+    def width(self) -> int:
+        return len(self._columns)
+
+    def on_rows(self, rows: slice | Array) -> "Mean":
+        if not self.layout.grouped:
+            return self
+        return replace(self, codes={name: codes[rows] for name, codes in self.codes.items()})
+
+    def values(self, theta: Array) -> dict[str, Array]:
+        """Each parameter, broadcastable to (batch, rows)."""
+        if self.layout.grouped:
+            return self.layout.values(theta, self.index)
+        return dict(zip(self.names, theta.T[:, :, None], strict=True))
+
+    def cell_values(self, theta: Array) -> dict[str, Array]:
+        """Each parameter, broadcastable to (batch, cells)."""
+        if self.layout.grouped:
+            return self.layout.values(theta, self.layout.index(self.cells[0]))
+        return self.values(theta)
+
+    def fitted(self, theta: Array, variables: Mapping[str, Array]) -> Array:
+        return program(self.tree)(variables, self.values(theta))[0]
+
+    def slopes(self, theta: Array, variables: Mapping[str, Array]) -> list[Array]:
+        """The derivative for each parameter, then the value."""
+        return self._slopes(variables, self.values(theta))
+
+    def fill(self, stack: Array, slopes: Sequence[Array]) -> None:
+        """Write the Jacobian's columns, given the derivative for each parameter."""
+        for column, (owner, rows) in enumerate(self._columns):
+            stack[column] = slopes[owner] if rows is None else np.where(rows, slopes[owner], 0.0)
+
+    def obeys_conditions(self, theta: Array) -> Array:
+        conditions = self.limits.conditions
+        margins = program(*(c.margin for c in conditions))({}, self.cell_values(theta))
+        obeys = np.ones(len(theta), dtype=bool)
+        for condition, margin in zip(conditions, margins, strict=True):
+            obeys &= (margin > 0 if condition.strict else margin >= 0).all(axis=1)
+        return obeys
+
+    def with_slopes(
+        self, tree: Node, theta: Array, variables: Mapping[str, Array], codes: Mapping[str, Array]
+    ) -> tuple[Array, Array, Array]:
+        """Any expression of the parameters and variables at some points, with a sparse gradient.
+
+        Returns the values (batch, points), the slope for each term (terms, batch, points), and
+        the coefficient that each slope belongs to (terms, points), which may be `ABSENT`.
+        """
+        index = self.layout.index(codes)
+        values = self.layout.values(theta, index)
+        given = {
+            **variables,
+            "": np.zeros(np.broadcast_shapes(*(v.shape for v in values.values()))),
+        }
+        value, slopes = evaluate_with_slopes(tree, given, values, self.names)
+        owners = [self.names.index(term.parameter) for term in self.layout.terms]
+        return value, slopes[owners], np.array([np.broadcast_to(i, value.shape[1:]) for i in index])
+
+    def with_gradient(
+        self, tree: Node, theta: Array, variables: Mapping[str, Array], codes: Mapping[str, Array]
+    ) -> tuple[Array, Array]:
+        """As `with_slopes`, with the gradient in full: (batch, points, coefficients)."""
+        value, slopes, index = self.with_slopes(tree, theta, variables, codes)
+        full = np.zeros((*value.shape, self.size + 1))
+        for slope, at in zip(slopes, index, strict=True):
+            full[:, np.arange(value.shape[1]), at] = slope
+        return value, full[..., :-1]

@@ -1,0 +1,126 @@
+"""Binding a formula's names to a table, and catching the slips that would pass in silence."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from nlwidgets.data.table import Table
+from nlwidgets.errors import InputError, closest, did_you_mean, listing
+from nlwidgets.formula.operations import FUNCTIONS
+from nlwidgets.formula.parse import parse_expression, parse_formula
+from nlwidgets.formula.text import backticked, quote
+from nlwidgets.formula.tree import Node, leaf_names, rewrite, var, walk
+from nlwidgets.library.curve import Curve
+from nlwidgets.library.resolve import resolve
+from nlwidgets.spec import FitSpec
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A formula with every name settled."""
+
+    response: Node
+    curve: Curve
+    #: Readings that are legal but may not be what the user meant.
+    doubts: tuple[str, ...]
+
+
+def bare(name: str) -> str:
+    """The formula's parameter that a coefficient such as `Vm[treated]` belongs to."""
+    return str(name).partition("[")[0]
+
+
+def _of_columns(parsed: Node, table: Table) -> Node:
+    def settle(node: Node) -> Node:
+        if node.op == "call":
+            advice = did_you_mean(node.value, FUNCTIONS) or (
+                " Put a column name that has brackets between backticks."
+            )
+            raise InputError(f"`{node.value}` is not a function.{advice}")
+        if node.op not in ("name", "var"):
+            return node
+        if node.value not in table.names:
+            table.column(node.value)
+        return var(node.value)
+
+    return settle(parsed) if not parsed.args else rewrite(parsed, settle)
+
+
+def column_expression(text: str, table: Table) -> Node:
+    """A column's name as it stands, or else an expression of columns."""
+    return var(text) if text in table.names else _of_columns(parse_expression(text), table)
+
+
+def _declared(spec: FitSpec) -> set[str]:
+    by = spec.by if isinstance(spec.by, Mapping) else ()
+    random = spec.random.params if spec.random else ()
+    return {bare(name) for name in (*spec.start, *spec.fixed, *spec.bounds, *by, *random)}
+
+
+def _check_predictors(spec: FitSpec, curve: Curve, others: list[str], typed: list[str]) -> None:
+    """A name that was meant as a column, but is not one, would be fitted as a parameter."""
+    columns = f" The data have {listing(others)}." if others else ""
+    for part in curve.parts:
+        if not part.argument.variables:
+            names = leaf_names(part.argument, "param")
+            if not names:
+                raise InputError(f"`{part.model.name}` needs a column as its argument.{columns}")
+            name = next((n for n in names if closest(n, others)), names[0])
+            advice = did_you_mean(name, others) or columns
+            raise InputError(f"The data have no column `{name}`.{advice}")
+    if curve.variables:
+        return
+    for name in typed:
+        if advice := did_you_mean(name, others):
+            raise InputError(
+                f"The formula uses no column, and the data have none called `{name}`.{advice}"
+            )
+    if len(typed) > 1 and not spec.by:
+        raise InputError(f"None of {listing(typed)} is a column, so there is no x.{columns}")
+
+
+def _doubts(parsed: Node, curve: Curve, others: list[str], typed: list[str]) -> tuple[str, ...]:
+    doubts = [
+        f"`{name}` is fitted as a parameter, but the data have a column `{match}`. Correct the "
+        "name if you meant the column, or give the parameter a start to say that you did not."
+        for name in typed
+        if len(name) > 3 and (match := closest(name, set(others) - set(curve.variables)))
+        if abs(len(match) - len(name)) < 2
+    ]
+    if len(curve.variables) > 1:
+        evident = {"x", *(n.args[0].value for n in walk(parsed) if n.op == "call")}
+        doubts += [
+            f"`{name}` is a column of the data, so it is read as a variable. If that is right, "
+            f"write it between backticks, as {backticked(name)}; if it is a parameter, rename it "
+            "or give it a start."
+            for name in leaf_names(parsed, "name")
+            if len(name) == 1 and name in curve.variables and name not in evident
+        ]
+    return tuple(doubts)
+
+
+def bind_names(spec: FitSpec, table: Table) -> Bound:
+    left, right = parse_formula(spec.formula)
+    response = _of_columns(left, table)
+    if not response.variables:
+        raise InputError("The response, to the left of `~`, uses no column of the data.")
+    declared = _declared(spec)
+    curve = resolve(right, table.names, declared, spec.models)
+    for name in curve.variables:
+        if name not in table.names:
+            table.column(name)
+    if len(response.variables) == 1 and response.variables <= set(curve.variables):
+        (name,) = response.variables
+        raise InputError(
+            f"`{name}` is the response, so it cannot be a predictor too. If the {quote(name)} in "
+            "the curve is a parameter, rename it or give it a start."
+        )
+    if not curve.parameters:
+        reading = f": {listing(curve.variables)} all come from the data" if curve.variables else ""
+        raise InputError(f"The formula has no parameter to estimate{reading}.")
+    for name in sorted(declared.difference(curve.parameters)):
+        advice = did_you_mean(name, curve.parameters) or f" It has {listing(curve.parameters)}."
+        raise InputError(f"The formula has no parameter `{name}`.{advice}")
+    others = [name for name in table.names if name not in response.variables]
+    typed = [n for n in leaf_names(right, "name") if n in curve.parameters and n not in declared]
+    _check_predictors(spec, curve, others, typed)
+    return Bound(response, curve, _doubts(right, curve, others, typed))

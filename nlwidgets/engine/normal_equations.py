@@ -1,0 +1,179 @@
+"""The normal equations of many least-squares problems at once.
+
+A Gram matrix is that of [J r], so it holds J'J, the gradient J'r and the sum of squares r'r.
+Both forms solve (S J'J S + ridge) z = S b and return S z. The scale S gives the system a unit
+diagonal, and a scale of zero holds a coefficient where it is.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.limits import Limits
+
+#: Keeps a singular system solvable without disturbing one that is merely ill-conditioned.
+LEAST_RIDGE = 4e-15
+
+
+def unit_scale(diagonal: Array) -> Array:
+    return (diagonal > 1e-290) / np.sqrt(np.maximum(diagonal, 1e-290))
+
+
+def _damped(matrix: Array, scale: Array, ridge: Array | float) -> Array:
+    system = matrix * scale[..., :, None] * scale[..., None, :]
+    np.einsum("...ii->...i", system)[...] += ridge
+    return system
+
+
+def _solve(system: Array, right: Array) -> Array:
+    if system.shape[-1] == 1:
+        return right / system
+    try:
+        return np.linalg.solve(system, right)
+    except np.linalg.LinAlgError:
+        return np.linalg.pinv(np.nan_to_num(system), hermitian=True) @ right
+
+
+@dataclass(frozen=True)
+class Dense:
+    """Gram matrices of shape (batch, p + 1, p + 1)."""
+
+    def gram(self, stack: Array) -> Array:
+        """From columns of shape (p + 1, batch, rows)."""
+        columns = stack.transpose(1, 0, 2)
+        if len(stack) > 6:
+            return columns @ columns.transpose(0, 2, 1)
+        return np.vecdot(columns[:, :, None], columns[:, None])
+
+    def value(self, gram: Array) -> Array:
+        return gram[:, -1, -1]
+
+    def set_value(self, gram: Array, value: Array) -> None:
+        gram[:, -1, -1] = value
+
+    def gradient(self, gram: Array) -> Array:
+        return gram[:, :-1, -1]
+
+    def diagonal(self, gram: Array) -> Array:
+        return gram.diagonal(0, 1, 2)[:, :-1]
+
+    def times(self, gram: Array, step: Array) -> Array:
+        return np.vecdot(gram[:, :-1, :-1], step[:, None])
+
+    def solve(self, gram: Array, right: Array, scale: Array, ridge: Array | float) -> Array:
+        system = _damped(gram[:, :-1, :-1], scale, ridge)
+        return _solve(system, (right * scale)[..., None])[..., 0] * scale
+
+
+@dataclass(frozen=True, eq=False)
+class Blocked:
+    """Rows fall into blocks, each with coefficients of its own beside some that all share.
+
+    Gram matrices have shape (batch, blocks, m, m), in the order: own, shared, residual. The own
+    coefficients are eliminated block by block (a Schur complement), so the work is linear in the
+    number of blocks.
+    """
+
+    #: Each block's first row.
+    starts: Array
+    #: (blocks, q) coefficients; -1 where a block has none.
+    own: Array
+    shared: Array
+    size: int
+
+    def gram(self, stack: Array) -> Array:
+        m, batch, rows = stack.shape
+        blocks = len(self.starts)
+        if np.array_equal(self.starts, np.arange(blocks) * (rows / blocks)):
+            gram = Dense().gram(stack.reshape(m, batch * blocks, -1))
+            return gram.reshape(batch, blocks, m, m)
+        gram = np.empty((batch, blocks, m, m), dtype=stack.dtype)
+        for i in range(m):
+            sums = np.add.reduceat(stack[i] * stack[i:], self.starts, axis=-1).transpose(1, 2, 0)
+            gram[:, :, i, i:] = gram[:, :, i:, i] = sums
+        return gram
+
+    def _collect(self, parts: Array) -> Array:
+        """Per-block contributions (batch, blocks, m - 1), summed per coefficient."""
+        q = self.own.shape[1]
+        total = np.zeros((len(parts), self.size + 1))
+        total[:, self.own] = parts[..., :q]
+        total[:, self.shared] = parts[..., q:].sum(axis=1)
+        return total[:, :-1]
+
+    def deal(self, vector: Array) -> Array:
+        """Each block's view (batch, blocks, m - 1) of a vector of coefficients."""
+        padded = np.concatenate([vector, np.zeros((len(vector), 1))], axis=1)
+        shared = np.broadcast_to(self.shared, (len(self.own), len(self.shared)))
+        return padded[:, np.hstack([self.own, shared])]
+
+    def value(self, gram: Array) -> Array:
+        return gram[:, :, -1, -1].sum(axis=1)
+
+    def set_value(self, gram: Array, value: Array) -> None:
+        gram[:, :, -1, -1] = 0
+        gram[:, 0, -1, -1] = value
+
+    def gradient(self, gram: Array) -> Array:
+        return self._collect(gram[:, :, :-1, -1])
+
+    def diagonal(self, gram: Array) -> Array:
+        return self._collect(gram.diagonal(0, 2, 3)[..., :-1])
+
+    def times(self, gram: Array, step: Array) -> Array:
+        return self._collect(np.vecdot(gram[:, :, :-1, :-1], self.deal(step)[:, :, None]))
+
+    def solve(self, gram: Array, right: Array, scale: Array, ridge: Array | float) -> Array:
+        q = self.own.shape[1]
+        scales, rights = self.deal(scale), self.deal(right * scale)
+        ridges = self.deal(np.broadcast_to(ridge, scale.shape)) + LEAST_RIDGE
+        ridges[:, 1:, q:] = 0
+        system = _damped(gram[:, :, :-1, :-1], scales, ridges)
+        border = system[..., :q, q:]
+        solved = _solve(system[..., :q, :q], np.concatenate([border, rights[..., :q, None]], -1))
+        reduced = (border.swapaxes(-1, -2) @ solved).sum(axis=1)
+        shared = _solve(
+            system[..., q:, q:].sum(axis=1) - reduced[..., :-1],
+            rights[:, 0, q:, None] - reduced[..., -1:],
+        )[..., 0]
+        step = np.zeros((len(gram), self.size + 1))
+        step[:, self.own] = solved[..., -1] - np.vecdot(solved[..., :-1], shared[:, None, None])
+        step[:, self.shared] = shared
+        return step[:, :-1] * scale
+
+
+Form = Dense | Blocked
+DENSE = Dense()
+
+
+def boxed_step(
+    form: Form, gram: Array, right: Array, scale: Array, ridge: Array | float, room: Array
+) -> Array:
+    """A step within `room`, the least and the most (2, batch, p) that each coefficient may move.
+
+    A coefficient that would leave is stopped at the edge, and the others are solved again.
+    """
+    step = form.solve(gram, right, scale, ridge)
+    stopped = np.zeros(step.shape, dtype=bool)
+    for _ in range(3):
+        leaving = (step < room[0]) | (step > room[1])
+        members = np.flatnonzero(leaving.any(axis=1))
+        if not members.size:
+            return step
+        stopped |= leaving
+        edge = np.where(stopped, np.clip(step, *room), 0.0)[members]
+        rest = right[members] - form.times(gram[members], edge)
+        damping = ridge[members] if isinstance(ridge, np.ndarray) else ridge
+        step[members] = edge + form.solve(gram[members], rest, (scale * ~stopped)[members], damping)
+    return np.clip(step, *room)
+
+
+def room_to_move(limits: Limits, theta: Array, wary: Array | bool = False) -> Array:
+    """How far each coefficient may move: most of the way to a strict bound, or to any if wary."""
+    return np.stack(
+        [
+            (limits.lower - theta) * np.where(limits.strict_lower | wary, 0.95, 1.0),
+            (limits.upper - theta) * np.where(limits.strict_upper | wary, 0.95, 1.0),
+        ]
+    )

@@ -1,0 +1,267 @@
+"""A spec bound to data: everything checked, and nothing fitted yet."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.data.table import Factor, Table
+from nlwidgets.engine.correlation import Structure
+from nlwidgets.engine.families import Family
+from nlwidgets.engine.grouping import Design, build_layout, parse_crossing, parse_design
+from nlwidgets.engine.legality import check_options
+from nlwidgets.engine.limits import Limits, parameter_limits
+from nlwidgets.engine.mean import Mean
+from nlwidgets.engine.naming import bind_names, column_expression
+from nlwidgets.engine.objective import Objective
+from nlwidgets.engine.response import family_of, prior_weights, response_values
+from nlwidgets.engine.robust import Robust
+from nlwidgets.engine.rows import Rows, excluded_by, read_rows, usable
+from nlwidgets.engine.scatter import Generalised, Scatter, scatter_of_family
+from nlwidgets.engine.settings import Settings
+from nlwidgets.engine.units import canonical_order, choose_blocks, correlation_structure, units_of
+from nlwidgets.engine.variance import Spread
+from nlwidgets.errors import InputError, counted, did_you_mean, listing
+from nlwidgets.formula.tree import Node, leaf_names, num, with_values
+from nlwidgets.library.curve import Curve
+from nlwidgets.spec import FITTED, Binomial, FitSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Arrays follow `rows`, whose order is the engine's and not the user's."""
+
+    spec: FitSpec
+    table: Table
+    response: Node
+    curve: Curve
+    #: Fixed parameters and constants, and coefficients that are fixed for one group.
+    fixed: Mapping[str, float]
+    rows: Rows
+    #: A binomial response is a proportion here, and its weights are the trials.
+    y: Array
+    weights: Array | None
+    weight_source: Node | None
+    mean: Mean
+    #: Per parameter of the formula, where `mean.limits` is per coefficient.
+    parameter_limits: Limits
+    designs: Mapping[str, Design]
+    #: NaN where the user gave none.
+    start: Array
+    family: Family | None
+    scatter: Scatter
+    spread: Spread | None
+    correlation: Structure | None
+    #: The columns that name the units of a correlation or of random effects.
+    unit_factors: tuple[str, ...]
+    #: The column that orders the rows of a unit: x, unless another was named.
+    time: str | None
+    #: How many values each column lacked, and how many rows that cost.
+    missing: Mapping[str, int]
+    n_dropped: int
+    doubts: tuple[str, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.mean.layout.names
+
+    @property
+    def variables(self) -> dict[str, Array]:
+        return {name: self.rows.numbers[name] for name in self.curve.variables}
+
+    @cached_property
+    def units(self) -> Factor:
+        return units_of(self.rows, self.unit_factors)
+
+    @cached_property
+    def objective(self) -> Objective:
+        """With the user's weights and family, and no variance function or correlation yet."""
+        return Objective(
+            self.mean,
+            self.y[None],
+            {name: values[None] for name, values in self.variables.items()},
+            None if self.weights is None else np.sqrt(self.weights)[None],
+            family=self.family,
+            extra=scatter_of_family(self.family).extra(np.full((1, 1), 2.0)),
+        )
+
+    def new_rows(self, data: Any, numeric: Iterable[str], categorical: Iterable[str]) -> Rows:
+        """Columns of other data, with this fit's origins and levels."""
+        rows = read_rows(Table(data), numeric, categorical, self.rows.origins)
+        factors = {}
+        for name, factor in rows.factors.items():
+            known = self.rows.factors[name].levels
+            position = {level: at for at, level in enumerate(known)}
+            for code in np.unique(factor.codes):
+                if code < 0:
+                    raise InputError(f"`{name}` is missing in {rows.named(factor.codes < 0)}.")
+                if (level := factor.levels[code]) not in position:
+                    advice = did_you_mean(level, known) or f" It has {listing(known)}."
+                    raise InputError(f"The fit has no `{name}` called `{level}`.{advice}")
+            codes = np.array([position.get(level, -1) for level in factor.levels], dtype=int)
+            factors[name] = Factor(codes[factor.codes], known)
+        return replace(rows, factors=factors)
+
+
+@lru_cache(maxsize=512)
+def _fixed_in(tree: Node, fixed: tuple[tuple[str, float], ...]) -> Node:
+    return with_values(tree, dict(fixed))
+
+
+def _designs(spec: FitSpec, curve: Curve, table: Table) -> dict[str, Design]:
+    held = {n for n, value in {**curve.constants, **spec.fixed}.items() if value is not None}
+    if isinstance(spec.by, str):
+        return dict.fromkeys(set(curve.parameters) - held, parse_design(spec.by, table))
+    varying = [*(spec.by or ()), *(spec.random.params if spec.random else ())]
+    for name in varying:
+        if name in held:
+            raise InputError(
+                f"`{name}` is fixed, so it cannot vary between groups. Free it with "
+                f'fixed={{"{name}": None}}, or fix one group only, as in "{name}[level]".'
+            )
+        if name not in curve.parameters:
+            raise InputError(f"`by` and `random` take the formula's own names, not `{name}`.")
+    return {name: parse_design(text, table) for name, text in (spec.by or {}).items()}
+
+
+def _weight_source(spec: FitSpec, table: Table) -> Node | None:
+    given = spec.family.trials if isinstance(spec.family, Binomial) else spec.weights or spec.sd
+    if given is None:
+        return None
+    return num(given) if isinstance(given, int | np.integer) else column_expression(given, table)
+
+
+def _check_enough(rows: Rows, total: int, size: int, scatter: Scatter, spare: int) -> None:
+    needed = size + spare + (len(scatter.names) if isinstance(scatter, Generalised) else 0)
+    if len(rows) < needed:
+        left = "" if len(rows) == total else f" of the {total:,} are complete and not excluded"
+        raise InputError(
+            f"Too few rows: estimating {counted(size, 'parameter')} and the scatter takes at "
+            f"least {needed}, and {f'only {len(rows):,}{left}' if left else f'there are {total}'}. "
+            "Fix some parameters, choose a simpler model, or add data."
+        )
+
+
+def _check_variation(problem: Problem) -> None:
+    variables, (first, *_) = problem.variables, sorted(problem.response.variables)
+    if variables and problem.mean.size > 1 and not any(map(np.ptp, variables.values())):
+        name, values = next(iter(variables.items()))
+        if len(problem.mean.names) > 1:
+            raise InputError(
+                f"`{name}` is {values[0]:g} in every row used, so the data show no curve along it. "
+                "Choose another column as x."
+            )
+    if not np.ptp(problem.y):
+        raise InputError(
+            f"The response `{first}` is the same ({problem.rows.numbers[first][0]:g}) in every row "
+            "used, so there is nothing for a curve to explain. Check the column and the rows."
+        )
+    if problem.spec.random and not 1 < len(problem.units.levels) < len(problem.rows):
+        raise InputError(
+            f"Random effects need several levels of `{problem.spec.random.by}`, some with more "
+            f"than one row; there are {len(problem.units.levels)} in {len(problem.rows)} rows."
+        )
+
+
+def build_problem(spec: FitSpec, table: Table, *, each: tuple[str, ...] = ()) -> Problem:
+    """Check a spec against a table. `each` names columns whose groups will be fitted apart."""
+    check_options(spec)
+    bound = bind_names(spec, table)
+    curve, designs = bound.curve, _designs(spec, bound.curve, table)
+    source = _weight_source(spec, table)
+    strata = parse_crossing(spec.variance.by, table) if spec.variance and spec.variance.by else ()
+    unit = spec.random.by if spec.random else getattr(spec.correlation, "within", None)
+    within = () if unit is None else parse_crossing(unit, table)
+    named_time = getattr(spec.correlation, "time", None) or getattr(spec.correlation, "order", None)
+    covariate = getattr(spec.variance, "of", FITTED)
+    every = read_rows(
+        table,
+        [
+            *curve.variables,
+            *leaf_names([bound.response, source or bound.response], "var"),
+            *filter(None, [named_time, spec.order, covariate != FITTED and covariate]),
+        ],
+        [*(n for d in designs.values() for term in d for n in term), *strata, *within, *each],
+        spec.origin,
+    )
+    excluded = excluded_by(spec, every.index)
+    keep, missing = usable(every, excluded)
+    rows = every if keep.all() and not every.factors else every.take(np.flatnonzero(keep))
+    if not len(rows):
+        lacking = f" Values are missing in {listing(missing)}." if missing else ""
+        raise InputError(f"No rows are left to fit, of the {len(every):,} in the data.{lacking}")
+
+    time = named_time or spec.order or _time_among(curve.variables, rows, within)
+    units = units_of(rows, within) if spec.correlation else None
+    blocks = () if spec.random else choose_blocks(designs, rows, units)
+    leading = [time] if time and spec.correlation else curve.variables
+    order = canonical_order(rows, [*each, *blocks, *within], leading)
+    if order is None and spec.correlation and time:
+        order = np.argsort(rows.numbers[time], kind="stable")
+    rows = rows if order is None else rows.take(order)
+
+    origins = [rows.origins[name] for name in curve.variables if name in rows.origins]
+    settings = Settings(spec, curve, origins[0] if origins else None)
+    names = tuple(name for name in curve.parameters if name not in settings.fixed)
+    if not names:
+        raise InputError("Every parameter is fixed, so there is nothing to estimate.")
+    layout = build_layout(names, designs, rows.factors)
+    bounds = {name: pair for name, pair in settings.bounds.items() if name in names}
+    shared = parameter_limits(names, curve.conditions, settings.fixed, bounds)
+    mean = Mean(
+        _fixed_in(curve.tree, tuple(settings.fixed.items())),
+        layout,
+        settings.coefficient_limits(layout, shared),
+        {name: rows.factors[name].codes for name in layout.levels},
+        blocks,
+        curve.usual_signs,
+    )
+
+    family, weights = family_of(spec), prior_weights(spec, source, rows)
+    spread = Spread.on(spec.variance, strata, rows) if spec.variance else None
+    structure = None
+    if spec.correlation:
+        structure = correlation_structure(spec.correlation, within, time, rows, every)
+    scatter = scatter_of_family(family) if spec.loss == "squares" else Robust(spec.loss)
+    if structure or (spread and spread.names):
+        scatter = Generalised(spread if spread and spread.names else None, structure)
+    problem = Problem(
+        spec=spec,
+        table=table,
+        response=bound.response,
+        curve=curve,
+        fixed=settings.fixed,
+        rows=rows,
+        y=response_values(bound.response, rows, family, weights),
+        weights=weights,
+        weight_source=source,
+        mean=mean,
+        parameter_limits=shared,
+        designs=designs,
+        start=settings.coefficient_start(layout),
+        family=family,
+        scatter=scatter,
+        spread=spread if spread and spread.names else None,
+        correlation=structure,
+        unit_factors=within,
+        time=time,
+        missing=missing,
+        n_dropped=int(np.count_nonzero(~keep & ~excluded)),
+        doubts=bound.doubts,
+    )
+    if not each:
+        size = mean.size - int(mean.limits.held.sum())
+        _check_enough(rows, len(every), size, scatter, spare=1)
+        _check_variation(problem)
+    return problem
+
+
+def _time_among(variables: tuple[str, ...], rows: Rows, within: tuple[str, ...]) -> str | None:
+    """The x among several predictors: the one with the most distinct values within units."""
+    if len(variables) < 2:
+        return variables[0] if variables else None
+    codes = units_of(rows, within).codes
+    return max(variables, key=lambda name: len(np.unique(codes + 1j * rows.numbers[name])))

@@ -1,0 +1,59 @@
+"""Fitting the same model again, many times over: to other responses, or to other rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.alternation import estimate
+from nlwidgets.engine.mixed import MixedModel
+from nlwidgets.engine.solution import Solution
+from nlwidgets.engine.solver import CONVERGED
+
+#: Relative to the sum of squares; it leaves the coefficients within about 1e-4 standard errors.
+_TOLERANCE = 1e-8
+
+
+@dataclass(frozen=True)
+class Refits:
+    """A row per member. `eta` are the scatter's parameters, as in `Solution`."""
+
+    theta: Array
+    eta: Array
+    converged: Array
+
+
+def refit(
+    solution: Solution,
+    *,
+    y: Array | None = None,
+    counts: Array | None = None,
+    precise: bool = False,
+) -> Refits:
+    """Start from the solution, and estimate everything again, the scatter included.
+
+    `y` and `counts` are (batch, rows), in the order of `problem.rows`. `counts` says how often each
+    row is present; with a correlation or random effects it must be the same throughout a unit.
+    The caller keeps batch * rows to a size that fits in memory.
+    """
+    problem, batch = solution.problem, max(len(a) for a in (y, counts) if a is not None)
+    with np.errstate(all="ignore"):
+        if solution.random is None:
+            tolerance = 2e-15 if precise else _TOLERANCE / solution.n
+            start = np.tile(solution.theta, (batch, 1))
+            found = estimate(problem, start, solution.eta, y=y, counts=counts, tolerance=tolerance)
+            return Refits(found.theta, found.eta, found.converged)
+        first = np.searchsorted(problem.units.codes, np.arange(len(problem.units.levels)))
+        ys = np.broadcast_to(problem.y if y is None else y, (batch, solution.n))
+        present = np.broadcast_to(1.0 if counts is None else counts[:, first], (batch, len(first)))
+        fits = [
+            MixedModel(problem, *data).alternate(
+                solution.theta, solution.random.factor, solution.eta, 1e-5
+            )
+            for data in zip(ys, present, strict=True)
+        ]
+    return Refits(
+        np.array([ended.theta[0, : problem.mean.size] for _, ended, _, _ in fits]),
+        np.array([eta for _, _, eta, _ in fits]),
+        np.array([ended.status[0] == CONVERGED for _, ended, _, _ in fits]),
+    )

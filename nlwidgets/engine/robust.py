@@ -1,0 +1,104 @@
+"""Robust losses by iterated reweighting, with the scale and standard errors of R's nlrob.
+
+The scale is the median absolute residual over 0.6745, renewed at each iteration.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.objective import Objective
+from nlwidgets.engine.scatter import Residuals, Scatter
+
+#: Each keeps 95% of the efficiency of least squares when the errors are normal.
+TUNING = {"huber": 1.345, "bisquare": 4.685}
+#: In scales: an absolute loss is rounded off within this distance of zero.
+_ROUNDED = 1e-5
+
+
+def _median(values: Array, counts: Array) -> Array:
+    order = np.argsort(values, axis=1)
+    below = np.cumsum(np.take_along_axis(counts, order, axis=1), axis=1)
+    half = below[:, -1:] / 2
+    middle = np.stack([np.argmax(below >= half, axis=1), np.argmax(below > half, axis=1)], axis=1)
+    return np.take_along_axis(values, np.take_along_axis(order, middle, axis=1), axis=1).mean(1)
+
+
+@dataclass(frozen=True)
+class Robust(Scatter):
+    loss: str
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return ("scale",)
+
+    @property
+    def maximises_likelihood(self) -> bool:
+        return False
+
+    def update(self, eta: Array, residuals: Residuals, memory: dict[str, Any]) -> Array:
+        size = np.abs(residuals.weighted)
+        # When most points lie exactly on the curve, the median alone would be zero.
+        least = 1e-9 * size.max(axis=1) + 1e-300
+        return np.maximum(_median(size, residuals.counts) / 0.6745, least)[:, None]
+
+    def weights(self, scaled: Array) -> Array:
+        """For residuals in units of the scale."""
+        if self.loss == "bisquare":
+            return np.maximum(1 - (scaled / TUNING[self.loss]) ** 2, 0) ** 2
+        if self.loss == "huber":
+            return TUNING[self.loss] / np.maximum(np.abs(scaled), TUNING[self.loss])
+        return 1 / np.maximum(np.abs(scaled), _ROUNDED)
+
+    def root_weights(self, eta: Array, residuals: Residuals) -> Array:
+        return np.sqrt(self.weights(residuals.weighted / eta))
+
+    def dispersion(self, weighted: Array, scale: float, size: int) -> float:
+        """What multiplies the inverse of J'WJ; W is left out for the absolute loss."""
+        if self.loss == "absolute":
+            # The width of the middle residuals gives their density at 0 (McKean and Schrader 1984).
+            left = np.sort(weighted[np.argsort(np.abs(weighted))[size:]])
+            k = max(round((len(left) + 1) / 2 - 1.96 * np.sqrt(len(left) / 4)), 1)
+            return float(len(left) * ((left[-k] - left[k - 1]) / (2 * 1.96)) ** 2) or np.nan
+        scaled = weighted / scale
+        reach = (scaled / TUNING[self.loss]) ** 2
+        slope = (reach <= 1) * (1.0 if self.loss == "huber" else (1 - reach) * (1 - 5 * reach))
+        return float(scale**2 * np.mean(self.weights(scaled) ** 2) / np.mean(slope) ** 2)
+
+
+def least_absolute(objective: Objective, theta: Array) -> Array:
+    """Finish one fit of the absolute loss, whose optimum is a corner, by linear programs.
+
+    Each program minimises the linearised loss within a box that shrinks when a step fails.
+    """
+    from scipy.optimize import linprog
+
+    one, limits = np.zeros(1, dtype=int), objective.limits
+    stack = objective.stack(theta[None], one)[:, 0]
+    radius = 1.0
+    for _ in range(60):
+        loss, size = np.abs(stack[-1]).sum(), np.linalg.norm(stack[:-1], axis=1)
+        if not loss > 0:
+            break
+        unit = loss / np.where(size > 0, size, np.inf)
+        down = np.fmax(-radius, (limits.inside(theta - radius * unit) - theta) / unit)
+        up = np.fmin(radius, (limits.inside(theta + radius * unit) - theta) / unit)
+        # The dual has a row per coefficient, and its multipliers are the step.
+        columns, p = stack[:-1] * (unit / loss)[:, None], len(theta)
+        solved = linprog(
+            np.concatenate([-stack[-1] / loss, up, -down]),
+            A_eq=np.hstack([columns, -np.eye(p), np.eye(p)]),
+            b_eq=np.zeros(p),
+            bounds=[(-1, 1)] * objective.rows + [(0, None)] * (2 * p),
+        )
+        if not solved.success or 1 + solved.fun < 1e-13:
+            break
+        trial = limits.inside(theta - solved.eqlin.marginals * unit)
+        trial_stack = objective.stack(trial[None], one)[:, 0]
+        if np.abs(trial_stack[-1]).sum() < loss and np.isfinite(objective.value(trial[None], one)):
+            theta, stack = trial, trial_stack
+        elif (radius := radius / 8) < 1e-10:
+            break
+    return theta

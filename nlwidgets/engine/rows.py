@@ -1,0 +1,146 @@
+"""The rows that a fit uses, as checked arrays."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.arrays import Array
+from nlwidgets.data.table import Factor, Table
+from nlwidgets.errors import InputError, counted, listing
+from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.formula.text import to_text
+from nlwidgets.formula.tree import Node
+from nlwidgets.spec import FitSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Columns, all in one order. `positions` says where each row stands in the user's table."""
+
+    positions: Array
+    #: The user's whole index.
+    index: pd.Index
+    numbers: Mapping[str, Array]
+    factors: Mapping[str, Factor]
+    origins: Mapping[str, pd.Timestamp]
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def labels(self) -> pd.Index:
+        return self.index[self.positions]
+
+    @property
+    def codes(self) -> dict[str, Array]:
+        return {name: factor.codes for name, factor in self.factors.items()}
+
+    def take(self, rows: Array) -> "Rows":
+        """Some rows. Levels that none of them has are forgotten."""
+        return replace(
+            self,
+            positions=self.positions[rows],
+            numbers={name: values[rows] for name, values in self.numbers.items()},
+            factors={name: _used_levels(factor, rows) for name, factor in self.factors.items()},
+        )
+
+    def named(self, chosen: Array) -> str:
+        """Rows for a message: "3 rows (`4`, `9` and `12`)"."""
+        positions = np.sort(self.positions[chosen])
+        first = listing(self.index[positions[:5]])
+        more = f"the first are {first}" if len(positions) > 5 else first
+        return f"{counted(len(positions), 'row')} ({more})"
+
+    def computed(self, tree: Node, role: str) -> Array:
+        """An expression of columns, which must be defined in every row."""
+        if tree.op == "var":
+            return self.numbers[tree.value]
+        values = evaluate(tree, self.numbers, {})
+        if not (defined := np.isfinite(values)).all():
+            row = int(np.argmin(defined))
+            there = ", ".join(f"`{n}` is {self.numbers[n][row]:g}" for n in sorted(tree.variables))
+            raise InputError(
+                f"The {role} `{to_text(tree)}` is undefined in {self.named(~defined)}, where for "
+                f"example {there}. Exclude those rows or change the {role}."
+            )
+        return values
+
+
+def _used_levels(factor: Factor, rows: Array) -> Factor:
+    codes = factor.codes[rows]
+    used = np.bincount(codes[codes >= 0], minlength=len(factor.levels)) > 0
+    if used.all():
+        return Factor(codes, factor.levels)
+    levels = tuple(level for level, kept in zip(factor.levels, used, strict=True) if kept)
+    return Factor(np.append(np.cumsum(used) - 1, -1)[codes], levels)
+
+
+def read_rows(
+    table: Table, numeric: Iterable[str], categorical: Iterable[str], origin: Any = None
+) -> Rows:
+    """Every row of these columns, missing values included. `origin` may be one per column."""
+    read = {
+        name: table.numbers(name, origin.get(name) if isinstance(origin, Mapping) else origin)
+        for name in dict.fromkeys(numeric)
+    }
+    factors = {name: table.factor(name) for name in dict.fromkeys(categorical)}
+    columns: list[Any] = [*read.values(), *factors.values()]
+    return Rows(
+        np.arange(len(table)),
+        table.index,
+        {name: column.values for name, column in read.items()},
+        factors,
+        {name: column.origin for name, column in read.items() if column.origin is not None},
+        tuple(dict.fromkeys(note for column in columns for note in column.notes)),
+    )
+
+
+def _rows_labelled(index: pd.Index, labels: Sequence[Hashable]) -> Array:
+    chosen = np.zeros(len(index), dtype=bool)
+    for label in labels:
+        if isinstance(label, bool | np.bool_) and index.dtype != bool:
+            raise InputError(
+                "`exclude` takes index labels, not True and False. Write `df.index[condition]`."
+            )
+        try:
+            chosen[index.get_loc(label)] = True
+        except (KeyError, TypeError, pd.errors.InvalidIndexError):
+            raise InputError(
+                f"`exclude` names the row {label!r}, which is not in the index. Its labels begin "
+                f"with {listing(index[:3])}."
+            ) from None
+    return chosen
+
+
+def excluded_by(spec: FitSpec, index: pd.Index) -> Array:
+    """A mask of the rows that the user left out."""
+    chosen = _rows_labelled(index, spec.exclude)
+    for position in spec.exclude_rows:
+        if not isinstance(position, int | np.integer) or not 0 <= position < len(index):
+            raise InputError(
+                f"`exclude_rows` takes positions from 0 to {len(index) - 1}, not {position!r}."
+            )
+        chosen[position] = True
+    return chosen
+
+
+def usable(rows: Rows, excluded: Array) -> tuple[Array, dict[str, int]]:
+    """A mask of the complete rows that were not excluded, and how many each column lacks."""
+    keep, gaps = ~excluded, {}
+    for name, values in rows.numbers.items():
+        if not np.isfinite(values).all():
+            if (infinite := np.isinf(values) & keep).any():
+                raise InputError(
+                    f"`{name}` is infinite in {rows.named(infinite)}. Correct those values, or "
+                    "exclude the rows."
+                )
+            gaps[name] = np.isnan(values)
+    gaps |= {name: factor.codes < 0 for name, factor in rows.factors.items()}
+    counts = {name: int(np.count_nonzero(gap & keep)) for name, gap in gaps.items()}
+    for gap in gaps.values():
+        keep = keep & ~gap
+    return keep, {name: count for name, count in counts.items() if count}

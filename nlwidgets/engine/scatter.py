@@ -1,0 +1,196 @@
+"""Models of the scatter about the curve: what the outer loop re-estimates between curve fits.
+
+`eta` (batch, m) are the scatter's own parameters. `counts` (batch, rows) says how often each row
+is present, which is how a resample or a held-out fold is fitted without copying the data.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.correlation import Structure
+from nlwidgets.engine.families import NEGATIVE_BINOMIAL
+from nlwidgets.engine.normal_equations import unit_scale
+from nlwidgets.engine.quasi_newton import minimise
+from nlwidgets.engine.variance import Spread
+
+_LARGEST_LOG_SIZE = 18.0
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """What a scatter model is estimated from; every array is (batch, rows)."""
+
+    y: Array
+    fitted: Array
+    #: y - fitted, times the root of the user's weights.
+    weighted: Array
+    counts: Array
+
+    def of(self, members: Array) -> "Residuals":
+        if len(members) == len(self.y):
+            return self
+        return Residuals(*(a[members] for a in (self.y, self.fitted, self.weighted, self.counts)))
+
+
+class Scatter:
+    """Scatter that the weights or the family describe in full, with nothing to re-estimate."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def maximises_likelihood(self) -> bool:
+        return True
+
+    def initial(self) -> Array:
+        return np.zeros(len(self.names))
+
+    def reported(self, eta: Array) -> Array:
+        """The parameters of one fit as users know them."""
+        return eta
+
+    def update(self, eta: Array, residuals: Residuals, memory: dict[str, Any]) -> Array:
+        """The best parameters for these residuals. `memory` may keep arrays with a row per member."""
+        return eta
+
+    def root_weights(self, eta: Array, residuals: Residuals) -> Array:
+        """What multiplies each residual, beside the user's weights."""
+        return np.ones((len(eta), 1))
+
+    def extra(self, eta: Array) -> Array:
+        """(batch, 1): the correlation or the family's size, as an `Objective` takes it."""
+        return np.ones((len(eta), 1))
+
+    def log_volume(self, eta: Array, fitted: Array, counts: Array) -> Array:
+        """Half the log-determinant of the errors' covariance, relative to sigma."""
+        return np.zeros(len(eta))
+
+
+def inverted(information: Array) -> Array:
+    scale = unit_scale(information.diagonal(0, 1, 2))
+    scales = scale[:, :, None] * scale[:, None, :]
+    steady = np.nan_to_num(information * scales) + 1e-6 * np.eye(scale.shape[1])
+    return np.linalg.inv(steady) * scales
+
+
+@dataclass(frozen=True, eq=False)
+class Generalised(Scatter):
+    """A variance function, a correlation, or both, by maximum likelihood at fixed fitted values.
+
+    With z the residuals over their relative SDs, R their correlation and sigma concentrated out,
+    the negative log-likelihood is (n/2) log(z' inv(R) z) + sum(log SD) + log|R|/2. Alternating
+    this with weighted least squares is the iteration of R's gnls.
+    """
+
+    spread: Spread | None
+    correlation: Structure | None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*(self.spread.names if self.spread else ()), *["rho"] * bool(self.correlation))
+
+    @property
+    def maximises_likelihood(self) -> bool:
+        return self.spread is None or self.spread.covariate is not None
+
+    def initial(self) -> Array:
+        own = self.spread.initial() if self.spread else []
+        return np.append(own, [0.0] * bool(self.correlation))
+
+    def reported(self, eta: Array) -> Array:
+        own = self.spread.reported(eta[: len(self.spread.names)]) if self.spread else []
+        if self.correlation is None:
+            return np.asarray(own)
+        return np.append(own, self.correlation.reported(float(self.extra(eta[None])[0, 0])))
+
+    def _log_sd(self, eta: Array, fitted: Array) -> tuple[Array, list[Array]]:
+        if self.spread is None:
+            return np.zeros((len(eta), 1)), []
+        return self.spread.log_sd(eta[:, : len(self.spread.names)], fitted)
+
+    def root_weights(self, eta: Array, residuals: Residuals) -> Array:
+        return np.exp(-self._log_sd(eta, residuals.fitted)[0])
+
+    def extra(self, eta: Array) -> Array:
+        return self.correlation.rho(eta[:, -1:]) if self.correlation else super().extra(eta)
+
+    def log_volume(self, eta: Array, fitted: Array, counts: Array) -> Array:
+        volume = np.sum(self._log_sd(eta, fitted)[0] * counts, axis=1)
+        if self.correlation is not None:
+            volume += self.correlation.log_determinant(self.extra(eta), counts) / 2
+        return volume
+
+    def _cost(self, eta: Array, residuals: Residuals) -> tuple[Array, Array]:
+        counts, n = residuals.counts, residuals.counts.sum(axis=1)
+        log_sd, slopes = self._log_sd(eta, residuals.fitted)
+        z = pulled = residuals.weighted * np.exp(-log_sd)
+        value, gradient = np.sum(log_sd * counts, axis=1), []
+        if self.correlation is not None:
+            rho = self.correlation.rho(eta[:, -1:] + np.array([0, 1e-5, -1e-5])[:, None, None])
+            white = self.correlation.whiten(z, rho)
+            costs = n / 2 * np.log(np.vecdot(white * white, counts))
+            costs += self.correlation.log_determinant(rho, counts) / 2
+            pulled = self.correlation.whiten_transposed(white[0], rho[0])
+            value += costs[0]
+            gradient.append((costs[1] - costs[2])[:, None] / 2e-5)
+        shares = counts * z * pulled
+        total = shares.sum(axis=1)
+        if self.correlation is None:
+            value += n / 2 * np.log(total)
+        if self.spread is not None:
+            gradient.insert(0, self.spread.gradient(slopes, counts - shares * (n / total)[:, None]))
+        return value, np.concatenate(gradient, axis=1)
+
+    def update(self, eta: Array, residuals: Residuals, memory: dict[str, Any]) -> Array:
+        if not memory:
+            information = np.zeros((*eta.shape, eta.shape[1]))
+            information[:, -1, -1] = residuals.counts.sum(axis=1)
+            if self.spread is not None:
+                own = len(self.spread.names)
+                slopes = self._log_sd(eta, residuals.fitted)[1]
+                information[:, :own, :own] = self.spread.information(slopes, residuals.counts)
+            memory["inverse"] = inverted(information)
+        return minimise(lambda at, who: self._cost(at, residuals.of(who)), eta, memory["inverse"])
+
+
+class Overdispersed(Scatter):
+    """The negative binomial's size, by maximum likelihood at fixed fitted values."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return ("size",)
+
+    def initial(self) -> Array:
+        return np.array([1.0])
+
+    def reported(self, eta: Array) -> Array:
+        return np.where(eta >= _LARGEST_LOG_SIZE - 1e-6, np.inf, np.exp(eta))
+
+    def extra(self, eta: Array) -> Array:
+        return np.exp(eta)
+
+    def update(self, eta: Array, residuals: Residuals, memory: dict[str, Any]) -> Array:
+        """Bisection on the score, which is positive below the estimate and negative above it."""
+        from scipy.special import digamma
+
+        y, mu = residuals.y, residuals.fitted
+        low, high = np.full(eta.shape, -12.0), np.full(eta.shape, _LARGEST_LOG_SIZE)
+        for _ in range(38):
+            middle = (low + high) / 2
+            size = np.exp(middle)
+            # For a large size the digammas cancel, and their series is needed.
+            series = y / (2 * size * (size + y)) + (size**-2 - (size + y) ** -2) / 12
+            exact = digamma(y + size) - digamma(size) - np.log1p(y / size)
+            excess = (y - mu) / (mu + size)
+            score = np.where(size > 300, series, exact) + np.log1p(excess) - excess
+            rising = np.vecdot(score, residuals.counts)[:, None] > 0
+            low, high = np.where(rising, middle, low), np.where(rising, high, middle)
+        return high
+
+
+def scatter_of_family(family: object) -> Scatter:
+    return Overdispersed() if family is NEGATIVE_BINOMIAL else Scatter()

@@ -1,0 +1,174 @@
+"""Finding the best optimum with no start, for many data sets at once.
+
+A round scores many random draws with their linear parameters solved exactly, takes a few steps
+from the best, and finishes the best of those. Every other round keeps part of the best vector so
+far, which mends one misplaced peak or break at a time. A set leaves the search once more rounds
+stop helping; one whose residuals still have a pattern is given longer.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.degeneracy import POLE, REGULAR, degeneracy
+from nlwidgets.engine.draws import Drawer
+from nlwidgets.engine.objective import Objective, pick
+from nlwidgets.engine.solver import descend
+from nlwidgets.formula.features import features
+
+KEPT = 4
+_SAME = 1e-6
+_SUBSAMPLE = 600
+_MOST_ROUNDS = 12
+
+
+@dataclass(frozen=True)
+class Optima:
+    """Candidates (sets, k, ...) and the trick, if any, that each relies on."""
+
+    theta: Array
+    value: Array
+    trick: Array
+
+    def take(self, *index: Array | slice) -> "Optima":
+        return Optima(self.theta[index], self.value[index], self.trick[index])
+
+    def beside(self, other: "Optima") -> "Optima":
+        mine, theirs = (self.theta, self.value, self.trick), (other.theta, other.value, other.trick)
+        return Optima(*(np.concatenate(pair, axis=1) for pair in zip(mine, theirs, strict=True)))
+
+    def best(self, count: int, floor: Array) -> "Optima":
+        """The best distinct candidates, regular ones first. Below `floor` all values are equal."""
+        rows = np.arange(len(self.value))[:, None]
+        tricky = (self.trick != REGULAR) | np.isinf(self.value)
+        regular = np.where(tricky, np.inf, self.value).min(axis=1, keepdims=True)
+        # Data may really lie on both sides of a pole; then no regular curve comes near them.
+        tricky &= ~((self.trick == POLE) & (self.value < 0.01 * regular))
+        ranked = self.take(rows, np.lexsort((self.value, tricky, np.isinf(self.value))))
+        gaps = np.abs(np.diff(ranked.value, axis=1, prepend=-np.inf))
+        repeated = ~(gaps > _SAME * ranked.value + floor[:, None])
+        return ranked.take(rows, np.argsort(repeated, axis=1, kind="stable")[:, :count])
+
+
+def rounding_floor(objective: Objective, sets: Array) -> Array:
+    """Differences in value that are no more than rounding."""
+    return 1e-26 * pick(objective.magnitude, sets) + np.zeros(len(sets))
+
+
+def subsample(objective: Objective, size: int) -> Objective:
+    """A random row from each of `size` runs of rows; a regular stride could alias a period."""
+    if objective.rows <= 1.5 * size:
+        return objective
+    edges = np.linspace(0, objective.rows, size + 1).astype(int)
+    return objective.take_rows(np.random.default_rng(0).integers(edges[:-1], edges[1:]))
+
+
+def refine(objective: Objective, theta: Array, sets: Array, steps: int, tolerance: float) -> Optima:
+    """Descend from starts (sets, k, p)."""
+    shape, owners = theta.shape[:2], np.repeat(sets, theta.shape[1])
+    ended = descend(
+        objective,
+        theta.reshape(len(owners), -1),
+        owners,
+        project=True,
+        steps=steps,
+        damping=1e-2 if tolerance > 1e-8 else 1e-5,
+        tolerance=tolerance,
+    )
+    return Optima(
+        ended.theta.reshape(theta.shape), ended.value.reshape(shape), np.zeros(shape, int)
+    )
+
+
+def judged(full: Objective, optima: Optima, sets: Array) -> Optima:
+    owners = np.repeat(sets, optima.theta.shape[1])
+    trick = degeneracy(full, optima.theta.reshape(len(owners), -1), owners)
+    return Optima(optima.theta, optima.value, trick.reshape(optima.value.shape))
+
+
+def best_draws(objective: Objective, draws: Array, sets: Array, count: int, free: Array) -> Array:
+    """The draws (sets, count, p) that fit best once their `free` linear parameters are solved."""
+    flat = draws.reshape(-1, draws.shape[-1])
+    owners = np.repeat(sets, draws.shape[1])
+    value = objective.project_value(flat, owners, np.broadcast_to(free, flat.shape))
+    order = np.argsort(value.reshape(draws.shape[:2]), axis=1, kind="stable")
+    # The very best draws tend to share a basin, so some places go to those further down.
+    later = np.geomspace(count // 2 + 1, draws.shape[1] / 3, count // 2, dtype=int)
+    places = np.append(np.arange(count - len(later)), later)
+    return draws[np.arange(len(sets))[:, None], order[:, places]]
+
+
+def _has_pattern(objective: Objective, theta: Array, sets: Array) -> Array:
+    """Whether neighbouring residuals resemble each other more than noise would."""
+    residuals = objective.stack(theta, sets)[-1]
+    alike = np.vecdot(residuals[:, 1:], residuals[:, :-1]) / np.vecdot(residuals, residuals)
+    return ~(alike * np.sqrt(np.count_nonzero(residuals, axis=1)) < 1.5)
+
+
+@dataclass(frozen=True)
+class _Effort:
+    draws: int
+    starters: int
+    #: Rounds without progress after which the search ends.
+    patience: int
+
+
+def _efforts(objective: Objective) -> tuple[_Effort, _Effort]:
+    """For the first round and for the rest, by how many local optima the formula may have."""
+    mean, shape = objective.mean, features(objective.mean.tree)
+    nonlinear = mean.size - len(mean.linear_names)
+    rugged = bool(shape.corners or shape.phases or shape.centres)
+    if nonlinear <= 2 and not rugged:
+        return _Effort(32 * nonlinear, 4, 0), _Effort(256, 24, 1)
+    effort = _Effort(256 if nonlinear < 4 else 512, 32, 1 if nonlinear < 4 else 2)
+    return effort, effort
+
+
+def search(full: Objective, count: int = 1, hint: Array | None = None) -> Optima:
+    """The best few optima of each of `count` ungrouped data sets, best first.
+
+    `hint` (sets, p) is a rough start, with NaN where there is none; some draws will use it.
+    """
+    everyone = np.arange(count)
+    objective = subsample(full, _SUBSAMPLE) if count == 1 else full
+    drawer, free = Drawer(objective, full), ~objective.limits.held
+    floor = rounding_floor(objective, everyone)
+    if not drawer.order:
+        start = objective.limits.inside(np.zeros((count, 1, objective.mean.size)))
+        return refine(objective, start, everyone, 50, 1e-10)
+    first, later = _efforts(objective)
+    shape = (count, KEPT)
+    found = Optima(np.ones((*shape, len(free))), np.full(shape, np.inf), np.zeros(shape, int))
+    sets, quiet = everyone, np.zeros(count)
+    for number in range(_MOST_ROUNDS):
+        effort = later if number else first
+        before = found.take(sets)
+        draws = drawer.draw(sets, effort.draws)
+        if number % 2 and len(drawer.order) > 2:
+            draws = drawer.draw(sets, effort.draws, before.theta[:, 0], keep=0.6)
+        starts = best_draws(objective, draws, sets, effort.starters, free)
+        if hint is not None and number == 0:
+            hinted = best_draws(objective, drawer.draw(sets, 32, hint[sets]), sets, 1, free)
+            starts = np.concatenate([starts, hinted], axis=1)
+        tried = judged(full, refine(objective, starts, sets, 15, 1e-6), sets)
+        finalists = tried.best(KEPT, floor[sets]).theta[:, : 1 + effort.starters // 8]
+        finished = judged(full, refine(objective, finalists, sets, 60, 1e-9), sets)
+        after = before.beside(finished).best(KEPT, floor[sets])
+        found.theta[sets], found.value[sets], found.trick[sets] = (
+            after.theta,
+            after.value,
+            after.trick,
+        )
+
+        best = after.value[:, 0]
+        unchanged = np.abs(before.value[:, 0] - best) <= 1e-4 * best + floor[sets]
+        quiet[sets] = np.where(unchanged, quiet[sets] + 1, 0)
+        agreeing = np.mean(tried.value <= best[:, None] * (1 + 1e-4) + floor[sets, None], axis=1)
+        doubtful = _has_pattern(objective, after.theta[:, 0], sets) | (after.trick[:, 0] != REGULAR)
+        needed = later.patience + 2 * doubtful * (len(drawer.order) > 2) + doubtful
+        plain = (agreeing >= 0.7) & (effort.patience == 0) & ~doubtful
+        sets = sets[~(plain | (quiet[sets] >= needed) | (best <= floor[sets]))]
+        if not sets.size:
+            break
+    return found

@@ -1,0 +1,66 @@
+"""Other views of a fit's rows for the search: all groups pooled, or each as its own data set."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.grouping import build_layout
+from nlwidgets.engine.limits import Limits
+from nlwidgets.engine.mean import Mean
+from nlwidgets.engine.objective import Objective
+from nlwidgets.engine.units import SORTED_ROWS
+from nlwidgets.formula.features import features
+
+
+def ungrouped(objective: Objective, limits: Limits) -> Objective:
+    """One value of each parameter for all rows, and independent errors."""
+    mean = objective.mean
+    if mean.layout.grouped:
+        layout = build_layout(mean.names, {}, {})
+        mean = Mean(mean.tree, layout, limits, usual_signs=mean.usual_signs)
+    return replace(objective, mean=mean, correlation=None)
+
+
+def _leading(objective: Objective) -> Array:
+    return next(iter(objective.variables.values()), objective.y)[0]
+
+
+def pooled(objective: Objective, limits: Limits) -> Objective:
+    """Ungrouped, and sorted by x. A long table is thinned first, to save sorting it all."""
+    whole = ungrouped(objective, limits)
+    if whole.rows > SORTED_ROWS and not features(whole.mean.tree).phases:
+        whole = whole.take_rows(
+            np.random.default_rng(0).integers(whole.rows, size=SORTED_ROWS // 2)
+        )
+    x = _leading(whole)
+    return whole if (x[1:] >= x[:-1]).all() else whole.take_rows(np.argsort(x, kind="stable"))
+
+
+def split(objective: Objective, groups: Array, most: int | None = None) -> Objective:
+    """An ungrouped objective with a data set per group, each sorted by x and cut to `most` rows.
+
+    Rows in group -1 are left out. Short sets are padded with their last row, at a weight of zero.
+    """
+    x = _leading(objective)
+    ordered = (np.diff(groups) > 0) | ((np.diff(groups) == 0) & (np.diff(x) >= 0))
+    order = np.arange(len(x)) if ordered.all() else np.lexsort((x, groups))
+    order = order[groups[order] >= 0]
+    sizes = np.bincount(groups[order])[:, None]
+    width = min(sizes.max(), most or sizes.max())
+    slots = np.arange(width)
+    within = np.minimum(slots, sizes - 1)
+    if sizes.max() > width:
+        spread = (slots + np.random.default_rng(0).random(width)) * sizes / width
+        within = np.where(sizes > width, spread.astype(int), within)
+    rows = order[np.cumsum(sizes)[:, None] - sizes + within]
+
+    def dealt(values: Array) -> Array:
+        dealt = values[0][rows]
+        return dealt[:1] if (dealt == dealt[:1]).all() else dealt
+
+    weights = None if objective.root_weights is None else dealt(objective.root_weights)
+    if sizes.min() < width:
+        weights = (slots < sizes) * (1.0 if weights is None else weights)
+    variables = {name: dealt(values) for name, values in objective.variables.items()}
+    return replace(objective, y=objective.y[0][rows], variables=variables, root_weights=weights)

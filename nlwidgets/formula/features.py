@@ -1,0 +1,77 @@
+"""What a formula's structure says about its shape: corners, waves, peaks and possible poles."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from nlwidgets.formula.algebra import sub
+from nlwidgets.formula.operations import COMPARISONS
+from nlwidgets.formula.stable import as_shown
+from nlwidgets.formula.tree import Node, apply, walk
+
+WAVES = ("sin", "cos", "tan")
+CONTESTS = ("min", "max", *COMPARISONS.values())
+
+
+@dataclass(frozen=True)
+class Features:
+    """Subtrees that depend on both the data and the parameters, by what happens at their zeros."""
+
+    #: Zero where the curve has a corner or a jump.
+    corners: tuple[Node, ...]
+    #: Zero where the curve may be infinite.
+    divisors: tuple[Node, ...]
+    #: The arguments of periodic functions.
+    phases: tuple[Node, ...]
+    #: Zero at the centre of a peak or a trough.
+    centres: tuple[Node, ...]
+
+
+def _moves(node: Node) -> bool:
+    return bool(node.params and node.variables)
+
+
+def _factors(node: Node) -> list[Node]:
+    if node.op in ("mul", "neg"):
+        return [factor for arg in node.args for factor in _factors(arg)]
+    return _factors(node.args[0]) if node.op in ("div", "pow", "abs") else [node]
+
+
+def _is_even_power(node: Node) -> bool:
+    return node.op == "pow" and node.args[1].op == "num" and node.args[1].value % 2 == 0
+
+
+@lru_cache(maxsize=1024)
+def features(tree: Node) -> Features:
+    corners, divisors, phases, centres = [], [], [], []
+    for node in filter(_moves, walk(as_shown(tree))):
+        first = node.args[0]
+        if node.op in CONTESTS:
+            corners.append(sub(*node.args))
+        elif node.op in WAVES:
+            phases.append(first)
+            divisors += [apply("cos", first)] if node.op == "tan" else []
+        elif node.op == "div":
+            divisors += _factors(node.args[1])
+        elif node.op == "pow" and node.args[1].op == "num" and node.args[1].value < 0:
+            divisors += _factors(first)
+        if node.op == "abs":
+            corners.append(first)
+        squared = node.op == "mul" and set(_factors(first)) & set(_factors(node.args[1]))
+        if node.op in ("abs", "cosh") or _is_even_power(node) or squared:
+            centres += [f for f in _factors(first) if f.op in ("add", "sub", "log")]
+    groups = (corners, [d for d in divisors if d.op != "exp"], phases, centres)
+    return Features(*(tuple(dict.fromkeys(filter(_moves, group))) for group in groups))
+
+
+@lru_cache(maxsize=1024)
+def location_parameters(tree: Node, variable: str) -> frozenset[str]:
+    """The parameters that are places on this variable's axis, such as the day of a peak."""
+    nodes = walk(as_shown(tree))
+    places = {node for node in nodes if node.op == "var" and node.value == variable}
+    for _ in range(3):
+        for node in nodes:
+            if node.op in ("sub", *CONTESTS) and places.intersection(node.args):
+                places.update(arg for arg in node.args if arg.op == "param")
+                if node.op in ("min", "max"):
+                    places.add(node)
+    return frozenset(node.value for node in places if node.op == "param")

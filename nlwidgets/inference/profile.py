@@ -1,0 +1,237 @@
+"""Profile limits and traces, for coefficients and for any function of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.alternation import estimate
+from nlwidgets.engine.finishing import finish
+from nlwidgets.engine.objective import Objective, Pin
+from nlwidgets.engine.scatter import Generalised
+from nlwidgets.engine.solution import Solution
+from nlwidgets.engine.solver import descend
+from nlwidgets.formula.features import features
+from nlwidgets.inference.rays import Rays, Refit, find_limits
+from nlwidgets.progress import track
+
+_SIDES = np.array([-1.0, 1.0])
+#: In tau. One more secant step follows, which gains several digits.
+_TOLERANCE = 3e-5
+_ELEMENTS_AT_ONCE = 4_000_000
+
+#: From coefficients (k, p), and which of several quantities each member is asked for, to the
+#: values (k,) and their gradients (k, p).
+Quantities = Callable[[Array, Array], tuple[Array, Array]]
+
+
+@dataclass(frozen=True)
+class Surface:
+    """What is profiled. `least` and `dispersion` have a value per data set of the objective."""
+
+    objective: Objective
+    least: Array
+    dispersion: Array
+    #: Set where the scatter must be estimated again at every point.
+    solution: Solution | None = None
+    #: Coefficients that stay as they are throughout.
+    hold: Array | None = None
+    precision: float = 1e-12
+
+    @classmethod
+    def frozen(cls, solution: Solution) -> "Surface":
+        """With the weights held as they ended: quick, and defined for every estimator."""
+        dispersion = solution.dispersion
+        if solution.problem.spec.loss != "squares":
+            dispersion = solution.value / solution.df
+        return cls(solution.objective, np.array([solution.value]), np.array([dispersion]))
+
+    @classmethod
+    def likelihood(cls, solution: Solution) -> "Surface":
+        if not isinstance(solution.problem.scatter, Generalised) or solution.random:
+            return cls.frozen(solution)
+        least = np.array([solution.value * np.exp(2 * solution.log_volume / solution.n)])
+        return cls(solution.objective, least, least / solution.df, solution)
+
+    def tau(self, criterion: Array, sets: Array) -> Array:
+        return np.sqrt(np.maximum(criterion - self.least[sets], 0) / self.dispersion[sets])
+
+    def minimum(
+        self, start: Array, sets: Array, free: Array, pin: Pin | None
+    ) -> tuple[Array, Array]:
+        """The coefficients and tau; with a pin, each member is a data set of its own."""
+        members = np.arange(len(start)) if pin else sets
+        damping = 1e-9 if pin else 1e-6
+        if self.solution is not None:
+            problem = self.solution.problem
+            problem = replace(problem, mean=self.objective.mean) if pin else problem
+            found = estimate(problem, start, self.solution.eta, free=free, pin=pin, tolerance=1e-13)
+            theta, value = found.theta, found.criterion
+            if pin:
+                plain = replace(found.objective, pin=None).value(theta, members)
+                value = np.where(np.isfinite(value), value * plain / found.descent.value, np.inf)
+            return theta, self.tau(value, sets)
+        objective = replace(self.objective, pin=pin) if pin else self.objective
+        tolerance = self.precision / objective.rows
+        ended = descend(
+            objective,
+            start,
+            members,
+            free=free,
+            project=True,
+            damping=damping,
+            steps=80,
+            tolerance=tolerance,
+        )
+        if features(objective.mean.tree).corners and self.precision < 1e-9:
+            finish(objective, ended, members, free)
+        value = self.objective.value(ended.theta, sets) if pin else ended.value
+        return ended.theta, self.tau(value, sets)
+
+
+def _best_of(starts: Array, values: Array) -> Array:
+    best = np.argmin(values.reshape(starts.shape[:2]), axis=0)
+    return starts[best, np.arange(starts.shape[1])]
+
+
+def holding(surface: Surface, sets: Array, which: Array) -> Refit:
+    """Refits in which ray i holds coefficient `which[i]` of data set `sets[i]`."""
+    objective = surface.objective
+
+    def refit(starts: Array, rays: Array, targets: Array) -> tuple[Array, Array, Array]:
+        members, rivals = np.arange(len(rays)), len(starts)
+        free = np.ones(starts.shape[1:], dtype=bool) & ~objective.limits.held
+        free &= True if surface.hold is None else ~surface.hold
+        free[members, which[rays]] = False
+        starts = objective.limits.inside(starts)
+        starts[:, members, which[rays]] = targets
+        flat, owners = starts.reshape(-1, starts.shape[2]), np.tile(sets[rays], rivals)
+        if objective.projected.any():
+            values = objective.project_value(flat, owners, np.tile(free, (rivals, 1)))
+        else:
+            values = objective.value(flat, owners)
+        theta, tau = surface.minimum(_best_of(starts, values), sets[rays], free, None)
+        return theta, targets, tau
+
+    return refit
+
+
+def coefficient_rays(
+    objective: Objective,
+    theta: Array,
+    which: Array,
+    side: Array,
+    covariances: Array,
+    critical: Array,
+) -> Rays:
+    """For each ray: its fit's coefficients, and the row of the covariance matrix for its own."""
+    each = np.arange(len(which))
+    variance = covariances[each, which]
+    trend = np.nan_to_num(covariances / variance[:, None], posinf=0, neginf=0)
+    bound = np.where(side < 0, objective.limits.lower[which], objective.limits.upper[which])
+    return Rays(
+        theta, trend, theta[each, which], side, critical * np.sqrt(variance), bound, critical
+    )
+
+
+def _rays_of(solution: Solution, which: Array, level: float) -> tuple[Rays, Array]:
+    which = np.repeat(which, 2)
+    rows = solution.inverse.rows(which) * solution.dispersion
+    theta, side = np.tile(solution.point, (len(which), 1)), np.resize(_SIDES, len(which))
+    critical = np.full(len(which), solution.critical(level))
+    return coefficient_rays(solution.objective, theta, which, side, rows, critical), which
+
+
+def is_exact_line(solution: Solution) -> bool:
+    """Whether every profile is straight, so that its limits are Wald's."""
+    problem = solution.problem
+    plain = problem.family is None and not problem.scatter.names and not problem.mean.limits.boxed
+    exact = (
+        solution.value <= 1e-24 * solution.objective.magnitude[0] and not solution.scale_is_known
+    )
+    return exact or (plain and problem.mean.is_linear and not problem.mean.limits.conditions)
+
+
+def profile_limits(solution: Solution, which: Array, level: float) -> Array:
+    """(len(which), 2): the lower and upper limits of these coefficients; infinite if there is none."""
+    if is_exact_line(solution):
+        reach = solution.critical(level) * solution.covariance.se[which, None]
+        return solution.theta[which, None] + _SIDES * reach
+    limits, surface = np.empty((len(which), 2)), Surface.likelihood(solution)
+    size = max(1, _ELEMENTS_AT_ONCE // (6 * solution.n))
+    with np.errstate(all="ignore"):
+        for at in track(range(0, len(which), size), "Profiling"):
+            rays, held = _rays_of(solution, which[at : at + size], level)
+            refit = holding(surface, np.zeros(len(held), dtype=int), held)
+            limits[at : at + size] = find_limits(rays, refit, _TOLERANCE).reshape(-1, 2)
+    return limits
+
+
+def profile_trace(solution: Solution, which: int, values: Array) -> tuple[Array, Array]:
+    """Signed tau, and the coefficients (len(values), p), with one coefficient held at each value."""
+    estimate, tau = solution.theta[which], np.empty(len(values))
+    found = np.empty((len(values), len(solution.point)))
+    with np.errstate(all="ignore"):
+        rays, held = _rays_of(solution, np.array([which]), 0.95)
+        refit = holding(Surface.likelihood(solution), np.zeros(2, dtype=int), held)
+        for side in (values < estimate, values >= estimate):
+            theta, trend = solution.point, rays.trend[0]
+            for at in sorted(np.flatnonzero(side), key=lambda at: abs(values[at] - estimate)):
+                step = values[at] - theta[which]
+                starts = np.stack([theta + trend * step, theta])[:, None]
+                (found[at],), _, (tau[at],) = refit(starts, held[:1] * 0, values[at, None])
+                if np.isfinite(tau[at]) and step:
+                    theta, trend = found[at], (found[at] - theta) / step
+    return tau * np.sign(values - estimate), found[:, : len(solution.theta)]
+
+
+def quantity_limits(solution: Solution, quantities: Quantities, count: int, level: float) -> Array:
+    """(count, 2): profile limits of functions of the coefficients.
+
+    A stiff extra residual pulls the quantity to each target. Wherever that fit ends is exactly on
+    the profile, at the value that the quantity reached. The equations are solved densely.
+    """
+    surface = Surface.likelihood(solution)
+    dense = replace(surface.objective, mean=replace(surface.objective.mean, blocks=()))
+    surface, asked = replace(surface, objective=dense), np.repeat(np.arange(count), 2)
+    theta, side = np.tile(solution.theta, (2 * count, 1)), np.resize(_SIDES, 2 * count)
+    covariance, critical = solution.covariance.rows(), np.full(2 * count, solution.critical(level))
+    free = ~dense.limits.held
+
+    def refit(starts: Array, rays: Array, targets: Array) -> tuple[Array, Array, Array]:
+        def pinned(at: Array, members: Array) -> tuple[Array, Array]:
+            value, gradient = quantities(at, asked[rays[members]])
+            return value[:, None], np.nan_to_num(gradient, posinf=0, neginf=0)[:, None]
+
+        # Near zero, or far from the estimate, the quantity's own size sets how exact it must be.
+        gone = np.abs(targets - value[rays])
+        slack = np.minimum(
+            np.maximum(gone / critical[rays], 1e-3 * se[rays]), np.abs(targets) + 1e-9 * gone
+        )
+        pin = Pin(pinned, targets[:, None], (30 * np.sqrt(solution.dispersion) / slack)[:, None])
+        starts = dense.limits.inside(starts)
+        flat, members = (
+            starts.reshape(-1, starts.shape[2]),
+            np.tile(np.arange(len(rays)), len(starts)),
+        )
+        misfit = dense.form.value(replace(dense, pin=pin).gram(flat, members))
+        found, tau = surface.minimum(_best_of(starts, misfit), rays * 0, free, pin)
+        reached = quantities(found, asked[rays])[0]
+        # A quantity that cannot get there has met the end of its range.
+        stuck = ~(np.abs(reached - targets) < 0.3 * slack) & (tau < critical[rays])
+        return found, reached, np.where(stuck, np.inf, tau)
+
+    with np.errstate(all="ignore"):
+        value, gradient = quantities(theta, asked)
+        moves = np.nan_to_num(gradient) @ covariance
+        se = np.sqrt(np.vecdot(moves, gradient))
+        if is_exact_line(solution) and solution.value <= 1e-24 * dense.magnitude[0]:
+            return (value + side * critical * se).reshape(-1, 2)
+        trend = np.nan_to_num(moves / se[:, None] ** 2, posinf=0, neginf=0)
+        # A quantity that nothing moves, or that is undefined, has no profile to follow.
+        still = ~np.isfinite(value) | ~np.nan_to_num(gradient).any(axis=1)
+        value = np.nan_to_num(defined := value)
+        bound = np.where(still, value, side * np.inf)
+        rays = Rays(theta, trend, value, side, critical * se, bound, critical)
+        return np.where(still, defined, find_limits(rays, refit, _TOLERANCE)).reshape(-1, 2)

@@ -1,0 +1,162 @@
+"""The tests behind the flags, for many data sets at once."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.covariance import inverse_root
+from nlwidgets.engine.normal_equations import unit_scale
+from nlwidgets.engine.objective import Objective, pick
+from nlwidgets.engine.solution import Solution
+from nlwidgets.engine.starting import by_cell, cell_parameters
+from nlwidgets.formula.features import features
+from nlwidgets.inference.profile import Surface, coefficient_rays, holding, is_exact_line
+from nlwidgets.inference.rays import Rays, find_limits
+
+LEVEL = 0.95
+_MOST_PROFILED = 60
+#: Beyond this many rows, a coefficient known to 2% is not worth a pass over all of them.
+_MANY_ROWS = 20_000
+
+
+def unbounded_sides(
+    surface: Surface, theta: Array, sets: Array, which: Array, covariances: Array, critical: Array
+) -> Array:
+    """(k, 2): whether each of k coefficients lacks a lower and an upper limit.
+
+    Each comes with its fit's `theta`, data set and critical value, and its row of the covariance.
+    If the surface out to the Wald limit is near to the quadratic that Wald assumes, that is all.
+    """
+    objective, twice = surface.objective, np.repeat(np.arange(len(which)), 2)
+    side = np.resize([-1.0, 1.0], len(twice))
+
+    def rays_of(rows: Array, side: Array) -> Rays:
+        return coefficient_rays(
+            objective, theta[rows], which[rows], side, covariances[rows], critical[rows]
+        )
+
+    rays = rays_of(twice, side)
+    ends = rays.theta + rays.trend * (side * rays.reach)[:, None]
+    tau = surface.tau(objective.value(ends, sets[twice]), sets[twice])
+    suspect = ~(np.abs(np.log(tau / rays.critical)) < 0.4).reshape(-1, 2).all(axis=1)
+    suspects = np.flatnonzero(suspect[twice] & np.isinf(rays.bound))
+    unbounded = np.zeros(len(twice), dtype=bool)
+    if suspects.size:
+        rows = twice[suspects]
+        refit = holding(replace(surface, precision=1e-4), sets[rows], which[rows])
+        unbounded[suspects] = np.isinf(find_limits(rays_of(rows, side[suspects]), refit, 0.02))
+    return unbounded.reshape(-1, 2)
+
+
+def unbounded_in_sets(
+    surface: Surface, theta: Array, covariance: Array, ask: Array, critical: Array
+) -> Array:
+    """(sets, p, 2) for ungrouped fits (sets, p), where `ask` (sets, p) says so."""
+    sets, which = np.nonzero(ask)
+    unbounded = np.zeros((*ask.shape, 2), dtype=bool)
+    if sets.size:
+        rows = covariance[sets, which]
+        unbounded[ask] = unbounded_sides(surface, theta[sets], sets, which, rows, critical[sets])
+    return unbounded
+
+
+def _unbounded_in_cells(solution: Solution, surface: Surface, unbounded: Array) -> Array:
+    """Look at each cell's own coefficients with the rest held. Returns which these were."""
+    mean = solution.problem.mean
+    codes, layout = mean.cells[0], mean.layout
+    own = [
+        t
+        for t in layout.terms
+        if set(t.factors) == set(codes) and t.parameter not in layout.additive
+    ]
+    seen = np.zeros(mean.size, dtype=bool)
+    if not own or solution.random:
+        return seen
+    cells = by_cell(solution.problem, solution.objective, None)
+    theta, sets = cell_parameters(mean, solution.theta), np.arange(len(cells.y))
+    columns = [mean.names.index(term.parameter) for term in own]
+    index = np.stack([term.at(codes) for term in own], axis=1)
+    ask = np.zeros(theta.shape, dtype=bool)
+    ask[:, columns] = ~(solution.at_bound | mean.limits.held | solution.redundant)[index]
+    gram, dispersion = cells.gram(theta, sets), np.full(len(sets), surface.dispersion[0])
+    root = inverse_root(gram[:, :-1, :-1], unit_scale(cells.form.diagonal(gram)) * ask, 1e-14)[0]
+    local = Surface(cells, cells.form.value(gram), dispersion, hold=~ask.any(axis=0))
+    covariance = root @ root.swapaxes(1, 2) * dispersion[0]
+    critical = np.full(len(sets), solution.critical(LEVEL))
+    unbounded[index] = unbounded_in_sets(local, theta, covariance, ask, critical)[:, columns]
+    seen[index] = True
+    return seen
+
+
+def unbounded_coefficients(solution: Solution) -> Array:
+    """(p, 2): the sides on which the data set no 95% limit."""
+    mean = solution.problem.mean
+    unbounded = np.zeros((mean.size, 2), dtype=bool)
+    if (mean.is_linear and not solution.problem.family) or (
+        is_exact_line(solution) and not solution.inverse.lost.any()
+    ):
+        return unbounded
+    surface = Surface.frozen(solution)
+    surface = replace(
+        surface, dispersion=surface.dispersion + 1e-20 * surface.objective.magnitude / solution.n
+    )
+    ask = ~(solution.at_bound | mean.limits.held | solution.redundant)
+    se = np.where(solution.covariance.lost, np.inf, solution.inverse.se[: mean.size]) * np.sqrt(
+        surface.dispersion
+    )
+    if solution.n > _MANY_ROWS:
+        ask &= ~(se < 0.02 * np.abs(solution.theta))
+    if ask.sum() > _MOST_PROFILED / 2:
+        ask &= ~_unbounded_in_cells(solution, surface, unbounded)
+    which = np.flatnonzero(ask)
+    which = which[
+        np.argsort(-se[which] / np.abs(solution.theta[which]), kind="stable")[:_MOST_PROFILED]
+    ]
+    if which.size:
+        rows = solution.inverse.rows(which) * surface.dispersion
+        rows[solution.covariance.lost[which]] = 0
+        theta, critical = (
+            np.tile(solution.point, (len(which), 1)),
+            np.full(len(which), solution.critical(LEVEL)),
+        )
+        unbounded[which] = unbounded_sides(surface, theta, which * 0, which, rows, critical)
+    return unbounded
+
+
+def places_searched(objective: Objective, distinct: Array | int) -> Array:
+    """About how many independent curves the search chose among, beyond what the F test counts."""
+    shape = features(objective.mean.tree)
+    per_value = 1.0 if shape.phases else 0.5 if shape.centres or len(shape.corners) > 1 else 0.0
+    return np.maximum(
+        per_value * np.asarray(distinct), 2.0 if shape.corners or shape.divisors else 1.0
+    )
+
+
+def constant_misfit(objective: Objective, sets: Array, cell: Array | None = None) -> Array:
+    """The value that each set would have with a constant for a curve; or one set, with one per cell."""
+    y = pick(objective.y, sets)
+    weights = (
+        np.ones((1, 1))
+        if objective.root_weights is None
+        else pick(objective.root_weights, sets) ** 2
+    )
+    weights = np.broadcast_to(weights, y.shape)
+    if cell is None:
+        level = (np.vecdot(y, weights) / weights.sum(axis=1))[:, None]
+    else:
+        level = (np.bincount(cell, (y * weights)[0]) / np.bincount(cell, weights[0]))[None, cell]
+    return objective.misfit(level, sets).sum(axis=1)
+
+
+def chance_of_no_response(
+    gain: Array, extra: Array | int, df: Array | float, places: Array
+) -> Array:
+    """The chance that noise gains this much (in dispersions) over a constant, at the best place."""
+    from scipy.special import chdtrc, fdtrc
+
+    gain, extra = np.maximum(gain, 0), np.maximum(extra, 1)
+    single = np.where(
+        np.isinf(df), chdtrc(extra, gain), fdtrc(extra, np.minimum(df, 1e9), gain / extra)
+    )
+    return -np.expm1(places * np.log1p(-single))
