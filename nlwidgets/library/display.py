@@ -97,7 +97,8 @@ def model_html(model: Model) -> str:
         f"{to_mathml(model.tree, var('y'))}</div>"
         '<div style="display:flex;flex-wrap:wrap;gap:1.5em;align-items:center">'
         f'<span style="{_ACCENT}">{thumbnail(model, 200, 110)}</span>'
-        f'<table style="margin:0;width:auto;color:inherit">{rows}</table></div><div>{lines}</div></div>'
+        f'<table style="margin:0;width:auto;color:inherit">{rows}</table></div>'
+        f"<div>{lines}</div></div>"
     )
 
 
@@ -137,7 +138,7 @@ def table_html(models: Collection[Model]) -> str:
     )
     head = _row("shape", "name", "family", "Eq.", "formula", tag="th")
     return (
-        '<div style="max-height:32em;overflow:auto"><table style="table-layout:auto;color:inherit">'
+        '<div style="max-height:32em;overflow:auto"><table style="color:inherit">'
         f"<thead>{head}</thead><tbody>{rows}</tbody></table></div>"
         f"<p>{'<br>'.join(map(escape, _footer(models)))}</p>"
     )

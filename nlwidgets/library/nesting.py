@@ -23,8 +23,21 @@ _TWINS = (
     "modified_hyperbola",
     "hyperbola_step3",
 )
-# These need a sign that their parent's domain forbids, so neither holds the other.
-_OUTSIDE_PARENT = ("hill", "cousens_yield")
+# These also draw curves that their parent's domain forbids.
+_BEYOND_PARENT = (
+    "hill",
+    "cousens_yield",
+    "rational_linear",
+    "hyperbola_threshold",
+    "holliday",
+    "kirschbaum",
+    "hyperbola_step5",
+)
+
+
+def is_within_parent(model: Model) -> bool:
+    """Whether it is a variant, and draws no curve that its parent cannot."""
+    return model.variant_of is not None and model.name not in _BEYOND_PARENT
 
 
 def library_name(model: Model | str | None) -> str | None:
@@ -59,7 +72,7 @@ def _links() -> list[Nesting]:
     """The nestings, and the variants as links that restrict nothing."""
     links = list(NESTINGS)
     for name, model in models.items():
-        if model.variant_of is None or name in _OUTSIDE_PARENT:
+        if model.variant_of is None or not is_within_parent(model):
             continue
         fixed = [f"{key} = {text}" for key, text in model.conversion.items() if text.isdigit()]
         links.append(Nesting(model.variant_of, name, " and ".join(fixed), "interior"))

@@ -215,3 +215,14 @@ def test_only_the_entries_in_use_are_parsed():
     code = "from nlwidgets.library.registry import _built, models; models['hill']; "
     code += "models.search('peak'); print(_built.cache_info().currsize)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "1"
+
+
+@pytest.mark.parametrize(
+    ("name", "flipped"),
+    [("logistic", "k"), ("gompertz", "k"), ("gaussian", "ymax"), ("exponential_decay", "k")],
+)
+def test_a_usual_sign_may_flip(name, flipped):
+    model = nl.models[name]
+    truth, x = {**model.example, flipped: -model.example[flipped]}, grid(model.x_range)
+    fit = nl.fit(f"y ~ {name}(x)", {"x": x, "y": model(x, **truth)})
+    assert fit.params.to_dict() == pytest.approx(truth, rel=1e-6)

@@ -246,3 +246,17 @@ def test_what_cannot_be_traced_says_what_stopped_it(function, message):
 def test_names_and_text_become_models():
     assert nl.as_model("logistic") is nl.as_model("logistic(x)") is nl.models["logistic"]
     assert nl.as_model("a*x + b").parameters == ("a", "b")
+
+
+def test_a_function_and_a_model_fit_as_their_formula_does():
+    def saturating(s, top, half):
+        return top * s / (half + s)
+
+    data = nl.datasets.load("puromycin")
+    expected = nl.fit("rate ~ top*conc/(half + conc)", data).params.to_dict()
+    model = nl.Model("mine", "top*x/(half + x)", domain="half > 0")
+    for fit in (
+        nl.fit(saturating, data, x="conc", y="rate"),
+        nl.fit("rate ~ mine(conc)", data, models=[model]),
+    ):
+        assert fit.params.to_dict() == pytest.approx(expected, rel=1e-6)

@@ -1,0 +1,201 @@
+"""`nl.suggest`: the library's models, fitted to the user's data and ranked."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+from nlwidgets.api.fitting import fit_spec, make_spec
+from nlwidgets.api.result import Fit
+from nlwidgets.data.table import Table
+from nlwidgets.engine.problem import Problem, build_problem
+from nlwidgets.errors import InputError, did_you_mean, listing
+from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.library.model import Model, conditions_in
+from nlwidgets.library.nesting import is_within_parent, library_name
+from nlwidgets.library.registry import models as library
+from nlwidgets.library.tracing import as_model
+from nlwidgets.progress import track
+from nlwidgets.spec import FAMILIES, Binomial, FitSpec
+
+ADVICE = (
+    "A model's meaning matters more than its rank: choose one whose parameters answer your "
+    "question. Among this many, some fit well by chance, and the data cannot separate a tie."
+)
+#: Models whose AICc is within this of the best are tied with it.
+TIE = 2.0
+# Variants whose AICc differ by less than this have found the same curve.
+_SAME_CURVE = 0.01
+
+
+@dataclass(frozen=True)
+class Candidate:
+    model: Model
+    fit: Fit
+    #: Other names for the same curve, which have no row of their own.
+    variants: tuple[str, ...] = ()
+
+    @property
+    def flags(self) -> list[str]:
+        """Missing rows cost every model alike, so they count against none."""
+        return list(dict.fromkeys(f.code for f in self.fit.flags if f.code != "rows_dropped"))
+
+
+class Suggestions(pd.DataFrame):
+    """A ranking, which prints with advice on how to read it."""
+
+    @property
+    def _constructor(self) -> type["Suggestions"]:
+        return Suggestions
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\n\n{ADVICE}"
+
+    def _repr_html_(self) -> str | None:
+        table = super()._repr_html_()
+        return table and f"<p>{escape(ADVICE)}</p>{table}"
+
+
+def _original(model: Model) -> str:
+    """The name of the curve that this is a variant of, at any remove."""
+    while model.variant_of is not None and library_name(model):
+        model = library[model.variant_of]
+    return model.name
+
+
+def _misfit(model: Model, base: Problem, fixed: Mapping[str, Any]) -> str | None:
+    """Why the model does not apply to these data."""
+    if wanted := [name for name, v in model.constants.items() if v is None and name not in fixed]:
+        return f"It needs {listing(wanted)}: give it with `fixed=`."
+    (x,) = base.variables.values()
+    for text in model.suits:
+        for condition in conditions_in(text):
+            margin = evaluate(condition.margin, {"x": x}, {"y": base.y}).min()
+            if margin < 0 or (condition.strict and margin == 0):
+                return f"It is for data with {text}."
+    return None
+
+
+def _fitted(model: Model, base: Problem, options: Mapping[str, Any]) -> Fit:
+    fixed = options.get("fixed") or {}
+    if reason := _misfit(model, base, fixed):
+        raise InputError(reason)
+    own = {name: value for name, value in fixed.items() if name in model.constants}
+    fit = fit_spec(make_spec(model, base.table, {**options, "fixed": own}), base.table)
+    if not fit.aicc < float("inf"):
+        raise InputError("There are too few rows for its AICc.")
+    return fit
+
+
+def _best_of_variants(
+    group: Sequence[Model], base: Problem, options: Mapping[str, Any], left_out: dict[str, str]
+) -> Candidate | None:
+    best, covered = None, set()
+    for model in sorted(group, key=lambda model: model.variant_of is not None):
+        if model.variant_of not in covered or not is_within_parent(model):
+            try:
+                fit = _fitted(model, base, options)
+            except InputError as error:
+                left_out[model.name] = str(error)
+                continue
+            if best is None or fit.aicc < best.fit.aicc - _SAME_CURVE:
+                best = Candidate(model, fit)
+        covered.add(model.name)
+    if best is None:
+        return None
+    return replace(best, variants=tuple(m.name for m in group if m is not best.model))
+
+
+def _base_spec(table: Table, pool: Sequence[Model], options: Mapping[str, Any]) -> FitSpec:
+    """A straight line under the user's options, to find the faults that no model could survive."""
+    spec = make_spec("linear", table, options)
+    if spec.start or spec.bounds or spec.random or isinstance(spec.by, Mapping):
+        raise InputError(
+            "`start`, `bounds`, `random` and a dict for `by` name the parameters of one model, so "
+            "they do not apply to suggestions."
+        )
+    if spec.loss != "squares" or spec.quasi:
+        raise InputError("Robust and quasi-likelihood fits have no AICc to rank models by.")
+    constants = {name for model in pool for name in model.constants}
+    for name in sorted(set(spec.fixed) - constants):
+        advice = did_you_mean(name, constants)
+        raise InputError(f"None of these models has a constant `{name}` to fix.{advice}")
+    return replace(spec, fixed={})
+
+
+def ranked_candidates(
+    table: Table, pool: Sequence[Model], options: Mapping[str, Any]
+) -> tuple[list[Candidate], dict[str, str]]:
+    """The fits in order, and why each other model was left out. `options` includes x and y."""
+    table = table.snapshot()
+    base = build_problem(_base_spec(table, pool, options), table)
+    groups: dict[tuple[str, Model | None], list[Model]] = {}
+    for model in dict.fromkeys(pool):
+        groups.setdefault((_original(model), None if library_name(model) else model), []).append(
+            model
+        )
+    left_out: dict[str, str] = {}
+    found = (
+        _best_of_variants(group, base, options, left_out)
+        for group in track(list(groups.values()), "Fitting models")
+    )
+    ranked = sorted(filter(None, found), key=lambda one: (bool(one.flags), one.fit.aicc))
+    if not ranked:
+        reasons = " ".join(f"`{name}`: {why}" for name, why in list(left_out.items())[:2])
+        raise InputError(f"No model applies to these {len(base.y):,} rows. {reasons}".strip())
+    return ranked, left_out
+
+
+def ranking(ranked: Sequence[Candidate]) -> Suggestions:
+    """Differences are from the first row, so a flagged fit's may be negative."""
+    first = ranked[0]
+    rows = []
+    for one in ranked:
+        delta = 0.0 if one.fit.aicc == first.fit.aicc else one.fit.aicc - first.fit.aicc
+        rows.append(
+            {
+                "model": one.model.name,
+                "family": one.model.family,
+                "parameters": len(one.fit.estimated),
+                "aicc": one.fit.aicc,
+                "delta_aicc": delta,
+                "tied": delta <= TIE and bool(one.flags) == bool(first.flags),
+                "flags": ", ".join(one.flags),
+                "variants": ", ".join(one.variants),
+            }
+        )
+    return Suggestions(rows)
+
+
+def _several(given: Any) -> list[Any]:
+    if isinstance(given, Mapping):
+        return list(given.values())
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def suggest(
+    data: Any, x: Any, y: Any, *, family: Any = None, models: Any = None, **options: Any
+) -> pd.DataFrame:
+    """Fit the library's models to two columns, and rank them by AICc.
+
+    `family` keeps to one family of the library, or a list of them; a family of errors such as
+    `"poisson"` is passed to the fits instead. `models` lists candidates: names, `Model`s,
+    functions, or the result of `nl.models.search`. `fixed` gives constants such as `tb`, and other
+    options are those of `nl.fit`.
+
+    Flagged fits come after sound ones, and `tied` marks those within 2 of the best.
+    `attrs["left_out"]` says why each model that does not apply has no row.
+    """
+    if isinstance(family, Binomial) or (isinstance(family, str) and family in FAMILIES):
+        options["family"], family = family, None
+    pool = [] if models is None else [as_model(one) for one in _several(models)]
+    for name in [] if family is None else _several(family):
+        pool += library.family(name).values()
+    if models is None and family is None:
+        pool = list(library.values())
+    ranked, left_out = ranked_candidates(Table(data), pool, {**options, "x": x, "y": y})
+    result = ranking(ranked)
+    result.attrs.update(advice=ADVICE, left_out=left_out)
+    return result
