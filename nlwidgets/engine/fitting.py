@@ -43,7 +43,14 @@ def downhill(objective: Objective, start: Array, damping: float = 1e-3) -> Desce
         if np.isfinite(ended.value[0]):
             return finish(objective, ended, ONE_SET)
     damping = 1e-12 if objective.mean.is_linear else damping
-    return finish(objective, descend(objective, start, damping=damping), ONE_SET)
+    ended = finish(objective, descend(objective, start, damping=damping), ONE_SET)
+    effect = objective.form.diagonal(ended.gram) * np.maximum(ended.theta**2, start**2)
+    if damping >= 1e-3 and ((effect < 1e-6 * ended.value) & ~objective.mean.linear).any():
+        # A bold early step can throw a coefficient to where it has no effect, and no way back.
+        cautious = descend(objective, start, damping=10.0, project=True)
+        if cautious.value[0] < ended.value[0] * (1 - 1e-9):
+            return finish(objective, cautious, ONE_SET)
+    return ended
 
 
 def solve_from(

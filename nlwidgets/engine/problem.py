@@ -166,8 +166,8 @@ def _check_variation(problem: Problem) -> None:
         )
 
 
-def build_problem(spec: FitSpec, table: Table, *, each: tuple[str, ...] = ()) -> Problem:
-    """Check a spec against a table. `each` names columns whose groups will be fitted apart."""
+def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem:
+    """Check a spec against a table. With `each`, its rows are to be fitted in separate groups."""
     check_options(spec)
     bound = bind_names(spec, table)
     curve, designs = bound.curve, _designs(spec, bound.curve, table)
@@ -177,6 +177,7 @@ def build_problem(spec: FitSpec, table: Table, *, each: tuple[str, ...] = ()) ->
     within = () if unit is None else parse_crossing(unit, table)
     named_time = getattr(spec.correlation, "time", None) or getattr(spec.correlation, "order", None)
     covariate = getattr(spec.variance, "of", FITTED)
+    excluded = excluded_by(spec, table.index)
     every = read_rows(
         table,
         [
@@ -184,10 +185,10 @@ def build_problem(spec: FitSpec, table: Table, *, each: tuple[str, ...] = ()) ->
             *leaf_names([bound.response, source or bound.response], "var"),
             *filter(None, [named_time, spec.order, covariate != FITTED and covariate]),
         ],
-        [*(n for d in designs.values() for term in d for n in term), *strata, *within, *each],
+        [*(n for d in designs.values() for term in d for n in term), *strata, *within],
         spec.origin,
+        excluded,
     )
-    excluded = excluded_by(spec, every.index)
     keep, missing = usable(every, excluded)
     rows = every if keep.all() and not every.factors else every.take(np.flatnonzero(keep))
     if not len(rows):
@@ -198,7 +199,7 @@ def build_problem(spec: FitSpec, table: Table, *, each: tuple[str, ...] = ()) ->
     units = units_of(rows, within) if spec.correlation else None
     blocks = () if spec.random else choose_blocks(designs, rows, units)
     leading = [time] if time and spec.correlation else curve.variables
-    order = canonical_order(rows, [*each, *blocks, *within], leading)
+    order = None if each else canonical_order(rows, [*blocks, *within], leading)
     if order is None and spec.correlation and time:
         order = np.argsort(rows.numbers[time], kind="stable")
     rows = rows if order is None else rows.take(order)

@@ -5,8 +5,7 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine import families
 from nlwidgets.engine.families import Family
-from nlwidgets.engine.rows import Rows
-from nlwidgets.errors import InputError
+from nlwidgets.engine.rows import Rows, RowsError
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node
 from nlwidgets.spec import Binomial, FitSpec
@@ -18,9 +17,10 @@ def family_of(spec: FitSpec) -> Family | None:
 
 def _refuse(rows: Rows, bad: Array, name: str, values: Array, problem: str, remedy: str) -> None:
     if bad.any():
-        raise InputError(
+        raise RowsError(
             f"`{name}` {problem} in {rows.named(bad)}, where it is for example "
-            f"{values[bad][0]:g}. {remedy}"
+            f"{values[bad][0]:g}. {remedy}",
+            rows.positions[bad],
         )
 
 

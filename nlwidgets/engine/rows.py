@@ -16,6 +16,14 @@ from nlwidgets.formula.tree import Node
 from nlwidgets.spec import FitSpec
 
 
+class RowsError(InputError):
+    """Some rows hold values that cannot be used. `positions` are theirs in the user's table."""
+
+    def __init__(self, message: str, positions: Array | None = None) -> None:
+        super().__init__(message)
+        self.positions = positions
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """Columns, all in one order. `positions` says where each row stands in the user's table."""
@@ -45,7 +53,7 @@ class Rows:
             self,
             positions=self.positions[rows],
             numbers={name: values[rows] for name, values in self.numbers.items()},
-            factors={name: _used_levels(factor, rows) for name, factor in self.factors.items()},
+            factors={name: factor.take(rows) for name, factor in self.factors.items()},
         )
 
     def named(self, chosen: Array) -> str:
@@ -63,28 +71,26 @@ class Rows:
         if not (defined := np.isfinite(values)).all():
             row = int(np.argmin(defined))
             there = ", ".join(f"`{n}` is {self.numbers[n][row]:g}" for n in sorted(tree.variables))
-            raise InputError(
+            raise RowsError(
                 f"The {role} `{to_text(tree)}` is undefined in {self.named(~defined)}, where for "
-                f"example {there}. Exclude those rows or change the {role}."
+                f"example {there}. Exclude those rows or change the {role}.",
+                self.positions[~defined],
             )
         return values
 
 
-def _used_levels(factor: Factor, rows: Array) -> Factor:
-    codes = factor.codes[rows]
-    used = np.bincount(codes[codes >= 0], minlength=len(factor.levels)) > 0
-    if used.all():
-        return Factor(codes, factor.levels)
-    levels = tuple(level for level, kept in zip(factor.levels, used, strict=True) if kept)
-    return Factor(np.append(np.cumsum(used) - 1, -1)[codes], levels)
-
-
 def read_rows(
-    table: Table, numeric: Iterable[str], categorical: Iterable[str], origin: Any = None
+    table: Table,
+    numeric: Iterable[str],
+    categorical: Iterable[str],
+    origin: Any = None,
+    excluded: Array | None = None,
 ) -> Rows:
     """Every row of these columns, missing values included. `origin` may be one per column."""
     read = {
-        name: table.numbers(name, origin.get(name) if isinstance(origin, Mapping) else origin)
+        name: table.numbers(
+            name, origin.get(name) if isinstance(origin, Mapping) else origin, excluded
+        )
         for name in dict.fromkeys(numeric)
     }
     factors = {name: table.factor(name) for name in dict.fromkeys(categorical)}
@@ -134,9 +140,10 @@ def usable(rows: Rows, excluded: Array) -> tuple[Array, dict[str, int]]:
     for name, values in rows.numbers.items():
         if not np.isfinite(values).all():
             if (infinite := np.isinf(values) & keep).any():
-                raise InputError(
+                raise RowsError(
                     f"`{name}` is infinite in {rows.named(infinite)}. Correct those values, or "
-                    "exclude the rows."
+                    "exclude the rows.",
+                    rows.positions[infinite],
                 )
             gaps[name] = np.isnan(values)
     gaps |= {name: factor.codes < 0 for name, factor in rows.factors.items()}

@@ -87,10 +87,7 @@ class Solution:
 
     def critical(self, level: float) -> float:
         """The two-sided quantile of t."""
-        from scipy.special import ndtri, stdtrit
-
-        tail = (1 + level) / 2
-        return float(ndtri(tail) if self.scale_is_known else stdtrit(self.df, tail))
+        return float(critical_value(level, self.test_df))
 
     @property
     def maximises_likelihood(self) -> bool:
@@ -237,6 +234,12 @@ class Solution:
             q = len(problem.spec.random.params)
             count += q * (q + 1) // 2 if problem.spec.random.correlated else q
         return count
+
+
+def critical_value(level: float, df: Array | float) -> Array:
+    from scipy.special import stdtrit
+
+    return stdtrit(df, (1 + level) / 2)
 
 
 def normal_loglik(

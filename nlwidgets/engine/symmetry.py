@@ -66,6 +66,10 @@ def _phase_windows(
     return windows
 
 
+def _wrapped(phase: Array, middle: Array, half: Array) -> Array:
+    return (phase - middle + half) % (2 * half) + middle - half
+
+
 def equivalents(
     objective: Objective, theta: Array, sets: Array, near: Array
 ) -> tuple[Array, Array, dict[int, Array]]:
@@ -81,9 +85,7 @@ def equivalents(
         for at, (middle, half) in windows.items():
             for turn in (0, half):
                 moved.append(theta[:, None].copy())
-                moved[-1][:, 0, at] = (
-                    (theta[:, at] + turn - middle + half) % (2 * half) + middle - half
-                )
+                moved[-1][:, 0, at] = _wrapped(theta[:, at] + turn, middle, half)
         candidates = np.concatenate(moved, axis=1)
         inside = ((candidates >= limits.lower) & (candidates <= limits.upper)).all(axis=2)
         owners, tried = np.nonzero(inside)[0], candidates[inside]
@@ -104,6 +106,11 @@ def canonical(objective: Objective, theta: Array, sets: Array, near: Array) -> A
     mean, theta = objective.mean, theta.copy()
     usual = np.array([mean.usual_signs.get(name, 1) for name in mean.names])
     near, live = np.broadcast_to(near, theta.shape), np.arange(len(theta))
+    for at, window in _phase_windows(objective, theta, sets, near).items():
+        # A phase that strayed very far has too few digits left to be recognised as a tie.
+        wrapped = _wrapped(theta[:, at], *window)
+        allowed = (wrapped >= mean.limits.lower[at]) & (wrapped <= mean.limits.upper[at])
+        theta[:, at] = np.where(allowed, wrapped, theta[:, at])
     for _ in range(3 * mean.size):
         wish = near[live]
         candidates, tied, windows = equivalents(objective, theta[live], sets[live], wish)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nlwidgets.inference.profile import profile_limits
-from tests.reference import cases, fit_of
+from tests.reference import case_named, cases, fit_of
 
 
 def assert_estimates(fit, expected, in_se, se_relative, key="se"):
@@ -102,15 +102,21 @@ def test_least_absolute_deviations(case):
     assert total == pytest.approx(expected["sum_absolute_residuals"], abs=1e-4)
 
 
-@pytest.mark.parametrize("case", cases("mixed paper", kinds="mixed"))
+def test_random_effects_that_vanish_are_flagged_and_change_little():
+    """The recorded run of nlme left all three at zero; from other starts it finds one, as we do."""
+    case = case_named("paper", "table2_with_random_plots")
+    fit, expected = fit_of(case), case["results"]["nlme"]
+    assert fit.converged
+    assert expected["loglik"] <= fit.loglik < expected["loglik"] + 0.5
+    assert [(flag.code, flag.params) for flag in fit.flags] == [("at_bound", ("sd[tm]", "sd[te]"))]
+
+
+@pytest.mark.parametrize("case", cases("mixed"))
 def test_mixed_effects(case):
     fit, expected = fit_of(case), case["results"]["nlme"]
     assert_estimates(fit, expected, 0.02, 1e-2, key="se_summary")
     assert_likelihood(fit, expected, 0.01)
     assert fit.sigma == pytest.approx(expected["sigma"], rel=1e-2)
-    if "random_effects" not in expected:
-        assert [flag.code for flag in fit.flags] == ["at_bound"]
-        return
     assert fit.flags == ()
     assert {fit.df_resid} == set(expected["df"].values())
     units = [str(unit) for unit in expected["random_effects"]["group"]]

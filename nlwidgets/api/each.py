@@ -1,0 +1,165 @@
+"""`nl.fit_each`: the same model fitted to every group on its own."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nlwidgets.api.each_result import STATISTICS, Fits, Groups, Outcome, Outcomes, fit_group
+from nlwidgets.api.fitting import make_spec
+from nlwidgets.arrays import Array
+from nlwidgets.data.table import Table
+from nlwidgets.engine.grouping import parse_crossing
+from nlwidgets.engine.problem import Problem, build_problem
+from nlwidgets.engine.rows import RowsError, excluded_by
+from nlwidgets.engine.splitting import split
+from nlwidgets.errors import FitWarning, InputError, counted, listing
+from nlwidgets.formula.text import backticked
+from nlwidgets.inference.sifting import Batch, sift
+from nlwidgets.progress import track
+from nlwidgets.spec import FitSpec
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+#: Batches are cut the same way for every executor, so that results cannot depend on it.
+_ROWS_PER_BATCH = 100_000
+_GROUPS_PER_LOOK = 20
+_LONGEST_BATCHED = 2_000
+
+
+def _run(
+    work: Callable[[Job], Result], jobs: Sequence[Job], executor: Executor | None
+) -> Iterator[Result]:
+    if executor is None:
+        yield from map(work, track(jobs, "Fitting groups"))
+        return
+    futures = [executor.submit(work, job) for job in jobs]
+    try:
+        yield from (future.result() for future in track(futures, "Fitting groups"))
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _whole_problem(spec: FitSpec, groups: Groups) -> Problem | None:
+    """The problem on all rows but those of the groups that hold a value it must refuse."""
+    excluded = np.array(spec.exclude_rows, dtype=int)
+    while True:
+        try:
+            return build_problem(
+                replace(spec, exclude_rows=excluded.tolist()), groups.table, each=True
+            )
+        except RowsError as error:
+            codes = groups.factor.codes
+            excluded = np.union1d(excluded, np.flatnonzero(np.isin(codes, codes[error.positions])))
+            if len(excluded) == len(codes):
+                return None
+
+
+def _batches(problem: Problem, groups: Groups) -> list[tuple[Array, Batch]]:
+    """Groups of like size go together, so that little is spent on padding."""
+    codes, count = groups.factor.codes[problem.rows.positions], len(groups.factor.levels)
+    sizes = np.bincount(codes + 1, minlength=count + 1)[1:]
+    fits = (sizes > problem.mean.size) & (sizes <= _LONGEST_BATCHED)
+    classes = np.where(fits, np.ceil(np.log2(np.maximum(sizes, 1))), -1)
+    order = np.argsort(codes, kind="stable")
+    first = np.searchsorted(codes[order], np.arange(count))
+    batches = []
+    for size_class in np.unique(classes[fits]):
+        alike = np.flatnonzero(classes == size_class)
+        for members in np.array_split(alike, -(-sizes[alike].sum() // _ROWS_PER_BATCH)):
+            sets = np.repeat(np.arange(len(members)), sizes[members])
+            shifts = first[members] - (np.cumsum(sizes[members]) - sizes[members])
+            rows = order[np.arange(len(sets)) + shifts[sets]]
+            objective = split(problem.objective.take_rows(rows), sets)
+            spec = problem.spec
+            batches.append(
+                (members, Batch(objective, problem.start[None], spec.search, spec.known_sd))
+            )
+    return batches
+
+
+def _look_closely(jobs: Sequence[tuple[FitSpec, Table, Array | None]]) -> list[Outcome]:
+    outcomes = []
+    for job in jobs:
+        try:
+            outcomes.append(Outcome.of(fit_group(*job)))
+        except InputError as error:
+            outcomes.append(Outcome(status="failed", message=str(error)))
+    return outcomes
+
+
+def _is_plain(spec: FitSpec) -> bool:
+    simple = not (spec.by or spec.variance or spec.correlation or spec.random or spec.keep_start)
+    return simple and spec.family == "normal" and spec.loss == "squares"
+
+
+def _fit_all(groups: Groups, executor: Executor | None) -> Outcomes:
+    spec, count = groups.spec, len(groups.factor.levels)
+    # What is wrong for every group, such as a misspelt name, is raised here and not per group.
+    problem = _whole_problem(
+        replace(spec, by=None, correlation=None, variance=None, random=None), groups
+    )
+    batched = problem is not None and _is_plain(spec)
+    outcomes = Outcomes(count, problem.names if problem and batched else ())
+    left = np.ones(count, dtype=bool)
+    if problem is not None and batched:
+        batches = _batches(problem, groups)
+        used = np.bincount(groups.factor.codes[problem.rows.positions] + 1, minlength=count + 1)[1:]
+        intact = used == groups.sizes
+        results = _run(sift, [batch for _, batch in batches], executor)
+        for (members, _), found in zip(batches, results, strict=True):
+            outcomes.put_batch(
+                members, found.theta, found.se, [found.statistics[s] for s in STATISTICS]
+            )
+            outcomes.known[members] = ~found.disputed & np.isfinite(found.statistics["rss"])
+            outcomes.known[members] &= spec.search | found.clear
+            left[members] = ~(found.clear & intact[members])
+    looks = (
+        np.array_split(np.flatnonzero(left), -(-left.sum() // _GROUPS_PER_LOOK))
+        if left.any()
+        else []
+    )
+    jobs = [[(*groups.inputs(at), outcomes.optimum(at)) for at in look] for look in looks]
+    for look, results_of_look in zip(looks, _run(_look_closely, jobs, executor), strict=True):
+        for at, outcome in zip(look, results_of_look, strict=True):
+            outcomes.put(at, outcome)
+    return outcomes
+
+
+def fit_each(
+    formula: Any, data: Any, each: Any, *, executor: Executor | None = None, **options: Any
+) -> Fits:
+    """Fit the model to each group on its own. Takes the options of `nl.fit`.
+
+    `each` is a column, or several as a list or as `"crop*block"`. The result maps each group to
+    its `Fit`, and has `.params`, `.se` and `.glance()` with a row per group. A group that cannot
+    be fitted has the status `failed`, and never stops the rest. Batches of groups go to the
+    `executor` if there is one.
+    """
+    table = Table(data).snapshot()
+    if isinstance(each, list | tuple) and not (isinstance(each, tuple) and each in table):
+        each = "*".join(backticked(table.name_of(name)) for name in each)
+    columns = parse_crossing(each if isinstance(each, str) else table.name_of(each), table)
+    spec = make_spec(formula, table, options)
+    excluded = np.flatnonzero(excluded_by(spec, table.index)).tolist()
+    groups = Groups(replace(spec, exclude=(), exclude_rows=excluded), table, columns)
+    fits = Fits(groups, _fit_all(groups, executor))
+    status = fits.outcomes.status
+    if (status == "failed").all():
+        raise InputError(f"No group could be fitted. The first: {fits.outcomes.message[0]}")
+    notes = []
+    if (doubtful := np.flatnonzero(status != "ok")).size:
+        notes.append(
+            f"{len(doubtful):,} of {counted(len(status), 'group')} failed or carry a flag: "
+            f"{listing(groups.factor.levels[at] for at in doubtful)}. See `.glance()` for why."
+        )
+    if unlabelled := np.count_nonzero(groups.factor.codes < 0):
+        notes.append(f"{counted(unlabelled, 'row')} with no {listing(columns)} went unused.")
+    if notes:
+        warnings.warn("\n".join(notes), FitWarning, stacklevel=2)
+    return fits

@@ -1,0 +1,124 @@
+"""Fitting many separate data sets in one batch, and sifting out those that may need a flag."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.covariance import inverse_root
+from nlwidgets.engine.degeneracy import REGULAR, degeneracy
+from nlwidgets.engine.normal_equations import unit_scale
+from nlwidgets.engine.objective import Objective, pick
+from nlwidgets.engine.search import search
+from nlwidgets.engine.solution import critical_value, information_criteria, normal_loglik
+from nlwidgets.engine.solver import CONVERGED, Descent, descend
+from nlwidgets.engine.starting import complete
+from nlwidgets.engine.symmetry import canonical
+from nlwidgets.inference.profile import Surface
+from nlwidgets.inference.screening import (
+    LEVEL,
+    chance_of_no_response,
+    constant_misfit,
+    places_searched,
+    unbounded_in_sets,
+)
+
+_WELL_CONDITIONED = 1e-8
+#: In standard errors: a coefficient this near to a limit is looked at more closely.
+_NEAR_LIMIT = 1e-2
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Least-squares data sets that are sorted by x, as `engine.splitting.split` makes them."""
+
+    objective: Objective
+    #: (1, p), with NaN where the user gave none.
+    start: Array
+    search: bool
+    known_sd: bool
+
+
+@dataclass(frozen=True)
+class Sifted:
+    """A row per data set. Only those that are `clear` need no closer look."""
+
+    theta: Array
+    se: Array
+    statistics: dict[str, Array]
+    clear: Array
+    #: Whether the user's start led somewhere else than the search did.
+    disputed: Array
+
+
+def _optima(batch: Batch, sets: Array) -> tuple[Descent, Array]:
+    objective, given = batch.objective, ~np.isnan(batch.start)
+    start = np.repeat(batch.start, len(sets), axis=0)
+    searching = batch.search and not objective.mean.is_linear
+    tolerance = 1e-12 / objective.rows
+    own = None
+    if given.any() or not searching:
+        own = descend(objective, complete(objective, start, sets), sets, tolerance=tolerance)
+        if not searching:
+            return own, np.zeros(len(sets), dtype=bool)
+    found = search(objective, len(sets), start if given.any() else None).theta[:, 0]
+    found = canonical(objective, found, sets, start)
+    best = descend(objective, found, sets, damping=1e-7, tolerance=tolerance)
+    same = True if own is None else np.abs(own.value - best.value) <= 1e-6 * best.value
+    return best, ~np.broadcast_to(same, len(sets))
+
+
+def _clear_of_limits(objective: Objective, theta: Array, se: Array) -> Array:
+    limits, margin = objective.limits, _NEAR_LIMIT * se
+    clear = ((theta - limits.lower > margin) & (limits.upper - theta > margin)).all(axis=1)
+    if limits.conditions:
+        for nudge in np.vstack([np.eye(theta.shape[1]), -np.eye(theta.shape[1])]):
+            clear &= objective.mean.obeys_conditions(theta + nudge * margin)
+    return clear
+
+
+def _could_be_flat(objective: Objective, gain: Array, df: Array, sets: Array) -> Array:
+    if objective.mean.is_linear or not objective.variables:
+        return np.zeros(len(sets), dtype=bool)
+    places = places_searched(objective, objective.rows)
+    return ~(chance_of_no_response(gain, objective.mean.size - 1, df, places) <= 1 - LEVEL)
+
+
+def sift(batch: Batch) -> Sifted:
+    objective, size = batch.objective, batch.objective.mean.size
+    sets = np.arange(len(objective.y))
+    roots = (
+        np.ones((1, objective.rows)) if objective.root_weights is None else objective.root_weights
+    )
+    n = pick(np.count_nonzero(roots, axis=1), sets) + 0 * sets
+    with np.errstate(all="ignore"):
+        ended, disputed = _optima(batch, sets)
+        theta, rss, df = ended.theta, ended.value, n - size
+        dispersion = np.ones(len(sets)) if batch.known_sd else rss / df
+        test_df = np.where(batch.known_sd, np.inf, df)
+        scale = unit_scale(objective.form.diagonal(ended.gram))
+        root, _, eigenvalues = inverse_root(ended.gram[:, :-1, :-1], scale, _WELL_CONDITIONED)
+        covariance = root @ root.swapaxes(1, 2) * dispersion[:, None, None]
+        se, total = np.sqrt(covariance.diagonal(0, 1, 2)), constant_misfit(objective, sets)
+
+        clear = (ended.status == CONVERGED) & ~disputed & (df > 0) & (rss > 1e-20 * total)
+        clear &= (eigenvalues[:, 0] > _WELL_CONDITIONED) & scale.all(axis=1)
+        clear &= (total > 1e-24 * objective.magnitude) & _clear_of_limits(objective, theta, se)
+        clear &= ~_could_be_flat(objective, (total - rss) / dispersion, test_df, sets)
+        clear[clear] = degeneracy(objective, theta[clear], sets[clear]) == REGULAR
+        if not objective.mean.is_linear:
+            ask = np.repeat(clear[:, None], size, axis=1)
+            distinct, which = np.unique(test_df, return_inverse=True)
+            critical = critical_value(LEVEL, distinct)[which]
+            surface = Surface(objective, rss, dispersion)
+            clear &= ~unbounded_in_sets(surface, theta, covariance, ask, critical).any(axis=(1, 2))
+
+        log_weights = 2 * np.log(np.where(roots > 0, roots, 1.0)).sum(axis=1)
+        loglik = normal_loglik(rss, n, log_weights, batch.known_sd)
+        statistics = {"n": n, "df_resid": df, "rss": rss, "sigma": np.sqrt(dispersion)}
+        statistics |= {
+            "loglik": loglik,
+            **information_criteria(loglik, size + (not batch.known_sd), n),
+        }
+        statistics["pseudo_r2"] = 1 - rss / total
+    return Sifted(theta, se, statistics, clear, disputed)
