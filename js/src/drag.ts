@@ -82,7 +82,7 @@ class Drag {
     private readonly values: Values,
     private readonly index: number,
     private readonly scales: Scales,
-    current: Values = values,
+    current: Values,
   ) {
     this.names = description.handles[index].moves;
     this.lower = this.names.map((name) => description.bounds[name]?.[0] ?? -Infinity);
@@ -255,17 +255,6 @@ class Drag {
 /** Turns each place of the pointer, in pixels, into values. */
 export type Move = (pointer: Point) => Values;
 
-/** Begin a drag. Where the model cannot follow, the handle stops as near as it can get. */
-export function startDrag(
-  description: Description,
-  values: Values,
-  index: number,
-  scales: Scales,
-): Move {
-  const drag = new Drag(description, values, index, scales);
-  return (pointer) => drag.moveTo(pointer);
-}
-
 /**
  * Successive drags of one handle as a single drag, so that taking the handle back restores the
  * curve even if other handles had to give way on the way out.
@@ -273,6 +262,7 @@ export function startDrag(
 export class Dragger {
   private last?: { key: string; origin: Values; result: Values };
 
+  /** Begin a drag. Where the model cannot follow, the handle stops as near as it can get. */
   start(description: Description, values: Values, index: number, scales: Scales): Move {
     const key = JSON.stringify([description.handles[index], description.positions]);
     const { last } = this;

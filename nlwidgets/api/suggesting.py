@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from html import escape
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nlwidgets.api.fitting import fit_spec, make_spec
 from nlwidgets.api.result import Fit
 from nlwidgets.data.table import Table
 from nlwidgets.engine.problem import Problem, build_problem
+from nlwidgets.engine.solution import information_criteria, normal_loglik
 from nlwidgets.errors import InputError, did_you_mean, listing
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.library.model import Model, conditions_in
@@ -28,6 +30,11 @@ ADVICE = (
 TIE = 2.0
 # Variants whose AICc differ by less than this have found the same curve.
 _SAME_CURVE = 0.01
+# A residual sum of squares below this share of the response's own is rounding.
+_ROUNDING = 1e-20
+_SAMPLE_ROWS = 2_000
+_SHORTEST_LIST = 10
+_HOPELESS = 50
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,22 @@ class Candidate:
     fit: Fit
     #: Other names for the same curve, which have no row of their own.
     variants: tuple[str, ...] = ()
+
+    @property
+    def aicc(self) -> float:
+        """The fit's own, except that exact fits count as equally good, whatever their rounding."""
+        solution = self.fit.solution
+        problem, floor = solution.problem, _ROUNDING * solution.objective.magnitude[0]
+        if (
+            problem.family
+            or problem.scatter.names
+            or solution.scale_is_known
+            or solution.rss > floor
+        ):
+            return self.fit.aicc
+        log_weights = 0.0 if problem.weights is None else np.log(problem.weights).sum()
+        loglik = normal_loglik(floor, solution.n, log_weights, known_sd=False)
+        return float(information_criteria(loglik, solution.n_parameters, solution.n)["aicc"])
 
     @property
     def flags(self) -> list[str]:
@@ -78,15 +101,16 @@ def _misfit(model: Model, base: Problem, fixed: Mapping[str, Any]) -> str | None
     return None
 
 
-def _fitted(model: Model, base: Problem, options: Mapping[str, Any]) -> Fit:
+def _fitted(model: Model, base: Problem, options: Mapping[str, Any]) -> Candidate:
     fixed = options.get("fixed") or {}
     if reason := _misfit(model, base, fixed):
         raise InputError(reason)
     own = {name: value for name, value in fixed.items() if name in model.constants}
     fit = fit_spec(make_spec(model, base.table, {**options, "fixed": own}), base.table)
-    if not fit.aicc < float("inf"):
+    candidate = Candidate(model, fit)
+    if not candidate.aicc < np.inf:
         raise InputError("There are too few rows for its AICc.")
-    return fit
+    return candidate
 
 
 def _best_of_variants(
@@ -96,12 +120,12 @@ def _best_of_variants(
     for model in sorted(group, key=lambda model: model.variant_of is not None):
         if model.variant_of not in covered or not is_within_parent(model):
             try:
-                fit = _fitted(model, base, options)
+                candidate = _fitted(model, base, options)
             except InputError as error:
                 left_out[model.name] = str(error)
                 continue
-            if best is None or fit.aicc < best.fit.aicc - _SAME_CURVE:
-                best = Candidate(model, fit)
+            if best is None or candidate.aicc < best.aicc - _SAME_CURVE:
+                best = candidate
         covered.add(model.name)
     if best is None:
         return None
@@ -125,23 +149,42 @@ def _base_spec(table: Table, pool: Sequence[Model], options: Mapping[str, Any]) 
     return replace(spec, fixed={})
 
 
+def _shortlist(
+    base: Problem, pool: Sequence[Model], options: Mapping[str, Any]
+) -> tuple[list[Model], dict[str, str]]:
+    """Drop the models that a sample of a long table already rules out: more rows widen the gap."""
+    edges = np.linspace(0, len(base.y), _SAMPLE_ROWS + 1).astype(int)
+    rows = base.rows.positions[np.random.default_rng(0).integers(edges[:-1], edges[1:])]
+    on_sample = {**options, "exclude": None, "exclude_rows": None}
+    try:
+        ranked, _ = ranked_candidates(base.table.take(np.sort(rows)), pool, on_sample)
+    except InputError:  # The sample may lack what the whole table has, such as a rare group.
+        return list(pool), {}
+    hopeless = [one for one in ranked[_SHORTEST_LIST:] if one.aicc > ranked[0].aicc + _HOPELESS]
+    reason = f"On a sample of {_SAMPLE_ROWS:,} rows its AICc was over {_HOPELESS} above the best."
+    dropped = {name: reason for one in hopeless for name in (one.model.name, *one.variants)}
+    return [model for model in pool if model.name not in dropped], dropped
+
+
 def ranked_candidates(
     table: Table, pool: Sequence[Model], options: Mapping[str, Any]
 ) -> tuple[list[Candidate], dict[str, str]]:
     """The fits in order, and why each other model was left out. `options` includes x and y."""
     table = table.snapshot()
     base = build_problem(_base_spec(table, pool, options), table)
+    left_out: dict[str, str] = {}
+    if len(base.y) > 5 * _SAMPLE_ROWS and len(pool) > 2 * _SHORTEST_LIST:
+        pool, left_out = _shortlist(base, pool, options)
     groups: dict[tuple[str, Model | None], list[Model]] = {}
     for model in dict.fromkeys(pool):
         groups.setdefault((_original(model), None if library_name(model) else model), []).append(
             model
         )
-    left_out: dict[str, str] = {}
     found = (
         _best_of_variants(group, base, options, left_out)
         for group in track(list(groups.values()), "Fitting models")
     )
-    ranked = sorted(filter(None, found), key=lambda one: (bool(one.flags), one.fit.aicc))
+    ranked = sorted(filter(None, found), key=lambda one: (bool(one.flags), one.aicc))
     if not ranked:
         reasons = " ".join(f"`{name}`: {why}" for name, why in list(left_out.items())[:2])
         raise InputError(f"No model applies to these {len(base.y):,} rows. {reasons}".strip())
@@ -153,13 +196,13 @@ def ranking(ranked: Sequence[Candidate]) -> Suggestions:
     first = ranked[0]
     rows = []
     for one in ranked:
-        delta = 0.0 if one.fit.aicc == first.fit.aicc else one.fit.aicc - first.fit.aicc
+        delta = one.aicc - first.aicc
         rows.append(
             {
                 "model": one.model.name,
                 "family": one.model.family,
                 "parameters": len(one.fit.estimated),
-                "aicc": one.fit.aicc,
+                "aicc": one.aicc,
                 "delta_aicc": delta,
                 "tied": delta <= TIE and bool(one.flags) == bool(first.flags),
                 "flags": ", ".join(one.flags),

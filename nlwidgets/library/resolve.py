@@ -154,6 +154,10 @@ def resolve(
     A bare name is a variable if it is one of `columns`, unless it is `forced` to be a parameter
     or belongs to a model that is called. It stays a column if a model's argument has no other.
     """
+    if parsed.op == "name" and parsed.value not in (*columns, *forced):
+        name = parsed.value
+        if name in library or any(model.name == name for model in own_models):
+            raise InputError(f"`{name}` is a model. Give it its x column, as in `{name}(day)`.")
     bare = {node.value for node in walk(parsed) if node.op == "name"}
     among = frozenset(name for name in bare if name in columns)
     return _resolve(parsed, among, among.intersection(forced), tuple(own_models))

@@ -114,6 +114,11 @@ def test_a_column_named_like_a_parameter_is_a_column_only_where_nothing_else_is(
     assert "k" in curve.parameters
 
 
+def test_a_models_name_alone_is_not_taken_for_a_parameter():
+    with pytest.raises(nl.InputError, match=r"as in `logistic\(day\)`"):
+        curve_of("logistic")
+
+
 def test_two_models_of_one_name_are_refused():
     with pytest.raises(nl.InputError, match="Two different models are named `m`"):
         curve_of("m(x)", own_models=[nl.Model("m", "a*x"), nl.Model("m", "a + x")])

@@ -95,6 +95,21 @@ def test_few_rows_leave_only_small_models(growth):
         nl.suggest(growth[::8], "x", "y", family="polynomial")
 
 
+def test_among_exact_fits_the_simplest_wins():
+    x = np.linspace(0, 10, 25)
+    ranked = nl.suggest({"x": x, "y": 1 + 2 * x}, "x", "y", family="polynomial")
+    assert ranked.parameters.tolist() == [2, 3, 3, 4]
+    assert ranked.tied.tolist() == [True, False, False, False]
+
+
+def test_a_long_table_is_screened_on_a_sample_and_ranked_on_all_its_rows():
+    data = simulated("logistic", np.linspace(0, 120, 10_500))
+    ranked = nl.suggest(data, "x", "y", family="sigmoid", exclude=[7])
+    fit = nl.fit("y ~ logistic(x)", data, exclude=[7])
+    assert ranked.set_index("model").loc["logistic"].aicc == pytest.approx(fit.aicc)
+    assert "On a sample" in ranked.attrs["left_out"]["von_bertalanffy_mass"]
+
+
 def test_progress_is_reported_and_can_be_cancelled(growth):
     seen, cancel = [], Event()
 
