@@ -21,6 +21,8 @@ _HOMES = {
     "modify": "library.composing",
     "as_model": "library.tracing",
     "starts": "api.starts",
+    "show": "export.showing",
+    "check_data": "export.fingerprint",
     "CurveFitter": "widget.curve_fitter",
     "Exercise": "classroom.exercise",
     **dict.fromkeys(["Power", "Exponential", "ConstPower", "PerGroup"], "spec"),

@@ -1,6 +1,6 @@
 """`Fit`: what `nl.fit` returns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -41,3 +41,20 @@ class Fit(Estimates):
         steps = pd.DataFrame(points, columns=list(problem.names)).rename_axis("step")
         steps.insert(len(problem.names), "rss", values, allow_duplicates=True)
         return steps
+
+    def to_code(
+        self,
+        target: str = "nlwidgets",
+        embed_data: bool = False,
+        *,
+        rivals: "Iterable[Fit]" = (),
+        data_name: str | None = None,
+    ) -> str:
+        """A cell that repeats this fit, for `"nlwidgets"`, `"scipy"` or `"r"`.
+
+        It refers to the data by `data_name`, or else by their name in the notebook. With
+        `embed_data`, or where they have no name, it holds the columns that were used.
+        """
+        from nlwidgets.export.cells import cell
+
+        return cell(self, target, embed_data, rivals, data_name)

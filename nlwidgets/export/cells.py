@@ -1,0 +1,39 @@
+"""`Fit.to_code`: a fit as a cell, for one of the targets."""
+
+from collections.abc import Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from nlwidgets.errors import InputError, did_you_mean, listing
+from nlwidgets.export.notebook import RESERVED, is_usable
+
+if TYPE_CHECKING:
+    from nlwidgets.api.result import Fit
+
+_WRITERS = {"nlwidgets": "own_cell", "scipy": "scipy_cell", "r": "r_cell"}
+TARGETS = tuple(_WRITERS)
+
+
+def other_fits(fit: "Fit", rivals: Any) -> list["Fit"]:
+    """The rivals as a list, without the fit itself."""
+    found = list(rivals) if isinstance(rivals, Iterable) else [rivals]
+    for rival in found:
+        if not isinstance(rival, type(fit)):
+            raise InputError(f"`rivals` takes a list of fits, not a {type(rival).__name__}.")
+    return [rival for rival in dict.fromkeys(found) if rival is not fit]
+
+
+def cell(fit: "Fit", target: str, embed_data: bool, rivals: Any, data_name: str | None) -> str:
+    writer = _WRITERS.get(str(target).lower())
+    if writer is None:
+        raise InputError(
+            f"`target` cannot be {target!r}.{did_you_mean(target, TARGETS)} "
+            f"The choices are {listing(TARGETS)}."
+        )
+    if data_name is not None and not is_usable(data_name):
+        raise InputError(
+            '`data_name` is the name of a variable as text, such as "df", and none of '
+            f"{listing(sorted(RESERVED))}."
+        )
+    write = getattr(import_module(f"nlwidgets.export.{writer}"), writer)
+    return write(fit, other_fits(fit, rivals), embed_data, data_name)

@@ -1,0 +1,117 @@
+"""The columns that fits use, written into a cell so that they are read back exactly."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.arrays import Array
+from nlwidgets.data.table import Table
+from nlwidgets.engine.problem import Problem
+from nlwidgets.engine.rows import excluded_by
+from nlwidgets.errors import InputError
+from nlwidgets.export.literals import INDENT, filled, flat
+
+#: Past this, a cell is too long for an editor to open.
+MOST_CELLS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Column:
+    values: list[Any]
+    #: The levels, where the labels alone would be read in another order or merged.
+    categories: tuple[str, ...] | None = None
+
+    def as_data(self) -> Any:
+        if self.categories is None:
+            return self.values
+        return pd.Categorical(self.values, self.categories)
+
+
+def check_size(cells: int, remedy: str) -> None:
+    if cells > MOST_CELLS:
+        raise InputError(
+            f"The data have {cells:,} values, and a cell can embed {MOST_CELLS:,}. {remedy}"
+        )
+
+
+def date_text(date: pd.Timestamp) -> str:
+    return date.isoformat(sep=" ").removesuffix(" 00:00:00")
+
+
+def _plain(value: Any) -> Any:
+    if pd.isna(value):
+        return None
+    if isinstance(value, pd.Timestamp):
+        return date_text(value)
+    return value if isinstance(value, bool | int | float) else str(value)
+
+
+def _spellings(table: Table, name: str, as_numbers: bool, excluded: Array) -> Iterator[Column]:
+    """Ways to write a column, the tidiest first."""
+    if as_numbers:
+        read = table.numbers(name, excluded=excluded)
+        values: Any = read.values
+        if read.origin is not None:
+            values = read.origin + pd.to_timedelta(np.rint(values * 86_400e6), unit="us")
+        yield Column([_plain(value) for value in values.tolist()])
+    else:
+        factor = table.factor(name)
+        labels = [(*factor.levels, None)[code] for code in factor.codes]
+        yield Column(labels)
+        yield Column(labels, factor.levels)
+    given = table.column(name)
+    yield Column([_plain(value) for value in given.tolist()])
+    factor = table.factor(name)
+    yield Column([(*factor.levels, None)[code] for code in factor.codes], factor.levels)
+
+
+def _reads_back(name: str, column: Column, problem: Problem) -> bool:
+    rows = problem.rows
+    table = Table(pd.DataFrame({"values": column.as_data(), "beside": 0}))
+    if name in rows.numbers:
+        excluded = excluded_by(problem.spec, rows.index)
+        again = table.numbers("values", rows.origins.get(name), excluded).values
+        if not np.array_equal(again[rows.positions], rows.numbers[name]):
+            return False
+    if name in rows.factors:
+        factor, wanted = table.factor("values").take(rows.positions), rows.factors[name]
+        return factor.levels == wanted.levels and np.array_equal(factor.codes, wanted.codes)
+    return True
+
+
+def _exact_column(name: str, problems: Sequence[Problem]) -> Column:
+    table = problems[0].table
+    readers = [problem for problem in problems if name in problem.rows.numbers]
+    excluded = np.all([excluded_by(one.spec, table.index) for one in readers or problems], axis=0)
+    for column in _spellings(table, name, bool(readers), excluded):
+        with suppress(InputError):
+            if all(_reads_back(name, column, problem) for problem in problems):
+                return column
+    raise InputError(
+        f"`{name}` cannot be written into a cell exactly. Keep the data in a variable, and name "
+        "it with `data_name=`."
+    )
+
+
+def used_columns(problems: Sequence[Problem]) -> dict[str, Column]:
+    """Every row, so that positions and the gaps between rows stay as they were."""
+    table = problems[0].table
+    names = dict.fromkeys(n for one in problems for n in (*one.rows.numbers, *one.rows.factors))
+    check_size(len(table) * len(names), "Keep them in a variable, and name it with `data_name=`.")
+    return {name: _exact_column(name, problems) for name in names}
+
+
+def columns_text(before: str, columns: Mapping[str, Column], after: str = "") -> str:
+    """A dict of lists. Left to itself, a formatter would give each value a line of its own."""
+    lines = []
+    for name, column in columns.items():
+        opening, closing = f"{flat(name)}: [", "],"
+        if column.categories is not None:
+            opening = f"{flat(name)}: pd.Categorical(["
+            closing = f"], categories={flat(list(column.categories))}),"
+        lines.append(filled(opening, map(flat, column.values), closing, INDENT))
+    return "\n".join(["# fmt: off", f"{before}{{", *lines, f"}}{after}", "# fmt: on"])

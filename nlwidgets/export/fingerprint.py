@@ -1,0 +1,49 @@
+"""A short digest of the data behind a fit, by which an exported cell notices a change."""
+
+import warnings
+from collections.abc import Iterable
+from hashlib import blake2b
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.rows import Rows
+from nlwidgets.errors import FitWarning
+
+if TYPE_CHECKING:
+    from nlwidgets.api.result import Fit
+
+CHANGED = "The data have changed since this cell was exported."
+#: Another machine may parse or compute a column differently in its last digits.
+_IGNORED_BITS = np.uint64(16)
+
+
+def _leading_bits(values: Array) -> Array:
+    bits = (values + 0.0).view(np.uint64)
+    return (bits + (np.uint64(1) << (_IGNORED_BITS - np.uint64(1)))) >> _IGNORED_BITS
+
+
+def _digest(rows: Rows) -> int:
+    """Of the rows that were used, in any order."""
+    columns = [_leading_bits(rows.numbers[name]) for name in sorted(rows.numbers, key=str)]
+    for name in sorted(rows.factors, key=str):
+        factor = rows.factors[name]
+        columns.append(pd.util.hash_array(np.array(factor.levels, dtype=object))[factor.codes])
+    frame = pd.DataFrame(dict(enumerate(columns)))
+    return int(pd.util.hash_pandas_object(frame, index=False).to_numpy().sum())
+
+
+def fingerprint(each: Iterable[Rows]) -> str:
+    digests = sorted({(len(rows.index), _digest(rows)) for rows in each})
+    return blake2b(repr(digests).encode(), digest_size=5).hexdigest()
+
+
+def check_data(expected: str, *fits: "Fit") -> bool:
+    """Whether these fits used the data that an exported cell was written for. Warns if not."""
+    same = fingerprint(fit.solution.problem.rows for fit in fits) == expected
+    if not same:
+        advice = "The results are those of the new data. Check that any excluded rows are right."
+        warnings.warn(f"{CHANGED} {advice}", FitWarning, stacklevel=2)
+    return same

@@ -1,0 +1,127 @@
+"""Python values as source text, laid out as `ruff format` would leave it.
+
+What does not fit on a line gets a line per item and a trailing comma, which the formatter keeps.
+"""
+
+import math
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+WIDTH = 88
+INDENT = " " * 4
+
+
+class Code(str):
+    """Source text, where any other string is a value to be quoted."""
+
+
+@dataclass(frozen=True)
+class Call:
+    function: str
+    args: Sequence[Any] = ()
+    keywords: Mapping[str, Any] = field(default_factory=dict)
+
+
+def call(function: str, /, *args: Any, **keywords: Any) -> Call:
+    return Call(function, args, keywords)
+
+
+def string_text(text: str) -> str:
+    mark = "'" if text.count('"') > text.count("'") else '"'
+    escaped = (
+        "\\" + c if c in (mark, "\\") else c if c.isprintable() else repr(c)[1:-1] for c in text
+    )
+    return f"{mark}{''.join(escaped)}{mark}"
+
+
+def _scalar_text(value: Any) -> str:
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, str):
+        return value if isinstance(value, Code) else string_text(value)
+    if value is None or isinstance(value, int):
+        return repr(value)
+    if not math.isfinite(value):
+        return f'float("{float(value)}")'
+    return repr(float(value)).replace("e+", "e").removesuffix(".0")
+
+
+def _brackets(value: Any) -> tuple[str, list[tuple[str, Any]], str] | None:
+    """The opening, each item with what precedes it, and the closing."""
+    if isinstance(value, Call):
+        named = [(f"{name}=", item) for name, item in value.keywords.items()]
+        return f"{value.function}(", [*(("", item) for item in value.args), *named], ")"
+    if isinstance(value, Mapping):
+        return "{", [(f"{flat(key)}: ", item) for key, item in value.items()], "}"
+    if isinstance(value, list | tuple | np.ndarray):
+        opening, closing = "()" if isinstance(value, tuple) and len(value) > 1 else "[]"
+        return opening, [("", item) for item in value], closing
+    return None
+
+
+def flat(value: Any) -> str:
+    if (parts := _brackets(value)) is None:
+        return _scalar_text(value)
+    opening, items, closing = parts
+    return opening + ", ".join(before + flat(item) for before, item in items) + closing
+
+
+def fits(line: str) -> bool:
+    """Any character beyond ASCII may be a wide one."""
+    return sum(1 if c.isascii() else 2 for c in line) <= WIDTH
+
+
+def statement(before: str, value: Any, after: str = "", depth: int = 0) -> str:
+    """Such as `statement("fit = ", call("nl.fit", formula, Code("df")))`."""
+    margin = INDENT * depth
+    line, parts = f"{margin}{before}{flat(value)}{after}", _brackets(value)
+    if fits(line) or parts is None or not parts[1]:
+        return line
+    opening, items, closing = parts
+    inner = (statement(label, item, ",", depth + 1) for label, item in items)
+    return "\n".join([f"{margin}{before}{opening}", *inner, f"{margin}{closing}{after}"])
+
+
+def filled(
+    opening: str, items: Iterable[str], closing: str, margin: str, step: str = INDENT
+) -> str:
+    """A long list with as many items on a line as there is room for."""
+    lines: list[list[str]] = [[]]
+    used = len(margin + step)
+    for item in items:
+        if lines[-1] and used + len(item) + 1 > WIDTH:
+            lines.append([])
+            used = len(margin + step)
+        lines[-1].append(item)
+        used += len(item) + 2
+    if len(lines) == 1 and fits(line := f"{margin}{opening}{', '.join(lines[0])}{closing}"):
+        return line
+    body = ",\n".join(margin + step + ", ".join(line) for line in lines)
+    return f"{margin}{opening}\n{body}\n{margin}{closing}"
+
+
+def comment(text: str) -> str:
+    """Prose for Python or R. Nothing in it can end the comment, or instruct a linter."""
+    plain = "".join(c if c.isprintable() else " " for c in text).replace("#", "＃")
+    return textwrap.fill(plain, WIDTH, initial_indent="# ", subsequent_indent="# ")
+
+
+def paragraphs(*blocks: str | Iterable[str]) -> str:
+    """Blocks of lines with a blank line between them. Empty ones are left out."""
+    texts = (
+        block if isinstance(block, str) else "\n".join(filter(None, block)) for block in blocks
+    )
+    return "\n\n".join(filter(None, texts)) + "\n"
+
+
+def unused(name: str, taken: set[str]) -> str:
+    """The name, or one like it that is not taken. It is taken from then on."""
+    found, number = name, 1
+    while found in taken:
+        number += 1
+        found = f"{name}_{number}"
+    taken.add(found)
+    return found

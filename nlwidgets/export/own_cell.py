@@ -1,0 +1,159 @@
+"""The cell that repeats a fit, its rivals and its checks with nlwidgets."""
+
+import datetime
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.engine.problem import Problem
+from nlwidgets.engine.rows import excluded_by
+from nlwidgets.export.embedding import columns_text, date_text, used_columns
+from nlwidgets.export.fingerprint import fingerprint
+from nlwidgets.export.literals import Call, Code, call, paragraphs, statement, unused
+from nlwidgets.export.notebook import RESERVED, name_of_data
+from nlwidgets.formula.tree import leaf_names
+from nlwidgets.library.model import Model
+from nlwidgets.version import __version__
+
+if TYPE_CHECKING:
+    from nlwidgets.api.result import Fit
+
+#: The fields of a model that bear on a fit or its summary. The rest serve the widget.
+_MODEL_FIELDS = ("meanings", "domain", "usual_signs", "constants", "computed_as")
+
+
+def _model_call(model: Model) -> Call:
+    given = {name: getattr(model, name) for name in _MODEL_FIELDS if getattr(model, name)}
+    if not any(model.meanings.values()) and model.names == leaf_names(model.tree, "param"):
+        given.pop("meanings", None)
+    return call("nl.Model", model.name, model.formula, **given)
+
+
+def _changed_fields(options: Any) -> dict[str, Any]:
+    changed = {}
+    for one in fields(options):
+        value = getattr(options, one.name)
+        is_empty = isinstance(value, Mapping | list | tuple) and not value
+        if not is_empty and value is not None and value != one.default:
+            changed[one.name] = value
+    return changed
+
+
+def _written(value: Any) -> Any:
+    if isinstance(value, Model):
+        return _model_call(value)
+    if is_dataclass(value):
+        given = {name: _written(one) for name, one in _changed_fields(value).items()}
+        first = [list(given.pop("params"))] if "params" in given else []
+        return Call(f"nl.{type(value).__name__}", first, given)
+    if isinstance(value, Mapping):
+        return {name: _written(one) for name, one in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return (tuple if isinstance(value, tuple) else list)(map(_written, value))
+    if isinstance(value, datetime.date | np.datetime64):
+        date = pd.Timestamp(value)
+        zone = getattr(date.tzinfo, "key", None) or getattr(date.tzinfo, "zone", None)
+        # An offset alone would lose the zone's summer time.
+        is_local = zone not in (None, "UTC")
+        return call("pd.Timestamp", date_text(date), tz=zone) if is_local else date_text(date)
+    return value
+
+
+def _is_plain_label(label: Any) -> bool:
+    if isinstance(label, tuple):
+        return len(label) > 1 and all(map(_is_plain_label, label))
+    return isinstance(label, str | int | np.integer)
+
+
+def _fit_call(fit: "Fit", data: str, is_embedded: bool) -> Call:
+    problem = fit.solution.problem
+    spec, origins = problem.spec, set(problem.rows.origins.values())
+    if is_embedded or not all(map(_is_plain_label, spec.exclude)):
+        positions = np.flatnonzero(excluded_by(spec, problem.rows.index)).tolist()
+        spec = replace(spec, exclude=(), exclude_rows=positions)
+    called = [part.model for part in problem.curve.parts]
+    spec = replace(
+        spec,
+        exclude=list(spec.exclude),
+        exclude_rows=list(spec.exclude_rows),
+        models=[model for model in spec.models if model in called],
+        origin=origins.pop() if len(origins) == 1 else spec.origin and max(origins, default=None),
+        keep_start=spec.keep_start and bool(spec.start),
+        name=None if spec.name == _default_name(problem) else spec.name,
+    )
+    options = {name: _written(value) for name, value in _changed_fields(spec).items()}
+    return call("nl.fit", options.pop("formula"), Code(data), **options)
+
+
+def _default_name(problem: Problem) -> str | None:
+    model = problem.curve.model
+    return model.name if model and problem.curve.parts[0].argument.op == "var" else None
+
+
+def _by_table(fits: Sequence["Fit"]) -> list[list["Fit"]]:
+    """Rivals nearly always share one table, but need not."""
+    groups: list[list[Fit]] = []
+    for fit in fits:
+        frame = fit.solution.problem.table.frame
+        for group in groups:
+            other = group[0].solution.problem.table.frame
+            if other is frame or other.equals(frame):
+                group.append(fit)
+                break
+        else:
+            groups.append([fit])
+    return groups
+
+
+def _mentions_pandas(value: Any) -> bool:
+    if isinstance(value, Call):
+        inner = [*value.args, *value.keywords.values()]
+        return value.function.startswith("pd.") or _mentions_pandas(inner)
+    inner = list(value.values()) if isinstance(value, Mapping) else value
+    return isinstance(inner, list | tuple) and any(map(_mentions_pandas, inner))
+
+
+def own_cell(fit: "Fit", rivals: Sequence["Fit"], embed_data: bool, data_name: str | None) -> str:
+    groups = _by_table([fit, *rivals])
+    problems = [[one.solution.problem for one in group] for group in groups]
+    given = [data_name, *[None] * len(groups)]
+    names = [None if embed_data else given[at] or name_of_data(p) for at, p in enumerate(problems)]
+    taken = {*RESERVED, *filter(None, names)}
+    calls: dict[Fit, Call] = {}
+    tables, needs_pandas = [], False
+    for group, shared, name in zip(groups, problems, names, strict=True):
+        variable = name or unused("fit_data", taken)
+        if name is None:
+            columns = used_columns(shared)
+            needs_pandas |= any(column.categories for column in columns.values())
+            tables.append(columns_text(f"{variable} = ", columns))
+        calls |= {one: _fit_call(one, variable, name is None) for one in group}
+
+    fitting = [statement("fit = ", calls[fit])]
+    everyone, comparing, shown = [Code("fit")], [], ["fit.summary()", "fit.diagnostics()"]
+    if rivals:
+        others, comparison = unused("rivals", taken), unused("comparison", taken)
+        fitting.append(statement(f"{others} = ", [calls[rival] for rival in rivals]))
+        everyone.append(Code(f"*{others}"))
+        comparing.append(statement(f"{comparison} = ", call("nl.compare", *everyone)))
+        shown.append(comparison)
+    if any(names):
+        digest = fingerprint(one.solution.problem.rows for one in calls)
+        fitting.append(statement("", call("nl.check_data", digest, *everyone)))
+    needs_pandas |= _mentions_pandas(list(calls.values()))
+    return paragraphs(
+        [
+            f"# Exported by nlwidgets {__version__}.",
+            "import nlwidgets as nl",
+            "import pandas as pd" * needs_pandas,
+        ],
+        *tables,
+        [*fitting, *comparing],
+        [
+            statement("", call("nl.show", *map(Code, shown))),
+            "nl.show(fit.plot(), fit.plot_diagnostics())",
+        ],
+    )

@@ -1,0 +1,18 @@
+"""`nl.show`: results on the screen, in a notebook or a script."""
+
+import sys
+from typing import Any
+
+import pandas as pd
+
+
+def show(*results: Any) -> None:
+    """Display each result in a notebook. A script prints them, and passes over figures."""
+    if "IPython" in sys.modules and sys.modules["IPython"].get_ipython() is not None:
+        from IPython.display import display
+
+        display(*results)
+        return
+    for result in results:
+        if not hasattr(result, "savefig"):
+            print(result.to_string() if isinstance(result, pd.DataFrame) else result, end="\n\n")
