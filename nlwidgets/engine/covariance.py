@@ -44,7 +44,7 @@ class Covariance:
 
     @property
     def se(self) -> Array:
-        return np.sqrt(np.vecdot(self.factor, self.factor))
+        return np.hypot.reduce(self.factor, axis=1, initial=0.0)
 
     def rows(self, which: Array | slice = slice(None)) -> Array:
         """Rows of the matrix; all of them by default."""
@@ -67,16 +67,16 @@ def inverse_root(gram: Array, scale: Array, least: float) -> tuple[Array, Array,
     """For stacked J'J: F with F F' its pseudo-inverse, the null vectors, and the eigenvalues."""
     system = gram * scale[..., :, None] * scale[..., None, :]
     np.einsum("...ii->...i", system)[...] += scale == 0
-    values, vectors = np.linalg.eigh(system)
+    values, vectors = np.linalg.eigh(system.astype(float))
     kept = values[..., None, :] > least
     roots = vectors * kept / np.sqrt(np.maximum(values, least))[..., None, :]
-    return roots * scale[..., None], vectors * ~kept, values
+    return (roots * scale[..., None]).astype(float), vectors * ~kept, values
 
 
 def _dense(objective: Objective, theta: Array, gram: Array, scale: Array) -> Covariance:
     size, block = len(theta), np.zeros(len(theta), dtype=int)
     factor, _, values = inverse_root(gram[:-1, :-1], scale, WELL_CONDITIONED)
-    moving = scale > 0
+    scale, moving = scale.astype(float), scale > 0
     if values[0] > WELL_CONDITIONED:
         return Covariance(factor, size, block, np.zeros(size, dtype=bool), int(moving.sum()))
     stack = objective.stack(theta[None], ONE_SET)[:, 0]

@@ -67,7 +67,8 @@ def _has_spike(mean: Mean, name: str, x: Array, fine: Array, theta: Array) -> Ar
 
 
 def _is_aliased(mean: Mean, name: str, x: Array, theta: Array) -> Array:
-    highest = np.array([highest_frequency(row) for row in x])
+    # A long series is regular enough for a stretch of it to show its spacing.
+    highest = highest_frequency(x[:, :_MOST_ROWS])
     found = np.zeros(len(theta), dtype=bool)
     for phase in features(mean.tree).phases:
         ends = program(phase)({name: x[:, [0, -1]]}, mean.values(theta))[0]
@@ -86,9 +87,9 @@ def degeneracy(objective: Objective, theta: Array, sets: Array) -> Array:
         return np.concatenate([degeneracy(objective, theta[p], sets[p]) for p in parts])
     ((name, x),) = objective.variables_of(sets).items()
     shape = features(mean.tree)
+    thinned = x.shape[1] > _MOST_ROWS
     if shape.phases:
         kind[_is_aliased(mean, name, x, theta)] = ALIAS
-    thinned = x.shape[1] > _MOST_ROWS
     if thinned:
         x = x[:, np.linspace(0, x.shape[1] - 1, _MOST_ROWS).astype(int)]
     fine = _finer(x)

@@ -13,7 +13,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.objective import Objective, pick
 from nlwidgets.engine.scales import size_exponents
 from nlwidgets.engine.sites import RESPONSE, WANTED, Site, drawing_order
-from nlwidgets.engine.spectrum import likely_frequencies
+from nlwidgets.engine.spectrum import periodogram
 from nlwidgets.formula.evaluate import program
 from nlwidgets.formula.stable import as_shown
 from nlwidgets.formula.tree import Node
@@ -33,6 +33,7 @@ class Drawer:
         self.exponents = size_exponents(tree, mean.names, variables)
         self.columns = {**objective.variables, RESPONSE.value: objective.y}
         self.random = np.random.default_rng(0)
+        self._spectra: dict[tuple[str, int], tuple[Array, Array]] = {}
 
     @cached_property
     def counts(self) -> Array:
@@ -71,6 +72,13 @@ class Drawer:
     def _value(self, tree: Node, point: Mapping[str, Array], **more: Array) -> Array:
         return program(tree)(point, self.drawn | more)[0]
 
+    def _frequencies(self, x: str) -> Array:
+        quantiles = self.random.random(self.size)
+        for one in self.sets:
+            if (x, one) not in self._spectra:
+                self._spectra[x, one] = periodogram(self.full, x, one)
+        return np.array([np.interp(quantiles, *self._spectra[x, one]) for one in self.sets])
+
     def _wanted(
         self, name: str, site: Site, point: dict[str, Array], far: dict[str, Array]
     ) -> Array:
@@ -90,7 +98,7 @@ class Drawer:
         wanted = np.where(self._chance(0.5) & np.isfinite(per_change), wanted * per_change, wanted)
         if site.kind == "wave" and site.forward.variables:
             x = min(site.forward.variables)
-            frequency = likely_frequencies(self.full, x, self.sets, self.random.random(self.size))
+            frequency = self._frequencies(x)
             return np.where(
                 self._chance(0.85), frequency * (point[x] - far[x]) * per_change, wanted
             )

@@ -10,6 +10,8 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 
+_EDGE = 1e-10
+
 
 def _y_log_ratio(y: Array, mu: Array) -> Array:
     """y*log(y/mu), which is 0 at y = 0, and undefined for a negative mean."""
@@ -37,12 +39,26 @@ class Family:
     def deviance(self, y: Array, mu: Array, size: Array) -> Array:
         raise NotImplementedError
 
+    def at_edge(self, y: Array, mu: Array) -> Array:
+        """Where a count of none or of all has a mean that has come to meet it, or gone past it."""
+        low, high = self.support
+        return ((y == low) & (mu < low + _EDGE)) | ((y == high) & (mu > high - _EDGE))
+
+    def working_variance(self, y: Array, mu: Array, size: Array) -> Array:
+        return np.where(self.at_edge(y, mu), _EDGE, self.variance(mu, size))
+
+    def working_deviance(self, y: Array, mu: Array, size: Array) -> Array:
+        """Continued past the edge as a steep parabola, so that an optimum can rest there."""
+        return np.where(
+            self.at_edge(y, mu), (y - mu) ** 2 / _EDGE + _EDGE, self.deviance(y, mu, size)
+        )
+
     def saturated(self, y: Array, weights: Array, size: Array) -> Array:
         """The log-probability of each observation under a mean equal to it."""
         raise NotImplementedError
 
     def log_likelihood(self, y: Array, mu: Array, weights: Array, size: Array) -> float:
-        deviance = weights * self.deviance(y, mu, size)
+        deviance = weights * self.deviance(y, np.clip(mu, *self.support), size)
         return float(np.sum(self.saturated(y, weights, size) - deviance / 2))
 
     def rough_mean(self, y: Array, weights: Array) -> Array:

@@ -17,7 +17,7 @@ from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.robust import least_absolute
 from nlwidgets.engine.search import subsample
 from nlwidgets.engine.solution import Solution
-from nlwidgets.engine.solver import Descent, descend
+from nlwidgets.engine.solver import CONVERGED, Descent, descend
 from nlwidgets.engine.splitting import pooled
 from nlwidgets.engine.starting import (
     cell_parameters,
@@ -28,6 +28,7 @@ from nlwidgets.engine.starting import (
     tricks,
 )
 from nlwidgets.engine.symmetry import canonical
+from nlwidgets.engine.turning import turned
 from nlwidgets.engine.undefined import check_variance_is_positive, undefined_error
 from nlwidgets.engine.units import SORTED_ROWS
 
@@ -35,14 +36,24 @@ from nlwidgets.engine.units import SORTED_ROWS
 _SAME = 1e-3
 
 
+def _is_exact(objective: Objective) -> bool:
+    limited = objective.limits.boxed or objective.limits.conditions
+    return objective.mean.is_linear and not (limited or objective.family or objective.mean.blocks)
+
+
 def downhill(objective: Objective, start: Array, damping: float = 1e-3) -> Descent:
     """All the way down from one start. Most of the way, on a long table, is on part of it."""
-    if objective.rows > 2 * SORTED_ROWS and not objective.mean.layout.grouped:
+    mean = objective.mean
+    if objective.rows > 2 * SORTED_ROWS and not (mean.layout.grouped or mean.is_linear):
         rough = descend(subsample(objective, SORTED_ROWS), start, damping=damping, tolerance=1e-7)
         ended = descend(objective, rough.theta, damping=1e-8, tolerance=1e-10 / objective.rows)
         if np.isfinite(ended.value[0]):
             return finish(objective, ended, ONE_SET)
-    damping = 1e-12 if objective.mean.is_linear else damping
+    if _is_exact(objective):
+        # Two steps solve it; if it is too ill-conditioned for that, `conclude` finishes by QR.
+        ended = descend(objective, start, damping=1e-15, steps=2)
+        ended.status[np.isfinite(ended.value)] = CONVERGED
+        return ended
     ended = finish(objective, descend(objective, start, damping=damping), ONE_SET)
     effect = objective.form.diagonal(ended.gram) * np.maximum(ended.theta**2, start**2)
     if damping >= 1e-3 and ((effect < 1e-6 * ended.value) & ~objective.mean.linear).any():
@@ -51,6 +62,19 @@ def downhill(objective: Objective, start: Array, damping: float = 1e-3) -> Desce
         if cautious.value[0] < ended.value[0] * (1 - 1e-9):
             return finish(objective, cautious, ONE_SET)
     return ended
+
+
+def _with_scatter(problem: Problem, plain: Descent) -> tuple[Objective, Descent, Array]:
+    steady = None
+    if _is_exact(problem.objective):
+        steady = turned(conclude(problem, problem.objective, plain, np.zeros(0)))
+    if steady is None:
+        found = estimate(problem, plain.theta)
+        return found.objective, found.descent, found.eta[0]
+    found = estimate(steady[0].problem, steady[0].point[None])
+    objective, theta = replace(found.objective, mean=problem.mean), steady[1].plain(found.theta)
+    ended = replace(found.descent, theta=theta, gram=objective.gram(theta, ONE_SET))
+    return objective, ended, found.eta[0]
 
 
 def solve_from(
@@ -69,8 +93,7 @@ def solve_from(
         solution = fit_mixed(problem, ended.theta[0])
         return replace(solution, trick=int(tricks(problem, solution.theta[None])[0]))
     if problem.scatter.names:
-        found = estimate(problem, ended.theta)
-        objective, ended, eta = found.objective, found.descent, found.eta[0]
+        objective, ended, eta = _with_scatter(problem, ended)
     absolute = problem.spec.loss == "absolute"
     if absolute:
         objective = problem.objective

@@ -29,13 +29,11 @@ Design = tuple[tuple[str, ...], ...]
 def parse_design(text: object, table: Table) -> Design:
     if not isinstance(text, str):
         raise InputError(f'Groups are named as text, such as "crop" or "crop*input", not {text!r}.')
-    if text in table.names:
-        return ((text,),)
+    if text in table:
+        return ((table.name_of(text),),)
     terms: list[list[str]] = [[]]
     for quoted, plain, sign in re.findall(r"\s*(?:`((?:[^`]|``)*)`|([^*:+]*))\s*([*:+]|$)", text):
-        name = quoted.replace("``", "`") or plain.strip()
-        table.column(name)
-        terms[-1].append(name)
+        terms[-1].append(table.name_of(quoted.replace("``", "`") or plain.strip()))
         if not sign:
             break
         terms += [[]] if sign == "+" else []

@@ -8,7 +8,7 @@ from nlwidgets.errors import InputError, closest, did_you_mean, listing
 from nlwidgets.formula.operations import FUNCTIONS
 from nlwidgets.formula.parse import parse_expression, parse_formula
 from nlwidgets.formula.text import backticked, quote
-from nlwidgets.formula.tree import Node, leaf_names, rewrite, var, walk
+from nlwidgets.formula.tree import Node, leaf_names, rewrite, substitute, var, walk
 from nlwidgets.library.curve import Curve
 from nlwidgets.library.resolve import resolve
 from nlwidgets.spec import FitSpec
@@ -38,16 +38,14 @@ def _of_columns(parsed: Node, table: Table) -> Node:
             raise InputError(f"`{node.value}` is not a function.{advice}")
         if node.op not in ("name", "var"):
             return node
-        if node.value not in table.names:
-            table.column(node.value)
-        return var(node.value)
+        return var(table.name_of(node.value))
 
     return settle(parsed) if not parsed.args else rewrite(parsed, settle)
 
 
 def column_expression(text: str, table: Table) -> Node:
     """A column's name as it stands, or else an expression of columns."""
-    return var(text) if text in table.names else _of_columns(parse_expression(text), table)
+    return var(table.name_of(text)) if text in table else _of_columns(parse_expression(text), table)
 
 
 def _declared(spec: FitSpec) -> set[str]:
@@ -104,10 +102,9 @@ def bind_names(spec: FitSpec, table: Table) -> Bound:
     if not response.variables:
         raise InputError("The response, to the left of `~`, uses no column of the data.")
     declared = _declared(spec)
+    if untidy := right.variables.difference(table.names):
+        right = substitute(right, {var(name): var(table.name_of(name)) for name in untidy})
     curve = resolve(right, table.names, declared, spec.models)
-    for name in curve.variables:
-        if name not in table.names:
-            table.column(name)
     if len(response.variables) == 1 and response.variables <= set(curve.variables):
         (name,) = response.variables
         raise InputError(

@@ -14,10 +14,12 @@ from nlwidgets.engine.limits import Limits
 
 #: Keeps a singular system solvable without disturbing one that is merely ill-conditioned.
 LEAST_RIDGE = 4e-15
+_LEAST_WIDE = np.longdouble(1e-290) ** (2 if np.finfo(np.longdouble).maxexp > 1024 else 1)
 
 
 def unit_scale(diagonal: Array) -> Array:
-    return (diagonal > 1e-290) / np.sqrt(np.maximum(diagonal, 1e-290))
+    least = 1e-290 if diagonal.dtype == float else _LEAST_WIDE
+    return (diagonal > least) / np.sqrt(np.maximum(diagonal, least))
 
 
 def _damped(matrix: Array, scale: Array, ridge: Array | float) -> Array:
@@ -29,6 +31,7 @@ def _damped(matrix: Array, scale: Array, ridge: Array | float) -> Array:
 def _solve(system: Array, right: Array) -> Array:
     if system.shape[-1] == 1:
         return right / system
+    system, right = system.astype(float, copy=False), right.astype(float, copy=False)
     try:
         return np.linalg.solve(system, right)
     except np.linalg.LinAlgError:
@@ -97,7 +100,7 @@ class Blocked:
     def _collect(self, parts: Array) -> Array:
         """Per-block contributions (batch, blocks, m - 1), summed per coefficient."""
         q = self.own.shape[1]
-        total = np.zeros((len(parts), self.size + 1))
+        total = np.zeros((len(parts), self.size + 1), dtype=parts.dtype)
         total[:, self.own] = parts[..., :q]
         total[:, self.shared] = parts[..., q:].sum(axis=1)
         return total[:, :-1]

@@ -66,6 +66,8 @@ class Objective:
     #: (sets, 1): the correlation, or the negative binomial's size.
     extra: Array = field(default_factory=lambda: np.ones((1, 1)))
     pin: Pin | None = None
+    #: Sum the Gram matrices in extended range: the square of exp(0.2*year) overflows a double.
+    wide: bool = False
 
     @property
     def form(self) -> Form:
@@ -119,7 +121,9 @@ class Objective:
         self.mean.fill(stack, slopes)
         np.subtract(pick(self.y, sets), fitted, out=stack[-1])
         if self.family is not None:
-            variance = self.family.variance(fitted, pick(self.extra, sets))
+            variance = self.family.working_variance(
+                pick(self.y, sets), fitted, pick(self.extra, sets)
+            )
             stack *= unit_scale(variance)
         if self.correlation is not None:
             limit_slopes(stack[:-1])
@@ -138,13 +142,21 @@ class Objective:
         if self.family is None:
             residuals = np.subtract(y, fitted, out=np.empty((len(sets), self.rows)))
             return np.square(self.whiten(residuals, sets))
-        deviance = np.maximum(self.family.deviance(y, fitted, pick(self.extra, sets)), 0.0)
+        deviance = np.maximum(self.family.working_deviance(y, fitted, pick(self.extra, sets)), 0.0)
         if self.root_weights is not None:
             deviance = deviance * pick(self.root_weights, sets) ** 2
         return np.broadcast_to(deviance, (len(sets), self.rows))
 
+    def _finite_gram(self, form: Form, stack: Array) -> Array:
+        stack = stack.astype(np.longdouble) if self.wide else stack
+        gram = form.gram(stack)
+        if not np.isfinite(gram.sum()):
+            limit_slopes(stack[:-1])
+            return form.gram(stack)
+        return gram
+
     def _gram_of(self, slopes: list[Array], fitted: Array, sets: Array) -> Array:
-        gram = _finite_gram(self.form, self._stack(slopes, fitted, sets))
+        gram = self._finite_gram(self.form, self._stack(slopes, fitted, sets))
         if self.family is not None:
             self.form.set_value(gram, self.misfit(fitted, sets).sum(axis=1))
         return gram
@@ -225,7 +237,7 @@ class Objective:
             weights = 1.0 if self.root_weights is None else pick(self.root_weights, sets) ** 2
             rough = self.family.rough_mean(y, np.asarray(weights))
             stack *= unit_scale(self.family.variance(rough, pick(self.extra, sets)))
-        gram = _finite_gram(form, self.whiten(stack, sets))
+        gram = self._finite_gram(form, self.whiten(stack, sets))
         solved = (free & linear)[:, chosen]
         theta[:, chosen] = _least_squares(form, gram, theta[:, chosen], solved, self._box(chosen))
         values = mean.values(theta)
@@ -257,14 +269,6 @@ class Objective:
             return self._gram_of(run(2), fitted, sets)
 
         return self._vetted(self._in_chunks(gram, theta, sets, free), theta)
-
-
-def _finite_gram(form: Form, stack: Array) -> Array:
-    gram = form.gram(stack)
-    if not np.isfinite(gram.sum()):
-        limit_slopes(stack[:-1])
-        return form.gram(stack)
-    return gram
 
 
 def _least_squares(form: Form, gram: Array, now: Array, free: Array, box: Limits | None) -> Array:

@@ -13,7 +13,7 @@ from nlwidgets.engine.correlation import Structure
 from nlwidgets.engine.families import Family
 from nlwidgets.engine.grouping import Design, build_layout, parse_crossing, parse_design
 from nlwidgets.engine.legality import check_options
-from nlwidgets.engine.limits import Limits, parameter_limits
+from nlwidgets.engine.limits import Limits, implied_conditions, parameter_limits
 from nlwidgets.engine.mean import Mean
 from nlwidgets.engine.naming import bind_names, column_expression
 from nlwidgets.engine.objective import Objective
@@ -25,6 +25,7 @@ from nlwidgets.engine.settings import Settings
 from nlwidgets.engine.units import canonical_order, choose_blocks, correlation_structure, units_of
 from nlwidgets.engine.variance import Spread
 from nlwidgets.errors import InputError, counted, did_you_mean, listing
+from nlwidgets.formula.features import location_parameters
 from nlwidgets.formula.tree import Node, leaf_names, num, with_values
 from nlwidgets.library.curve import Curve
 from nlwidgets.spec import FITTED, Binomial, FitSpec
@@ -86,7 +87,15 @@ class Problem:
             None if self.weights is None else np.sqrt(self.weights)[None],
             family=self.family,
             extra=scatter_of_family(self.family).extra(np.full((1, 1), 2.0)),
+            wide=any(self._grows_from_afar(name) for name in self.curve.variables),
         )
+
+    def _grows_from_afar(self, name: str) -> bool:
+        """Whether x is far from zero, and an exponential of it has no parameter to shift it."""
+        if self.mean.is_linear or location_parameters(self.mean.tree, name):
+            return False
+        x = self.rows.numbers[name]
+        return bool(abs(x[0]) > 10 * abs(x[-1] - x[0]) and abs(x[0]) > 10 * np.ptp(x))
 
     def new_rows(self, data: Any, numeric: Iterable[str], categorical: Iterable[str]) -> Rows:
         """Columns of other data, with this fit's origins and levels."""
@@ -211,9 +220,11 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
         raise InputError("Every parameter is fixed, so there is nothing to estimate.")
     layout = build_layout(names, designs, rows.factors)
     bounds = {name: pair for name, pair in settings.bounds.items() if name in names}
-    shared = parameter_limits(names, curve.conditions, settings.fixed, bounds)
+    tree = _fixed_in(curve.tree, tuple(settings.fixed.items()))
+    implied = () if each else implied_conditions(tree, rows.numbers, designs)
+    shared = parameter_limits(names, curve.conditions + implied, settings.fixed, bounds)
     mean = Mean(
-        _fixed_in(curve.tree, tuple(settings.fixed.items())),
+        tree,
         layout,
         settings.coefficient_limits(layout, shared),
         {name: rows.factors[name].codes for name in layout.levels},

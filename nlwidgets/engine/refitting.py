@@ -1,6 +1,6 @@
 """Fitting the same model again, many times over: to other responses, or to other rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from nlwidgets.engine.alternation import estimate
 from nlwidgets.engine.mixed import MixedModel
 from nlwidgets.engine.solution import Solution
 from nlwidgets.engine.solver import CONVERGED
+from nlwidgets.engine.turning import turned
 
 #: Relative to the sum of squares; it leaves the coefficients within about 1e-4 standard errors.
 _TOLERANCE = 1e-8
@@ -37,6 +38,9 @@ def refit(
     The caller keeps batch * rows to a size that fits in memory.
     """
     problem, batch = solution.problem, max(len(a) for a in (y, counts) if a is not None)
+    if steady := turned(solution):
+        refits = refit(steady[0], y=y, counts=counts, precise=precise)
+        return replace(refits, theta=steady[1].plain(refits.theta))
     with np.errstate(all="ignore"):
         if solution.random is None:
             tolerance = 2e-15 if precise else _TOLERANCE / solution.n

@@ -6,7 +6,7 @@ far, which mends one misplaced peak or break at a time. A set leaves the search 
 stop helping; one whose residuals still have a pattern is given longer.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -87,11 +87,26 @@ def judged(full: Objective, optima: Optima, sets: Array) -> Optima:
     return Optima(optima.theta, optima.value, trick.reshape(optima.value.shape))
 
 
-def best_draws(objective: Objective, draws: Array, sets: Array, count: int, free: Array) -> Array:
+def best_draws(
+    objective: Objective,
+    draws: Array,
+    sets: Array,
+    count: int,
+    free: Array,
+    avoid_tricks: bool = False,
+) -> Array:
     """The draws (sets, count, p) that fit best once their `free` linear parameters are solved."""
     flat = draws.reshape(-1, draws.shape[-1])
     owners = np.repeat(sets, draws.shape[1])
     value = objective.project_value(flat, owners, np.broadcast_to(free, flat.shape))
+    if objective.family is not None and (impossible := np.isinf(value)).any():
+        # Least squares may leave the family's range; the curve nearest to a constant seldom does.
+        level = np.broadcast_to(objective.y.mean(axis=1, keepdims=True), objective.y.shape)
+        tamed, whose = flat[impossible], owners[impossible]
+        replace(objective, y=level).project_value(tamed, whose, np.broadcast_to(free, tamed.shape))
+        flat[impossible], value[impossible] = tamed, objective.value(tamed, whose)
+    if avoid_tricks:
+        value[degeneracy(objective, flat, owners) != REGULAR] = np.inf
     order = np.argsort(value.reshape(draws.shape[:2]), axis=1, kind="stable")
     # The very best draws tend to share a basin, so some places go to those further down.
     later = np.geomspace(count // 2 + 1, draws.shape[1] / 3, count // 2, dtype=int)
@@ -136,22 +151,25 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Optima
     floor = rounding_floor(objective, everyone)
     if not drawer.order:
         start = objective.limits.inside(np.zeros((count, 1, objective.mean.size)))
+        start = best_draws(objective, start, everyone, 1, free)
         return refine(objective, start, everyone, 50, 1e-10)
     first, later = _efforts(objective)
     shape = (count, KEPT)
     found = Optima(np.ones((*shape, len(free))), np.full(shape, np.inf), np.zeros(shape, int))
-    sets, quiet = everyone, np.zeros(count)
+    sets, quiet, crowded = everyone, np.zeros(count), False
     for number in range(_MOST_ROUNDS):
         effort = later if number else first
         before = found.take(sets)
-        draws = drawer.draw(sets, effort.draws)
-        if number % 2 and len(drawer.order) > 2:
-            draws = drawer.draw(sets, effort.draws, before.theta[:, 0], keep=0.6)
-        starts = best_draws(objective, draws, sets, effort.starters, free)
+        base = before.theta[:, 0] if number % 2 and len(drawer.order) > 2 else None
+        draws = drawer.draw(sets, effort.draws, base, keep=0.6)
+        # Spikes on an outlier score best of all, and would crowd out every regular start.
+        tricked = bool((before.trick[:, 0] != REGULAR).any() or crowded)
+        starts = best_draws(objective, draws, sets, effort.starters, free, tricked)
         if hint is not None and number == 0:
             hinted = best_draws(objective, drawer.draw(sets, 32, hint[sets]), sets, 1, free)
             starts = np.concatenate([starts, hinted], axis=1)
         tried = judged(full, refine(objective, starts, sets, 15, 1e-6), sets)
+        crowded = crowded or bool(np.mean(tried.trick != REGULAR) > 0.4)
         finalists = tried.best(KEPT, floor[sets]).theta[:, : 1 + effort.starters // 8]
         finished = judged(full, refine(objective, finalists, sets, 60, 1e-9), sets)
         after = before.beside(finished).best(KEPT, floor[sets])

@@ -97,7 +97,7 @@ def descend(
         return objective.project_gram(at, sets, free) if project else objective.gram(at, sets)
 
     gram = evaluate(theta)
-    value = form.value(gram).copy()
+    value = form.value(gram).astype(float)
     out = Descent(theta.copy(), value.copy(), gram.copy(), np.full(len(theta), RUNNING))
     members = np.arange(len(theta))
     rounding = _ROUNDING**2 * pick(objective.magnitude, sets) + np.zeros(len(theta))
@@ -138,11 +138,11 @@ def descend(
                 array[keep] for array in (rounding, lam, growth, idle, wary, diagonal)
             )
 
-        trial = theta + step
+        trial = (theta + step).astype(float, copy=False)
         if limits.boxed:
             trial = np.clip(trial, limits.lower, limits.upper)
         trial_gram = evaluate(trial)
-        trial_value = form.value(trial_gram)
+        trial_value = form.value(trial_gram).astype(float)
         gain = value - trial_value
         noise = np.sqrt(rounding * value) + _ROUNDING * value
         ratio = (gain + noise) / (np.abs(hoped) + noise)

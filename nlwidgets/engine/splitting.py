@@ -37,6 +37,31 @@ def pooled(objective: Objective, limits: Limits) -> Objective:
     return whole if (x[1:] >= x[:-1]).all() else whole.take_rows(np.argsort(x, kind="stable"))
 
 
+def binned(objective: Objective, bins: int = 500) -> Objective | None:
+    """Weighted means in narrow ranges of x. A smooth curve's sum of squares changes by a constant.
+
+    None where that does not hold, or the rows are not alike but for x.
+    """
+    mean = objective.mean
+    if len(objective.variables) != 1 or mean.layout.grouped or objective.correlation:
+        return None
+    if features(mean.tree).phases:
+        return None
+    ((name, (x,)),) = objective.variables.items()
+    sample = np.sort(x[:: max(1, len(x) // (20 * bins))])
+    edges = np.union1d(sample[:: max(1, len(sample) // bins)], np.linspace(x.min(), x.max(), bins))
+    which = np.searchsorted(edges, x)
+    weights = np.ones(len(x)) if objective.root_weights is None else objective.root_weights[0] ** 2
+    total, sum_x, sum_y = (np.bincount(which, weights * v) for v in (1.0, x, objective.y[0]))
+    used = total > 0
+    return replace(
+        objective,
+        y=(sum_y / total)[None, used],
+        variables={name: (sum_x / total)[None, used]},
+        root_weights=np.sqrt(total)[None, used],
+    )
+
+
 def split(objective: Objective, groups: Array, most: int | None = None) -> Objective:
     """An ungrouped objective with a data set per group, each sorted by x and cut to `most` rows.
 

@@ -15,9 +15,9 @@ from nlwidgets.engine.objective import Objective, pick
 from nlwidgets.engine.scales import size_exponents
 from nlwidgets.formula.derive import gradient
 from nlwidgets.formula.evaluate import program
-from nlwidgets.formula.features import features
+from nlwidgets.formula.features import WAVES, features
 from nlwidgets.formula.stable import as_shown
-from nlwidgets.formula.tree import Node, param
+from nlwidgets.formula.tree import ZERO, Node, param, rewrite
 
 _MOST_MOVES = 400
 
@@ -47,22 +47,34 @@ def _moves(
     return np.array([order for order, _ in moves]), np.array([signs for _, signs in moves])
 
 
+def _without_wave(tree: Node, phase: Node) -> Node:
+    return rewrite(as_shown(tree), lambda n: ZERO if n.op in WAVES and n.args[0] is phase else n)
+
+
+@lru_cache(maxsize=512)
+def _phase_shifts(tree: Node) -> list[tuple[str, Node, str]]:
+    """The parameters that only shift one wave: the rate at which they do, and the wave's x."""
+    shifts = []
+    for phase in features(tree).phases:
+        names = sorted(phase.params - _without_wave(tree, phase).params)
+        for name, slope in zip(names, gradient(phase, tuple(map(param, names))), strict=True):
+            if not slope.variables and name not in slope.params:
+                shifts.append((name, slope, min(phase.variables)))
+    return shifts
+
+
 def _phase_windows(
     objective: Objective, theta: Array, sets: Array, near: Array
 ) -> dict[int, Array]:
     """For each parameter that shifts a wave: the middle of its usual range, and half a period."""
     mean, windows = objective.mean, {}
-    for phase in features(mean.tree).phases:
-        names = sorted(phase.params)
-        for name, slope in zip(names, gradient(phase, tuple(map(param, names))), strict=True):
-            if slope.variables or name in slope.params:
-                continue
-            at = mean.names.index(name)
-            half = np.pi / np.abs(program(slope)({}, mean.values(theta))[0]).ravel()
-            first = pick(objective.variables[min(phase.variables)], sets).min(axis=1)
-            middle = np.where(half == np.pi, 0.0, first + half)
-            middle = np.where(np.isnan(near[:, at]), middle, near[:, at])
-            windows[at] = np.array(np.broadcast_arrays(middle, half))
+    for name, slope, variable in _phase_shifts(mean.tree):
+        at = mean.names.index(name)
+        half = np.pi / np.abs(program(slope)({}, mean.values(theta))[0]).ravel()
+        first = pick(objective.variables[variable], sets).min(axis=1)
+        middle = np.where(half == np.pi, 0.0, first + half)
+        middle = np.where(np.isnan(near[:, at]), middle, near[:, at])
+        windows[at] = np.array(np.broadcast_arrays(middle, half))
     return windows
 
 

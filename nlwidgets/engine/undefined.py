@@ -44,8 +44,9 @@ def undefined_error(problem: Problem, start: Array | None) -> InputError:
         tried, where = start, " at the start"
         remedy = "Give another start, or leave the search on."
     sets = np.zeros(1, dtype=int)
-    bad = [~np.isfinite(objective.misfit(objective.fitted(t[None], sets), sets)[0]) for t in tried]
-    fewest = int(np.argmin([rows.sum() for rows in bad]))
+    misfits = [objective.misfit(objective.fitted(t[None], sets), sets)[0] for t in tried]
+    bad = [~np.isfinite(misfit) for misfit in misfits]
+    fewest = min(range(len(bad)), key=lambda at: (bad[at].sum(), misfits[at][~bad[at]].sum()))
     theta, rows = tried[fewest][None], bad[fewest]
     if not rows.any():
         needs = " and ".join(to_text(c.comparison) for c in mean.limits.conditions)

@@ -224,6 +224,28 @@ def _at_orderings(solution: Solution) -> Iterator[Flag]:
             yield Flag("at_bound", names, message, simpler)
 
 
+def _at_range_of_response(solution: Solution) -> Iterator[Flag]:
+    """Coefficients that are held only by the curve touching a probability or a mean of zero."""
+    problem = solution.problem
+    if (
+        problem.family is None
+        or not (edge := problem.family.at_edge(problem.y, solution.fitted)).any()
+    ):
+        return
+    if problem.mean.blocks:
+        return
+    information = solution.objective.stack(solution.point[None], ONE_SET)[:-1, 0] ** 2
+    held = information[:, edge].sum(axis=1) > 0.999 * information.sum(axis=1)
+    if names := _named(solution, held & ~solution.at_bound):
+        yield Flag(
+            "at_bound",
+            names,
+            f"The curve touches the end of the response's range in {problem.rows.named(edge)}, "
+            f"which holds {listing(names)} at a limit. Fix that limit, or choose a model that "
+            "has it built in.",
+        )
+
+
 def _scatter_at_limits(solution: Solution) -> Iterator[Flag]:
     problem, random = solution.problem, solution.random
     reported = dict(zip(problem.scatter.names, problem.scatter.reported(solution.eta), strict=True))
@@ -285,20 +307,20 @@ def doubts(solution: Solution) -> Iterator[Flag]:
         yield from _not_identifiable(
             solution, lost & (not sides.any() or solution.covariance.se == 0), always=False
         )
+    if not sides.any():
+        yield from _at_range_of_response(solution)
     yield from _scatter_at_limits(solution)
 
 
 def is_sound(solution: Solution) -> bool:
-    """Whether an optimum is worth keeping when a better one is known."""
+    """Whether an optimum is a real one, worth keeping when a better one is known.
+
+    One peak of two leaves the other in its residuals, so its 95% limits would be too hard a test.
+    """
+    if not solution.converged or solution.trick or solution.covariance.lost.any():
+        return False
     with np.errstate(all="ignore"):
-        found = list(doubts(solution))
-    # One peak of two explains little of the whole, and is still the one that the user chose.
-    excused = {"at_bound", "no_response"} if solution.converged else set()
-    if any(flag.code == "no_response" for flag in found):
-        with np.errstate(all="ignore"):
-            if solution.covariance.lost.any() or unbounded_coefficients(solution).any():
-                return False
-    return all(flag.code in excused for flag in found)
+        return not unbounded_coefficients(solution, level=0.2).any()
 
 
 def _notices(solution: Solution) -> Iterator[Flag]:

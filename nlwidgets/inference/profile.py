@@ -12,6 +12,7 @@ from nlwidgets.engine.objective import Objective, Pin
 from nlwidgets.engine.scatter import Generalised
 from nlwidgets.engine.solution import Solution
 from nlwidgets.engine.solver import descend
+from nlwidgets.engine.turning import turned
 from nlwidgets.formula.features import features
 from nlwidgets.inference.rays import Rays, Refit, find_limits
 from nlwidgets.progress import track
@@ -192,6 +193,14 @@ def quantity_limits(solution: Solution, quantities: Quantities, count: int, leve
     A stiff extra residual pulls the quantity to each target. Wherever that fit ends is exactly on
     the profile, at the value that the quantity reached. The equations are solved densely.
     """
+    if steady := turned(solution):
+        mean = steady[1]
+
+        def in_turned(z: Array, which: Array) -> tuple[Array, Array]:
+            value, gradient = quantities(mean.plain(z), which)
+            return value, gradient @ mean.axes
+
+        return quantity_limits(steady[0], in_turned, count, level)
     surface = Surface.likelihood(solution)
     dense = replace(surface.objective, mean=replace(surface.objective.mean, blocks=()))
     surface, asked = replace(surface, objective=dense), np.repeat(np.arange(count), 2)

@@ -14,6 +14,7 @@ from nlwidgets.arrays import Array
 
 _MOST_STEPS = 70
 _STRIDE = 5.0
+_VAST = 1e100
 
 #: From rival starts (rivals, k, p), the rays that they belong to, and the values to hold: the
 #: coefficients (k, p), the values reached, and tau.
@@ -86,12 +87,24 @@ def find_limits(rays: Rays, refit: Refit, tolerance: float) -> Array:
         far = low + np.maximum((_STRIDE - 1) * (low - origin[live]), np.fmin(reach, 3 * size)[live])
         far = np.where(straight[live], np.maximum(far, origin[live] + 2 * reach[live]), far)
         onward = np.where(target > low, np.minimum(target, far), far)
-        # Zero may be a wall, with another branch of the curve beyond: cross it only in a straight line.
-        wall = (low < -1e-12 * size[live]) & ~straight[live]
-        onward = np.where(wall, np.minimum(onward, low / 10), onward)
+        # Some profiles rise by the decade, as that of a in a*exp(b*year) does: lengthen the stride.
+        stride = np.abs(low / behind.at[live]) ** 2
+        decades = ~straight[live] & (low / behind.at[live] > 0) & (step > 1)
+        onward = np.where(
+            decades & (low > 0) & (stride > 16), low * np.minimum(stride, 1e3 ** (step - 1)), onward
+        )
+        # Zero may be a wall with another branch of the curve beyond, so cross it only in a line.
+        wall = (low < -(_VAST**-1) * size[live]) & ~straight[live]
+        nearer = low * np.where(decades, np.minimum(stride, 0.1), 0.1)
+        onward = np.where(wall, np.where(onward > low / 10, nearer, onward), onward)
+        onward = np.where(wall & decades & (stride < 0.02), nearer, onward)
         # A strict bound cannot be reached, so the limit is the bound if the profile gets that near.
         onward = np.minimum(onward, np.fmin(bound[live] - (bound[live] - low) / 30, bound[live]))
-        middle = np.where(low * high > 0, np.sign(low) * np.sqrt(low * high), (low + high) / 2)
+        middle = np.where(
+            np.sign(low) == np.sign(high),
+            np.sign(low) * np.sqrt(np.abs(low)) * np.sqrt(np.abs(high)),
+            (low + high) / 2,
+        )
         trusted = (target > low) & (target < high) & ((step < 8) | (step % 3 > 0))
         target = np.where(bracketed, np.where(trusted, target, middle), onward)
 
@@ -112,16 +125,19 @@ def find_limits(rays: Rays, refit: Refit, tolerance: float) -> Array:
         outer.put(live[~inside], at[~inside], tau[~inside], theta[~inside])
 
         low, high, gone = inner.at[live], outer.at[live], at - origin[live]
-        flat = (
-            inside & ~bracketed & (gone > 3 * size[live]) & (gained < 0.01 * (critical[live] - tau))
-        )
+        flat = inside & ~bracketed & ~straight[live] & (gone > 3 * size[live])
+        flat &= gained < 0.01 * (critical[live] - tau)
+        # On a profile that has levelled off, a sudden jump is only the arithmetic giving out.
+        broke = ~inside & (level[live] > 0) & (tau > 1.5 * critical[live])
         level[live] = np.where(flat, level[live] + 1, 0)
-        endless = (level[live] >= 3) & np.isinf(bound[live]) & (gone > 300 * size[live])
-        limits[live[endless | (inside & (gone > 1e12 * size[live]))]] = np.inf
+        endless = (level[live] >= 3) | broke | (inside & (gone > _VAST * size[live]))
+        limits[live[endless & np.isinf(bound[live])]] = np.inf
         at_bound = inside & (bound[live] - low <= 1e-7 * (bound[live] - origin[live]))
         at_bound &= np.isfinite(bound[live])
         limits[live[at_bound]] = bound[live[at_bound]]
-        closed = high - low <= 1e-7 * np.minimum(np.abs(low) + 1e-7 * size[live], gone)
+        closed = high - low <= 1e-7 * np.minimum(np.abs(low), gone)
+        closed |= np.isfinite(high) & (high >= 0) & (np.abs(low) < 1e-12 * size[live]) & (low < 0)
+        closed &= np.isnan(limits[live])
         # A jump is the edge of the curve's domain, unless the solver merely lost its way out there.
         retry = closed & np.isfinite(outer.tau[live]) & inside & (step < _MOST_STEPS - 30)
         outer.at[live[retry]] = np.inf

@@ -9,6 +9,8 @@ from nlwidgets.engine.covariance import inverse_root
 from nlwidgets.engine.normal_equations import unit_scale
 from nlwidgets.engine.objective import Objective, pick
 from nlwidgets.engine.solution import Solution
+from nlwidgets.engine.solver import descend
+from nlwidgets.engine.splitting import binned
 from nlwidgets.engine.starting import by_cell, cell_parameters
 from nlwidgets.formula.features import features
 from nlwidgets.inference.profile import Surface, coefficient_rays, holding, is_exact_line
@@ -18,6 +20,7 @@ LEVEL = 0.95
 _MOST_PROFILED = 60
 #: Beyond this many rows, a coefficient known to 2% is not worth a pass over all of them.
 _MANY_ROWS = 20_000
+_BINNED_FROM = 3_000
 
 
 def unbounded_sides(
@@ -44,6 +47,12 @@ def unbounded_sides(
     unbounded = np.zeros(len(twice), dtype=bool)
     if suspects.size:
         rows = twice[suspects]
+        if objective.rows > _BINNED_FROM and len(objective.y) == 1 and (short := binned(objective)):
+            ended = descend(short, theta[:1], project=True, damping=1e-6, tolerance=1e-8)
+            surface, theta = (
+                replace(surface, objective=short, least=ended.value),
+                theta * 0 + ended.theta,
+            )
         refit = holding(replace(surface, precision=1e-4), sets[rows], which[rows])
         unbounded[suspects] = np.isinf(find_limits(rays_of(rows, side[suspects]), refit, 0.02))
     return unbounded.reshape(-1, 2)
@@ -89,8 +98,8 @@ def _unbounded_in_cells(solution: Solution, surface: Surface, unbounded: Array) 
     return seen
 
 
-def unbounded_coefficients(solution: Solution) -> Array:
-    """(p, 2): the sides on which the data set no 95% limit."""
+def unbounded_coefficients(solution: Solution, level: float = LEVEL) -> Array:
+    """(p, 2): the sides on which the data set no limit."""
     mean = solution.problem.mean
     unbounded = np.zeros((mean.size, 2), dtype=bool)
     if (mean.is_linear and not solution.problem.family) or (
@@ -118,7 +127,7 @@ def unbounded_coefficients(solution: Solution) -> Array:
         rows[solution.covariance.lost[which]] = 0
         theta, critical = (
             np.tile(solution.point, (len(which), 1)),
-            np.full(len(which), solution.critical(LEVEL)),
+            np.full(len(which), solution.critical(level)),
         )
         unbounded[which] = unbounded_sides(surface, theta, which * 0, which, rows, critical)
     return unbounded
