@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
+from nlwidgets.data.labels import label_text
 from nlwidgets.data.table import Numbers, Table
 from nlwidgets.errors import FitWarning, InputError, counted, listing
 from nlwidgets.formula.evaluate import evaluate
@@ -16,6 +17,7 @@ from nlwidgets.formula.parse import parse_formula
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, leaf_names, rewrite, var
 from nlwidgets.inference.loess import CRITERIA, EXACT_ROWS, Smoother, best_span, span_criteria
+from nlwidgets.report.smooth import SmoothSummary
 
 
 def loess(
@@ -160,7 +162,9 @@ class Loess:
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader should know of how the data were read and smoothed."""
-        notes = [f"`{name}` is in days since {day}." for name, day in self.origins.items()]
+        notes = [
+            f"`{name}` is in days since {label_text(day)}." for name, day in self.origins.items()
+        ]
         if not self._smoother.is_exact:
             notes.append(
                 f"With more than {EXACT_ROWS:,} rows, values are interpolated between exact local "
@@ -228,3 +232,21 @@ class Loess:
         }
         found = {f".{name}" if name in given else name: found[name] for name in found}
         return pd.DataFrame(given | found, self._index)
+
+    def summary(self) -> SmoothSummary:
+        chosen = f", chosen by {self._criterion}" if self._criterion else ""
+        facts = {
+            "Rows": f"{self.n:,}",
+            "Span": f"{self.span:.4g}{chosen}",
+            "Local fit": ("line", "parabola")[self.degree - 1] + ", robust" * self.robust,
+            "Equivalent parameters": f"{self.enp:.4g}",
+            "Residual standard error": f"{self.sigma:.4g}",
+            "Degrees of freedom": f"{self.df_resid:,.1f}",
+        }
+        return SmoothSummary(f"Loess: {self.formula}", facts, self.notes)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

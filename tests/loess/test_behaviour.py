@@ -156,3 +156,12 @@ def test_bad_input_is_explained(formula, options, message):
 def test_too_few_rows(rows):
     with pytest.raises(nl.InputError, match=f"needs 5 rows, and there are {rows}"):
         nl.loess("SE ~ GE", GESE[:rows])
+
+
+def test_it_prints_as_text_and_as_html_with_the_users_words_left_as_text():
+    fit = nl.loess("`<b>SE` ~ GE", GESE.rename(columns={"SE": "<b>SE"}), span="aicc")
+    for shown in (repr(fit), fit._repr_html_()):
+        assert "chosen by aicc" in shown
+        assert f"{fit.sigma:.4g}" in shown
+    assert "<b>SE" in repr(fit)
+    assert "&lt;b&gt;SE" in fit._repr_html_()
