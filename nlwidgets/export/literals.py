@@ -4,7 +4,9 @@ What does not fit on a line gets a line per item and a trailing comma, which the
 """
 
 import math
+import re
 import textwrap
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +15,7 @@ import numpy as np
 
 WIDTH = 88
 INDENT = " " * 4
+_LONGEST_NAME = 18
 
 
 class Code(str):
@@ -69,9 +72,9 @@ def flat(value: Any) -> str:
     return opening + ", ".join(before + flat(item) for before, item in items) + closing
 
 
-def fits(line: str) -> bool:
+def fits(line: str, width: int = WIDTH) -> bool:
     """Any character beyond ASCII may be a wide one."""
-    return sum(1 if c.isascii() else 2 for c in line) <= WIDTH
+    return sum(1 if c.isascii() else 2 for c in line) <= width
 
 
 def statement(before: str, value: Any, after: str = "", depth: int = 0) -> str:
@@ -125,3 +128,10 @@ def unused(name: str, taken: set[str]) -> str:
         found = f"{name}_{number}"
     taken.add(found)
     return found
+
+
+def ascii_name(name: str) -> str:
+    """A short identifier that recalls a name."""
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    found = "_".join(re.findall("[A-Za-z0-9]+", plain))[:_LONGEST_NAME]
+    return found if found[:1].isalpha() else f"v{found}"

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-import narwhals.dependencies
 import numpy as np
 import pandas as pd
+from narwhals.dependencies import is_into_dataframe
+from pandas.api.types import is_list_like
 
 from nlwidgets.data.table import Table
 from nlwidgets.engine.problem import Problem, build_problem
@@ -36,10 +37,12 @@ def is_usable(name: object) -> bool:
 
 
 def _could_hold(value: Any, table: Table) -> bool:
+    """A quick screen, since a notebook holds all manner of things."""
     if isinstance(value, dict):
-        columns = [one for one in value.values() if isinstance(one, list | np.ndarray | pd.Series)]
-        return any(len(column) == len(table) for column in columns)
-    is_table = isinstance(value, pd.Series) or narwhals.dependencies.is_into_dataframe(value)
+        return any(is_list_like(one, False) and len(one) == len(table) for one in value.values())
+    if isinstance(value, list):
+        return len(value) == len(table) and isinstance(value[0], dict | list | tuple)
+    is_table = isinstance(value, pd.Series | np.ndarray) or is_into_dataframe(value)
     return is_table and len(value) == len(table)
 
 

@@ -1,0 +1,190 @@
+"""A fit as R code: `nls` for least squares, and nlme's `gnls` or `nlme` for the rest."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nlwidgets.engine.grouping import ABSENT, Term
+from nlwidgets.export.literals import Code, call, comment, paragraphs, unused
+from nlwidgets.export.r_errors import correlation_call, random_call, variance_call
+from nlwidgets.export.r_language import RFrame, RPlan, r_statement, r_text, vector
+from nlwidgets.export.translation import options_beyond_least_squares
+from nlwidgets.formula.text import to_text
+from nlwidgets.formula.tree import ONE, TWO, apply
+
+if TYPE_CHECKING:
+    from nlwidgets.api.result import Fit
+
+
+def _curve(plan: RPlan) -> list[str]:
+    problem = plan.problem
+    arguments = [*plan.variables, *(plan.identifier("param", n) for n in problem.mean.names)]
+    held = {plan.identifier("param", n): v for n, v in problem.fixed.items() if "[" not in n}
+    parts, rest = plan.steps(plan.tree, plan.expression, 70)
+    return [
+        r_statement("curve <- ", call("function", *map(Code, arguments), **held), " {"),
+        *(f"  {name} <- {text}" for name, text in parts),
+        f"  {rest}",
+        "}",
+    ]
+
+
+def _formula(plan: RPlan, parameters: Sequence[str]) -> Code:
+    curve = f"curve({', '.join([*plan.variables, *parameters])})"
+    curve = f"suppressWarnings({curve})" if plan.passes_through_infinity else curve
+    curve = curve if plan.variables else f"rep_len({curve}, {plan.fit.n})"
+    return Code(f"{plan.expression(plan.problem.response)} ~ {curve}")
+
+
+def _nls_term(plan: RPlan, frame: RFrame, term: Term, start: dict[str, list[int]]) -> str:
+    """A term's value in each row. Its estimated coefficients are added to `start`."""
+    held = plan.problem.mean.limits.held | plan.fit.solution.at_bound
+    name, cells = plan.identifier("param", term.parameter), term.coefficients.ravel()
+    if term.factors and term.parameter in plan.problem.mean.layout.additive:
+        name = unused(f"{name}_{frame.groups(term.factors)}", plan.taken)
+    free = [at for at in cells if at != ABSENT and not held[at]]
+    start |= {name: free} if free else {}
+    values = [
+        f"{name}[{free.index(at) + 1}]" if at in free else r_text(np.append(plan.start, 0)[at])
+        for at in cells
+    ]
+    if not term.factors:
+        return name if free else values[0]
+    if free == list(cells):
+        whole = name
+    else:
+        whole = (
+            f"c(0, {name})"
+            if free and [ABSENT, *free] == list(cells)
+            else f"c({', '.join(values)})"
+        )
+    return f"{whole}[{frame.groups(term.factors)}]"
+
+
+def _nls(plan: RPlan, frame: RFrame) -> list[list[str]]:
+    problem, limits = plan.problem, plan.problem.mean.limits
+    start: dict[str, list[int]] = {}
+    layout = problem.mean.layout
+    parameters = [
+        " + ".join(_nls_term(plan, frame, t, start) for t in layout.terms if t.parameter == name)
+        for name in layout.parameters
+    ]
+    if not start:
+        plan.refuse(["a fit whose every estimate is on a bound (`at_bound`)"])
+    free = [at for coefficients in start.values() for at in coefficients]
+    options: dict[str, Any] = {
+        "start": call("list", **{n: vector(plan.start[at]) for n, at in start.items()})
+    }
+    if (source := problem.weight_source) is not None:
+        weights = (
+            source if problem.spec.sd is None else apply("div", ONE, apply("pow", source, TWO))
+        )
+        options["weights"] = Code(plan.expression(weights))
+    for side in ("lower", "upper"):
+        if np.isfinite(ends := getattr(limits, side)[free]).any():
+            options |= {"algorithm": "port", side: vector(ends)}
+    control: dict[str, Any] = {"nDcentral": True}
+    if plan.is_piecewise or plan.fit.flags:
+        control["warnOnly"] = True
+    if plan.fit.rss <= 1e-16 * np.sum(problem.y**2):
+        control["scaleOffset"] = 1
+    fitting = call(
+        "nls",
+        _formula(plan, parameters),
+        data=Code("rows"),
+        **options,
+        control=call("list", **control),
+    )
+    on_bound = [problem.names[at] for at in np.flatnonzero(plan.fit.solution.at_bound)]
+    note = comment(f"Held on the bound that they reached: {', '.join(on_bound)}.") * bool(on_bound)
+    table = ["estimates <- summary(fit)$coefficients"]
+    if problem.spec.known_sd:
+        table = [
+            "# The SDs are known, so the standard errors are not rescaled by the residuals.",
+            "se <- sqrt(diag(summary(fit)$cov.unscaled))",
+            'estimates <- cbind(Estimate = coef(fit), "Std. Error" = se)',
+        ]
+    return [[note, r_statement("fit <- ", fitting)], _showing(plan, table, free)]
+
+
+def _showing(plan: RPlan, table: list[str], free: Sequence[int]) -> list[str]:
+    names = [plan.problem.names[at] for at in free]
+    lines = [*table, r_statement("rownames(estimates) <- ", vector(names))]
+    if blank := [name for name in names if np.isnan(plan.fit.se[name])]:
+        lines.append("# These standard errors mean nothing: see the caution above.")
+        lines.append(r_statement("estimates[", vector(blank), ", -1] <- NA"))
+    return [*lines, "print(estimates)"]
+
+
+def _designs(plan: RPlan, frame: RFrame) -> list[Code]:
+    layout, designs = plan.problem.mean.layout, []
+    for name in layout.parameters:
+        terms = [term for term in layout.terms if term.parameter == name]
+        groups = [frame.groups(t.factors) for t in terms if t.coefficients.size > 1]
+        intercept = ["0"] if groups and len(terms) == 1 else []
+        designs.append(
+            Code(f"{plan.identifier('param', name)} ~ {' + '.join(intercept + groups) or 1}")
+        )
+    return designs
+
+
+def _check_for_nlme(plan: RPlan, function: str) -> None:
+    problem, things = plan.problem, []
+    if any(end is not None for pair in problem.spec.bounds.values() for end in pair):
+        things.append("`bounds`")
+    elif plan.fit.solution.at_bound.any():
+        things.append("an estimate on a bound (`at_bound`)")
+    if problem.mean.limits.held.any():
+        things.append("a value that is `fixed` for one group only")
+    if things:
+        plan.refuse([f"{' or '.join(things)} in a fit that needs `nlme::{function}`"])
+
+
+def _with_nlme(plan: RPlan, frame: RFrame) -> list[list[str]]:
+    problem = plan.problem
+    function = "nlme" if problem.spec.random else "gnls"
+    _check_for_nlme(plan, function)
+    designs = call("list", *_designs(plan, frame))
+    options: dict[str, Any] = {"fixed" if problem.spec.random else "params": designs}
+    if problem.spec.random:
+        options["random"] = random_call(plan)
+        options["groups"] = Code(f"~{frame.groups(problem.unit_factors)}")
+    options["start"] = vector(plan.start)
+    errors = {"weights": variance_call(plan, frame), "correlation": correlation_call(plan, frame)}
+    options |= {name: given for name, given in errors.items() if given}
+    control = call("nlmeControl", msMaxIter=200, returnObject=True)
+    if function == "gnls":
+        # Its test of convergence grows with the sum of squares, so no one tolerance suits all.
+        tolerance = float(f"{1e-4 * plan.fit.rss:.0e}")
+        control = call("gnlsControl", nlsTol=tolerance, returnObject=True)
+    formula = _formula(plan, [plan.identifier("param", name) for name in problem.mean.names])
+    fitting = call(function, formula, data=Code("rows"), **options, control=control)
+    showing = _showing(plan, ["estimates <- summary(fit)$tTable"], range(problem.mean.size))
+    return [[r_statement("fit <- ", fitting)], [*showing, "print(fit$modelStruct)"]]
+
+
+def _model_limits(plan: RPlan) -> list[str]:
+    """The model's own ranges, which only `nls` can enforce."""
+    conditions = plan.problem.curve.conditions
+    free = set(plan.problem.mean.names)
+    return [to_text(one.comparison) for one in conditions if one.margin.params & free]
+
+
+def r_cell(fit: "Fit", rivals: Sequence["Fit"], *_: object) -> str:
+    """R cannot see the notebook's dataframe, so the rows are always embedded."""
+    plan = RPlan.of(fit)
+    beyond = options_beyond_least_squares(fit.spec)
+    if refused := [beyond[option] for option in ("family", "loss") if option in beyond]:
+        plan.refuse(refused)
+    if fit.solution.n_redundant or any(flag.code == "not_identifiable" for flag in fit.flags):
+        plan.refuse(
+            ["parameters that the data cannot separate (`not_identifiable`)"],
+            "R stops at a singular gradient. Fix one of them first.",
+        )
+    unenforced = plan.unenforced() + (_model_limits(plan) if beyond else [])
+    frame = RFrame(plan)
+    curve = _curve(plan)
+    fitting = (_with_nlme if beyond else _nls)(plan, frame)
+    heading = plan.heading(rivals, list(dict.fromkeys(unenforced)))
+    return paragraphs([*heading, "library(nlme)" * bool(beyond)], frame.lines(), curve, *fitting)

@@ -1,0 +1,70 @@
+"""Variance functions, correlations and random effects as nlme writes them."""
+
+import numpy as np
+
+from nlwidgets.engine.correlation import Serial
+from nlwidgets.export.literals import Call, Code, call
+from nlwidgets.export.r_language import RFrame, RPlan, r_string
+from nlwidgets.export.translation import rounded
+from nlwidgets.spec import FITTED, ConstPower, PerGroup, Power
+
+
+def _short(value: float) -> float:
+    return rounded(value, 1e-7 * abs(value))
+
+
+def _variance_function(plan: RPlan, frame: RFrame) -> Call | None:
+    spread, estimates = plan.problem.spread, plan.fit.error_params
+    if spread is None:
+        return None
+    function, levels = spread.function, spread.strata.levels
+    is_stratified = len(levels) > 1
+    strata = f" | {frame.groups(spread.factors)}" if is_stratified else ""
+
+    def values(kind: str, levels: tuple[str, ...]) -> object:
+        found = [_short(estimates[name]) for name in spread.names if name.startswith(kind)]
+        named = dict(zip(map(r_string, levels), found, strict=True))
+        return Call("c", (), named) if is_stratified else found[0]
+
+    if isinstance(function, PerGroup):
+        return call("varIdent", values("ratio", levels[1:]), form=Code(f"~1{strata}"))
+    of = "fitted(.)" if function.of == FITTED else plan.identifier("var", function.of)
+    names = {Power: "varPower", ConstPower: "varConstPower"}
+    starts = (values(kind, levels) for kind in spread.kinds)
+    return call(names.get(type(function), "varExp"), *starts, form=Code(f"~{of}{strata}"))
+
+
+def variance_call(plan: RPlan, frame: RFrame) -> Call | None:
+    function, source = _variance_function(plan, frame), plan.problem.weight_source
+    if source is None:
+        return function
+    form = "~I(1 / ({}))" if plan.problem.spec.sd is None else "~I(({})^2)"
+    form = form if source.args else form.replace("({})", "{}")
+    known = call("varFixed", Code(form.format(plan.expression(source))))
+    return call("varComb", known, function) if function else known
+
+
+def correlation_call(plan: RPlan, frame: RFrame) -> Call | None:
+    problem, structure = plan.problem, plan.problem.correlation
+    if structure is None:
+        return None
+    rho = _short(plan.fit.error_params["rho"])
+    units = f" | {frame.groups(problem.unit_factors)}" if problem.unit_factors else ""
+    if not isinstance(structure, Serial):
+        return call("corCompSymm", rho, form=Code(f"~1{units}"))
+    if structure.continuous:
+        return call(
+            "corCAR1", rho, form=Code(f"~{plan.identifier('var', str(problem.time))}{units}")
+        )
+    # A row's place in its unit's series, where rows that were left out leave gaps.
+    first = np.isinf(structure.gaps)
+    total = np.cumsum(np.where(first, 0, structure.gaps))
+    places = 1 + total - np.maximum.accumulate(np.where(first, total, 0))
+    return call("corAR1", rho, form=Code(f"~{frame.computed('place', places)}{units}"))
+
+
+def random_call(plan: RPlan) -> Call:
+    effects, random = plan.fit.solution.random, plan.problem.spec.random
+    assert effects is not None and random is not None
+    form = Code(f"{' + '.join(plan.identifier('param', name) for name in effects.names)} ~ 1")
+    return call("pdLogChol" if random.correlated else "pdDiag", form)

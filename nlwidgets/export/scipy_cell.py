@@ -1,0 +1,322 @@
+"""A least-squares fit as a cell that needs only NumPy, pandas and SciPy."""
+
+import builtins
+import keyword
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.engine.grouping import ABSENT, Term
+from nlwidgets.export.embedding import Column, check_size, columns_text, date_text
+from nlwidgets.export.fingerprint import CHANGED
+from nlwidgets.export.literals import (
+    INDENT,
+    WIDTH,
+    Call,
+    Code,
+    ascii_name,
+    call,
+    fits,
+    flat,
+    paragraphs,
+    statement,
+    unused,
+)
+from nlwidgets.export.notebook import RESERVED, name_of_data, variables
+from nlwidgets.export.translation import Translation, options_beyond_least_squares, rounded
+from nlwidgets.formula.text import to_text
+from nlwidgets.formula.tree import Node, rewrite, walk
+
+if TYPE_CHECKING:
+    from nlwidgets.api.result import Fit
+
+_OWN_NAMES = frozenset(
+    {"rows", "origin", "curve", "residuals", "start", "misfit", "p", "least_squares", "special"}
+    | {"jacobian", "scale", "inverse", "se", "estimates", "meaningless"}
+)
+_SPELLINGS = {
+    "min": "np.minimum({}, {})",
+    "max": "np.maximum({}, {})",
+    "erf": "special.erf({})",
+    "erfc": "special.erfc({})",
+    "normcdf": "special.ndtr({})",
+    "exprel": "special.exprel({})",
+    "softplus": "np.logaddexp(0, {})",
+    "logerfc": "(np.log(2) + special.log_ndtr(-np.sqrt(2)*({})))",
+    "pi": "np.pi",
+    "brackets": "({})",
+}
+_SIMPLE_POWER = re.compile(r"(?<=[\w.])\^(?=[\w.]+(?![\w.(^]))")
+
+
+def _legal_name(name: str) -> str:
+    found = ascii_name(name)
+    return f"{found}_" if keyword.iskeyword(found) or hasattr(builtins, found) else found
+
+
+def _bracket_signed_power(node: Node) -> Node:
+    is_signed_power = node.op == "neg" and node.args[0].op == "pow"
+    return Node("neg", (Node("brackets", node.args),)) if is_signed_power else node
+
+
+def _expression(plan: Translation, tree: Node) -> str:
+    def spell(node: Node, args: list[str]) -> str:
+        if node.op in ("var", "param", "name"):
+            return node.value if node.op == "name" else plan.identifier(node.op, node.value)
+        return _SPELLINGS.get(node.op, f"np.{node.op}({', '.join(['{}'] * len(args))})").format(
+            *args
+        )
+
+    text = to_text(rewrite(tree, _bracket_signed_power), spell, power="^")
+    spaced = re.sub("[*/]", r" \g<0> ", text.replace("e+", "e"))
+    return _SIMPLE_POWER.sub("**", spaced).replace("^", " ** ")
+
+
+def _lines(plan: Translation, before: str, tree: Node) -> list[str]:
+    room = WIDTH - len(INDENT) - max(len(before), len("part10 = "))
+    parts, rest = plan.steps(tree, lambda node: _expression(plan, node), room)
+    return [*(f"{INDENT}{name} = {text}" for name, text in parts), f"{INDENT}{before}{rest}"]
+
+
+def _curve(plan: Translation) -> list[str]:
+    problem = plan.problem
+    arguments = [plan.identifier("var", name) for name in problem.curve.variables]
+    arguments += [plan.identifier("param", name) for name in problem.mean.names]
+    held = {
+        plan.identifier("param", name): problem.fixed[name]
+        for name in problem.curve.parameters
+        if name in problem.fixed
+    }
+    return [
+        '@np.errstate(all="ignore")' * plan.passes_through_infinity,
+        statement("def ", Call("curve", list(map(Code, arguments)), held), ":"),
+        *_lines(plan, "return ", plan.tree),
+    ]
+
+
+def _raw_levels(plan: Translation, frame: pd.DataFrame, name: str) -> list[Any] | None:
+    """The frame's own label for each level, if each has just one, and it is text or a number."""
+    rows = plan.problem.rows
+    labels = frame[name].iloc[rows.positions].to_numpy()
+    levels = labels[np.unique(rows.factors[name].codes, return_index=True)[1]]
+    is_plain = labels.dtype.kind in "fiub" or all(isinstance(one, str | int) for one in levels)
+    is_exact = is_plain and (levels[rows.factors[name].codes] == labels).all()
+    return levels.tolist() if is_exact else None
+
+
+def _reads_plainly(plan: Translation, frame: Any) -> bool:
+    """Whether pandas alone finds the same rows and values: nothing had to be tidied."""
+    rows = plan.problem.rows
+    names = list({**rows.numbers, **rows.factors})
+    if not isinstance(frame, pd.DataFrame) or any(list(frame).count(n) != 1 for n in names):
+        return False
+    complete = np.flatnonzero(frame[names].notna().all(axis="columns"))
+    return (
+        np.array_equal(np.setdiff1d(complete, plan.excluded), np.sort(rows.positions))
+        and all(frame[n].dtype.kind in ("M" if n in rows.origins else "fiub") for n in rows.numbers)
+        and all(
+            day.tz is None and isinstance(frame[n].dtype, np.dtype)
+            for n, day in rows.origins.items()
+        )
+        and all(_raw_levels(plan, frame, name) for name in rows.factors)
+    )
+
+
+def _named_rows(plan: Translation, data: str) -> list[str]:
+    rows = plan.problem.rows
+    names = list({**rows.numbers, **rows.factors})
+    lines = [f"rows = {data}[{flat(names)}]"]
+    if not fits(lines[0]):
+        lines = [statement("rows = ", call(f"{data}.filter", names))]
+    if plan.excluded:
+        lines.append("# Rows are excluded by position.")
+        dropping = call("rows.reset_index(drop=True).drop", index=plan.excluded)
+        lines.append(statement("rows = ", dropping))
+    return [*lines, "rows = rows.dropna()" * bool(plan.problem.n_dropped)]
+
+
+def _embedded_rows(plan: Translation) -> list[str]:
+    rows = plan.problem.rows
+    columns = {name: Column(v[plan.order].tolist()) for name, v in rows.numbers.items()}
+    for name, factor in rows.factors.items():
+        if name not in columns:
+            columns[name] = Column([factor.levels[code] for code in factor.codes[plan.order]])
+    check_size(len(rows) * len(columns), "Keep them in a tidy pandas dataframe that has a name.")
+    return [plan.rows_comment(), columns_text("rows = pd.DataFrame(", columns, ")")]
+
+
+def _reading(plan: Translation, frame: pd.DataFrame | None) -> list[str]:
+    """The columns as arrays; groups as the numbers of their levels."""
+    rows, lines = plan.problem.rows, []
+    for name in rows.numbers:
+        variable, column = plan.identifier("var", name), _column(name)
+        if frame is not None and name in rows.origins:
+            origin = call("pd.Timestamp", date_text(rows.origins[name]))
+            lines += [statement("origin = ", origin), statement(f"{variable} = ", column)]
+            column = Code(f"({variable} - origin) / pd.Timedelta(days=1)")
+        lines.append(statement(f"{variable} = ", call("np.asarray", column, dtype=Code("float"))))
+    for name, factor in rows.factors.items():
+        levels: Any = list(factor.levels)
+        if frame is not None:
+            levels = _raw_levels(plan, frame, name)
+        elif name in rows.numbers:
+            levels = rows.numbers[name][np.unique(factor.codes, return_index=True)[1]]
+        variable = plan.identifier("group", name)
+        lines.append(statement(f"{variable} = ", call("pd.Categorical", _column(name), levels)))
+    return lines
+
+
+def _column(name: str) -> Any:
+    subscript = f"rows[{flat(name)}]"
+    return Code(subscript) if fits(subscript, 50) else call("rows.get", name)
+
+
+def _term(plan: Translation, term: Term) -> str:
+    present = term.coefficients[term.coefficients != ABSENT]
+    if not term.factors:
+        return f"p[{present[0]}]"
+    values = f"p[{present.min()}:{present.max() + 1}]" if present.size else "[]"
+    values = values if present.size == term.coefficients.size else f"np.append(0, {values})"
+    if len(term.factors) > 1:
+        values += f".reshape{term.coefficients.shape}"
+    return f"{values}[{', '.join(plan.identifier('group', n) + '.codes' for n in term.factors)}]"
+
+
+def _residuals(plan: Translation) -> list[str]:
+    problem, layout, lines = plan.problem, plan.problem.mean.layout, ["def residuals(p):"]
+    for at in np.flatnonzero(problem.mean.limits.held):
+        lines.append(statement("p = ", call("np.insert", Code("p"), at, plan.start[at]), depth=1))
+    arguments = [plan.identifier("var", name) for name in problem.curve.variables]
+    for name in layout.parameters if layout.grouped else ():
+        first, *more = (_term(plan, term) for term in layout.terms if term.parameter == name)
+        arguments.append(variable := plan.identifier("param", name))
+        lines.append(f"{INDENT}{variable} = {first}")
+        lines += [f"{INDENT}{variable} = {variable} + {text}" for text in more]
+    arguments += [] if layout.grouped else ["*p"]
+    fitted = Node("name", value=unused("fitted", plan.taken))
+    lines.append(statement(f"{fitted.value} = ", Call("curve", [*map(Code, arguments)]), depth=1))
+    misfit, source = Node("sub", (problem.response, fitted)), problem.weight_source
+    if source is not None:
+        is_sd = problem.spec.sd is not None
+        misfit = (
+            Node("div", (misfit, source))
+            if is_sd
+            else Node("mul", (misfit, Node("sqrt", (source,))))
+        )
+    return [*lines, *_lines(plan, "return ", misfit)]
+
+
+def _difference_steps(plan: Translation) -> Any:
+    """Relative steps. One size suits all but a value near 0, or a date far from its origin."""
+    free = plan.fit.estimated
+    size, se = np.abs(plan.start[free]), plan.fit.solution.covariance.se[free]
+    with np.errstate(all="ignore"):
+        steps = np.clip(1e-6, 1e-7 * se / size, np.maximum(0.01 * se / size, 1e-9))
+    steps = np.where(np.isfinite(steps * plan.fit.se.to_numpy()) & (steps > 0), steps, 1e-6)
+    steps = [float(f"1e{power:.0f}") for power in np.rint(np.log10(steps))]
+    return 1e-6 if all(1e-7 <= step <= 1e-5 for step in steps) else steps
+
+
+def _solving(plan: Translation, checks: list[str]) -> list[str]:
+    fit, limits = plan.fit, plan.problem.mean.limits
+    free, options = fit.estimated, {}
+    sides = [limits.lower[free], limits.upper[free]]
+    if np.isfinite(sides).any():
+        endless = {np.inf: Code("np.inf"), -np.inf: Code("-np.inf")}
+        ends = [[endless.get(end, end) for end in side] for side in sides]
+        options["bounds"] = tuple(side if len(set(side)) > 1 else side[0] for side in ends)
+    solving = call(
+        "least_squares",
+        Code("residuals"),
+        Code("start"),
+        **options,
+        **({"method": "dogbox"} if fit.solution.at_bound.any() else {}),
+        jac="3-point",
+        diff_step=_difference_steps(plan),
+        x_scale="jac",
+        ftol=1e-14,
+        xtol=1e-14,
+        gtol=None,
+    )
+    start = dict(zip(fit.params.index, plan.start[free], strict=True))
+    return [
+        statement("start = ", call("pd.Series", start, dtype=Code("float"))),
+        *checks,
+        statement("fit = ", solving),
+    ]
+
+
+def _showing(plan: Translation) -> list[str]:
+    fit, solution = plan.fit, plan.fit.solution
+    held = solution.at_bound[fit.estimated]
+    lines = ["jacobian = fit.jac"]
+    if held.any():
+        lines = [
+            "# An estimate on its bound counts as fixed.",
+            statement("jacobian = fit.jac * ", (~held).tolist()),
+        ]
+    lines += [
+        "scale = np.linalg.norm(jacobian, axis=0)",
+        "scale[scale == 0] = 1" * bool(fit.se.isna().any()),
+        f"inverse = np.linalg.pinv(jacobian / scale{', 1e-8' * bool(solution.n_redundant)})",
+        "se = np.linalg.norm(inverse, axis=1) / scale",
+    ]
+    if not fit.spec.known_sd:
+        lines.append(f"se *= np.sqrt(np.sum(fit.fun**2) / (len(rows) - {fit.n - fit.df_resid}))")
+    lines.append('estimates = pd.DataFrame({"estimate": fit.x, "se": se}, index=start.index)')
+    if blank := fit.se.index[fit.se.isna()].tolist():
+        lines.append("# These standard errors mean nothing: see the caution above.")
+        lines.append(statement("meaningless = ", blank))
+        lines.append('estimates.loc[meaningless, "se"] = np.nan')
+    return [*lines, "print(estimates)"]
+
+
+def _change_check(plan: Translation) -> list[str]:
+    """A sum that any change to a value, a group or a weight would alter."""
+    problem = plan.problem
+    weights = 1.0 if problem.weights is None else problem.weights
+    total = float(np.sum(weights * (problem.y - plan.curve_at(plan.start)) ** 2))
+    rounding = 1e-20 * float(np.sum(weights * problem.y**2))
+    error = float(f"{1e-9 * total + rounding:.0e}")
+    is_close = f"abs(misfit - {flat(rounded(total, error / 10))}) < {flat(error)}"
+    return [
+        "misfit = np.sum(residuals(start.to_numpy()) ** 2)",
+        f"if not (len(rows) == {len(problem.rows)} and {is_close}):",
+        statement("", call("print", CHANGED), depth=1),
+    ]
+
+
+def scipy_cell(fit: "Fit", rivals: Sequence["Fit"], embed_data: bool, data_name: str | None) -> str:
+    problem = fit.solution.problem
+    data = None if embed_data else data_name or name_of_data([problem])
+    plan = Translation(fit, "SciPy", _legal_name, {*_OWN_NAMES, *RESERVED, data or "rows"})
+    if beyond := options_beyond_least_squares(fit.spec):
+        in_r = set(beyond) <= {"variance", "correlation", "random"}
+        plan.refuse([*beyond.values()], 'Use `target="nlwidgets"` or `target="r"`.' * in_r)
+    heading = plan.heading(rivals, plan.unenforced())
+    frame = variables().get(data, problem.table.frame) if data and data not in _OWN_NAMES else None
+    frame = frame if _reads_plainly(plan, frame) else None
+    trees = filter(None, [plan.tree, problem.response, problem.weight_source])
+    is_special = any("special." in _SPELLINGS.get(node.op, "") for node in walk(*trees))
+    imports = [
+        "import numpy as np",
+        "import pandas as pd",
+        "from scipy import special" * is_special,
+        "from scipy.optimize import least_squares",
+    ]
+    for name in problem.mean.names:
+        plan.identifier("param", name)
+    rows = _embedded_rows(plan) if frame is None or data is None else _named_rows(plan, data)
+    return "\n\n".join(
+        [
+            paragraphs([*heading, *imports], [*rows, *_reading(plan, frame)]),
+            paragraphs(_curve(plan)),
+            paragraphs(_residuals(plan)),
+            paragraphs(
+                _solving(plan, [] if frame is None else _change_check(plan)), _showing(plan)
+            ),
+        ]
+    )
