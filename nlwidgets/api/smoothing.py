@@ -17,7 +17,7 @@ from nlwidgets.formula.parse import parse_formula
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, leaf_names, rewrite, var
 from nlwidgets.inference.loess import CRITERIA, EXACT_ROWS, Smoother, best_span, span_criteria
-from nlwidgets.report.smooth import SmoothSummary
+from nlwidgets.report.document import Document, Facts, Paragraph, Printable
 
 
 def loess(
@@ -103,7 +103,7 @@ def _check_usable(term: Node, values: Array, index: pd.Index, must_vary: bool) -
         )
 
 
-class Loess:
+class Loess(Printable):
     """A local regression. Its statistics are computed when they are first asked for."""
 
     def __init__(
@@ -233,7 +233,7 @@ class Loess:
         found = {f".{name}" if name in given else name: found[name] for name in found}
         return pd.DataFrame(given | found, self._index)
 
-    def summary(self) -> SmoothSummary:
+    def summary(self) -> Document:
         chosen = f", chosen by {self._criterion}" if self._criterion else ""
         facts = {
             "Rows": f"{self.n:,}",
@@ -243,10 +243,7 @@ class Loess:
             "Residual standard error": f"{self.sigma:.4g}",
             "Degrees of freedom": f"{self.df_resid:,.1f}",
         }
-        return SmoothSummary(f"Loess: {self.formula}", facts, self.notes)
+        notes = [Paragraph(note, "notice") for note in self.notes]
+        return Document(f"Loess: {self.formula}", [Facts(facts), *notes])
 
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+    document = summary
