@@ -93,7 +93,6 @@ def best_draws(
     sets: Array,
     count: int,
     free: Array,
-    avoid_tricks: bool = False,
 ) -> Array:
     """The draws (sets, count, p) that fit best once their `free` linear parameters are solved."""
     flat = draws.reshape(-1, draws.shape[-1])
@@ -105,13 +104,17 @@ def best_draws(
         tamed, whose = flat[impossible], owners[impossible]
         replace(objective, y=level).project_value(tamed, whose, np.broadcast_to(free, tamed.shape))
         flat[impossible], value[impossible] = tamed, objective.value(tamed, whose)
-    if avoid_tricks:
-        value[degeneracy(objective, flat, owners) != REGULAR] = np.inf
     order = np.argsort(value.reshape(draws.shape[:2]), axis=1, kind="stable")
     # The very best draws tend to share a basin, so some places go to those further down.
     later = np.geomspace(count // 2 + 1, draws.shape[1] / 3, count // 2, dtype=int)
     places = np.append(np.arange(count - len(later)), later)
     return draws[np.arange(len(sets))[:, None], order[:, places]]
+
+
+def _despiked(objective: Objective) -> Objective:
+    """The response as a running median of three."""
+    y = np.pad(objective.y, ((0, 0), (1, 1)), mode="reflect")
+    return replace(objective, y=np.median([y[:, :-2], y[:, 1:-1], y[:, 2:]], axis=0))
 
 
 def _has_pattern(objective: Objective, theta: Array, sets: Array) -> Array:
@@ -162,9 +165,12 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Optima
         before = found.take(sets)
         base = before.theta[:, 0] if number % 2 and len(drawer.order) > 2 else None
         draws = drawer.draw(sets, effort.draws, base, keep=0.6)
-        # Spikes on an outlier score best of all, and would crowd out every regular start.
-        tricked = bool((before.trick[:, 0] != REGULAR).any() or crowded)
-        starts = best_draws(objective, draws, sets, effort.starters, free, tricked)
+        starts = best_draws(objective, draws, sets, effort.starters, free)
+        if crowded or (before.trick[:, 0] != REGULAR).any():
+            # Spikes on an outlier score best of all, and would crowd out every regular start.
+            calm = _despiked(objective)
+            calmer = refine(calm, best_draws(calm, draws, sets, 8, free), sets, 8, 1e-4)
+            starts = np.concatenate([starts, calmer.theta], axis=1)
         if hint is not None and number == 0:
             hinted = best_draws(objective, drawer.draw(sets, 32, hint[sets]), sets, 1, free)
             starts = np.concatenate([starts, hinted], axis=1)

@@ -80,6 +80,18 @@ def _shaping(solution: Solution) -> tuple[str, ...]:
     return _named(solution, ~mean.linear & ~mean.limits.held)
 
 
+def _not_converged(solution: Solution) -> str:
+    advice = "Try another start, fix a parameter, or choose a simpler model."
+    if extreme := _named(
+        solution, np.abs(np.log10(np.abs(solution.theta) + (solution.theta == 0))) > 250
+    ):
+        advice = (
+            f"{listing(extreme)} would have to be beyond the range of numbers, because x is far "
+            "from zero. Subtract a reference from x, as in `exponential_growth(year - 2000)`."
+        )
+    return f"The solver stopped short of an optimum, so these are not the best estimates. {advice}"
+
+
 def _no_response(solution: Solution) -> Iterator[Flag]:
     problem, mean = solution.problem, solution.problem.mean
     if mean.is_linear or not problem.variables:
@@ -106,7 +118,7 @@ def _no_response(solution: Solution) -> Iterator[Flag]:
             "no_response",
             names,
             f"The curve fits no better than a flat line (P = {chance:.2f}), so {listing(names)} "
-            "cannot be interpreted. Check the columns, try a model of another shape, or report "
+            "cannot be interpreted. Look for outliers, try a model of another shape, or report "
             "that no response was detected.",
         )
 
@@ -236,6 +248,7 @@ def _at_range_of_response(solution: Solution) -> Iterator[Flag]:
         return
     information = solution.objective.stack(solution.point[None], ONE_SET)[:-1, 0] ** 2
     held = information[:, edge].sum(axis=1) > 0.999 * information.sum(axis=1)
+    held &= problem.mean.linear if (held & problem.mean.linear).any() else True
     if names := _named(solution, held & ~solution.at_bound):
         yield Flag(
             "at_bound",
@@ -285,16 +298,12 @@ def _scatter_at_limits(solution: Solution) -> Iterator[Flag]:
 def doubts(solution: Solution) -> Iterator[Flag]:
     """The flags on the optimum itself, the gravest first."""
     everything = _named(solution, ~solution.problem.mean.limits.held)
-    flat = list(_no_response(solution))
-    sides = (
-        unbounded_coefficients(solution) if not flat else np.zeros((len(solution.theta), 2), bool)
-    )
-    if not solution.converged and not sides.any():
-        message = (
-            "The solver stopped before it reached an optimum, so these are not the best estimates. "
-            "Try another start, fix a parameter, or choose a simpler model."
-        )
-        yield Flag("not_converged", everything, message)
+    # The part of the response that this optimum leaves unexplained is not noise, if another fits it.
+    explained = solution.better is not None and not list(_no_response(solution.better))
+    flat = [] if explained else list(_no_response(solution))
+    sides = np.zeros((len(solution.theta), 2), bool) if flat else unbounded_coefficients(solution)
+    if not solution.converged:
+        yield Flag("not_converged", everything, _not_converged(solution))
     yield from flat
     if solution.trick:
         yield Flag("degenerate", everything, _TRICKS[solution.trick])

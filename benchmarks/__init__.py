@@ -1,0 +1,1 @@
+"""Timings beside other programs, and simulations. None of this is a test."""
