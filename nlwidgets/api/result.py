@@ -2,17 +2,23 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from nlwidgets.api.estimates import Estimates
+from nlwidgets.api.assessment import Assessment
 from nlwidgets.data.table import Table
 from nlwidgets.engine.solver import path_from
+from nlwidgets.inference.arguments import checked_level
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from nlwidgets.report.document import Document
 
 
-class Fit(Estimates):
+class Fit(Assessment):
     """A fitted model. It never changes, and later changes to the data do not reach it."""
 
     @property
@@ -29,6 +35,62 @@ class Fit(Estimates):
         options.pop("formula", None)
         table = self.solution.problem.table if data is None else Table(data)
         return warn_about(fit_spec(make_spec(formula, table, options | changes), table))
+
+    def __repr__(self) -> str:
+        from nlwidgets.report.summary import brief
+
+        return repr(brief(self))
+
+    def _repr_html_(self) -> str:
+        from nlwidgets.report.summary import brief
+
+        return brief(self)._repr_html_()
+
+    def summary(self, level: float = 0.95, method: str | None = None) -> "Document":
+        """Flags, estimates with their intervals, statistics and settings, as text and as HTML."""
+        from nlwidgets.report.summary import summary
+
+        return summary(self, level, method)
+
+    def plot(
+        self,
+        interval: str | None = "confidence",
+        level: float = 0.95,
+        *,
+        x: Any = None,
+        panels: bool | str | None = None,
+        log_x: bool | None = None,
+        log_y: bool = False,
+        ax: Any = None,
+    ) -> "Figure":
+        """The data, the curves and their bands, with a colour per group.
+
+        `panels` is True for a panel per group, or names the factor. Doses that span orders of
+        magnitude get a log axis unless `log_x` is False.
+        """
+        from nlwidgets.report.curve_plot import plot
+
+        return plot(self.trust, interval, level, x, panels, log_x, log_y, ax)
+
+    def plot_diagnostics(self) -> "Figure":
+        """Six views of the residuals."""
+        from nlwidgets.report.check_plots import plot_diagnostics
+
+        return plot_diagnostics(self.diagnostics())
+
+    def plot_profile(self, *parameters: str, level: float = 0.95) -> "Figure":
+        """Profile traces, by default of the first twelve parameters. A straight V is Wald's."""
+        from nlwidgets.report.check_plots import plot_profiles
+
+        wider = 1 - (1 - checked_level(level)) / 5
+        traces = {name: self.profile(name, wider) for name in parameters or self._index[:12]}
+        return plot_profiles(self.solution, traces, level)
+
+    def plot_contours(self, x: str, y: str) -> "Figure":
+        """The joint confidence regions of two parameters."""
+        from nlwidgets.report.check_plots import plot_contours
+
+        return plot_contours(self.contours(x, y), (self.params[x], self.params[y]))
 
     def solver_path(self, start: Mapping[str, float] | None = None) -> pd.DataFrame:
         """Each accepted step downhill from a start, by default the fit's own, with its RSS."""

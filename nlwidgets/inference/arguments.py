@@ -1,0 +1,51 @@
+"""Checks of the arguments that the methods of a fit share."""
+
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from nlwidgets.engine.problem import Problem
+from nlwidgets.errors import InputError, did_you_mean, listing
+
+
+def checked_level(level: Any, option: str = "level", usual: float = 0.95) -> float:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise InputError(f"`{option}` must be between 0 and 1, such as {usual}, not {level!r:.40}.")
+    return float(level)
+
+
+def checked_choice(option: str, value: Any, allowed: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in allowed:
+        choices = f"The choices are {listing(allowed)}." if allowed else "This fit offers none."
+        raise InputError(
+            f"`{option}` cannot be {value!r:.60}.{did_you_mean(value, allowed)} {choices}"
+        )
+    return value
+
+
+def checked_count(option: str, value: Any, least: int, most: int) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        raise InputError(
+            f"`{option}` must be a whole number from {least:,} to {most:,}, not {value!r:.40}."
+        )
+    return int(value)
+
+
+def generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"`seed` must be a whole number from 0 up, not {seed!r:.40}.") from None
+
+
+def coefficient_at(problem: Problem, name: Any) -> int:
+    """The position of an estimated coefficient."""
+    if isinstance(name, str) and name in problem.fixed:
+        raise InputError(f"`{name}` is fixed, so the fit says nothing about it.")
+    return problem.names.index(checked_choice("parameter", name, problem.names))

@@ -1,0 +1,213 @@
+"""First-order confidence and prediction bands.
+
+A family's confidence band is drawn on the log or logit scale, so it stays in range. Its prediction
+band takes quantiles of a distribution of the same kind whose variance includes that of the curve.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.arrays import Array
+from nlwidgets.data.table import Table
+from nlwidgets.engine.families import BINOMIAL, NEGATIVE_BINOMIAL
+from nlwidgets.engine.problem import Problem
+from nlwidgets.engine.rows import Rows
+from nlwidgets.engine.solution import Solution
+from nlwidgets.errors import InputError, listing
+from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.formula.text import to_text
+from nlwidgets.inference.arguments import checked_choice, checked_level
+from nlwidgets.inference.intervals import SIDES, wald_limits
+from nlwidgets.inference.places import (
+    group_factors,
+    linearised,
+    outside_data,
+    rows_like,
+    unit_codes,
+    users_order,
+)
+from nlwidgets.inference.scales import untransformed
+from nlwidgets.inference.trust import Trust
+from nlwidgets.spec import FITTED
+
+INTERVALS = ("confidence", "prediction")
+_MOST_TRIALS_SUMMED = 1_000
+
+
+def scatter_columns(problem: Problem) -> tuple[list[str], list[str]]:
+    """The numeric and the categorical columns that a new observation's variance depends on."""
+    numeric = sorted(problem.weight_source.variables) if problem.weight_source else []
+    if problem.spread is None:
+        return numeric, []
+    covariate = getattr(problem.spread.function, "of", FITTED)
+    return numeric + [covariate] * (covariate != FITTED), list(problem.spread.factors)
+
+
+def weights_at(problem: Problem, rows: Rows) -> Array | None:
+    if problem.weight_source is None:
+        return None
+    values = evaluate(problem.weight_source, {**rows.numbers, "": np.zeros(len(rows))}, {})
+    values = np.where(values > 0, values, np.nan)
+    return values if problem.spec.sd is None else values**-2.0
+
+
+def new_variance(solution: Solution, rows: Rows, fitted: Array, new_unit: bool) -> Array:
+    """Of one observation about the curve."""
+    problem, random = solution.problem, solution.random
+    variance = solution.relative_sd(fitted, weights_at(problem, rows), rows) ** 2
+    if random is not None and new_unit:
+        slopes = linearised(solution, rows)[1]
+        owners = [term.parameter for term in problem.mean.layout.terms]
+        felt = random.factor.T @ slopes[list(map(owners.index, random.names))]
+        variance = variance + np.sum(felt**2, axis=0)
+    return np.asarray(variance * solution.sigma**2)
+
+
+def _within_range(solution: Solution, mu: Array, se: Array, level: float) -> Array:
+    from scipy.special import expit, logit
+
+    reach, mu = solution.critical(level) * SIDES * se[:, None], mu[:, None]
+    if solution.problem.family is BINOMIAL:
+        limits = expit(logit(mu) + reach / (mu * (1 - mu)))
+        return np.where((mu == 0) | (mu == 1), np.clip(mu + reach, 0, 1), limits)
+    return np.where(mu == 0, np.maximum(reach, 0), mu * np.exp(reach / mu))
+
+
+def _proportions(mu: Array, variance: Array, trials: Array, tails: Array) -> Array:
+    """Beta-binomial quantiles."""
+    from scipy.special import betaincinv, betaln
+
+    mu = np.clip(mu, 1e-12, 1 - 1e-12)
+    share = np.clip(variance / (mu * (1 - mu)), 1e-12, 1 - 1e-9)[:, None]
+    mu, n = mu[:, None], trials[:, None]
+    limits = betaincinv(mu * (1 / share - 1), (1 - mu) * (1 / share - 1), tails)
+    size = 1 / np.clip((n * share - 1) / np.maximum(n - 1, 1), 1e-7, 1 - 1e-9) - 1
+    few = np.flatnonzero((trials <= _MOST_TRIALS_SUMMED) & np.isfinite(share[:, 0]))
+    for rows in np.array_split(few, 1 + int(trials[few].sum()) // 500_000) if few.size else ():
+        k, m = np.arange(trials[rows].max() + 1), n[rows]
+        a, b = mu[rows] * size[rows], (1 - mu[rows]) * size[rows]
+        log_chance = betaln(k + a, m - k + b) - betaln(a, b) - betaln(k + 1, m - k + 1)
+        below = np.cumsum(np.where(k <= m, np.exp(log_chance) / (m + 1), 1), axis=1)
+        limits[rows] = np.minimum(np.sum(below[..., None] < tails, axis=1) / m, 1)
+    return np.asarray(limits)
+
+
+def _family_quantiles(solution: Solution, rows: Rows, mu: Array, se: Array, level: float) -> Array:
+    from scipy.special import gammaincinv, ndtr
+    from scipy.stats import nbinom
+
+    problem, family = solution.problem, solution.problem.family
+    assert family is not None
+    tails = ndtr(SIDES * solution.critical(level))
+    variance = new_variance(solution, rows, mu, False) + se**2
+    if family is BINOMIAL:
+        trials = weights_at(problem, rows)
+        assert trials is not None
+        return _proportions(mu, variance, trials, tails)
+    if family is NEGATIVE_BINOMIAL:
+        variance = variance + se**2 / solution.size
+    mu, variance = np.maximum(mu, 1e-100)[:, None], variance[:, None]
+    if not family.discrete:
+        return np.asarray(gammaincinv(mu**2 / variance, tails) * variance / mu)
+    chance = np.minimum(mu / variance, 1 - 1e-7)
+    return np.asarray(nbinom.ppf(tails, mu * chance / (1 - chance), chance))
+
+
+def band(
+    trust: Trust, rows: Rows, interval: str | None, level: float, units: Array | None = None
+) -> dict[str, Array]:
+    """The columns fit, se, lower and upper. `se` is always that of the curve."""
+    solution, family = trust.solution, trust.solution.problem.family
+    fitted, slopes, index = linearised(solution, rows, units)
+    if interval is None:
+        return {"fit": fitted}
+    with np.errstate(all="ignore"):
+        se = solution.inverse.se_of(slopes, index) * np.sqrt(solution.dispersion)
+        sound = np.isfinite(fitted) & trust.estimable(slopes, index) & (not trust.is_void)
+        if family is not None:
+            sound &= (fitted >= family.support[0]) & (fitted <= family.support[1])
+        se = np.where(sound, se, np.nan)
+        if family is not None and interval == "confidence":
+            limits = _within_range(solution, fitted, se, level)
+        elif family is not None:
+            limits = _family_quantiles(solution, rows, fitted, se, level)
+        elif interval == "confidence":
+            limits = wald_limits(solution, fitted, se, level)
+        else:
+            spread = np.sqrt(se**2 + new_variance(solution, rows, fitted, units is None))
+            limits = wald_limits(solution, fitted, spread, level)
+    limits[~sound] = np.nan
+    return {"fit": fitted, "se": se, "lower": limits[:, 0], "upper": limits[:, 1]}
+
+
+def _as_table(problem: Problem, new: Any) -> Table:
+    variables = problem.curve.variables
+    is_table = hasattr(new, "columns") or isinstance(new, Mapping | Table)
+    return Table({variables[0]: new} if len(variables) == 1 and not is_table else new)
+
+
+def _rows_of(problem: Problem, table: Table, interval: str | None, per_unit: bool) -> Rows:
+    numeric, categorical = scatter_columns(problem) if interval == "prediction" else ([], [])
+    needed = [*problem.curve.variables, *group_factors(problem)]
+    if lacking := [
+        name for name in (*numeric, *categorical) if name not in (*table.names, *needed)
+    ]:
+        raise InputError(
+            f"The scatter of a new observation depends on {listing(lacking)}, so a prediction "
+            "interval needs that in the new data too."
+        )
+    categorical += [*group_factors(problem), *problem.unit_factors * per_unit]
+    try:
+        rows = problem.new_rows(table, [*problem.curve.variables, *numeric], categorical)
+    except InputError as error:
+        if per_unit and any(f"no `{name}` called" in str(error) for name in problem.unit_factors):
+            raise InputError(f"{error} For a new unit, use per_unit=False.") from None
+        raise
+    for name in set(rows.origins).difference(problem.rows.origins):
+        raise InputError(f"`{name}` holds dates, but held numbers when it was fitted.")
+    return rows
+
+
+def _undone(problem: Problem, rows: Rows, columns: dict[str, Array]) -> dict[str, Array]:
+    """The curve, which is now a median, and its limits on the scale of the response's column."""
+    fit, se = columns["fit"], columns.get("se", 0.0)
+    limits = [columns.get(name, fit) for name in ("lower", "upper")]
+    stack = np.array([fit, fit - 1e-4 * se, fit + 1e-4 * se, *limits])
+    if (found := untransformed(problem, stack, dict(rows.numbers))) is None:
+        raise InputError(f"The response `{to_text(problem.response)}` cannot be undone.")
+    # A limit beyond a pole of the transform, as 1/y has at 0, is no limit.
+    side = np.sign(found[2] - found[1]) * SIDES[:, None]
+    limits = np.where(side * (found[3:] - found[0]) < 0, np.copysign(np.inf, side), found[3:])
+    undone = found[0], np.abs(found[2] - found[1]) / 2e-4, limits.min(axis=0), limits.max(axis=0)
+    return dict(zip(columns, undone, strict=False))
+
+
+def predict(
+    trust: Trust,
+    new: Any,
+    interval: str | None,
+    level: float,
+    per_unit: bool | None,
+    original_scale: bool,
+) -> pd.DataFrame:
+    problem, level = trust.solution.problem, checked_level(level)
+    if interval is not None:
+        checked_choice("interval", interval, INTERVALS)
+    if per_unit and trust.solution.random is None:
+        raise InputError("`per_unit` needs a fit with random effects.")
+    table = problem.table if new is None else _as_table(problem, new)
+    if per_unit is None:
+        per_unit = bool(problem.spec.random) and all(n in table for n in problem.unit_factors)
+    if new is None:
+        rows = rows_like(problem.rows, users_order(problem), {})
+    else:
+        rows = _rows_of(problem, table, interval, per_unit)
+    units = unit_codes(problem, rows) if per_unit and len(rows) else None
+    columns = band(trust, rows, interval, level, units)
+    columns = _undone(problem, rows, columns) if original_scale else columns
+    found = pd.DataFrame(columns | {"extrapolated": outside_data(problem, rows)}, rows.labels)
+    found.attrs = {"interval": interval, "level": level, "method": "wald", "per_unit": per_unit}
+    return found

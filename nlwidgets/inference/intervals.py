@@ -1,0 +1,77 @@
+"""Confidence limits of the coefficients, by whichever method."""
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.solution import Solution
+from nlwidgets.errors import InputError
+from nlwidgets.inference.arguments import checked_choice
+from nlwidgets.inference.profile import is_exact_line, profile_limits
+from nlwidgets.inference.resampling import bootstrap, percentiles
+from nlwidgets.inference.screening import LEVEL
+from nlwidgets.inference.trust import Trust
+
+METHODS = ("profile", "wald", "bootstrap")
+SIDES = np.array([-1.0, 1.0])
+#: Each limit of each coefficient costs several fits, so beyond these sizes the default is Wald.
+MOST_PROFILED = 200
+MOST_PROFILED_ELEMENTS = 5_000_000
+
+
+def can_profile(solution: Solution) -> bool:
+    return solution.maximises_likelihood
+
+
+def default_method(solution: Solution) -> str:
+    size = solution.n_coefficients
+    large = size > MOST_PROFILED or (size > 10 and size * solution.n > MOST_PROFILED_ELEMENTS)
+    return "profile" if can_profile(solution) and (not large or is_exact_line(solution)) else "wald"
+
+
+def check_can_profile(solution: Solution) -> None:
+    if not can_profile(solution):
+        raise InputError(
+            f"This fit is by {solution.estimator}, which leaves no exact likelihood to profile. "
+            'Use method="wald" or method="bootstrap".'
+        )
+
+
+def chosen_method(solution: Solution, method: str | None, more: tuple[str, ...] = ()) -> str:
+    if method is None:
+        return default_method(solution)
+    if checked_choice("method", method, (*METHODS, *more)) == "profile":
+        check_can_profile(solution)
+    return method
+
+
+def wald_limits(solution: Solution, estimate: Array, se: Array, level: float) -> Array:
+    return estimate[:, None] + SIDES * solution.critical(level) * se[:, None]
+
+
+def two_sided_p(solution: Solution, statistic: Array) -> Array:
+    from scipy.special import ndtr, stdtr
+
+    below = -np.abs(statistic)
+    return np.asarray(2 * (ndtr(below) if solution.scale_is_known else stdtr(solution.df, below)))
+
+
+def coefficient_limits(
+    trust: Trust, which: Array, level: float, method: str, replicates: Array | None = None
+) -> Array:
+    """(len(which), 2): infinite where the data set no limit, NaN where a flag forbids one."""
+    solution, wanted = trust.solution, ~trust.no_limits[which]
+    limits = np.full((len(which), 2), np.nan)
+    if not (which := which[wanted]).size:
+        return limits
+    if method == "wald":
+        se = np.where(trust.no_se, np.nan, solution.covariance.se)
+        found = wald_limits(solution, solution.theta[which], se[which], level)
+    elif method == "profile":
+        found = profile_limits(solution, which, level)
+    else:
+        replicates = bootstrap(solution).theta if replicates is None else replicates
+        found = percentiles(replicates[:, which], level)
+    # A profile can tell for itself whether a narrower interval closes.
+    endless = trust.unbounded[which] & (method != "profile" or level >= LEVEL)
+    limits[wanted] = np.where(endless, SIDES * np.inf, found)
+    return limits

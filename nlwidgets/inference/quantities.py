@@ -1,0 +1,238 @@
+"""Functions of the parameters, one value per group, with intervals by any method."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.problem import Problem
+from nlwidgets.errors import InputError, did_you_mean, listing
+from nlwidgets.formula.evaluate import evaluate_with_slopes
+from nlwidgets.formula.parse import NAME, parse_expression
+from nlwidgets.formula.text import backticked
+from nlwidgets.formula.tree import Node, leaf_names, num, param, rewrite
+from nlwidgets.inference.intervals import SIDES, wald_limits
+from nlwidgets.inference.places import first_rows, group_factors, groups_of
+from nlwidgets.inference.profile import is_exact_line, quantity_limits
+from nlwidgets.inference.resampling import bootstrap, percentiles
+from nlwidgets.inference.screening import LEVEL
+from nlwidgets.inference.trust import Trust, involves
+from nlwidgets.progress import track
+
+#: A quantity's profile is solved densely.
+MOST_COEFFICIENTS_PROFILED = 400
+_VALUES_AT_ONCE = 4_000
+
+#: From each leaf's values (k,) and which quantity each is for: the values, and slopes (leaves, k).
+Function = Callable[[dict[str, Array], Array], tuple[Array, Array]]
+#: From the positions of some quantities and a level, to their limits.
+Profiler = Callable[[Array, float], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Quantities:
+    """Each leaf is a parameter or a coefficient, and is the sum of its terms."""
+
+    function: Function
+    leaves: tuple[str, ...]
+    #: For each term, its leaf; and its coefficient in each quantity (terms, count).
+    owners: list[int]
+    index: Array
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        function: Function,
+        leaves: Sequence[str],
+        codes: Mapping[str, Array],
+        count: int,
+    ) -> "Quantities":
+        layout = problem.mean.layout
+        terms = [(t.parameter, t.at(codes)) for t in layout.terms if t.parameter in leaves]
+        terms += [(n, layout.names.index(n)) for n in leaves if n not in layout.parameters]  # type: ignore[misc]
+        index = np.array([np.broadcast_to(at, count) for _, at in terms], dtype=int)
+        owners = [list(leaves).index(name) for name, _ in terms]
+        return cls(function, tuple(leaves), owners, index.reshape(len(terms), count))
+
+    @property
+    def count(self) -> int:
+        return int(self.index.shape[1])
+
+    def values(self, theta: Array, members: Array, which: Array) -> dict[str, Array]:
+        """The leaves of quantity `which[i]` under the coefficients `theta[members[i]]`."""
+        index, values = self.index[:, which], np.zeros((len(self.leaves), len(which)))
+        np.add.at(values, self.owners, np.where(index < 0, 0.0, theta[members, index]))
+        return dict(zip(self.leaves, values, strict=True))
+
+    def sparse(self, theta: Array, members: Array, which: Array) -> tuple[Array, Array]:
+        """The values, and the slope for each term."""
+        with np.errstate(all="ignore"):
+            parts = [
+                self.function(self.values(theta, members[part], which[part]), which[part])
+                for at in range(0, len(which), _VALUES_AT_ONCE)
+                for part in [slice(at, at + _VALUES_AT_ONCE)]
+            ]
+        slopes = np.hstack([slopes for _, slopes in parts])[self.owners]
+        return np.concatenate([value for value, _ in parts]), slopes
+
+    def at(self, theta: Array) -> tuple[Array, Array]:
+        every = np.arange(self.count)
+        return self.sparse(theta[None], every * 0, every)
+
+    def spread_out(self, slopes: Array, which: Array, size: int) -> Array:
+        """Slopes by term, as whole gradients (k, size)."""
+        full = np.zeros((len(which), size + 1))
+        np.add.at(full, (np.arange(len(which)), self.index[:, which]), slopes)
+        return full[:, :-1]
+
+    def over(self, theta: Array) -> Array:
+        """(replicates, count)."""
+        every = np.arange(len(theta))
+        if not len(theta):
+            return np.empty((0, self.count))
+        each = track(range(self.count), "Summarising replicates")
+        return np.array([self.sparse(theta, every, every * 0 + at)[0] for at in each]).T
+
+
+def group_rows(problem: Problem) -> tuple[Array, pd.Index]:
+    """A row to stand for each group, and the groups' labels."""
+    groups = groups_of(problem)
+    return first_rows(groups.codes), pd.Index(groups.levels, name="*".join(group_factors(problem)))
+
+
+def parse_quantity(problem: Problem, text: Any) -> Node:
+    """An expression of parameters, fixed values, and coefficients such as `Vm[treated]`."""
+    if not isinstance(text, str):
+        raise InputError(f'Give the quantity as text, such as "log(2)/k", not {text!r:.40}.')
+    known = dict.fromkeys([*problem.mean.names, *problem.fixed, *problem.names])
+
+    def quoted(match: re.Match[str]) -> str:
+        return match[0] if match[0].startswith("`") else backticked(match[0])
+
+    def settle(node: Node) -> Node:
+        if node.op == "call":
+            raise InputError(f"`{node.value}` is not a function.")
+        if node.op not in ("name", "var"):
+            return node
+        if node.value in problem.table and node.value not in known:
+            raise InputError(
+                f"`{node.value}` is a column, and a derived quantity is made of parameters. Put a "
+                "number in its place, or use `predict`."
+            )
+        if node.value not in known:
+            advice = did_you_mean(node.value, known) or f" It has {listing(known)}."
+            raise InputError(f"The fit has no parameter `{node.value}`.{advice}")
+        return num(problem.fixed[node.value]) if node.value in problem.fixed else param(node.value)
+
+    return rewrite(parse_expression(re.sub(rf"`[^`]*`|(?:{NAME})\[[^\]]*\]", quoted, text)), settle)
+
+
+def expression_at(
+    problem: Problem, tree: Node, codes: Mapping[str, Array], count: int
+) -> Quantities:
+    leaves = leaf_names(tree, "param")
+
+    def function(values: dict[str, Array], which: Array) -> tuple[Array, Array]:
+        return evaluate_with_slopes(tree, {"": np.zeros(len(which))}, values, leaves)
+
+    return Quantities.of(problem, function, leaves, codes, count)
+
+
+def check_size_for_profile(trust: Trust) -> None:
+    if len(trust.solution.theta) > MOST_COEFFICIENTS_PROFILED:
+        raise InputError(
+            f"A derived quantity can be profiled with up to {MOST_COEFFICIENTS_PROFILED} "
+            f'coefficients, and this fit has {len(trust.solution.theta):,}. Use method="wald".'
+        )
+
+
+def _profiler(trust: Trust, quantities: Quantities) -> Profiler:
+    solution, size = trust.solution, len(trust.solution.theta)
+
+    def profile(chosen: Array, level: float) -> Array:
+        def dense(theta: Array, asked: Array) -> tuple[Array, Array]:
+            value, slopes = quantities.sparse(theta, np.arange(len(theta)), chosen[asked])
+            return value, quantities.spread_out(slopes, chosen[asked], size)
+
+        return quantity_limits(solution, dense, len(chosen), level)
+
+    return profile
+
+
+def _in_lots(trust: Trust, profiler: Profiler, chosen: Array, level: float) -> Array:
+    check_size_for_profile(trust)
+    solution = trust.solution
+    size = max(1, 500_000 // max(solution.n, len(solution.theta) ** 2))
+    lots = track(range(0, len(chosen), size), "Profiling")
+    return np.vstack([np.empty((0, 2)), *(profiler(chosen[at : at + size], level) for at in lots)])
+
+
+def estimates(
+    trust: Trust,
+    quantities: Quantities,
+    level: float,
+    method: str,
+    *,
+    replicates: Array | None = None,
+    profiler: Profiler | None = None,
+    more_variance: Array | float = 0.0,
+) -> dict[str, Array]:
+    """The columns estimate, se, lower and upper. Any method but Wald's and the bootstrap is left to
+    the `profiler`."""
+    solution, index = trust.solution, quantities.index
+    profiler = profiler or _profiler(trust, quantities)
+    value, slopes = quantities.at(solution.theta)
+    sound = np.isfinite(value) & ~involves(trust.uninterpretable, index) & (not trust.is_void)
+    loose = sound & involves(trust.unbounded.any(axis=1), index)
+    estimable = trust.estimable(slopes, index)
+    sound &= estimable | loose
+    se = np.sqrt(trust.se(slopes, index) ** 2 + more_variance)
+    on_bound = (se == 0) & involves(solution.at_bound, index)
+    se = np.where(sound & estimable & ~on_bound, se, np.nan)
+    limits = wald_limits(solution, value, se, level)
+    if method == "bootstrap":
+        drawn = quantities.over(bootstrap(solution).theta if replicates is None else replicates)
+        limits = percentiles(drawn, level)
+    elif method != "wald" and not (is_exact_line(solution) and np.isnan(se).all()):
+        limits[sound] = _in_lots(trust, profiler, np.flatnonzero(sound), level)
+    if loose.any():
+        # Only its own profile can say whether a function of unbounded coefficients has limits.
+        if method not in ("wald", "bootstrap"):
+            endless = np.isinf(limits[loose])
+        elif solution.random or len(solution.theta) > MOST_COEFFICIENTS_PROFILED:
+            endless = np.tile(~(se < np.abs(value) / 4)[loose, None], 2)
+        else:
+            endless = np.isinf(_in_lots(trust, profiler, np.flatnonzero(loose), LEVEL))
+        se[np.flatnonzero(loose)[endless.any(axis=1)]] = np.nan
+        if method == "wald":
+            limits[np.isnan(se)] = np.nan
+        limits[loose] = np.where(endless, SIDES * np.inf, limits[loose])
+    limits[~sound] = np.nan
+    return {"estimate": value, "se": se, "lower": limits[:, 0], "upper": limits[:, 1]}
+
+
+def derive(
+    trust: Trust, expression: Any, level: float, method: str, replicates: Array | None = None
+) -> pd.DataFrame:
+    """A row per group; one row if the expression names only particular groups' coefficients."""
+    problem = trust.solution.problem
+    tree = parse_quantity(problem, expression)
+    rows, labels = group_rows(problem)
+    varying = {term.parameter for term in problem.mean.layout.terms if term.factors}
+    if not varying or (tree.params.difference(problem.mean.names) and not tree.params & varying):
+        rows, labels = rows[:1], pd.Index([expression], name="quantity")
+    codes = {name: values[rows] for name, values in problem.mean.codes.items()}
+    # Groups that share all that the expression uses are computed once.
+    index = np.vstack([rows * 0, expression_at(problem, tree, codes, len(rows)).index])
+    _, distinct, copies = np.unique(index, axis=1, return_index=True, return_inverse=True)
+    codes = {name: values[distinct] for name, values in codes.items()}
+    quantities = expression_at(problem, tree, codes, len(distinct))
+    columns = estimates(trust, quantities, level, method, replicates=replicates)
+    found = pd.DataFrame({name: values[copies.ravel()] for name, values in columns.items()}, labels)
+    found.attrs = {"method": method, "level": level}
+    return found

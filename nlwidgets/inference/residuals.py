@@ -1,0 +1,160 @@
+"""Residuals of every kind, leverage and influence, from the fit's tangent plane.
+
+These are the linear model's formulas on the whitened Jacobian J. With F F' the inverse of J'J, the
+columns of Q = J F are orthonormal and the hat matrix is Q Q', which is never formed.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.families import BINOMIAL, NEGATIVE_BINOMIAL
+from nlwidgets.engine.solution import Solution
+from nlwidgets.inference.places import linearised
+
+#: Above this leverage a row decides its own fitted value, and its residual says nothing.
+_PINNED = 1 - 1e-8
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Q (columns, rows). After the `shared` first, each block of rows has columns of its own."""
+
+    columns: Array
+    shared: int
+    block: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """Arrays follow `problem.rows`."""
+
+    solution: Solution
+
+    @cached_property
+    def basis(self) -> Basis:
+        solution, problem, inverse = self.solution, self.solution.problem, self.solution.inverse
+        units = problem.units.codes if solution.random else None
+        _, slopes, index = linearised(solution, problem.rows, units)
+        sd = solution.relative_sd(solution.fitted, problem.weights)
+        scale = np.divide(1.0, sd, out=np.zeros(solution.n), where=sd > 0)
+        if solution.robustness_weights is not None and problem.spec.loss != "absolute":
+            scale *= np.sqrt(solution.robustness_weights)
+        slopes *= scale
+        columns = np.empty((inverse.factor.shape[1], solution.n))
+        for column, loadings in zip(columns, inverse.factor.T, strict=True):
+            column[:] = np.sum(slopes * np.append(loadings, 0.0)[index], axis=0)
+        if problem.correlation is not None:
+            columns = problem.correlation.whiten(columns, solution.objective.extra)
+        block = np.append(inverse.block, -1)[index].max(axis=0) + 1
+        return Basis(columns, inverse.shared, block)
+
+    @cached_property
+    def leverage(self) -> Array:
+        return np.minimum(np.einsum("ji,ji->i", self.basis.columns, self.basis.columns), 1.0)
+
+    @property
+    def df(self) -> float:
+        """With random effects, what the units' own curves leave."""
+        solution = self.solution
+        return float(solution.n - self.leverage.sum()) if solution.random else solution.df
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the residuals are rounding error."""
+        solution = self.solution
+        return bool(np.abs(solution.residuals).max() <= 1e-11 * np.abs(solution.problem.y).max())
+
+    @cached_property
+    def informative(self) -> Array:
+        """A mask of the rows whose residuals are free to differ from zero."""
+        solution = self.solution
+        varies = solution.relative_sd(solution.fitted, solution.problem.weights) > 0
+        return np.asarray((self.leverage < _PINNED) & varies)
+
+    @cached_property
+    def adjusted(self) -> Array:
+        """Whitened, and enlarged to undo the curve's pull towards each point."""
+        room = np.sqrt(np.where(self.informative, 1 - self.leverage, np.inf))
+        return np.asarray(self.solution.whitened_residuals / room)
+
+    @cached_property
+    def standardised(self) -> Array:
+        return np.where(self.informative, self.adjusted / (self.solution.sigma or np.nan), np.nan)
+
+    @cached_property
+    def studentised(self) -> Array:
+        """Against a sigma that the row itself had no part in."""
+        solution, z = self.solution, self.standardised
+        if solution.scale_is_known or solution.robustness_weights is not None:
+            return z
+        with np.errstate(all="ignore"):
+            return np.asarray(z * np.sqrt((self.df - 1) / np.maximum(self.df - z**2, 0)))
+
+    @cached_property
+    def cooks_distance(self) -> Array:
+        odds = self.leverage / np.maximum(1 - self.leverage, 1e-300)
+        return np.asarray(self.standardised**2 * odds / max(self.leverage.sum(), 1))
+
+    @cached_property
+    def deviance(self) -> Array:
+        solution = self.solution
+        with np.errstate(all="ignore"):
+            shares = solution.objective.misfit(solution.fitted[None], np.zeros(1, dtype=int))[0]
+        return np.asarray(np.sign(solution.residuals) * np.sqrt(shares))
+
+    @cached_property
+    def quantile(self) -> Array:
+        """Normal if the family is right (Dunn and Smyth 1996). Counts are jittered, with a seed."""
+        from scipy import stats
+        from scipy.special import ndtri
+
+        solution, problem = self.solution, self.solution.problem
+        assert problem.family is not None
+        y, mu, step = problem.y, solution.fitted, float(problem.family.discrete)
+        if problem.spec.quasi:
+            return self.deviance / (solution.sigma or np.nan)
+        with np.errstate(all="ignore"):
+            if problem.family is BINOMIAL:
+                y, law = np.rint(y * problem.weights), stats.binom(problem.weights, mu)
+            elif problem.family is NEGATIVE_BINOMIAL:
+                law = stats.nbinom(solution.size, solution.size / (solution.size + mu))
+            elif problem.family.discrete:
+                law = stats.poisson(mu)
+            else:
+                law = stats.gamma(1 / solution.dispersion, scale=mu * solution.dispersion)
+            share = np.random.default_rng(0).random(len(y))
+            below = share * law.cdf(y) + (1 - share) * law.cdf(y - step)
+            above = share * law.sf(y) + (1 - share) * law.sf(y - step)
+        # Each tail keeps its digits only when it is computed as the small one.
+        tail = ndtri(np.maximum(np.minimum(below, above), 1e-300))
+        return np.asarray(np.where(below < above, tail, -tail))
+
+    @cached_property
+    def normal(self) -> Array:
+        """The residuals that are standard normal if the model is right."""
+        if self.solution.problem.family is None:
+            return self.standardised
+        room = np.sqrt(np.where(self.informative, 1 - self.leverage, np.nan))
+        # The jitter of a small count owes nothing to the fit, and must not be enlarged.
+        return self.quantile / np.where(self.solution.problem.y > 5, room, np.sign(room))
+
+    def columns(self) -> dict[str, Array]:
+        solution, problem = self.solution, self.solution.problem
+        columns = {
+            "fitted": solution.fitted,
+            "residual": solution.residuals,
+            "standardised": self.standardised,
+            "studentised": self.studentised,
+            "leverage": self.leverage,
+            "cooks_distance": self.cooks_distance,
+        }
+        if solution.random is not None:
+            columns["population"] = linearised(solution, problem.rows)[0]
+        if solution.robustness_weights is not None:
+            columns["robustness_weight"] = solution.robustness_weights
+        if problem.family is not None:
+            columns |= {"deviance_residual": self.deviance, "quantile_residual": self.quantile}
+        return columns

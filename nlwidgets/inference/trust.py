@@ -1,0 +1,97 @@
+"""What a fit's flags still allow to be said, of its coefficients and of functions of them.
+
+A function's gradient is sparse: `slopes` (terms, k) with the coefficient that each belongs to in
+`index` (terms, k), where -1 stands for none.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.covariance import ONE_SET
+from nlwidgets.engine.normal_equations import unit_scale
+from nlwidgets.engine.solution import Solution
+from nlwidgets.inference.flags import NOTICES, Flag, without_limits, without_se
+from nlwidgets.inference.screening import unbounded_coefficients
+
+#: With one of these, the estimates are not an optimum that anything can be inferred from.
+VOIDING = frozenset({"not_converged", "degenerate"})
+
+
+def involves(mask: Array, index: Array) -> Array:
+    """Whether each function uses any of the masked coefficients."""
+    return np.asarray(np.append(mask, False)[index].any(axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Trust:
+    solution: Solution
+    flags: tuple[Flag, ...]
+
+    def _under(self, *codes: str) -> tuple[Flag, ...]:
+        return tuple(flag for flag in self.flags if flag.code in codes)
+
+    @property
+    def doubts(self) -> tuple[Flag, ...]:
+        return tuple(flag for flag in self.flags if flag.code not in NOTICES)
+
+    @property
+    def is_void(self) -> bool:
+        return bool(self._under(*VOIDING))
+
+    @cached_property
+    def no_se(self) -> Array:
+        return without_se(self.flags, self.solution)
+
+    @cached_property
+    def no_limits(self) -> Array:
+        return without_limits(self.flags, self.solution)
+
+    @cached_property
+    def uninterpretable(self) -> Array:
+        """Coefficients of which no combination means anything either."""
+        return without_limits(self._under(*VOIDING, "no_response"), self.solution)
+
+    @cached_property
+    def unbounded(self) -> Array:
+        """(p, 2): the sides on which the data set no 95% limit."""
+        if not self._under("unbounded"):
+            return np.zeros((len(self.solution.theta), 2), dtype=bool)
+        with np.errstate(all="ignore"):
+            return unbounded_coefficients(self.solution)
+
+    @cached_property
+    def _blind_move(self) -> tuple[Array, Array]:
+        """A random move r of the coefficients, and r - inverse(J'J) J'J r, which no row feels."""
+        solution, inverse = self.solution, self.solution.inverse
+        form = solution.objective.form
+        with np.errstate(all="ignore"):
+            gram = solution.objective.gram(solution.point[None], ONE_SET)
+        scale = unit_scale(form.diagonal(gram))[0]
+        scale = np.where(scale > 0, scale, 1 + np.abs(solution.point))
+        move = scale * inverse.lost * np.random.default_rng(0).uniform(0.5, 1.5, len(scale))
+        felt = form.times(gram, move[None])[0]
+        common, own = np.split(inverse.factor, [inverse.shared], axis=1)
+        by_block = np.zeros((inverse.block.max() + 2, own.shape[1]))
+        np.add.at(by_block, inverse.block, own * felt[:, None])
+        blind = move - common @ (felt @ common) - np.vecdot(own, by_block[inverse.block])
+        return np.append(move, 0), np.append(blind * inverse.lost, 0)
+
+    def estimable(self, slopes: Array, index: Array) -> Array:
+        """Whether each function is the same for all coefficients that give the same fit."""
+        if not self.solution.inverse.lost.any():
+            return np.ones(slopes.shape[1], dtype=bool)
+        move, blind = self._blind_move
+        change = np.abs(np.sum(slopes * blind[index], axis=0))
+        return np.asarray(change <= 1e-4 * np.abs(slopes * move[index]).sum(axis=0))
+
+    def se(self, slopes: Array, index: Array) -> Array:
+        """Delta-method standard errors of functions that may reach across groups."""
+        covariance = self.solution.covariance
+        factor = np.vstack([covariance.factor, np.zeros(covariance.factor.shape[1])])
+        block = np.append(covariance.block, -1)[index]
+        common, own = np.split(slopes[..., None] * factor[index], [covariance.shared], axis=2)
+        within = np.einsum("tkj,ukj,tuk->k", own, own, block[:, None] == block)
+        return np.sqrt(np.maximum(np.sum(common.sum(axis=0) ** 2, axis=1) + within, 0))

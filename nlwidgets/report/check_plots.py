@@ -1,0 +1,150 @@
+"""Pictures of the residuals, and of the criterion around the optimum."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.solution import Solution
+from nlwidgets.inference.diagnosing import Diagnosis
+from nlwidgets.inference.places import group_factors, groups_of
+from nlwidgets.report import canvas
+from nlwidgets.report.curve_plot import (
+    day_zero,
+    is_log_spaced,
+    log_axis,
+    response_label,
+    show_dates,
+)
+
+_GUIDE: dict[str, Any] = {"color": canvas.GUIDE, "linewidth": 0.9, "zorder": 1}
+
+
+def _trend(ax: Axes, x: Array, y: Array) -> None:
+    """Means of equally filled bins, which unlike a smoother cannot fail."""
+    table = pd.DataFrame({"x": x, "y": y}).dropna()
+    if len(table) >= 20:
+        bins = min(len(table) // 8 + 1, 12)
+        means = table.groupby((table["x"].rank() - 1) * bins // len(table)).mean()
+        ax.plot(means["x"], means["y"], color=canvas.ALERT, linewidth=1.3, zorder=4)
+
+
+def _qq(ax: Axes, table: pd.DataFrame) -> None:
+    table = table.sort_values("theoretical")
+    if len(table) > 2_000:
+        # Evenly along the axis, so that the tails are drawn in full.
+        places = np.linspace(*table["theoretical"].iloc[[0, -1]], 2_000)
+        table = table.iloc[np.unique(np.searchsorted(table["theoretical"], places))]
+    x, y = table["theoretical"].to_numpy(), table["sample"].to_numpy()
+    ax.fill_between(x, table["lower"], table["upper"], color=canvas.GUIDE, alpha=0.2, linewidth=0)
+    ax.plot(x, x, **_GUIDE)
+    canvas.dots(ax, x, y, None, len(x))
+
+
+def _correlogram(ax: Axes, table: pd.DataFrame) -> None:
+    if table.empty:
+        ax.text(
+            0.5, 0.5, "too few values of x", ha="center", color=canvas.GUIDE, transform=ax.transAxes
+        )
+        ax.set(xticks=[], yticks=[])
+        return
+    lags = table.index.to_numpy()
+    ax.bar(
+        lags,
+        table["upper"] - table["lower"],
+        1,
+        table["lower"],
+        color=canvas.GUIDE,
+        alpha=0.2,
+        linewidth=0,
+    )
+    ax.axhline(0, **_GUIDE)
+    ax.vlines(lags, 0, table["acf"], color=canvas.POINT)
+    ax.plot(lags, table["acf"], "o", color=canvas.POINT, markersize=4)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.use_sticky_edges = False
+
+
+def plot_diagnostics(diagnosis: Diagnosis) -> Figure:
+    solution = diagnosis.trust.solution
+    problem, groups, shown = (
+        solution.problem,
+        groups_of(solution.problem),
+        canvas.sample_of(solution.n),
+    )
+    z, fitted = diagnosis.residuals.normal, solution.fitted
+    name = "quantile residual" if problem.family else "standardised residual"
+    name = "normalised residual" if problem.correlation else name
+    figure, (by_fit, by_x, spread, qq, lags, agreement) = canvas.panels(6, 3, (3.5, 2.9))
+
+    def scatter(ax: Axes, x: Array, y: Array) -> None:
+        colours = groups.codes[shown] if len(groups.levels) > 1 else None
+        canvas.dots(ax, x[shown], y[shown], colours, len(shown))
+
+    time = problem.time
+    x = groups.codes if time is None else problem.rows.numbers[time] + day_zero(problem, time)
+    for ax, along in ((by_fit, fitted), (by_x, x)):
+        scatter(ax, along, z)
+        ax.axhline(0, **_GUIDE)
+        for limit in (-2, 2):
+            ax.axhline(limit, linestyle=":", **_GUIDE)
+        if time is not None:
+            _trend(ax, along, z)
+    if time is None:
+        canvas.name_ticks(by_x, groups.levels)
+    elif time in problem.rows.origins:
+        show_dates(by_x)
+    elif is_log_spaced(x):
+        log_axis(by_x, x)
+    scatter(spread, fitted, np.sqrt(np.abs(z)))
+    _trend(spread, fitted, np.sqrt(np.abs(z)))
+    spread.set_ylim(bottom=0)
+    _qq(qq, diagnosis.qq)
+    _correlogram(lags, diagnosis.autocorrelation)
+    scatter(agreement, fitted, problem.y)
+    agreement.axline((fitted.mean(), fitted.mean()), slope=1, **_GUIDE)
+    across = time or "*".join(group_factors(problem))
+    canvas.label(by_fit, "fitted", name, "Residuals against fitted")
+    canvas.label(by_x, across, name, f"Residuals against {across or 'group'}")
+    canvas.label(spread, "fitted", "√|residual|", "Scale and location")
+    canvas.label(qq, "normal quantile", name, "Q-Q, with 95% envelope")
+    canvas.label(lags, "lag", "correlation", "Autocorrelation")
+    canvas.label(agreement, "fitted", response_label(problem), "Observed against fitted")
+    if time is not None and 1 < len(groups.levels) <= len(canvas.PALETTE):
+        marks = (Line2D([], [], color=c, marker="o", ms=4, ls="") for c in canvas.PALETTE)
+        canvas.legend(agreement, list(zip(marks, groups.levels, strict=False)))
+    return figure
+
+
+def plot_profiles(solution: Solution, traces: Mapping[str, pd.DataFrame], level: float) -> Figure:
+    figure, axes = canvas.panels(len(traces), 3 if len(traces) != 4 else 2, (3.5, 2.9))
+    for ax, (name, trace) in zip(axes, traces.items(), strict=True):
+        at, values = solution.problem.names.index(name), trace[name].to_numpy()
+        ax.plot(values, trace.iloc[:, 0].abs(), color=canvas.CURVE)
+        ax.axhline(solution.critical(level), **_GUIDE)
+        ax.set_ylim(0, max(ax.get_ylim()[1], 1.1 * solution.critical(level)))
+        if (se := solution.covariance.se[at]) > 0:
+            ax.plot(values, np.abs(values - solution.theta[at]) / se, linestyle="--", **_GUIDE)
+        canvas.label(ax, name, "|τ|")
+    styles = {"profile": (canvas.CURVE, "-"), "Wald": (canvas.GUIDE, "--")}
+    styles[f"{100 * level:g}% limit"] = canvas.GUIDE, "-"
+    canvas.legend(axes[0], [(Line2D([], [], color=c, ls=s), k) for k, (c, s) in styles.items()])
+    return figure
+
+
+def plot_contours(table: pd.DataFrame, estimate: tuple[float, float]) -> Figure:
+    figure, (ax,) = canvas.panels(1, 1, (5.2, 4.2))
+    levels = {value: f"{100 * level:g}%" for level, value in table.attrs["levels"].items()}
+    lines = ax.contour(
+        table.columns, table.index, table, list(levels), colors=canvas.CURVE, linewidths=1.2
+    )
+    ax.clabel(lines, fmt=levels, fontsize="small")
+    ax.plot(*estimate, "+", color=canvas.POINT, markersize=10)
+    canvas.label(ax, table.columns.name, table.index.name, "Joint confidence regions")
+    return figure

@@ -1,0 +1,299 @@
+"""The data with the fitted curves and their bands."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from nlwidgets.arrays import Array
+from nlwidgets.data.table import Factor
+from nlwidgets.engine.families import BINOMIAL
+from nlwidgets.engine.grouping import parse_crossing
+from nlwidgets.engine.problem import Problem
+from nlwidgets.engine.rows import Rows, excluded_by
+from nlwidgets.errors import InputError, listing
+from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.formula.text import to_text
+from nlwidgets.inference.arguments import checked_choice, checked_level
+from nlwidgets.inference.bands import INTERVALS, band, scatter_columns
+from nlwidgets.inference.places import (
+    axis_of,
+    grid_along,
+    group_factors,
+    groups_of,
+    rows_like,
+)
+from nlwidgets.inference.trust import Trust
+from nlwidgets.report import canvas
+from nlwidgets.report.document import number
+
+MOST_PANELS = 36
+MOST_CURVES = 60
+_MOST_BANDS = len(canvas.PALETTE)
+
+
+def response_label(problem: Problem) -> str:
+    text = problem.response.value if problem.response.op == "var" else to_text(problem.response)
+    return f"{text} (proportion)" if problem.family is BINOMIAL else str(text)
+
+
+def day_zero(problem: Problem, x: str) -> float:
+    """What matplotlib must add to the column's values to show them as dates."""
+    origin = problem.rows.origins.get(x)
+    return 0.0 if origin is None else float(date2num(origin.tz_localize(None)))
+
+
+def show_dates(ax: Axes) -> None:
+    ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+
+
+def is_log_spaced(values: Array) -> bool:
+    """Doses and dilutions: their steps are far more even in the logarithm."""
+    distinct = np.unique(values[values > 0])
+    if values.min() < 0 or len(distinct) < 4 or distinct[-1] < 100 * distinct[0]:
+        return False
+    return bool(np.median(distinct) < distinct[-1] / 10)
+
+
+@dataclass(frozen=True, eq=False)
+class _Chart:
+    trust: Trust
+    x: str | None
+    interval: str | None
+    level: float
+    log_x: bool
+
+    @property
+    def problem(self) -> Problem:
+        return self.trust.solution.problem
+
+    @cached_property
+    def groups(self) -> Factor:
+        strata = scatter_columns(self.problem)[1] if self.interval == "prediction" else []
+        return groups_of(self.problem, (*group_factors(self.problem), *strata))
+
+    def _colour(self, row: int) -> str:
+        return canvas.colour_of(self.groups.codes[row])
+
+    def _along(self, own: Array) -> Rows:
+        """A grid across these rows, with the other columns at their medians."""
+        numbers = self.problem.rows.numbers
+        if self.x is None:
+            return rows_like(
+                self.problem.rows, own[:1], {n: np.median(v[own])[None] for n, v in numbers.items()}
+            )
+        grid = grid_along(numbers[self.x][own], 160)
+        held = {name: np.full(len(grid), np.median(v[own])) for name, v in numbers.items()}
+        return rows_like(self.problem.rows, np.full(len(grid), own[0]), held | {self.x: grid})
+
+    @cached_property
+    def _points(self) -> tuple[Array, Array]:
+        """With several predictors, each point is moved to where the others are held."""
+        problem, solution = self.problem, self.trust.solution
+        if self.x is None:
+            jitter = np.random.default_rng(0).uniform(-0.28, -0.08, solution.n)
+            return self.groups.codes + jitter, problem.y
+        x = problem.variables[self.x] + day_zero(problem, self.x)
+        if not self._others:
+            return x, problem.y
+        held = {name: np.full(solution.n, value) for name, value in self._others.items()}
+        moved = rows_like(problem.rows, np.arange(solution.n), held)
+        units = problem.units.codes if solution.random else None
+        return x, band(self.trust, moved, None, self.level, units)["fit"] + solution.residuals
+
+    @cached_property
+    def _others(self) -> dict[str, float]:
+        return {n: float(np.median(v)) for n, v in self.problem.variables.items() if n != self.x}
+
+    def _curve(self, ax: Axes, own: Array, interval: str | None, unit: int | None = None) -> None:
+        rows, colour = self._along(own), self._colour(own[0])
+        rows = rows_like(
+            rows, np.arange(len(rows)), {n: np.full(len(rows), v) for n, v in self._others.items()}
+        )
+        found = band(
+            self.trust,
+            rows,
+            interval,
+            self.level,
+            None if unit is None else np.full(len(rows), unit),
+        )
+        if self.x is None:
+            at = self.groups.codes[own[0]] + 0.1
+            ax.plot(at, found["fit"], "D", color=colour, markersize=6)
+            if interval:
+                ax.vlines(at, found["lower"], found["upper"], color=colour, linewidth=2)
+            return
+        x = rows.numbers[self.x] + day_zero(self.problem, self.x)
+        style: dict[str, Any] = (
+            {"linewidth": 1.8} if unit is None else {"linewidth": 0.6, "alpha": 0.5}
+        )
+        ax.plot(x, found["fit"], color=colour, zorder=3, scaley=False, **style)
+        if interval:
+            ax.fill_between(
+                x, found["lower"], found["upper"], color=colour, alpha=0.16, linewidth=0
+            )
+
+    def _excluded(self, ax: Axes) -> bool:
+        problem, table = self.problem, self.problem.table
+        left_out = excluded_by(problem.spec, table.index)
+        if self.x is None or self._others or not left_out.any():
+            return False
+        try:
+            columns = {
+                name: table.numbers(name, problem.rows.origins.get(name)).values[left_out]
+                for name in problem.rows.numbers
+            }
+        except InputError:
+            return False
+        y = evaluate(problem.response, columns, {})
+        if problem.family is BINOMIAL and problem.weight_source is not None:
+            y /= np.maximum(evaluate(problem.weight_source, columns, {}), 1)
+        ax.plot(columns[self.x] + day_zero(problem, self.x), y, "x", color=canvas.GUIDE)
+        return True
+
+    def _dots(self, ax: Axes, rows: Array) -> bool:
+        """Returns whether any are down-weighted, and so hollow."""
+        shown, weights = rows[canvas.sample_of(len(rows))], self.trust.solution.robustness_weights
+        light = np.zeros(len(shown), dtype=bool) if weights is None else weights[shown] < 0.5
+        hollow = {"markerfacecolor": "white", "markeredgewidth": 1.0}
+        for own, style in ((shown[~light], {}), (shown[light], hollow)):
+            groups = self.groups.codes[own] if len(self.groups.levels) > 1 else None
+            canvas.dots(ax, *(values[own] for values in self._points), groups, len(shown), **style)
+        return bool(light.any())
+
+    def draw(self, ax: Axes, rows: Array, alone: bool) -> list[tuple[Any, str]]:
+        """Returns the entries of the legend."""
+        problem, codes, keys = self.problem, self.groups.codes[rows], []
+        if self._dots(ax, rows):
+            marker = Line2D([], [], color=canvas.POINT, marker="o", markerfacecolor="white", ls="")
+            keys.append((marker, "down-weighted"))
+        if alone and self._excluded(ax):
+            keys.append((Line2D([], [], color=canvas.GUIDE, marker="x", ls=""), "excluded"))
+        present = np.unique(codes)
+        interval = self.interval if len(present) <= _MOST_BANDS or self.x is None else None
+        for group in present[:MOST_CURVES]:
+            self._curve(ax, rows[codes == group], interval)
+        if self.trust.solution.random and self.x is not None:
+            lines = groups_of(problem, (*problem.unit_factors, *group_factors(problem))).codes[rows]
+            for line in np.unique(lines)[:MOST_CURVES]:
+                own = rows[lines == line]
+                self._curve(ax, own, None, problem.units.codes[own[0]])
+        if interval and not self.trust.is_void:
+            name = f"{100 * self.level:g}% {interval} {'band' if self.x else 'interval'}"
+            key = (
+                Patch(color=canvas.GUIDE, alpha=0.3, lw=0)
+                if self.x
+                else Line2D([], [], color=canvas.GUIDE)
+            )
+            keys.append((key, name))
+        if len(present) > MOST_CURVES:
+            keys.append(
+                (Line2D([], [], ls=""), f"curves for {MOST_CURVES} of {len(present):,} groups")
+            )
+        if len(rows) > canvas.MOST_POINTS:
+            keys.append((Line2D([], [], ls=""), f"{canvas.MOST_POINTS:,} of {len(rows):,} points"))
+        if self.x is None or not 1 < len(present) <= _MOST_BANDS:
+            return keys
+        lines = [
+            (Line2D([], [], color=canvas.colour_of(g)), self.groups.levels[g]) for g in present
+        ]
+        return [*lines, *keys]
+
+    def scale(self, ax: Axes, log_y: bool) -> None:
+        if log_y:
+            ax.set_yscale("log", nonpositive="mask")
+        elif (spread := np.ptp(y := self._points[1][np.isfinite(self._points[1])])) > 0:
+            # A band that the data hardly limit must not flatten the data.
+            low, high = ax.get_ylim()
+            if low < y.min() - spread or high > y.max() + spread:
+                ax.set_ylim(max(low, y.min() - spread / 2), min(high, y.max() + spread / 2))
+        if self.x is None:
+            canvas.name_ticks(ax, self.groups.levels)
+            ax.set_xlim(-0.6, len(self.groups.levels) - 0.4)
+        elif self.x in self.problem.rows.origins:
+            show_dates(ax)
+        elif self.log_x:
+            log_axis(ax, self.problem.variables[self.x])
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        held = ", ".join(f"{name} = {number(value)}" for name, value in self._others.items())
+        y = response_label(self.problem) + (f", adjusted to {held}" if held else "")
+        return self.x or "*".join(group_factors(self.problem)), y
+
+
+def log_axis(ax: Axes, values: Array) -> None:
+    """A zero dose is kept, at the end of a short linear stretch."""
+    if values.min() > 0:
+        ax.set_xscale("log")
+        return
+    least = 10 ** np.floor(np.log10(np.abs(values[values != 0]).min()))
+    ax.set_xscale("symlog", linthresh=least, linscale=0.5)
+    if values.min() == 0:
+        ax.set_xlim(-0.3 * least, 1.4 * values.max())
+
+
+def _panels_of(problem: Problem, panels: Any) -> Factor:
+    factors = group_factors(problem) or problem.unit_factors if panels is True else ()
+    if panels not in (None, True, False):
+        factors = parse_crossing(panels, problem.table)
+    if strange := [name for name in factors if name not in problem.rows.factors]:
+        raise InputError(f"Panels are for the fit's own groups or units, not {listing(strange)}.")
+    found = groups_of(problem, factors)
+    if len(found.levels) > MOST_PANELS:
+        raise InputError(f"That is {len(found.levels):,} panels, and the most is {MOST_PANELS}.")
+    return found
+
+
+def plot(
+    trust: Trust,
+    interval: str | None,
+    level: float,
+    x: Any,
+    panels: Any,
+    log_x: bool | None,
+    log_y: bool,
+    ax: Any,
+) -> Any:
+    problem = trust.solution.problem
+    if interval is not None:
+        checked_choice("interval", interval, INTERVALS)
+    x = axis_of(problem, x) if problem.variables or x is not None else None
+    log_x = x is not None and is_log_spaced(problem.variables[x]) if log_x is None else log_x
+    chart, split = (
+        _Chart(trust, x, interval, checked_level(level), log_x),
+        _panels_of(problem, panels),
+    )
+    count = len(split.levels)
+    if ax is not None and (count > 1 or not isinstance(ax, Axes)):
+        raise InputError("`ax` is one matplotlib Axes, and cannot be combined with `panels`.")
+    if ax is not None:
+        figure, axes = ax.figure, [ax]
+    else:
+        across = (
+            count if count < 4 else 2 if count == 4 else 3 if count < 10 else 4 if count < 17 else 6
+        )
+        size = (6.6, 4.2) if count == 1 else (min(3.6, 11 / across), min(3.0, 9.5 / across))
+        figure, axes = canvas.panels(count, across, size, sharex=True, sharey=True)
+    codes = [doubt.code for doubt in trust.doubts]
+    warning = f"Flagged: {', '.join(dict.fromkeys(codes))}" if codes else ""
+    for at, each in enumerate(axes):
+        keys = chart.draw(each, np.flatnonzero(split.codes == at), count == 1)
+        spec = each.get_subplotspec()
+        inner_x = count > 1 and spec is not None and at + spec.get_geometry()[1] < count
+        inner_y = count > 1 and spec is not None and not spec.is_first_col()
+        title = "  ".join(filter(None, [split.levels[at], warning * (at == 0)]))
+        canvas.label(each, chart.labels[0] * (not inner_x), chart.labels[1] * (not inner_y), title)
+        named = [key for key in keys if key[1] in chart.groups.levels]
+        if count < 10:
+            canvas.legend(
+                each, keys if at == 0 else named, "*".join(group_factors(problem)) * bool(named)
+            )
+    chart.scale(axes[0], log_y)
+    return figure

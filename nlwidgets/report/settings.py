@@ -1,0 +1,67 @@
+"""A fit's choices, in a few words each."""
+
+from nlwidgets.engine.solution import Solution
+from nlwidgets.formula.text import to_text
+from nlwidgets.report.document import number
+from nlwidgets.spec import Binomial, ConstPower, Exponential, PerGroup, Power
+
+_VARIANCES = {Power: "power", Exponential: "exponential", ConstPower: "constant plus power"}
+_CORRELATIONS = {
+    "AR1": "AR(1)",
+    "CAR1": "continuous AR(1)",
+    "CompoundSymmetry": "equally correlated",
+}
+
+
+def _groups(solution: Solution) -> str:
+    problem, sharing = solution.problem, dict[str, list[str]]()
+    for name in filter(problem.designs.__contains__, problem.mean.names):
+        sharing.setdefault(" + ".join(map("*".join, problem.designs[name])), []).append(name)
+    return "; ".join(f"{', '.join(names)} by {design}" for design, names in sharing.items())
+
+
+def _variance(solution: Solution) -> str:
+    given = solution.problem.spec.variance
+    if given is None:
+        return ""
+    if isinstance(given, PerGroup):
+        return f"SD by {given.by}"
+    return f"SD {_VARIANCES[type(given)]} of {given.of}" + (f" by {given.by}" if given.by else "")
+
+
+def error_settings(solution: Solution) -> dict[str, str]:
+    """What differs from independent normal errors of one variance."""
+    problem, spec, found = solution.problem, solution.problem.spec, {}
+    if problem.family is not None:
+        found["family"] = "quasi-" * spec.quasi + problem.family.name.replace("_", " ")
+    if isinstance(spec.family, Binomial):
+        found["family"] += f" out of {spec.family.trials}"
+    if spec.weights or spec.sd:
+        found["weights"] = f"weights {spec.weights}" if spec.weights else f"SDs {spec.sd}"
+        found["weights"] = "known " * spec.known_sd + found["weights"]
+    if spec.variance:
+        found["variance"] = _variance(solution)
+    if spec.correlation:
+        within = f" within {spec.correlation.within}" if spec.correlation.within else ""
+        found["correlation"] = _CORRELATIONS[type(spec.correlation).__name__] + within
+    if spec.random:
+        effects = f"random {', '.join(spec.random.params)} by {spec.random.by}"
+        found["random"] = "correlated " * spec.random.correlated + effects
+    if spec.loss != "squares":
+        found["loss"] = f"{spec.loss} loss"
+    return found
+
+
+def fixed_text(solution: Solution) -> str:
+    return ", ".join(f"{n} = {number(value, 8)}" for n, value in solution.problem.fixed.items())
+
+
+def settings(solution: Solution) -> dict[str, str]:
+    problem = solution.problem
+    found = {
+        "response": to_text(problem.response) * (problem.response.op != "var"),
+        "groups": _groups(solution),
+        "fixed": fixed_text(solution),
+        "bounds": f"bounded {', '.join(problem.spec.bounds)}" * bool(problem.spec.bounds),
+    }
+    return {key: text for key, text in found.items() if text} | error_settings(solution)

@@ -1,0 +1,62 @@
+"""A row per parameter, per fit, and per observation."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.inference import goodness
+from nlwidgets.inference.intervals import two_sided_p
+from nlwidgets.inference.places import in_users_order
+from nlwidgets.inference.residuals import Residuals
+from nlwidgets.inference.scales import original_scale
+
+if TYPE_CHECKING:
+    from nlwidgets.api.assessment import Assessment
+
+
+def tidy(fit: "Assessment", level: float, method: str | None) -> pd.DataFrame:
+    limits, estimate, se = fit.conf_int(level, method), fit.params, fit.se
+    with np.errstate(all="ignore"):
+        statistic = estimate.to_numpy() / se.to_numpy()
+    columns = {"estimate": estimate.to_numpy(), "se": se.to_numpy(), "statistic": statistic}
+    columns |= {"p": two_sided_p(fit.solution, statistic)}
+    columns |= {name: limits[name].to_numpy() for name in ("lower", "upper")}
+    if (inflation := goodness.inflation_factors(fit.solution)) is not None:
+        columns["vif"] = inflation[fit.estimated] + 0 * columns["se"]
+    table = pd.DataFrame(columns, estimate.index.rename("term"))
+    table.attrs = limits.attrs
+    return table
+
+
+def glance(fit: "Assessment") -> pd.DataFrame:
+    solution = fit.solution
+    own = ("n", "df_resid", "rss", "sigma", "loglik", "aic", "aicc", "bic")
+    row = {name: getattr(fit, name) for name in own} | {"k": solution.n_parameters}
+    row |= goodness.measures(solution, fit.pseudo_r2) | goodness.linear_measures(solution)
+    row |= goodness.family_measures(solution) | original_scale(solution)
+    row |= {"converged": fit.converged, "estimator": fit.estimator}
+    row["flags"] = ", ".join(dict.fromkeys(flag.code for flag in fit.flags))
+    return pd.DataFrame([row], pd.Index([fit.name], name="model"))
+
+
+def residual_table(residuals: Residuals) -> pd.DataFrame:
+    problem = residuals.solution.problem
+    given = {"position": problem.rows.positions, "observed": problem.y}
+    return in_users_order(problem, given | residuals.columns())
+
+
+def augment(residuals: Residuals) -> pd.DataFrame:
+    found = residual_table(residuals)
+    table = residuals.solution.problem.table.frame.take(found["position"].to_numpy())
+    # A named index is read as a column too, and one name for both would be ambiguous.
+    twice = [name for name in table.index.names if name is not None and name in table.columns]
+    table = table.drop(
+        columns=[n for n in twice if table[n].tolist() == table.index.get_level_values(n).tolist()]
+    )
+    for name in found.columns.drop(["position", "observed"]):
+        free = name
+        while free in table.columns or free in table.index.names:
+            free = f".{free}"
+        table[free] = found[name].to_numpy()
+    return table
