@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.parse import parse_formula
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, leaf_names, rewrite, var
+from nlwidgets.inference.arguments import checked_choice, checked_level
 from nlwidgets.inference.loess import CRITERIA, EXACT_ROWS, Smoother, best_span, span_criteria
 from nlwidgets.report.document import Document, Facts, Paragraph, Printable
 
@@ -182,12 +182,9 @@ class Loess(Printable):
         The columns are `fit`, `se`, `lower`, `upper` and `extrapolated`. `interval` may also be
         "prediction", for a new observation, or None, for the curve alone.
         """
-        if interval not in ("confidence", "prediction", None):
-            raise InputError(
-                f'`interval` must be "confidence", "prediction" or None, not {interval!r}.'
-            )
-        if not isinstance(level, Real) or not 0 < level < 1:
-            raise InputError(f"`level` must be between 0 and 1, such as 0.95, not {level!r}.")
+        if interval is not None:
+            checked_choice("interval", interval, ("confidence", "prediction"))
+        level = checked_level(level)
         smoother = self._smoother
         places, index = (smoother.x, self._index) if new is None else self._places(new)
         values, variances = smoother.at(places, with_variance=interval is not None)

@@ -165,3 +165,9 @@ def test_it_prints_as_text_and_as_html_with_the_users_words_left_as_text():
         assert f"{fit.sigma:.4g}" in shown
     assert "<b>SE" in repr(fit)
     assert "&lt;b&gt;SE" in fit._repr_html_()
+
+
+@pytest.mark.parametrize(("option", "value"), [("level", 95), ("interval", "band")])
+def test_a_bad_band_is_explained(option, value):
+    with pytest.raises(nl.InputError, match=f"`{option}`"):
+        nl.loess("SE ~ GE", GESE).predict(**{option: value})
