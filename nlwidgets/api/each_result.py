@@ -37,6 +37,8 @@ class Groups:
         labelled = np.all([part.codes >= 0 for part in self._parts], axis=0)
         if not labelled.any():
             raise InputError(f"No row has a label in {listing(self.columns)}.")
+        if len(self._parts) == 1:
+            return self._parts[0]
         found = crossed([part.take(np.flatnonzero(labelled)) for part in self._parts])
         codes = np.full(len(labelled), -1)
         codes[labelled] = found.codes
@@ -64,7 +66,7 @@ class Groups:
         first = self._runs[0][self._runs[1][:-1]]
         columns = []
         for name, part in zip(self.columns, self._parts, strict=True):
-            given = pd.Index(self.table.column(name).iloc[first].tolist())
+            given = pd.Index(np.asarray(self.table.column(name).array.take(first))).infer_objects()
             textual = given.inferred_type in ("string", "mixed", "mixed-integer")
             columns.append(pd.Index(np.array(part.levels)[part.codes[first]]) if textual else given)
         index = pd.MultiIndex.from_arrays(columns) if len(columns) > 1 else columns[0]

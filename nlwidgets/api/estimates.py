@@ -1,7 +1,7 @@
 """The numbers that a fit holds, under the names that users know."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -14,6 +14,8 @@ from nlwidgets.formula.text import to_text
 from nlwidgets.inference.flags import Flag, flags_of, without_se
 from nlwidgets.library.curve import Curve
 from nlwidgets.spec import FitSpec
+
+_as_index = lru_cache(maxsize=64)(lambda names: pd.Index(list(names)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,9 +66,10 @@ class Estimates:
         """The positions, among the engine's coefficients, of those in `params`."""
         return np.flatnonzero(~self.solution.problem.mean.limits.held)
 
-    @cached_property
+    @property
     def _index(self) -> pd.Index:
-        return pd.Index([self.solution.problem.names[at] for at in self.estimated])
+        names = self.solution.problem.names
+        return _as_index(tuple(names[at] for at in self.estimated.tolist())).view()
 
     @cached_property
     def _meaningful(self) -> Array:

@@ -30,7 +30,12 @@ class Factor:
     def take(self, positions: Array) -> "Factor":
         """These rows, and only the levels that they use."""
         codes = self.codes[positions]
-        used = np.unique(codes[codes >= 0])
+        if len(codes) < len(self.levels):
+            used = np.unique(codes[codes >= 0])
+        else:
+            used = np.flatnonzero(np.bincount(codes + 1)[1:])
+        if len(used) == len(self.levels):
+            return Factor(codes, self.levels, self.notes)
         renumbered = np.where(codes < 0, -1, np.searchsorted(used, codes))
         return Factor(renumbered, tuple(self.levels[code] for code in used), self.notes)
 
@@ -49,6 +54,9 @@ def read_labels(name: str, column: pd.Series) -> Factor:
 
     A Categorical is taken to be deliberate: it keeps its order, and its capitals count.
     """
+    if column.dtype.kind in "iu":
+        codes, numbers = pd.factorize(column, sort=True)
+        return Factor(codes, tuple(map(str, numbers.tolist())))
     cells = Cells.of(name, column)
     deliberate = isinstance(column.dtype, pd.CategoricalDtype)
     texts = [label_text(value) for value in cells.values]

@@ -9,13 +9,14 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.finishing import finish
 from nlwidgets.engine.objective import Objective, Pin
 from nlwidgets.engine.problem import Problem
+from nlwidgets.engine.relaxation import Relaxation
 from nlwidgets.engine.robust import Robust
 from nlwidgets.engine.scatter import Residuals
-from nlwidgets.engine.solver import CONVERGED, UNDEFINED, Descent, descend
+from nlwidgets.engine.solver import CONVERGED, TOLERANCE, UNDEFINED, Descent, descend
 
 _MOST_CYCLES = 300
 #: The squared move of the coefficients in one cycle, in standard errors.
-_STILL = 1e-13
+_STILL = 1e-11
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def estimate(
     free: Array | None = None,
     pin: Pin | None = None,
     damping: float = 1e-5,
-    tolerance: float = 2e-15,
+    tolerance: float = TOLERANCE,
 ) -> Estimates:
     """Fit from starts (batch, p), each member to its own `y` and row `counts` if they are given."""
     scatter, base = problem.scatter, _recast(problem, y, counts, pin)
@@ -75,8 +76,8 @@ def estimate(
     prior = 1.0 if problem.weights is None else np.sqrt(problem.weights)
     weights, theta = np.ones(shape), start.copy()
     memory: dict[str, Any] = {}
-    live, previous = everyone, np.zeros(start.shape)
-    still = max(_STILL, 50 * tolerance)
+    live, relaxation = everyone, Relaxation(start.shape)
+    still = max(_STILL, tolerance * base.rows / 100)
     for cycle in range(_MOST_CYCLES):
         fitted = base.fitted(theta[live], live)
         found = Residuals(responses[live], fitted, (responses[live] - fitted) * prior, counts[live])
@@ -98,9 +99,8 @@ def estimate(
         move = ended.theta - theta[live]
         pull = frozen.form.times(ended.gram, move)
         size = np.vecdot(move, pull) * base.rows / ended.value
-        swinging = np.vecdot(previous[live], pull) * base.rows / ended.value < -0.5 * size
-        previous[live] = move = np.where(swinging[:, None], move / 2, move)
-        theta[live] += move
+        share = relaxation.share(live, move, pull, (size < 1) & (not frozen.limits.conditions))
+        theta[live] = frozen.limits.inside(theta[live] + share[:, None] * move)
         settled = ~(size > still) & ((ended.status == CONVERGED) | (cycle % 4 == 3))
         going = ~(settled | (ended.status == UNDEFINED))
         live, memory = live[going], {key: kept[going] for key, kept in memory.items()}

@@ -1,13 +1,17 @@
 """Optima that fit the points by a trick, and say nothing true about what lies between them."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.mean import Mean, staged_program
-from nlwidgets.engine.objective import Objective
+from nlwidgets.engine.objective import Objective, pick
 from nlwidgets.engine.spectrum import highest_frequency
+from nlwidgets.formula.derive import gradient
 from nlwidgets.formula.evaluate import program
 from nlwidgets.formula.features import features
+from nlwidgets.formula.tree import Node, var
 
 REGULAR, POLE, SPIKE, ALIAS = range(4)
 _FINER = 6
@@ -26,7 +30,13 @@ def _finer(x: Array) -> Array:
     return np.concatenate([between.reshape(len(x), -1), x[:, -1:]], axis=1)
 
 
-def _has_pole(mean: Mean, name: str, x: Array, theta: Array, fitted: Array) -> Array:
+@lru_cache(maxsize=512)
+def _are_straight(divisors: tuple[Node, ...], name: str) -> bool:
+    """Whether the ends of x are enough to see a change of sign."""
+    return not any(gradient(divisor, (var(name),))[0].variables for divisor in divisors)
+
+
+def _has_pole(mean: Mean, name: str, x: Array, theta: Array, rows: Array) -> Array:
     """Whether the curve is infinite where a divisor changes sign; sin(x)/x is not."""
     found = np.zeros(len(theta), dtype=bool)
     for divisor in map(program, features(mean.tree).divisors):
@@ -36,12 +46,13 @@ def _has_pole(mean: Mean, name: str, x: Array, theta: Array, fitted: Array) -> A
         members, at = np.nonzero(changes)
         grid, values = np.broadcast_to(x, negative.shape), mean.values(theta[members])
         left, right = grid[members, at, None], grid[members, at + 1, None]
-        for _ in range(26):
+        for _ in range(30):
             middle = (left + right) / 2
             same = (divisor({name: middle}, values)[0] < 0) == negative[members, at, None]
             left, right = np.where(same, middle, left), np.where(same, right, middle)
         beside = mean.fitted(theta[members], {name: np.hstack([left, right])})
-        tall = np.fmax.reduce(np.abs(beside), axis=1) > 20 * np.abs(fitted[members]).max(axis=1)
+        fitted = mean.fitted(theta[members], {name: pick(rows, members)})
+        tall = np.fmax.reduce(np.abs(beside), axis=1) > 20 * np.abs(fitted).max(axis=1)
         found[members[tall]] = True
     return found
 
@@ -92,9 +103,9 @@ def degeneracy(objective: Objective, theta: Array, sets: Array) -> Array:
         kind[_is_aliased(mean, name, x, theta)] = ALIAS
     if thinned:
         x = x[:, np.linspace(0, x.shape[1] - 1, _MOST_ROWS).astype(int)]
-    fine = _finer(x)
     if shape.divisors:
-        kind[_has_pole(mean, name, fine, theta, mean.fitted(theta, {name: x}))] = POLE
+        grid = x[:, [0, -1]] if _are_straight(shape.divisors, name) else _finer(x)
+        kind[_has_pole(mean, name, grid, theta, x)] = POLE
     if (shape.centres or len(shape.corners) > 1) and not thinned:
-        kind[_has_spike(mean, name, x, fine, theta)] = SPIKE
+        kind[_has_spike(mean, name, x, _finer(x), theta)] = SPIKE
     return kind

@@ -86,7 +86,7 @@ def _by_scipy(objective: Objective, at: Descent, sets: Array, free: Array) -> Ar
             ftol=1e-14,
             xtol=1e-14,
             gtol=None,
-            max_nfev=1500,
+            max_nfev=400,
         ).x
     except (ValueError, np.linalg.LinAlgError):
         return at.theta

@@ -85,7 +85,10 @@ def solve_from(
     The scatter is first estimated at the optimum of `first`, by default the problem's own weights.
     """
     objective, eta = problem.objective, np.zeros(0)
-    ended = downhill(first or objective, start, damping)
+    if problem.scatter.names or problem.spec.random:
+        ended = descend(first or objective, start, damping=damping, tolerance=1e-6)
+    if not (problem.scatter.names or problem.spec.random) or ended.status[0] != CONVERGED:
+        ended = downhill(first or objective, start, damping)
     if not np.isfinite(ended.value[0]):
         return None
     check_variance_is_positive(problem, ended.theta)

@@ -44,6 +44,9 @@ class Limits:
         """Coefficients that are fixed for one group only."""
         return self.lower == self.upper
 
+    def contain(self, theta: Array) -> bool:
+        return not np.count_nonzero((theta < self.lower) | (theta > self.upper))
+
     def select(self, which: Array) -> "Limits":
         """The box of some coefficients."""
         return Limits(

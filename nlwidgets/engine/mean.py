@@ -41,7 +41,7 @@ class Mean:
     #: Of two parameters that are linear only one at a time, as in a*b*x, take the later one.
     solve_last_first: bool = False
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return self.layout.parameters
 
@@ -81,7 +81,9 @@ class Mean:
             return {}, np.zeros(1, dtype=int)
         shape = [len(self.layout.levels[name]) for name in names]
         flat = np.ravel_multi_index([self.codes[name] for name in names], shape)
-        cells, of_row = np.unique(flat, return_inverse=True)
+        cells, of_row = np.arange(shape[0]), flat
+        if len(names) > 1:
+            cells, of_row = np.unique(flat, return_inverse=True)
         return dict(zip(names, np.unravel_index(cells, shape), strict=True)), of_row
 
     @cached_property
@@ -100,6 +102,8 @@ class Mean:
     @cached_property
     def _columns(self) -> list[tuple[int, Array | None]]:
         """For each column of the Jacobian: its parameter, and the rows where it is not zero."""
+        if not self.layout.grouped:
+            return [(at, None) for at in range(self.size)]
         columns: list[tuple[int, Array | None]] = [
             (self.names.index(term.parameter), None) for term in self._own_terms
         ]
@@ -110,7 +114,7 @@ class Mean:
                 columns += [(owner, at == c if term.factors else None) for c in present]
         return columns
 
-    @property
+    @cached_property
     def width(self) -> int:
         return len(self._columns)
 

@@ -23,6 +23,7 @@ from nlwidgets.engine.normal_equations import unit_scale
 from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.quasi_newton import minimise
+from nlwidgets.engine.relaxation import Relaxation
 from nlwidgets.engine.scatter import inverted
 from nlwidgets.engine.solution import RandomEffects, Solution, normal_loglik
 from nlwidgets.engine.solver import CONVERGED, RUNNING, Descent, descend
@@ -192,7 +193,7 @@ class MixedModel:
         return float(cost), float(total), by_factor, by_eta
 
     def _components(
-        self, linear: _Linearised, factor: Array | None, eta: Array
+        self, linear: _Linearised, factor: Array | None, eta: Array, enough: float
     ) -> tuple[Array, Array]:
         """The linear step. L is scaled so that an entry of 1 is as large as a unit's own error."""
         q, (rows, columns) = len(self.names), self.entries
@@ -233,39 +234,40 @@ class MixedModel:
             present = self.counts[None, self.units.codes]
             information[:, own:, own:] = spread.information(slopes, present)
             level = spread.gradient(slopes, present)[0] / present.sum()
-        return unpack(minimise(cost, x, inverted(information), 200, 1e-11)[0])[:2]
+        return unpack(minimise(cost, x, inverted(information), 200, enough)[0])[:2]
 
     def alternate(
         self,
         theta: Array,
         factor: Array | None = None,
         eta: Array | None = None,
-        still: float = 1e-9,
+        still: float = 1e-6,
     ) -> tuple[Objective, Descent, Array, RandomEffects]:
         problem, q, size = self.problem, len(self.names), len(theta)
         if eta is None:
             eta = problem.spread.initial() if problem.spread else np.zeros(0)
         effects, n = np.zeros((len(self.starts), q)), self.counts[self.units.codes].sum()
-        linear, previous, settled = self.linearise(theta, effects), np.zeros(size), False
+        linear, settled, distance = self.linearise(theta, effects), False, np.inf
+        relaxation = Relaxation((1, size + effects.size))
         for _ in range(_MOST_CYCLES):
-            factor, eta = self._components(linear, factor, eta)
+            # Neither step need be much more exact than the next cycle's change.
+            enough = np.clip(1e-3 * distance, still / 10, 0.1)
+            factor, eta = self._components(linear, factor, eta, enough / 100)
             objective = self.penalised(factor, self.root_weights(eta, linear.fitted)[0])
             start = np.append(theta, np.linalg.pinv(factor, 1e-8) @ effects.T)[None]
-            ended = descend(objective, start, damping=1e-5, steps=50, tolerance=still / n / 10)
+            ended = descend(objective, start, damping=1e-5, steps=50, tolerance=enough / n)
             if not np.isfinite(ended.value[0]):
                 break
             found = (factor @ ended.theta[0, size:].reshape(q, -1)).T
             move = ended.theta - start
             pull = objective.form.times(ended.gram, move)
             distance = np.vecdot(move, pull)[0] * n / ended.value[0]
-            swinging = (
-                previous.size > size and previous @ pull[0] * n / ended.value[0] < -0.5 * distance
-            )
-            share = 0.5 if swinging else 1.0
-            previous = move[0] * share
-            theta, effects = theta + previous[:size], effects + share * (found - effects)
+            near = np.array([distance < 1 and not objective.limits.conditions])
+            (share,) = relaxation.share(ONE_SET, move, pull, near)
+            theta = problem.mean.limits.inside(theta + share * move[0, :size])
+            effects = effects + share * (found - effects)
             linear = self.linearise(theta, effects)
-            if settled := distance < still:
+            if settled := distance < still and enough < 100 * still:
                 break
         ended.status[0] = CONVERGED if settled else RUNNING
         assert factor is not None

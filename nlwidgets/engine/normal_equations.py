@@ -6,6 +6,7 @@ diagonal, and a scale of zero holds a coefficient where it is.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,9 +29,25 @@ def _damped(matrix: Array, scale: Array, ridge: Array | float) -> Array:
     return system
 
 
+def _eliminate(system: Array, right: Array) -> Array:
+    """Gauss-Jordan across a large batch of tiny systems, where a LAPACK call for each is slower.
+
+    The systems are positive definite, so they need no pivoting.
+    """
+    size = system.shape[-1]
+    rows = np.moveaxis(np.concatenate([system, right], axis=-1), (-2, -1), (0, 1)).copy()
+    for k in range(size):
+        pivot = rows[k, k + 1 :] / np.maximum(rows[k, k], LEAST_RIDGE / 8)
+        rows[:, k + 1 :] -= rows[:, k, None] * pivot
+        rows[k, k + 1 :] = pivot
+    return np.moveaxis(rows[:, size:], (0, 1), (-2, -1))
+
+
 def _solve(system: Array, right: Array) -> Array:
     if system.shape[-1] == 1:
         return right / system
+    if system.shape[-1] <= 5 and system.size > 150 * system.shape[-1] ** 2:
+        return _eliminate(system, right)
     system, right = system.astype(float, copy=False), right.astype(float, copy=False)
     try:
         return np.linalg.solve(system, right)
@@ -47,7 +64,12 @@ class Dense:
         columns = stack.transpose(1, 0, 2)
         if len(stack) > 6:
             return columns @ columns.transpose(0, 2, 1)
-        return np.vecdot(columns[:, :, None], columns[:, None])
+        if stack[0].size < 2_000:
+            return np.vecdot(columns[:, :, None], columns[:, None])
+        gram = np.empty((len(columns), len(stack), len(stack)), dtype=stack.dtype)
+        for i, column in enumerate(stack):
+            gram[:, i, i:] = gram[:, i:, i] = np.vecdot(column, stack[i:]).T
+        return gram
 
     def value(self, gram: Array) -> Array:
         return gram[:, -1, -1]
@@ -88,7 +110,7 @@ class Blocked:
     def gram(self, stack: Array) -> Array:
         m, batch, rows = stack.shape
         blocks = len(self.starts)
-        if np.array_equal(self.starts, np.arange(blocks) * (rows / blocks)):
+        if self._equal and self.starts[-1] * blocks == rows * (blocks - 1):
             gram = Dense().gram(stack.reshape(m, batch * blocks, -1))
             return gram.reshape(batch, blocks, m, m)
         gram = np.empty((batch, blocks, m, m), dtype=stack.dtype)
@@ -108,8 +130,15 @@ class Blocked:
     def deal(self, vector: Array) -> Array:
         """Each block's view (batch, blocks, m - 1) of a vector of coefficients."""
         padded = np.concatenate([vector, np.zeros((len(vector), 1))], axis=1)
-        shared = np.broadcast_to(self.shared, (len(self.own), len(self.shared)))
-        return padded[:, np.hstack([self.own, shared])]
+        return padded.take(self._seen, axis=1)
+
+    @cached_property
+    def _seen(self) -> Array:
+        return np.hstack([self.own, np.tile(self.shared, (len(self.own), 1))])
+
+    @cached_property
+    def _equal(self) -> bool:
+        return len(np.unique(np.diff(self.starts))) < 2
 
     def value(self, gram: Array) -> Array:
         return gram[:, :, -1, -1].sum(axis=1)
@@ -130,7 +159,7 @@ class Blocked:
     def solve(self, gram: Array, right: Array, scale: Array, ridge: Array | float) -> Array:
         q = self.own.shape[1]
         scales, rights = self.deal(scale), self.deal(right * scale)
-        ridges = self.deal(np.broadcast_to(ridge, scale.shape)) + LEAST_RIDGE
+        ridges = self.deal(ridge + np.zeros(scale.shape)) + LEAST_RIDGE
         ridges[:, 1:, q:] = 0
         system = _damped(gram[:, :, :-1, :-1], scales, ridges)
         border = system[..., :q, q:]

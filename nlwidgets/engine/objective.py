@@ -33,6 +33,10 @@ CHUNK = 12_000
 Quantity = Callable[[Array, Array], tuple[Array, Array]]
 
 
+def _is_finite(array: Array) -> bool:
+    return np.count_nonzero(np.isfinite(array)) == array.size
+
+
 def pick(array: Array, sets: Array) -> Array:
     """Each member's row of an array that has a row per data set, or one for all."""
     return array if len(array) == 1 else array.take(sets, axis=0)
@@ -150,7 +154,7 @@ class Objective:
     def _finite_gram(self, form: Form, stack: Array) -> Array:
         stack = stack.astype(np.longdouble) if self.wide else stack
         gram = form.gram(stack)
-        if not np.isfinite(gram.sum()):
+        if not _is_finite(gram):
             limit_slopes(stack[:-1])
             return form.gram(stack)
         return gram
@@ -186,7 +190,7 @@ class Objective:
 
     def _vetted(self, gram: Array, theta: Array) -> Array:
         """Give an infinite value to members that are undefined or break a condition."""
-        if self.limits.conditions or not np.isfinite(gram.sum()):
+        if self.limits.conditions or not _is_finite(gram):
             sound = np.isfinite(gram.reshape(len(gram), -1).sum(axis=1))
             if self.limits.conditions:
                 sound &= self.mean.obeys_conditions(theta)

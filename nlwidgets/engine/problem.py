@@ -209,7 +209,7 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
     blocks = () if spec.random else choose_blocks(designs, rows, units)
     leading = [time] if time and spec.correlation else curve.variables
     order = None if each else canonical_order(rows, [*blocks, *within], leading)
-    if order is None and spec.correlation and time:
+    if order is None and spec.correlation and time and not (blocks or within):
         order = np.argsort(rows.numbers[time], kind="stable")
     rows = rows if order is None else rows.take(order)
 

@@ -8,11 +8,11 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.alternation import estimate
 from nlwidgets.engine.mixed import MixedModel
 from nlwidgets.engine.solution import Solution
-from nlwidgets.engine.solver import CONVERGED
+from nlwidgets.engine.solver import CONVERGED, TOLERANCE
 from nlwidgets.engine.turning import turned
 
-#: Relative to the sum of squares; it leaves the coefficients within about 1e-4 standard errors.
-_TOLERANCE = 1e-8
+#: The square of the last step, in standard errors. It leaves about 1e-4 of one to go.
+_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def refit(
         return replace(refits, theta=steady[1].plain(refits.theta))
     with np.errstate(all="ignore"):
         if solution.random is None:
-            tolerance = 2e-15 if precise else _TOLERANCE / solution.n
+            tolerance = TOLERANCE if precise else _TOLERANCE / solution.n
             start = np.tile(solution.theta, (batch, 1))
             found = estimate(problem, start, solution.eta, y=y, counts=counts, tolerance=tolerance)
             return Refits(found.theta, found.eta, found.converged)

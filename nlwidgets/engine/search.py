@@ -73,7 +73,7 @@ def refine(objective: Objective, theta: Array, sets: Array, steps: int, toleranc
         owners,
         project=True,
         steps=steps,
-        damping=1e-2 if tolerance > 1e-8 else 1e-5,
+        damping=1e-2 if tolerance > 1e-7 else 1e-5,
         tolerance=tolerance,
     )
     return Optima(
@@ -174,10 +174,10 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Optima
         if hint is not None and number == 0:
             hinted = best_draws(objective, drawer.draw(sets, 32, hint[sets]), sets, 1, free)
             starts = np.concatenate([starts, hinted], axis=1)
-        tried = judged(full, refine(objective, starts, sets, 15, 1e-6), sets)
+        tried = judged(full, refine(objective, starts, sets, 15, 2e-5), sets)
         crowded = crowded or bool(np.mean(tried.trick != REGULAR) > 0.4)
         finalists = tried.best(KEPT, floor[sets]).theta[:, : 1 + effort.starters // 8]
-        finished = judged(full, refine(objective, finalists, sets, 60, 1e-9), sets)
+        finished = judged(full, refine(objective, finalists, sets, 60, 1e-8), sets)
         after = before.beside(finished).best(KEPT, floor[sets])
         found.theta[sets], found.value[sets], found.trick[sets] = (
             after.theta,

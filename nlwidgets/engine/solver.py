@@ -26,9 +26,9 @@ from nlwidgets.progress import checkpoint
 RUNNING, CONVERGED, STALLED, UNDEFINED = range(4)
 
 #: The gain still to be had, relative to the value, at which a member has converged.
-TOLERANCE = 2e-15
+TOLERANCE = 2e-14
 _ROUNDING = 8 * np.finfo(float).eps
-_PATIENCE = 13
+_PATIENCE = 12
 
 
 class Solvable(Protocol):
@@ -86,24 +86,23 @@ def descend(
     """Go downhill from each start (batch, p), moving only the `free` coefficients."""
     form, limits = objective.form, objective.limits
     theta = np.array(start, dtype=float)
-    sets = np.zeros(len(theta), dtype=int) if sets is None else sets
-    free = np.ones(theta.shape, dtype=bool) & (
-        ~limits.held if free is None else free & ~limits.held
-    )
+    batch = len(theta)
+    sets = np.zeros(batch, dtype=int) if sets is None else sets
+    movable = np.empty(theta.shape, dtype=bool)
+    movable[:] = ~limits.held if free is None else free & ~limits.held
     project = project and bool(objective.projected.any())
-    damped = ~objective.projected if project else np.ones(theta.shape[1])
+    damped = 1.0 - objective.projected if project else np.ones(theta.shape[1])
+    fading = 0.25 * damped
 
-    def evaluate(at: Array) -> Array:
-        return objective.project_gram(at, sets, free) if project else objective.gram(at, sets)
+    def evaluate(at: Array) -> tuple[Array, Array]:
+        gram = objective.project_gram(at, sets, movable) if project else objective.gram(at, sets)
+        return gram, form.value(gram).astype(float)
 
-    gram = evaluate(theta)
-    value = form.value(gram).astype(float)
-    out = Descent(theta.copy(), value.copy(), gram.copy(), np.full(len(theta), RUNNING))
-    members = np.arange(len(theta))
-    rounding = _ROUNDING**2 * pick(objective.magnitude, sets) + np.zeros(len(theta))
-    lam, growth = np.full(len(theta), damping), np.full(len(theta), 2.0)
-    idle, wary = np.zeros(len(theta)), np.zeros(len(theta), dtype=bool)
-    diagonal = np.zeros(theta.shape)
+    gram, value = evaluate(theta)
+    out, members = None, np.arange(batch)
+    rounding = _ROUNDING**2 * pick(objective.magnitude, sets) + np.zeros(batch)
+    lam, idle, diagonal = np.full(batch, damping), np.zeros(batch), np.zeros(theta.shape)
+    wary = np.zeros(batch, dtype=bool)
 
     for count in range(steps + 1):
         checkpoint()
@@ -111,54 +110,70 @@ def descend(
             watch(theta, value)
         gradient = form.gradient(gram)
         # A column that fades keeps some of its scale, or its coefficient would fly off.
-        diagonal = np.maximum(form.diagonal(gram), 0.25 * diagonal * damped)
-        scale, ridge = unit_scale(diagonal) * free, lam[:, None] * damped + LEAST_RIDGE
-        if limits.boxed:
+        diagonal = np.maximum(form.diagonal(gram), fading * diagonal)
+        scale, ridge = unit_scale(diagonal) * movable, lam[:, None] * damped + LEAST_RIDGE
+        step = form.solve(gram, gradient, scale, ridge)
+        if limits.boxed and not limits.contain(theta + 1.06 * step):
             scale *= ~pressed(limits, theta, form, gram)
             room = room_to_move(limits, theta, wary[:, None])
             step = boxed_step(form, gram, gradient, scale, ridge, room)
+            trial = np.clip((theta + step).astype(float), limits.lower, limits.upper)
         else:
-            step = form.solve(gram, gradient, scale, ridge)
-        hoped = np.vecdot(step, 2 * gradient - form.times(gram, step))
+            trial = (theta + step).astype(float, copy=False)
+        hoped = np.abs(np.vecdot(step, gradient + gradient - form.times(gram, step)))
 
         # Heavy damping makes any step look small, so it must not pass for convergence.
-        converged = np.abs(hoped) * np.maximum(1, 1e5 * lam) <= tolerance * value + rounding
-        done = converged | (idle >= _PATIENCE) | (count == steps)
-        if done.any():
-            status = np.where(converged, CONVERGED, np.where(idle >= _PATIENCE, STALLED, RUNNING))
+        enough = tolerance * value + rounding
+        converged = hoped * np.maximum(1.0, 1e5 * lam) <= enough
+        done = converged | (idle >= _PATIENCE)
+        if count == steps or np.count_nonzero(done):
+            status = np.where(converged, CONVERGED, np.where(done, STALLED, RUNNING))
             status[np.isinf(value)] = UNDEFINED
-            out.put(members[done], Descent(theta, value, gram, status).take(done))
-            if done.all():
-                break
+            ended = Descent(theta, value, gram, status)
+            if not limits.conditions:
+                ended = _with_last_step(ended, trial, hoped)
+            done |= count == steps
+            if out is None:
+                out = ended
+            else:
+                out.put(members[done], ended.take(done))
             keep = np.flatnonzero(~done)
-            members, sets, free, theta, value, gram, step, hoped = (
-                array[keep] for array in (members, sets, free, theta, value, gram, step, hoped)
-            )
-            rounding, lam, growth, idle, wary, diagonal = (
-                array[keep] for array in (rounding, lam, growth, idle, wary, diagonal)
-            )
+            if not keep.size:
+                break
+            state = (members, sets, movable, theta, trial, value, gram, hoped, enough)
+            members, sets, movable, theta, trial, value, gram, hoped, enough = _kept(state, keep)
+            rounding, lam, idle, wary, diagonal = _kept((rounding, lam, idle, wary, diagonal), keep)
 
-        trial = (theta + step).astype(float, copy=False)
-        if limits.boxed:
-            trial = np.clip(trial, limits.lower, limits.upper)
-        trial_gram = evaluate(trial)
-        trial_value = form.value(trial_gram).astype(float)
+        trial_gram, trial_value = evaluate(trial)
         gain = value - trial_value
         noise = np.sqrt(rounding * value) + _ROUNDING * value
-        ratio = (gain + noise) / (np.abs(hoped) + noise)
-        better = ratio > 1e-4
-        idle = np.where(gain > noise + tolerance * value, 0, idle + 1)
-        relief = np.maximum(0.1, 1 - (2 * np.minimum(ratio, 1) - 1) ** 3)
-        lam = np.minimum(np.maximum(lam * np.where(better, relief, growth), 1e-16), 1e30)
-        growth = np.where(better, 2.0, 2 * growth)
-        if better.all():
-            theta, value, gram = trial, trial_value, trial_gram
-        else:
-            theta[better], gram[better] = trial[better], trial_gram[better]
-            value = np.where(better, trial_value, value)
+        ratio = (gain + noise) / (hoped + noise)
+        relief = np.maximum(0.05, 1.0 - (2.0 * np.minimum(ratio, 1.0) - 1.0) ** 3)
+        useless, worse = gain <= noise + enough, ~(ratio > 1e-4)
+        if np.count_nonzero(worse):
+            trial[worse], trial_gram[worse] = theta[worse], gram[worse]
+            relief = np.where(worse, 2.0 ** np.minimum(idle + 1.0, 8.0), relief)
             # The curve may be undefined on the bound itself, as Richards' is at v = 0.
             wary |= np.isinf(trial_value)
+            trial_value = np.where(worse, value, trial_value)
+        theta, value, gram = trial, trial_value, trial_gram
+        lam, idle = np.maximum(lam * relief, 1e-16), (idle + 1.0) * useless
+    assert out is not None
     return out
+
+
+def _kept(arrays: tuple[Array, ...], keep: Array) -> list[Array]:
+    return [array.take(keep, axis=0) for array in arrays]
+
+
+def _with_last_step(ended: Descent, trial: Array, hoped: Array) -> Descent:
+    """A converged member's last step is too small to go wrong, so it is taken unseen."""
+    small = (np.abs(trial - ended.theta) <= 2e-3 * np.abs(ended.theta)).all(axis=1)
+    small &= (ended.status == CONVERGED) & (hoped < 1e-3 * ended.value)
+    theta = np.where(small[:, None], trial, ended.theta)
+    return Descent(
+        theta, np.where(small, ended.value - hoped, ended.value), ended.gram, ended.status
+    )
 
 
 def path_from(objective: Solvable, start: Array) -> tuple[Array, Array]:

@@ -41,11 +41,20 @@ def choose_blocks(
     return ()
 
 
+def _strictly_rising(keys: list[Array]) -> bool:
+    rising = np.zeros(len(keys[0]) - 1, dtype=bool)
+    for key in reversed(keys):
+        rising = (key[1:] > key[:-1]) | ((key[1:] == key[:-1]) & rising)
+    return bool(rising.all())
+
+
 def canonical_order(rows: Rows, factors: Sequence[str], numbers: Sequence[str]) -> Array | None:
     """By these factors, then these numbers, then all else: the user's order then cannot matter."""
     if len(rows) > SORTED_ROWS and not factors:
         return None
     keys = [*(rows.factors[n].codes for n in factors), *(rows.numbers[n] for n in numbers)]
+    if keys and _strictly_rising(keys):
+        return None
     if len(rows) <= SORTED_ROWS:
         keys += [*rows.numbers.values(), *rows.codes.values()]
     return np.lexsort(keys[::-1])

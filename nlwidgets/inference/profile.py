@@ -18,8 +18,8 @@ from nlwidgets.inference.rays import Rays, Refit, find_limits
 from nlwidgets.progress import track
 
 _SIDES = np.array([-1.0, 1.0])
-#: In tau. One more secant step follows, which gains several digits.
-_TOLERANCE = 3e-5
+#: One more secant step follows, which gains several digits.
+_TOLERANCE = 2e-5
 _ELEMENTS_AT_ONCE = 4_000_000
 
 #: From coefficients (k, p), and which of several quantities each member is asked for, to the
@@ -38,7 +38,7 @@ class Surface:
     solution: Solution | None = None
     #: Coefficients that stay as they are throughout.
     hold: Array | None = None
-    precision: float = 1e-12
+    precision: float = 1e-8
 
     @classmethod
     def frozen(cls, solution: Solution) -> "Surface":
@@ -85,7 +85,7 @@ class Surface:
             steps=80,
             tolerance=tolerance,
         )
-        if features(objective.mean.tree).corners and self.precision < 1e-9:
+        if features(objective.mean.tree).corners and self.precision < 1e-6:
             finish(objective, ended, members, free)
         value = self.objective.value(ended.theta, sets) if pin else ended.value
         return ended.theta, self.tau(value, sets)
@@ -229,6 +229,10 @@ def quantity_limits(solution: Solution, quantities: Quantities, count: int, leve
         reached = quantities(found, asked[rays])[0]
         # A quantity that cannot get there has met the end of its range.
         stuck = ~(np.abs(reached - targets) < 0.3 * slack) & (tau < critical[rays])
+        # The pin gives way by the profile's slope, which carries tau the rest of the way.
+        rest = (30 * (reached - targets) / slack) ** 2 / tau
+        close = rest < 0.01 * tau
+        reached, tau = np.where(close, targets, reached), np.where(close, tau + rest, tau)
         return found, reached, np.where(stuck, np.inf, tau)
 
     with np.errstate(all="ignore"):

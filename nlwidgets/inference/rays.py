@@ -60,7 +60,10 @@ def _starts(inner: _Points, other: _Points, live: Array, target: Array) -> Array
 
 
 def find_limits(rays: Rays, refit: Refit, tolerance: float) -> Array:
-    """Where each profile reaches its critical value: a number, the bound, or an infinity."""
+    """Where each profile reaches its critical value: a number, the bound, or an infinity.
+
+    `tolerance` is relative to the critical value.
+    """
     side, critical, count = rays.side, rays.critical, len(rays.side)
     origin, bound = rays.estimate * side, rays.bound * side
     size = np.where(origin != 0, np.abs(origin), 1.0)
@@ -142,7 +145,7 @@ def find_limits(rays: Rays, refit: Refit, tolerance: float) -> Array:
         retry = closed & np.isfinite(outer.tau[live]) & inside & (step < _MOST_STEPS - 30)
         outer.at[live[retry]] = np.inf
         limits[live[closed & ~retry]] = low[closed & ~retry]
-        near = np.abs(tau - critical[live]) < tolerance
+        near = np.abs(tau - critical[live]) < tolerance * critical[live]
         refined = secant(live)
         limits[live[near]] = np.where((refined >= low) & (refined <= high), refined, at)[near]
     unfinished = np.where(np.isfinite(outer.at), inner.at, bound)

@@ -53,8 +53,11 @@ def unbounded_sides(
                 replace(surface, objective=short, least=ended.value),
                 theta * 0 + ended.theta,
             )
-        refit = holding(replace(surface, precision=1e-4), sets[rows], which[rows])
-        unbounded[suspects] = np.isinf(find_limits(rays_of(rows, side[suspects]), refit, 0.02))
+        refit = holding(replace(surface, precision=1e-3), sets[rows], which[rows])
+        # Any tau a little above the critical value proves a limit, so aim at the middle of those.
+        rays = rays_of(rows, side[suspects])
+        rays = replace(rays, critical=1.25 * rays.critical, reach=1.25 * rays.reach)
+        unbounded[suspects] = np.isinf(find_limits(rays, refit, 0.2))
     return unbounded.reshape(-1, 2)
 
 
@@ -138,7 +141,8 @@ def places_searched(objective: Objective, distinct: Array | int) -> Array:
     shape = features(objective.mean.tree)
     per_value = 1.0 if shape.phases else 0.5 if shape.centres or len(shape.corners) > 1 else 0.0
     return np.maximum(
-        per_value * np.asarray(distinct), 2.0 if shape.corners or shape.divisors else 1.0
+        per_value * np.asarray(distinct),
+        1.0 + (np.sum(~objective.mean.linear) > 1 or bool(shape.corners)),
     )
 
 

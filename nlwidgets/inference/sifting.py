@@ -55,7 +55,7 @@ def _optima(batch: Batch, sets: Array) -> tuple[Descent, Array]:
     objective, given = batch.objective, ~np.isnan(batch.start)
     start = np.repeat(batch.start, len(sets), axis=0)
     searching = batch.search and not objective.mean.is_linear
-    tolerance = 1e-12 / objective.rows
+    tolerance = 1e-9 / objective.rows
     own = None
     if given.any() or not searching:
         own = descend(objective, complete(objective, start, sets), sets, tolerance=tolerance)
