@@ -1,5 +1,5 @@
 // The handles, moved by mouse, touch or arrow keys. Nothing is sent until a move is finished.
-import { type Description, handlePositions, type Point, startDrag } from "./drag";
+import { type Description, Dragger, handlePositions, type Point } from "./drag";
 import type { Values } from "./evaluate";
 import type { Frame } from "./scene";
 import { add, clamp, pointerIn, readable, set } from "./svg";
@@ -26,6 +26,7 @@ export class Handles {
   private readonly guides: SVGGElement;
   private readonly knobs: SVGGElement;
   private readonly parts: Parts[] = [];
+  private readonly dragger = new Dragger();
   private spots: Point[] = [];
   private description!: Description;
   private frame!: Frame;
@@ -100,7 +101,7 @@ export class Handles {
     const guide = add(this.guides, "path");
     const knob = add(this.knobs, "g", { class: "nl-handle" });
     // The slider is the round part alone, so that its middle is the place to take hold of.
-    add(knob, "circle", { class: "nl-reach", r: 16 });
+    add(knob, "circle", { class: "nl-reach", r: 12 });
     add(knob, "circle", { class: "nl-knob", r: 8 });
     const label = add(this.guides, "text", { class: "nl-handle-label", "aria-hidden": "true" });
     set(knob, { role: "slider", tabindex: 0 });
@@ -121,7 +122,7 @@ export class Handles {
 
   private begin(index: number): (to: Point) => void {
     const { frame } = this;
-    const solve = startDrag(this.description, this.values, index, frame.scales);
+    const solve = this.dragger.start(this.description, this.values, index, frame.scales);
     return ({ x, y }) =>
       this.mover.move(
         solve({ x: clamp(x, frame.left, frame.right), y: clamp(y, frame.top, frame.bottom) }),

@@ -7,15 +7,19 @@ import { html } from "./svg";
 
 const REGIONS = ["banner", "toolbar", "chart", "side", "verdict", "tabs", "progress"];
 
-type Reply = { ticket: string; kind: string; text: string; name: string };
+type Reply = { ticket: string; kind: string; text: string; name: string; position: number };
 
 function render({ model: host, el }: { model: Host; el: HTMLElement }): () => void {
   const removal = new AbortController();
   const view = Math.random().toString(36).slice(2);
   let sent = 0;
+  let unanswered = "";
+  const showBusy = () => el.setAttribute("aria-busy", `${Boolean(unanswered || host.get("busy"))}`);
   const send = (message: Message) => {
     const ticket = `${view}.${++sent}`;
     host.send({ ...message, ticket });
+    unanswered = ticket;
+    showBusy();
     return ticket;
   };
 
@@ -42,6 +46,8 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
     // After any edit the controls are put right, even if the edit was refused and changed nothing.
     drawRegions(handled !== host.get("handled"));
     handled = host.get("handled");
+    if (handled === unanswered) unanswered = "";
+    showBusy();
     overlay.update(host.get("scene"), host.get("rows"), handled);
   };
   const drawSoon = () => {
@@ -51,16 +57,22 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
   for (const name of ["banner", "toolbar", "side", "verdict", "tabs", "scene", "rows", "handled"]) {
     listen(host, `change:${name}`, drawSoon, removal.signal);
   }
+  listen(host, "change:busy", showBusy, removal.signal);
   listen(host, "change:progress", () => drawRegions(false), removal.signal);
-  listen(host, "change:lit", () => overlay.lightRow(host.get("lit")), removal.signal);
 
-  const answer = async ({ ticket, kind, text, name }: Reply) => {
+  const answer = async ({ ticket, kind, text, name, position }: Reply) => {
+    if (kind === "light") return overlay.lightRow(position);
     if (!ticket.startsWith(`${view}.`)) return;
     if (kind === "download") return download(text, name);
     const how = await (kind === "cell" ? deliver(host, el, text) : copy(text));
     send({ do: "delivered", how });
   };
   listen(host, "msg:custom", answer, removal.signal);
+
+  const unlight = ({ target }: Event) => {
+    if (target instanceof Element && target.matches(".nl-residual-figures")) overlay.lightRow(-1);
+  };
+  document.addEventListener("pointerleave", unlight, { capture: true, signal: removal.signal });
 
   const sizes = new ResizeObserver(() => overlay.layOut());
   sizes.observe(regions.chart);

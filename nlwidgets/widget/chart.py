@@ -1,0 +1,197 @@
+"""The bqplot figure: axes, data, fits and bands.
+
+Its scales are always linear, in the places that the workbench's axes give, so that log axes, the
+gap for zero and dates need no other kind, and the overlay shares one mapping with it.
+"""
+
+from io import BytesIO
+from typing import Any
+
+import bqplot as bq
+import ipywidgets
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.workbench.axes import Axis
+from nlwidgets.workbench.drawing import Drawing, Line
+from nlwidgets.workbench.points import SAMPLE_SIZE
+
+#: The residuals' strip lies between the plot and the x axis.
+STRIP_HEIGHT = 52
+MARGIN = {"top": 38, "right": 16, "bottom": STRIP_HEIGHT + 44, "left": 66}
+PALETTE_SIZE = 8
+_KIND_COLORS = {"fit": "fit", "unit": "fit", "better": "well", "smoother": "soft"}
+_DENSITY_CELLS = (280, 140)
+_LINE_STYLES: dict[str, dict[str, Any]] = {
+    "unit": {"stroke_width": 0.7, "opacities": [0.5]},
+    "smoother": {"stroke_width": 2, "line_style": "dotted"},
+    "rival": {"stroke_width": 1.3},
+    "better": {"stroke_width": 2.5, "opacities": [0.55]},
+    "fit": {"stroke_width": 2.2},
+}
+
+
+def color(kind: str, index: int | None) -> str:
+    """A variable of the theme. A negative index stands for "several colours"."""
+    if index is None or index < 0:
+        return f"var(--nl-{_KIND_COLORS.get(kind, 'soft') if index is None else 'ink'})"
+    return f"var(--nl-group-{index % PALETTE_SIZE})"
+
+
+def assign(widget: ipywidgets.Widget, **traits: Any) -> None:
+    """Send what has changed, in one message."""
+    with widget.hold_sync():
+        for name, value in traits.items():
+            old = getattr(widget, name)
+            if isinstance(old, np.ndarray):
+                is_same = np.array_equal(old, np.squeeze(value), equal_nan=True)
+            else:
+                is_same = not isinstance(value, np.ndarray) and old == value
+            if not is_same:
+                setattr(widget, name, value)
+
+
+def show_axis(axis: Axis, scale: bq.LinearScale, drawn: bq.Axis, most_ticks: int = 9) -> None:
+    assign(scale, min=axis.low, max=axis.high)
+    every = list(axis.ticks().items())
+    ticks = dict(every if len(every) <= most_ticks else every[::2])
+    # The page looks a label up by its place as JavaScript writes that number.
+    labels = {
+        np.format_float_positional(place + 0.0, trim="-")
+        if place == 0 or 1e-6 <= abs(place) < 1e21
+        else np.format_float_scientific(place, trim="-", exp_digits=1): text
+        for place, text in ticks.items()
+    }
+    assign(drawn, label=axis.name, tick_values=np.array(list(ticks)), tick_labels=labels)
+
+
+def png_of(pixels: Array) -> bytes:
+    """Rows of RGBA bytes, with the first row at the bottom."""
+    from PIL import Image
+
+    file = BytesIO()
+    Image.fromarray(pixels[::-1].astype(np.uint8)).save(file, "png", compress_level=3)
+    return file.getvalue()
+
+
+def density(drawing: Drawing) -> Array:
+    """RGBA pixels whose opacity follows the number of points in each."""
+    points, (width, height) = drawing.points, _DENSITY_CELLS
+    cells = np.zeros(len(points.y), dtype=np.int32)
+    both = (drawing.y, points.y, height), (drawing.x, points.variables[drawing.x.name], width)
+    for axis, values, size in both:
+        # Cells 0 and size + 1 gather whatever is out of view.
+        at = (axis.place(values) - axis.low) * (size / (axis.high - axis.low)) + 1
+        cells *= size + 2
+        cells += np.fmin(np.fmax(at, 0, out=at), size + 1, out=at).astype(np.int32)
+    cells[points.excluded] = 0
+    counts = np.bincount(cells, minlength=(width + 2) * (height + 2))
+    counts = counts.reshape(height + 2, width + 2)[1:-1, 1:-1]
+    pixels = np.full((height, width, 4), 128)
+    pixels[..., 3] = (counts > 0) * (70 + 185 * np.sqrt(counts / max(counts.max(), 1)))
+    return pixels
+
+
+def _outline(grid: Array, band: Line) -> tuple[Array, Array]:
+    """Along the lower limit and back along the upper, with undefined stretches skipped."""
+    defined = np.flatnonzero(np.isfinite(band.y).all(axis=0))
+    if not len(defined):
+        return np.zeros(2 * len(grid)), np.full(2 * len(grid), np.nan)
+    at = np.resize(defined, len(grid))
+    at.sort()
+    return np.append(grid[at], grid[at[::-1]]), np.append(band.y[0, at], band.y[1, at[::-1]])
+
+
+class Chart:
+    def __init__(self) -> None:
+        self._scales = {name: bq.LinearScale(min=0, max=1, allow_padding=False) for name in "xy"}
+        below = {"tick_style": {"translate": f"0 {STRIP_HEIGHT}px"}, "label_offset": "86px"}
+        beside = {"tick_style": {"translate": "-6px 0"}, "label_offset": "50px"}
+        self._axes = {
+            "x": bq.Axis(scale=self._scales["x"], grid_lines="none", **below),
+            "y": bq.Axis(scale=self._scales["y"], side="left", **beside),
+        }
+        self.figure = bq.Figure(axes=list(self._axes.values()), fig_margin=MARGIN, padding_y=0)
+        self.figure.add_class("nl-figure")
+        self._marks: dict[str, bq.Mark] = {}
+        self._shown: list[str] = []
+        self._density_of: object = None
+        self._image: ipywidgets.Image | None = None
+
+    def _mark(self, name: str, kind: type[bq.Mark], **traits: Any) -> None:
+        """Marks are made on first use, because each costs messages and time to paint."""
+        if name in self._marks:
+            assign(self._marks[name], **traits)
+        else:
+            self._marks[name] = kind(scales=self._scales, enable_hover=False, **traits)
+        self._shown.append(name)
+
+    def _lines(self, name: str, x: Array, y: Array, colors: list[str], **style: Any) -> None:
+        style["opacities"] = style.get("opacities", [1]) * len(colors)
+        self._mark(name, bq.Lines, x=x, y=y, colors=colors, **style)
+
+    def _dots(self, name: str, drawing: Drawing, rows: Array, **style: Any) -> None:
+        points = drawing.points
+        x, y = (
+            drawing.x.place(points.variables[drawing.x.name][rows]),
+            drawing.y.place(points.y[rows]),
+        )
+        seen = np.isfinite(x) & np.isfinite(y)
+        if "colors" not in style:
+            groups = points.group[rows][seen].tolist() if len(points.labels) > 1 else []
+            style["colors"] = [color("group", group) for group in groups] or ["var(--nl-point)"]
+        if drawing.weights is not None and name == "points":
+            style["opacities"] = (0.15 + 0.7 * drawing.weights[rows][seen] ** 2).tolist()
+        if seen.any():
+            self._mark(name, bq.Scatter, x=x[seen], y=y[seen], **style)
+
+    def _density(self, drawing: Drawing) -> None:
+        self._image = self._image or ipywidgets.Image(format="png")
+        if self._density_of != (key := (drawing.points, drawing.x, drawing.y)):
+            self._density_of, self._image.value = key, png_of(density(drawing))
+        x, y = (np.array([axis.low, axis.high]) for axis in (drawing.x, drawing.y))
+        self._mark("density", bq.Image, image=self._image, x=x, y=y)
+
+    def _error_bars(self, drawing: Drawing, sd: Array) -> None:
+        points = drawing.points
+        x = drawing.x.place(points.variables[drawing.x.name][points.sample])
+        low, high = (drawing.y.place(points.y[points.sample] + side * sd) for side in (-1, 1))
+        low = np.where(np.isnan(low) & np.isfinite(high), drawing.y.low, low)
+        ends = np.column_stack([low, high, np.full(len(x), np.nan)])[np.isfinite(x)]
+        self._lines(
+            "bars", x[np.isfinite(x)].repeat(3), ends.ravel(), ["var(--nl-soft)"], stroke_width=1
+        )
+
+    def draw(self, drawing: Drawing) -> None:
+        for name, axis in (("x", drawing.x), ("y", drawing.y)):
+            show_axis(axis, self._scales[name], self._axes[name])
+        points, self._shown = drawing.points, []
+        if points.is_sampled:
+            self._density(drawing)
+        if bands := drawing.bands:
+            x, y = map(
+                np.array, zip(*(_outline(drawing.grid, band) for band in bands), strict=True)
+            )
+            colors = [color(band.kind, band.color) for band in bands]
+            fill = {"fill": "inside", "fill_colors": colors, "fill_opacities": [0.16] * len(bands)}
+            self._lines("bands", x, y, colors, stroke_width=0, close_path=True, **fill)
+        if drawing.error_bars is not None:
+            self._error_bars(drawing, drawing.error_bars)
+        if not points.is_sampled or len(points.labels) > 1:
+            size = 40 if len(points.sample) <= 100 else 18 if len(points.sample) < 800 else 8
+            self._dots("points", drawing, points.counted, default_size=size, opacities=[0.8])
+        if points.excluded.any():
+            rows = np.flatnonzero(points.excluded)
+            rows = rows[:: len(rows) // SAMPLE_SIZE + 1] if points.is_sampled else rows
+            style = {"colors": ["var(--nl-soft)"], "stroke_width": 1.2}
+            self._dots("excluded", drawing, rows, fill=False, default_size=50, **style)
+        grid = np.linspace(drawing.x.low, drawing.x.high, len(drawing.grid))
+        for kind, style in _LINE_STYLES.items():
+            if lines := [line for line in drawing.lines if line.kind == kind]:
+                colors = [color(kind, line.color) for line in lines]
+                self._lines(kind, grid, np.array([line.y for line in lines]), colors, **style)
+        assign(self.figure, marks=[self._marks[name] for name in self._shown])
+
+    @property
+    def widgets(self) -> list[ipywidgets.Widget]:
+        return [self.figure, *self._marks.values()]

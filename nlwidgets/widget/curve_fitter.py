@@ -1,0 +1,209 @@
+"""`nl.CurveFitter`: the notebook's face of the workbench."""
+
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import ipywidgets
+from traitlets import Any as AnyTrait
+
+from nlwidgets.api.result import Fit
+from nlwidgets.errors import FitWarning, InputError
+from nlwidgets.widget.markup import Html
+from nlwidgets.widget.picture import Picture
+from nlwidgets.widget.screen import Screen
+from nlwidgets.workbench import exporting, formulas, saving
+from nlwidgets.workbench.bench import Notice, Workbench, notice_of
+from nlwidgets.workbench.opening import first_state, plain_start
+from nlwidgets.workbench.source import Source
+
+
+class _Setting(AnyTrait):
+    """A trait that mirrors the state. Assigning to it is an edit, which the next drawing shows."""
+
+    def __set__(self, fitter: Any, value: Any) -> None:
+        with fitter.bench.reporting():
+            getattr(fitter, f"_assign_{self.name}")(value)
+
+
+class CurveFitter(ipywidgets.Box):
+    """Drag a curve onto a dataframe, fit it, compare rivals, and export a cell.
+
+    `x` and `y` name columns. `model` is a library name, a right-hand side in `x`, an `nl.Model`
+    or a function. All three are chosen for you if left out. The other keywords are `nl.fit`'s.
+    Or give only `state`, the `.state` of another widget or the path that it was saved to.
+    """
+
+    #: The table. Assigning another keeps the settings that still apply.
+    data = _Setting()
+    model = _Setting()
+    #: The values that the handles show, by coefficient. Assign any of them to move the handles.
+    start = _Setting()
+    #: Every choice, as plain JSON.
+    state = _Setting()
+    #: The selected `Fit`, or None.
+    result = AnyTrait(read_only=True)
+    #: The table of the candidates fitted so far, or None.
+    comparison = AnyTrait(read_only=True)
+
+    def __init__(
+        self,
+        data: Any,
+        x: Any = None,
+        y: Any = None,
+        model: Any = None,
+        *,
+        state: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+        **keywords: Any,
+    ) -> None:
+        source, warning = Source(data), None
+        if state is None:
+            first = first_state(source, x, y, model, keywords)
+        elif keywords or any(given is not None for given in (x, y, model)):
+            raise InputError("`state` holds the columns, the model and the options. Give it alone.")
+        else:
+            first, warning = saving.load(state, source)
+        super().__init__()
+        self.bench = Workbench(source, first)
+        self._published: dict[str, Any] = {}
+        self._screen = Screen(self.bench, self.model_id)
+        self._picture = Picture(self.bench, self.model_id)
+        self.add_class("nl-fitter")
+        with self.bench.changing():
+            self.bench.on_change = self._draw
+            self._settle(warning)
+
+    @property
+    def panels(self) -> dict[str, Callable[[Workbench], Html]]:
+        """What draws each region: "banner", "toolbar", "side", "verdict" and "tabs"."""
+        return self._screen.panels
+
+    @property
+    def figure(self) -> Any:
+        """The bqplot figure under the handles."""
+        return self._screen.chart.figure
+
+    def _publish(self, name: str, about: Any, compute: Callable[[], Any]) -> None:
+        """Set a trait, unless what it is `about` is the very object that it was last time."""
+        if name not in self._published or self._published[name] is not about:
+            self._published[name] = about
+            try:
+                self.set_trait(name, compute())
+            except Exception as error:
+                self.log.exception("An observer of %s failed", name)
+                text = f"Updating `{name}` raised {type(error).__name__}: {error}"
+                self.bench.notice = replace(notice_of(error), text=text)
+
+    def _draw(self) -> None:
+        bench = self.bench
+        state, source, current = bench.state, bench.source, bench.results.current
+        if self._published.get("data") is not source:
+            self._published.clear()
+        comparison = None
+        with suppress(Exception):  # The Compare tab shows why.
+            comparison = bench.results.comparison()
+        self._publish("data", source, lambda: source.data)
+        self._publish("model", state, lambda: state.draft.model)
+        self._publish("start", state, self._start)
+        self._publish("state", state, lambda: saving.to_json(state, source))
+        self._publish("comparison", comparison, lambda: comparison)
+        self._publish("result", current, lambda: current and current.fit)
+        self._screen.draw()
+        self.children = self._screen.children
+        self._picture.follow()
+
+    def _start(self) -> dict[str, float]:
+        with suppress(InputError):
+            return dict(self.bench.source.start(self.bench.state))
+        return {}
+
+    def _settle(self, warning: str | None = None) -> None:
+        """Code that runs next may read `result`, so a change from Python waits for its fits."""
+        self.bench.fits()
+        if warning:
+            self.bench.notice = Notice(warning, "warning")
+            warnings.warn(warning, FitWarning, stacklevel=3)
+
+    def _assign_data(self, data: Any) -> None:
+        self.bench.replace_data(data)
+        self._settle()
+
+    def _assign_model(self, model: Any) -> None:
+        if isinstance(model, str):
+            self.bench.edit("set_model", value=model)
+        else:
+            name, own_models = formulas.stored(model)
+            self.bench.edit("set_model", value=name, own_models=own_models)
+
+    def _assign_start(self, start: Any) -> None:
+        self.bench.edit("set_start", values=plain_start(self.bench.state, self.bench.source, start))
+
+    def _assign_state(self, given: Any) -> None:
+        state, warning = saving.load(given, self.bench.source)
+        self.bench.go_to(state)
+        self._settle(warning)
+
+    def fit(self) -> Fit:
+        """Press Fit, wait, and return the result."""
+        with self.bench.reporting():
+            self.bench.edit("fit")
+            self._settle()
+            fit = self.bench.chosen_fit().fit
+        self._picture.update()
+        return fit
+
+    def undo(self) -> None:
+        self._step(self.bench.undo)
+
+    def redo(self) -> None:
+        self._step(self.bench.redo)
+
+    def _step(self, step: Callable[[], None]) -> None:
+        with self.bench.changing():
+            step()
+            self._settle()
+
+    def to_code(self, target: str = "nlwidgets", **keywords: Any) -> str:
+        """The cell that reproduces the selected fit and its rivals; see `Fit.to_code`.
+
+        With `target="widget"`, the cell that reopens this widget as it stands.
+        """
+        return exporting.cell(self.bench, target, **keywords)
+
+    def export(self, target: str = "nlwidgets", **keywords: Any) -> None:
+        """Put `to_code()` in a new cell below the one that is running."""
+        from IPython import get_ipython
+
+        code, shell = self.to_code(target, **keywords), get_ipython()
+        if shell is None:
+            raise InputError("There is no notebook to put a cell in. Use `to_code()` for its text.")
+        shell.set_next_input(code, replace=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `state` to a JSON file, for `CurveFitter(data, state=path)`."""
+        saving.save(saving.to_json(self.bench.state, self.bench.source), path)
+
+    def close(self) -> None:
+        """Stop any work, and free this widget and all that it made."""
+        if self.comm is not None and hasattr(self, "_picture"):
+            self.bench.close()
+            self._screen.close()
+            self.layout.close()
+            super().close()
+
+    def __repr__(self) -> str:
+        state = self.bench.state
+        return f"CurveFitter(x={state.x!r}, y={state.y!r}, model={state.draft.model!r})"
+
+    def _repr_mimebundle_(self, **keywords: Any) -> dict[str, Any]:
+        return super()._repr_mimebundle_(**keywords) | {"image/png": self._picture.encoded()}
+
+    def _ipython_display_(self) -> None:
+        """The picture is an output of its own, so that it can change without a redisplay."""
+        from IPython.display import display
+
+        display(super()._repr_mimebundle_(), raw=True)
+        self._picture.display()

@@ -1,0 +1,34 @@
+"""The one widget that has code in the browser. Its traits go one way, from here to the page."""
+
+from pathlib import Path
+from typing import Any
+
+import anywidget
+from traitlets import Bool, Dict, Unicode
+
+_STATIC = Path(__file__).parent / "static"
+
+
+class Page(anywidget.AnyWidget):
+    _esm = (_STATIC / "page.js").read_text(encoding="utf-8")
+    _css = (_STATIC / "page.css").read_text(encoding="utf-8")
+
+    #: Markup for each region.
+    banner = Unicode().tag(sync=True)
+    toolbar = Unicode().tag(sync=True)
+    side = Unicode().tag(sync=True)
+    verdict = Unicode().tag(sync=True)
+    progress = Unicode().tag(sync=True)
+    tabs = Unicode().tag(sync=True)
+
+    scene = Dict().tag(sync=True)
+    rows = Dict().tag(sync=True)
+    #: Whether results are still to come.
+    busy = Bool().tag(sync=True)
+    #: The ticket of the last message that has been acted on.
+    handled = Unicode().tag(sync=True)
+    #: The model id of the whole widget.
+    owner = Unicode().tag(sync=True)
+
+    def set_state(self, sync_data: dict[str, Any]) -> None:
+        """The page sends messages, which are checked. It may not write traits."""

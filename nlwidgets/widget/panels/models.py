@@ -1,0 +1,140 @@
+"""The Models tab: a formula box, the five modifications, suggestions, and the gallery."""
+
+import json
+from functools import cache
+
+from nlwidgets.errors import FormulaError, InputError, counted, listing
+from nlwidgets.library.composing import MODIFICATIONS
+from nlwidgets.library.display import facts, thumbnail
+from nlwidgets.library.registry import FAMILIES
+from nlwidgets.library.registry import models as library
+from nlwidgets.widget.markup import (
+    Html,
+    button,
+    edit,
+    field,
+    join,
+    menu,
+    note,
+    options,
+    prose,
+    section,
+    tag,
+)
+from nlwidgets.widget.panels.suggestions import suggestions
+from nlwidgets.widget.panels.verdict import guarded
+from nlwidgets.workbench import formulas
+from nlwidgets.workbench.bench import Workbench
+from nlwidgets.workbench.edits.model import with_model
+
+_SHAPES = ("rising", "falling", "sigmoid", "saturating", "peak", "plateau", "periodic")
+
+
+def _reading(bench: Workbench, text: str) -> Html:
+    """How the typed formula is understood, or where it goes wrong."""
+    state = bench.state
+    try:
+        model = formulas.tidied(text, state.x, state.y)
+        typed = with_model(state.draft, state.x, model, state.draft.own_models)
+        curve = formulas.curve_of(typed, state.x)
+        for name in curve.variables:
+            bench.source.table.column(name)
+    except FormulaError as error:
+        at = error.position + len(text) - len(text.lstrip())
+        marked = tag("code", text[:at], tag("mark.caret", text[at : at + 1] or " "), text[at + 1 :])
+        return join(tag("p", marked), tag("p.problem", prose(str(error)), role="alert"))
+    except InputError as error:
+        return tag("p.problem", prose(str(error)), role="alert")
+    is_applied = model == state.draft.model
+    columns = [
+        button(
+            f"Use the column {name} as a predictor", edit("use_as_predictor", column=name), "link"
+        )
+        for name in formulas.typed_parameters(typed, state.x)
+        if is_applied and name in bench.source.number_names and name != state.y
+    ]
+    reading = f"`x` is `{state.x}`. Parameters: {listing(curve.parameters)}."
+    return tag(
+        "div.line.soft",
+        tag("span", prose(reading)),
+        not is_applied and "Press Enter to use it.",
+        columns,
+    )
+
+
+def _formula(bench: Workbench) -> Html:
+    model = bench.state.draft.model
+    own = [one.name for one in formulas.own_models(bench.state.draft)]
+    text = bench.desk.formula
+    text = (f"{model}(x)" if model in library or model in own else model) if text is None else text
+    box = field(
+        "Formula",
+        text,
+        edit("set_model", typed=True),
+        "field.wide.mono",
+        data_live=json.dumps(edit("desk", field="formula")),
+        placeholder="a*exp(-k*x) + c",
+    )
+    changes = (button(label, edit("modify", how=how)) for how, label in MODIFICATIONS.items())
+    return join(
+        tag("div.line", tag("b", f"{bench.state.y} ="), box),
+        _reading(bench, text),
+        tag("div.line", tag("span.soft", "Add a parameter:"), changes),
+    )
+
+
+@cache
+def _card(name: str, chosen: bool) -> Html:
+    model = library[name]
+    return button(
+        [tag("span", Html(thumbnail(model)), aria_hidden="true"), tag("span", model.title)],
+        edit("set_model", value=name),
+        "card",
+        title=f"{name}: {model.formula}",
+        aria_pressed=str(chosen).lower(),
+    )
+
+
+def _gallery(bench: Workbench) -> Html:
+    desk, chosen = bench.desk, bench.state.draft.model
+    found = library.family(desk.family) if desk.family else library
+    if words := f"{desk.search} {desk.shape}".strip():
+        found = found.search(words)
+    names = [name for name, model in found.items() if model.names]
+    searching = edit("desk", field="search")
+    families = options({"": "any family", **FAMILIES}, desk.family)
+    shapes = options({"": "any shape", **{shape: shape for shape in _SHAPES}}, desk.shape)
+    about = facts(library[chosen]) if chosen in library else {}
+    return section(
+        "Library",
+        tag(
+            "div.line",
+            field(
+                "Search the models",
+                desk.search,
+                searching,
+                "field.wide",
+                data_live=json.dumps(searching),
+                placeholder="Search by name, shape or subject, such as growth or EC50",
+            ),
+            menu("Family of models", families, edit("desk", field="family")),
+            menu("Shape", shapes, edit("desk", field="shape")),
+            tag("span.soft", counted(len(names), "model")),
+        ),
+        tag("div.gallery", (_card(name, name == chosen) for name in names))
+        if names
+        else note("No model matches. Try fewer words, or type a formula above."),
+        (note(tag("b", f"{label}: "), text) for label, text in about.items()),
+    )
+
+
+def models_tab(bench: Workbench) -> Html:
+    return join(
+        tag(
+            "div.section",
+            bench.desk.suggest and guarded(suggestions, bench),
+            hidden=not bench.desk.suggest,
+        ),
+        tag("div.section", _formula(bench)),
+        _gallery(bench),
+    )

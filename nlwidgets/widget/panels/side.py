@@ -1,0 +1,94 @@
+"""Beside the chart: the model, its equation, its parameters, and how the chart is drawn."""
+
+import json
+
+from nlwidgets.formula.mathml import to_mathml
+from nlwidgets.formula.text import to_text
+from nlwidgets.formula.tree import var
+from nlwidgets.library.registry import FAMILIES
+from nlwidgets.library.registry import models as library
+from nlwidgets.widget.markup import Html, button, checkbox, edit, field, join, menu, options, tag
+from nlwidgets.widget.panels.parameters import parameters
+from nlwidgets.workbench.bench import Workbench
+from nlwidgets.workbench.formulas import curve_of
+from nlwidgets.workbench.numbers import readable, shown
+from nlwidgets.workbench.starts import held_predictors
+
+# The length of an equation's longest line, in characters, that fits the panel at full size.
+_ROOM = 30
+
+
+def model_options(chosen: str | None, first: str | None = None) -> Html:
+    """The library by family, after the chosen model if that is not in it."""
+    own = {} if chosen in library else {chosen: first or chosen or ""}
+    families = (
+        tag(
+            "optgroup",
+            options({n: library[n].title for n in names if library[n].names}, chosen),
+            label=FAMILIES[family],
+        )
+        for family, names in library.families.items()
+    )
+    return join(options(own, chosen), families)
+
+
+def _model(bench: Workbench) -> Html:
+    state = bench.state
+    curve = curve_of(state.draft, state.x)
+    length = len(state.y) + 0.8 * len(to_text(curve.tree).replace(" ", ""))
+    size = min(max(17 * _ROOM / length, 12), 17)
+    picker = menu("Model", model_options(state.draft.model), edit("set_model"), kind="menu.wide")
+    suggest = button("Suggest", edit("suggest"), title="Rank the library's models on your data")
+    return join(
+        bench.shows("model") and tag("div.line", picker, bench.shows("suggest") and suggest),
+        tag(
+            "div.equation",
+            Html(to_mathml(curve.tree, var(state.y))),
+            style=f"font-size:{size:.1f}px",
+        ),
+    )
+
+
+def _options(bench: Workbench) -> Html:
+    state, view = bench.state, bench.state.view
+    origins = bench.source.points(state).origins
+    switches = [
+        ("log x", "log_x", view.log_x),
+        ("log y", "log_y", view.log_y),
+        ("smoother", "smoother", view.smoother),
+        ("band", "band", view.band != "none"),
+    ]
+    span = tag(
+        "input.wide",
+        type="range",
+        min=0.1,
+        max=1.5,
+        step=0.05,
+        value=view.span,
+        aria_label="Span",
+        data_send=json.dumps(edit("set_view", field="span")),
+    )
+    held = (
+        tag(
+            "label.check",
+            f"drawn at {name} =",
+            field(
+                f"{name} held at", shown(at, origins[name]), edit("hold", name=name), "field.short"
+            ),
+        )
+        for name, at in held_predictors(state, bench.source).items()
+    )
+    return tag(
+        "div.line.options.soft",
+        (checkbox(label, on, edit("set_view", field=name)) for label, name, on in switches),
+        view.smoother and tag("label.check", "span", span, readable(view.span)),
+        held,
+    )
+
+
+def side(bench: Workbench) -> Html:
+    return join(
+        _model(bench),
+        parameters(bench),
+        bench.shows("options") and _options(bench),
+    )

@@ -1,0 +1,75 @@
+"""The top line: the columns, and the main actions."""
+
+from collections.abc import Iterable
+
+from nlwidgets.errors import counted
+from nlwidgets.widget.markup import Html, button, edit, join, menu, options, tag
+from nlwidgets.workbench.bench import Workbench
+from nlwidgets.workbench.edits.scatter import label_columns
+
+
+def column_options(names: Iterable[str], chosen: str | None, none: str | None = None) -> Html:
+    """The chosen column is always offered, even if it is an unusual one for its place."""
+    choices = {name: name for name in (*names, chosen) if name is not None}
+    return options(choices if none is None else {None: none, **choices}, chosen)
+
+
+def _columns(bench: Workbench) -> Html:
+    state, source = bench.state, bench.source
+    y, x = (
+        menu(
+            f"{axis} column",
+            column_options(source.number_names, chosen),
+            edit("set_column", axis=axis),
+        )
+        if bench.shows("columns")
+        else tag("b", chosen)
+        for axis, chosen in (("y", state.y), ("x", state.x))
+    )
+    first, second = (*state.draft.groups, None, None)[:2]
+    groups = column_options(label_columns(state, source), first, "no groups")
+    points = source.points(state)
+    missing, excluded = len(source.table) - len(points.y), int(points.excluded.sum())
+    return tag(
+        "div.line",
+        [y, "against", x],
+        bench.shows("grouping")
+        and [tag("span", "by"), menu("Group column", groups, edit("set_group"))],
+        second and tag("span", f"× {second}"),
+        tag(
+            "span.soft",
+            counted(len(points.y) - excluded, "row"),
+            f", {missing:,} incomplete" if missing else None,
+            f", {excluded:,} excluded" if excluded else None,
+        ),
+        button(tag("small", "restore"), edit("restore_rows"), "link", aria_label="Restore all rows")
+        if state.excluded and bench.shows("exclude")
+        else None,
+    )
+
+
+def _actions(bench: Workbench) -> Html:
+    lock, sketching = bench.fit_lock(bench), bench.desk.sketching
+    actions = {
+        "sketch": button(
+            "Sketch",
+            edit("desk", field="sketching", value=not sketching),
+            aria_pressed=str(sketching).lower(),
+            title="Draw the curve freehand",
+        ),
+        "guess": button("Guess", edit("guess"), title="Put the curve near the data"),
+        "fit": button("Fit", edit("fit"), "button.primary", disabled=bool(lock), title=lock),
+        "export": button(
+            "Export cell", edit("export"), title="Add a cell that reproduces the chosen fit"
+        ),
+    }
+    return tag(
+        "div.line",
+        button("↶", edit("undo"), aria_label="Undo", title="Undo", disabled=not bench.can_undo),
+        button("↷", edit("redo"), aria_label="Redo", title="Redo", disabled=not bench.can_redo),
+        (markup for control, markup in actions.items() if control not in bench.hidden),
+    )
+
+
+def toolbar(bench: Workbench) -> Html:
+    return join(_columns(bench), _actions(bench))

@@ -1,0 +1,87 @@
+"""A still picture of the chart, for readers with no live widget: HTML exports, GitHub, print."""
+
+from base64 import b64encode
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+
+from nlwidgets.widget.chart import density
+from nlwidgets.widget.markup import tag
+from nlwidgets.workbench.bench import Workbench
+from nlwidgets.workbench.drawing import Drawing, draw
+
+_PALETTE = ("#1f6fc5", "#009e73", "#c4569a", "#c79400", "#56b4e9", "#4b2f9c", "#7d7d26", "#882255")
+
+
+def _png(drawing: Drawing, title: str) -> bytes:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6.4, 3.8))
+    axes = figure.add_axes((0.11, 0.13, 0.86, 0.78))
+    x, y, points = drawing.x, drawing.y, drawing.points
+    if points.is_sampled:
+        ends = (x.low, x.high, y.low, y.high)
+        axes.imshow(density(drawing), origin="lower", extent=ends, aspect="auto")
+    else:
+        across, up = x.place(points.variables[x.name]), y.place(points.y)
+        colors = np.take(
+            _PALETTE if len(points.labels) > 1 else ["#3b4046"], points.group, mode="wrap"
+        )
+        used = ~points.excluded
+        axes.scatter(across[used], up[used], s=14, c=colors[used].tolist(), linewidths=0)
+        axes.scatter(across[~used], up[~used], s=20, c="grey", marker="x", linewidths=1)
+    for line in drawing.lines:
+        color = _PALETTE[(line.color or 0) % len(_PALETTE)]
+        axes.plot(drawing.grid, line.y, color=color, linewidth=1.8 if line.kind == "fit" else 0.7)
+    for axis, drawn in ((x, axes.xaxis), (y, axes.yaxis)):
+        ticks = axis.ticks()
+        drawn.set_ticks(list(ticks), list(ticks.values()))
+        drawn.set_label_text(axis.name, parse_math=False)
+    axes.set(xlim=(x.low, x.high), ylim=(y.low, y.high))
+    axes.set_title(title, loc="left", fontsize=10, parse_math=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    file = BytesIO()
+    figure.savefig(file, format="png", dpi=100, facecolor="white")
+    return file.getvalue()
+
+
+class Picture:
+    """An output below the widget, which the page hides. It follows the selected fit."""
+
+    def __init__(self, bench: Workbench, owner: str) -> None:
+        self._bench, self._owner = bench, owner
+        self._is_displayed = False
+        self._shows: object = None
+
+    def encoded(self) -> str:
+        with self._bench.changing():
+            fitted, drawing = self._bench.results.shown, draw(self._bench)
+        title = fitted.candidate.name if fitted else "not fitted yet"
+        return b64encode(_png(drawing, title)).decode()
+
+    def _output(self) -> dict[str, Any]:
+        self._shows, png = self._bench.results.shown, self.encoded()
+        source = f"data:image/png;base64,{png}"
+        image = tag(f"img.picture-{self._owner}", src=source, alt="The data and the fitted curve")
+        return {"text/html": str(image), "image/png": png}
+
+    def display(self) -> None:
+        from IPython.display import display
+
+        display(self._output(), raw=True, display_id=self._owner)
+        self._is_displayed = True
+
+    def _is_behind(self) -> bool:
+        return self._is_displayed and self._shows is not self._bench.results.shown
+
+    def update(self) -> None:
+        from IPython.display import update_display
+
+        if self._is_behind():
+            update_display(self._output(), raw=True, display_id=self._owner)
+
+    def follow(self) -> None:
+        """Ask for an update once the more urgent work is done."""
+        if self._is_behind():
+            self._bench.jobs.later(object(), self.update, "Drawing")

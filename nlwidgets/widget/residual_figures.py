@@ -1,0 +1,96 @@
+"""Three bqplot figures of the residuals. Pointing at a dot lights its row in the main chart."""
+
+from collections.abc import Callable
+from typing import Any
+
+import bqplot as bq
+import ipywidgets
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.errors import InputError
+from nlwidgets.widget.chart import assign, color, show_axis
+from nlwidgets.workbench.axes import Axis, axis_for
+from nlwidgets.workbench.bench import Workbench
+
+_MARGIN = {"top": 14, "right": 14, "bottom": 38, "left": 48}
+
+
+class _Panel:
+    def __init__(self, on_hover: Callable[[int], None]) -> None:
+        self._scales = {name: bq.LinearScale(min=0, max=1, allow_padding=False) for name in "xy"}
+        self._axes = {
+            "x": bq.Axis(scale=self._scales["x"], grid_lines="none", label_offset="32px"),
+            "y": bq.Axis(scale=self._scales["y"], side="left", label_offset="32px"),
+        }
+        self._guides = bq.Lines(
+            scales=self._scales, colors=["var(--nl-soft)"], stroke_width=1, line_style="dashed"
+        )
+        self._dots = bq.Scatter(scales=self._scales, default_size=30, opacities=[0.75])
+        self._dots.on_hover(lambda _, event: on_hover(event["data"]["index"]))
+        self.figure = bq.Figure(
+            marks=[self._guides, self._dots],
+            axes=list(self._axes.values()),
+            fig_margin=_MARGIN,
+            padding_y=0,
+        )
+
+    def draw(
+        self, x: Axis, y: Axis, dots: tuple[Array, Array], guides: Any, colors: list[str]
+    ) -> None:
+        for name, axis in (("x", x), ("y", y)):
+            show_axis(axis, self._scales[name], self._axes[name], most_ticks=5)
+        assign(
+            self._dots,
+            x=np.nan_to_num(x.place(dots[0]), nan=2 * x.low - x.high),
+            y=dots[1],
+            colors=colors,
+        )
+        across, up = guides or (np.array([x.low, x.high]), np.zeros(2))
+        assign(self._guides, x=across, y=up)
+
+
+class ResidualFigures:
+    def __init__(self, light: Callable[[int], None]) -> None:
+        self._light = light
+        self._positions = np.zeros(0, dtype=int)
+        self._panels = [_Panel(self._hover) for _ in range(3)]
+        self.box = ipywidgets.Box([panel.figure for panel in self._panels])
+        self.box.add_class("nl-residual-figures")
+
+    def _hover(self, index: object) -> None:
+        if isinstance(index, int) and 0 <= index < len(self._positions):
+            self._light(int(self._positions[index]))
+
+    def draw(self, bench: Workbench) -> bool:
+        """Whether there is anything to show."""
+        if (fitted := bench.results.shown) is None:
+            return False
+        try:
+            rows, checks = bench.results.residuals(fitted), bench.results.diagnostics(fitted)
+        except InputError:
+            return False
+        if rows is None or checks is None:
+            return bool(len(self._positions))
+        points, x = bench.source.points(fitted.state, fitted.candidate), fitted.state.x
+        qq = checks.qq.set_index("position")
+        qq = qq[qq.index.isin(points.positions[points.counted]) & np.isfinite(qq["sample"])]
+        qq = qq.sort_values("theoretical")
+        if qq.empty:
+            return False
+        self._positions = qq.index.to_numpy()
+        at = np.searchsorted(points.positions, self._positions)
+        groups = points.group[at].tolist() if len(points.labels) > 1 else []
+        colors = [color("group", group) for group in groups] or ["var(--nl-fit)"]
+        residual, expected = qq["sample"].to_numpy(), qq["theoretical"].to_numpy()
+        envelope = qq[["lower", "upper"]].to_numpy().T
+        up = axis_for("standardised residual", np.append(residual, [-2.5, 2.5]))
+        heights = rows.set_index("position")["fitted"].loc[self._positions].to_numpy()
+        across = points.variables[x][at]
+        along = axis_for(x, across, log=bench.state.view.log_x, origin=points.origins[x])
+        by_fitted, by_x, normal = self._panels
+        by_fitted.draw(axis_for("fitted", heights), up, (heights, residual), None, colors)
+        by_x.draw(along, up, (across, residual), None, colors)
+        quantiles = axis_for("normal quantile, with envelope", expected)
+        normal.draw(quantiles, up, (expected, residual), (expected, envelope), colors)
+        return True

@@ -1,0 +1,110 @@
+"""What the overlay needs to move the curve with no help from the kernel. See js/src/scene.ts."""
+
+from typing import Any
+
+import pandas as pd
+
+from nlwidgets.errors import InputError
+from nlwidgets.formula.evaluate import to_json
+from nlwidgets.formula.features import location_parameters
+from nlwidgets.library.placing import describe
+from nlwidgets.widget.chart import MARGIN, STRIP_HEIGHT, color
+from nlwidgets.workbench.axes import Axis
+from nlwidgets.workbench.bench import Workbench
+from nlwidgets.workbench.drawing import Drawing
+from nlwidgets.workbench.points import Points
+from nlwidgets.workbench.starts import held_predictors, lead_group
+
+_KEY_STYLES = {"group": "dot", "excluded": "ring", "smoother": "dotted", "note": "note"}
+_NO_CURVE: dict[str, Any] = {
+    "description": None,
+    "rowCurve": None,
+    "groups": [],
+    "lead": 0,
+    "dateParameters": [],
+}
+
+
+def _axis(axis: Axis) -> dict[str, Any]:
+    epoch = None
+    if axis.origin is not None:
+        epoch = (axis.origin.tz_localize(None) - pd.Timestamp(0)).total_seconds() * 1000
+    return {**{k: v for k, v in vars(axis).items() if k != "origin"}, "epoch": epoch}
+
+
+def rows_of(points: Points, index: pd.Index) -> dict[str, Any]:
+    sample = points.sample
+    return {
+        "total": len(points.y),
+        "position": points.positions[sample].tolist(),
+        "label": [] if points.is_sampled else list(map(str, index[points.positions])),
+        "y": points.y[sample].tolist(),
+        "variables": {
+            name: column.tolist() for name, column in points.variables_at(sample).items()
+        },
+        "group": points.group[sample].tolist(),
+        "excluded": points.excluded[sample].tolist(),
+    }
+
+
+def _start_curve(bench: Workbench, drawing: Drawing, previous: Any) -> dict[str, Any]:
+    state, source = bench.state, bench.source
+    curves, start = source.curves(state), source.start(state)
+    lead = lead_group(state, source)
+    values, gains = curves.values(start), curves.gains(start, lead)
+    room = curves.room(lead or 0) if bench.shows("handles") else {}
+    description = describe(
+        curves.curve,
+        state.x,
+        curves.values_in(lead or 0, start),
+        drawing.x.ends,
+        x_scale="log" if drawing.x.log else "linear",
+        y_range=drawing.y.ends,
+        y_scale="log" if drawing.y.log else "linear",
+        held=[name for name in curves.curve.parameters if name not in room],
+        bounds=room,
+        others=held_predictors(state, source),
+        previous=previous if state.draft.start else None,
+    )
+    groups = [
+        {
+            "label": label,
+            "color": color("group", group),
+            "values": {name: float(each[group]) for name, each in values.items()},
+            "gains": {name: float(each[group]) for name, each in gains.items()},
+        }
+        for group, label in enumerate(drawing.points.labels)
+    ]
+    return {
+        "description": description,
+        "rowCurve": to_json([curves.curve.tree]),
+        "groups": groups,
+        "lead": lead or 0,
+        "dateParameters": sorted(location_parameters(curves.curve.tree, state.x)),
+    }
+
+
+def scene_of(bench: Workbench, drawing: Drawing, before: dict[str, Any]) -> dict[str, Any]:
+    try:
+        curve = _start_curve(bench, drawing, before.get("description"))
+    except InputError:
+        curve = _NO_CURVE
+    view = bench.state.view
+    return {
+        **curve,
+        "x": _axis(drawing.x),
+        "y": _axis(drawing.y),
+        "margin": MARGIN,
+        "stripHeight": STRIP_HEIGHT,
+        "legend": [
+            {
+                "text": k.text,
+                "color": color(k.kind, k.color),
+                "kind": _KEY_STYLES.get(k.kind, "line"),
+            }
+            for k in drawing.legend
+        ],
+        "sketching": bench.desk.sketching,
+        "zoomed": bool(view.x_range or view.y_range),
+        "canExclude": bench.shows("exclude"),
+    }

@@ -1,0 +1,115 @@
+"""Draws the workbench on the page and the figures, and hands it the page's messages."""
+
+from collections.abc import Callable, Iterable, Mapping
+from time import monotonic
+from typing import Any
+
+import ipywidgets
+import numpy as np
+
+from nlwidgets.widget.chart import Chart
+from nlwidgets.widget.markup import Html
+from nlwidgets.widget.page import Page
+from nlwidgets.widget.panels.side import side
+from nlwidgets.widget.panels.tabs import tabs
+from nlwidgets.widget.panels.toolbar import toolbar
+from nlwidgets.widget.panels.verdict import guarded, progress_bar, verdict_bar
+from nlwidgets.widget.residual_figures import ResidualFigures
+from nlwidgets.widget.scene import rows_of, scene_of
+from nlwidgets.workbench import exporting
+from nlwidgets.workbench.bench import Workbench, notice_of
+from nlwidgets.workbench.drawing import draw
+from nlwidgets.workbench.jobs import Progress
+
+_PROGRESS_SECONDS = 0.1
+
+
+def close_all(widgets: Iterable[Any]) -> None:
+    """Close widgets, and the scales, layouts and others that their traits hold."""
+    for widget in widgets:
+        if isinstance(widget, ipywidgets.Widget) and widget.comm is not None:
+            held = [getattr(widget, key) for key in widget.keys]
+            widget.close()
+            close_all(held)
+        elif isinstance(widget, list | tuple | dict):
+            close_all(widget.values() if isinstance(widget, dict) else widget)
+
+
+class Screen:
+    def __init__(self, bench: Workbench, owner: str) -> None:
+        self._bench = bench
+        self.page, self.chart = Page(owner=owner), Chart()
+        self.panels: dict[str, Callable[[Workbench], Html]] = {
+            "toolbar": toolbar,
+            "side": side,
+            "tabs": tabs,
+            "verdict": verdict_bar,
+        }
+        self._residuals: ResidualFigures | None = None
+        self._shows_residuals = False
+        self._points: object = None
+        self._ticket, self._reported = "", 0.0
+        self.page.on_msg(self._receive)
+        bench.on_progress = self._show_progress
+        bench.actions |= {
+            "export": lambda _: self._reply("cell", exporting.chosen_cell(bench)),
+            "copy": lambda _: self._reply("copy", exporting.chosen_cell(bench)),
+            "report": lambda _: self._reply("download", exporting.report(bench), "report.html"),
+            "delivered": lambda given: exporting.delivered(bench, given.get("how")),
+        }
+
+    @property
+    def children(self) -> tuple[ipywidgets.Widget, ...]:
+        below = (self._residuals.box,) if self._residuals and self._shows_residuals else ()
+        return self.chart.figure, self.page, *below
+
+    def _receive(self, _: Page, message: Any, buffers: object) -> None:
+        with self._bench.changing():
+            if isinstance(message, Mapping):
+                message = dict(message)
+                self._ticket = str(message.pop("ticket", ""))[:64]
+            self._bench.receive(message)
+
+    def _reply(self, kind: str, text: str, name: str = "") -> None:
+        """Only the view whose ticket this is acts on it."""
+        self.page.send({"ticket": self._ticket, "kind": kind, "text": text, "name": name})
+
+    def _light(self, position: int) -> None:
+        self.page.send({"kind": "light", "position": position})
+
+    def _show_progress(self, progress: Progress | None) -> None:
+        if progress is None or not progress[1] or monotonic() - self._reported > _PROGRESS_SECONDS:
+            self._reported = monotonic()
+            self.page.progress = progress_bar(progress)
+
+    def _draw_figures(self) -> dict[str, Any]:
+        """Returns what the overlay needs."""
+        bench, drawing = self._bench, draw(self._bench)
+        self.chart.draw(drawing)
+        traits = {"scene": scene_of(bench, drawing, self.page.scene)}
+        if drawing.points is not self._points:
+            self._points = drawing.points
+            traits["rows"] = rows_of(drawing.points, bench.source.table.index)
+        self._shows_residuals = False
+        if bench.desk.tab == "residuals" and bench.shows("residuals"):
+            self._residuals = self._residuals or ResidualFigures(self._light)
+            self._shows_residuals = self._residuals.draw(bench)
+        return traits
+
+    @np.errstate(all="ignore")
+    def draw(self) -> None:
+        traits: dict[str, Any] = {"handled": self._ticket}
+        try:
+            traits |= self._draw_figures()
+        except Exception as error:
+            self._bench.notice = notice_of(error)
+        traits |= {
+            region: str(guarded(panel, self._bench)) for region, panel in self.panels.items()
+        }
+        traits["busy"] = self._bench.jobs.is_busy
+        with self.page.hold_sync():
+            for name, value in traits.items():
+                setattr(self.page, name, value)
+
+    def close(self) -> None:
+        close_all([self.page, *self.chart.widgets, self._residuals and self._residuals.box])

@@ -1,0 +1,277 @@
+"""What the chart shows, as places along its axes. The live and still figures both draw it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.api.result import Fit
+from nlwidgets.arrays import Array
+from nlwidgets.engine.naming import column_expression
+from nlwidgets.errors import InputError
+from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.inference.loess import smooth
+from nlwidgets.library.features import declared_features
+from nlwidgets.workbench.axes import Axis, axis_for
+from nlwidgets.workbench.bench import Workbench
+from nlwidgets.workbench.numbers import readable
+from nlwidgets.workbench.points import Points
+from nlwidgets.workbench.predicting import new_rows
+from nlwidgets.workbench.results import Fitted
+from nlwidgets.workbench.starts import held_predictors, lead_group
+
+Kind = Literal["fit", "unit", "rival", "better", "smoother"]
+
+MOST_CURVES = 60
+MOST_BANDS = 8
+_MOST_TO_SMOOTH = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """Places on the y axis along the drawing's grid. A band has two rows of them."""
+
+    kind: Kind
+    y: Array
+    #: Its place in the palette, or None for the colour of its kind.
+    color: int | None = None
+
+
+@dataclass(frozen=True)
+class Key:
+    text: str
+    kind: Kind | Literal["group", "excluded", "note"]
+    color: int | None = None
+
+
+@dataclass(eq=False)
+class Drawing:
+    x: Axis
+    y: Axis
+    points: Points
+    grid: Array
+    lines: list[Line] = field(default_factory=list)
+    bands: list[Line] = field(default_factory=list)
+    #: The SD of each point of the sample.
+    error_bars: Array | None = None
+    #: How much each point counts in a robust fit, from 0 to 1.
+    weights: Array | None = None
+    legend: list[Key] = field(default_factory=list)
+
+
+def coefficients_of(fit: Fit) -> dict[str, float]:
+    return {**dict(fit.fixed), **fit.params.to_dict()}
+
+
+def _features(bench: Workbench) -> list[float]:
+    """The heights that must be in view for the handles to be."""
+    state, source = bench.state, bench.source
+    try:
+        curves, start = source.curves(state), source.start(state)
+    except InputError:
+        return []
+    values = curves.values_in(lead_group(state, source) or 0, start)
+    others = held_predictors(state, source)
+    declared = declared_features(curves.curve, state.x, curves.fixed)
+    heights = [
+        float(evaluate(f.y, others, values)) for f in declared if f.y.variables <= set(others)
+    ]
+    along = curves.at_points(start, source.points(state))
+    return [*heights, *np.sort(along)[len(along) // 2 :][:1]]
+
+
+def _error_bars(bench: Workbench, points: Points) -> Array | None:
+    errors = bench.state.draft.errors
+    if not errors.weights or errors.weighting == "weights":
+        return None
+    tree = column_expression(errors.weights, bench.source.table)
+    rows = bench.source.table.take(points.positions[points.sample])
+    sd = evaluate(tree, {name: rows.numbers(name).values for name in tree.variables}, {})
+    return np.broadcast_to(sd, points.sample.shape)
+
+
+def _axes(bench: Workbench, points: Points) -> tuple[Axis, Axis]:
+    state, view = bench.state, bench.state.view
+    x, y = points.variables[state.x], points.y
+    if (sd := _error_bars(bench, points)) is not None and not points.is_sampled:
+        y = np.concatenate([y, *((y + side * sd)[np.isfinite(sd)] for side in (-1, 1))])
+    errors = state.draft.errors
+    trials = f" / {errors.trials}" if errors.family == "binomial" and errors.trials else ""
+    return (
+        axis_for(state.x, x, log=view.log_x, zoom=view.x_range, origin=points.origins[state.x]),
+        axis_for(state.y + trials, y, log=view.log_y, zoom=view.y_range, features=_features(bench)),
+    )
+
+
+class _Painter:
+    def __init__(self, bench: Workbench) -> None:
+        self.bench, self.state, self.source = bench, bench.state, bench.source
+        points = self.source.points(self.state)
+        x, y = _axes(bench, points)
+        grid, self.along = x.grid()
+        self.drawing = Drawing(x, y, points, grid, error_bars=_error_bars(bench, points))
+
+    def _add(self, kind: Kind, heights: Array, color: int | None, band: bool = False) -> None:
+        drawing = self.drawing
+        places, span = drawing.y.place(heights), drawing.y.high - drawing.y.low
+        if band:
+            places[0] = np.where(np.isnan(places[0]), -np.inf, places[0])
+        places = places.clip(drawing.y.low - 20 * span, drawing.y.high + 20 * span)
+        line = Line(kind, np.where(np.isnan(drawing.grid), np.nan, places), color)
+        (drawing.bands if band else drawing.lines).append(line)
+
+    def _held(self, fitted: Fitted) -> dict[str, float]:
+        return held_predictors(self.state, self.source, fitted.candidate)
+
+    def _color(self, points: Points, group: int) -> int | None:
+        """Groups keep the colours of the points, whichever fit they belong to."""
+        label, labels = points.labels[group], self.drawing.points.labels
+        return None if not label else labels.index(label) if label in labels else group
+
+    def _curves(self, fitted: Fitted, coefficients: Mapping[str, float]) -> Iterator[Array]:
+        """One for each group; just one if they share everything."""
+        curves = self.source.curves(fitted.state, fitted.candidate)
+        at = {self.state.x: self.along, **self._held(fitted)}
+        count = min(len(curves.design), MOST_CURVES) if curves.layout.grouped else 1
+        groups = np.arange(count)[:, None]
+        return iter(
+            np.broadcast_to(curves.heights(coefficients, at, groups), (count, len(self.along)))
+        )
+
+    def fit(self, fitted: Fitted) -> None:
+        points = self.source.points(fitted.state, fitted.candidate)
+        curves = self.source.curves(fitted.state, fitted.candidate)
+        coefficients = coefficients_of(fitted.fit)
+        colors = [
+            self._color(points, g) if curves.layout.grouped else None
+            for g in range(len(points.labels))
+        ]
+        if fitted.candidate.errors.random:
+            self._units(fitted, points, colors)
+        for group, heights in enumerate(self._curves(fitted, coefficients)):
+            self._add("fit", heights, colors[group])
+        if self.state.view.band != "none":
+            self._bands(fitted, points, colors if curves.layout.grouped else [None])
+        name = "last fit" if self.bench.results.is_stale else "fit"
+        rmse = "≈ " * points.is_sampled + readable(curves.rmse(coefficients, points))
+        self.drawing.legend.append(
+            Key(f"{name} · RMSE {rmse}", "fit", -1 if curves.layout.grouped else None)
+        )
+        if fitted.candidate.errors.loss != "squares":
+            self._weights(fitted)
+        if fitted.fit.better is not None:
+            for heights in self._curves(fitted, coefficients_of(fitted.fit.better)):
+                self._add("better", heights, None)
+            self.drawing.legend.append(Key("a better fit", "better"))
+
+    def _weights(self, fitted: Fitted) -> None:
+        if (rows := self.bench.results.residuals(fitted)) is not None:
+            weights = np.ones(len(self.source.table))
+            weights[rows["position"]] = rows["robustness_weight"].clip(0, 1)
+            self.drawing.weights = weights[self.drawing.points.positions]
+            self.drawing.legend.append(Key("faint points count for less", "note"))
+
+    def _predicted(
+        self, fitted: Fitted, label: str, rows: Array, units: bool
+    ) -> pd.DataFrame | None:
+        band, held = None if units else self.state.view.band, self._held(fitted)
+
+        def predict(fit: Fit) -> pd.DataFrame:
+            return fit.predict(new_rows(fitted, rows, self.along, held, units), interval=band)
+
+        key = band, self.drawing.x, tuple(held.items())
+        with suppress(InputError):
+            return self.bench.results.of(fitted, label, predict, *key)
+        return None
+
+    def _bands(self, fitted: Fitted, points: Points, colors: list[int | None]) -> None:
+        if len(colors) > MOST_BANDS:
+            return
+        rows = points.positions[points.firsts[: len(colors)]]
+        if (found := self._predicted(fitted, "Drawing the band", rows, units=False)) is not None:
+            limits = found[["lower", "upper"]].to_numpy(float).reshape(len(rows), -1, 2)
+            for color, band in zip(colors, limits, strict=True):
+                self._add("fit", band.T.copy(), color, band=True)
+
+    def _units(self, fitted: Fitted, points: Points, colors: list[int | None]) -> None:
+        unit = self.source.table.factor(fitted.candidate.errors.unit or "").codes
+        used = points.counted[unit[points.positions[points.counted]] >= 0]
+        pairs = np.array([unit[points.positions[used]], points.group[used]])
+        firsts = used[np.unique(pairs, axis=1, return_index=True)[1]][:MOST_CURVES]
+        found = self._predicted(fitted, "Drawing the units", points.positions[firsts], units=True)
+        if found is not None:
+            each = found["fit"].to_numpy(float).reshape(len(firsts), -1)
+            for first, heights in zip(firsts, each, strict=True):
+                self._add("unit", heights, colors[points.group[first]])
+
+    def rivals(self) -> None:
+        """Those whose y is in the same units."""
+        results = self.bench.results
+        for number, candidate in enumerate(self.state.candidates):
+            fitted = results.fits.get(candidate.name)
+            if fitted and candidate.name != self.state.selected and self.in_same_units(fitted):
+                color = len(self.drawing.points.labels) + number
+                for heights in self._curves(fitted, coefficients_of(fitted.fit)):
+                    self._add("rival", heights, color)
+                self.drawing.legend.append(Key(candidate.name, "rival", color))
+
+    def in_same_units(self, fitted: Fitted) -> bool:
+        families = (fitted.candidate.errors.family, self.state.draft.errors.family)
+        return families.count("binomial") != 1
+
+    def smoother(self) -> None:
+        """Smooths what is seen, so on a log axis it smooths the logarithms."""
+        drawing, points, span = self.drawing, self.drawing.points, self.state.view.span
+
+        def guides() -> list[Array]:
+            x, y = drawing.x.place(points.variables[drawing.x.name]), drawing.y.place(points.y)
+            usable = ~points.excluded & np.isfinite(x) & np.isfinite(y)
+            found = []
+            for group in range(min(len(points.labels), MOST_BANDS)):
+                rows = np.flatnonzero(usable & (points.group == group))
+                rows = rows[:: len(rows) // _MOST_TO_SMOOTH + 1]
+                heights = np.full(len(drawing.grid), np.nan)
+                if len(rows):
+                    inside = (drawing.grid >= x[rows].min()) & (drawing.grid <= x[rows].max())
+                    heights[inside] = smooth(x[rows], y[rows], drawing.grid[inside], span=span)
+                found.append(heights)
+            return found
+
+        try:
+            found = self.bench.jobs.later(
+                (points, drawing.x, drawing.y.log, span), guides, "Smoothing"
+            )
+        except InputError:
+            drawing.legend.append(Key("too few points for the smoother: widen its span", "note"))
+            return
+        for group, heights in enumerate(found or ()):
+            drawing.lines.append(Line("smoother", heights, self._color(points, group)))
+        drawing.legend.append(Key("smoother", "smoother"))
+
+    def keys(self) -> None:
+        drawing, points = self.drawing, self.drawing.points
+        if 1 < len(points.labels) <= MOST_BANDS:
+            drawing.legend += [Key(label, "group", g) for g, label in enumerate(points.labels)]
+        if self.state.excluded:
+            drawing.legend.append(Key("excluded", "excluded"))
+        negative_x = drawing.x.log and (points.variables[self.state.x] < 0).any()
+        if negative_x or (drawing.y.log and (points.y <= 0).any()):
+            drawing.legend.append(
+                Key("a log axis hides some points; they are still fitted", "note")
+            )
+
+
+@np.errstate(all="ignore")
+def draw(bench: Workbench) -> Drawing:
+    painter, shown, view = _Painter(bench), bench.results.shown, bench.state.view
+    if shown and painter.in_same_units(shown):
+        painter.fit(shown)
+    if view.rivals:
+        painter.rivals()
+    if view.smoother:
+        painter.smoother()
+    painter.keys()
+    return painter.drawing

@@ -1,0 +1,26 @@
+"""Every change to a state: `apply(state, source, name, arguments)` returns the next state."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from nlwidgets.errors import InputError
+from nlwidgets.workbench.checked import arguments
+from nlwidgets.workbench.edits import candidates, chart, model, parameters, scatter
+from nlwidgets.workbench.edits.registry import EDITS
+from nlwidgets.workbench.source import Source
+from nlwidgets.workbench.state import State
+from nlwidgets.workbench.validity import validate
+
+__all__ = ["EDITS", "apply", "candidates", "chart", "model", "parameters", "scatter"]
+
+
+@np.errstate(all="ignore")
+def apply(state: State, source: Source, name: str, given: Mapping[str, Any]) -> State:
+    if name not in EDITS:
+        raise InputError(f"There is no edit named `{name[:40]}`.")
+    change = EDITS[name].change
+    changed = change(state, source, **arguments(change, given, name))
+    validate(changed, source)
+    return changed

@@ -1,0 +1,62 @@
+"""Excluding rows, and changing how the chart is drawn."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from nlwidgets.workbench.checked import with_field
+from nlwidgets.workbench.edits.registry import edit
+from nlwidgets.workbench.numbers import typed
+from nlwidgets.workbench.source import Source
+from nlwidgets.workbench.state import Interval, State
+
+
+def _excluding(state: State, rows: Iterable[int]) -> State:
+    return replace(state, excluded=tuple(sorted(rows)))
+
+
+@edit("exclude")
+def toggle_rows(state: State, source: Source, /, rows: tuple[int, ...]) -> State:
+    return _excluding(state, set(state.excluded).symmetric_difference(rows))
+
+
+@edit("exclude")
+def brush(state: State, source: Source, /, x: Interval, y: Interval, exclude: bool) -> State:
+    """Exclude, or restore, the points in a box."""
+    points = source.points(state)
+    across = points.variables[state.x]
+    inside = (across >= x[0]) & (across <= x[1]) & (points.y >= y[0]) & (points.y <= y[1])
+    rows, before = set(points.positions[inside].tolist()), set(state.excluded)
+    return _excluding(state, before | rows if exclude else before - rows)
+
+
+@edit("exclude")
+def restore_rows(state: State, source: Source, /) -> State:
+    return _excluding(state, ())
+
+
+@edit(None)
+def zoom(
+    state: State, source: Source, /, x: Interval | None = None, y: Interval | None = None
+) -> State:
+    """A box with no width or no height leaves that axis alone; no box resets both."""
+    view = state.view
+    return state.with_view(
+        x_range=view.x_range if x and x[0] == x[1] else x,
+        y_range=view.y_range if y and y[0] == y[1] else y,
+    )
+
+
+@edit(None)
+def set_view(state: State, source: Source, /, field: str, value: Any) -> State:
+    if field == "band" and isinstance(value, bool):
+        value = "confidence" if value else "none"
+    changed = replace(state, view=with_field(state.view, field, value))
+    return zoom(changed, source) if field in ("log_x", "log_y") else changed
+
+
+@edit("options")
+def hold(state: State, source: Source, /, name: str, value: str) -> State:
+    """Draw the curve with another predictor at this value."""
+    number = typed(value, source.table.numbers(name, state.origin).origin)
+    return state.with_view(held={**state.view.held, name: number})

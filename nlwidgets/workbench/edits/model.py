@@ -1,0 +1,113 @@
+"""Choosing the columns, the model and the groups."""
+
+from dataclasses import replace
+from typing import Literal
+
+from nlwidgets.engine.naming import bare
+from nlwidgets.errors import InputError
+from nlwidgets.workbench import formulas
+from nlwidgets.workbench.edits.registry import edit
+from nlwidgets.workbench.source import Source
+from nlwidgets.workbench.specs import designs, free_parameters
+from nlwidgets.workbench.starts import carried_over
+from nlwidgets.workbench.state import Candidate, Sharing, State, View
+
+
+@edit("columns")
+def set_column(state: State, source: Source, /, axis: Literal["x", "y"], value: str) -> State:
+    """Starts and fits are in the old column's units, so they go. Choosing the other axis swaps."""
+    value = source.table.name_of(value)
+    old, other = (state.x, state.y) if axis == "x" else (state.y, state.x)
+    if value == old:
+        return state
+    other = old if value == other else other
+    x, y = (value, other) if axis == "x" else (other, value)
+    draft = replace(
+        state.draft.settings, groups=tuple(g for g in state.draft.groups if g not in (x, y))
+    )
+    view = View(smoother=state.view.smoother, span=state.view.span, band=state.view.band)
+    if x == state.x:
+        view = replace(view, log_x=state.view.log_x)
+    constants = formulas.curve_of(draft, x).constants
+    fixed = {name: value for name, value in draft.fixed.items() if name in constants}
+    draft = replace(draft, fixed=fixed, bounds={}, sharing=draft.sharing if draft.groups else {})
+    return replace(state, x=x, y=y, draft=draft, candidates=(), selected=None, view=view)
+
+
+def with_model(draft: Candidate, x: str, text: str, own_models: tuple[str, ...]) -> Candidate:
+    """Another model. Settings pass to a parameter that has the same name and meaning."""
+    new = Candidate(text, own_models, groups=draft.groups, search=draft.search)
+    before, after = formulas.curve_of(draft, x), formulas.curve_of(new, x)
+    called = {part.model.name for part in after.parts}
+    own = zip(own_models, formulas.own_models(new), strict=True)
+    kept = {
+        name
+        for name in set(before.parameters).intersection(after.parameters)
+        if before.meanings.get(name) == after.meanings.get(name)
+    }
+    fixed = {
+        name: value
+        for name, value in draft.fixed.items()
+        if bare(name) in kept and (value is not None or name in after.constants)
+    }
+    random = tuple(name for name in draft.errors.random if name in after.parameters)
+    return replace(
+        new,
+        own_models=tuple(saved for saved, model in own if model.name in called),
+        fixed=fixed,
+        bounds={name: ends for name, ends in draft.bounds.items() if bare(name) in kept},
+        sharing={name: way for name, way in draft.sharing.items() if name in after.parameters},
+        errors=replace(draft.errors, random=random),
+    )
+
+
+@edit("model")
+def set_model(
+    state: State, source: Source, /, value: str, own_models: tuple[str, ...] | None = None
+) -> State:
+    own_models = state.draft.own_models if own_models is None else own_models
+    text = formulas.tidied(value, state.x, state.y)
+    if (text, own_models) == (state.draft.model, state.draft.own_models):
+        return state
+    draft = with_model(state.draft, state.x, text, own_models)
+    return carried_over(state, replace(state, draft=draft), source)
+
+
+@edit("model")
+def modify(state: State, source: Source, /, how: str) -> State:
+    return set_model(state, source, formulas.modified(state.draft, how))
+
+
+@edit("model")
+def use_as_predictor(state: State, source: Source, /, column: str) -> State:
+    return set_model(state, source, formulas.as_predictor(state.draft, column))
+
+
+def _regrouped(state: State, source: Source, draft: Candidate) -> State:
+    """Settings for single groups go, because their names no longer hold."""
+    fixed = {name: value for name, value in draft.fixed.items() if name == bare(name)}
+    bounds = {name: ends for name, ends in draft.bounds.items() if name == bare(name)}
+    draft = replace(draft, fixed=fixed, bounds=bounds)
+    return carried_over(state, replace(state, draft=draft), source)
+
+
+@edit("grouping")
+def set_group(state: State, source: Source, /, value: str | None, second: bool = False) -> State:
+    first, other = (*state.draft.groups, None, None)[:2]
+    chosen = (first, value) if second else (value, other if value else None)
+    groups = tuple(dict.fromkeys(name for name in chosen if name is not None))
+    if groups == state.draft.groups:
+        return state
+    ways = designs(groups) if groups else {}
+    sharing = {name: way for name, way in state.draft.sharing.items() if way in ways}
+    draft = replace(state.draft, groups=groups, sharing=sharing)
+    return _regrouped(state, source, draft).with_view(group=None)
+
+
+@edit("groups")
+def share(state: State, source: Source, /, name: str, value: Sharing) -> State:
+    draft = state.draft
+    if name not in free_parameters(draft, formulas.curve_of(draft, state.x)) or not draft.groups:
+        raise InputError(f"`{name}` is not estimated for groups, so it cannot be shared.")
+    sharing = {n: way for n, way in {**draft.sharing, name: value}.items() if way != "crossed"}
+    return _regrouped(state, source, replace(draft, sharing=sharing))

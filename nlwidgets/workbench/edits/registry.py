@@ -1,0 +1,48 @@
+"""The edits by name. Their annotations are what a message's arguments are checked against."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple, TypeVar
+
+from nlwidgets.workbench.state import State
+
+#: The parts of the page that can be hidden. Their edits are then refused too.
+Control = Literal[
+    "columns",
+    "grouping",
+    "model",
+    "suggest",
+    "handles",
+    "guess",
+    "sketch",
+    "fix",
+    "fit",
+    "export",
+    "exclude",
+    "options",
+    "verdict",
+    "models",
+    "groups",
+    "start",
+    "summary",
+    "residuals",
+    "compare",
+    "predict",
+    "code",
+]
+Change = TypeVar("Change", bound=Callable[..., State])
+
+
+class Edit(NamedTuple):
+    change: Callable[..., State]
+    control: Control | None
+
+
+EDITS: dict[str, Edit] = {}
+
+
+def edit(control: Control | None) -> Callable[[Change], Change]:
+    def register(change: Change) -> Change:
+        EDITS[change.__name__] = Edit(change, control)
+        return change
+
+    return register

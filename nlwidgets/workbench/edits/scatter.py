@@ -1,0 +1,116 @@
+"""How the observations scatter: family, loss, weights, variance, correlation, random effects."""
+
+from dataclasses import replace
+from typing import Any
+
+from nlwidgets.engine.legality import conflict
+from nlwidgets.engine.naming import column_expression
+from nlwidgets.errors import InputError
+from nlwidgets.spec import FitSpec
+from nlwidgets.workbench.checked import with_field
+from nlwidgets.workbench.edits.registry import edit
+from nlwidgets.workbench.formulas import curve_of
+from nlwidgets.workbench.numbers import typed
+from nlwidgets.workbench.source import Source
+from nlwidgets.workbench.specs import VARIANCE_FUNCTIONS, error_options, free_parameters
+from nlwidgets.workbench.state import Errors, State
+
+
+def label_columns(state: State, source: Source) -> list[str]:
+    """The columns that can name groups, strata or units."""
+    return [name for name in source.group_names if name not in (state.x, state.y)]
+
+
+def _needed_label(state: State, source: Source, what: str, units: bool) -> str:
+    """A first choice of column: for units the one with most levels, for strata the groups."""
+    columns = label_columns(state, source)
+    if not columns:
+        raise InputError(f"No column of the data names {what}.")
+    if not units:
+        return (*state.draft.groups, *columns)[0]
+    labels = [name for name in columns if name not in source.number_names] or columns
+    return max(labels, key=lambda name: len(source.table.factor(name).levels))
+
+
+def _trials_column(state: State, source: Source) -> str | None:
+    """The first column of whole numbers that is never below the response."""
+    y = source.table.numbers(state.y).values
+    for name in source.number_names:
+        if name not in (state.x, state.y) and source.table.kind(name) == "number":
+            trials = source.table.numbers(name).values
+            if not ((trials < y) | (trials < 1) | (trials % 1 > 0)).any():
+                return name
+    return None
+
+
+def _completed(errors: Errors, state: State, source: Source) -> Errors:
+    """With the columns that its choices need, and without those that they do not."""
+    changes: dict[str, Any] = {}
+    if errors.family != "binomial":
+        changes |= {"trials": None, "trial_count": 1}
+    elif state.draft.errors.family != "binomial":
+        changes["trials"] = _trials_column(state, source)
+    if errors.family not in ("binomial", "poisson") and errors.family != state.draft.errors.family:
+        changes["quasi"] = False
+    if errors.variance not in VARIANCE_FUNCTIONS:
+        changes["variance_of"] = None
+    if errors.variance == "constant":
+        changes["variance_by"] = None
+    elif errors.variance == "per_group" and errors.variance_by is None:
+        changes["variance_by"] = _needed_label(state, source, "groups", units=False)
+    if errors.correlation == "independent":
+        changes |= {"within": None, "time": None}
+    elif errors.within is None and (
+        errors.correlation == "compound"
+        or (state.draft.errors.correlation == "independent" and label_columns(state, source))
+    ):
+        changes["within"] = _needed_label(state, source, "units", units=True)
+    if errors.random and errors.unit is None:
+        changes["unit"] = _needed_label(state, source, "units", units=True)
+    if len(errors.random) < 2:
+        changes["correlated"] = False
+    return replace(errors, **changes)
+
+
+def proposed(state: State, source: Source, field: str, value: Any) -> Errors:
+    """The draft's errors with one field changed, or an `InputError` that says why not."""
+    errors = _completed(with_field(state.draft.errors, field, value), state, source)
+    if reason := conflict(FitSpec("", **error_options(errors))):
+        raise InputError(reason)
+    return errors
+
+
+def refusal(state: State, source: Source, field: str, value: Any) -> str | None:
+    """Why a control is disabled."""
+    try:
+        proposed(state, source, field, value)
+    except InputError as error:
+        return str(error)
+    return None
+
+
+@edit("groups")
+def set_errors(state: State, source: Source, /, field: str, value: Any) -> State:
+    if field == "weights" and isinstance(value, str):
+        value = value.strip() or None
+        if value:
+            column_expression(value, source.table)
+    if field == "trial_count" and isinstance(value, str):
+        count = typed(value)
+        value = int(count) if count.is_integer() else count
+    errors = proposed(state, source, field, value)
+    changed = state.with_draft(errors=errors)
+    before = state.draft.errors
+    # A binomial curve is a probability, so its y is in other units.
+    if (errors.family == "binomial") != (before.family == "binomial"):
+        return changed.with_draft(start={}).with_view(y_range=None)
+    return changed
+
+
+@edit("groups")
+def set_random(state: State, source: Source, /, name: str, value: bool) -> State:
+    free = free_parameters(state.draft, curve_of(state.draft, state.x))
+    if name not in free:
+        raise InputError(f"`{name}` is not estimated, so it cannot have a random effect.")
+    chosen = [n for n in free if (value if n == name else n in state.draft.errors.random)]
+    return set_errors(state, source, "random", chosen)

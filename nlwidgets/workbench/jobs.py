@@ -1,0 +1,182 @@
+"""Slow results by key: remembered, computed off the main thread, and cancellable.
+
+A view asks for what it needs and draws a placeholder until it is there. Because a result is
+filed under everything it depends on, one that arrives for an old state is simply never asked for.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from threading import Condition, Event, Lock, Thread
+from typing import Any, TypeVar
+
+from nlwidgets.errors import InputError
+from nlwidgets.progress import Cancelled, watched
+
+Value = TypeVar("Value")
+Progress = tuple[str, float]
+
+REMEMBERED = 200
+
+
+class Stopped(InputError):
+    """The user cancelled the work that this result needs."""
+
+
+class Memory(OrderedDict[Hashable, Any]):
+    """The results last asked for. An error is remembered, and raised again, like any result."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self._size, self._lock = size, Lock()
+
+    def file(self, key: Hashable, outcome: Any) -> Any:
+        """Keep the outcome, unless the key has one already; return the one that is kept."""
+        with self._lock:
+            outcome = self.setdefault(key, outcome)
+            self.move_to_end(key)
+            if len(self) > self._size:
+                self.popitem(last=False)
+        return outcome
+
+    def recall(self, key: Hashable, work: Callable[[], Value]) -> Value:
+        outcome = self.get(key, self)
+        if outcome is self:
+            try:
+                outcome = work()
+            except InputError as error:
+                outcome = error
+        outcome = self.file(key, outcome)
+        if isinstance(outcome, Exception):
+            raise outcome.with_traceback(None)
+        return outcome
+
+
+@dataclass
+class _Job:
+    key: Hashable
+    work: Callable[[], Any]
+    label: str
+    is_long: bool
+    stop: Event = field(default_factory=Event)
+
+
+class Jobs:
+    """`on_done` and `on_progress` are called from the worker."""
+
+    def __init__(
+        self, on_done: Callable[[], None], on_progress: Callable[[Progress | None], None]
+    ) -> None:
+        self._on_done, self._on_progress = on_done, on_progress
+        self._outcomes = Memory(REMEMBERED)
+        self._pending: dict[Hashable, _Job] = {}
+        self._asked: set[Hashable] = set()
+        #: The lanes that have a worker, by whether their jobs are long.
+        self._working: set[bool] = set()
+        self._is_closed = False
+        self._guard = Condition()
+
+    def _file(self, key: Hashable, outcome: Any) -> None:
+        self._outcomes.file(key, outcome)
+        self._pending.pop(key, None)
+
+    def now(self, key: Hashable, work: Callable[[], Value]) -> Value:
+        """The result, computed in this thread if need be."""
+        with self._guard:
+            if isinstance(self._outcomes.get(key), Stopped):
+                del self._outcomes[key]
+            if taken_over := self._pending.pop(key, None):
+                taken_over.stop.set()
+        return self._outcomes.recall(key, work)
+
+    def later(
+        self, key: Hashable, work: Callable[[], Value], label: str, is_long: bool = False
+    ) -> Value | None:
+        """The result if it is ready; otherwise None, and the work is queued for `run`.
+
+        Long jobs have a lane of their own, so that a fit never waits for a bootstrap.
+        """
+        with self._guard:
+            if key in self._outcomes:
+                return self._outcomes.recall(key, work)
+            self._asked.add(key)
+            self._pending.setdefault(key, _Job(key, work, label, is_long))
+            return None
+
+    @contextmanager
+    def census(self) -> Iterator[None]:
+        """Drop the pending work that nobody asks for again inside this block."""
+        self._asked = set()
+        yield
+        with self._guard:
+            for key in self._pending.keys() - self._asked:
+                self._pending.pop(key).stop.set()
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether something that was asked for since the last census began is yet to come."""
+        with self._guard:
+            return not self._asked.isdisjoint(self._pending)
+
+    def run(self) -> None:
+        """Work through the queue: in threads, or in line where threads do not exist."""
+        with self._guard:
+            idle = {job.is_long for job in self._pending.values()} - self._working
+            self._working |= idle
+        for lane in sorted(idle):
+            try:
+                Thread(target=self._work, args=(lane,), name="nlwidgets", daemon=True).start()
+            except RuntimeError:
+                self._work(lane)
+
+    def _next(self, lane: bool) -> _Job | None:
+        with self._guard:
+            waiting = [job for job in self._pending.values() if job.is_long == lane]
+            if waiting and not self._is_closed:
+                return waiting[0]
+            self._working.discard(lane)
+            if not self._working:
+                self._on_progress(None)
+                self._guard.notify_all()
+            return None
+
+    def _work(self, lane: bool) -> None:
+        while job := self._next(lane):
+            self._on_progress((job.label, 0.0))
+            try:
+                with watched(lambda _, done: self._on_progress((job.label, done)), job.stop):
+                    outcome = job.work()
+            except Cancelled:
+                continue
+            except Exception as error:
+                outcome = error
+            with self._guard:
+                if job.stop.is_set():
+                    continue
+                self._file(job.key, outcome)
+            self._on_done()
+
+    def cancel(self) -> None:
+        """Stop all pending work. Asking for it raises `Stopped` until `resume`."""
+        with self._guard:
+            for job in list(self._pending.values()):
+                job.stop.set()
+                self._file(job.key, Stopped(f"{job.label} was cancelled."))
+
+    def resume(self) -> None:
+        with self._guard:
+            for key in [k for k, outcome in self._outcomes.items() if isinstance(outcome, Stopped)]:
+                del self._outcomes[key]
+
+    def wait(self) -> None:
+        """Block until nothing is pending."""
+        self.run()
+        with self._guard:
+            self._guard.wait_for(lambda: not self._working)
+
+    def close(self) -> None:
+        with self._guard:
+            self._is_closed = True
+            self.cancel()
+            self._outcomes.clear()

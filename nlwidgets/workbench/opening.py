@@ -1,0 +1,243 @@
+"""The first state for a table: from the constructor's keywords, or from the state before."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets import spec as options
+from nlwidgets.api.fitting import make_spec
+from nlwidgets.arrays import Array
+from nlwidgets.data.dates import read_origin
+from nlwidgets.engine.grouping import Design, parse_design
+from nlwidgets.engine.legality import check_options
+from nlwidgets.engine.rows import excluded_by
+from nlwidgets.engine.settings import Settings
+from nlwidgets.errors import InputError, listing
+from nlwidgets.formula.parse import parse_formula
+from nlwidgets.library.registry import models as library
+from nlwidgets.spec import FITTED, FitSpec
+from nlwidgets.workbench import formulas
+from nlwidgets.workbench.checked import checked
+from nlwidgets.workbench.source import Source
+from nlwidgets.workbench.specs import VARIANCE_FUNCTIONS, designs, free_parameters
+from nlwidgets.workbench.state import Candidate, Errors, Sharing, State
+from nlwidgets.workbench.validity import columns_of, validate
+
+#: Everyday shapes, each with a factor on its RMSE: one that turns over must earn its place.
+FIRST_MODELS = {
+    "logistic": 1.0,
+    "michaelis_menten": 1.0,
+    "exponential_decay": 1.0,
+    "linear": 1.05,
+    "gaussian": 1.3,
+    "quadratic": 1.3,
+}
+_WIDE_RANGE = 100
+
+
+def _first_values(source: Source, name: str) -> Array:
+    rows = np.arange(min(len(source.table), 1000))
+    try:
+        return source.table.take(rows).numbers(name).values
+    except InputError:
+        return np.full(len(rows), np.nan)
+
+
+def _columns(source: Source, x: Any, y: Any) -> tuple[str, str]:
+    """By default y is the last column that varies, and x has dates or goes most closely with y."""
+    table = source.table
+    x, y = (None if name is None else table.name_of(name) for name in (x, y))
+    if x is not None and y is not None:
+        return x, y
+    spare = [name for name in source.number_names if name not in (x, y)]
+    if len(spare) < [x, y].count(None):
+        raise InputError(
+            "A curve needs two columns of numbers or dates, and the data have "
+            f"{listing(source.number_names) or 'none'}."
+        )
+    top = pd.DataFrame({name: _first_values(source, name) for name in (*spare, y or spare[0])})
+    if y is None:
+        measured = [name for name in spare if table.kind(name) != "date"] or spare
+        varied = [name for name in measured if 2 * top[name].nunique() > len(top)]
+        y = (varied if len(spare) > 2 and varied else measured)[-1]
+    if x is None:
+        ties = top.rank().corr()[y].abs().fillna(0)
+        rest = [name for name in spare if name != y]
+        x = max(rest, key=lambda name: (table.kind(name) == "date", ties[name]))
+    return x, y
+
+
+def _errors(spec: FitSpec) -> Errors:
+    given: dict[str, Any] = {"family": spec.family, "quasi": spec.quasi, "loss": spec.loss}
+    if isinstance(spec.family, options.Binomial):
+        trials = spec.family.trials
+        given |= {
+            "family": "binomial",
+            "trials" if isinstance(trials, str) else "trial_count": trials,
+        }
+    given["weights"] = spec.weights or spec.sd
+    given["weighting"] = "known_sd" if spec.known_sd else "sd" if spec.sd else "weights"
+    if isinstance(spec.variance, options.PerGroup):
+        given |= {"variance": "per_group", "variance_by": spec.variance.by}
+    elif spec.variance:
+        kind = next(k for k, made in VARIANCE_FUNCTIONS.items() if isinstance(spec.variance, made))
+        of = None if spec.variance.of == FITTED else spec.variance.of
+        given |= {"variance": kind, "variance_of": of, "variance_by": spec.variance.by}
+    match spec.correlation:
+        case options.AR1(within, order):
+            given |= {"correlation": "ar1", "within": within, "time": order}
+        case options.CAR1(time, within):
+            given |= {"correlation": "car1", "within": within, "time": time}
+        case options.CompoundSymmetry(within):
+            given |= {"correlation": "compound", "within": within}
+    if random := spec.random:
+        given |= {"random": random.params, "unit": random.by, "correlated": random.correlated}
+    return checked(Errors, given, "errors")
+
+
+def _grouping(
+    by: str | Mapping[str, str] | None, free: list[str], source: Source
+) -> tuple[tuple[str, ...], dict[str, Sharing]]:
+    def unordered(design: Design) -> set[frozenset[str]]:
+        return set(map(frozenset, design))
+
+    each = dict.fromkeys(free, by) if isinstance(by, str) else by or {}
+    terms = {name: parse_design(text, source.table) for name, text in each.items()}
+    groups = tuple(dict.fromkeys(c for design in terms.values() for term in design for c in term))
+    if len(groups) > 2:
+        raise InputError("The widget groups by one or two columns. `nl.fit` takes more.")
+    ways = {way: parse_design(t, source.table) if t else () for way, t in designs(groups).items()}
+    sharing: dict[str, Sharing] = {}
+    for name in dict.fromkeys([*free, *terms]) if groups else ():
+        wanted = unordered(terms.get(name, ()))
+        same = [way for way, design in ways.items() if unordered(design) == wanted]
+        if same and same[0] != "crossed":
+            sharing[name] = same[0]
+    return groups, sharing
+
+
+def _settings(state: State, source: Source, spec: FitSpec) -> Settings:
+    """Starts, fixed values and bounds as plain floats, checked as `nl.fit` checks them."""
+    check_options(spec)
+    curve = replace(formulas.curve_of(state.draft, state.x), constants={})
+    return Settings(spec, curve, source.points(state).origins[state.x])
+
+
+def plain_start(state: State, source: Source, start: Any) -> dict[str, float]:
+    start = start.to_dict() if isinstance(start, pd.Series) else start or {}
+    return _settings(state, source, FitSpec("", start=start)).start
+
+
+def _with_values(state: State, source: Source, spec: FitSpec) -> State:
+    read = _settings(state, source, spec)
+    bounds = {n: tuple(e if np.isfinite(e) else None for e in b) for n, b in read.bounds.items()}
+    fixed = {name: read.fixed.get(name) for name in spec.fixed}
+    return state.with_draft(start=read.start, fixed=fixed, bounds=bounds)
+
+
+def _first_model(state: State, source: Source) -> str:
+    """Of a few everyday shapes, the one whose guess lies closest to the data, by BIC."""
+    scores = {}
+    for name, handicap in FIRST_MODELS.items():
+        trial = state.with_draft(model=name)
+        with suppress(InputError), np.errstate(all="ignore"):
+            points, start = source.points(trial), source.start(trial)
+            rows, rmse = len(points.counted), source.curves(trial).rmse(start, points)
+            score = 2 * rows * np.log(rmse * handicap) + len(start) * np.log(rows)
+            scores[name] = np.nan_to_num(score, nan=np.inf)
+    return min(scores, key=scores.__getitem__, default="linear")
+
+
+def _suits_log_x(state: State, source: Source) -> bool:
+    """For a dose-response model on doses that span decades."""
+    points = source.points(state)
+    doses = points.variables[state.x][points.sample]
+    given = doses[doses > 0]
+    if state.draft.model not in library or not given.size or doses.min() < 0:
+        return False
+    is_wide = bool(given.max() > _WIDE_RANGE * given.min())
+    return is_wide and library[state.draft.model].x_scale == "log"
+
+
+def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[str, Any]) -> State:
+    spec = make_spec("y ~ x", source.table, keywords)
+    check_options(spec)
+    if isinstance(model, str) and "~" in model.split("`")[0] and y is None:
+        y = parse_formula(model)[0].value
+    x, y = _columns(source, x, y)
+    own = tuple(saved for given in spec.models for saved in formulas.stored(given)[1])
+    if model is None or isinstance(model, str):
+        text = formulas.tidied(model or "logistic", x, y)
+    else:
+        text, saved = formulas.stored(model)
+        own += saved
+    search = checked(bool, spec.search, "search")
+    state = State(
+        x,
+        y,
+        Candidate(text, own, errors=_errors(spec), search=search),
+        excluded=tuple(np.flatnonzero(excluded_by(spec, source.table.index)).tolist()),
+        origin=None if spec.origin is None else read_origin(spec.origin).isoformat(),
+        order=spec.order,
+    )
+    state = _with_values(state, source, spec)
+    free = free_parameters(state.draft, formulas.curve_of(state.draft, x))
+    groups, sharing = _grouping(spec.by, free, source)
+    state = state.with_draft(groups=groups, sharing=sharing)
+    validate(state, source)
+    if model is None and not (spec.start or spec.fixed or spec.bounds or sharing or spec.random):
+        state = state.with_draft(model=_first_model(state, source))
+    return state.with_view(log_x=_suits_log_x(state, source))
+
+
+def _still_excluded(state: State, old: Source, new: Source) -> tuple[int, ...]:
+    """The rows that have the same label and the same x and y as before."""
+    before, after = old.table.index, new.table.index
+    was = np.array(state.excluded, dtype=int)
+    if before.equals(after):
+        now = was
+    elif after.is_unique and before.nlevels == after.nlevels:
+        now = after.get_indexer(before[was])
+    else:
+        return ()
+    was, now = was[now >= 0], now[now >= 0]
+    same = np.ones(len(now), dtype=bool)
+    for column in (state.x, state.y):
+        same &= old.table.column(column).to_numpy()[was] == new.table.column(column).to_numpy()[now]
+    return tuple(np.unique(now[same]).tolist())
+
+
+def on_new_data(state: State, old: Source, new: Source) -> State:
+    """The settings that still apply."""
+    table = new.table
+
+    def applies(candidate: Candidate) -> bool:
+        with suppress(InputError):
+            return all(column in table for column in columns_of(candidate, state.x, new))
+        return False
+
+    draft = state.draft
+    if not applies(draft) and not set(draft.groups) <= set(table.names):
+        draft = replace(draft.settings, groups=(), sharing={})
+    if not applies(draft):
+        draft = replace(draft, errors=Errors())
+    if state.x not in table or state.y not in table or not applies(draft):
+        x, y = (name if name in table else None for name in (state.x, state.y))
+        alone = formulas.curve_of(draft, state.x).variables in ((), (state.x,))
+        keywords = {"models": formulas.own_models(draft)}
+        return first_state(new, x, y, draft.model if alone else None, keywords)
+    candidates = tuple(filter(applies, state.candidates))
+    kept = replace(
+        state,
+        draft=draft,
+        candidates=candidates,
+        selected=state.selected if state.chosen in candidates else None,
+        excluded=_still_excluded(state, old, new),
+        order=state.order if state.order in table else None,
+    ).with_view(x_range=None, y_range=None)
+    validate(kept, new)
+    return kept

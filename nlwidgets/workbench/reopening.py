@@ -1,0 +1,66 @@
+"""The cell that opens the widget again as it stands, so that a kernel restart loses nothing."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.data.table import Table
+from nlwidgets.errors import InputError
+from nlwidgets.export.embedding import Column, check_size, columns_text, date_text
+from nlwidgets.export.literals import Code, call, paragraphs, statement, unused
+from nlwidgets.export.notebook import is_usable, variables
+from nlwidgets.version import __version__
+from nlwidgets.workbench.saving import to_json
+from nlwidgets.workbench.source import Source
+from nlwidgets.workbench.state import State
+
+#: Up to this many values, unused columns are embedded too, so that they can still be chosen.
+_FEW_VALUES = 5_000
+
+
+def _name_in_notebook(source: Source, used: list[str]) -> str | None:
+    """The variable that holds the data, unless they have been changed in place since."""
+    for name, value in variables().items():
+        with suppress(InputError):
+            if value is source.data:
+                now = Source(value)
+                return name if all(now.digest(c) == source.digest(c) for c in used) else None
+    return None
+
+
+def _column(table: Table, name: str) -> Column:
+    given = table.column(name)
+    if given.dtype.kind in "iufb":
+        return Column([None if pd.isna(value) else value for value in given.tolist()])
+    if given.dtype.kind == "M":
+        return Column([None if pd.isna(date) else date_text(date) for date in given])
+    if table.kind(name) == "number" and not isinstance(given.dtype, pd.CategoricalDtype):
+        with suppress(InputError):
+            return Column([None if np.isnan(v) else v for v in table.numbers(name).values.tolist()])
+    factor = table.factor(name)
+    labels = [(*factor.levels, None)[code] for code in factor.codes]
+    return Column(labels, factor.levels if isinstance(given.dtype, pd.CategoricalDtype) else None)
+
+
+def reopening_cell(
+    state: State, source: Source, embed_data: bool = False, data_name: str | None = None
+) -> str:
+    if data_name is not None and not is_usable(data_name):
+        raise InputError('`data_name` is the name of a variable as text, such as "df".')
+    value, table = to_json(state, source), source.table
+    used = list(value["data"]["digests"])
+    name = None if embed_data else data_name or _name_in_notebook(source, used)
+    imports, data = ["import nlwidgets as nl"], ""
+    if name is None:
+        names = table.names if len(table) * len(table.names) <= _FEW_VALUES else used
+        check_size(len(table) * len(names), "Keep them in a variable, or use `save(path)`.")
+        name, columns = "fit_data", {column: _column(table, column) for column in names}
+        value = to_json(state, Source({n: column.as_data() for n, column in columns.items()}))
+        data = columns_text(f"{name} = ", columns)
+        imports += ["import pandas as pd"] * any(one.categories for one in columns.values())
+    widget = unused("fitter", {name})
+    opening = statement(f"{widget} = ", call("nl.CurveFitter", Code(name), state=value))
+    return paragraphs(
+        [f"# Exported by nlwidgets {__version__}.", *imports], data, [opening, widget]
+    )

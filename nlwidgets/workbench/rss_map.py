@@ -1,0 +1,64 @@
+"""The residual sum of squares over two coefficients, with the others at their optimum."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.problem import build_problem
+from nlwidgets.engine.solver import path_from
+from nlwidgets.errors import InputError
+from nlwidgets.progress import track
+from nlwidgets.workbench.axes import Axis
+from nlwidgets.workbench.source import Source
+from nlwidgets.workbench.state import State
+
+CELLS = (96, 60)
+
+
+@dataclass(frozen=True, eq=False)
+class RssMap:
+    x: Axis
+    y: Axis
+    #: (rows of y, columns of x); infinite where the model is undefined or out of bounds.
+    rss: Array
+    optimum: dict[str, float]
+    #: (steps, 2): from the start, downhill.
+    path: Array
+    #: At the start, at the end of the path, and at the optimum.
+    scores: tuple[float, float, float]
+
+
+def _axis(name: str, best: float, start: float) -> Axis:
+    """Around the optimum, in steps that leave it still when a click moves the start within it."""
+    reach = abs(best) * 0.9 or 1.0
+    while reach < abs(start - best):
+        reach *= 2
+    return Axis(name, best - reach, best + reach)
+
+
+def rss_map(state: State, source: Source, names: tuple[str, str]) -> RssMap:
+    draft = state.draft
+    plain = replace(draft.settings, errors=replace(draft.errors, random=()))
+    problem = build_problem(*source.few_rows(state, plain))
+    objective, limits = problem.objective, problem.mean.limits
+    optimum, start = source.start(state, draft.settings), source.start(state)
+    best, first = (np.array([values[n] for n in problem.names]) for values in (optimum, start))
+    pair = [problem.names.index(name) for name in names]
+    with np.errstate(all="ignore"):
+        lowest = float(objective.value(best[None], np.zeros(1, dtype=int))[0])
+        steps, values = path_from(objective, first)
+        if not np.isfinite(lowest) or not len(steps):
+            raise InputError("The curve is undefined here, so there is no map. Press Guess.")
+        x, y = (_axis(name, best[at], first[at]) for name, at in zip(names, pair, strict=True))
+        across, up = (
+            a.low + (np.arange(n) + 0.5) / n * (a.high - a.low)
+            for a, n in zip((x, y), CELLS, strict=True)
+        )
+        line, rss = np.tile(best, (len(across), 1)), []
+        line[:, pair[0]] = across
+        for height in track(up.tolist(), "Mapping"):
+            line[:, pair[1]] = height
+            found = objective.value(line, np.zeros(len(line), dtype=int))
+            rss.append(np.where((limits.inside(line) == line).all(axis=1), found, np.inf))
+    return RssMap(x, y, np.array(rss), optimum, steps[:, pair], (values[0], values[-1], lowest))

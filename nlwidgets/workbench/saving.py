@@ -1,0 +1,139 @@
+"""A state as versioned JSON, with enough about the data to notice that they have changed."""
+
+import json
+import os
+import secrets
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from nlwidgets.errors import InputError, listing
+from nlwidgets.version import __version__
+from nlwidgets.workbench.checked import checked, to_plain
+from nlwidgets.workbench.source import Source
+from nlwidgets.workbench.state import State
+from nlwidgets.workbench.validity import columns_of, validate
+
+FORMAT = "nlwidgets-state"
+VERSION = 1
+MAX_BYTES = 20_000_000
+#: For each older version, the function that turns its value into the next version's.
+MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
+
+
+@dataclass(frozen=True)
+class _Data:
+    rows: int
+    digests: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class _Saved:
+    format: str
+    version: int
+    data: _Data
+    settings: State
+
+
+def _data_of(state: State, source: Source) -> _Data:
+    models = (state.draft, *state.candidates)
+    used = [state.x, state.y, *filter(None, [state.order])]
+    used += [column for model in models for column in columns_of(model, state.x, source)]
+    return _Data(len(source.table), {column: source.digest(column) for column in used})
+
+
+def to_json(state: State, source: Source) -> dict[str, Any]:
+    """Settings at their defaults are left out, so a change of default needs a new version."""
+    saved = _Saved(FORMAT, VERSION, _data_of(state, source), state)
+    return to_plain(saved)
+
+
+def _read(given: object) -> object:
+    if isinstance(given, Mapping):
+        return given
+    if isinstance(given, str) and given.lstrip().startswith("{"):
+        text = given.encode(errors="replace")
+    elif isinstance(given, str | os.PathLike):
+        try:
+            with Path(given).open("rb") as file:
+                text = file.read(MAX_BYTES + 1)
+        except (OSError, ValueError) as error:
+            raise InputError(f"The saved state cannot be read: {error}") from error
+    else:
+        raise InputError(
+            f"`state` takes a widget's `.state` or the path of a saved one, not a "
+            f"{type(given).__name__}."
+        )
+    if len(text) > MAX_BYTES:
+        raise InputError(f"This is no saved state: it is larger than {MAX_BYTES // 10**6} MB.")
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The saved state is damaged: it is not valid JSON ({error}).") from error
+
+
+def _current(value: object) -> _Saved:
+    if not isinstance(value, Mapping) or value.get("format") != FORMAT:
+        raise InputError("This is not a state that a `CurveFitter` saved, or it is damaged.")
+    version = value.get("version")
+    if type(version) is int and version > VERSION:
+        raise InputError(
+            f"The state was saved by a newer nlwidgets, in format version {version}. This one "
+            f"({__version__}) reads up to version {VERSION}: upgrade it to open the state."
+        )
+    if type(version) is not int or (version != VERSION and version not in MIGRATIONS):
+        raise InputError("The saved state is damaged: it has no known `version`.")
+    migrated = dict(value)
+    for older in range(version, VERSION):
+        migrated = MIGRATIONS[older](migrated)
+    try:
+        return checked(_Saved, migrated, "state")
+    except InputError as error:
+        raise InputError(f"The saved state is damaged: {error}") from error
+
+
+def load(given: object, source: Source) -> tuple[State, str | None]:
+    """A state from its value, JSON text or path, and a warning if the data are not the same."""
+    saved = _current(_read(given))
+    state, table = saved.settings, source.table
+    for column in saved.data.digests:
+        try:
+            table.column(column)
+        except InputError as error:
+            raise InputError(f"The saved state does not match the data. {error}") from error
+    changed = [c for c, digest in saved.data.digests.items() if source.digest(c) != digest]
+    warning = None
+    if changed:
+        rows = saved.data.rows
+        what = f"{listing(changed)} had other values"
+        what = what if rows == len(table) else f"they had {rows:,} rows, and now {len(table):,}"
+        warning = f"The data have changed since the state was saved: {what}. The fits will differ."
+        if state.excluded:
+            warning += " The rows that were excluded may now be other rows, so all are included."
+            state = replace(state, excluded=())
+    try:
+        validate(state, source)
+    except InputError as error:
+        raise InputError(
+            f"The saved state is damaged, or does not match the data. {error}"
+        ) from error
+    return state, warning
+
+
+def save(value: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
+    """The file is replaced whole or not at all."""
+    target = Path(path).resolve()
+    text = json.dumps(value, allow_nan=False) + "\n"
+    if len(text) > MAX_BYTES:
+        raise InputError("The state excludes too many rows to save. Drop them from the data.")
+    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
+    try:
+        with partial.open("x", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise InputError(f"The state cannot be saved as `{path}`: {error.strerror}.") from error

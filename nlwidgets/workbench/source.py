@@ -1,0 +1,132 @@
+"""The user's table, and what a state needs from it. Each answer is computed once."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.api.fitting import guess
+from nlwidgets.data.table import Table
+from nlwidgets.engine.problem import build_problem
+from nlwidgets.errors import InputError
+from nlwidgets.spec import FitSpec
+from nlwidgets.workbench.curves import Curves, build_curves
+from nlwidgets.workbench.formulas import curve_of
+from nlwidgets.workbench.jobs import Memory
+from nlwidgets.workbench.points import Points, read_points
+from nlwidgets.workbench.specs import held_values, spec_of
+from nlwidgets.workbench.state import Candidate, Errors, State
+
+
+def _curve_only(candidate: Candidate) -> Candidate:
+    """Without the settings that do not change what the curve is drawn through."""
+    errors = candidate.errors
+    scale = Errors(errors.family, errors.trials, errors.trial_count)
+    errors = scale if errors.family == "binomial" else Errors()
+    return replace(candidate.settings, errors=errors, search=True)
+
+
+class Source:
+    def __init__(self, data: Any) -> None:
+        #: The caller's own object, by which an exported cell finds its name in the notebook.
+        self.data = data
+        self.table = Table(data).snapshot()
+        self._memory = Memory(64)
+        # Each of these is as large as the data.
+        self._points = Memory(4)
+        self._digests: dict[str, str] = {}
+
+    @cached_property
+    def number_names(self) -> tuple[str, ...]:
+        return self.table.number_names
+
+    @cached_property
+    def group_names(self) -> tuple[str, ...]:
+        """Labels first, then numbers that recur."""
+        return tuple(sorted(self.table.group_names, key=lambda name: name in self.number_names))
+
+    def digest(self, column: str) -> str:
+        """Changes if a value of the column, or the order of the rows, does."""
+        if column not in self._digests:
+            values = self.table.column(column)
+            if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiub":
+                hashed = np.ascontiguousarray(values, dtype="<f8")
+            else:
+                hashed = pd.util.hash_array(values.astype(str).to_numpy(object, na_value=""))
+            self._digests[column] = blake2b(hashed.data, digest_size=8).hexdigest()
+        return self._digests[column]
+
+    def points(self, state: State, candidate: Candidate | None = None) -> Points:
+        candidate = _curve_only(candidate or state.draft)
+        predictors, groups = curve_of(candidate, state.x).variables, candidate.groups
+        return self._points.recall(
+            (state.rows_key, predictors, groups, candidate.errors),
+            lambda: read_points(self.table, state, predictors, groups, candidate.errors),
+        )
+
+    def curves(self, state: State, candidate: Candidate | None = None) -> Curves:
+        candidate = _curve_only(candidate or state.draft)
+
+        def build() -> Curves:
+            curve, points = curve_of(candidate, state.x), self.points(state, candidate)
+            for name, value in held_values(candidate, curve).items():
+                if value is None:
+                    meaning = f" ({curve.meanings[name]})" if curve.meanings.get(name) else ""
+                    raise InputError(
+                        f"`{name}`{meaning} is a constant of your experiment. Type its value, or "
+                        "untick “fix” to estimate it."
+                    )
+            if not len(points.firsts):
+                raise InputError(f"No row is left with both `{state.x}` and `{state.y}`.")
+            spec = spec_of(state, candidate, self.table)
+            return build_curves(spec, curve, points, self.table, state.x)
+
+        return self._memory.recall(("curves", state.key(candidate)), build)
+
+    def spec(self, state: State, candidate: Candidate) -> FitSpec:
+        """A start that names a group is dropped once that group is wholly excluded."""
+        curves = self.curves(state, candidate)
+        known = {*curves.names, *curves.layout.parameters}
+        start = {name: value for name, value in candidate.start.items() if name in known}
+        if not candidate.search:
+            start = self.start(state, candidate)
+        return spec_of(state, replace(candidate, start=start), self.table)
+
+    def few_rows(self, state: State, candidate: Candidate) -> tuple[FitSpec, Table]:
+        """The candidate on few enough rows to answer at once."""
+        points = self.points(state, candidate)
+        if not points.is_sampled:
+            return spec_of(state, candidate, self.table), self.table
+        sample = points.positions[points.counted]
+        return spec_of(replace(state, excluded=()), candidate, self.table), self.table.take(sample)
+
+    def check(self, state: State, candidate: Candidate) -> None:
+        """Raise whatever would stop the candidate from being fitted."""
+
+        def attempt() -> None:
+            self.curves(state, candidate)
+            if not self.points(state, candidate).is_sampled:
+                build_problem(*self.few_rows(state, candidate.settings))
+
+        self._memory.recall(("check", state.key(candidate.settings)), attempt)
+
+    @np.errstate(all="ignore")
+    def start(self, state: State, candidate: Candidate | None = None) -> dict[str, float]:
+        """Every coefficient: the user's values, and a guess for the rest."""
+        candidate = candidate or state.draft
+        curves = self.curves(state, candidate)
+        given = curves.expanded(candidate.start)
+        if len(given) == len(curves.names):
+            return given
+        plain = replace(_curve_only(candidate), start=given)
+        key: Hashable = "guess", state.key(plain)
+        return self._memory.recall(key, lambda: self._guess(state, plain, curves))
+
+    def _guess(self, state: State, candidate: Candidate, curves: Curves) -> dict[str, float]:
+        held = replace(candidate, fixed={**candidate.fixed, **candidate.start}, start={})
+        guessed: Mapping[str, float] = guess(*self.few_rows(state, held))
+        return curves.inside({**held.fixed, **guessed})  # type: ignore[dict-item]

@@ -1,0 +1,152 @@
+"""Everything the user has chosen, as immutable values that hold no data and no results."""
+
+from array import array
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+VarianceKind = Literal["constant", "power", "exponential", "const_power", "per_group"]
+CorrelationKind = Literal["independent", "ar1", "car1", "compound"]
+Family = Literal["normal", "binomial", "poisson", "negative_binomial", "gamma"]
+Loss = Literal["squares", "huber", "bisquare", "absolute"]
+Weighting = Literal["weights", "sd", "known_sd"]
+#: How a parameter follows the one or two grouping columns.
+Sharing = Literal["crossed", "additive", "first", "second", "shared"]
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Errors:
+    """How the observations scatter about the curve. Fields that name a column may be empty."""
+
+    family: Family = "normal"
+    #: A column, or else `trial_count` for every row.
+    trials: str | None = None
+    trial_count: int = 1
+    quasi: bool = False
+    loss: Loss = "squares"
+    #: A column or an expression of columns, read as `weighting` says.
+    weights: str | None = None
+    weighting: Weighting = "weights"
+    variance: VarianceKind = "constant"
+    variance_of: str | None = None
+    variance_by: str | None = None
+    correlation: CorrelationKind = "independent"
+    within: str | None = None
+    time: str | None = None
+    random: tuple[str, ...] = ()
+    unit: str | None = None
+    correlated: bool = False
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One model with all of its settings."""
+
+    #: A library name, or a right-hand side in `x` whose other columns are in backticks.
+    model: str
+    #: The user's own models that `model` calls, each as JSON text.
+    own_models: tuple[str, ...] = ()
+    #: What the user set, by names such as "k" or "ymax[treated]". The rest is guessed.
+    start: Mapping[str, float] = field(default_factory=dict)
+    fixed: Mapping[str, float | None] = field(default_factory=dict)
+    bounds: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
+    groups: tuple[str, ...] = ()
+    #: For the parameters that do not have a value per combination of the groups.
+    sharing: Mapping[str, Sharing] = field(default_factory=dict)
+    errors: Errors = Errors()
+    search: bool = True
+    #: Given when it is first fitted, and unique among the candidates.
+    name: str = ""
+
+    @property
+    def settings(self) -> "Candidate":
+        """What decides the answer, apart from where the solver sets out."""
+        return replace(self, start={}, name="")
+
+
+@dataclass(frozen=True)
+class View:
+    """How the chart is drawn."""
+
+    log_x: bool = False
+    log_y: bool = False
+    smoother: bool = False
+    span: float = 0.75
+    band: Literal["confidence", "prediction", "none"] = "confidence"
+    rivals: bool = False
+    #: The zoomed ranges, in the data's units.
+    x_range: Interval | None = None
+    y_range: Interval | None = None
+    #: The group that the handles move; None for all of them.
+    group: str | None = None
+    #: Values of the predictors other than x. The default is the median.
+    held: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class State:
+    x: str
+    y: str
+    #: The model in hand, which the handles move.
+    draft: Candidate
+    #: The models that have been fitted. All of them follow the rows below.
+    candidates: tuple[Candidate, ...] = ()
+    selected: str | None = None
+    #: Row positions.
+    excluded: tuple[int, ...] = ()
+    #: The date that counts as day 0, if not the earliest.
+    origin: str | None = None
+    order: str | None = None
+    view: View = View()
+
+    @property
+    def chosen(self) -> Candidate | None:
+        """The selected candidate."""
+        return next((c for c in self.candidates if c.name == self.selected), None)
+
+    @cached_property
+    def rows_key(self) -> tuple[Hashable, ...]:
+        """Equal for states that read the same rows in the same way, and quick to hash."""
+        return self.x, self.y, self.origin, self.order, array("q", self.excluded).tobytes()
+
+    def key(self, candidate: Candidate) -> Hashable:
+        """All that a candidate's fit depends on."""
+        return self.rows_key, repr(candidate)
+
+    def with_draft(self, **changes: Any) -> "State":
+        return replace(self, draft=replace(self.draft, **changes))
+
+    def with_view(self, **changes: Any) -> "State":
+        return replace(self, view=replace(self.view, **changes))
+
+
+Tab = Literal["models", "groups", "start", "summary", "residuals", "compare", "predict", "code"]
+
+
+@dataclass(frozen=True)
+class Desk:
+    """What is open or half typed. It changes no result, so it is neither saved nor undone."""
+
+    tab: Tab | None = None
+    search: str = ""
+    family: str = ""
+    shape: str = ""
+    #: The text in the formula box, while it differs from the model.
+    formula: str | None = None
+    suggest: bool = False
+    sketching: bool = False
+    #: The parameter whose bounds are showing.
+    bounds: str | None = None
+    map_x: str | None = None
+    map_y: str | None = None
+    contrast: str | None = None
+    contrast_kind: Literal["difference", "ratio"] = "difference"
+    at_x: str = ""
+    at_y: str = ""
+    quantity: str = ""
+    rival_quantity: str = ""
+    bootstrap: bool = False
+    target: Literal["nlwidgets", "scipy", "r", "widget"] = "nlwidgets"
+    embed_data: bool = False

@@ -1,0 +1,74 @@
+"""The library's best models for the chosen rows, each with its curves over the data."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nlwidgets.api.suggesting import ranked_candidates, ranking
+from nlwidgets.arrays import Array
+from nlwidgets.library.registry import models as library
+from nlwidgets.workbench.axes import Axis
+from nlwidgets.workbench.bench import Workbench
+from nlwidgets.workbench.drawing import MOST_BANDS, coefficients_of
+from nlwidgets.workbench.source import Source
+from nlwidgets.workbench.specs import error_options
+from nlwidgets.workbench.state import Candidate, State
+
+MOST_SHOWN = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Suggestion:
+    model: str
+    parameters: int
+    delta_aicc: float
+    tied: bool
+    flags: str
+    coefficients: dict[str, float]
+    candidate: Candidate
+
+    def heights(self, state: State, source: Source, x: Axis, count: int) -> Array:
+        """(groups, count), along the axis."""
+        curves = source.curves(state, self.candidate)
+        groups = np.arange(min(len(curves.design), MOST_BANDS))[:, None]
+        return curves.heights(self.coefficients, {state.x: x.grid(count)[1]}, groups)
+
+
+def _ranked(state: State, source: Source, base: Candidate, family: str) -> list[Suggestion]:
+    spec, table = source.few_rows(state, base)
+    shared = ("exclude", "exclude_rows", "by", "origin")
+    options: dict[str, Any] = {name: getattr(spec, name) for name in shared}
+    options |= {**error_options(base.errors), "x": state.x, "y": state.y}
+    pool = library.family(family) if family else library
+    ranked = ranked_candidates(table, list(pool.values()), options)[0][:MOST_SHOWN]
+    return [
+        Suggestion(
+            row.model,
+            row.parameters,
+            row.delta_aicc,
+            row.tied,
+            row.flags,
+            coefficients_of(one.fit),
+            replace(base, model=row.model),
+        )
+        for one, row in zip(ranked, ranking(ranked).itertuples(), strict=True)
+    ]
+
+
+def suggested(bench: Workbench) -> list[Suggestion] | None:
+    """Under the draft's groups, family and weights. The rest of an error model would be slow."""
+    state, source, family = bench.state, bench.source, bench.desk.family
+    errors = replace(
+        state.draft.errors,
+        quasi=False,
+        loss="squares",
+        variance="constant",
+        correlation="independent",
+        random=(),
+    )
+    base = Candidate("linear", groups=state.draft.groups, errors=errors)
+    key = "suggestions", source, state.key(base), family
+    return bench.jobs.later(
+        key, lambda: _ranked(state, source, base, family), "Trying models", is_long=True
+    )

@@ -1,0 +1,83 @@
+"""What must hold of every state, whether an edit made it or a file did.
+
+A valid state can always be drawn. It may still be one that cannot be fitted, such as a model with
+too few rows: the verdict says so, and the user's work stays.
+"""
+
+from collections import Counter
+
+from nlwidgets.data.dates import read_origin
+from nlwidgets.engine.legality import conflict
+from nlwidgets.engine.naming import bare, column_expression
+from nlwidgets.errors import InputError, did_you_mean, listing
+from nlwidgets.spec import FitSpec
+from nlwidgets.workbench.formulas import curve_of
+from nlwidgets.workbench.source import Source
+from nlwidgets.workbench.specs import designs, error_options
+from nlwidgets.workbench.state import Candidate, State, View
+
+MOST_CANDIDATES = 30
+_FARTHEST = 1e300
+
+
+def columns_of(candidate: Candidate, x: str, source: Source) -> list[str]:
+    """The columns that a candidate reads, besides the response."""
+    errors = candidate.errors
+    weights = column_expression(errors.weights, source.table).variables if errors.weights else ()
+    named = errors.trials, errors.variance_of, errors.variance_by, errors.within, errors.time
+    columns = [*curve_of(candidate, x).variables, *candidate.groups, *sorted(weights)]
+    return [*columns, *(name for name in (*named, errors.unit) if name is not None)]
+
+
+def _check_candidate(candidate: Candidate, state: State, source: Source) -> None:
+    curve = curve_of(candidate, state.x)
+    for column in columns_of(candidate, state.x, source):
+        source.table.column(column)
+    if state.y in (*curve.variables, *candidate.groups):
+        raise InputError(f"`{state.y}` is the response, so it cannot explain itself too.")
+    named = (*candidate.start, *candidate.fixed, *candidate.bounds, *candidate.sharing)
+    for name in map(bare, (*named, *candidate.errors.random)):
+        if name not in curve.parameters:
+            advice = did_you_mean(name, curve.parameters) or f" It has {listing(curve.parameters)}."
+            raise InputError(f"The model has no parameter `{name}`.{advice}")
+    if len(candidate.groups) > 2 or len(set(candidate.groups)) < len(candidate.groups):
+        raise InputError("The widget groups by one or two columns. `nl.fit` takes more.")
+    if not designs(candidate.groups).keys() >= set(candidate.sharing.values()):
+        raise InputError("That way of sharing a parameter needs two grouping columns.")
+    if candidate.errors.trial_count < 1:
+        raise InputError("The number of trials must be at least 1.")
+    if reason := conflict(FitSpec("", **error_options(candidate.errors))):
+        raise InputError(reason)
+
+
+def _check_view(view: View) -> None:
+    if not 0.05 <= view.span <= 2:
+        raise InputError("The smoother's span must lie between 0.05 and 2.")
+    for low, high in filter(None, (view.x_range, view.y_range)):
+        size = max(abs(low), abs(high), 1 / _FARTHEST)
+        if not (size < _FARTHEST and high - low > 1e-9 * size):
+            raise InputError("The chart cannot zoom to that range.")
+
+
+def validate(state: State, source: Source) -> None:
+    table = source.table
+    for column in (state.x, state.y, *filter(None, [state.order])):
+        table.column(column)
+    if state.x == state.y:
+        raise InputError(f"`{state.x}` cannot be both x and y.")
+    if state.origin is not None:
+        read_origin(state.origin)
+    if state.excluded and not 0 <= min(state.excluded) <= max(state.excluded) < len(table):
+        raise InputError(f"An excluded row is not among the {len(table):,} rows of the data.")
+    if len(state.candidates) > MOST_CANDIDATES:
+        raise InputError(f"At most {MOST_CANDIDATES} models can be compared. Remove one first.")
+    names = Counter(candidate.name for candidate in state.candidates)
+    for name, count in names.items():
+        if count > 1 or not name:
+            raise InputError(f"Each candidate needs a name of its own, and `{name}` is taken.")
+    if state.selected is not None and state.selected not in names:
+        raise InputError(f"No candidate is named `{state.selected}`.")
+    for candidate in (state.draft, *state.candidates):
+        _check_candidate(candidate, state, source)
+    _check_view(state.view)
+    source.points(state)

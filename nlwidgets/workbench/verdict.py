@@ -1,0 +1,175 @@
+"""The one thing that the user most needs to know now, and the steps that follow from it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from nlwidgets.engine.naming import bare
+from nlwidgets.errors import InputError
+from nlwidgets.inference.flags import Flag
+from nlwidgets.library.registry import models as library
+from nlwidgets.workbench.bench import Workbench, notice_of
+from nlwidgets.workbench.drawing import coefficients_of
+from nlwidgets.workbench.edits.scatter import refusal
+from nlwidgets.workbench.results import Fitted
+
+# Advice about keywords, as the control that does the same.
+_IN_THE_PAGE = {
+    "use search=False": "turn the search off in the Start tab",
+    'use family="poisson"': "choose Poisson counts",
+    "set correlated=False": "untick “correlated”",
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    label: str
+    message: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    text: str
+    tone: str = "plain"
+    steps: tuple[Step, ...] = ()
+    details: str = ""
+
+
+def _step(label: str, do: str, **arguments: Any) -> Step:
+    return Step(label, {"do": do, **arguments})
+
+
+def _tab(label: str, tab: str) -> Step:
+    return _step(label, "desk", field="tab", value=tab)
+
+
+def _scatter(bench: Workbench, label: str, field: str, value: Any) -> Iterator[Step]:
+    """A change to the error model, if it is a change and is legal."""
+    is_new = getattr(bench.state.draft.errors, field) != value
+    if is_new and not refusal(bench.state, bench.source, field, value):
+        yield _step(label, "set_errors", field=field, value=value, refit=True)
+
+
+def _steps_for(flag: Flag, fitted: Fitted, bench: Workbench) -> Iterator[Step]:
+    names = [name for name in map(bare, flag.params) if name in fitted.fit.curve.parameters]
+    if flag.simpler in library:
+        label = f"Switch to {library[flag.simpler or ''].title}"
+        yield _step(label, "set_model", value=flag.simpler, refit=True)
+    elif flag.code == "better_fit_exists" and fitted.fit.better is not None:
+        values = fitted.fit.better.params.to_dict()
+        yield _step("Use the better curve", "set_start", values=values, refit=True)
+    elif flag.code == "start_overruled":
+        yield _step("Keep to my start", "set_search", value=False, refit=True)
+    elif flag.code == "not_converged" and not fitted.candidate.search:
+        yield _step("Search for a start", "set_search", value=True, refit=True)
+    elif flag.code == "not_identifiable" and names:
+        yield _step(f"Fix {names[-1]}", "fix", name=names[-1], value=True, refit=True)
+    elif flag.code == "at_bound" and names:
+        at = coefficients_of(fitted.fit)[flag.params[0]]
+        yield _step(f"Fix {names[0]} there", "fix", name=names[0], value=True, at=at, refit=True)
+    elif flag.params == ("size",):
+        yield from _scatter(bench, "Use Poisson", "family", "poisson")
+    elif flag.code == "at_bound":
+        yield _tab("Change the error model", "groups")
+    else:
+        yield _step("Suggest models", "suggest")
+
+
+def _of_flag(flag: Flag, fitted: Fitted, bench: Workbench) -> Verdict:
+    text = flag.message
+    for keyword, control in _IN_THE_PAGE.items():
+        text = text.replace(keyword, control)
+    return Verdict(text, "warning", tuple(_steps_for(flag, fitted, bench)))
+
+
+def finding(verdict: str) -> str:
+    """A check's verdict without its advice on keywords, which a button stands for."""
+    first = re.match(r"(?:`[^`]*`|.)*?\.(?= )", verdict)
+    return first[0] if first else verdict
+
+
+def remedies(check: str, fitted: Fitted, bench: Workbench) -> Iterator[Step]:
+    """What to try when a check of the residuals has failed."""
+    draft = fitted.candidate
+    if check == "constant_variance" and draft.errors.variance == "constant":
+        # A power of the fitted value is undefined where that is zero.
+        heights = fitted.fit.solution.fitted
+        kind = "power" if heights.min() > 0 else "exponential"
+        yield from _scatter(bench, "Model the variance", "variance", kind)
+    elif check == "equal_variance" and draft.errors.variance == "constant":
+        yield from _scatter(bench, "Give each group its variance", "variance", "per_group")
+    elif check == "equal_variance" and draft.groups:
+        yield from _scatter(bench, "Give each group its variance", "variance_by", draft.groups[0])
+    elif check == "dispersion":
+        yield from _scatter(bench, "Allow for overdispersion", "quasi", True)
+    elif check == "outliers":
+        yield from _scatter(bench, "Down-weight outliers", "loss", "huber")
+    elif check in ("lack_of_fit", "runs"):
+        yield _step("Suggest models", "suggest")
+    elif check == "autocorrelation":
+        yield _tab("Model the correlation", "groups")
+
+
+def _of_checks(fitted: Fitted, bench: Workbench) -> Verdict:
+    try:
+        checks = bench.results.diagnostics(fitted)
+    except InputError as error:
+        return Verdict(f"Converged, but the residuals were not checked. {error}")
+    if checks is None:
+        return Verdict("Converged. Checking the residuals…")
+    if checks.failed:
+        # Unequal scatter can make a sound curve fail its test, so the second failure is named too.
+        gravest = checks.failed[:2]
+        text = " ".join(finding(checks.table.loc[check, "verdict"]) for check in gravest)
+        steps = {step.label: step for check in gravest for step in remedies(check, fitted, bench)}
+        seeing = _tab("See the residuals", "residuals")
+        return Verdict(text, "warning", tuple(steps.values()) or (seeing,))
+    alone = len(bench.state.candidates) == 1
+    steps_on = (_tab("Try a rival", "compare"),) if alone else ()
+    return Verdict(f"Converged. {checks.verdict}", "good", steps_on)
+
+
+def _of_fit(fitted: Fitted, bench: Workbench) -> Verdict:
+    flags = {flag.code: flag for flag in reversed(fitted.fit.flags)}
+    doubts = [flag for flag in fitted.fit.flags if flag.code != "rows_dropped"]
+    if doubts:
+        # A doubt about this optimum matters less than that there is a better one.
+        return _of_flag(flags.get("better_fit_exists", doubts[0]), fitted, bench)
+    found = _of_checks(fitted, bench)
+    if "rows_dropped" in flags:
+        return replace(found, text=f"{found.text} {flags['rows_dropped'].message}")
+    return found
+
+
+def _found(bench: Workbench) -> Verdict:
+    state, results = bench.state, bench.results
+    try:
+        bench.source.check(state, state.draft)
+    except InputError as error:
+        return Verdict(str(error), "error")
+    if bench.desk.sketching:
+        return Verdict("Draw the curve on the chart in one stroke, and the model will follow it.")
+    if state.chosen is None:
+        return Verdict(bench.fit_lock(bench) or _first_hint(bench))
+    again = (_step("Update", "fit"),)
+    if state.chosen.settings != state.draft.settings:
+        text = f"Stale: the settings have changed since `{state.selected}` was fitted."
+        return Verdict(text, "warning", again)
+    if failure := results.failures.get(state.chosen.name):
+        notice = notice_of(failure)
+        return Verdict(notice.text, notice.tone, again, notice.details)
+    if results.current is None:
+        return Verdict("Fitting…")
+    return _of_fit(results.current, bench)
+
+
+def _first_hint(bench: Workbench) -> str:
+    if bench.state.draft.start:
+        return "Press Fit to refine your curve."
+    return "The dashed curve is a first guess. Drag its orange handles if you like, then press Fit."
+
+
+def verdict(bench: Workbench) -> Verdict:
+    found = _found(bench)
+    return replace(found, steps=tuple(step for step in found.steps if bench.allows(step.message)))

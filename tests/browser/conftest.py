@@ -1,0 +1,49 @@
+import os
+
+import pytest
+
+from tests.browser.fitter import Fitter
+from tests.browser.jupyter import CHROMIUM, Notebook, browsing, serving
+
+SETUP = "import time\nimport numpy as np\nimport pandas as pd\nimport nlwidgets as nl"
+GROWTH = 'nl.datasets.load("xia_logistic"), x="Time", y="N", model="logistic"'
+
+
+@pytest.fixture(scope="package")
+def open_notebook(tmp_path_factory):
+    """One server and one browser for all the tests."""
+    if CHROMIUM is None:
+        reason = "The browser tests need `chromium` on PATH."
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+    with serving(tmp_path_factory.mktemp("jupyter")) as server, browsing() as browser:
+        yield lambda cells, **options: Notebook(browser, server, cells, **options)
+
+
+@pytest.fixture(scope="package")
+def lab(open_notebook):
+    """One JupyterLab page and kernel. Cell 1 is for the widget, and cell 2 for anything else."""
+    notebook = open_notebook([SETUP, "", ""], has_touch=True)
+    notebook.run(0)
+    yield notebook
+    notebook.close()
+
+
+@pytest.fixture
+def show(lab):
+    """Display `w = nl.CurveFitter(arguments)`. No test may leave an error in the page."""
+    errors = []
+
+    def record(error):
+        errors.append(error.stack)
+
+    lab.page.on("pageerror", record)
+
+    def show(arguments=GROWTH, before=""):
+        lab.run(1, f"{before}\nw = nl.CurveFitter({arguments})\nw")
+        return Fitter(lab.cell(1).locator(".nl-fitter"))
+
+    yield show
+    assert "Something went wrong" not in lab.cell(1).inner_text()
+    lab.run(2, "w.close()")
+    lab.page.remove_listener("pageerror", record)
+    assert not errors

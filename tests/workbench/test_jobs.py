@@ -1,0 +1,102 @@
+"""Slow work: off the main thread, cancellable, and never shown for the wrong state."""
+
+from threading import Event, Thread, current_thread, main_thread
+
+import pytest
+
+from nlwidgets.progress import track
+from nlwidgets.workbench import results
+from nlwidgets.workbench.verdict import verdict
+from tests.workbench.benches import enzyme, send
+
+
+class Gate:
+    """Holds each fit until it is opened, while it reports progress."""
+
+    def __init__(self, fit_spec):
+        self.fit_spec, self.reached, self.opened, self.threads = fit_spec, Event(), Event(), []
+
+    def __call__(self, *arguments):
+        self.threads.append(current_thread())
+        for _ in track(range(3000), "Waiting"):
+            self.reached.set()
+            if self.opened.wait(0.01):
+                break
+        return self.fit_spec(*arguments)
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    gate = Gate(results.fit_spec)
+    monkeypatch.setattr(results, "fit_spec", gate)
+    yield gate
+    gate.opened.set()
+
+
+def test_a_fit_runs_in_a_thread_reports_progress_and_can_be_cancelled(gate):
+    bench, progress = enzyme(), []
+    bench.on_progress = progress.append
+    bench.receive({"do": "fit"})
+    assert gate.reached.wait(30)
+    assert verdict(bench).text == "Fitting…"
+    send(bench, "cancel")
+    assert gate.threads[0] is not main_thread()
+    assert (progress[0], progress[-1]) == (("Fitting michaelis_menten", 0), None)
+    assert "cancelled" in verdict(bench).text
+    gate.opened.set()
+    send(bench, **verdict(bench).steps[0].message)
+    assert bench.results.current.fit.converged
+
+
+def test_a_fit_for_an_old_state_is_dropped_and_the_last_one_is_marked_stale(gate):
+    bench, seen = enzyme(), []
+    gate.opened.set()
+    send(bench, "fit")
+    gate.opened.clear()
+    gate.reached.clear()
+    bench.on_change = lambda: seen.append(bench.results.current and bench.results.current.fit.n)
+    bench.receive({"do": "toggle_rows", "rows": [0]})
+    assert gate.reached.wait(30)
+    assert bench.results.is_stale
+    assert bench.results.shown.fit.n == 23
+    bench.receive({"do": "toggle_rows", "rows": [1]})
+    gate.opened.set()
+    bench.jobs.wait()
+    assert seen == [None, None, 21]
+    assert not bench.results.is_stale
+
+
+def test_without_threads_the_work_is_done_in_line(gate, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(Thread, "start", refuse)
+    gate.opened.set()
+    bench = enzyme()
+    bench.receive({"do": "fit"})
+    assert bench.results.current.fit.converged
+    assert gate.threads == [main_thread()]
+
+
+def test_a_fit_does_not_wait_for_a_long_job():
+    bench, finish, fitted = enzyme(), Event(), Event()
+
+    def view():
+        bench.jobs.later("long", lambda: finish.wait(30), "Waiting", is_long=True)
+        if bench.results.current:
+            fitted.set()
+
+    bench.on_change = view
+    bench.refresh()
+    bench.receive({"do": "fit"})
+    assert fitted.wait(20)
+    finish.set()
+    bench.jobs.wait()
+
+
+def test_a_fault_in_the_worker_is_shown_with_its_traceback(monkeypatch):
+    monkeypatch.setattr(results, "fit_spec", lambda *_: 1 / 0)
+    bench = enzyme()
+    send(bench, "fit")
+    assert "ZeroDivisionError" in verdict(bench).text
+    assert "Traceback" in verdict(bench).details
