@@ -54,10 +54,8 @@ class Drawer:
 
     def _rows_at(self, place: Array) -> dict[str, Array]:
         rows = (place * (pick(self.counts, self.sets) - 1e-9)).astype(int)
-        return {
-            name: values[self.sets[:, None] if len(values) > 1 else 0, rows]
-            for name, values in self.columns.items()
-        }
+        flat = rows + self.sets[:, None] * self.objective.rows
+        return {name: v.take(flat if len(v) > 1 else rows) for name, v in self.columns.items()}
 
     def _points(self) -> tuple[dict[str, Array], dict[str, Array]]:
         """A point among the data, or now and then beyond them, and the row at the far end."""

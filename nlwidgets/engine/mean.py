@@ -97,7 +97,8 @@ class Mean:
         changes = np.any([np.diff(self.codes[name]) != 0 for name in self.blocks], axis=0)
         starts = np.append(0, np.flatnonzero(changes) + 1)
         own = np.stack([term.at(self.codes)[starts] for term in self._own_terms], axis=1)
-        return Blocked(starts, own, np.setdiff1d(np.arange(self.size), own), self.size)
+        shared = np.flatnonzero(np.bincount(own.ravel() + 1, minlength=self.size + 1)[1:] == 0)
+        return Blocked(starts, own, shared, self.size)
 
     @cached_property
     def _columns(self) -> list[tuple[int, Array | None]]:

@@ -86,6 +86,10 @@ class Dense:
     def times(self, gram: Array, step: Array) -> Array:
         return np.vecdot(gram[:, :-1, :-1], step[:, None])
 
+    def inverse(self, gram: Array, scale: Array) -> Array:
+        system = _damped(gram[:, :-1, :-1], scale, LEAST_RIDGE)
+        return _solve(system, scale[:, None] * np.eye(scale.shape[1])) * scale[:, :, None]
+
     def solve(self, gram: Array, right: Array, scale: Array, ridge: Array | float) -> Array:
         system = _damped(gram[:, :-1, :-1], scale, ridge)
         return _solve(system, (right * scale)[..., None])[..., 0] * scale

@@ -128,6 +128,7 @@ def _has_pattern(objective: Objective, theta: Array, sets: Array) -> Array:
 class _Effort:
     draws: int
     starters: int
+    steps: int
     #: Rounds without progress after which the search ends.
     patience: int
 
@@ -138,8 +139,8 @@ def _efforts(objective: Objective) -> tuple[_Effort, _Effort]:
     nonlinear = mean.size - len(mean.linear_names)
     rugged = bool(shape.corners or shape.phases or shape.centres)
     if nonlinear <= 2 and not rugged:
-        return _Effort(32 * nonlinear, 4, 0), _Effort(256, 24, 1)
-    effort = _Effort(256 if nonlinear < 4 else 512, 32, 1 if nonlinear < 4 else 2)
+        return _Effort(16 + 16 * nonlinear, 4, 7, 0), _Effort(256, 24, 15, 1)
+    effort = _Effort(256 if nonlinear < 4 else 512, 32, 15, 1 if nonlinear < 4 else 2)
     return effort, effort
 
 
@@ -174,7 +175,7 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Optima
         if hint is not None and number == 0:
             hinted = best_draws(objective, drawer.draw(sets, 32, hint[sets]), sets, 1, free)
             starts = np.concatenate([starts, hinted], axis=1)
-        tried = judged(full, refine(objective, starts, sets, 15, 2e-5), sets)
+        tried = judged(full, refine(objective, starts, sets, effort.steps, 2e-5), sets)
         crowded = crowded or bool(np.mean(tried.trick != REGULAR) > 0.4)
         finalists = tried.best(KEPT, floor[sets]).theta[:, : 1 + effort.starters // 8]
         finished = judged(full, refine(objective, finalists, sets, 60, 1e-8), sets)

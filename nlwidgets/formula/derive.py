@@ -53,13 +53,23 @@ def _split(condition: Node, adjoint: Node) -> tuple[Node, Node]:
     return apply("where", condition, adjoint, ZERO), apply("where", condition, ZERO, adjoint)
 
 
+def _negated(node: Node) -> Node:
+    """With the sign on a factor that does not vary from row to row, where there is one."""
+    if node.op == "mul" and node.variables and not node.args[1].variables:
+        return apply("mul", node.args[0], neg(node.args[1]))
+    return neg(node)
+
+
 def _pass_down(node: Node, adjoint: Node) -> Sequence[Node]:
     """What the node contributes to the adjoint of each argument."""
+    if adjoint.op == "neg":
+        # Signs are carried outside, where they often cancel and save a pass over the rows.
+        return [_negated(term) for term in _pass_down(node, adjoint.args[0])]
     match node.op, node.args:
         case "add" | "add_slopes", _:
             return adjoint, adjoint
         case "sub", _:
-            return adjoint, neg(adjoint)
+            return adjoint, _negated(adjoint)
         case "neg", _:
             return (neg(adjoint),)
         case "mul", (a, b):
@@ -77,10 +87,7 @@ def _pass_down(node: Node, adjoint: Node) -> Sequence[Node]:
         case "where", (condition, _, _):
             return ZERO, *_split(condition, adjoint)
         case op, (u,) if op in _SLOPES:
-            slope = _SLOPES[op](u, node)
-            if adjoint.op == "neg":
-                return (neg(mul(adjoint.args[0], slope)),)
-            return (mul(adjoint, slope),)
+            return (mul(adjoint, _SLOPES[op](u, node)),)
     return (ZERO,) * len(node.args)
 
 

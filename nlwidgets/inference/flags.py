@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -47,6 +48,8 @@ class Flag:
 
 
 def _under(codes: Set[str], flags: tuple[Flag, ...], solution: Solution) -> Array:
+    if not flags:
+        return np.zeros(len(solution.theta), dtype=bool)
     flagged = {name for flag in flags if flag.code in codes for name in flag.params}
     return np.array([name in flagged for name in solution.problem.names])
 
@@ -72,7 +75,7 @@ def without_se(flags: tuple[Flag, ...], solution: Solution) -> Array:
 
 
 def _named(solution: Solution, mask: Array) -> tuple[str, ...]:
-    return tuple(solution.problem.names[at] for at in np.flatnonzero(mask))
+    return tuple(compress(solution.problem.names, mask.tolist()))
 
 
 def _shaping(solution: Solution) -> tuple[str, ...]:
@@ -297,16 +300,16 @@ def _scatter_at_limits(solution: Solution) -> Iterator[Flag]:
 
 def doubts(solution: Solution) -> Iterator[Flag]:
     """The flags on the optimum itself, the gravest first."""
-    everything = _named(solution, ~solution.problem.mean.limits.held)
+    estimated = ~solution.problem.mean.limits.held
     # The part of the response that this optimum leaves unexplained is not noise, if another fits it.
     explained = solution.better is not None and not list(_no_response(solution.better))
     flat = [] if explained else list(_no_response(solution))
     sides = np.zeros((len(solution.theta), 2), bool) if flat else unbounded_coefficients(solution)
     if not solution.converged:
-        yield Flag("not_converged", everything, _not_converged(solution))
+        yield Flag("not_converged", _named(solution, estimated), _not_converged(solution))
     yield from flat
     if solution.trick:
-        yield Flag("degenerate", everything, _TRICKS[solution.trick])
+        yield Flag("degenerate", _named(solution, estimated), _TRICKS[solution.trick])
     yield from _not_identifiable(solution, solution.redundant, always=True)
     yield from _at_bounds(solution)
     yield from (orderings := list(_at_orderings(solution)))

@@ -60,8 +60,12 @@ class Surface:
 
     def minimum(
         self, start: Array, sets: Array, free: Array, pin: Pin | None
-    ) -> tuple[Array, Array]:
-        """The coefficients and tau; with a pin, each member is a data set of its own."""
+    ) -> tuple[Array, Array, Array]:
+        """The coefficients, tau, and the further rise in tau that would take a pin to its target.
+
+        A pin gives way until its pull equals the profile's slope, which is how that is known. With
+        one, each member is a data set of its own.
+        """
         members = np.arange(len(start)) if pin else sets
         damping = 1e-9 if pin else 1e-6
         if self.solution is not None:
@@ -72,7 +76,7 @@ class Surface:
             if pin:
                 plain = replace(found.objective, pin=None).value(theta, members)
                 value = np.where(np.isfinite(value), value * plain / found.descent.value, np.inf)
-            return theta, self.tau(value, sets)
+            return theta, *self._tau_and_rest(value, found.criterion, sets)
         objective = replace(self.objective, pin=pin) if pin else self.objective
         tolerance = self.precision / objective.rows
         ended = descend(
@@ -88,7 +92,11 @@ class Surface:
         if features(objective.mean.tree).corners and self.precision < 1e-6:
             finish(objective, ended, members, free)
         value = self.objective.value(ended.theta, sets) if pin else ended.value
-        return ended.theta, self.tau(value, sets)
+        return ended.theta, *self._tau_and_rest(value, ended.value, sets)
+
+    def _tau_and_rest(self, plain: Array, pinned: Array, sets: Array) -> tuple[Array, Array]:
+        tau, charged = self.tau(plain, sets), (pinned - plain) / self.dispersion[sets]
+        return tau, np.where(charged > 0, charged / np.maximum(tau, np.sqrt(charged) / 30), 0.0)
 
 
 def _best_of(starts: Array, values: Array) -> Array:
@@ -112,7 +120,7 @@ def holding(surface: Surface, sets: Array, which: Array) -> Refit:
             values = objective.project_value(flat, owners, np.tile(free, (rivals, 1)))
         else:
             values = objective.value(flat, owners)
-        theta, tau = surface.minimum(_best_of(starts, values), sets[rays], free, None)
+        theta, tau, _ = surface.minimum(_best_of(starts, values), sets[rays], free, None)
         return theta, targets, tau
 
     return refit
@@ -187,6 +195,22 @@ def profile_trace(solution: Solution, which: int, values: Array) -> tuple[Array,
     return tau * np.sign(values - estimate), found[:, : len(solution.theta)]
 
 
+def densely(solution: Solution) -> Surface:
+    """The likelihood's surface in a form that takes a pin."""
+    surface = Surface.likelihood(solution)
+    mean = replace(surface.objective.mean, blocks=())
+    return replace(surface, objective=replace(surface.objective, mean=mean))
+
+
+def pinned_minimum(surface: Surface, starts: Array, pin: Pin) -> tuple[Array, Array, Array]:
+    """As `Surface.minimum`, from the best of rival starts (rivals, k, p)."""
+    dense, members = surface.objective, np.arange(starts.shape[1])
+    starts = dense.limits.inside(starts)
+    grams = replace(dense, pin=pin).gram(np.vstack(list(starts)), np.tile(members, len(starts)))
+    start = _best_of(starts, dense.form.value(grams))
+    return surface.minimum(start, members * 0, ~dense.limits.held, pin)
+
+
 def quantity_limits(solution: Solution, quantities: Quantities, count: int, level: float) -> Array:
     """(count, 2): profile limits of functions of the coefficients.
 
@@ -201,12 +225,9 @@ def quantity_limits(solution: Solution, quantities: Quantities, count: int, leve
             return value, gradient @ mean.axes
 
         return quantity_limits(steady[0], in_turned, count, level)
-    surface = Surface.likelihood(solution)
-    dense = replace(surface.objective, mean=replace(surface.objective.mean, blocks=()))
-    surface, asked = replace(surface, objective=dense), np.repeat(np.arange(count), 2)
+    surface, asked = densely(solution), np.repeat(np.arange(count), 2)
     theta, side = np.tile(solution.theta, (2 * count, 1)), np.resize(_SIDES, 2 * count)
     covariance, critical = solution.covariance.rows(), np.full(2 * count, solution.critical(level))
-    free = ~dense.limits.held
 
     def refit(starts: Array, rays: Array, targets: Array) -> tuple[Array, Array, Array]:
         def pinned(at: Array, members: Array) -> tuple[Array, Array]:
@@ -219,18 +240,10 @@ def quantity_limits(solution: Solution, quantities: Quantities, count: int, leve
             np.maximum(gone / critical[rays], 1e-3 * se[rays]), np.abs(targets) + 1e-9 * gone
         )
         pin = Pin(pinned, targets[:, None], (30 * np.sqrt(solution.dispersion) / slack)[:, None])
-        starts = dense.limits.inside(starts)
-        flat, members = (
-            starts.reshape(-1, starts.shape[2]),
-            np.tile(np.arange(len(rays)), len(starts)),
-        )
-        misfit = dense.form.value(replace(dense, pin=pin).gram(flat, members))
-        found, tau = surface.minimum(_best_of(starts, misfit), rays * 0, free, pin)
+        found, tau, rest = pinned_minimum(surface, starts, pin)
         reached = quantities(found, asked[rays])[0]
         # A quantity that cannot get there has met the end of its range.
         stuck = ~(np.abs(reached - targets) < 0.3 * slack) & (tau < critical[rays])
-        # The pin gives way by the profile's slope, which carries tau the rest of the way.
-        rest = (30 * (reached - targets) / slack) ** 2 / tau
         close = rest < 0.01 * tau
         reached, tau = np.where(close, targets, reached), np.where(close, tau + rest, tau)
         return found, reached, np.where(stuck, np.inf, tau)
@@ -239,7 +252,7 @@ def quantity_limits(solution: Solution, quantities: Quantities, count: int, leve
         value, gradient = quantities(theta, asked)
         moves = np.nan_to_num(gradient) @ covariance
         se = np.sqrt(np.vecdot(moves, gradient))
-        if is_exact_line(solution) and solution.value <= 1e-24 * dense.magnitude[0]:
+        if is_exact_line(solution) and solution.value <= 1e-24 * surface.objective.magnitude[0]:
             return (value + side * critical * se).reshape(-1, 2)
         trend = np.nan_to_num(moves / se[:, None] ** 2, posinf=0, neginf=0)
         # A quantity that nothing moves, or that is undefined, has no profile to follow.

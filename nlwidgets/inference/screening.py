@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.covariance import inverse_root
-from nlwidgets.engine.normal_equations import unit_scale
+from nlwidgets.engine.normal_equations import DENSE, unit_scale
 from nlwidgets.engine.objective import Objective, pick
 from nlwidgets.engine.solution import Solution
 from nlwidgets.engine.solver import descend
@@ -32,7 +31,7 @@ def unbounded_sides(
     If the surface out to the Wald limit is near to the quadratic that Wald assumes, that is all.
     """
     objective, twice = surface.objective, np.repeat(np.arange(len(which)), 2)
-    side = np.resize([-1.0, 1.0], len(twice))
+    side = np.tile([-1.0, 1.0], len(which))
 
     def rays_of(rows: Array, side: Array) -> Rays:
         return coefficient_rays(
@@ -92,9 +91,8 @@ def _unbounded_in_cells(solution: Solution, surface: Surface, unbounded: Array) 
     ask = np.zeros(theta.shape, dtype=bool)
     ask[:, columns] = ~(solution.at_bound | mean.limits.held | solution.redundant)[index]
     gram, dispersion = cells.gram(theta, sets), np.full(len(sets), surface.dispersion[0])
-    root = inverse_root(gram[:, :-1, :-1], unit_scale(cells.form.diagonal(gram)) * ask, 1e-14)[0]
     local = Surface(cells, cells.form.value(gram), dispersion, hold=~ask.any(axis=0))
-    covariance = root @ root.swapaxes(1, 2) * dispersion[0]
+    covariance = DENSE.inverse(gram, unit_scale(DENSE.diagonal(gram)) * ask) * dispersion[0]
     critical = np.full(len(sets), solution.critical(LEVEL))
     unbounded[index] = unbounded_in_sets(local, theta, covariance, ask, critical)[:, columns]
     seen[index] = True

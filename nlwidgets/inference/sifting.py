@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.covariance import inverse_root
 from nlwidgets.engine.degeneracy import REGULAR, degeneracy
-from nlwidgets.engine.normal_equations import unit_scale
+from nlwidgets.engine.normal_equations import DENSE, unit_scale
 from nlwidgets.engine.objective import Objective, pick
 from nlwidgets.engine.search import search
 from nlwidgets.engine.solution import critical_value, information_criteria, normal_loglik
@@ -23,7 +22,8 @@ from nlwidgets.inference.screening import (
     unbounded_in_sets,
 )
 
-_WELL_CONDITIONED = 1e-8
+#: Of a variance, by the other coefficients. Past this the normal equations lose too many digits.
+_MOST_INFLATION = 1e7
 #: In standard errors: a coefficient this near to a limit is looked at more closely.
 _NEAR_LIMIT = 1e-2
 
@@ -97,12 +97,13 @@ def sift(batch: Batch) -> Sifted:
         dispersion = np.ones(len(sets)) if batch.known_sd else rss / df
         test_df = np.where(batch.known_sd, np.inf, df)
         scale = unit_scale(objective.form.diagonal(ended.gram))
-        root, _, eigenvalues = inverse_root(ended.gram[:, :-1, :-1], scale, _WELL_CONDITIONED)
-        covariance = root @ root.swapaxes(1, 2) * dispersion[:, None, None]
+        inverse = DENSE.inverse(ended.gram, scale)
+        inflation = inverse.diagonal(0, 1, 2) / scale**2
+        covariance = (inverse * dispersion[:, None, None]).astype(float)
         se, total = np.sqrt(covariance.diagonal(0, 1, 2)), constant_misfit(objective, sets)
 
         clear = (ended.status == CONVERGED) & ~disputed & (df > 0) & (rss > 1e-20 * total)
-        clear &= (eigenvalues[:, 0] > _WELL_CONDITIONED) & scale.all(axis=1)
+        clear &= ((inflation > 0) & (inflation < _MOST_INFLATION) & (se > 0)).all(axis=1)
         clear &= (total > 1e-24 * objective.magnitude) & _clear_of_limits(objective, theta, se)
         clear &= ~_could_be_flat(objective, (total - rss) / dispersion, test_df, sets)
         clear[clear] = degeneracy(objective, theta[clear], sets[clear]) == REGULAR
