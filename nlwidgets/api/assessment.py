@@ -42,7 +42,7 @@ class Assessment(Uncertainty):
         return in_users_order(self.solution.problem, columns)["residual"]
 
     def tidy(self, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
-        """A row per parameter: `estimate`, `se`, Wald's `statistic` and `p`, `lower` and `upper`."""
+        """A row per parameter: `estimate`, `se`, Wald's `statistic` and `p`, `lower`, `upper`."""
         from nlwidgets.report.tables import tidy
 
         return tidy(self, level, method)
@@ -78,7 +78,7 @@ class Assessment(Uncertainty):
         return by_range(self.solution, ranges, of)
 
     def diagnostics(self, alpha: float = 0.05) -> "Diagnostics":
-        """Tests of the assumptions. `alpha` is the chance that a correct model fails any of them."""
+        """Tests of the assumptions. `alpha` is the chance that a correct model fails any."""
         from nlwidgets.api.outcomes import Diagnostics
 
         alpha = checked_level(alpha, "alpha", 0.05)

@@ -39,8 +39,8 @@ class Diagnostics(Printable, Diagnosis):
         ).rename(lambda name: name.replace("_", " "))
         tone = "warning" if self.failed else "notice" if self.trust.doubts else "good"
         rule = (
-            f"A check fails when its P after Holm's adjustment is below {self.alpha:g}, so a correct "
-            "model seldom fails any. Look at `plot_diagnostics()` too."
+            f"A check fails when its P after Holm's adjustment is below {self.alpha:g}, so a "
+            "correct model seldom fails any. Look at `plot_diagnostics()` too."
         )
         grid = Grid(shown.rename_axis(None), ("status", "test", "verdict"))
         return Document(
@@ -121,7 +121,7 @@ class Bootstrap(Printable):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation(Printable):
-    """Errors are observed minus predicted, on the scale of the response as it is written."""
+    """Errors are observed minus predicted, unweighted, on the scale of the response as written."""
 
     _fit: Estimates
     _held_out: HeldOut
@@ -152,14 +152,11 @@ class CrossValidation(Printable):
 
     @property
     def press(self) -> float:
-        """The sum of squared errors, with the user's weights."""
-        problem = self._fit.solution.problem
-        weights = 1.0 if problem.weights is None or problem.family else problem.weights
-        return float(pd.Series(weights * self._errors**2).sum(min_count=1))
+        """The sum of squared errors."""
+        return float(pd.Series(self._errors**2).sum(min_count=1))
 
     @property
     def rmse(self) -> float:
-        """Unweighted, like `mae` and `bias`."""
         return float(np.sqrt(pd.Series(self._errors**2).mean()))
 
     @property

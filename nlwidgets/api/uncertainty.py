@@ -35,7 +35,7 @@ class Uncertainty(Estimates):
 
     @property
     def interval_method(self) -> str:
-        """ "profile" where the estimate maximises a likelihood and the fit is not huge, else "wald"."""
+        """The default: "profile" where there is a likelihood and it is not huge, else "wald"."""
         return self._method(None)
 
     def _method(self, method: str | None, *more: str) -> str:
@@ -123,10 +123,10 @@ class Uncertainty(Estimates):
     def features(
         self, level: float = 0.95, *, x: Any = None, at: Any = None, between: Any = None
     ) -> pd.DataFrame:
-        """The maximum, the minimum, the steepest slope, their places, and the area, with Wald limits.
+        """The maximum, minimum and steepest slope, their places, and the area, with Wald limits.
 
-        They are over the data's range of x, or `between=(low, high)`. `at_edge` marks those found at
-        an end of it, where the curve may well go further.
+        They are over the data's range of x, or `between=(low, high)`. `at_edge` marks those found
+        at an end of it, where the curve may well go further.
         """
         from nlwidgets.inference.landmarks import features
         from nlwidgets.inference.slices import Slice

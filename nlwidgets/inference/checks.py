@@ -51,6 +51,12 @@ def tamed(residuals: Residuals, values: Array) -> Array:
     return np.clip(values, -reach, reach)
 
 
+def _is_binary(residuals: Residuals) -> bool:
+    """A yes or no has the variance that its mean gives it, so there is none to check."""
+    problem = residuals.solution.problem
+    return problem.family is BINOMIAL and bool(np.all(problem.weights == 1))
+
+
 def lack_of_fit(residuals: Residuals) -> Check:
     solution, problem = residuals.solution, residuals.solution.problem
     check = Check("lack_of_fit", "F against replicates", "Needs replicates at the same x.")
@@ -70,7 +76,7 @@ def lack_of_fit(residuals: Residuals) -> Check:
         trials = 1 if problem.weights is None else problem.weights
         rarer = solution.fitted
         rarer = np.minimum(rarer, 1 - rarer) if problem.family is BINOMIAL else rarer
-        if np.mean(np.bincount(place, rarer * trials) < 2) > 0.25:
+        if np.mean(np.bincount(place, rarer * trials) < 5) > 0.2:
             return replace(check, fine="The expected counts are too small for this test.")
     if solution.scale_is_known:
         check, scale, df2 = replace(check, test="chi-squared/df against replicates"), 1.0, np.inf
@@ -124,6 +130,8 @@ def constant_variance(residuals: Residuals) -> Check:
     check = Check("constant_variance", "Breusch-Pagan F", "Needs more rows, and a predictor.")
     if not problem.variables or residuals.df < 4 or used.sum() < 6:
         return check
+    if _is_binary(residuals):
+        return replace(check, fine="Needs more than one trial in a row.")
     squares = tamed(residuals, residuals.normal[used]) ** 2
     along = [solution.fitted, *([problem.rows.numbers[problem.time]] if problem.time else [])]
     design = np.array([(v[used] - v[used].mean()) / (np.std(v[used]) or 1) for v in along]).T
@@ -189,7 +197,7 @@ def dispersion(residuals: Residuals) -> Iterator[Check]:
     if not solution.scale_is_known or problem.scatter.names:
         return
     check = Check("dispersion", "Pearson chi-squared/df", "Needs more than one trial in a row.")
-    if problem.family is BINOMIAL and np.max(problem.weights) == 1:  # type: ignore[arg-type]
+    if _is_binary(residuals):
         yield check
         return
     # Small counts have heavy tails, which make the statistic vary more than chi-squared does.
@@ -231,6 +239,10 @@ def normality(residuals: Residuals) -> Iterator[Check]:
         yield Check("normality", "Shapiro-Wilk W", "This fit assumes no distribution.")
         return
     values = residuals.quantile if problem.family else solution.whitened_residuals
+    room = 1 - residuals.leverage[residuals.informative]
+    if len(room) >= 50 and 3 * np.var(room / room.mean()) > np.sqrt(2 / len(room)):
+        # With many small groups, unequal leverage alone would give the residuals heavy tails.
+        values = residuals.normal
     test, statistic, p = _normality_test(values[residuals.informative])
     fine, trouble = (
         "The residuals could well be normal.",

@@ -18,15 +18,13 @@ R2_CAVEAT = (
     "Pseudo-R² is 1 - RSS/TSS. For a nonlinear model it is not a share of variance explained, and "
     "it is no way to choose between models."
 )
-
-
-def is_least_squares(solution: Solution) -> bool:
-    problem = solution.problem
-    return not (problem.family or problem.scatter.names or solution.random)
+_TERMS = pd.Index(["Regression", "Residual", "Total"], name="term")
 
 
 def is_linear_model(solution: Solution) -> bool:
-    return is_least_squares(solution) and solution.problem.mean.is_linear
+    problem = solution.problem
+    plain = not (problem.family or problem.scatter.names or solution.random)
+    return plain and problem.mean.is_linear
 
 
 def has_intercept(solution: Solution) -> bool:
@@ -88,29 +86,33 @@ def by_range(solution: Solution, ranges: Any, of: str) -> pd.DataFrame:
     return pd.DataFrame({"n": n, "bias": bias, "mse": mse, "rmse": np.sqrt(mse)}, index)
 
 
+def _deviance_table(solution: Solution) -> pd.DataFrame:
+    null = family_measures(solution)["null_deviance"]
+    df = [solution.n - 1 - solution.df, solution.df, solution.n - 1]
+    return pd.DataFrame(
+        {"df": df, "deviance": [null - solution.value, solution.value, null]}, _TERMS.copy()
+    )
+
+
 def regression_anova(solution: Solution) -> pd.DataFrame:
-    """Only a linear model's sums add up, and only it gets an F. As in R, a linear model with no
-    intercept is measured from zero."""
-    if not is_least_squares(solution):
-        raise InputError(
-            f"Sums of squares describe a least-squares fit, and this one is by {solution.estimator}. "
-            "Test it against a simpler fit with `nl.compare`."
-        )
+    """With the user's weights. Only a linear model's sums add up, and only it gets an F.
+
+    As in R, a linear model with no intercept is measured from zero. A family has deviances.
+    """
+    if solution.problem.family is not None:
+        return _deviance_table(solution)
     y, weights, linear = solution.problem.y, solution.problem.weights, is_linear_model(solution)
     weights = np.ones(len(y)) if weights is None else weights
     centred = not linear or has_intercept(solution)
     centre = np.average(y, weights=weights) if centred else 0.0
-    ss = np.array(
-        [weights @ (solution.fitted - centre) ** 2, solution.rss, weights @ (y - centre) ** 2]
-    )
+    ss = np.square([solution.fitted - centre, solution.residuals, y - centre]) @ weights
     df = np.array([solution.n - centred - solution.df, solution.df, solution.n - centred])
     ms, f = ss / np.where(df > 0, df, np.nan), np.full(3, np.nan)
     adds_up = linear and abs(ss[2] - ss[0] - ss[1]) <= 1e-6 * ss[2]
     with np.errstate(all="ignore"):
         f[0] = ms[0] / solution.dispersion if adds_up else np.nan
     p = [f_tail(value, df[0], solution.test_df) for value in f]
-    index = pd.Index(["Regression", "Residual", "Total"], name="term")
-    return pd.DataFrame({"df": df, "ss": ss, "ms": ms, "f": f, "p": p}, index)
+    return pd.DataFrame({"df": df, "ss": ss, "ms": ms, "f": f, "p": p}, _TERMS.copy())
 
 
 def linear_measures(solution: Solution) -> dict[str, float]:

@@ -44,6 +44,14 @@ def chosen_method(solution: Solution, method: str | None, more: tuple[str, ...] 
     return method
 
 
+def wants_plain_wald(solution: Solution, method: str) -> bool:
+    """Whether Wald's limits were asked for in place of the default's, which may be infinite.
+
+    They are then estimate ± t·SE, as in any other program, wherever the SE means something.
+    """
+    return method == "wald" != default_method(solution)
+
+
 def wald_limits(solution: Solution, estimate: Array, se: Array, level: float) -> Array:
     return estimate[:, None] + SIDES * solution.critical(level) * se[:, None]
 
@@ -73,5 +81,7 @@ def coefficient_limits(
         found = percentiles(replicates[:, which], level)
     # A profile can tell for itself whether a narrower interval closes.
     endless = trust.unbounded[which] & (method != "profile" or level >= LEVEL)
+    if wants_plain_wald(solution, method):
+        endless &= trust.no_se[which, None]
     limits[wanted] = np.where(endless, SIDES * np.inf, found)
     return limits

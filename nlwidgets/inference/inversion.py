@@ -7,7 +7,7 @@ first-order band crosses y, which for a straight line is Fieller's interval.
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from nlwidgets.errors import FitWarning, InputError, counted, listing
 from nlwidgets.inference.bands import new_variance, scatter_columns
 from nlwidgets.inference.intervals import SIDES
 from nlwidgets.inference.places import grid_along, group_factors, outside_data, rows_like
-from nlwidgets.inference.profile import Surface
+from nlwidgets.inference.profile import densely, pinned_minimum
 from nlwidgets.inference.quantities import Quantities, estimates, group_rows
 from nlwidgets.inference.rays import Rays, Refit, find_limits
 from nlwidgets.inference.slices import Slice
@@ -162,28 +162,20 @@ class _Crossings:
 
     def profiled(self, chosen: Array, level: float) -> Array:
         solution, which = self.trust.solution, np.repeat(chosen, 2)
-        surface, size = Surface.likelihood(solution), len(solution.theta)
-        dense = replace(surface.objective, mean=replace(surface.objective.mean, blocks=()))
-        surface = replace(surface, objective=dense)
+        surface, size = densely(solution), len(solution.theta)
 
         def refit(starts: Array, rays: Array, x: Array) -> tuple[Array, Array, Array]:
-            asked, members = which[rays], np.arange(len(rays))
+            asked = which[rays]
 
             def height(theta: Array, members: Array) -> tuple[Array, Array]:
                 value, slopes = self._height(theta, asked[members], x[members])
                 gradient = self.quantities.spread_out(slopes, asked[members], size)
                 return value[:, None], gradient[:, None]
 
-            stiffness = _STIFFNESS / self._band(asked, self.x[asked])[1]
-            weight = stiffness * np.sqrt(solution.dispersion)
+            weight = _STIFFNESS * np.sqrt(solution.dispersion) / self._band(asked, self.x[asked])[1]
             pin = Pin(height, self.y[asked, None], weight[:, None])
-            starts = dense.limits.inside(starts)
-            misfit = [dense.form.value(replace(dense, pin=pin).gram(s, members)) for s in starts]
-            start = starts[np.argmin(misfit, axis=0), members]
-            theta, tau = surface.minimum(start, rays * 0, ~dense.limits.held, pin)
-            # The pin gives way a little. Closing that gap would cost twice what the pin is charged.
-            gap = stiffness * (height(theta, members)[0][:, 0] - self.y[asked])
-            return theta, x, np.nan_to_num(np.sqrt(tau**2 + 2 * gap**2), nan=np.inf, posinf=np.inf)
+            theta, tau, rest = pinned_minimum(surface, starts, pin)
+            return theta, x, np.nan_to_num(tau + rest, nan=np.inf, posinf=np.inf)
 
         with np.errstate(all="ignore"):
             return self._limits(which, level, refit)

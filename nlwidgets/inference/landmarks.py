@@ -31,7 +31,7 @@ _CURVES_AT_ONCE = 200
 
 
 def _highest(score: Callable[[Array], Array], grid: Array) -> Array:
-    """Where each score is first at its best, by zooming in. A plateau's place is where it begins."""
+    """Where each score is at its best, by zooming in. A plateau's place is where it begins."""
     x = grid[None]
     for _ in range(9):
         scores = np.nan_to_num(score(x), nan=-np.inf)

@@ -15,7 +15,7 @@ from nlwidgets.formula.evaluate import evaluate_with_slopes
 from nlwidgets.formula.parse import NAME, parse_expression
 from nlwidgets.formula.text import backticked
 from nlwidgets.formula.tree import Node, leaf_names, num, param, rewrite
-from nlwidgets.inference.intervals import SIDES, wald_limits
+from nlwidgets.inference.intervals import SIDES, wald_limits, wants_plain_wald
 from nlwidgets.inference.places import first_rows, group_factors, groups_of
 from nlwidgets.inference.profile import is_exact_line, quantity_limits
 from nlwidgets.inference.resampling import bootstrap, percentiles
@@ -200,6 +200,8 @@ def estimates(
         limits = percentiles(drawn, level)
     elif method != "wald" and not (is_exact_line(solution) and np.isnan(se).all()):
         limits[sound] = _in_lots(trust, profiler, np.flatnonzero(sound), level)
+    shaky = involves(trust.no_se, index)
+    loose &= shaky | (not wants_plain_wald(solution, method))
     if loose.any():
         # Only its own profile can say whether a function of unbounded coefficients has limits.
         if method not in ("wald", "bootstrap"):
@@ -208,7 +210,7 @@ def estimates(
             endless = np.tile(~(se < np.abs(value) / 4)[loose, None], 2)
         else:
             endless = np.isinf(_in_lots(trust, profiler, np.flatnonzero(loose), LEVEL))
-        se[np.flatnonzero(loose)[endless.any(axis=1)]] = np.nan
+        se[np.flatnonzero(loose)[endless.any(axis=1) & shaky[loose]]] = np.nan
         if method == "wald":
             limits[np.isnan(se)] = np.nan
         limits[loose] = np.where(endless, SIDES * np.inf, limits[loose])

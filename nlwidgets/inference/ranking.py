@@ -25,10 +25,10 @@ NOTES = {
     "maximum, so the criteria and the likelihood-ratio test are approximate.",
     "boundary": "The simpler model lies on a boundary of the larger, so P is too large, often by "
     "about twice.",
-    "limit": "The simpler model is only a limit of the larger, so P is approximate, and tends to be "
-    "too large.",
-    "irregular": "In the simpler model some of the larger one's parameters have no separate effect, "
-    "so P is only a rough guide, and may be too small.",
+    "limit": "The simpler model is only a limit of the larger, so P is approximate, and tends to "
+    "be too large.",
+    "irregular": "In the simpler model some of the larger one's parameters have no separate "
+    "effect, so P is only a rough guide, and may be too small.",
     "worse than its special case": "A model fits worse than one that it contains, so it is at a "
     "poor optimum or held by its bounds. No test is given.",
     "too few rows": "AICc is infinite unless there are two more rows than parameters.",
@@ -66,7 +66,7 @@ def _check_comparable(solutions: Sequence[Solution], names: Sequence[str]) -> No
             if not first.problem.response.variables & other.problem.response.variables:
                 raise InputError(
                     f"{pair} have different responses, `{responses[0]}` and `{responses[1]}`. If "
-                    "one is a transform of the other, write it in the formula, as in `log(y) ~ ...`."
+                    "one is a transform of the other, write it in the formula, as in `log(y)`."
                 )
             raise InputError(
                 f"{pair} were fitted to different rows: they are as many, but their values differ. "

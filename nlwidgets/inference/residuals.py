@@ -6,6 +6,7 @@ columns of Q = J F are orthonormal and the hat matrix is Q Q', which is never fo
 
 from dataclasses import dataclass
 from functools import cached_property
+from zlib import crc32
 
 import numpy as np
 
@@ -125,7 +126,8 @@ class Residuals:
                 law = stats.poisson(mu)
             else:
                 law = stats.gamma(1 / solution.dispersion, scale=mu * solution.dispersion)
-            share = np.random.default_rng(0).random(len(y))
+            # Seeded by the data, so that no one pattern of jitter is in every analysis.
+            share = np.random.default_rng(crc32(problem.y.tobytes())).random(len(y))
             below = share * law.cdf(y) + (1 - share) * law.cdf(y - step)
             above = share * law.sf(y) + (1 - share) * law.sf(y - step)
         # Each tail keeps its digits only when it is computed as the small one.

@@ -93,7 +93,7 @@ class Facts:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """A table. `words` names the columns that hold prose, and `whole` where a long one is in full."""
+    """A table. `words` names the columns of prose, and `whole` where a long table is in full."""
 
     frame: pd.DataFrame
     words: Sequence[str] = ()
@@ -117,15 +117,18 @@ class Grid:
         return [Paragraph(f"And {more:,} more{where}.", "quiet")] if more > 0 else []
 
     def as_text(self) -> str:
-        rows = self._rows
+        rows, below = self._rows, [""] * (MOST_ROWS + 1)
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join(
-                cell.ljust(width) if left else cell.rjust(width)
-                for cell, width, left in zip(row, widths, self._left, strict=True)
-            ).rstrip()
-            for row in rows
-        ]
+        # Prose that would make the table too wide goes under its row.
+        if self._left[-1] and widths[-1] > 40 and sum(widths) + 2 * len(widths) > _WIDTH + 20:
+            rows, below = [row[:-1] for row in rows], ["", *(row[-1] for row in rows[1:])]
+        lines = []
+        for row, prose in zip(rows, below, strict=False):
+            cells = zip(row, widths, self._left, strict=False)
+            lines.append(
+                "  ".join(c.ljust(w) if left else c.rjust(w) for c, w, left in cells).rstrip()
+            )
+            lines += textwrap.wrap(prose, _WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 4)
         return "\n".join([*lines, *(rest.as_text() for rest in self._rest)])
 
     def as_html(self) -> str:

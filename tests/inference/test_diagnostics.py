@@ -1,0 +1,127 @@
+"""Each check finds its own fault, and seldom finds one that is not there."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.signal import lfilter
+
+import nlwidgets as nl
+from benchmarks.coverage import simulate
+from nlwidgets.inference.residuals import Residuals
+from nlwidgets.inference.serial import Series
+from tests.inference.zoo import SOUND, counts, fit_named, many_groups, sigmoid, simulated
+
+X = np.linspace(0, 10, 120)
+NOISE = np.random.default_rng(3).normal(0, 0.2, 120)
+CURVE = 2 + sigmoid(X)
+
+
+def diagnosed(y, x=X, formula="y ~ logistic4(x)", **options):
+    return nl.fit(formula, pd.DataFrame({"x": x, "y": y}), **options).diagnostics()
+
+
+def test_a_correct_model_passes():
+    found = diagnosed(CURVE + NOISE)
+    assert found.passed and "no fault" in found.verdict and found.outliers.empty
+
+
+def test_a_wrong_shape_is_found_with_and_without_replicates():
+    assert "runs" in diagnosed(CURVE + NOISE, formula="y ~ a + b*x").failed
+    x = np.rint(X)
+    assert diagnosed(sigmoid(x) + NOISE, x, "y ~ a + b*x").failed[0] == "lack_of_fit"
+
+
+def test_growing_scatter_is_found_and_its_remedy_works():
+    found = diagnosed(y := CURVE + NOISE * CURVE / 4)
+    assert found.failed[0] == "constant_variance" and "nl.Power()" in found.verdict
+    assert diagnosed(y, variance=nl.Power()).passed
+
+
+def test_correlation_is_found_and_its_remedy_works():
+    y = CURVE + lfilter([1], [1, -0.7], NOISE)
+    found = diagnosed(y)
+    assert "autocorrelation" in found.failed
+    assert found.autocorrelation.acf[1] > found.autocorrelation.upper[1]
+    assert diagnosed(y, correlation=nl.AR1()).passed
+
+
+def test_an_outlier_is_named_and_a_robust_fit_shrugs_it_off():
+    y = CURVE + NOISE + 3 * (np.arange(120) == 77)
+    assert diagnosed(y).outliers.tolist() == [77] and "`77`" in diagnosed(y).verdict
+    robust = diagnosed(y, loss="bisquare")
+    assert robust.passed and "`77`" in robust.table.verdict["outliers"]
+
+
+def test_skewed_errors_are_found():
+    assert "normality" in diagnosed(CURVE + NOISE**2).failed
+
+
+def test_groups_that_scatter_differently_are_found():
+    data = pd.DataFrame({"y": NOISE * np.tile([1, 4], 60), "g": np.tile(["a", "b"], 60)})
+    fit = nl.fit("y ~ mu", data, by="g")
+    assert fit.diagnostics().failed[0] == "equal_variance"
+    assert fit.update(variance=nl.PerGroup("g")).diagnostics().passed
+
+
+def test_overdispersion_is_found_and_its_remedies_work():
+    found = nl.fit("y ~ a*exp(b*x)", counts(size=4), family="poisson").diagnostics()
+    assert found.failed[0] == "dispersion" and "quasi=True" in found.verdict
+    assert fit_named("poisson").diagnostics().passed
+    assert fit_named("negative_binomial").diagnostics().passed
+
+
+@pytest.mark.parametrize("name", ["poisson", "negative_binomial", "gamma", "binomial"])
+def test_quantile_residuals_follow_the_others_and_are_normal(name):
+    rows = fit_named(name).augment()
+    assert (
+        rows.quantile_residual - rows.deviance_residual / fit_named(name).sigma
+    ).abs().median() < 0.3
+    assert stats.kstest(rows.quantile_residual, "norm").pvalue > 0.05
+
+
+@pytest.mark.parametrize("name", [name for name in SOUND if name != "mixed"])
+def test_leverages_add_up_to_the_number_of_coefficients(name):
+    fit = fit_named(name)
+    assert_allclose(fit.augment().leverage.sum(), len(fit.params), rtol=1e-4)
+
+
+def test_the_lag_one_test_has_durbin_and_watsons_moments():
+    data = (
+        many_groups()
+        .drop(index=[5, 40])
+        .reindex(range(360))
+        .assign(x=many_groups().x, g=many_groups().g)
+    )
+    fit = nl.fit("y ~ a*exp(-k*x)", data, by={"a": "g"})
+    rows = fit.augment()
+    by_a = pd.get_dummies(rows.g).to_numpy() * rows.fitted.to_numpy()[:, None]
+    jacobian, e, df = np.c_[by_a, rows.x * rows.fitted], rows.residual.to_numpy(), fit.df_resid
+    apart, group = np.abs(rows.index.to_numpy()[:, None] - rows.index.to_numpy()), rows.g.to_numpy()
+    pairing = (apart == 1) * (group[:, None] == group) / 2
+    product = (np.eye(len(e)) - jacobian @ np.linalg.pinv(jacobian)) @ pairing
+    variance = 2 * (df * np.trace(product @ product) - np.trace(product) ** 2) / (df**2 * (df + 2))
+    expected = (e @ pairing @ e / (e @ e) - np.trace(product) / df) / np.sqrt(variance)
+    assert_allclose(Series(Residuals(fit.solution)).lag_one_z(fit.solution.residuals), expected)
+
+
+@pytest.mark.parametrize("name", ["exact", "tiny"])
+def test_nothing_is_claimed_without_evidence(name):
+    found = fit_named(name).diagnostics()
+    assert found.passed and "too few or too small" in found.verdict
+
+
+def test_a_flagged_fit_is_not_called_sound():
+    assert "flags" in fit_named("flat").diagnostics().verdict
+
+
+def test_the_envelope_holds_normal_residuals():
+    table = nl.fit("y ~ a + b*x", simulated(lambda x: x, np.arange(6000), 1)).diagnostics().qq
+    assert table["sample"].between(table.lower, table.upper).mean() > 0.95
+
+
+def test_intervals_cover_and_alarms_are_rare():
+    rates = simulate("exponential_decay", 120)
+    alarms = rates.index.str.startswith("alarm")
+    assert rates[~alarms].between(89, 99.5).all() and rates[alarms].max() < 11
