@@ -120,3 +120,18 @@ class Fit(Assessment):
         from nlwidgets.export.cells import cell
 
         return cell(self, target, embed_data, rivals, data_name)
+
+    def methods(self, rivals: "Iterable[Fit]" = ()) -> str:
+        """A paragraph for a paper, on how this fit was made, compared and checked."""
+        from nlwidgets.api.reporting import comparison_with
+        from nlwidgets.report.methods import methods
+
+        return methods(self, comparison_with(self, rivals))
+
+    def report(
+        self, path: Any = None, *, rivals: "Iterable[Fit]" = (), title: str | None = None
+    ) -> str:
+        """One self-contained HTML page about this fit. It is also saved, if there is a `path`."""
+        from nlwidgets.api.reporting import write_report
+
+        return write_report(self, path, rivals, title)

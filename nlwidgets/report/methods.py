@@ -1,0 +1,170 @@
+"""A methods paragraph. Every sentence is written from the fit, so it says only what was done."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.engine.robust import TUNING
+from nlwidgets.engine.rows import excluded_by
+from nlwidgets.errors import counted, listing
+from nlwidgets.formula.text import to_text
+from nlwidgets.inference.flags import NOTICES
+from nlwidgets.report.document import number
+from nlwidgets.report.settings import fixed_text, settings
+from nlwidgets.report.summary import METHOD_NAMES
+from nlwidgets.spec import AR1, CAR1, FITTED, Binomial, ConstPower, Exponential, PerGroup, Power
+from nlwidgets.version import __version__
+
+if TYPE_CHECKING:
+    from nlwidgets.api.assessment import Assessment
+
+_VARIANCES = {
+    Power: "proportional to an estimated power of",
+    Exponential: "an exponential function of",
+    ConstPower: "proportional to a constant plus an estimated power of",
+}
+_CRITERIA = {"aicc": "the small-sample Akaike criterion (AICc)", "aic": "Akaike's criterion (AIC)"}
+
+
+def _prose(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def _code(text: str) -> str:
+    return f"`{text.replace('`', '')}`"
+
+
+def _model(fit: "Assessment") -> Iterator[str]:
+    problem, model = fit.solution.problem, fit.curve.model
+    equation = _code(f"{to_text(problem.response)} = {to_text(fit.curve.tree)}")
+    title = f" ({model.title})" if model and model.title else ""
+    yield (
+        f"The model {equation}{title} was fitted to {counted(fit.n, 'observation')} by "
+        f"{fit.estimator}, using nlwidgets {__version__}."
+    )
+    if excluded := int(excluded_by(fit.spec, problem.rows.index).sum()):
+        yield f"The analyst excluded {counted(excluded, 'other row')}."
+    if problem.n_dropped:
+        yield (
+            f"Missing values in {listing(problem.missing)} left out "
+            f"{counted(problem.n_dropped, 'row')}."
+        )
+    for name, day in fit.origins.items():
+        yield f"`{name}` was counted in days since {str(day).removesuffix(' 00:00:00')}."
+    if groups := settings(fit.solution).get("groups"):
+        shared = [name for name in problem.mean.names if name not in problem.designs]
+        rest = f", and all groups shared {listing(shared, 30)}" if shared else ""
+        yield f"Parameters were estimated by group ({groups}){rest}."
+    if problem.fixed:
+        yield f"These values were held fixed: {fixed_text(fit.solution)}."
+    bounds = [
+        f"`{name}` to " + " and ".join(ends)
+        for name, pair in fit.spec.bounds.items()
+        if (
+            ends := [
+                f"{words} {end}"
+                for words, end in zip(("at least", "at most"), pair, strict=True)
+                if end not in (None, np.inf, -np.inf)
+            ]
+        )
+    ]
+    if bounds:
+        yield f"Bounds limited {_prose(bounds)}."
+
+
+def _scatter(fit: "Assessment") -> Iterator[str]:
+    spec, problem = fit.spec, fit.solution.problem
+    if isinstance(spec.family, Binomial):
+        yield f"The response was taken as binomial, out of `{spec.family.trials}` trials."
+    elif problem.family:
+        family = spec.family.replace("_", " ").replace("poisson", "Poisson")
+        yield f"The response was taken to have a {family} distribution."
+    if spec.quasi:
+        yield "Standard errors were scaled by the Pearson dispersion."
+    if spec.loss in TUNING:
+        yield f"The tuning constant of the loss was {TUNING[spec.loss]}."
+    if spec.weights:
+        yield f"Observations were weighted by {_code(spec.weights)}."
+    if spec.sd:
+        scale = "known" if spec.known_sd else "known up to a common factor"
+        yield f"The standard deviations {_code(spec.sd)} were taken as {scale}."
+    if isinstance(variance := spec.variance, PerGroup):
+        yield f"Each level of {_code(variance.by)} had its own residual variance."
+    elif variance:
+        of = "the fitted value" if variance.of == FITTED else _code(variance.of)
+        strata = f", separately for each level of {_code(variance.by)}" if variance.by else ""
+        yield f"The residual standard deviation was {_VARIANCES[type(variance)]} {of}{strata}."
+    if correlation := spec.correlation:
+        kind = {AR1: "first-order autoregressive", CAR1: "continuous-time autoregressive"}
+        within = f" within each {_code(correlation.within)}" if correlation.within else ""
+        along = f" along `{problem.time}`" if type(correlation) in kind else ""
+        yield f"Errors{within} were {kind.get(type(correlation), 'equally correlated')}{along}."
+    if random := spec.random:
+        kind_of_effects = "Correlated normal" if random.correlated else "Independent normal"
+        yield (
+            f"{kind_of_effects} random effects on {listing(random.params, 30)} were drawn for each "
+            f"of the {len(problem.units.levels):,} levels of {_code(random.by)}."
+        )
+    if not (spec.weights or spec.sd or variance or correlation or problem.family or random):
+        shape = "" if spec.loss != "squares" else " and normal"
+        yield f"Errors were taken as independent{shape}, with a constant variance."
+
+
+def _starting(fit: "Assessment") -> Iterator[str]:
+    spec, solution = fit.spec, fit.solution
+    if solution.problem.mean.is_linear and solution.problem.family is None:
+        return
+    if not spec.search:
+        origin = "the analyst's starting values" if spec.start else "default starting values"
+        yield f"The solver descended from {origin}, with no search for other optima."
+    elif solution.better is not None:
+        yield "The optimum from the analyst's starting values was kept, though a better one exists."
+    elif solution.overruled is not None:
+        yield "A multi-start search found a better optimum than the analyst's starting values did."
+    elif spec.start:
+        yield "A multi-start search found no better optimum than the analyst's starting values did."
+    else:
+        yield "Starting values came from a multi-start search."
+
+
+def _comparing(table: pd.DataFrame) -> Iterator[str]:
+    """The fit is the first row."""
+    criterion, names = table.attrs["criterion"], list(table.index)
+    rivals = listing(names[1:], 30)
+    if pd.isna(rank := table["rank"].iloc[0]):
+        yield f"The model was set beside {rivals}, but has no likelihood to be ranked by."
+        return
+    ranked, behind = int(table["rank"].notna().sum()), table[f"delta_{criterion}"].iloc[0]
+    gap = f", {number(behind, 3)} behind the best" if rank > 1 else ""
+    yield (
+        f"The model was compared with {rivals} by {_CRITERIA[criterion]}, and ranked "
+        f"{rank:.0f} of {ranked}{gap}."
+    )
+
+
+def _checking(fit: "Assessment") -> Iterator[str]:
+    checks = fit.diagnostics()
+    tested = [name.replace("_", " ") for name, p in checks.table["p"].items() if pd.notna(p)]
+    failed = [name.replace("_", " ") for name in checks.failed]
+    if not tested:
+        yield "The residuals were too few or too small for the assumptions to be tested."
+    else:
+        outcome = f"these failed: {_prose(failed)}" if failed else "none failed"
+        yield (
+            f"The residuals were tested ({_prose(tested)}) at the {100 * checks.alpha:g}% level "
+            f"with Holm's adjustment, and {outcome}."
+        )
+    if doubts := [flag for flag in fit.flags if flag.code not in NOTICES]:
+        named = [
+            f.code.replace("_", " ") + f" ({listing(f.params)})" * bool(f.params) for f in doubts
+        ]
+        yield f"The estimates are in doubt: the fit was flagged as {_prose(named)}."
+
+
+def methods(fit: "Assessment", comparison: pd.DataFrame | None) -> str:
+    intervals = f"Intervals are 95% {METHOD_NAMES[fit.interval_method]} intervals."
+    compared = [] if comparison is None else list(_comparing(comparison))
+    sentences = [*_model(fit), *_scatter(fit), *_starting(fit), intervals, *compared]
+    return " ".join([*sentences, *_checking(fit)])

@@ -1,0 +1,104 @@
+"""The report: one HTML file that loads nothing and runs nothing."""
+
+import warnings
+from base64 import b64encode
+from html import escape
+from io import BytesIO
+from typing import TYPE_CHECKING
+
+import matplotlib
+import pandas as pd
+from matplotlib.figure import Figure
+
+from nlwidgets.formula.mathml import to_mathml
+from nlwidgets.report.document import MOST_ROWS, Block, Document, Grid, Paragraph, number, p_text
+from nlwidgets.report.methods import methods
+from nlwidgets.report.summary import estimates_grid, flag_blocks
+
+if TYPE_CHECKING:
+    from nlwidgets.api.result import Fit
+
+_STYLE = """
+body { max-width: 58em; margin: 2em auto; padding: 0 1em; color: #1f2328; background: #fff;
+  font: 15px/1.5 system-ui, sans-serif; }
+h1 { font-size: 1.5em; overflow-wrap: anywhere; }
+h2 { margin: 1.8em 0 .4em; font-size: 1.15em; border-bottom: 1px solid #d0d7de;
+  break-after: avoid; }
+img { display: block; max-width: 100%; margin: 1em 0; }
+.equation { padding: .6em 0; overflow-x: auto; font-size: 1.25em; }
+pre { padding: 1em; background: #f5f6f8; font-size: 85%; white-space: pre-wrap; }
+"""
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+def _image(figure: Figure, description: str) -> str:
+    """Its text is left to the browser, which has fonts for every script."""
+    svg = BytesIO()
+    settings = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "nlwidgets"})
+    with settings, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
+    source = f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
+    return f'<img alt="{description}" src="{source}">'
+
+
+def _html(*blocks: Block) -> str:
+    return Document("", blocks)._repr_html_()
+
+
+def _estimates(fit: "Fit") -> str:
+    """The summary without its flags, which lead the page, and with every coefficient."""
+    flags, table, blocks = flag_blocks(fit), fit.tidy(), list[Block]()
+    for block in fit.summary().blocks:
+        if isinstance(block, Grid):
+            pages = range(0, len(table), MOST_ROWS)
+            blocks += [estimates_grid(fit, table.iloc[at : at + MOST_ROWS]) for at in pages]
+        elif block not in flags:
+            blocks.append(block)
+    return _html(*blocks)
+
+
+def _comparison(table: pd.DataFrame) -> str:
+    criterion = table.attrs["criterion"]
+    label = {"aic": "AIC", "aicc": "AICc"}[criterion]
+    chance = table["p_f"].fillna(table["p_lrt"])
+    columns = {
+        "parameters": table["k"],
+        "RMSE": table["rmse"],
+        label: [number(value, 5) for value in table[criterion]],
+        f"Δ{label}": [number(round(value, 1)) for value in table[f"delta_{criterion}"]],
+        "weight": [number(round(value, 2)) for value in table["weight"]],
+        "tested against": table["against"].fillna(""),
+        "P": ["" if pd.isna(p) else p_text(p) for p in chance],
+        "flags": table["flags"],
+        "note": table["note"],
+    }
+    shown = pd.DataFrame(columns, table.index)
+    shown = shown.loc[:, [any(cell not in ("", ()) for cell in shown[name]) for name in shown]]
+    notes = (Paragraph(note, "quiet") for note in table.attrs["notes"])
+    return _html(Grid(shown, ("tested against", "flags", "note")), *notes)
+
+
+def report(fit: "Fit", comparison: pd.DataFrame | None, code: str, title: str) -> str:
+    equation = to_mathml(fit.curve.tree, fit.solution.problem.response)
+    sections = {
+        "Estimates": _estimates(fit),
+        "Comparison": "" if comparison is None else _comparison(comparison),
+        "Diagnostics": _html(*fit.diagnostics().document().blocks)
+        + _image(fit.plot_diagnostics(), "Plots of the residuals"),
+        "Methods": _html(Paragraph(methods(fit, comparison))),
+        "Code": f"<details><summary>Show the cell</summary><pre>{escape(code)}</pre></details>",
+    }
+    lines = [
+        '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        f"<title>{escape(title)}</title>\n<style>{_STYLE}</style>\n</head>\n<body>",
+        f"<h1>{escape(title)}</h1>",
+        _html(*flag_blocks(fit)),
+        f'<div class="equation">{equation}</div>',
+        _image(fit.plot(), "The data and the fitted curve"),
+        *(f"<h2>{heading}</h2>\n{body}" for heading, body in sections.items() if body),
+        "</body>\n</html>\n",
+    ]
+    return "\n".join(lines)

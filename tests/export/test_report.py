@@ -1,0 +1,125 @@
+"""The HTML report and its methods paragraph."""
+
+from base64 import b64decode
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pytest
+
+import nlwidgets as nl
+from tests.export.runners import AWKWARD, assert_same, awkward_fit, run_fits
+
+RATES, SOYBEAN = nl.datasets.load("puromycin"), nl.datasets.load("soybean").iloc[:160]
+MENTEN = "rate ~ Vm*conc/(K + conc)"
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.sources, self.texts = [], [], []
+        self.feed(html)
+        self.text = "".join(self.texts)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+    @property
+    def figures(self):
+        return [ElementTree.fromstring(b64decode(s.partition(",")[2])) for s in self.sources]
+
+
+def test_the_page_holds_everything_and_its_code_repeats_the_fit(tmp_path):
+    fit = nl.fit(MENTEN, RATES, by={"Vm": "state"}, bounds={"K": (0.07, None)})
+    settings = dict(matplotlib.rcParams)
+    html = fit.report(tmp_path / "r.html", rivals=[nl.fit("rate ~ power(conc)", RATES)], title="Km")
+    assert (tmp_path / "r.html").read_text(encoding="utf-8") == html
+    assert dict(matplotlib.rcParams) == settings
+    assert len(repr(html)) < 40
+    page = Page(html)
+    assert [source[:18] for source in page.sources] == ["data:image/svg+xml"] * 2
+    assert (page.tags.count("math"), page.tags.count("table")) == (1, 3)
+    assert page.text.index("at_bound") < page.text.index("Estimates")
+    for text in ("Vm[treated]", f"{fit.params['Vm[treated]']:.0f}", "ΔAICc", "ranked 1 of 2"):
+        assert text in page.text
+    (code,) = (text for text in page.texts if "nl.fit(" in text)
+    assert_same(run_fits(code).fit, fit)
+
+
+def test_awkward_names_stay_text(recwarn):
+    fit, _ = awkward_fit('<script>alert(1)</script> $a^2$ `b` "c"\n土壤')
+    page = Page(fit.report(rivals=[fit.update(by=None, name="</td><img src=x>")]))
+    assert "script" not in page.tags and page.tags.count("img") == 2
+    assert "</td><img src=x>" in page.text
+    labels = "".join(page.figures[0].itertext())
+    assert '<script>alert(1)</script> $a^2$ `b` "c" 土壤 x' in labels
+    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
+    assert all(text.split()[0] in awkward_fit(text)[0].methods() for text in AWKWARD[3:])
+
+
+def test_every_coefficient_is_listed():
+    groups = np.repeat(np.arange(70), 3)
+    data = {"g": groups, "y": groups + np.random.default_rng(0).normal(size=210)}
+    assert "level[69]" in Page(nl.fit("y ~ level", data, by="g").report()).text
+
+
+@pytest.mark.parametrize(
+    ("options", "said", "unsaid"),
+    [
+        (
+            {},
+            ["23 observations by least squares", "multi-start", "profile", "independent"],
+            "exclu",
+        ),
+        ({"exclude": [1, 2]}, ["21 observations", "excluded 2 other rows"], "Missing"),
+        ({"start": {"K": 1}, "search": False}, ["no search for other optima"], "multi-start"),
+        ({"by": {"Vm": "state"}}, ["Vm by state", "shared `K`"], "fixed"),
+        ({"fixed": {"K": 0.05}}, ["held fixed: K = 0.05"], "Starting"),
+        (
+            {"bounds": {"Vm": (None, 150)}},
+            ["`Vm` to at most 150", "in doubt", "at bound"],
+            "least 0",
+        ),
+        ({"sd": "sqrt(rate)", "known_sd": True}, ["`sqrt(rate)` were taken as known."], "factor"),
+        ({"weights": "1/conc"}, ["weighted least squares", "weighted by `1/conc`"], "Errors were"),
+        (
+            {"variance": nl.Power(by="state")},
+            ["pseudo-likelihood", "power of the fitted"],
+            "Errors",
+        ),
+        ({"family": "poisson", "quasi": True}, ["Poisson", "Pearson dispersion"], "Errors were"),
+        ({"loss": "huber"}, ["Huber", "1.345", "Wald"], "and normal"),
+    ],
+)
+def test_methods_say_what_was_done(options, said, unsaid):
+    text = nl.fit(MENTEN, RATES, **options).methods()
+    assert [words for words in said if words not in text] == []
+    assert unsaid not in text
+
+
+def test_methods_for_repeated_measures_failed_checks_and_a_losing_model():
+    plain = nl.fit("weight ~ logistic(Time)", SOYBEAN)
+    serial = plain.update(correlation=nl.AR1("Plot"), variance=nl.Power())
+    assert "within each `Plot` were first-order autoregressive along `Time`" in serial.methods()
+    assert "random effects on `ymax`" in plain.update(random=nl.Random("ymax", "Plot")).methods()
+    text = plain.methods(rivals=[serial])
+    assert f"ranked 2 of 2, {plain.aicc - serial.aicc:.0f} behind" in text
+    assert "constant variance" in text.partition("these failed:")[2]
+
+
+def test_a_path_that_cannot_be_written(tmp_path):
+    with pytest.raises(nl.InputError, match="cannot be saved"):
+        nl.fit(MENTEN, RATES).report(tmp_path / "absent" / "report.html")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")]
+)
+def test_figures_save(suffix, start, tmp_path):
+    nl.fit(MENTEN, RATES).plot().savefig(path := tmp_path / f"curve.{suffix}")
+    assert path.read_bytes().startswith(start)
