@@ -16,6 +16,7 @@ from nlwidgets.engine.objective import Objective
 _RANK_TOLERANCE = 3e-13
 _GRAM_RANK_TOLERANCE = 1e-13
 WELL_CONDITIONED = 1e-5
+_SENSITIVE = 1e-2
 _INVOLVED = 1e-5
 ONE_SET = np.zeros(1, dtype=int)
 

@@ -4,6 +4,7 @@ Each gives the variance and the unit deviance at a mean mu; the solver minimises
 Fisher scoring. A binomial response is held as a proportion, with the trials as its weights.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +33,10 @@ class Family:
     #: The range of the mean.
     support: tuple[float, float] = (0.0, np.inf)
     discrete: bool = True
+
+    def __reduce__(self) -> tuple[Callable[[str], "Family"], tuple[str]]:
+        """Families are told apart by identity, which must survive a copy or a pickle."""
+        return _named, (self.name,)
 
     def variance(self, mu: Array, size: Array) -> Array:
         raise NotImplementedError
@@ -129,3 +134,7 @@ NEGATIVE_BINOMIAL = NegativeBinomial("negative_binomial")
 BINOMIAL = BinomialProportion("binomial", support=(0.0, 1.0))
 GAMMA = Gamma("gamma", discrete=False)
 BY_NAME = {family.name: family for family in (POISSON, NEGATIVE_BINOMIAL, BINOMIAL, GAMMA)}
+
+
+def _named(name: str) -> Family:
+    return BY_NAME[name]
