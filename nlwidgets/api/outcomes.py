@@ -110,7 +110,7 @@ class Bootstrap(Printable):
         )
         title = f"{self.kind.capitalize()} bootstrap{by}, {self.n_replicates:,} replicates"
         failures = Paragraph(
-            f"{counted(self.n_failed, 'replicate')} failed to converge, and the limits leave "
+            f"{counted(self.n_failed, 'replicate')} could not be fitted, and the limits leave "
             f"{'it' if self.n_failed == 1 else 'them'} out.",
             "warning" if self.n_failed > self.n_replicates / 100 else "notice",
         )

@@ -148,7 +148,7 @@ class Uncertainty(Estimates):
         found = bootstrap(self.solution, replicates, kind, seed)
         if found.n_failed > replicates / 100:
             message = (
-                f"{found.n_failed:,} of {replicates:,} bootstrap replicates failed to converge. "
+                f"{found.n_failed:,} of {replicates:,} bootstrap replicates could not be fitted. "
                 "The limits leave them out, and may be too narrow."
             )
             warnings.warn(message, FitWarning, stacklevel=2)

@@ -174,8 +174,8 @@ def _rows_of(problem: Problem, table: Table, interval: str | None, per_unit: boo
 def _undone(problem: Problem, rows: Rows, columns: dict[str, Array]) -> dict[str, Array]:
     """The curve, which is now a median, and its limits on the scale of the response's column."""
     fit, se = columns["fit"], columns.get("se", 0.0)
-    limits = [columns.get(name, fit) for name in ("lower", "upper")]
-    stack = np.array([fit, fit - 1e-4 * se, fit + 1e-4 * se, *limits])
+    ends = [columns.get(name, fit) for name in ("lower", "upper")]
+    stack = np.array([fit, fit - 1e-4 * se, fit + 1e-4 * se, *ends])
     if (found := untransformed(problem, stack, dict(rows.numbers))) is None:
         raise InputError(f"The response `{to_text(problem.response)}` cannot be undone.")
     # A limit beyond a pole of the transform, as 1/y has at 0, is no limit.

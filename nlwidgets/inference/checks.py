@@ -78,7 +78,10 @@ def lack_of_fit(residuals: Residuals) -> Check:
         rarer = np.minimum(rarer, 1 - rarer) if problem.family is BINOMIAL else rarer
         if np.mean(np.bincount(place, rarer * trials) < 5) > 0.2:
             return replace(check, fine="The expected counts are too small for this test.")
-    if solution.scale_is_known:
+    # Replicates that scatter more than is assumed must set the scale themselves.
+    if solution.scale_is_known and (
+        _is_binary(residuals) or f_tail(pure / df2, df2, np.inf) > 0.05
+    ):
         check, scale, df2 = replace(check, test="chi-squared/df against replicates"), 1.0, np.inf
     elif (scale := pure / df2) <= 1e-20 * solution.value:
         return replace(check, fine="The replicates are identical: are some rows there twice?")
@@ -173,7 +176,8 @@ def equal_variance(residuals: Residuals) -> Iterator[Check]:
         groups_of(problem).codes[used],
     )
     sizes = np.bincount(group)
-    df1, df2 = np.count_nonzero(sizes) - 1, len(group) - np.count_nonzero(sizes)
+    df1 = int(np.count_nonzero(sizes)) - 1
+    df2 = len(group) - df1 - 1
     if df1 < 1 or df2 < 3 * (df1 + 1) or residuals.df < 2 * (df1 + 1):
         yield check
         return
@@ -303,4 +307,4 @@ def unusual_rows(residuals: Residuals, level: float) -> Iterator[Check]:
     trouble = f"Part of the curve rests on {rows.named(alone)} alone. Add data near there."
     fine = "No part of the curve rests on one point."
     test = "largest leverage"
-    yield Check("leverage", test, fine, leverage.max(), trouble=trouble, notable=alone.any())
+    yield Check("leverage", test, fine, leverage.max(), trouble=trouble, notable=bool(alone.any()))

@@ -62,7 +62,10 @@ class Diagnosis:
             found = [Check(c.name, c.test, "The curve passes through every point.") for c in found]
         vague = [c for c in found if c.trouble and np.isnan(c.p) and c.notable is None]
         found = [replace(c, fine="Needs more rows.") if c in vague else c for c in found]
-        return sorted(found, key=lambda check: _MENDING_ORDER.index(check.name))
+        shape, *rest = sorted(found, key=lambda check: _MENDING_ORDER.index(check.name))
+        # A wrong shape can pass for a wrong variance, and the reverse: the clearer goes first.
+        clearer = [c for c in rest if c.name.endswith("variance") and c.p < shape.p < self.alpha]
+        return [*clearer, shape, *(check for check in rest if check not in clearer)]
 
     def _judged(self, check: Check, adjusted: float) -> tuple[str, str]:
         if check.notable is not None:

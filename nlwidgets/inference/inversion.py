@@ -260,5 +260,8 @@ def inverse(
     )
     table = pd.DataFrame(columns, _labels(groups, heights, asked))
     table["extrapolated"] = outside_data(problem, rows)
+    if (origin := problem.rows.origins.get(curve.x)) is not None:
+        seconds = np.where(np.abs(x) < 5e4, np.rint(x * 86_400), np.nan)
+        table["date"] = origin + pd.to_timedelta(seconds, unit="s")
     table.attrs = {"method": method, "level": level, "x": curve.x}
     return table

@@ -92,7 +92,7 @@ def features(trust: Trust, curve: Slice, between: Any, level: float) -> pd.DataF
     within = replace(trust, flags=tuple(f for f in trust.flags if f.code != "unbounded"))
     columns = estimates(within, quantities, level, "wald")
     place = columns["estimate"].reshape(-1, len(NAMES))[:, [1, 1, 3, 3, 5, 5, 6]]
-    at_edge = np.isclose(place[..., None], ends, 0, 1e-7 * (ends[1] - ends[0])).any(axis=2)
+    at_edge = np.minimum(place - ends[0], ends[1] - place) <= 1e-7 * (ends[1] - ends[0])
     at_edge[:, -1] = False
     cut_short = (at_edge & np.char.startswith(NAMES, "x_")).ravel()
     for name in ("se", "lower", "upper"):

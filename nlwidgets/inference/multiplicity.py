@@ -29,7 +29,7 @@ def _log_range_tail(k: int) -> Callable[[Array], Array]:
     with np.errstate(divide="ignore"):
         some_beyond = -np.expm1((k - 1) * np.log1p(-ndtr(z - w) / ndtr(z)))
     largest = k * np.exp(-z * z / 2) / np.sqrt(2 * np.pi) * ndtr(z) ** (k - 1)
-    return CubicSpline(w, np.log(np.trapezoid(largest * some_beyond, z, axis=0)))  # type: ignore[no-any-return]
+    return CubicSpline(w, np.log(np.trapezoid(largest * some_beyond, z, axis=0)))
 
 
 def tukey_p(t: Array, k: int, df: float) -> Array:
@@ -42,7 +42,7 @@ def tukey_p(t: Array, k: int, df: float) -> Array:
     scale, weights = np.ones(1), np.ones(1)
     if np.isfinite(df):
         ends = np.log(gammaincinv(df / 2, [1e-16, 1 - 1e-15]) * 2 / df) / 2
-        u = np.linspace(*ends, 200 if df > 8 else 1200)
+        u = np.linspace(ends[0], ends[1], 200 if df > 8 else 1200)
         scale, weights = np.exp(u), np.exp(df * (u - np.expm1(2 * u) / 2))
     tail = _log_range_tail(k)
     found = []

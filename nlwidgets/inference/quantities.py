@@ -188,7 +188,7 @@ def estimates(
     profiler = profiler or _profiler(trust, quantities)
     value, slopes = quantities.at(solution.theta)
     sound = np.isfinite(value) & ~involves(trust.uninterpretable, index) & (not trust.is_void)
-    loose = sound & involves(trust.unbounded.any(axis=1), index)
+    loose = sound & involves(trust.unbounded[:, 0] | trust.unbounded[:, 1], index)
     estimable = trust.estimable(slopes, index)
     sound &= estimable | loose
     se = np.sqrt(trust.se(slopes, index) ** 2 + more_variance)

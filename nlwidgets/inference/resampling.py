@@ -183,11 +183,14 @@ def bootstrap(
     kind = default_kind(solution) if kind is None else checked_choice("kind", kind, KINDS)
     _check_kind(solution, kind)
     draw = _cases(solution, rng) if kind == "case" else _responses(solution, kind, rng)
-    kept = []
+    kept, residuals = [], Residuals(solution)
     for lot in track(batches(solution, replicates), "Bootstrap"):
         with np.errstate(all="ignore"):
             drawn = draw(len(lot))
         found = refit(solution, counts=drawn) if kind == "case" else refit(solution, y=drawn)
-        kept.append(found.theta[found.converged & np.isfinite(found.theta).all(axis=1)])
+        sound = found.converged & np.isfinite(found.theta).all(axis=1)
+        if kind == "case":
+            sound &= ~residuals.undetermined(drawn).any(axis=1)
+        kept.append(found.theta[sound])
     theta = np.concatenate(kept)
     return Replicates(theta, replicates - len(theta), kind)

@@ -17,6 +17,7 @@ from nlwidgets.inference.places import linearised
 
 #: Above this leverage a row decides its own fitted value, and its residual says nothing.
 _PINNED = 1 - 1e-8
+_FEW_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,19 @@ class Residuals:
     @cached_property
     def leverage(self) -> Array:
         return np.minimum(np.einsum("ji,ji->i", self.basis.columns, self.basis.columns), 1.0)
+
+    def undetermined(self, counts: Array) -> Array:
+        """(batch, rows): whose fitted values the rows that are present leave open.
+
+        Only small tables are looked at: a large one does not lose a whole direction by chance.
+        """
+        solution = self.solution
+        if solution.random or solution.problem.mean.blocks or solution.n > _FEW_ROWS:
+            return np.zeros(counts.shape, dtype=bool)
+        q = self.basis.columns
+        values, vectors = np.linalg.eigh((q * (counts[:, None] > 0)) @ q.T)
+        lost = (vectors * (values < 1e-11)[:, None]).swapaxes(1, 2) @ q
+        return np.asarray(np.sum(lost**2, axis=1) > 1e-6)
 
     @property
     def df(self) -> float:

@@ -1,5 +1,7 @@
 """A transformed response, such as `log(y)`, seen on the scale of its column."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from nlwidgets.arrays import Array
@@ -9,7 +11,7 @@ from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes
 from nlwidgets.formula.stable import as_shown
 from nlwidgets.formula.tree import var
 
-_UNDO = {
+_UNDO: dict[str, Callable[..., Array]] = {
     "log": np.exp,
     "log10": lambda v: 10.0**v,
     "log2": np.exp2,
@@ -20,7 +22,7 @@ _UNDO = {
     "sinh": np.arcsinh,
 }
 # Given the result and the other argument, for an unknown on the left and on the right.
-_UNDO_PAIRS = {
+_UNDO_PAIRS: dict[str, tuple[Callable[..., Array], ...]] = {
     "add": (np.subtract, np.subtract),
     "sub": (np.add, lambda v, other: other - v),
     "mul": (np.divide, np.divide),
@@ -55,10 +57,10 @@ def untransformed(problem: Problem, values: Array, numbers: dict[str, Array]) ->
             if len(holders) != 1 or node.op not in (*_UNDO, *_UNDO_PAIRS):
                 return None
             if node.op in _UNDO:
-                values = _UNDO[node.op](values)  # type: ignore[operator]
+                values = _UNDO[node.op](values)
             else:
                 other = evaluate(node.args[1 - holders[0]], numbers, {})
-                values = _UNDO_PAIRS[node.op][holders[0]](values, other)  # type: ignore[index]
+                values = _UNDO_PAIRS[node.op][holders[0]](values, other)
             node = node.args[holders[0]]
     return values
 

@@ -60,7 +60,8 @@ def contours(solution: Solution, names: tuple[Any, Any], level: float, points: A
         raise InputError("Contours need two different parameters.")
     points, tau = checked_count("points", points, 3, MOST_POINTS_A_SIDE), joint_tau(solution, level)
     alone = 2 * (ndtr(tau) if solution.scale_is_known else stdtr(solution.df, tau)) - 1
-    across, down = (np.linspace(*_span(solution, at, alone, 1.15), points) for at in pair)
+    lows, highs = np.transpose([_span(solution, at, alone, 1.15) for at in pair])
+    across, down = np.linspace(lows, highs, points, axis=1)
     grid = np.stack(np.meshgrid(across, down), axis=-1).reshape(-1, 2)
     rows, surface = solution.covariance.rows(np.array(pair)), Surface.likelihood(solution)
     scale = np.sqrt(np.diag(rows[:, pair])) + 1e-300

@@ -76,7 +76,7 @@ def _marginal(trust: Trust, tree: Node, factors: Sequence[str]) -> _Means:
         covariance += (own @ own.T).toarray()
     doubtful = involves(trust.no_se & ~solution.redundant, index) | ~trust.estimable(slopes, index)
     blind = (doubtful | ~np.isfinite(value)).reshape(count, -1).any(axis=1) | trust.is_void
-    return _Means(value.reshape(count, -1).mean(axis=1), covariance, blind)
+    return _Means(value.reshape(count, -1).mean(axis=1), covariance, np.asarray(blind))
 
 
 def _wald(means: _Means, shape: list[int]) -> tuple[float, int]:

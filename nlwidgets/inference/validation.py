@@ -15,6 +15,7 @@ from nlwidgets.errors import InputError
 from nlwidgets.inference.arguments import checked_count, generator
 from nlwidgets.inference.places import first_rows, groups_of
 from nlwidgets.inference.resampling import batches
+from nlwidgets.inference.residuals import Residuals
 from nlwidgets.progress import track
 
 MOST_FOLDS = 20_000
@@ -90,13 +91,14 @@ def held_out(solution: Solution, folds: Any, by: Any, seed: Any) -> HeldOut:
             f"Holding out a {noun} leaves too few rows to estimate the coefficients that would "
             "predict it. Hold out smaller parts, or fit fewer coefficients."
         )
-    predicted = np.full(solution.n, np.nan)
+    predicted, residuals = np.full(solution.n, np.nan), Residuals(solution)
     for lot in track(batches(solution, folds), "Cross-validating"):
         out = fold == np.array(lot)[:, None]
         found = refit(solution, counts=1.0 - out, precise=solution.n <= MOST_LEFT_OUT_SINGLY)
         with np.errstate(all="ignore"):
             fitted = problem.objective.fitted(found.theta, np.zeros(len(lot), dtype=int))
-        member, row = np.nonzero(out & found.converged[:, None] & np.isfinite(fitted))
+        sound = found.converged[:, None] & np.isfinite(fitted) & ~residuals.undetermined(~out)
+        member, row = np.nonzero(out & sound)
         predicted[row] = fitted[member, row]
     scheme = f"leaving out one {noun} at a time" if folds == count else f"{folds} folds, by {noun}"
     return HeldOut(fold, np.where(lost, np.nan, predicted), scheme)

@@ -39,7 +39,7 @@ def _qq(ax: Axes, table: pd.DataFrame) -> None:
     table = table.sort_values("theoretical")
     if len(table) > 2_000:
         # Evenly along the axis, so that the tails are drawn in full.
-        places = np.linspace(*table["theoretical"].iloc[[0, -1]], 2_000)
+        places = np.linspace(table["theoretical"].min(), table["theoretical"].max(), 2_000)
         table = table.iloc[np.unique(np.searchsorted(table["theoretical"], places))]
     x, y = table["theoretical"].to_numpy(), table["sample"].to_numpy()
     ax.fill_between(x, table["lower"], table["upper"], color=canvas.GUIDE, alpha=0.2, linewidth=0)

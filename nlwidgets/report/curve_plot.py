@@ -34,6 +34,7 @@ from nlwidgets.report.document import number
 
 MOST_PANELS = 36
 MOST_CURVES = 60
+_MOST_ERROR_BARS = 300
 _MOST_BANDS = len(canvas.PALETTE)
 
 
@@ -161,15 +162,20 @@ class _Chart:
         """Returns whether any are down-weighted, and so hollow."""
         shown, weights = rows[canvas.sample_of(len(rows))], self.trust.solution.robustness_weights
         light = np.zeros(len(shown), dtype=bool) if weights is None else weights[shown] < 0.5
-        hollow = {"markerfacecolor": "white", "markeredgewidth": 1.0}
+        (x, y), problem = self._points, self.problem
+        if problem.spec.sd and problem.weights is not None and len(shown) <= _MOST_ERROR_BARS:
+            sd = problem.weights[shown] ** -0.5
+            ax.vlines(x[shown], y[shown] - sd, y[shown] + sd, color=canvas.GUIDE, linewidth=0.8)
+        hollow: dict[str, Any] = {"markerfacecolor": "white", "markeredgewidth": 1.0}
         for own, style in ((shown[~light], {}), (shown[light], hollow)):
             groups = self.groups.codes[own] if len(self.groups.levels) > 1 else None
-            canvas.dots(ax, *(values[own] for values in self._points), groups, len(shown), **style)
+            canvas.dots(ax, x[own], y[own], groups, len(shown), **style)
         return bool(light.any())
 
     def draw(self, ax: Axes, rows: Array, alone: bool) -> list[tuple[Any, str]]:
         """Returns the entries of the legend."""
-        problem, codes, keys = self.problem, self.groups.codes[rows], []
+        problem, codes = self.problem, self.groups.codes[rows]
+        keys: list[tuple[Any, str]] = []
         if self._dots(ax, rows):
             marker = Line2D([], [], color=canvas.POINT, marker="o", markerfacecolor="white", ls="")
             keys.append((marker, "down-weighted"))
@@ -200,10 +206,8 @@ class _Chart:
             keys.append((Line2D([], [], ls=""), f"{canvas.MOST_POINTS:,} of {len(rows):,} points"))
         if self.x is None or not 1 < len(present) <= _MOST_BANDS:
             return keys
-        lines = [
-            (Line2D([], [], color=canvas.colour_of(g)), self.groups.levels[g]) for g in present
-        ]
-        return [*lines, *keys]
+        names = self.groups.levels
+        return [*((Line2D([], [], color=canvas.colour_of(g)), names[g]) for g in present), *keys]
 
     def scale(self, ax: Axes, log_y: bool) -> None:
         if log_y:

@@ -54,6 +54,13 @@ def test_an_outlier_is_named_and_a_robust_fit_shrugs_it_off():
     assert robust.passed and "`77`" in robust.table.verdict["outliers"]
 
 
+def test_overdispersed_replicates_are_not_taken_for_a_wrong_shape():
+    rng, x = np.random.default_rng(1), np.repeat([1, 2, 4, 8, 16, 32], 8)
+    y = rng.poisson(rng.gamma(5, 40 * x / (4 + x)))
+    found = diagnosed(y, x, "y ~ michaelis_menten(x)", family="poisson")
+    assert found.failed[0] == "dispersion" and "lack_of_fit" not in found.failed
+
+
 def test_skewed_errors_are_found():
     assert "normality" in diagnosed(CURVE + NOISE**2).failed
 

@@ -122,6 +122,13 @@ def test_a_crossing_near_the_plateau_has_no_upper_limit():
         assert fit_named("grouped").inverse(190).estimate.isna().tolist() == [False, True]
 
 
+def test_a_crossing_of_dates_is_given_as_a_date():
+    found = fit_named("dated").inverse(5).iloc[0]
+    assert_allclose(
+        (found.date - pd.Timestamp("2024-04-01")) / pd.Timedelta(days=1), found.estimate, atol=1e-4
+    )
+
+
 def test_a_peak_is_crossed_twice():
     fit = nl.fit(
         "y ~ gaussian(x)",

@@ -70,7 +70,9 @@ def test_failures_are_counted_and_reported(monkeypatch):
     monkeypatch.setattr(resampling, "refit", failing)
     with pytest.warns(nl.FitWarning, match="10 of 100"):
         found = fit_named("plain").bootstrap(100)
-    assert (found.n_failed, len(found.params)) == (10, 90) and "10 replicates failed" in repr(found)
+    assert (found.n_failed, len(found.params)) == (10, 90) and "10 replicates could not" in repr(
+        found
+    )
 
 
 @pytest.mark.parametrize("name", ["grouped", "strata", "huber", "gamma"])
@@ -89,6 +91,12 @@ def test_units_are_held_out_whole(name):
     expected = fit.update(exclude=out).predict(data.age[out].to_numpy()).fit
     assert found.n_folds == 5
     assert_allclose(found.table.predicted[out], expected, rtol=2e-3)
+
+
+def test_rows_that_leave_the_curve_undetermined_are_failures():
+    fit = nl.fit("y ~ a + b*x", {"x": [0, 0, 0, 0, 0, 1], "y": [1, 2, 1.5, 1.2, 1.7, 5]})
+    assert fit.cross_validate().errors.isna().tolist() == [False] * 5 + [True]
+    assert_allclose(fit.bootstrap(3000, "case").n_failed / 3000, (5 / 6) ** 6, atol=0.03)
 
 
 def test_a_group_of_one_row_cannot_be_predicted():
