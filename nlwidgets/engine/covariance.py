@@ -78,6 +78,10 @@ def _dense(objective: Objective, theta: Array, gram: Array, scale: Array) -> Cov
     size, block = len(theta), np.zeros(len(theta), dtype=int)
     factor, _, values = inverse_root(gram[:-1, :-1], scale, WELL_CONDITIONED)
     scale, moving = scale.astype(float), scale > 0
+    if WELL_CONDITIONED < values[0] < _SENSITIVE:
+        # The solver's Gram matrix is from before its last tiny step, which would cost digits here.
+        gram = objective.gram(theta[None], ONE_SET)[0]
+        factor, _, values = inverse_root(gram[:-1, :-1], scale, WELL_CONDITIONED)
     if values[0] > WELL_CONDITIONED:
         return Covariance(factor, size, block, np.zeros(size, dtype=bool), int(moving.sum()))
     stack = objective.stack(theta[None], ONE_SET)[:, 0]
