@@ -1,6 +1,7 @@
 // The hand-set curve, its residuals and its RMSE: all that is redrawn on every move.
 import { curveAt } from "./drag";
 import { evaluate, type Values } from "./evaluate";
+import { squaresPath } from "./residualSquares";
 import { type Frame, following, type Rows, type Scene } from "./scene";
 import { add, clamp, polyline, set } from "./svg";
 
@@ -24,6 +25,7 @@ function batchesByGroup(scene: Scene, rows: Rows): Batch[] {
 
 export class Curves {
   private readonly window: SVGSVGElement;
+  private readonly squares: SVGPathElement;
   private readonly followers: SVGGElement;
   private readonly curve: SVGPathElement;
   private readonly baseline: SVGPathElement;
@@ -38,6 +40,7 @@ export class Curves {
 
   constructor(parent: SVGElement) {
     this.window = add(parent, "svg");
+    this.squares = add(this.window, "path", { class: "nl-squares" });
     this.followers = add(this.window, "g");
     this.curve = add(this.window, "path", { class: "nl-start-curve" });
     this.baseline = add(parent, "path", { class: "nl-baseline" });
@@ -59,9 +62,10 @@ export class Curves {
     set(this.baseline, { d: `M${x},${middle}H${right}` });
     set(this.caption, { x: x - 9, y: middle + 4 });
     const gap = scene.x.gap === null ? Number.NaN : frame.x.atPlace(scene.x.gap);
-    const slashes = `M${gap - 6},${bottom + 6}l6,-12m0,12l6,-12`;
+    const slashes = `M${gap - 6},${middle + 6}l6,-12m0,12l6,-12M${gap - 6},${middle + 44}l6,-12m0,12l6,-12`;
     set(this.axisBreak, { d: gap > x ? slashes : "" });
     set(this.sticks, { "stroke-width": rows.y.length > 150 ? 1 : 3 });
+    this.followers.classList.toggle("nl-resting", scene.isQuiet);
     this.followers.replaceChildren();
     for (const { color } of scene.groups.slice(0, MOST_CURVES)) {
       add(this.followers, "path", { class: "nl-follower" }).style.stroke = color;
@@ -98,11 +102,12 @@ export class Curves {
 
   private drawResiduals(values: Values[]): number {
     const { frame, scene } = this;
-    const [xs, residuals]: number[][] = [[], []];
+    const [xs, ys, residuals]: number[][] = [[], [], []];
     this.batches.forEach((batch, group) => {
       if (!scene.rowCurve || !batch.y.length) return;
       const [fitted] = evaluate(scene.rowCurve, values[group], batch.variables);
       xs.push(...batch.x);
+      ys.push(...batch.y);
       residuals.push(...batch.y.map((y, row) => y - fitted[row]));
     });
     this.largest ??= Math.max(0, ...residuals.map(Math.abs).filter(Number.isFinite));
@@ -117,6 +122,7 @@ export class Curves {
       }
     });
     set(this.sticks, { d: path });
+    set(this.squares, { d: scene.squares ? squaresPath(frame, xs, ys, residuals) : "" });
     return Math.hypot(...residuals) / Math.sqrt(residuals.length);
   }
 }

@@ -30,7 +30,10 @@ export type Scene = {
   dateParameters: string[];
   legend: { text: string; color: string; kind: string }[];
   sketching: boolean;
+  squares: boolean;
   zoomed: boolean;
+  /** Whether the other groups' dashed curves would only crowd a fit. */
+  isQuiet: boolean;
   canExclude: boolean;
 };
 

@@ -24,6 +24,8 @@ body { max-width: 58em; margin: 2em auto; padding: 0 1em; color: #1f2328; backgr
 h1 { font-size: 1.5em; overflow-wrap: anywhere; }
 h2 { margin: 1.8em 0 .4em; font-size: 1.15em; border-bottom: 1px solid #d0d7de;
   break-after: avoid; }
+table { font-size: 82% !important; }
+code { overflow-wrap: anywhere; }
 img { display: block; max-width: 100%; margin: 1em 0; }
 .equation { padding: .6em 0; overflow-x: auto; font-size: 1.25em; }
 pre { padding: 1em; background: #f5f6f8; font-size: 85%; white-space: pre-wrap; }

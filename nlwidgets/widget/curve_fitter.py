@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ipywidgets
 from traitlets import Any as AnyTrait
@@ -19,6 +19,9 @@ from nlwidgets.workbench import exporting, formulas, saving
 from nlwidgets.workbench.bench import Notice, Workbench, notice_of
 from nlwidgets.workbench.opening import first_state, plain_start
 from nlwidgets.workbench.source import Source
+
+if TYPE_CHECKING:
+    from nlwidgets.widget.exercise import ExerciseFitter
 
 
 class _Setting(AnyTrait):
@@ -75,6 +78,13 @@ class CurveFitter(ipywidgets.Box):
         with self.bench.changing():
             self.bench.on_change = self._draw
             self._settle(warning)
+
+    @staticmethod
+    def from_exercise(sheet: Any) -> "ExerciseFitter":
+        """Open a student's sheet, or the path of a saved one. The widget then has `answer()`."""
+        from nlwidgets.widget.exercise import ExerciseFitter
+
+        return ExerciseFitter(sheet)
 
     @property
     def panels(self) -> dict[str, Callable[[Workbench], Html]]:

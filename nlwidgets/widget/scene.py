@@ -15,7 +15,7 @@ from nlwidgets.workbench.drawing import Drawing
 from nlwidgets.workbench.points import Points
 from nlwidgets.workbench.starts import held_predictors, lead_group
 
-_KEY_STYLES = {"group": "dot", "excluded": "ring", "smoother": "dotted", "note": "note"}
+_KEY_STYLES = {"group": "dot", "excluded": "ring", "smoother": "dashed", "note": "note"}
 _NO_CURVE: dict[str, Any] = {
     "description": None,
     "rowCurve": None,
@@ -105,6 +105,8 @@ def scene_of(bench: Workbench, drawing: Drawing, before: dict[str, Any]) -> dict
             for k in drawing.legend
         ],
         "sketching": bench.desk.sketching,
+        "squares": view.squares,
         "zoomed": bool(view.x_range or view.y_range),
+        "isQuiet": bench.results.shown is not None and not bench.state.draft.start,
         "canExclude": bench.shows("exclude"),
     }

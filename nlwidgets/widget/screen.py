@@ -52,9 +52,9 @@ class Screen:
         self.page.on_msg(self._receive)
         bench.on_progress = self._show_progress
         bench.actions |= {
-            "export": lambda _: self._reply("cell", exporting.chosen_cell(bench)),
-            "copy": lambda _: self._reply("copy", exporting.chosen_cell(bench)),
-            "report": lambda _: self._reply("download", exporting.report(bench), "report.html"),
+            "export": lambda _: self.reply("cell", exporting.chosen_cell(bench)),
+            "copy": lambda _: self.reply("copy", exporting.chosen_cell(bench)),
+            "report": lambda _: self.reply("download", exporting.report(bench), "report.html"),
             "delivered": lambda given: exporting.delivered(bench, given.get("how")),
         }
 
@@ -70,7 +70,7 @@ class Screen:
                 self._ticket = str(message.pop("ticket", ""))[:64]
             self._bench.receive(message)
 
-    def _reply(self, kind: str, text: str, name: str = "") -> None:
+    def reply(self, kind: str, text: str, name: str = "") -> None:
         """Only the view whose ticket this is acts on it."""
         self.page.send({"ticket": self._ticket, "kind": kind, "text": text, "name": name})
 

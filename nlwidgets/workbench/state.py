@@ -76,6 +76,8 @@ class View:
     span: float = 0.75
     band: Literal["confidence", "prediction", "none"] = "confidence"
     rivals: bool = False
+    #: Draw the hand-set curve's residuals as squares.
+    squares: bool = False
     #: The zoomed ranges, in the data's units.
     x_range: Interval | None = None
     y_range: Interval | None = None
@@ -142,6 +144,8 @@ class Desk:
     map_x: str | None = None
     map_y: str | None = None
     contrast: str | None = None
+    contrast_factor: str | None = None
+    contrast_within: bool = False
     contrast_kind: Literal["difference", "ratio"] = "difference"
     at_x: str = ""
     at_y: str = ""

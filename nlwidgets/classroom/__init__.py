@@ -1,0 +1,1 @@
+"""Exercises: a sheet for each student, feedback on their work, and marking."""

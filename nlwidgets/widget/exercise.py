@@ -1,0 +1,52 @@
+"""The `CurveFitter` that a sheet opens."""
+
+import os
+from typing import Any
+
+from nlwidgets.classroom.attempt import Attempt, opening_state
+from nlwidgets.classroom.sheet import Sheet
+from nlwidgets.errors import InputError
+from nlwidgets.widget.curve_fitter import CurveFitter
+from nlwidgets.widget.panels.exercise import exercise_banner
+from nlwidgets.workbench import saving
+from nlwidgets.workbench.bench import Notice
+
+_DELIVERIES = {
+    "inserted": "Your answer is in a new cell below. Run it, and save the notebook.",
+    "copied": "Your answer is on the clipboard. Paste it where you hand it in.",
+}
+_SHOWN = "Copy your answer from the box above, and hand it in."
+
+
+class ExerciseFitter(CurveFitter):
+    """A prompt, the controls that its task needs, hints, feedback and a Submit button."""
+
+    def __init__(self, sheet: Sheet | str | os.PathLike[str]) -> None:
+        if isinstance(sheet, str | os.PathLike):
+            sheet = Sheet.load(sheet)
+        elif not isinstance(sheet, Sheet):
+            raise InputError(
+                "`from_exercise` takes a sheet, from `exercise.for_student(...)`, or the path of "
+                f"a saved one; not a {type(sheet).__name__}."
+            )
+        super().__init__(sheet.data, state=saving.to_json(opening_state(sheet), sheet.source))
+        with self.bench.changing():
+            self.attempt = attempt = Attempt(sheet, self.bench)
+            self.panels["banner"] = lambda _: exercise_banner(attempt)
+            self.bench.actions |= {
+                "submit": lambda _: self._screen.reply("cell", attempt.submit()),
+                "delivered": lambda given: self._delivered(given.get("how")),
+            }
+
+    def _delivered(self, how: object) -> None:
+        self.bench.notice = Notice(_DELIVERIES.get(str(how), _SHOWN))
+
+    def answer(self, **entries: Any) -> str:
+        """The text that Submit makes, for `Exercise.check`.
+
+        The keywords fill in the form first: `diagnosis`, or `estimate`, `lower` and `upper`.
+        """
+        with self.bench.reporting():
+            for field, value in entries.items():
+                self.attempt.enter(field, value)
+            return self.attempt.answer().to_cell()
