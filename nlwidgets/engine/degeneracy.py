@@ -87,6 +87,12 @@ def _is_aliased(mean: Mean, name: str, x: Array, theta: Array) -> Array:
     return found
 
 
+def fits_rounding(objective: Objective, theta: Array, sets: Array, value: Array) -> Array:
+    """Whether huge terms cancel so badly that their rounding errors are part of the fit."""
+    precise = objective.value(theta.astype(np.longdouble), sets)
+    return np.abs(precise - value) > 1e-5 * value + 1e-18 * pick(objective.magnitude, sets)
+
+
 def degeneracy(objective: Objective, theta: Array, sets: Array) -> Array:
     """The trick that each member uses, for an ungrouped curve in one sorted variable."""
     mean, kind = objective.mean, np.full(len(theta), REGULAR)

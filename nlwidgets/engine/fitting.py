@@ -9,7 +9,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.alternation import estimate
 from nlwidgets.engine.concluding import conclude
 from nlwidgets.engine.covariance import ONE_SET
-from nlwidgets.engine.degeneracy import POLE, REGULAR
+from nlwidgets.engine.degeneracy import POLE, REGULAR, fits_rounding
 from nlwidgets.engine.finishing import finish
 from nlwidgets.engine.mixed import fit_mixed
 from nlwidgets.engine.objective import Objective
@@ -17,7 +17,7 @@ from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.robust import least_absolute
 from nlwidgets.engine.search import subsample
 from nlwidgets.engine.solution import Solution
-from nlwidgets.engine.solver import CONVERGED, Descent, descend
+from nlwidgets.engine.solver import CONVERGED, STALLED, Descent, descend
 from nlwidgets.engine.splitting import pooled
 from nlwidgets.engine.starting import (
     cell_parameters,
@@ -55,6 +55,13 @@ def downhill(objective: Objective, start: Array, damping: float = 1e-3) -> Desce
         ended.status[np.isfinite(ended.value)] = CONVERGED
         return ended
     ended = finish(objective, descend(objective, start, damping=damping), ONE_SET)
+    runaway = (np.abs(ended.theta) > 1e3 * np.abs(start)).any() or ended.status[0] != CONVERGED
+    if runaway and fits_rounding(objective, ended.theta, ONE_SET, ended.value)[0]:
+        # On its way to infinity the fit stops improving long before the arithmetic gives out.
+        early = descend(objective, start, damping=damping, tolerance=1e-6, project=True)
+        if not fits_rounding(objective, early.theta, ONE_SET, early.value)[0]:
+            early.status[early.status == STALLED] = CONVERGED
+            return early
     effect = objective.form.diagonal(ended.gram) * np.maximum(ended.theta**2, start**2)
     if damping >= 1e-3 and ((effect < 1e-6 * ended.value) & ~objective.mean.linear).any():
         # A bold early step can throw a coefficient to where it has no effect, and no way back.
@@ -142,15 +149,16 @@ def _relabelled(problem: Problem, theta: Array) -> Array:
 
 
 def _best_searched(problem: Problem) -> Solution | None:
-    found = searched(problem, problem.objective)
-    starts = found.theta[0, :1]
+    starts, best = searched(problem, problem.objective).theta[0], None
     if problem.spec.random and len(starts):
         starts = _relabelled(problem, starts[0])
-    best = None
     for start in starts:
         solution = solve_from(problem, start[None], 1e-7)
         if solution is not None and (best is None or _beats(solution, best)):
             best = solution
+        # A candidate may turn into a spike only as it is finished; then the next has its turn.
+        if best is not None and best.trick == REGULAR and not problem.spec.random:
+            break
     if best is None or best.random or not problem.scatter.names or problem.mean.is_linear:
         return best
     # The final weights may favour another optimum than equal weights did.

@@ -67,7 +67,7 @@ def _check_predictors(spec: FitSpec, curve: Curve, others: list[str], typed: lis
             raise InputError(f"The data have no column `{name}`.{advice}")
     if curve.variables:
         return
-    for name in typed:
+    for name in sorted(typed, key=len, reverse=True):
         if advice := did_you_mean(name, others):
             raise InputError(
                 f"The formula uses no column, and the data have none called `{name}`.{advice}"

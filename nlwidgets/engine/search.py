@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.degeneracy import POLE, REGULAR, degeneracy
+from nlwidgets.engine.degeneracy import POLE, REGULAR, degeneracy, fits_rounding
 from nlwidgets.engine.draws import Drawer
 from nlwidgets.engine.objective import Objective, pick
 from nlwidgets.engine.solver import descend
@@ -111,6 +111,12 @@ def best_draws(
     return draws[np.arange(len(sets))[:, None], order[:, places]]
 
 
+def _discard_rounding(objective: Objective, optima: Optima, sets: Array) -> None:
+    owners = np.repeat(sets, optima.value.shape[1])
+    theta, value = optima.theta.reshape(len(owners), -1), optima.value.ravel()
+    optima.value[fits_rounding(objective, theta, owners, value).reshape(len(sets), -1)] = np.inf
+
+
 def _despiked(objective: Objective) -> Objective:
     """The response as a running median of three."""
     y = np.pad(objective.y, ((0, 0), (1, 1)), mode="reflect")
@@ -139,7 +145,7 @@ def _efforts(objective: Objective) -> tuple[_Effort, _Effort]:
     nonlinear = mean.size - len(mean.linear_names)
     rugged = bool(shape.corners or shape.phases or shape.centres)
     if nonlinear <= 2 and not rugged:
-        return _Effort(16 + 16 * nonlinear, 4, 7, 0), _Effort(256, 24, 15, 1)
+        return _Effort(32 * nonlinear, 4, 8, 0), _Effort(256, 24, 15, 1)
     effort = _Effort(256 if nonlinear < 4 else 512, 32, 15, 1 if nonlinear < 4 else 2)
     return effort, effort
 
@@ -179,6 +185,8 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Optima
         crowded = crowded or bool(np.mean(tried.trick != REGULAR) > 0.4)
         finalists = tried.best(KEPT, floor[sets]).theta[:, : 1 + effort.starters // 8]
         finished = judged(full, refine(objective, finalists, sets, 60, 1e-8), sets)
+        if len(drawer.order) > 2 or number:
+            _discard_rounding(objective, finished, sets)
         after = before.beside(finished).best(KEPT, floor[sets])
         found.theta[sets], found.value[sets], found.trick[sets] = (
             after.theta,
@@ -192,7 +200,7 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Optima
         agreeing = np.mean(tried.value <= best[:, None] * (1 + 1e-4) + floor[sets, None], axis=1)
         doubtful = _has_pattern(objective, after.theta[:, 0], sets) | (after.trick[:, 0] != REGULAR)
         needed = later.patience + 2 * doubtful * (len(drawer.order) > 2) + doubtful
-        plain = (agreeing >= 0.7) & (effort.patience == 0) & ~doubtful
+        plain = (agreeing >= 0.5) & (effort.patience == 0) & ~doubtful
         sets = sets[~(plain | (quiet[sets] >= needed) | (best <= floor[sets]))]
         if not sets.size:
             break

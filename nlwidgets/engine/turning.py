@@ -4,7 +4,7 @@ With F F' the inverse of J'J at a fit, the coefficients theta + F z have an orth
 z there. Refits of a polynomial in calendar years then keep their digits in the normal equations.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
@@ -30,7 +30,14 @@ class TurnedMean(Mean):
         return self.origin + z @ self.axes.T
 
     def values(self, theta: Array) -> dict[str, Array]:
-        return super().values(self.plain(theta))
+        return super().values(self.plain(theta.astype(np.longdouble)))
+
+    def fitted(self, theta: Array, variables: Mapping[str, Array]) -> Array:
+        return super().fitted(theta, variables).astype(float)
+
+    def slopes(self, theta: Array, variables: Mapping[str, Array]) -> list[Array]:
+        """Large terms cancel in the value, so it is summed in extended precision."""
+        return [np.asarray(part, dtype=float) for part in super().slopes(theta, variables)]
 
     def fill(self, stack: Array, slopes: Sequence[Array]) -> None:
         super().fill(stack, slopes)

@@ -128,12 +128,16 @@ def find_limits(rays: Rays, refit: Refit, tolerance: float) -> Array:
         outer.put(live[~inside], at[~inside], tau[~inside], theta[~inside])
 
         low, high, gone = inner.at[live], outer.at[live], at - origin[live]
-        flat = inside & ~bracketed & ~straight[live] & (gone > 3 * size[live])
+        flat = inside & ~bracketed & ~straight[live] & (gone > 0.9 * size[live])
         flat &= gained < 0.01 * (critical[live] - tau)
         # On a profile that has levelled off, a sudden jump is only the arithmetic giving out.
         broke = ~inside & (level[live] > 0) & (tau > 1.5 * critical[live])
         level[live] = np.where(flat, level[live] + 1, 0)
-        endless = (level[live] >= 3) | broke | (inside & (gone > _VAST * size[live]))
+        endless = (
+            ((level[live] >= 3) & (gone > 30 * size[live]))
+            | broke
+            | (inside & (gone > _VAST * size[live]))
+        )
         limits[live[endless & np.isinf(bound[live])]] = np.inf
         at_bound = inside & (bound[live] - low <= 1e-7 * (bound[live] - origin[live]))
         at_bound &= np.isfinite(bound[live])

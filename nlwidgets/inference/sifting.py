@@ -47,7 +47,7 @@ class Sifted:
     se: Array
     statistics: dict[str, Array]
     clear: Array
-    #: Whether the user's start led somewhere else than the search did.
+    #: Whether a fit of the set alone might end elsewhere: its start did, or this is degenerate.
     disputed: Array
 
 
@@ -93,6 +93,7 @@ def sift(batch: Batch) -> Sifted:
     n = pick(np.count_nonzero(roots, axis=1), sets) + 0 * sets
     with np.errstate(all="ignore"):
         ended, disputed = _optima(batch, sets)
+        disputed = disputed | (degeneracy(objective, ended.theta, sets) != REGULAR)
         theta, rss, df = ended.theta, ended.value, n - size
         dispersion = np.ones(len(sets)) if batch.known_sd else rss / df
         test_df = np.where(batch.known_sd, np.inf, df)
@@ -106,7 +107,6 @@ def sift(batch: Batch) -> Sifted:
         clear &= ((inflation > 0) & (inflation < _MOST_INFLATION) & (se > 0)).all(axis=1)
         clear &= (total > 1e-24 * objective.magnitude) & _clear_of_limits(objective, theta, se)
         clear &= ~_could_be_flat(objective, (total - rss) / dispersion, test_df, sets)
-        clear[clear] = degeneracy(objective, theta[clear], sets[clear]) == REGULAR
         if not objective.mean.is_linear:
             ask = np.repeat(clear[:, None], size, axis=1)
             distinct, which = np.unique(test_df, return_inverse=True)

@@ -1,0 +1,107 @@
+"""Doubtful fits say so, and sound ones do not. All the data are simulated."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import nlwidgets as nl
+from benchmarks.reliability import NOISE_MODELS, flagged_on_noise
+
+X = np.linspace(0, 120, 20)
+DOSES = {"dose": [0, 1, 2, 4, 8, 16], "n": [20] * 6}
+
+
+def flagged(fit):
+    return {flag.code: set(flag.params) for flag in fit.flags}
+
+
+@pytest.mark.parametrize(
+    ("curve", "mean", "code", "names"),
+    [
+        ("logistic(x)", 10.0 * (X > 50), "unbounded", {"k"}),
+        ("logistic(x)", np.exp(X / 30), "unbounded", {"ymax", "tm"}),
+        ("michaelis_menten(x)", X**1.1 / 9, "unbounded", {"vmax", "km"}),
+        ("linear_plateau(x)", X**1.1 / 9, "unbounded", {"xs"}),
+        ("log_logistic4(x)", 20 - np.exp(X / 45), "unbounded", {"c", "e"}),
+        ("a*b*x", X, "not_identifiable", {"a", "b"}),
+        ("a + b + c*x", X, "not_identifiable", {"a", "b"}),
+        ("a*x/(b + c*x)", 9 * X / (20 + X), "not_identifiable", {"a", "b", "c"}),
+        ("oral_one_compartment(x)", X**1.2 * np.exp(-X / 30), "at_bound", {"ka", "ke"}),
+        ("a*sqrt(x - c)", np.sqrt(np.maximum(X - 4, 0)), "at_bound", {"c"}),
+    ],
+)
+def test_the_flag_names_the_parameters_and_hides_their_errors(rng, curve, mean, code, names):
+    fit = nl.fit(f"y ~ {curve}", {"x": X, "y": mean + rng.normal(0, 0.2, len(X))})
+    assert flagged(fit) == {code: names}
+    assert fit.se[list(names)].isna().all()
+    assert all(f"`{name}`" in fit.flags[0].message for name in names)
+
+
+def test_what_is_estimable_beside_a_redundant_pair_keeps_its_error(growth):
+    twice, once = nl.fit("y ~ a + b + c*x", growth), nl.fit("y ~ a + c*x", growth)
+    assert twice.se["c"] == pytest.approx(once.se["c"])
+    assert (twice.df_resid, twice.aic) == (once.df_resid, pytest.approx(once.aic))
+
+
+def test_a_limit_that_is_a_simpler_model_is_named(rng):
+    y = 25 * np.exp(-np.exp(-0.08 * (X - 30))) * (1 + X / 900)
+    (flag,) = nl.fit("y ~ richards(x)", {"x": X, "y": y + rng.normal(0, 0.05, len(X))}).flags
+    assert (flag.code, flag.params, flag.simpler) == ("at_bound", ("v",), "gompertz")
+
+
+def test_one_poor_group_among_many_is_named(plots):
+    early = plots[(plots["plot"] != 7) | (plots.x < 40)]
+    (flag,) = nl.fit("y ~ logistic(x)", early, by="plot").flags
+    assert flag.code == "unbounded"
+    assert {name[-3:] for name in flag.params} == {"[7]"}
+
+
+def test_pure_noise_is_nearly_always_flagged(rng):
+    assert np.mean([f for m in NOISE_MODELS for f in flagged_on_noise(m, rng, 6)]) >= 0.9
+
+
+def test_a_linear_model_is_never_called_flat(rng):
+    assert nl.fit("y ~ cubic(x)", {"x": X, "y": rng.normal(size=len(X))}).flags == ()
+
+
+def test_all_the_flags_make_one_warning_at_the_callers_line(growth):
+    growth.loc[3, "y"] = np.nan
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        fit = nl.fit("y ~ a*b*x", growth)
+    (warning,) = caught
+    assert (warning.category, warning.filename) == (nl.FitWarning, __file__)
+    assert list(flagged(fit)) == ["not_identifiable", "rows_dropped"]
+    assert "1 row with missing values was left out (1 in `y`)" in str(warning.message)
+
+
+def test_complete_separation_is_named():
+    data = {**DOSES, "dead": [0, 0, 0, 20, 20, 20]}
+    (flag,) = nl.fit("dead ~ 1/(1 + (dose/e)**(-b))", data, family=nl.Binomial("n")).flags
+    assert (flag.code, flag.params) == ("unbounded", ("b",))
+    assert "complete separation" in flag.message
+
+
+def test_a_probability_of_zero_in_the_controls_converges_on_that_limit():
+    data = {**DOSES, "dead": [0, 1, 6, 11, 17, 18]}
+    fit = nl.fit("dead ~ log_logistic4(dose)", data, family=nl.Binomial("n"))
+    held = fit.update(fixed={"d": 0})
+    assert flagged(fit) == {"at_bound": {"d"}}
+    assert fit.deviance == pytest.approx(held.deviance, abs=1e-6)
+    assert fit.se["e"] == pytest.approx(held.se["e"], rel=1e-3)
+
+
+def test_a_poisson_line_that_least_squares_would_take_below_zero():
+    data = pd.DataFrame({"x": DOSES["dose"], "count": [0, 0, 1, 6, 19, 40]})
+    fit = nl.fit("count ~ a + b*x", data, family="poisson")
+    assert fit.params["b"] == pytest.approx(data["count"].sum() / data.x.sum())
+    assert flagged(fit) == {"at_bound": {"a"}}
+
+
+def test_counts_with_no_extra_scatter_send_the_size_to_infinity():
+    data = {"x": X, "count": np.rint(5 * np.exp(X / 50))}
+    fit = nl.fit("count ~ a*exp(r*x)", data, family="negative_binomial")
+    assert flagged(fit) == {"at_bound": {"size"}}
+    assert fit.loglik == pytest.approx(fit.update(family="poisson").loglik, abs=1e-4)

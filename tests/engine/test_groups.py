@@ -1,0 +1,145 @@
+"""Groups, units and error models, beyond the reference cases. The plots are simulated."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import nlwidgets as nl
+from nlwidgets.engine import units
+from nlwidgets.engine.correlation import Exchangeable, Serial
+from nlwidgets.engine.mixed import MixedModel
+from nlwidgets.engine.refitting import refit
+from tests.reference import case_named, data_of
+
+LOGISTIC = "y ~ logistic(x)"
+MODELS = {
+    "plain": {},
+    "blocked": {"by": {"ymax": "plot + half", "tm": "plot"}},
+    "variance": {"variance": nl.Exponential(), "by": "half"},
+    "serial": {"correlation": nl.AR1(within="plot"), "variance": nl.PerGroup("half")},
+    "exchangeable": {"correlation": nl.CompoundSymmetry("plot")},
+    "robust": {"loss": "huber"},
+    "mixed": {"random": nl.Random(["ymax", "tm"], by="plot", correlated=True)},
+}
+
+
+@pytest.mark.parametrize("correlation", [None, nl.AR1(within="plot")])
+@pytest.mark.parametrize("by", ["plot", {"ymax": "plot + half", "tm": "plot"}])
+def test_blocked_equations_equal_the_dense_ones(plots, monkeypatch, by, correlation):
+    blocked = nl.fit(LOGISTIC, plots, by=by, correlation=correlation)
+    monkeypatch.setattr(units, "_MANY_COEFFICIENTS", 10**6)
+    dense = nl.fit(LOGISTIC, plots, by=by, correlation=correlation)
+    assert blocked.solution.problem.mean.blocks
+    assert not dense.solution.problem.mean.blocks
+    assert np.abs((blocked.params - dense.params) / dense.se).max() < 1e-4
+    scale = np.outer(dense.se, dense.se)
+    np.testing.assert_allclose(blocked.cov / scale, dense.cov / scale, atol=1e-4)
+
+
+@pytest.mark.parametrize("options", MODELS.values(), ids=MODELS)
+def test_row_order_never_matters_and_a_fit_survives_pickling(plots, options):
+    fit = nl.fit(LOGISTIC, plots, **options)
+    assert nl.fit(LOGISTIC, plots.iloc[::-1], **options).params.equals(fit.params)
+    assert pickle.loads(pickle.dumps(fit)).se.equals(fit.se)
+
+
+@pytest.mark.parametrize("options", [o for n, o in MODELS.items() if n != "blocked"])
+def test_counting_a_unit_twice_equals_copying_it(plots, options):
+    fit = nl.fit(LOGISTIC, plots, **options)
+    plot = plots["plot"].to_numpy()[fit.solution.problem.rows.positions]
+    found = refit(fit.solution, counts=(1.0 + (plot == 3) - (plot == 5))[None], precise=True)
+    copied = pd.concat([plots[plots["plot"] != 5], plots[plots["plot"] == 3].assign(plot=99)])
+    expected = nl.fit(LOGISTIC, copied, **options)
+    assert found.converged.all()
+    assert np.abs((found.theta[0] - expected.params) / expected.se).max() < 5e-3
+
+
+def test_groups_far_apart_share_one_labelling(rng):
+    g, x = np.repeat(np.arange(6), 40), np.tile(np.linspace(0, 120, 40), 6)
+    y = 10 * np.exp(-0.5 * ((x - 12 - 19 * g) / 4) ** 2) + rng.normal(0, 0.2, len(x))
+    fit = nl.fit(
+        "y ~ a*exp(-0.5*((x - m)/s)**2)", {"g": g, "x": x, "y": y}, by={"m": "g", "s": "g"}
+    )
+    assert fit.params.filter(like="m[").tolist() == pytest.approx(12 + 19 * np.arange(6), abs=0.3)
+    assert fit.params.filter(like="s[").tolist() == pytest.approx([4] * 6, abs=0.3)
+
+
+def test_one_groups_coefficient_can_be_fixed_or_bounded():
+    data, formula = nl.datasets.load("puromycin"), "rate ~ Vm*conc/(K + conc)"
+    fixed = nl.fit(formula, data, by="state", fixed={"Vm[treated]": 200})
+    bounded = nl.fit(formula, data, by="state", bounds={"Vm[treated]": (None, 200)})
+    assert fixed.fixed.to_dict() == {"Vm[treated]": 200}
+    assert fixed.params["K[treated]"] == pytest.approx(0.0528, abs=1e-6)
+    assert bounded.se.dropna().to_dict() == pytest.approx(fixed.se.to_dict())
+
+
+def test_an_ordered_categorical_keeps_its_order(plots):
+    dose = pd.Categorical(np.where(plots.half, "low", "high"), ["low", "high"], ordered=True)
+    fit = nl.fit("y ~ mu", plots.assign(dose=dose), by="dose")
+    assert list(fit.params.index) == ["mu[low]", "mu[high]"]
+
+
+def test_a_row_left_out_leaves_a_gap_in_a_series():
+    orange, formula = nl.datasets.load("orange"), "circumference ~ logistic(age)"
+    gapped = nl.fit(formula, orange, correlation=nl.AR1(within="Tree"), exclude=[3, 11])
+    ranked = orange.assign(rank=orange.groupby("Tree").age.rank()).drop(index=[3, 11])
+    timed = nl.fit(formula, ranked, correlation=nl.CAR1(time="rank", within="Tree"))
+    assert gapped.loglik == pytest.approx(timed.loglik, abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("structure", "matrix"),
+    [
+        (
+            Serial(np.array([np.inf, 1, 2]), False),
+            0.6 ** np.abs(np.subtract.outer(*[[0, 1, 3]] * 2)),
+        ),
+        (Exchangeable(np.array([3])), 0.6 + 0.4 * np.eye(3)),
+    ],
+)
+def test_whitening_equals_the_full_matrix(structure, matrix):
+    rho, unit = np.array([[0.6]]), np.eye(3)
+    coloured = structure.colour(unit, rho)
+    np.testing.assert_allclose(coloured.T @ coloured, matrix)
+    inverse = structure.whiten_transposed(structure.whiten(unit, rho), rho)
+    np.testing.assert_allclose(inverse, np.linalg.inv(matrix), atol=1e-12)
+    assert structure.log_determinant(rho, np.ones(3)) == pytest.approx(np.linalg.slogdet(matrix)[1])
+
+
+def test_the_mixed_likelihoods_gradient_is_exact(plots):
+    fit = nl.fit(LOGISTIC, plots, variance=nl.Exponential(), **MODELS["mixed"])
+    solution, step = fit.solution, 1e-6
+    model = MixedModel(solution.problem, solution.problem.y, np.ones(40))
+    linear, factor = (
+        model.linearise(solution.theta, solution.random.effects),
+        solution.random.factor * 0.7,
+    )
+    cost, _, by_factor, by_eta = model.likelihood(linear, factor, solution.eta)
+    nudged = factor + step * np.array([[0, 0], [1, 0]])
+    assert (model.likelihood(linear, nudged, solution.eta)[0] - cost) / step == pytest.approx(
+        by_factor[1, 0], rel=1e-3
+    )
+    assert (
+        model.likelihood(linear, factor, solution.eta + step)[0] - cost
+    ) / step == pytest.approx(by_eta[0], rel=1e-2)
+
+
+def test_the_papers_table_2_in_one_call():
+    case = case_named("paper", "table2")
+    options = {"fixed": {"tb": 141, "yb": 0}, "by": "Crop*Input", "variance": nl.Power(by="Crop")}
+    fit = nl.fit("Yield ~ beta_growth_offset(DOY)", data_of(case), **options)
+    expected = case["results"]["iterated"]
+    for name, value in expected["estimates"].items():
+        own = name.replace("Ymax", "ymax")
+        assert fit.params[own] == pytest.approx(value, abs=1e-4 * expected["se"][name])
+        assert fit.se[own] == pytest.approx(expected["se"][name], rel=1e-4)
+    assert fit.error_params.to_dict() == pytest.approx(expected["error_parameters"], rel=1e-4)
+    assert fit.flags == ()
+
+
+def test_structural_zeros_under_a_power_variance_are_named(plots):
+    with pytest.raises(nl.InputError, match=r"exactly zero in \d+ rows.*`x` = 0.*ConstPower"):
+        nl.fit("y ~ hill(x)", plots, variance=nl.Power())
+    assert nl.fit("y ~ hill(x)", plots, variance=nl.ConstPower()).converged
