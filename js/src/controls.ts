@@ -16,6 +16,15 @@ export function show(region: HTMLElement, markup: string): void {
   });
 }
 
+/** Shrink a long equation until it fits its panel; past a point it scrolls instead. */
+export function fitEquation(panel: HTMLElement): void {
+  const equation = panel.querySelector<HTMLElement>(".nl-equation");
+  if (!equation?.clientWidth) return;
+  panel.style.setProperty("--nl-shrink", "1");
+  const share = equation.clientWidth / equation.scrollWidth;
+  if (share < 1) panel.style.setProperty("--nl-shrink", `${Math.max(0.97 * share, 0.6)}`);
+}
+
 function valueIn(control: HTMLInputElement | HTMLSelectElement): unknown {
   if (control instanceof HTMLSelectElement) return JSON.parse(control.value);
   if (control.type === "checkbox") return control.checked;
@@ -69,6 +78,7 @@ export function wireControls(page: HTMLElement, send: (message: Message) => void
     }
     moveAmongTabs(event);
     // Otherwise the notebook takes letters and arrows as commands on its cells.
-    if (!(event.key === "s" && command)) event.stopPropagation();
+    const isRun = event.key === "Enter" && (command || event.shiftKey);
+    if (!isRun && !(event.key === "s" && command)) event.stopPropagation();
   });
 }

@@ -14,6 +14,7 @@ export class Overlay {
   private readonly curves: Curves;
   private readonly gestures: Gestures;
   private readonly handles: Handles;
+  private legendContent = "";
   private score?: HTMLElement;
   private shown?: { scene: Scene; rows: Rows };
   /** The values of a move that the kernel has not yet answered. */
@@ -87,15 +88,22 @@ export class Overlay {
     return this.page.querySelectorAll("[data-parameter]");
   }
 
-  private writeLegend({ description, legend, zoomed }: Scene): void {
+  /** Only when it has changed, so that its buttons keep the focus. */
+  private writeLegend({ description, legend, zoomed, canExclude }: Scene): void {
+    const content = JSON.stringify([!description, legend, zoomed, canExclude]);
+    if (content === this.legendContent) return;
+    this.legendContent = content;
+    const link = (text: string, message: Message) =>
+      html(this.legend, "button", "nl-link", text).addEventListener("click", () =>
+        this.send(message),
+      );
     this.legend.replaceChildren();
     this.score = description ? html(this.legend, "span", "nl-key nl-key-start") : undefined;
     for (const { text, color, kind } of legend) {
       html(this.legend, "span", `nl-key nl-key-${kind}`, text).style.setProperty("--key", color);
+      if (kind === "ring" && canExclude) link("Restore all", { do: "restore_rows" });
     }
-    if (!zoomed) return;
-    const reset = html(this.legend, "button", "nl-link", "Reset zoom");
-    reset.addEventListener("click", () => this.send({ do: "zoom" }));
+    if (zoomed) link("Reset zoom", { do: "zoom" });
   }
 
   private draw(): void {
@@ -105,7 +113,8 @@ export class Overlay {
     const rmse = this.curves.draw(values);
     this.handles.draw(values);
     const about = rows.total > rows.y.length ? "≈ " : "";
-    if (this.score) this.score.textContent = `your curve · RMSE ${about}${readable(rmse)}`;
+    const whose = scene.groups.length > 1 ? "your curves" : "your curve";
+    if (this.score) this.score.textContent = `${whose} · RMSE ${about}${readable(rmse)}`;
     for (const row of this.moved ? this.parameterRows() : []) {
       const name = row.dataset.parameter as string;
       const field = row.querySelector<HTMLInputElement>(".nl-start");

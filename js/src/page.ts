@@ -1,5 +1,5 @@
 // The widget's one view: regions of markup from Python, and the overlay on the chart.
-import { show, wireControls } from "./controls";
+import { fitEquation, show, wireControls } from "./controls";
 import { type Host, listen, type Message } from "./host";
 import { copy, deliver, download } from "./notebook";
 import { Overlay } from "./overlay";
@@ -23,7 +23,7 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
     return ticket;
   };
 
-  el.classList.add("nl-page");
+  el.classList.add("nl-page", "mathjax_ignore", "tex2jax_ignore");
   // The still picture is for readers who have no live widget.
   html(el, "style", "", `.nl-picture-${host.get("owner")} { display: none !important }`);
   const regions = Object.fromEntries(REGIONS.map((name) => [name, html(el, "div", `nl-${name}`)]));
@@ -46,6 +46,7 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
     // After any edit the controls are put right, even if the edit was refused and changed nothing.
     drawRegions(handled !== host.get("handled"));
     handled = host.get("handled");
+    fitEquation(regions.side);
     if (handled === unanswered) unanswered = "";
     showBusy();
     overlay.update(host.get("scene"), host.get("rows"), handled);
@@ -74,7 +75,10 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
   };
   document.addEventListener("pointerleave", unlight, { capture: true, signal: removal.signal });
 
-  const sizes = new ResizeObserver(() => overlay.layOut());
+  const sizes = new ResizeObserver(() => {
+    fitEquation(regions.side);
+    overlay.layOut();
+  });
   sizes.observe(regions.chart);
   draw();
   return () => {

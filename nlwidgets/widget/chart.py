@@ -24,7 +24,7 @@ _KIND_COLORS = {"fit": "fit", "unit": "fit", "better": "well", "smoother": "soft
 _DENSITY_CELLS = (280, 140)
 _LINE_STYLES: dict[str, dict[str, Any]] = {
     "unit": {"stroke_width": 0.7, "opacities": [0.5]},
-    "smoother": {"stroke_width": 2, "line_style": "dotted"},
+    "smoother": {"stroke_width": 1.6, "line_style": "dashed"},
     "rival": {"stroke_width": 1.3},
     "better": {"stroke_width": 2.5, "opacities": [0.55]},
     "fit": {"stroke_width": 2.2},
@@ -128,6 +128,10 @@ class Chart:
 
     def _lines(self, name: str, x: Array, y: Array, colors: list[str], **style: Any) -> None:
         style["opacities"] = style.get("opacities", [1]) * len(colors)
+        # bqplot puts a label at a line's last point, and logs an error if that is undefined.
+        x, y = np.broadcast_arrays(x, np.atleast_2d(y))
+        last = y.shape[1] - 1 - np.isfinite(y[:, ::-1]).argmax(axis=1, keepdims=True)
+        x, y = (np.take_along_axis(v, np.arange(y.shape[1]).clip(max=last), 1) for v in (x, y))
         self._mark(name, bq.Lines, x=x, y=y, colors=colors, **style)
 
     def _dots(self, name: str, drawing: Drawing, rows: Array, **style: Any) -> None:

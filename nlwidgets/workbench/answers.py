@@ -93,13 +93,26 @@ def contrasted_name(bench: Workbench) -> str:
     return next((name for name in names if name == bench.desk.contrast), names[0])
 
 
+def contrast_factors(bench: Workbench) -> tuple[str, ...]:
+    """The columns that the contrasted parameter follows."""
+    design = on_show(bench).fit.solution.problem.designs[contrasted_name(bench)]
+    return tuple(dict.fromkeys(column for term in design for column in term))
+
+
 def contrasted(bench: Workbench) -> pd.DataFrame | None:
-    name, ratio = contrasted_name(bench), bench.desk.contrast_kind == "ratio"
+    """Between all groups, or the levels of one factor: within the other, or averaged over it."""
+    desk, name, factors = bench.desk, contrasted_name(bench), contrast_factors(bench)
+    factor = desk.contrast_factor if desk.contrast_factor in factors else None
+    within = (
+        next((f for f in factors if f != factor), None) if factor and desk.contrast_within else None
+    )
+    ratio = desk.contrast_kind == "ratio"
 
     def contrasts(fit: Fit) -> pd.DataFrame:
-        return fit.contrasts(name, ratio=ratio)
+        return fit.contrasts(name, factor=factor, within=within, ratio=ratio)
 
-    return bench.results.of(on_show(bench), "Comparing groups", contrasts, name, ratio)
+    key = name, factor, within, ratio
+    return bench.results.of(on_show(bench), "Comparing groups", contrasts, *key)
 
 
 def across_candidates(bench: Workbench) -> pd.DataFrame | None:

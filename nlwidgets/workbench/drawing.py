@@ -256,7 +256,7 @@ class _Painter:
         if 1 < len(points.labels) <= MOST_BANDS:
             drawing.legend += [Key(label, "group", g) for g, label in enumerate(points.labels)]
         if self.state.excluded:
-            drawing.legend.append(Key("excluded", "excluded"))
+            drawing.legend.append(Key(f"{len(self.state.excluded):,} excluded", "excluded"))
         negative_x = drawing.x.log and (points.variables[self.state.x] < 0).any()
         if negative_x or (drawing.y.log and (points.y <= 0).any()):
             drawing.legend.append(

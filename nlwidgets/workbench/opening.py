@@ -18,10 +18,10 @@ from nlwidgets.engine.rows import excluded_by
 from nlwidgets.engine.settings import Settings
 from nlwidgets.errors import InputError, listing
 from nlwidgets.formula.parse import parse_formula
-from nlwidgets.library.registry import models as library
 from nlwidgets.spec import FITTED, FitSpec
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.checked import checked
+from nlwidgets.workbench.edits.model import suits_log_x
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import VARIANCE_FUNCTIONS, designs, free_parameters
 from nlwidgets.workbench.state import Candidate, Errors, Sharing, State
@@ -32,11 +32,11 @@ FIRST_MODELS = {
     "logistic": 1.0,
     "michaelis_menten": 1.0,
     "exponential_decay": 1.0,
+    "log_logistic4": 1.0,
     "linear": 1.05,
     "gaussian": 1.3,
     "quadratic": 1.3,
 }
-_WIDE_RANGE = 100
 
 
 def _first_values(source: Source, name: str) -> Array:
@@ -144,23 +144,14 @@ def _first_model(state: State, source: Source) -> str:
     scores = {}
     for name, handicap in FIRST_MODELS.items():
         trial = state.with_draft(model=name)
+        if name == "log_logistic4" and not suits_log_x(trial, source):
+            continue
         with suppress(InputError), np.errstate(all="ignore"):
             points, start = source.points(trial), source.start(trial)
             rows, rmse = len(points.counted), source.curves(trial).rmse(start, points)
             score = 2 * rows * np.log(rmse * handicap) + len(start) * np.log(rows)
             scores[name] = np.nan_to_num(score, nan=np.inf)
     return min(scores, key=scores.__getitem__, default="linear")
-
-
-def _suits_log_x(state: State, source: Source) -> bool:
-    """For a dose-response model on doses that span decades."""
-    points = source.points(state)
-    doses = points.variables[state.x][points.sample]
-    given = doses[doses > 0]
-    if state.draft.model not in library or not given.size or doses.min() < 0:
-        return False
-    is_wide = bool(given.max() > _WIDE_RANGE * given.min())
-    return is_wide and library[state.draft.model].x_scale == "log"
 
 
 def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[str, Any]) -> State:
@@ -191,7 +182,7 @@ def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[st
     validate(state, source)
     if model is None and not (spec.start or spec.fixed or spec.bounds or sharing or spec.random):
         state = state.with_draft(model=_first_model(state, source))
-    return state.with_view(log_x=_suits_log_x(state, source))
+    return state.with_view(log_x=suits_log_x(state, source))
 
 
 def _still_excluded(state: State, old: Source, new: Source) -> tuple[int, ...]:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from nlwidgets.engine.naming import bare
 from nlwidgets.errors import InputError
 from nlwidgets.inference.flags import Flag
@@ -12,12 +14,16 @@ from nlwidgets.library.registry import models as library
 from nlwidgets.workbench.bench import Workbench, notice_of
 from nlwidgets.workbench.drawing import coefficients_of
 from nlwidgets.workbench.edits.scatter import refusal
+from nlwidgets.workbench.jobs import Stopped
+from nlwidgets.workbench.points import MOST_POINTS
 from nlwidgets.workbench.results import Fitted
 
+_OF_SCATTER = ("constant_variance", "equal_variance", "dispersion")
 # Advice about keywords, as the control that does the same.
 _IN_THE_PAGE = {
     "use search=False": "turn the search off in the Start tab",
     'use family="poisson"': "choose Poisson counts",
+    "use `nl.ConstPower`": "choose “constant plus power”",
     "set correlated=False": "untick “correlated”",
 }
 
@@ -77,10 +83,7 @@ def _steps_for(flag: Flag, fitted: Fitted, bench: Workbench) -> Iterator[Step]:
 
 
 def _of_flag(flag: Flag, fitted: Fitted, bench: Workbench) -> Verdict:
-    text = flag.message
-    for keyword, control in _IN_THE_PAGE.items():
-        text = text.replace(keyword, control)
-    return Verdict(text, "warning", tuple(_steps_for(flag, fitted, bench)))
+    return Verdict(flag.message, "warning", tuple(_steps_for(flag, fitted, bench)))
 
 
 def finding(verdict: str) -> str:
@@ -95,7 +98,7 @@ def remedies(check: str, fitted: Fitted, bench: Workbench) -> Iterator[Step]:
     if check == "constant_variance" and draft.errors.variance == "constant":
         # A power of the fitted value is undefined where that is zero.
         heights = fitted.fit.solution.fitted
-        kind = "power" if heights.min() > 0 else "exponential"
+        kind = "power" if heights.min() >= 0 else "exponential"
         yield from _scatter(bench, "Model the variance", "variance", kind)
     elif check == "equal_variance" and draft.errors.variance == "constant":
         yield from _scatter(bench, "Give each group its variance", "variance", "per_group")
@@ -119,12 +122,14 @@ def _of_checks(fitted: Fitted, bench: Workbench) -> Verdict:
     if checks is None:
         return Verdict("Converged. Checking the residuals…")
     if checks.failed:
-        # Unequal scatter can make a sound curve fail its test, so the second failure is named too.
-        gravest = checks.failed[:2]
-        text = " ".join(finding(checks.table.loc[check, "verdict"]) for check in gravest)
-        steps = {step.label: step for check in gravest for step in remedies(check, fitted, bench)}
-        seeing = _tab("See the residuals", "residuals")
-        return Verdict(text, "warning", tuple(steps.values()) or (seeing,))
+        # The other tests assume that the scatter is right, so it is the first thing to mend.
+        check = min(checks.failed, key=lambda name: name not in _OF_SCATTER)
+        text = finding(checks.table.loc[check, "verdict"])
+        text = f"Converged, but {text[0].lower()}{text[1:]}"
+        if check in _OF_SCATTER and ", so " not in text:
+            text = f"{text[:-1]}, so these intervals are unreliable."
+        steps = tuple(remedies(check, fitted, bench))
+        return Verdict(text, "warning", steps or (_tab("See the residuals", "residuals"),))
     alone = len(bench.state.candidates) == 1
     steps_on = (_tab("Try a rival", "compare"),) if alone else ()
     return Verdict(f"Converged. {checks.verdict}", "good", steps_on)
@@ -140,6 +145,19 @@ def _of_fit(fitted: Fitted, bench: Workbench) -> Verdict:
     if "rows_dropped" in flags:
         return replace(found, text=f"{found.text} {flags['rows_dropped'].message}")
     return found
+
+
+def _steps_past_failure(bench: Workbench) -> Iterator[Step]:
+    state, source, errors = bench.state, bench.source, bench.state.draft.errors
+    if errors.variance == "power" and errors.variance_of is None:
+        points = source.points(state)
+        used = np.flatnonzero(~points.excluded)
+        at = points.variables_at(used), points.group[used]
+        zeros = points.positions[used][source.curves(state).heights(source.start(state), *at) == 0]
+        if 0 < len(zeros) <= MOST_POINTS:
+            yield _step("Exclude those rows", "toggle_rows", rows=zeros.tolist())
+            return
+    yield _step("Go back", "undo")
 
 
 def _found(bench: Workbench) -> Verdict:
@@ -158,7 +176,8 @@ def _found(bench: Workbench) -> Verdict:
         return Verdict(text, "warning", again)
     if failure := results.failures.get(state.chosen.name):
         notice = notice_of(failure)
-        return Verdict(notice.text, notice.tone, again, notice.details)
+        steps = again if isinstance(failure, Stopped) else tuple(_steps_past_failure(bench))
+        return Verdict(notice.text, notice.tone, steps, notice.details)
     if results.current is None:
         return Verdict("Fitting…")
     return _of_fit(results.current, bench)
@@ -172,4 +191,8 @@ def _first_hint(bench: Workbench) -> str:
 
 def verdict(bench: Workbench) -> Verdict:
     found = _found(bench)
-    return replace(found, steps=tuple(step for step in found.steps if bench.allows(step.message)))
+    text = found.text
+    for keyword, control in _IN_THE_PAGE.items():
+        text = text.replace(keyword, control)
+    steps = tuple(step for step in found.steps if bench.allows(step.message))
+    return replace(found, text=text, steps=steps)

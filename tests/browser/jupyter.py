@@ -69,6 +69,7 @@ def serving(folder: Path):
     }
     command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
     command += [f"--port={port}", "--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
+    command += ["--JupyterNotebookApp.expose_app_in_browser=True"]
     log = folder / ".server.log"
     with log.open("w") as output:
         process = subprocess.Popen(

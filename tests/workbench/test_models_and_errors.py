@@ -102,6 +102,13 @@ def test_each_modification_adds_a_parameter(how):
     assert len(start_of(bench)) == 3
 
 
+def test_a_dose_response_model_on_doses_that_span_decades_turns_on_log_x():
+    bench = bench_on("dnase", "conc", "density", "linear")
+    assert not bench.state.view.log_x
+    send(bench, "set_model", value="log_logistic4")
+    assert bench.state.view.log_x
+
+
 def test_choosing_the_other_axis_swaps_them_and_can_be_undone():
     bench = enzyme()
     fit = fitted(bench)

@@ -51,6 +51,17 @@ def test_scatter_that_grows_leads_to_a_variance_function():
     assert take_step(soybean(), "Model the variance").spec.variance == nl.Power()
 
 
+def test_rows_with_no_variance_can_be_excluded_in_one_step():
+    data = pd.concat(
+        [nl.datasets.load("puromycin"), pd.DataFrame({"conc": [0, 0], "rate": [0, 0]})]
+    )
+    bench = bench_on(data, "conc", "rate", "michaelis_menten", variance=nl.Power())
+    send(bench, "fit")
+    (step,) = verdict(bench).steps
+    send(bench, **step.message)
+    assert (bench.state.excluded, bench.results.current.fit.n) == ((23, 24), 23)
+
+
 def test_a_limit_of_the_model_leads_to_the_simpler_one():
     data = simulated("gompertz", noise=0.0, ymax=10, k=0.8, tm=3)
     data["y"] += 0.3 * np.tanh((data["x"] - 3) / 4) ** 3 + 0.01 * np.sin(40 * data["x"])
@@ -112,6 +123,15 @@ def test_the_questions_of_the_tabs_get_the_fits_own_answers():
     assert_frame_equal(ratios, fit.contrasts("km", ratio=True))
     limits = ask(bench, answers.bootstrapped, bootstrap=True)[["lower", "upper"]]
     assert limits.to_numpy() == approx(fit.bootstrap(2000, seed=0).conf_int().to_numpy())
+
+
+def test_contrasts_of_one_factor_within_or_over_the_other():
+    bench = soybean(by={"ymax": "Variety*Year"})
+    fit = fitted(bench)
+    averaged = ask(bench, answers.contrasted, contrast_factor="Variety")
+    assert_frame_equal(averaged, fit.contrasts("ymax", "Variety"))
+    within = ask(bench, answers.contrasted, contrast_within=True)
+    assert_frame_equal(within, fit.contrasts("ymax", "Variety", within="Year"))
 
 
 def test_one_quantity_across_the_candidates():

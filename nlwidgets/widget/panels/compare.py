@@ -36,11 +36,11 @@ def _decimals(value: float, places: int) -> str:
     return f"{value:,.{places}f}" if math.isfinite(value) else readable(value)
 
 
-def _scores(row: Mapping[str, Any]) -> list[Any]:
+def _scores(fitted: Fitted, row: Mapping[str, Any]) -> list[Any]:
     weight = row["weight"]
     bar = pd.notna(weight) and tag("span.bar", style=f"width:{_BAR_PIXELS * weight:.0f}px")
     return [
-        row["k"],
+        len(fitted.fit.params) + len(fitted.fit.error_params),
         readable(row["rmse"]),
         _decimals(row["aicc"], 1),
         _decimals(row["delta_aicc"], 1),
@@ -88,7 +88,9 @@ def _row(bench: Workbench, name: str, row: Mapping[str, Any] | None, key: str | 
         )
     ]
     if row is not None and fitted:
-        cells += [tag("td", cell) for cell in (*_scores(row), _estimate(bench, fitted, key or ""))]
+        cells += [
+            tag("td", cell) for cell in (*_scores(fitted, row), _estimate(bench, fitted, key or ""))
+        ]
     else:
         problem = bench.results.failures.get(name) or ("" if fitted else "Fitting…")
         cells.append(tag("td.soft.remark", prose(str(problem)), colspan=6))

@@ -3,7 +3,12 @@
 from nlwidgets.widget.markup import Html, edit, join, menu, note, options, section, tag
 from nlwidgets.widget.panels.tables import estimates_table
 from nlwidgets.widget.panels.verdict import guarded
-from nlwidgets.workbench.answers import contrasted, contrasted_name, grouped_parameters
+from nlwidgets.workbench.answers import (
+    contrast_factors,
+    contrasted,
+    contrasted_name,
+    grouped_parameters,
+)
 from nlwidgets.workbench.bench import Workbench
 
 
@@ -13,6 +18,22 @@ def _table(bench: Workbench) -> Html:
     return join(
         estimates_table(found),
         adjusted and note("P values and intervals are adjusted for the number of comparisons."),
+    )
+
+
+def _between(bench: Workbench) -> Html:
+    desk, factors = bench.desk, contrast_factors(bench)
+    if len(factors) < 2:
+        return tag("span", "groups")
+    chosen = desk.contrast_factor if desk.contrast_factor in factors else None
+    levels = options({None: "all groups", **{f: f"levels of {f}" for f in factors}}, chosen)
+    other = next(factor for factor in factors if factor != chosen)
+    ways = options(
+        {False: f"averaged over {other}", True: f"within each {other}"}, desk.contrast_within
+    )
+    return join(
+        menu("Groups to contrast", levels, edit("desk", field="contrast_factor")),
+        chosen and menu("The other factor", ways, edit("desk", field="contrast_within")),
     )
 
 
@@ -27,6 +48,7 @@ def contrasts(bench: Workbench) -> Html:
         menu("Kind of contrast", kinds, edit("desk", field="contrast_kind")),
         "of",
         menu("Parameter to contrast", parameters, edit("desk", field="contrast")),
-        "between groups",
+        "between",
+        _between(bench),
     )
     return section("Contrasts", choosers, guarded(_table, bench))

@@ -106,17 +106,17 @@ class _Errors:
         self.numbers = [name for name in bench.source.number_names if name != bench.state.y]
 
     def _why_not(self, name: str, value: Any) -> str | None:
-        reason = refusal(self.bench.state, self.bench.source, name, value)
-        return reason and reason.split(": ", 1)[-1].rstrip(".")
+        return refusal(self.bench.state, self.bench.source, name, value)
 
     def _reason(self, reason: str | None) -> Html | None:
-        return tag("span.soft", "Not available: ", prose(reason), ".") if reason else None
+        return tag("span.soft", prose(reason)) if reason else None
 
     def choice(self, label: str, name: str, texts: Mapping[str, str]) -> Html:
         chosen = getattr(self.errors, name)
         reasons = {value: self._why_not(name, value) for value in texts if value != chosen}
         common = next(iter(reasons.values())) if all(reasons.values()) else None
-        items = options(texts, chosen, reasons)
+        causes = {value: why and why.split(": ")[-1].rstrip(".") for value, why in reasons.items()}
+        items = options(texts, chosen, causes)
         chooser = menu(label, items, edit("set_errors", field=name), disabled=bool(common))
         return join(chooser, self._reason(common))
 

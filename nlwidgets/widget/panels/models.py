@@ -53,10 +53,10 @@ def _reading(bench: Workbench, text: str) -> Html:
         for name in formulas.typed_parameters(typed, state.x)
         if is_applied and name in bench.source.number_names and name != state.y
     ]
-    reading = f"`x` is `{state.x}`. Parameters: {listing(curve.parameters)}."
+    reading = [tag("code", "x"), " is ", tag("code", state.x), ". Parameters: "]
     return tag(
         "div.line.soft",
-        tag("span", prose(reading)),
+        tag("span", reading, prose(listing(curve.parameters)), "."),
         not is_applied and "Press Enter to use it.",
         columns,
     )

@@ -59,9 +59,7 @@ class _Rows:
             estimate = tag("b", self._text(parameter, own[parameter]))
             return tag("div.estimate", estimate, self._interval(parameter))
         chosen = f"{parameter}[{self.labels[self.lead or 0]}]"
-        listed = list(own)
-        if len(own) > _MOST_LISTED:
-            listed = [chosen] if chosen in own else listed[:_MOST_LISTED]
+        listed = [chosen] if chosen in own and len(own) > _MOST_LISTED else list(own)[:_MOST_LISTED]
         lines = []
         for name in listed:
             label = name[len(parameter) + 1 : -1]
@@ -73,9 +71,12 @@ class _Rows:
             value = self._text(name, own[name]) if label[:1] != "+" else shown(own[name])
             interval = self._interval(name)
             lines += [tag("span.soft", label), tag("b", value, style=key), interval]
-        if len(listed) < len(own):
-            lines.append(tag("span.soft", f"and {len(own) - len(listed)} more in Summary"))
-        return tag("div.estimate.by-group", lines) if lines else None
+        hint = (
+            f"{len(listed)} of {len(own)}. The Summary tab has all."
+            if len(listed) < len(own)
+            else None
+        )
+        return tag("div.estimate.by-group", lines, title=hint) if lines else None
 
     def _bounds(self, name: str) -> Html:
         ends = self.state.draft.bounds.get(name, (None, None))

@@ -3,7 +3,6 @@
 import json
 
 from nlwidgets.formula.mathml import to_mathml
-from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import var
 from nlwidgets.library.registry import FAMILIES
 from nlwidgets.library.registry import models as library
@@ -13,9 +12,6 @@ from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.formulas import curve_of
 from nlwidgets.workbench.numbers import readable, shown
 from nlwidgets.workbench.starts import held_predictors
-
-# The length of an equation's longest line, in characters, that fits the panel at full size.
-_ROOM = 30
 
 
 def model_options(chosen: str | None, first: str | None = None) -> Html:
@@ -35,17 +31,11 @@ def model_options(chosen: str | None, first: str | None = None) -> Html:
 def _model(bench: Workbench) -> Html:
     state = bench.state
     curve = curve_of(state.draft, state.x)
-    length = len(state.y) + 0.8 * len(to_text(curve.tree).replace(" ", ""))
-    size = min(max(17 * _ROOM / length, 12), 17)
     picker = menu("Model", model_options(state.draft.model), edit("set_model"), kind="menu.wide")
     suggest = button("Suggest", edit("suggest"), title="Rank the library's models on your data")
     return join(
         bench.shows("model") and tag("div.line", picker, bench.shows("suggest") and suggest),
-        tag(
-            "div.equation",
-            Html(to_mathml(curve.tree, var(state.y))),
-            style=f"font-size:{size:.1f}px",
-        ),
+        tag("div.equation", Html(to_mathml(curve.tree, var(state.y)))),
     )
 
 

@@ -29,22 +29,14 @@ def _columns(bench: Workbench) -> Html:
     first, second = (*state.draft.groups, None, None)[:2]
     groups = column_options(label_columns(state, source), first, "no groups")
     points = source.points(state)
-    missing, excluded = len(source.table) - len(points.y), int(points.excluded.sum())
+    used = len(points.y) - int(points.excluded.sum())
     return tag(
         "div.line",
         [y, "against", x],
         bench.shows("grouping")
         and [tag("span", "by"), menu("Group column", groups, edit("set_group"))],
         second and tag("span", f"× {second}"),
-        tag(
-            "span.soft",
-            counted(len(points.y) - excluded, "row"),
-            f", {missing:,} incomplete" if missing else None,
-            f", {excluded:,} excluded" if excluded else None,
-        ),
-        button(tag("small", "restore"), edit("restore_rows"), "link", aria_label="Restore all rows")
-        if state.excluded and bench.shows("exclude")
-        else None,
+        tag("span.soft.count", counted(used, "row"), title=f"of {len(source.table):,} in the data"),
     )
 
 

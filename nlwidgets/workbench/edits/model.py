@@ -3,14 +3,19 @@
 from dataclasses import replace
 from typing import Literal
 
+import numpy as np
+
 from nlwidgets.engine.naming import bare
 from nlwidgets.errors import InputError
+from nlwidgets.library.registry import models as library
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.edits.registry import edit
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import designs, free_parameters
 from nlwidgets.workbench.starts import carried_over
 from nlwidgets.workbench.state import Candidate, Sharing, State, View
+
+_WIDE_RANGE = 50
 
 
 @edit("columns")
@@ -61,6 +66,17 @@ def with_model(draft: Candidate, x: str, text: str, own_models: tuple[str, ...])
     )
 
 
+def suits_log_x(state: State, source: Source) -> bool:
+    """For a dose-response model on doses that span decades."""
+    points = source.points(state)
+    doses = points.variables[state.x][points.sample]
+    given = doses[doses > 0]
+    if state.draft.model not in library or not given.size or doses.min() < 0:
+        return False
+    is_wide = bool(np.quantile(given, 0.9) > _WIDE_RANGE * np.quantile(given, 0.1))
+    return is_wide and library[state.draft.model].x_scale == "log"
+
+
 @edit("model")
 def set_model(
     state: State, source: Source, /, value: str, own_models: tuple[str, ...] | None = None
@@ -70,7 +86,10 @@ def set_model(
     if (text, own_models) == (state.draft.model, state.draft.own_models):
         return state
     draft = with_model(state.draft, state.x, text, own_models)
-    return carried_over(state, replace(state, draft=draft), source)
+    changed = carried_over(state, replace(state, draft=draft), source)
+    if suits_log_x(changed, source) and not suits_log_x(state, source):
+        return changed.with_view(log_x=True, x_range=None)
+    return changed
 
 
 @edit("model")
