@@ -34,7 +34,6 @@ class Diagnostics(Printable, Diagnosis):
                 "statistic": [number(v, 3) if v == v else "" for v in table["statistic"]],
                 "P": [p_text(p) if p == p else "" for p in table["p"]],
                 "Holm P": [p_text(p) if p == p else "" for p in table["p_holm"]],
-                "verdict": table["verdict"],
             }
         ).rename(lambda name: name.replace("_", " "))
         tone = "warning" if self.failed else "notice" if self.trust.doubts else "good"
@@ -42,7 +41,9 @@ class Diagnostics(Printable, Diagnosis):
             f"A check fails when its P after Holm's adjustment is below {self.alpha:g}, so a "
             "correct model seldom fails any. Look at `plot_diagnostics()` too."
         )
-        grid = Grid(shown.rename_axis(None), ("status", "test", "verdict"))
+        tones = table["status"].map({"failed": "warning", "caution": "notice"}).fillna("")
+        remarks = list(map(Paragraph, table["verdict"], tones))
+        grid = Grid(shown.rename_axis(None), ("status", "test"), remarks=remarks)
         return Document(
             "Diagnostics", [Paragraph(self.verdict, tone), grid, Paragraph(rule, "quiet")]
         )

@@ -110,6 +110,7 @@ def independence(residuals: Residuals, series: Series | None) -> Iterator[Check]
         trouble=f"The residuals stay on one side of the curve for long stretches ({count:,} runs, "
         f"where {expected:,.0f} are expected). {_OTHER_MODEL}",
     )
+    found, usual, _ = series.autocorrelation(values, 1)
     z, remedy = series.lag_one_z(values), "Check the curve's shape"
     if not (problem.correlation or problem.family or solution.random):
         remedy += "; for repeated measures, add `correlation=nl.AR1(within=...)` or random effects"
@@ -119,11 +120,12 @@ def independence(residuals: Residuals, series: Series | None) -> Iterator[Check]
         remedy += ", or try another correlation structure"
     yield replace(
         lagged,
-        statistic=series.autocorrelation(values, 1)[0],
+        statistic=found,
         p=float(2 * ndtr(-abs(z))),
-        fine="Neighbouring residuals are not detectably correlated.",
-        trouble=f"Neighbouring residuals {'are alike' if z > 0 else 'alternate'}, so the standard "
-        f"errors are too {'small' if z > 0 else 'large'}. {remedy}.",
+        fine=f"Neighbouring residuals are about as correlated as fitting makes them ({usual:.2f}).",
+        trouble=f"Neighbouring residuals {'are alike' if z > 0 else 'alternate'} (correlation "
+        f"{found:.2f}, where {usual:.2f} is expected), so the standard errors are too "
+        f"{'small' if z > 0 else 'large'}. {remedy}.",
     )
 
 

@@ -73,7 +73,7 @@ class Diagnosis:
         if adjusted < self.alpha:
             return "failed", check.trouble
         if check.p < self.alpha:
-            return "caution", f"Weak evidence, among so many checks: {check.trouble}"
+            return "caution", f"This may be chance, among so many checks. {check.trouble}"
         return "untested" if np.isnan(check.p) else "ok", check.fine
 
     @property

@@ -98,6 +98,8 @@ class Grid:
     frame: pd.DataFrame
     words: Sequence[str] = ()
     whole: str = ""
+    #: A sentence under each row, and the tone that marks the row.
+    remarks: Sequence[Paragraph] = ()
 
     @property
     def _rows(self) -> list[list[str]]:
@@ -111,43 +113,54 @@ class Grid:
         return [True, *(name in self.words for name in self.frame.columns)]
 
     @property
+    def _remarks(self) -> list[Paragraph]:
+        """With a blank one for the header."""
+        return [Paragraph(""), *(self.remarks or [Paragraph("")] * MOST_ROWS)]
+
+    @property
     def _rest(self) -> list[Paragraph]:
         more = len(self.frame) - MOST_ROWS
         where = f": see `{self.whole}`" if self.whole else ""
         return [Paragraph(f"And {more:,} more{where}.", "quiet")] if more > 0 else []
 
     def as_text(self) -> str:
-        rows, below = self._rows, [""] * (MOST_ROWS + 1)
+        rows, lines = self._rows, []
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        # Prose that would make the table too wide goes under its row.
-        if self._left[-1] and widths[-1] > 40 and sum(widths) + 2 * len(widths) > _WIDTH + 20:
-            rows, below = [row[:-1] for row in rows], ["", *(row[-1] for row in rows[1:])]
-        lines = []
-        for row, prose in zip(rows, below, strict=False):
-            cells = zip(row, widths, self._left, strict=False)
+        for row, remark in zip(rows, self._remarks, strict=False):
+            cells = zip(row, widths, self._left, strict=True)
             lines.append(
                 "  ".join(c.ljust(w) if left else c.rjust(w) for c, w, left in cells).rstrip()
             )
-            lines += textwrap.wrap(prose, _WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 4)
+            lines += textwrap.wrap(
+                remark.text, _WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 4
+            )
         return "\n".join([*lines, *(rest.as_text() for rest in self._rest)])
 
     def as_html(self) -> str:
-        def line(row: list[str], tag: str) -> str:
-            cells = (
-                f'<{tag} style="text-align:{"left" if left else "right"};padding:.25em .7em;'
-                f"border:0;border-bottom:{_RULE};vertical-align:top;max-width:none;"
-                f'white-space:{"normal" if left and len(cell) > 36 else "nowrap"}">'
+        def line(row: list[str], remark: Paragraph, tag: str) -> str:
+            plain, rule = "padding:.25em .7em;border:0;max-width:none", f"border-bottom:{_RULE}"
+            cells = "".join(
+                f'<{tag} style="text-align:{"left" if left else "right"};vertical-align:top;'
+                f"white-space:{'normal' if left and len(cell) > 36 else 'nowrap'};"
+                f'{plain};{"" if remark.text else rule}">'
                 f"{_marked(cell) if left and at else escape(cell)}</{tag}>"
                 for at, (cell, left) in enumerate(zip(row, self._left, strict=True))
             )
-            return f'<tr style="background:none">{"".join(cells)}</tr>'
+            under = (
+                f'<td colspan="{len(row)}" style="text-align:left;white-space:normal;opacity:.8;'
+                f'{plain};padding:0 .7em .3em 2em;{rule}">{_marked(remark.text)}</td>'
+            )
+            tint = f"rgba({_TONES[remark.tone]},.14)" if remark.tone in _TONES else "none"
+            parts = [cells, under] if remark.text else [cells]
+            return "".join(f'<tr style="background:{tint}">{part}</tr>' for part in parts)
 
-        head, *body = self._rows
+        each = enumerate(zip(self._rows, self._remarks, strict=False))
+        head, *body = (line(row, remark, "td" if at else "th") for at, (row, remark) in each)
         style = "border-collapse:collapse;margin:.5em 0;color:inherit;font-size:inherit"
         return (
             f'<div style="overflow-x:auto"><table style="{style};table-layout:auto;'
-            f'font-variant-numeric:tabular-nums"><thead style="border:0">{line(head, "th")}</thead>'
-            f"<tbody>{''.join(line(row, 'td') for row in body)}</tbody></table></div>"
+            f'font-variant-numeric:tabular-nums"><thead style="border:0">{head}</thead>'
+            f"<tbody>{''.join(body)}</tbody></table></div>"
             + "".join(rest.as_html() for rest in self._rest)
         )
 
