@@ -10,7 +10,7 @@ from nlwidgets.version import __version__
 _HOMES = {
     "fit": "api.fitting",
     "Fit": "api.result",
-    "Flag": "inference.flags",
+    "Flag": "inference.flag",
     "fit_each": "api.each",
     "suggest": "api.suggesting",
     "compare": "api.comparing",

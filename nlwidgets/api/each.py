@@ -158,7 +158,7 @@ def fit_each(
             f"{len(doubtful):,} of {counted(len(status), 'group')} failed or carry a flag: "
             f"{listing(groups.factor.levels[at] for at in doubtful)}. See `.glance()` for why."
         )
-    if unlabelled := np.count_nonzero(groups.factor.codes < 0):
+    if unlabelled := int(np.sum(groups.factor.codes < 0)):
         notes.append(f"{counted(unlabelled, 'row')} with no {listing(columns)} went unused.")
     if notes:
         warnings.warn("\n".join(notes), FitWarning, stacklevel=2)

@@ -11,7 +11,8 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.solution import Solution, information_criteria
 from nlwidgets.formula.parse import parse_formula
 from nlwidgets.formula.text import to_text
-from nlwidgets.inference.flags import Flag, flags_of, without_se
+from nlwidgets.inference.flag import Flag, without_se
+from nlwidgets.inference.flags import flags_of
 from nlwidgets.library.curve import Curve
 from nlwidgets.spec import FitSpec
 
@@ -160,7 +161,7 @@ class Estimates:
 
     @property
     def pseudo_r2(self) -> float:
-        """1 - RSS/TSS, with the user's weights. Not a share of variance, nor a way to rank models."""
+        """1 - RSS/TSS, with the user's weights. It is no share of variance, nor for ranking."""
         y, weights = self.solution.problem.y, self.solution.problem.weights
         total = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
         return float(1 - np.average(self.solution.residuals**2, weights=weights) / total)

@@ -23,7 +23,7 @@ ONE_SET = np.zeros(1, dtype=int)
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """cov[i, j] = factor[i] @ factor[j]; between two blocks, only the `shared` first columns count."""
+    """cov[i, j] = factor[i] @ factor[j]; across blocks, only the first `shared` columns count."""
 
     factor: Array
     shared: int

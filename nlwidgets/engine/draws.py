@@ -155,7 +155,7 @@ class Drawer:
             theta[..., pair] = np.sort(theta[..., pair], axis=-1)
 
     def draw(self, sets: Array, size: int, base: Array | None = None, keep: float = 1.0) -> Array:
-        """(sets, size, p). Each value of `base` (sets, p) but NaN is kept with probability `keep`."""
+        """(sets, size, p). Each number in `base` (sets, p) is kept with probability `keep`."""
         self.sets, self.size = sets, size
         self.drawn: dict[str, Array] = {}
         names = self.objective.mean.names

@@ -185,10 +185,10 @@ def solve(problem: Problem, is_sound: Callable[[Solution], bool]) -> Solution:
         start = completed_start(problem) if given or not searching else None
         own = None if start is None else solve_from(problem, start)
         best = _best_searched(problem) if searching else None
-        if own is None and best is None:
-            raise undefined_error(problem, None if searching else start)
         if own is None or best is None:
-            return own or best  # type: ignore[return-value]
+            if (only := own or best) is None:
+                raise undefined_error(problem, None if searching else start)
+            return only
         if not _beats(best, own):
             finer = _badness(best) < _badness(own) - 1e-9 and best.trick == own.trick
             keep = spec.keep_start or not (finer or np.isnan(problem.start).any())

@@ -44,6 +44,17 @@ class Limits:
         """Coefficients that are fixed for one group only."""
         return self.lower == self.upper
 
+    def with_more(self, count: int) -> "Limits":
+        """These limits, and none on `count` further coefficients."""
+        more = Limits.none(count)
+        return Limits(
+            np.append(self.lower, more.lower),
+            np.append(self.upper, more.upper),
+            np.append(self.strict_lower, more.strict_lower),
+            np.append(self.strict_upper, more.strict_upper),
+            self.conditions,
+        )
+
     def contain(self, theta: Array) -> bool:
         return not np.count_nonzero((theta < self.lower) | (theta > self.upper))
 

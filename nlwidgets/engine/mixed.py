@@ -17,7 +17,6 @@ from nlwidgets.data.table import Factor
 from nlwidgets.engine.concluding import conclude
 from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.grouping import Layout, Term
-from nlwidgets.engine.limits import Limits
 from nlwidgets.engine.mean import Mean
 from nlwidgets.engine.normal_equations import unit_scale
 from nlwidgets.engine.objective import Objective
@@ -69,7 +68,8 @@ class MixedModel:
     def entries(self) -> tuple[Array, Array]:
         """The rows and columns of L that are estimated."""
         q, random = len(self.names), self.problem.spec.random
-        return np.nonzero(np.tri(q) if random and random.correlated else np.eye(q))  # type: ignore[return-value]
+        rows, columns = np.nonzero(np.tri(q) if random and random.correlated else np.eye(q))
+        return rows, columns
 
     @property
     def units(self) -> Factor:
@@ -111,13 +111,10 @@ class MixedModel:
             (*mean.layout.terms, *terms),
             {**mean.layout.levels, _UNIT: self.units.levels},
         )
-        own, none = mean.limits, Limits.none(q * count)
-        sides = ("lower", "upper", "strict_lower", "strict_upper")
-        box = (np.append(getattr(own, side), getattr(none, side)) for side in sides)
         codes = {
             name: c[self._rows[0]] for name, c in {**mean.codes, _UNIT: self.units.codes}.items()
         }
-        return Mean(tree, layout, Limits(*box, own.conditions), codes, (_UNIT,))  # type: ignore[call-arg]
+        return Mean(tree, layout, mean.limits.with_more(q * count), codes, (_UNIT,))
 
     def root_weights(self, eta: Array, fitted: Array) -> tuple[Array, Array, list[Array]]:
         """Each row's, with the variance function's log SD and its slopes."""
@@ -251,7 +248,7 @@ class MixedModel:
         relaxation = Relaxation((1, size + effects.size))
         for _ in range(_MOST_CYCLES):
             # Neither step need be much more exact than the next cycle's change.
-            enough = np.clip(1e-3 * distance, still / 10, 0.1)
+            enough = min(max(1e-3 * distance, still / 10), 0.1)
             factor, eta = self._components(linear, factor, eta, enough / 100)
             objective = self.penalised(factor, self.root_weights(eta, linear.fitted)[0])
             start = np.append(theta, np.linalg.pinv(factor, 1e-8) @ effects.T)[None]
@@ -261,7 +258,7 @@ class MixedModel:
             found = (factor @ ended.theta[0, size:].reshape(q, -1)).T
             move = ended.theta - start
             pull = objective.form.times(ended.gram, move)
-            distance = np.vecdot(move, pull)[0] * n / ended.value[0]
+            distance = float(np.vecdot(move, pull)[0] * n / ended.value[0])
             near = np.array([distance < 1 and not objective.limits.conditions])
             (share,) = relaxation.share(ONE_SET, move, pull, near)
             theta = problem.mean.limits.inside(theta + share * move[0, :size])

@@ -192,7 +192,8 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
         [
             *curve.variables,
             *leaf_names([bound.response, source or bound.response], "var"),
-            *filter(None, [named_time, spec.order, covariate != FITTED and covariate]),
+            *(name for name in (named_time, spec.order) if name),
+            *([] if covariate == FITTED else [covariate]),
         ],
         [*(n for d in designs.values() for term in d for n in term), *strata, *within],
         spec.origin,

@@ -54,7 +54,7 @@ class Scatter:
         return eta
 
     def update(self, eta: Array, residuals: Residuals, memory: dict[str, Any]) -> Array:
-        """The best parameters for these residuals. `memory` may keep arrays with a row per member."""
+        """The best parameters for these residuals. `memory` keeps arrays with a row per member."""
         return eta
 
     def root_weights(self, eta: Array, residuals: Residuals) -> Array:
@@ -98,13 +98,13 @@ class Generalised(Scatter):
         return self.spread is None or self.spread.covariate is not None
 
     def initial(self) -> Array:
-        own = self.spread.initial() if self.spread else []
+        own = self.spread.initial() if self.spread else np.zeros(0)
         return np.append(own, [0.0] * bool(self.correlation))
 
     def reported(self, eta: Array) -> Array:
-        own = self.spread.reported(eta[: len(self.spread.names)]) if self.spread else []
+        own = self.spread.reported(eta[: len(self.spread.names)]) if self.spread else np.zeros(0)
         if self.correlation is None:
-            return np.asarray(own)
+            return own
         return np.append(own, self.correlation.reported(float(self.extra(eta[None])[0, 0])))
 
     def _log_sd(self, eta: Array, fitted: Array) -> tuple[Array, list[Array]]:

@@ -114,7 +114,8 @@ class Solution:
             return self.random.fitted
         with np.errstate(all="ignore"):
             fitted = self.objective.fitted(self.point[None].astype(self._precision), ONE_SET)
-        return fitted[0].astype(float)
+        family = self.problem.family
+        return np.clip(fitted[0], *family.support) if family else fitted[0].astype(float)
 
     @property
     def _precision(self) -> type:
@@ -163,7 +164,7 @@ class Solution:
 
     @cached_property
     def rss(self) -> float:
-        """Weighted and whitened; for a family, a robust loss or random effects, of the residuals."""
+        """Of whitened residuals, except under a family, a robust loss or random effects."""
         if self.problem.family:
             return float(np.sum(self.residuals**2))
         if self.random or isinstance(self.problem.scatter, Robust):

@@ -87,7 +87,7 @@ def descend(
     form, limits = objective.form, objective.limits
     theta = np.array(start, dtype=float)
     batch = len(theta)
-    sets = np.zeros(batch, dtype=int) if sets is None else sets
+    owners = np.zeros(batch, dtype=int) if sets is None else sets
     movable = np.empty(theta.shape, dtype=bool)
     movable[:] = ~limits.held if free is None else free & ~limits.held
     project = project and bool(objective.projected.any())
@@ -95,12 +95,14 @@ def descend(
     fading = 0.25 * damped
 
     def evaluate(at: Array) -> tuple[Array, Array]:
-        gram = objective.project_gram(at, sets, movable) if project else objective.gram(at, sets)
+        gram = (
+            objective.project_gram(at, owners, movable) if project else objective.gram(at, owners)
+        )
         return gram, form.value(gram).astype(float)
 
     gram, value = evaluate(theta)
     out, members = None, np.arange(batch)
-    rounding = _ROUNDING**2 * pick(objective.magnitude, sets) + np.zeros(batch)
+    rounding = _ROUNDING**2 * pick(objective.magnitude, owners) + np.zeros(batch)
     lam, idle, diagonal = np.full(batch, damping), np.zeros(batch), np.zeros(theta.shape)
     wary = np.zeros(batch, dtype=bool)
 
@@ -140,8 +142,8 @@ def descend(
             keep = np.flatnonzero(~done)
             if not keep.size:
                 break
-            state = (members, sets, movable, theta, trial, value, gram, hoped, enough)
-            members, sets, movable, theta, trial, value, gram, hoped, enough = _kept(state, keep)
+            state = (members, owners, movable, theta, trial, value, gram, hoped, enough)
+            members, owners, movable, theta, trial, value, gram, hoped, enough = _kept(state, keep)
             rounding, lam, idle, wary, diagonal = _kept((rounding, lam, idle, wary, diagonal), keep)
 
         trial_gram, trial_value = evaluate(trial)

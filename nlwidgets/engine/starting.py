@@ -83,7 +83,7 @@ def labellings(flat: Objective, theta: Array) -> Array:
 
 
 def _searched_by_cell(problem: Problem, cells: Objective, now: Array, hold: Array) -> Array:
-    """Coefficients from a search of each cell, with the `hold` parameters kept as they are `now`."""
+    """Coefficients from a search of each cell, with the `hold` parameters as they are `now`."""
     mean, sets = cells.mean, np.arange(len(cells.y))
     held = {name: now[0, at] for at, name in enumerate(mean.names) if hold[at]}
     names = tuple(name for name in mean.names if name not in held)

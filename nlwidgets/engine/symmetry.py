@@ -29,7 +29,7 @@ def _moves(
     """Each move as a permutation (moves, p) and the signs that follow it."""
     sizes = size_exponents(as_shown(tree), names, variables)[:, :-1]
     shaping = [at for at, name in enumerate(names) if name not in linear]
-    pairs = [p for p in combinations(shaping, 2) if np.allclose(*sizes[list(p)], atol=0.3)]
+    pairs = [p for p in combinations(shaping, 2) if np.allclose(sizes[p[0]], sizes[p[1]], atol=0.3)]
     flips = (chosen for count in (1, 2, 3) for chosen in combinations(shaping, count))
     swaps = (
         chosen
@@ -99,7 +99,7 @@ def equivalents(
                 moved.append(theta[:, None].copy())
                 moved[-1][:, 0, at] = _wrapped(theta[:, at] + turn, middle, half)
         candidates = np.concatenate(moved, axis=1)
-        inside = ((candidates >= limits.lower) & (candidates <= limits.upper)).all(axis=2)
+        inside = np.sum(~((candidates >= limits.lower) & (candidates <= limits.upper)), axis=2) == 0
         owners, tried = np.nonzero(inside)[0], candidates[inside]
         if owners.size:
             gap = replace(curve, mean=solver).project_value(tried, owners, tried == tried)

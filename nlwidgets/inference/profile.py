@@ -163,7 +163,7 @@ def is_exact_line(solution: Solution) -> bool:
 
 
 def profile_limits(solution: Solution, which: Array, level: float) -> Array:
-    """(len(which), 2): the lower and upper limits of these coefficients; infinite if there is none."""
+    """(len(which), 2): these coefficients' lower and upper limits; infinite if there is none."""
     if is_exact_line(solution):
         reach = solution.critical(level) * solution.covariance.se[which, None]
         return solution.theta[which, None] + _SIDES * reach
@@ -178,7 +178,7 @@ def profile_limits(solution: Solution, which: Array, level: float) -> Array:
 
 
 def profile_trace(solution: Solution, which: int, values: Array) -> tuple[Array, Array]:
-    """Signed tau, and the coefficients (len(values), p), with one coefficient held at each value."""
+    """Signed tau, and the coefficients (len(values), p), with one of them held at each value."""
     estimate, tau = solution.theta[which], np.empty(len(values))
     found = np.empty((len(values), len(solution.point)))
     with np.errstate(all="ignore"):
@@ -192,7 +192,7 @@ def profile_trace(solution: Solution, which: int, values: Array) -> tuple[Array,
                 (found[at],), _, (tau[at],) = refit(starts, held[:1] * 0, values[at, None])
                 if np.isfinite(tau[at]) and step:
                     theta, trend = found[at], (found[at] - theta) / step
-    return tau * np.sign(values - estimate), found[:, : len(solution.theta)]
+    return np.copysign(tau, values - estimate), found[:, : len(solution.theta)]
 
 
 def densely(solution: Solution) -> Surface:

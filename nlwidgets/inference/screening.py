@@ -41,7 +41,8 @@ def unbounded_sides(
     rays = rays_of(twice, side)
     ends = rays.theta + rays.trend * (side * rays.reach)[:, None]
     tau = surface.tau(objective.value(ends, sets[twice]), sets[twice])
-    suspect = ~(np.abs(np.log(tau / rays.critical)) < 0.4).reshape(-1, 2).all(axis=1)
+    quadratic = np.abs(np.log(tau / rays.critical)) < 0.4
+    suspect = ~(quadratic[::2] & quadratic[1::2])
     suspects = np.flatnonzero(suspect[twice] & np.isinf(rays.bound))
     unbounded = np.zeros(len(twice), dtype=bool)
     if suspects.size:
@@ -91,7 +92,7 @@ def _unbounded_in_cells(solution: Solution, surface: Surface, unbounded: Array) 
     ask = np.zeros(theta.shape, dtype=bool)
     ask[:, columns] = ~(solution.at_bound | mean.limits.held | solution.redundant)[index]
     gram, dispersion = cells.gram(theta, sets), np.full(len(sets), surface.dispersion[0])
-    local = Surface(cells, cells.form.value(gram), dispersion, hold=~ask.any(axis=0))
+    local = Surface(cells, cells.form.value(gram), dispersion, hold=ask.sum(axis=0) == 0)
     covariance = DENSE.inverse(gram, unit_scale(DENSE.diagonal(gram)) * ask) * dispersion[0]
     critical = np.full(len(sets), solution.critical(LEVEL))
     unbounded[index] = unbounded_in_sets(local, theta, covariance, ask, critical)[:, columns]
@@ -145,7 +146,7 @@ def places_searched(objective: Objective, distinct: Array | int) -> Array:
 
 
 def constant_misfit(objective: Objective, sets: Array, cell: Array | None = None) -> Array:
-    """The value that each set would have with a constant for a curve; or one set, with one per cell."""
+    """Each set's value with a constant for a curve; or one set's, with a constant per cell."""
     y = pick(objective.y, sets)
     weights = (
         np.ones((1, 1))
@@ -153,7 +154,10 @@ def constant_misfit(objective: Objective, sets: Array, cell: Array | None = None
         else pick(objective.root_weights, sets) ** 2
     )
     weights = np.broadcast_to(weights, y.shape)
-    if cell is None:
+    if cell is None and objective.correlation is not None:
+        ones, white = objective.whiten(np.stack([np.ones(y.shape), y]), sets)
+        level = (np.vecdot(ones, white) / np.vecdot(ones, ones))[:, None]
+    elif cell is None:
         level = (np.vecdot(y, weights) / weights.sum(axis=1))[:, None]
     else:
         level = (np.bincount(cell, (y * weights)[0]) / np.bincount(cell, weights[0]))[None, cell]

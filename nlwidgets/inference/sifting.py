@@ -74,7 +74,7 @@ def _clear_of_limits(objective: Objective, theta: Array, se: Array) -> Array:
     if limits.conditions:
         for nudge in np.vstack([np.eye(theta.shape[1]), -np.eye(theta.shape[1])]):
             clear &= objective.mean.obeys_conditions(theta + nudge * margin)
-    return clear
+    return np.asarray(clear)
 
 
 def _could_be_flat(objective: Objective, gain: Array, df: Array, sets: Array) -> Array:

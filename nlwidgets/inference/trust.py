@@ -13,7 +13,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.normal_equations import unit_scale
 from nlwidgets.engine.solution import Solution
-from nlwidgets.inference.flags import NOTICES, Flag, without_limits, without_se
+from nlwidgets.inference.flag import NOTICES, Flag, without_limits, without_se
 from nlwidgets.inference.screening import unbounded_coefficients
 
 #: With one of these, the estimates are not an optimum that anything can be inferred from.

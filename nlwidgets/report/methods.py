@@ -10,7 +10,7 @@ from nlwidgets.engine.robust import TUNING
 from nlwidgets.engine.rows import excluded_by
 from nlwidgets.errors import counted, listing
 from nlwidgets.formula.text import to_text
-from nlwidgets.inference.flags import NOTICES
+from nlwidgets.inference.flag import NOTICES
 from nlwidgets.report.document import number
 from nlwidgets.report.settings import fixed_text, settings
 from nlwidgets.report.summary import METHOD_NAMES

@@ -12,7 +12,7 @@ from nlwidgets.formula.derive import linear_parameters
 from nlwidgets.formula.features import location_parameters
 from nlwidgets.formula.text import to_text
 from nlwidgets.inference import goodness
-from nlwidgets.inference.flags import NOTICES
+from nlwidgets.inference.flag import NOTICES
 from nlwidgets.inference.intervals import can_profile
 from nlwidgets.inference.scales import measured_column, original_scale
 from nlwidgets.report.document import (

@@ -9,7 +9,7 @@ import numpy as np
 
 from nlwidgets.engine.naming import bare
 from nlwidgets.errors import InputError
-from nlwidgets.inference.flags import Flag
+from nlwidgets.inference.flag import Flag
 from nlwidgets.library.registry import models as library
 from nlwidgets.workbench.bench import Workbench, notice_of
 from nlwidgets.workbench.drawing import coefficients_of

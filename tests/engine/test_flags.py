@@ -105,3 +105,11 @@ def test_counts_with_no_extra_scatter_send_the_size_to_infinity():
     fit = nl.fit("count ~ a*exp(r*x)", data, family="negative_binomial")
     assert flagged(fit) == {"at_bound": {"size"}}
     assert fit.loglik == pytest.approx(fit.update(family="poisson").loglik, abs=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["huber", "bisquare", "absolute"])
+def test_a_wild_outlier_does_not_cast_doubt_on_a_robust_fit(growth, loss):
+    growth.loc[8, "y"] += 300
+    fit = nl.fit("y ~ logistic(x)", growth, loss=loss)
+    assert fit.flags == ()
+    assert fit.params.to_dict() == pytest.approx({"ymax": 25, "k": 0.12, "tm": 50}, rel=0.15)

@@ -9,7 +9,7 @@ from nlwidgets.api.result import Fit
 from nlwidgets.classroom.answer import Answer, Flaw, Mark, mark
 from nlwidgets.classroom.sheet import Sheet
 from nlwidgets.errors import InputError
-from nlwidgets.inference.flags import NOTICES
+from nlwidgets.inference.flag import NOTICES
 from nlwidgets.workbench.edits.registry import Control
 
 

@@ -1,0 +1,59 @@
+"""A flag, and what it forbids to be shown."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.naming import bare
+from nlwidgets.engine.solution import Solution
+from nlwidgets.formula.features import location_parameters
+from nlwidgets.inference.screening import LEVEL
+
+#: Flags that cast no doubt on the optimum itself.
+NOTICES = frozenset({"start_overruled", "better_fit_exists", "rows_dropped"})
+_NO_LIMITS = frozenset({"not_converged", "not_identifiable", "no_response", "degenerate"})
+
+
+@dataclass(frozen=True)
+class Flag:
+    code: str
+    params: tuple[str, ...]
+    message: str
+    #: A library model to try instead.
+    simpler: str | None = None
+
+
+def _under(codes: Set[str], flags: tuple[Flag, ...], solution: Solution) -> Array:
+    if not flags:
+        return np.zeros(len(solution.theta), dtype=bool)
+    flagged = {name for flag in flags if flag.code in codes for name in flag.params}
+    return np.array([name in flagged for name in solution.problem.names])
+
+
+def without_limits(flags: tuple[Flag, ...], solution: Solution) -> Array:
+    """A mask of the coefficients for which no kind of interval means anything."""
+    return _under(_NO_LIMITS, flags, solution)
+
+
+def without_se(flags: tuple[Flag, ...], solution: Solution) -> Array:
+    """A mask of the coefficients whose standard errors are meaningless."""
+    mask = _under(_NO_LIMITS | {"at_bound"}, flags, solution) | solution.covariance.lost
+    unbounded = _under({"unbounded"}, flags, solution)
+    if not unbounded.any():
+        return mask
+    # A rate can be sharply defined near its estimate, and a far steeper curve still be just
+    # possible. Its standard error describes the first fact, and its interval the second.
+    problem = solution.problem
+    places = {n for x in problem.variables for n in location_parameters(problem.mean.tree, x)}
+    sharp = np.abs(solution.theta) > 2 * solution.critical(LEVEL) * solution.covariance.se
+    sharp &= ~problem.mean.linear & [bare(name) not in places for name in problem.names]
+    # Where a rate has run off, as in complete separation, no row feels the curve's place either.
+    mask |= solution.covariance.se > 1e6 * np.maximum(np.abs(solution.theta), 1)
+    return mask | (unbounded & ~(sharp & (unbounded.sum() == 1)))
+
+
+def named(solution: Solution, mask: Array) -> tuple[str, ...]:
+    return tuple(compress(solution.problem.names, mask.tolist()))
