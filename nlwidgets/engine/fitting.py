@@ -148,6 +148,15 @@ def _relabelled(problem: Problem, theta: Array) -> Array:
     return np.vstack([theta, problem.mean.layout.spread(others)])
 
 
+def final_weights(solution: Solution) -> Objective:
+    """Least squares under the weights that a fit ended with."""
+    problem, robustness = solution.problem, solution.robustness_weights
+    if robustness is None:
+        return solution.objective
+    prior = 1.0 if problem.weights is None else problem.weights
+    return replace(problem.objective, root_weights=np.sqrt(robustness * prior)[None])
+
+
 def _best_searched(problem: Problem) -> Solution | None:
     starts, best = searched(problem, problem.objective).theta[0], None
     if problem.spec.random and len(starts):
@@ -162,12 +171,7 @@ def _best_searched(problem: Problem) -> Solution | None:
     if best is None or best.random or not problem.scatter.names or problem.mean.is_linear:
         return best
     # The final weights may favour another optimum than equal weights did.
-    weights = best.robustness_weights if problem.spec.loss == "absolute" else None
-    if weights is None:
-        frozen = best.objective
-    else:
-        prior = 1.0 if problem.weights is None else problem.weights
-        frozen = replace(problem.objective, root_weights=np.sqrt(weights * prior)[None])
+    frozen = final_weights(best)
     again = searched(problem, frozen)
     here = frozen.value(best.theta[None], ONE_SET)[0]
     if again.value.size and frozen.value(again.theta[0, :1], ONE_SET)[0] < here * (1 - 1e-4):

@@ -215,7 +215,7 @@ class MixedModel:
         def cost(x: Array, _: Array) -> tuple[Array, Array]:
             found, spread, stretch = unpack(x[0])
             try:
-                value, _, by_factor, by_eta = self.likelihood(linear, found, spread)
+                value, _total, by_factor, by_eta = self.likelihood(linear, found, spread)
             except np.linalg.LinAlgError:
                 return np.array([np.inf]), np.zeros(x.shape)
             by_eta = by_eta - level * np.sum(by_factor * found)
@@ -243,7 +243,7 @@ class MixedModel:
         problem, q, size = self.problem, len(self.names), len(theta)
         if eta is None:
             eta = problem.spread.initial() if problem.spread else np.zeros(0)
-        effects, n = np.zeros((len(self.starts), q)), self.counts[self.units.codes].sum()
+        effects, n = np.zeros((len(self.starts), q)), int(self.counts[self.units.codes].sum())
         linear, settled, distance = self.linearise(theta, effects), False, np.inf
         relaxation = Relaxation((1, size + effects.size))
         for _ in range(_MOST_CYCLES):

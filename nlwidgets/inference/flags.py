@@ -8,7 +8,7 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.degeneracy import ALIAS, POLE, SPIKE
-from nlwidgets.engine.fitting import solve_from
+from nlwidgets.engine.fitting import final_weights, solve_from
 from nlwidgets.engine.robust import Robust
 from nlwidgets.engine.solution import Solution
 from nlwidgets.errors import counted, listing
@@ -102,7 +102,7 @@ def _resistant(solution: Solution) -> Solution:
     if problem.spec.loss != "absolute":
         return solution
     huber = replace(problem, spec=replace(problem.spec, loss="huber"), scatter=Robust("huber"))
-    return solve_from(huber, solution.theta[None]) or solution
+    return solve_from(huber, solution.theta[None], 1e-6, final_weights(solution)) or solution
 
 
 def doubts(solution: Solution) -> Iterator[Flag]:

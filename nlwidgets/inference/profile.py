@@ -227,6 +227,7 @@ def quantity_limits(solution: Solution, quantities: Quantities, count: int, leve
         return quantity_limits(steady[0], in_turned, count, level)
     surface, asked = densely(solution), np.repeat(np.arange(count), 2)
     theta, side = np.tile(solution.theta, (2 * count, 1)), np.resize(_SIDES, 2 * count)
+    met_end, furthest = np.zeros(2 * count, dtype=bool), np.full(2 * count, np.nan)
     covariance, critical = solution.covariance.rows(), np.full(2 * count, solution.critical(level))
 
     def refit(starts: Array, rays: Array, targets: Array) -> tuple[Array, Array, Array]:
@@ -246,6 +247,9 @@ def quantity_limits(solution: Solution, quantities: Quantities, count: int, leve
         stuck = ~(np.abs(reached - targets) < 0.3 * slack) & (tau < critical[rays])
         close = rest < 0.01 * tau
         reached, tau = np.where(close, targets, reached), np.where(close, tau + rest, tau)
+        met_end[rays] |= stuck
+        allowed = np.where((tau < critical[rays]) & ~stuck, reached * side[rays], np.nan)
+        furthest[rays] = np.fmax(furthest[rays], allowed)
         return found, reached, np.where(stuck, np.inf, tau)
 
     with np.errstate(all="ignore"):
@@ -260,4 +264,8 @@ def quantity_limits(solution: Solution, quantities: Quantities, count: int, leve
         value = np.nan_to_num(defined := value)
         bound = np.where(still, value, side * np.inf)
         rays = Rays(theta, trend, value, side, critical * se, bound, critical)
-        return np.where(still, defined, find_limits(rays, refit, _TOLERANCE)).reshape(-1, 2)
+        limits = find_limits(rays, refit, _TOLERANCE)
+        # A profile also levels off at the end of the quantity's range, as a square's does at zero.
+        ended = np.isinf(limits) & met_end & (np.abs(furthest) < 30 * np.abs(value))
+        limits = np.where(ended, furthest * side, limits)
+        return np.where(still, defined, limits).reshape(-1, 2)
