@@ -78,7 +78,8 @@ class Bootstrap(Printable):
 
     @property
     def se(self) -> pd.Series:
-        meaningless = self._trust.no_limits | self._trust.unbounded.any(axis=1)
+        trust = self._trust
+        meaningless = (trust.no_se & ~trust.solution.at_bound) | trust.unbounded.any(axis=1)
         return self.params.std().mask(meaningless[self._fit.estimated]).rename("se")
 
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:

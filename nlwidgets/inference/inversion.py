@@ -20,7 +20,7 @@ from nlwidgets.errors import FitWarning, InputError, counted, listing
 from nlwidgets.inference.bands import new_variance, scatter_columns
 from nlwidgets.inference.intervals import SIDES
 from nlwidgets.inference.places import grid_along, group_factors, outside_data, rows_like
-from nlwidgets.inference.profile import densely, pinned_minimum
+from nlwidgets.inference.profile import densely, is_exact_line, pinned_minimum
 from nlwidgets.inference.quantities import Quantities, estimates, group_rows
 from nlwidgets.inference.rays import Rays, Refit, find_limits
 from nlwidgets.inference.slices import Slice
@@ -33,16 +33,14 @@ _STIFFNESS = 60.0
 def _bisect(
     curve: Slice, values: Mapping[str, Array], y: Array, low: Array, high: Array
 ) -> tuple[Array, Array]:
-    """The crossing in each bracket, and whether it is one, and not a pole or a jump."""
+    """The crossing in each bracket, and whether it is one, and not a pole."""
     start, end = curve.height(values, low) - y, curve.height(values, high) - y
     for _ in range(60):
         middle = (low + high) / 2
         short = (np.sign(curve.height(values, middle) - y) == np.sign(start)) & (start != 0)
         low, high = np.where(short, middle, low), np.where(short, high, middle)
     miss = np.abs(curve.height(values, low) - y)
-    return low, miss <= 1e-6 * np.fmin(np.abs(start), np.abs(end)) + 1e-12 * np.abs(
-        y
-    ) + 1e-14 * np.nan_to_num(np.abs(end - start), posinf=0)
+    return low, np.isfinite(end - start) & (miss <= 2 * np.abs(end - start))
 
 
 def _brackets(curve: Slice, values: Mapping[str, Array], y: Array, grid: Array) -> Array:
@@ -145,9 +143,8 @@ class _Crossings:
         moves = slopes @ solution.covariance.rows() if len(theta.T) < 500 else 0 * slopes
         trend = np.nan_to_num(-moves * (steepness / sd**2)[:, None], posinf=0, neginf=0)
         critical = np.full(len(x), solution.critical(level))
-        rays = Rays(
-            theta, trend, x, side, critical * sd / np.abs(steepness), side * np.inf, critical
-        )
+        reach = np.fmin(critical * sd / np.abs(steepness), np.ptp(self.curve.data))
+        rays = Rays(theta, trend, x, side, reach, side * np.inf, critical)
         return find_limits(rays, refit, 1e-6).reshape(-1, 2)
 
     def inverted(self, chosen: Array, level: float) -> Array:
@@ -172,7 +169,10 @@ class _Crossings:
                 gradient = self.quantities.spread_out(slopes, asked[members], size)
                 return value[:, None], gradient[:, None]
 
-            weight = _STIFFNESS * np.sqrt(solution.dispersion) / self._band(asked, self.x[asked])[1]
+            # At a step the curve's standard error is no guide: it is either nothing or enormous.
+            span = np.ptp(solution.problem.y)
+            se = np.clip(self._band(asked, self.x[asked])[1], 1e-9 * span, span / 4)
+            weight = _STIFFNESS * np.sqrt(solution.dispersion) / se
             pin = Pin(height, self.y[asked, None], weight[:, None])
             theta, tau, rest = pinned_minimum(surface, starts, pin)
             return theta, x, np.nan_to_num(tau + rest, nan=np.inf, posinf=np.inf)
@@ -248,7 +248,9 @@ def inverse(
     with np.errstate(all="ignore"):
         steepness = curve.steepness({name: v[asked] for name, v in values.items()}, x)
         noise = found.noise(np.arange(len(x)), x) / steepness**2
-    profiler = found.inverted if method == "inversion" or for_new else found.profiled
+    # A linear model's band is exact, so inverting it is profiling.
+    by_band = method == "inversion" or is_exact_line(trust.solution)
+    profiler = found.inverted if by_band else found.profiled
     columns = estimates(
         trust,
         found.quantities,

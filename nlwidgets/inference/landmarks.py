@@ -52,7 +52,10 @@ def _measured(curve: Slice, values: Mapping[str, Array], grid: Array) -> Array:
     heights = curve.height(values, (grid[:-1, None] + half * (1 + nodes)).reshape(1, -1))
     extremes = [curve.height(values, top), top, curve.height(values, bottom), bottom]
     area = heights @ (half * weights).ravel()
-    return np.array([*extremes, curve.steepness(values, steep), steep, area])
+    slope = curve.steepness(values, steep)
+    # A slope below the average one means that all of the rise is in a step.
+    jumps = np.abs(slope) * (grid[-1] - grid[0]) < (extremes[0] - extremes[2]) / 2
+    return np.array([*extremes, *np.where(jumps, np.nan, [slope, steep]), area])
 
 
 def _all_measured(curve: Slice, points: Array, grid: Array) -> Array:

@@ -267,5 +267,6 @@ def quantity_limits(solution: Solution, quantities: Quantities, count: int, leve
         limits = find_limits(rays, refit, _TOLERANCE)
         # A profile also levels off at the end of the quantity's range, as a square's does at zero.
         ended = np.isinf(limits) & met_end & (np.abs(furthest) < 30 * np.abs(value))
-        limits = np.where(ended, furthest * side, limits)
+        end = np.where(np.abs(furthest) > 1e-12 * np.abs(value), furthest * side, 0.0)
+        limits = np.where(ended, end, limits)
         return np.where(still, defined, limits).reshape(-1, 2)

@@ -11,6 +11,7 @@ import pandas as pd
 from nlwidgets.arrays import Array
 from nlwidgets.engine.problem import Problem
 from nlwidgets.errors import InputError, did_you_mean, listing
+from nlwidgets.formula.derive import is_linear
 from nlwidgets.formula.evaluate import evaluate_with_slopes
 from nlwidgets.formula.parse import NAME, parse_expression
 from nlwidgets.formula.text import backticked
@@ -214,7 +215,10 @@ def estimates(
         if method == "wald":
             limits[np.isnan(se)] = np.nan
         limits[loose] = np.where(endless, SIDES * np.inf, limits[loose])
-    limits[~sound] = np.nan
+    se[shaky & (se > 1e6 * np.maximum(np.abs(value), 1))] = np.nan
+    # With no slope to follow, a profile stays where it began, which is not an interval.
+    stalled = np.isnan(se) & np.isclose(limits[:, 0], limits[:, 1], rtol=1e-9, atol=0)
+    limits[~sound | stalled] = np.nan
     return {"estimate": value, "se": se, "lower": limits[:, 0], "upper": limits[:, 1]}
 
 
@@ -234,7 +238,9 @@ def derive(
     _, distinct, copies = np.unique(index, axis=1, return_index=True, return_inverse=True)
     codes = {name: values[distinct] for name, values in codes.items()}
     quantities = expression_at(problem, tree, codes, len(distinct))
-    columns = estimates(trust, quantities, level, method, replicates=replicates)
+    straight = is_exact_line(trust.solution) and is_linear(tree, tree.params)
+    way = "wald" if straight and method == "profile" else method
+    columns = estimates(trust, quantities, level, way, replicates=replicates)
     found = pd.DataFrame({name: values[copies.ravel()] for name, values in columns.items()}, labels)
     found.attrs = {"method": method, "level": level}
     return found

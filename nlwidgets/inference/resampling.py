@@ -42,13 +42,14 @@ def batches(solution: Solution, count: int) -> list[range]:
 
 
 def percentiles(values: Array, level: float) -> Array:
-    """(columns, 2). A column that is undefined in a tail's worth of replicates has no limits."""
+    """(columns, 2). NaN if a tail's worth of replicates is undefined, or if they do not vary."""
     tail, limits = (1 - level) / 2, np.full((values.shape[1], 2), np.nan)
     gaps = np.isnan(values).sum(axis=0)
     if (usable := gaps < tail * len(values)).any() and len(values) > 1:
         quantile = np.nanquantile if gaps[usable].any() else np.quantile
         with np.errstate(invalid="ignore"):
             limits[usable] = quantile(values[:, usable], [tail, 1 - tail], axis=0).T
+    limits[limits[:, 0] == limits[:, 1]] = np.nan
     return limits
 
 

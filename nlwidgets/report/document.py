@@ -168,11 +168,6 @@ class Grid:
 Block = Paragraph | Facts | Grid
 
 
-def table_html(frame: pd.DataFrame) -> str:
-    words = [name for name, column in frame.items() if column.dtype.kind not in "iuf"]
-    return Document("", [Grid(frame, words)])._repr_html_()
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Document:
     title: str

@@ -122,6 +122,34 @@ def test_a_crossing_near_the_plateau_has_no_upper_limit():
         assert fit_named("grouped").inverse(190).estimate.isna().tolist() == [False, True]
 
 
+@pytest.mark.parametrize("expression", ["(K - 0.06)**2", "sqrt(K - 0.06)", "abs(K - 0.06)"])
+def test_a_profile_stops_at_the_end_of_the_quantitys_range(expression):
+    found = fit_named("plain").derive(expression).iloc[0]
+    assert 0 <= found.lower < 1e-3 * found.estimate < found.upper < np.inf
+
+
+def test_a_step_between_two_samples_gives_no_false_precision():
+    fit = nl.fit("y ~ logistic(x)", simulated(lambda x: 5.0 * (x > 4.5), range(10), 0.1))
+    found = fit.inverse(2.5).iloc[0]
+    assert 4 <= found.estimate <= 5 and not found.upper - found.lower < 0.5
+    assert not abs(fit.features().estimate["steepest_slope"]) < 5
+
+
+def test_complete_separation_leaves_only_the_profile():
+    data = {"x": range(10), "y": [0] * 5 + [1] * 5}
+    fit = nl.fit("y ~ 1/(1 + exp(-k*(x - m)))", data, family=nl.Binomial())
+    assert_allclose(fit.inverse(0.5)[LIMITS], fit.conf_int().loc[["m"]], rtol=1e-4)
+    assert fit.se.isna().all() and fit.bootstrap(30).conf_int().loc["m"].isna().all()
+
+
+def test_a_polynomial_in_years_is_as_exact_as_a_centred_one():
+    data = simulated(lambda x: 0.05 * x**2, np.arange(-15, 16), 1).eval("year = x + 2005")
+    raw, centred = (nl.fit(f"y ~ a + b*{v} + c*{v}**2 + d*{v}**3", data) for v in ("year", "x"))
+    assert_allclose(raw.inverse(5)[LIMITS] - 2005, centred.inverse(5)[LIMITS], rtol=1e-6)
+    assert_allclose(raw.predict()[LIMITS], centred.predict()[LIMITS], atol=1e-6)
+    assert nl.compare(centred.update("y ~ a + b*x + c*x**2"), raw).df1.iloc[1] == 1
+
+
 def test_a_crossing_of_dates_is_given_as_a_date():
     found = fit_named("dated").inverse(5).iloc[0]
     assert_allclose(
