@@ -27,6 +27,8 @@ def _row(bench: Workbench, fitted: Fitted, check: Any) -> list[Any]:
 
 def residuals_tab(bench: Workbench) -> Html:
     fitted = on_show(bench)
+    if not bench.shows("verdict"):
+        return note("Sound residuals form an even band about zero, and follow the normal line.")
     if (checks := bench.results.diagnostics(fitted)) is None:
         return note("Checking the residuals…")
     rows = [_row(bench, fitted, check) for check in checks.table.itertuples()]
