@@ -106,6 +106,16 @@ def filled(
     return f"{margin}{opening}\n{body}\n{margin}{closing}"
 
 
+def long_list(name: str, values: Sequence[Any]) -> str:
+    """An assignment that a formatter will not spread over a line for each value."""
+    if all(isinstance(value, int | np.integer) for value in values):
+        first, count = int(values[0]), len(values)
+        if count > 3 and list(values) == list(range(first, first + count)):
+            return statement(f"{name} = ", call("range", *[first] * (first != 0), first + count))
+    text = filled(f"{name} = [", map(flat, values), "]", "")
+    return f"# fmt: off\n{text}\n# fmt: on" if "\n" in text else text
+
+
 def comment(text: str) -> str:
     """Prose for Python or R. Nothing in it can end the comment, or instruct a linter."""
     plain = "".join(c if c.isprintable() else " " for c in text).replace("#", "＃")

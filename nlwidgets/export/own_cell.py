@@ -12,7 +12,17 @@ from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.rows import excluded_by
 from nlwidgets.export.embedding import columns_text, date_text, used_columns
 from nlwidgets.export.fingerprint import fingerprint
-from nlwidgets.export.literals import Call, Code, call, paragraphs, statement, unused
+from nlwidgets.export.literals import (
+    Call,
+    Code,
+    call,
+    fits,
+    flat,
+    long_list,
+    paragraphs,
+    statement,
+    unused,
+)
 from nlwidgets.export.notebook import RESERVED, name_of_data
 from nlwidgets.formula.tree import leaf_names
 from nlwidgets.library.model import Model
@@ -23,6 +33,7 @@ if TYPE_CHECKING:
 
 #: The fields of a model that bear on a fit or its summary. The rest serve the widget.
 _MODEL_FIELDS = ("meanings", "domain", "usual_signs", "constants", "computed_as")
+_SHORT_LIST = 30
 
 
 def _model_call(model: Model) -> Call:
@@ -93,10 +104,26 @@ def _default_name(problem: Problem) -> str | None:
     return model.name if model and problem.curve.parts[0].argument.op == "var" else None
 
 
-def _by_table(fits: Sequence["Fit"]) -> list[list["Fit"]]:
+def _name_long_exclusions(calls: dict["Fit", Call], taken: set[str]) -> list[str]:
+    """Rivals leave out the same rows, so a long list is written once and the calls refer to it."""
+    names: dict[str, Code] = {}
+    lines = []
+    for one, fitting in calls.items():
+        keywords = dict(fitting.keywords)
+        for option in [option for option in ("exclude", "exclude_rows") if option in keywords]:
+            if not fits(text := flat(keywords[option]), _SHORT_LIST):
+                if text not in names:
+                    names[text] = Code(unused("excluded", taken))
+                    lines.append(long_list(names[text], keywords[option]))
+                keywords[option] = names[text]
+        calls[one] = replace(fitting, keywords=keywords)
+    return lines
+
+
+def _by_table(every: Sequence["Fit"]) -> list[list["Fit"]]:
     """Rivals nearly always share one table, but need not."""
     groups: list[list[Fit]] = []
-    for fit in fits:
+    for fit in every:
         frame = fit.solution.problem.table.frame
         for group in groups:
             other = group[0].solution.problem.table.frame
@@ -132,7 +159,7 @@ def own_cell(fit: "Fit", rivals: Sequence["Fit"], embed_data: bool, data_name: s
             tables.append(columns_text(f"{variable} = ", columns))
         calls |= {one: _fit_call(one, variable, name is None) for one in group}
 
-    fitting = [statement("fit = ", calls[fit])]
+    fitting = [*_name_long_exclusions(calls, taken), statement("fit = ", calls[fit])]
     everyone, comparing, shown = [Code("fit")], [], ["fit.summary()", "fit.diagnostics()"]
     if rivals:
         others, comparison = unused("rivals", taken), unused("comparison", taken)

@@ -21,6 +21,7 @@ from nlwidgets.export.literals import (
     call,
     fits,
     flat,
+    long_list,
     paragraphs,
     statement,
     unused,
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 
 _OWN_NAMES = frozenset(
     {"rows", "origin", "curve", "residuals", "start", "misfit", "p", "least_squares", "special"}
-    | {"jacobian", "scale", "inverse", "se", "estimates", "meaningless"}
+    | {"excluded", "jacobian", "scale", "inverse", "se", "estimates", "meaningless"}
 )
 _SPELLINGS = {
     "min": "np.minimum({}, {})",
@@ -132,9 +133,8 @@ def _named_rows(plan: Translation, data: str) -> list[str]:
     if not fits(lines[0]):
         lines = [statement("rows = ", call(f"{data}.filter", names))]
     if plan.excluded:
-        lines.append("# Rows are excluded by position.")
-        dropping = call("rows.reset_index(drop=True).drop", index=plan.excluded)
-        lines.append(statement("rows = ", dropping))
+        lines.append(long_list("excluded", plan.excluded))
+        lines.append("rows = rows.reset_index(drop=True).drop(index=excluded)  # by position")
     return [*lines, "rows = rows.dropna()" * bool(plan.problem.n_dropped)]
 
 

@@ -121,6 +121,18 @@ def test_every_option(tmp_path):
     assert_tidy(cells, tmp_path)
 
 
+@pytest.mark.parametrize("excluded", [range(24), range(0, 400, 7)])
+def test_a_long_list_of_excluded_rows_is_written_once(excluded, tmp_path):
+    data = nl.datasets.load("soybean")
+    fit = nl.fit("weight ~ logistic(Time)", data, exclude=excluded)
+    code = fit.to_code(rivals=[fit.update("weight ~ gompertz(Time)")], data_name="df")
+    assert len(code.splitlines()) <= 20
+    assert_same(run_fits(code, df=data).fit, fit)
+    plain = fit.to_code("scipy", data_name="df")
+    assert len(run(plain, df=data).rows) == fit.n
+    assert_tidy([code, plain], tmp_path)
+
+
 def test_the_optimum_that_the_user_chose_is_kept():
     x = np.linspace(0, 20, 60)
     y = 3 * np.exp(-((x - 5) ** 2) / 2) + 4 * np.exp(-((x - 15) ** 2) / 2)
