@@ -22,6 +22,8 @@ def from_text(kind: str, shape: type[Record], text: str | bytes, most: int) -> R
         raise InputError(f"This is no {kind}: it is longer than {most:,} characters.")
     try:
         value = json.loads(text)
+        # JSON can spell half of a character, which no table or page could then hold.
+        json.dumps(value, ensure_ascii=False).encode()
     except (ValueError, RecursionError) as error:
         raise InputError(f"The {kind} is damaged: it is not valid JSON ({error}).") from None
     if not isinstance(value, dict) or value.pop("format", None) != f"nlwidgets-{kind}":
