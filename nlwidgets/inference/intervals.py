@@ -5,6 +5,7 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.solution import Solution
 from nlwidgets.errors import InputError
+from nlwidgets.inference.apart import GroupSolution, limits_by_group
 from nlwidgets.inference.arguments import checked_choice
 from nlwidgets.inference.profile import is_exact_line, profile_limits
 from nlwidgets.inference.resampling import bootstrap, percentiles
@@ -63,6 +64,14 @@ def two_sided_p(solution: Solution, statistic: Array) -> Array:
     return np.asarray(2 * (ndtr(below) if solution.scale_is_known else stdtr(solution.df, below)))
 
 
+def _profiled(solution: Solution, which: Array, level: float) -> Array:
+    def within(group: GroupSolution, asked: Array) -> Array:
+        return profile_limits(group, np.searchsorted(group.coefficients, which[asked]), level)
+
+    found = None if is_exact_line(solution) else limits_by_group(solution, which[None], within)
+    return profile_limits(solution, which, level) if found is None else found
+
+
 def coefficient_limits(
     trust: Trust, which: Array, level: float, method: str, replicates: Array | None = None
 ) -> Array:
@@ -75,7 +84,7 @@ def coefficient_limits(
         se = np.where(trust.no_se, np.nan, solution.covariance.se)
         found = wald_limits(solution, solution.theta[which], se[which], level)
     elif method == "profile":
-        found = profile_limits(solution, which, level)
+        found = _profiled(solution, which, level)
     else:
         replicates = bootstrap(solution).theta if replicates is None else replicates
         found = percentiles(replicates[:, which], level)

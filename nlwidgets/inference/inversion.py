@@ -7,7 +7,7 @@ first-order band crosses y, which for a straight line is Fieller's interval.
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ import pandas as pd
 from nlwidgets.arrays import Array
 from nlwidgets.engine.objective import Pin
 from nlwidgets.engine.rows import Rows
+from nlwidgets.engine.solution import Solution
 from nlwidgets.errors import FitWarning, InputError, counted, listing
 from nlwidgets.inference.bands import new_variance, scatter_columns
 from nlwidgets.inference.intervals import SIDES
@@ -248,9 +249,13 @@ def inverse(
     with np.errstate(all="ignore"):
         steepness = curve.steepness({name: v[asked] for name, v in values.items()}, x)
         noise = found.noise(np.arange(len(x)), x) / steepness**2
-    # A linear model's band is exact, so inverting it is profiling.
-    by_band = method == "inversion" or is_exact_line(trust.solution)
-    profiler = found.inverted if by_band else found.profiled
+
+    def profiler(part: Solution, _: Quantities, chosen: Array, level: float) -> Array:
+        own = replace(found, trust=Trust(part, ()), curve=replace(curve, problem=part.problem))
+        # A linear model's band is exact, so inverting it is profiling.
+        by_band = method == "inversion" or is_exact_line(trust.solution)
+        return (own.inverted if by_band else own.profiled)(chosen, level)
+
     columns = estimates(
         trust,
         found.quantities,

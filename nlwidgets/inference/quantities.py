@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,14 @@ import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.problem import Problem
+from nlwidgets.engine.solution import Solution
 from nlwidgets.errors import InputError, did_you_mean, listing
 from nlwidgets.formula.derive import is_linear
 from nlwidgets.formula.evaluate import evaluate_with_slopes
 from nlwidgets.formula.parse import NAME, parse_expression
 from nlwidgets.formula.text import backticked
 from nlwidgets.formula.tree import Node, leaf_names, num, param, rewrite
+from nlwidgets.inference.apart import GroupSolution, limits_by_group
 from nlwidgets.inference.intervals import SIDES, wald_limits, wants_plain_wald
 from nlwidgets.inference.places import first_rows, group_factors, groups_of
 from nlwidgets.inference.profile import is_exact_line, quantity_limits
@@ -30,8 +32,8 @@ _VALUES_AT_ONCE = 4_000
 
 #: From each leaf's values (k,) and which quantity each is for: the values, and slopes (leaves, k).
 Function = Callable[[dict[str, Array], Array], tuple[Array, Array]]
-#: From the positions of some quantities and a level, to their limits.
-Profiler = Callable[[Array, float], Array]
+#: From a fit or one group of it, its quantities, the positions of some and a level: their limits.
+Profiler = Callable[[Solution, "Quantities", Array, float], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,33 +146,35 @@ def expression_at(
     return Quantities.of(problem, function, leaves, codes, count)
 
 
-def check_size_for_profile(trust: Trust) -> None:
-    if len(trust.solution.theta) > MOST_COEFFICIENTS_PROFILED:
+def _profile(solution: Solution, quantities: Quantities, chosen: Array, level: float) -> Array:
+    def dense(theta: Array, asked: Array) -> tuple[Array, Array]:
+        value, slopes = quantities.sparse(theta, np.arange(len(theta)), chosen[asked])
+        return value, quantities.spread_out(slopes, chosen[asked], len(solution.theta))
+
+    return quantity_limits(solution, dense, len(chosen), level)
+
+
+def _profiled(
+    solution: Solution, quantities: Quantities, profiler: Profiler, chosen: Array, level: float
+) -> Array:
+    def in_lots(part: Solution, own: Quantities, asked: Array) -> Array:
+        size = max(1, 500_000 // max(part.n, len(part.theta) ** 2))
+        lots = track(range(0, len(asked), size), "Profiling")
+        found = (profiler(part, own, asked[at : at + size], level) for at in lots)
+        return np.vstack([np.empty((0, 2)), *found])
+
+    def within(group: GroupSolution, asked: Array) -> Array:
+        index = np.searchsorted(group.coefficients, quantities.index)
+        return in_lots(group, replace(quantities, index=index), chosen[asked])
+
+    if (found := limits_by_group(solution, quantities.index[:, chosen], within)) is not None:
+        return found
+    if len(solution.theta) > MOST_COEFFICIENTS_PROFILED:
         raise InputError(
-            f"A derived quantity can be profiled with up to {MOST_COEFFICIENTS_PROFILED} "
-            f'coefficients, and this fit has {len(trust.solution.theta):,}. Use method="wald".'
+            f"A derived quantity can be profiled with up to {MOST_COEFFICIENTS_PROFILED} linked "
+            f'coefficients, and this fit has {len(solution.theta):,}. Use method="wald".'
         )
-
-
-def _profiler(trust: Trust, quantities: Quantities) -> Profiler:
-    solution, size = trust.solution, len(trust.solution.theta)
-
-    def profile(chosen: Array, level: float) -> Array:
-        def dense(theta: Array, asked: Array) -> tuple[Array, Array]:
-            value, slopes = quantities.sparse(theta, np.arange(len(theta)), chosen[asked])
-            return value, quantities.spread_out(slopes, chosen[asked], size)
-
-        return quantity_limits(solution, dense, len(chosen), level)
-
-    return profile
-
-
-def _in_lots(trust: Trust, profiler: Profiler, chosen: Array, level: float) -> Array:
-    check_size_for_profile(trust)
-    solution = trust.solution
-    size = max(1, 500_000 // max(solution.n, len(solution.theta) ** 2))
-    lots = track(range(0, len(chosen), size), "Profiling")
-    return np.vstack([np.empty((0, 2)), *(profiler(chosen[at : at + size], level) for at in lots)])
+    return in_lots(solution, quantities, chosen)
 
 
 def estimates(
@@ -180,13 +184,12 @@ def estimates(
     method: str,
     *,
     replicates: Array | None = None,
-    profiler: Profiler | None = None,
+    profiler: Profiler = _profile,
     more_variance: Array | float = 0.0,
 ) -> dict[str, Array]:
     """The columns estimate, se, lower and upper. Any method but Wald's and the bootstrap is left to
     the `profiler`."""
     solution, index = trust.solution, quantities.index
-    profiler = profiler or _profiler(trust, quantities)
     value, slopes = quantities.at(solution.theta)
     sound = np.isfinite(value) & ~involves(trust.uninterpretable, index) & (not trust.is_void)
     loose = sound & involves(trust.unbounded[:, 0] | trust.unbounded[:, 1], index)
@@ -200,7 +203,7 @@ def estimates(
         drawn = quantities.over(bootstrap(solution).theta if replicates is None else replicates)
         limits = percentiles(drawn, level)
     elif method != "wald" and not (is_exact_line(solution) and np.isnan(se).all()):
-        limits[sound] = _in_lots(trust, profiler, np.flatnonzero(sound), level)
+        limits[sound] = _profiled(solution, quantities, profiler, np.flatnonzero(sound), level)
     shaky = involves(trust.no_se, index)
     loose &= shaky | (not wants_plain_wald(solution, method))
     if loose.any():
@@ -210,7 +213,9 @@ def estimates(
         elif solution.random or len(solution.theta) > MOST_COEFFICIENTS_PROFILED:
             endless = np.tile(~(se < np.abs(value) / 4)[loose, None], 2)
         else:
-            endless = np.isinf(_in_lots(trust, profiler, np.flatnonzero(loose), LEVEL))
+            endless = np.isinf(
+                _profiled(solution, quantities, profiler, np.flatnonzero(loose), LEVEL)
+            )
         se[np.flatnonzero(loose)[endless.any(axis=1) & shaky[loose]]] = np.nan
         if method == "wald":
             limits[np.isnan(se)] = np.nan

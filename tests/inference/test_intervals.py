@@ -55,6 +55,27 @@ def test_a_parameter_derived_from_itself_keeps_its_limits(name):
     assert_allclose(np.exp(fit.derive(f"log({parameter})")[LIMITS]), expected[LIMITS], rtol=2e-5)
 
 
+@pytest.mark.parametrize(
+    "options", [{"weights": "1 + x", "fixed": {"k[2]": 0.6}}, {"family": "poisson"}]
+)
+def test_separate_groups_have_the_same_limits_apart_as_together(options, monkeypatch):
+    data = many_groups(9).assign(y=lambda d: np.rint(10 * d.y).abs())
+
+    def limits():
+        fit = nl.fit("y ~ a*exp(-k*x)", data, by="g", **options)
+        tables = (
+            fit.conf_int(),
+            fit.derive("a/k"),
+            fit.inverse([20, 30]),
+            fit.inverse(20, interval="prediction"),
+        )
+        return pd.concat([table[LIMITS] for table in tables]).to_numpy()
+
+    apart = limits()
+    monkeypatch.setattr("nlwidgets.inference.apart._FEWEST_GROUPS", 99)
+    assert_allclose(apart, limits(), rtol=1e-5)
+
+
 def test_groups_can_be_named_in_an_expression():
     fit = fit_named("blocked")
     found, cov = fit.derive("a[3] - a[7]", method="wald"), fit.cov
