@@ -12,7 +12,7 @@ const HELP =
   "plus and minus zoom, and 0 resets the zoom.";
 
 const valueText = (axis: Axis, value: number) =>
-  `${axis.name} = ${axis.epoch === null ? readable(value) : dateText(value, axis.epoch)}`;
+  `${axis.name} = ${axis.epoch === null ? readable(value) : dateText(value, axis)}`;
 
 export class Gestures {
   private readonly surface: SVGRectElement;

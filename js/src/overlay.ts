@@ -20,12 +20,11 @@ export class Overlay {
   /** The values of a move that the kernel has not yet answered. */
   private moved: Values | null = null;
   private moving = false;
-  private awaited: string | null = null;
 
   constructor(
     private readonly element: HTMLElement,
     private readonly page: HTMLElement,
-    private readonly send: (message: Message) => string,
+    private readonly send: (message: Message) => void,
   ) {
     this.legend = html(element, "div", "nl-legend");
     const svg = add(element, "svg", { class: "nl-drawing" });
@@ -39,7 +38,7 @@ export class Overlay {
         this.draw();
       },
       finish: () => {
-        if (this.moving) this.awaited = send({ do: "move", values: this.moved });
+        if (this.moving) send({ do: "move", values: this.moved });
         this.moving = false;
       },
       point: (names, at, text) => {
@@ -60,9 +59,8 @@ export class Overlay {
   }
 
   /** Take the kernel's scene, unless it is older than what the hand has done. */
-  update(scene: Scene, rows: Rows, handled: string): void {
-    if (handled === this.awaited) this.awaited = null;
-    if (!this.moving && !this.awaited) {
+  update(scene: Scene, rows: Rows, isAnswered: boolean): void {
+    if (!this.moved || (isAnswered && !this.moving)) {
       this.moved = null;
       this.shown = { scene, rows };
     }
@@ -118,9 +116,9 @@ export class Overlay {
     for (const row of this.moved ? this.parameterRows() : []) {
       const name = row.dataset.parameter as string;
       const field = row.querySelector<HTMLInputElement>(".nl-start");
-      const epoch = scene.dateParameters.includes(name) ? scene.x.epoch : null;
+      const isDate = scene.x.epoch !== null && scene.dateParameters.includes(name);
       if (!field || !(name in values)) continue;
-      field.value = epoch === null ? readable(values[name]) : dateText(values[name], epoch);
+      field.value = isDate ? dateText(values[name], scene.x) : readable(values[name]);
     }
   }
 

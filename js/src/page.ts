@@ -20,7 +20,6 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
     host.send({ ...message, ticket });
     unanswered = ticket;
     showBusy();
-    return ticket;
   };
 
   el.classList.add("nl-page", "mathjax_ignore", "tex2jax_ignore");
@@ -49,7 +48,7 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
     fitEquation(regions.side);
     if (handled === unanswered) unanswered = "";
     showBusy();
-    overlay.update(host.get("scene"), host.get("rows"), handled);
+    overlay.update(host.get("scene"), host.get("rows"), !unanswered);
   };
   const drawSoon = () => {
     if (!due) queueMicrotask(draw);
@@ -81,6 +80,7 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
   });
   sizes.observe(regions.chart);
   draw();
+  host.send({ do: "appear" });
   return () => {
     removal.abort();
     sizes.disconnect();

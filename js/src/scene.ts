@@ -50,8 +50,10 @@ export type Rows = {
 
 const DAY_MS = 86_400_000;
 
-export function dateText(days: number, epoch: number): string {
-  const date = new Date(epoch + Math.round((days * DAY_MS) / 60_000) * 60_000);
+/** With the time of day only on an axis of less than a month. */
+export function dateText(days: number, { epoch, low, high }: Axis): string {
+  const step = high - low < 30 ? 60_000 : DAY_MS;
+  const date = new Date(Math.round(((epoch ?? 0) + days * DAY_MS) / step) * step);
   return Number.isNaN(date.getTime())
     ? `${days}`
     : date.toISOString().slice(0, 16).replace("T00:00", "").replace("T", " ");

@@ -40,7 +40,7 @@ export function polyline(points: Point[]): string {
 export function readable(value: number): string {
   if (!Number.isFinite(value)) return "undefined";
   const size = Math.abs(value);
-  if (size !== 0 && (size < 1e-4 || size >= 1e9)) return value.toExponential(3);
+  if (size !== 0 && (size < 1e-4 || size >= 1e12)) return value.toExponential(3);
   const digits = size < 1e3 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 0 };
   return value.toLocaleString("en-US", digits);
 }

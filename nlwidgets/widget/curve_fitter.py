@@ -30,6 +30,7 @@ class _Setting(AnyTrait):
     def __set__(self, fitter: Any, value: Any) -> None:
         with fitter.bench.reporting():
             getattr(fitter, f"_assign_{self.name}")(value)
+        fitter._picture.update()
 
 
 class CurveFitter(ipywidgets.Box):
@@ -43,7 +44,7 @@ class CurveFitter(ipywidgets.Box):
     #: The table. Assigning another keeps the settings that still apply.
     data = _Setting()
     model = _Setting()
-    #: The values that the handles show, by coefficient. Assign any of them to move the handles.
+    #: The values that the handles show, by coefficient. Assign some to move them, or {} to guess.
     start = _Setting()
     #: Every choice, as plain JSON.
     state = _Setting()
@@ -149,7 +150,10 @@ class CurveFitter(ipywidgets.Box):
             self.bench.edit("set_model", value=name, own_models=own_models)
 
     def _assign_start(self, start: Any) -> None:
-        self.bench.edit("set_start", values=plain_start(self.bench.state, self.bench.source, start))
+        if values := plain_start(self.bench.state, self.bench.source, start):
+            self.bench.edit("set_start", values=values)
+        else:
+            self.bench.edit("guess")
 
     def _assign_state(self, given: Any) -> None:
         state, warning = saving.load(given, self.bench.source)

@@ -54,6 +54,7 @@ class ResidualFigures:
     def __init__(self, light: Callable[[int], None]) -> None:
         self._light = light
         self._positions = np.zeros(0, dtype=int)
+        self._drawn: object = None
         self._panels = [_Panel(self._hover) for _ in range(3)]
         self.box = ipywidgets.Box([panel.figure for panel in self._panels])
         self.box.add_class("nl-residual-figures")
@@ -66,6 +67,8 @@ class ResidualFigures:
         """Whether there is anything to show."""
         if (fitted := bench.results.shown) is None:
             return False
+        if self._drawn == (drawn := (fitted, bench.state.view.log_x)):
+            return True
         try:
             rows, checks = bench.results.residuals(fitted), bench.results.diagnostics(fitted)
         except InputError:
@@ -91,6 +94,7 @@ class ResidualFigures:
         by_fitted, by_x, normal = self._panels
         by_fitted.draw(axis_for("fitted", heights), up, (heights, residual), None, colors)
         by_x.draw(along, up, (across, residual), None, colors)
-        quantiles = axis_for("normal quantile, with envelope", expected)
+        quantiles = axis_for("normal quantile", expected)
         normal.draw(quantiles, up, (expected, residual), (expected, envelope), colors)
+        self._drawn = drawn
         return True

@@ -50,6 +50,7 @@ class Screen:
         self._points: object = None
         self._ticket, self._reported = "", 0.0
         self.page.on_msg(self._receive)
+        bench.jobs.is_paused = True
         bench.on_progress = self._show_progress
         bench.actions |= {
             "export": lambda _: self.reply("cell", exporting.chosen_cell(bench)),
@@ -65,6 +66,9 @@ class Screen:
 
     def _receive(self, _: Page, message: Any, buffers: object) -> None:
         with self._bench.changing():
+            self._bench.jobs.is_paused = False
+            if message == {"do": "appear"}:
+                return
             if isinstance(message, Mapping):
                 message = dict(message)
                 self._ticket = str(message.pop("ticket", ""))[:64]

@@ -45,7 +45,7 @@ def y_at_x(bench: Workbench) -> pd.DataFrame | None:
 
     def predict(fit: Fit) -> pd.DataFrame:
         new = new_rows(fitted, points.positions[points.firsts[:groups]], np.array(xs), held)
-        places = [shown(x, points.origins[state.x], clock=True) for x in xs]
+        places = [shown(x, points.origins[state.x], within=0) for x in xs]
         index = [f"{g}, {x}" if groups > 1 else x for g in points.labels[:groups] for x in places]
         found = fit.predict(new, interval=interval).set_axis(pd.Index(index, name=state.x))
         return found.rename(columns={"fit": "estimate"})

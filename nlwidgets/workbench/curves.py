@@ -18,6 +18,7 @@ from nlwidgets.errors import InputError
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.library.curve import Curve
 from nlwidgets.spec import FitSpec
+from nlwidgets.workbench.numbers import shortened
 from nlwidgets.workbench.points import Points
 
 Values = Mapping[str, float]
@@ -72,6 +73,16 @@ class Curves:
         """Unweighted, as the chart's legend gives it for every curve."""
         misses = points.y[points.counted] - self.at_points(coefficients, points)
         return math.hypot(*misses) / math.sqrt(len(misses))
+
+    def rounded(self, coefficients: Values, points: Points) -> dict[str, float]:
+        """With the fewest digits that draw the same curve, for people to read in a cell."""
+        heights = self.at_points(coefficients, points)
+        for digits in (4, 6, 9, 12):
+            short = {name: shortened(value, digits) for name, value in coefficients.items()}
+            moved = np.abs(self.at_points(short, points) - heights).max()
+            if moved <= 1e-3 * np.ptp(heights) and self.inside(short) == short:
+                return short
+        return dict(coefficients)
 
     def coefficients(self, values: Mapping[str, Array]) -> dict[str, float]:
         """Those nearest to each group's values, for the parameters that are given."""

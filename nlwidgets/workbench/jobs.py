@@ -75,6 +75,8 @@ class Jobs:
         #: The lanes that have a worker, by whether their jobs are long.
         self._working: set[bool] = set()
         self._is_closed = False
+        #: While nobody is looking, nothing is worth a thread.
+        self.is_paused = False
         self._guard = Condition()
 
     def _file(self, key: Hashable, outcome: Any) -> None:
@@ -121,6 +123,8 @@ class Jobs:
 
     def run(self) -> None:
         """Work through the queue: in threads, or in line where threads do not exist."""
+        if self.is_paused:
+            return
         with self._guard:
             idle = {job.is_long for job in self._pending.values()} - self._working
             self._working |= idle
@@ -171,6 +175,7 @@ class Jobs:
 
     def wait(self) -> None:
         """Block until nothing is pending."""
+        self.is_paused = False
         self.run()
         with self._guard:
             self._guard.wait_for(lambda: not self._working)

@@ -15,7 +15,7 @@ def readable(value: float, digits: int = 4) -> str:
     """A few significant digits, or all those before the point."""
     if not math.isfinite(value):
         return {math.inf: "∞", -math.inf: "-∞"}.get(value, "–")
-    if 10 ** (digits - 1) <= abs(value) < 1e9:
+    if 10 ** (digits - 1) <= abs(value) < 1e12:
         return f"{value:,.0f}"
     return f"{value + 0.0:,.{digits}g}"
 
@@ -24,12 +24,20 @@ def date_at(days: float, origin: pd.Timestamp) -> pd.Timestamp:
     return origin.as_unit("us") + pd.Timedelta(microseconds=round(days * DAY.total_seconds() * 1e6))
 
 
-def shown(value: float, origin: pd.Timestamp | None = None, clock: bool = False) -> str:
-    """A number, or the date that is this many days after `origin`."""
+def shown(value: float, origin: pd.Timestamp | None = None, within: float = math.inf) -> str:
+    """A number, or the date this many days after `origin`, exact enough to tell `within` apart."""
     if origin is None or not abs(value) < 1e5:
-        return readable(value)
-    date = date_at(value, origin).tz_localize(None).round("min" if clock else "D")
+        is_narrow = 0 < 100 * within < abs(value) < math.inf
+        return readable(
+            value, min(int(math.log10(abs(value) / within)) + 3, 15) if is_narrow else 4
+        )
+    date = date_at(value, origin).tz_localize(None).round("min" if within < 1 else "D")
     return date.isoformat(" ", "minutes").removesuffix(" 00:00")
+
+
+def shortened(value: float, digits: int) -> float:
+    """Rounded, unless it is short enough to have been typed."""
+    return value if float(f"{value:.9g}") == value else float(f"{value:.{digits}g}")
 
 
 def typed(text: str, origin: pd.Timestamp | None = None) -> float:

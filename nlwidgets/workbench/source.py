@@ -87,6 +87,7 @@ class Source:
 
         return self._memory.recall(("curves", state.key(candidate)), build)
 
+    @np.errstate(all="ignore")
     def spec(self, state: State, candidate: Candidate) -> FitSpec:
         """A start that names a group is dropped once that group is wholly excluded."""
         curves = self.curves(state, candidate)
@@ -94,6 +95,8 @@ class Source:
         start = {name: value for name, value in candidate.start.items() if name in known}
         if not candidate.search:
             start = self.start(state, candidate)
+        elif start.keys() == set(curves.names):
+            start = curves.rounded(start, self.points(state, candidate))
         return spec_of(state, replace(candidate, start=start), self.table)
 
     def few_rows(self, state: State, candidate: Candidate) -> tuple[FitSpec, Table]:

@@ -86,10 +86,10 @@ def _of_flag(flag: Flag, fitted: Fitted, bench: Workbench) -> Verdict:
     return Verdict(flag.message, "warning", tuple(_steps_for(flag, fitted, bench)))
 
 
-def finding(verdict: str) -> str:
-    """A check's verdict without its advice on keywords, which a button stands for."""
-    first = re.match(r"(?:`[^`]*`|.)*?\.(?= )", verdict)
-    return first[0] if first else verdict
+def sentences(verdict: str) -> list[str]:
+    """A check's finding and then its advice, without that on keywords, which buttons stand for."""
+    first, *rest = re.findall(r"(?:`[^`]*`|.)+?(?:\.(?= )|$)", verdict) or [verdict]
+    return [first, *(sentence.strip() for sentence in rest if not re.search(r"`\w+=", sentence))]
 
 
 def remedies(check: str, fitted: Fitted, bench: Workbench) -> Iterator[Step]:
@@ -124,7 +124,7 @@ def _of_checks(fitted: Fitted, bench: Workbench) -> Verdict:
     if checks.failed:
         # The other tests assume that the scatter is right, so it is the first thing to mend.
         check = min(checks.failed, key=lambda name: name not in _OF_SCATTER)
-        text = finding(checks.table.loc[check, "verdict"])
+        text = sentences(checks.table.loc[check, "verdict"])[0]
         text = f"Converged, but {text[0].lower()}{text[1:]}"
         if check in _OF_SCATTER and ", so " not in text:
             text = f"{text[:-1]}, so these intervals are unreliable."

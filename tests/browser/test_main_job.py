@@ -32,7 +32,6 @@ def test_drag_fit_export_and_restart(open_notebook):
     assert middle(fitter.handle("tm"))[0] == pytest.approx(x - 80, abs=1)
     assert len(lab.sent) == sent
     mouse.up()
-    expect(fitter.root.locator(".nl-page")).to_have_attribute("aria-busy", "true")
     (lab.server.folder / "release").touch()
     fitter.settle()
     assert len(lab.sent) == sent + 1

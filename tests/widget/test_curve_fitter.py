@@ -4,6 +4,7 @@ import gc
 import json
 import subprocess
 import sys
+import threading
 import weakref
 from base64 import b64decode
 from pathlib import Path
@@ -53,6 +54,19 @@ def test_traits_follow_the_state_and_tell_their_observers():
     assert w.result.name == "power"
     with pytest.raises(Exception, match="read-only"):
         w.result = None
+
+
+def test_a_widget_that_nobody_has_opened_starts_no_thread(monkeypatch):
+    started = []
+    monkeypatch.setattr(
+        threading.Thread, "start", lambda thread: started.append(thread) or thread.run()
+    )
+    w = fitter()
+    w.fit()
+    assert not started
+    send(w, "appear")
+    assert started
+    assert " to " in page_of(w).side
 
 
 def saturating(x, top, half):

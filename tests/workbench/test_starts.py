@@ -34,12 +34,20 @@ def test_a_drag_is_one_step_and_becomes_the_start_of_the_fit():
     send(bench, "move", values={"ymax": 140_000, "tm": 6})
     assert start_of(bench) == {"ymax": 140_000, "k": guessed["k"], "tm": 6}
     spec = fitted(bench).spec
-    assert (spec.start, spec.keep_start) == (start_of(bench), True)
+    assert (spec.start, spec.keep_start) == ({"ymax": 140_000, "k": 1.151, "tm": 6}, True)
     send(bench, "undo")
     send(bench, "undo")
     assert start_of(bench) == guessed
     send(bench, "redo")
     assert start_of(bench)["tm"] == 6
+
+
+def test_a_start_keeps_the_digits_that_matter():
+    data = nl.datasets.load("xia_logistic")
+    bench = bench_on(data.assign(Time=data["Time"] + 1e6), "Time", "N", "logistic")
+    send(bench, "move", values={"tm": 1e6 + 20 / 3, "ymax": 123_456})
+    start = fitted(bench).spec.start
+    assert (start["tm"], start["ymax"]) == (1_000_006.67, 123_456)
 
 
 def test_guess_forgets_the_hand_and_says_how_it_works():

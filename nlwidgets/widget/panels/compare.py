@@ -119,7 +119,7 @@ def _candidates(bench: Workbench) -> Html:
     key = next(iter(chosen.fit.params.index), None) if chosen else None
     header = ["model", "parameters", "RMSE", "AICc", "ΔAICc", "weight", key, ""]
     return join(
-        table(header, [_row(bench, name, rows.get(name), key) for name in order]),
+        table(header, [_row(bench, name, rows.get(name), key) for name in order], "candidates"),
         (note(prose(text)) for text in notes),
     )
 

@@ -1,5 +1,6 @@
 """A row for each parameter: its meaning, start, fix and bounds, and its estimate with interval."""
 
+import math
 import re
 from contextlib import suppress
 
@@ -9,6 +10,7 @@ from nlwidgets.engine.naming import bare
 from nlwidgets.errors import InputError
 from nlwidgets.widget.chart import color
 from nlwidgets.widget.markup import Html, button, checkbox, edit, field, join, menu, options, tag
+from nlwidgets.widget.panels.tables import with_interval
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.edits.parameters import origin_of
 from nlwidgets.workbench.formulas import curve_of
@@ -24,7 +26,9 @@ class _Rows:
         self.bench, self.state, self.source = bench, bench.state, bench.source
         self.curve = curve_of(self.state.draft, self.state.x)
         self.held = held_values(self.state.draft, self.curve)
-        self.labels = self.source.points(self.state).labels
+        points = self.source.points(self.state)
+        xs = points.variables[self.state.x][points.sample]
+        self.labels, self.span = points.labels, float(xs.max() - xs.min()) if len(xs) else 0.0
         self.lead = lead_group(self.state, self.source)
         self.values = dict(self.held)
         with suppress(InputError):
@@ -35,29 +39,32 @@ class _Rows:
         self.fit = fitted.fit if fitted and same_model else None
         self.limits: pd.DataFrame | None = None
         if fitted and self.fit:
-            with suppress(InputError):
+            try:
                 self.limits = bench.results.of(fitted, "Finding intervals", lambda f: f.conf_int())
+            except InputError:
+                self.limits = pd.DataFrame(math.nan, self.fit.params.index, ["lower", "upper"])
 
-    def _text(self, name: str, value: float | None, clock: bool = False) -> str:
-        return (
-            "" if value is None else shown(value, origin_of(self.state, self.source, name), clock)
-        )
+    def _text(self, name: str, value: float | None) -> str:
+        """For a field. A date has its time of day only where the data span less than a month."""
+        origin = origin_of(self.state, self.source, name)
+        within = self.span / 30 if origin is not None else math.inf
+        return "" if value is None else shown(value, origin, within)
 
-    def _interval(self, name: str) -> Html:
-        if self.limits is None or name not in self.limits.index:
-            return tag("span.soft", "\N{NO-BREAK SPACE}")
+    def _estimate(self, name: str, value: float, style: str | None = None) -> list[Html]:
+        """The estimate and its interval, to as many digits as the interval calls for."""
+        origin = None if "[+" in name else origin_of(self.state, self.source, name)
+        if self.limits is None:
+            return [tag("b", shown(value, origin), style=style), tag("span.soft", "…")]
         lower, upper = self.limits.loc[name, ["lower", "upper"]]
-        if pd.isna(lower) and pd.isna(upper):
-            return tag("span.soft", "no interval")
-        return tag("span.soft", f"{self._text(name, lower)} to {self._text(name, upper)}")
+        estimate, interval = with_interval(value, lower, upper, origin)
+        return [tag("b", estimate, style=style), tag("span.soft", interval)]
 
     def _estimates(self, parameter: str) -> Html | None:
         if self.fit is None:
             return None
         own = {n: value for n, value in self.fit.params.items() if bare(n) == parameter}
         if list(own) == [parameter]:
-            estimate = tag("b", self._text(parameter, own[parameter]))
-            return tag("div.estimate", estimate, self._interval(parameter))
+            return tag("div.estimate", self._estimate(parameter, own[parameter]))
         chosen = f"{parameter}[{self.labels[self.lead or 0]}]"
         listed = [chosen] if chosen in own and len(own) > _MOST_LISTED else list(own)[:_MOST_LISTED]
         lines = []
@@ -68,9 +75,7 @@ class _Rows:
                 if label in self.labels
                 else None
             )
-            value = self._text(name, own[name]) if label[:1] != "+" else shown(own[name])
-            interval = self._interval(name)
-            lines += [tag("span.soft", label), tag("b", value, style=key), interval]
+            lines += [tag("span.soft", label), *self._estimate(name, own[name], key)]
         hint = (
             f"{len(listed)} of {len(own)}. The Summary tab has all."
             if len(listed) < len(own)
@@ -83,7 +88,7 @@ class _Rows:
         lower, upper = (
             field(
                 f"{side.capitalize()} bound of {name}",
-                self._text(name, end, clock=True),
+                self._text(name, end),
                 edit("bound", name=name, side=side),
                 "field.short",
                 placeholder="no limit",
@@ -114,7 +119,7 @@ class _Rows:
         )
         start = field(
             f"{'Value' if is_held else 'Start'} of {name}",
-            self._text(name, self.values.get(name), clock=True),
+            self._text(name, self.values.get(name)),
             edit("type_value", name=name),
             "field.short" if is_held else "field.short.start",
             aria_invalid="true" if is_missing else None,

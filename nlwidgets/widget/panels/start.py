@@ -5,6 +5,7 @@ from base64 import b64encode
 
 import numpy as np
 
+from nlwidgets.engine.naming import bare
 from nlwidgets.widget.chart import png_of
 from nlwidgets.widget.markup import (
     Html,
@@ -107,7 +108,7 @@ def _map(bench: Workbench) -> Html:
         return note("The map needs two free parameters.")
     x = desk.map_x if desk.map_x in names else names[0]
     others = [name for name in names if name != x]
-    y = desk.map_y if desk.map_y in others else others[0]
+    y = desk.map_y if desk.map_y in others else min(others, key=lambda n: bare(n) == bare(x))
     pickers = tag(
         "div.line",
         menu("Map's y", options({n: n for n in others}, y), edit("desk", field="map_y")),

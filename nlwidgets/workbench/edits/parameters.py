@@ -100,8 +100,9 @@ def fix(state: State, source: Source, /, name: str, value: bool, at: float | Non
     if value and at is not None:
         fixed[name] = at
     elif value and curve.constants.get(name) is None:
-        values = source.curves(state).values_in(lead_group(state, source) or 0, source.start(state))
-        fixed[name] = values[name]
+        curves = source.curves(state)
+        start = curves.rounded(source.start(state), source.points(state))
+        fixed[name] = curves.values_in(lead_group(state, source) or 0, start)[name]
     elif not value and name in curve.constants:
         fixed[name] = None
     return _with_fixed(state, source, fixed)
