@@ -10,11 +10,14 @@ from nlwidgets.export.literals import Code, call, comment, paragraphs, unused
 from nlwidgets.export.r_errors import correlation_call, random_call, variance_call
 from nlwidgets.export.r_language import RFrame, RPlan, r_statement, r_text, vector
 from nlwidgets.export.translation import options_beyond_least_squares
+from nlwidgets.formula.features import location_parameters
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import ONE, TWO, apply
 
 if TYPE_CHECKING:
     from nlwidgets.api.result import Fit
+
+_FARTHEST_ORIGIN = 2_000
 
 
 def _curve(plan: RPlan) -> list[str]:
@@ -62,7 +65,17 @@ def _nls_term(plan: RPlan, frame: RFrame, term: Term, start: dict[str, list[int]
     return f"{whole}[{frame.groups(term.factors)}]"
 
 
+def _check_origin(plan: RPlan) -> None:
+    """`nls` differentiates with steps in proportion to each value, however narrow the curve."""
+    for name, x in plan.problem.variables.items():
+        has_place = location_parameters(plan.problem.mean.tree, name)
+        if has_place and np.abs(x).min() > _FARTHEST_ORIGIN * np.ptp(x):
+            remedy = f"Subtract {x.min():.0f} from the column first."
+            plan.refuse([f"a curve in `{name}`, which is so far from zero for its range"], remedy)
+
+
 def _nls(plan: RPlan, frame: RFrame) -> list[list[str]]:
+    _check_origin(plan)
     problem, limits = plan.problem, plan.problem.mean.limits
     start: dict[str, list[int]] = {}
     layout = problem.mean.layout
@@ -177,11 +190,7 @@ def r_cell(fit: "Fit", rivals: Sequence["Fit"], *_: object) -> str:
     beyond = options_beyond_least_squares(fit.spec)
     if refused := [beyond[option] for option in ("family", "loss") if option in beyond]:
         plan.refuse(refused)
-    if fit.solution.n_redundant or any(flag.code == "not_identifiable" for flag in fit.flags):
-        plan.refuse(
-            ["parameters that the data cannot separate (`not_identifiable`)"],
-            "R stops at a singular gradient. Fix one of them first.",
-        )
+    plan.require_clear_optimum()
     unenforced = plan.unenforced() + (_model_limits(plan) if beyond else [])
     frame = RFrame(plan)
     curve = _curve(plan)

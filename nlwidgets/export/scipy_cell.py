@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 _OWN_NAMES = frozenset(
     {"rows", "origin", "curve", "residuals", "start", "misfit", "p", "least_squares", "special"}
-    | {"excluded", "jacobian", "scale", "inverse", "se", "estimates", "meaningless"}
+    | {"excluded", "jacobian", "scale", "se", "estimates", "meaningless"}
 )
 _SPELLINGS = {
     "min": "np.minimum({}, {})",
@@ -260,9 +260,8 @@ def _showing(plan: Translation) -> list[str]:
         ]
     lines += [
         "scale = np.linalg.norm(jacobian, axis=0)",
-        "scale[scale == 0] = 1" * bool(fit.se.isna().any()),
-        f"inverse = np.linalg.pinv(jacobian / scale{', 1e-8' * bool(solution.n_redundant)})",
-        "se = np.linalg.norm(inverse, axis=1) / scale",
+        "scale[scale == 0] = 1" * bool(held.any()),
+        "se = np.linalg.norm(np.linalg.pinv(jacobian / scale), axis=1) / scale",
     ]
     if not fit.spec.known_sd:
         lines.append(f"se *= np.sqrt(np.sum(fit.fun**2) / (len(rows) - {fit.n - fit.df_resid}))")
@@ -296,6 +295,7 @@ def scipy_cell(fit: "Fit", rivals: Sequence["Fit"], embed_data: bool, data_name:
     if beyond := options_beyond_least_squares(fit.spec):
         in_r = set(beyond) <= {"variance", "correlation", "random"}
         plan.refuse([*beyond.values()], 'Use `target="nlwidgets"` or `target="r"`.' * in_r)
+    plan.require_clear_optimum()
     heading = plan.heading(rivals, plan.unenforced())
     frame = variables().get(data, problem.table.frame) if data and data not in _OWN_NAMES else None
     frame = frame if _reads_plainly(plan, frame) else None

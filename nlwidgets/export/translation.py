@@ -12,7 +12,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.rows import excluded_by
 from nlwidgets.engine.starting import cell_parameters
-from nlwidgets.errors import InputError, counted
+from nlwidgets.errors import InputError, counted, listing
 from nlwidgets.export.embedding import date_text
 from nlwidgets.export.literals import comment, fits, unused
 from nlwidgets.formula.evaluate import evaluate
@@ -25,6 +25,9 @@ from nlwidgets.version import __version__
 
 if TYPE_CHECKING:
     from nlwidgets.api.result import Fit
+
+#: A standard error so many times its estimate is beyond what differences can resolve.
+_VAGUEST = 100.0
 
 
 def options_beyond_least_squares(spec: FitSpec) -> dict[str, str]:
@@ -166,6 +169,27 @@ class Translation:
             parts.append((named.value, text(best)))
             tree = _replaced(tree, best, named)
         return parts, text(tree)
+
+    def require_clear_optimum(self) -> None:
+        """On a ridge or a plain, another solver would stop with an error or drift elsewhere."""
+        fit, solution = self.fit, self.fit.solution
+        doubts = [flag for flag in fit.trust.doubts if flag.code != "at_bound"]
+        if not doubts:
+            return
+        free = np.flatnonzero(~(solution.at_bound | self.problem.mean.limits.held))
+        se = solution.covariance.se[free]
+        with np.errstate(all="ignore"):
+            correlations = solution.covariance.rows(free)[:, free] / np.outer(se, se)
+        is_clear = (
+            all(flag.code in ("unbounded", "no_response") for flag in doubts)
+            and np.isfinite(correlations).all()
+            and (se < _VAGUEST * np.abs(solution.theta[free])).all()
+            and (np.linalg.eigvalsh(correlations) > _VAGUEST**-3).all()
+        )
+        if not is_clear:
+            codes = listing(dict.fromkeys(flag.code for flag in doubts))
+            remedy = 'Mend the fit as its flags advise, or use `target="nlwidgets"`.'
+            self.refuse([f"a fit with no clear optimum ({codes})"], remedy)
 
     def unenforced(self) -> list[str]:
         """Conditions between parameters, which hold at the estimates with room to spare."""

@@ -136,7 +136,7 @@ def test_scipy_reports_changed_data_and_fits_them():
 
 
 def test_doubts_and_what_is_left_out_are_stated():
-    fit = nl.fit("rate ~ a*b*conc/(K + conc)", RATES)
+    fit = fit_named("binding bound")
     code = fit.to_code("scipy", rivals=[rates(name="the rival")])
     assert "# Caution:" in code and "the rival" in code
     assert_agrees(run(code).estimates, fit)
@@ -176,6 +176,23 @@ def test_r_agrees(name, in_r):
 def test_refusals_name_the_option(target, options, named):
     with pytest.raises(nl.InputError, match=named):
         rates(**options).to_code(target)
+
+
+@pytest.mark.parametrize("target", ["scipy", "r"])
+@pytest.mark.parametrize(
+    ("curve", "flag"),
+    [("a*b*conc/(K + conc)", "not_identifiable"), ("substrate_inhibition(conc)", "unbounded")],
+)
+def test_a_fit_with_no_clear_optimum_is_refused(curve, flag, target):
+    with pytest.raises(nl.InputError, match=flag):
+        nl.fit(f"rate ~ {curve}", RATES).to_code(target)
+
+
+def test_r_refuses_an_x_that_its_differences_cannot_resolve():
+    fit = simulated("y ~ logistic(x)", 1.7e9 + 100 * X, 1 / (1 + np.exp(5 - X)))
+    assert_agrees(run(fit.to_code("scipy")).estimates, fit, se_relative=1e-4)
+    with pytest.raises(nl.InputError, match="Subtract 1700000000"):
+        fit.to_code("r")
 
 
 @pytest.mark.parametrize("target", ["scipy", "r"])
