@@ -15,6 +15,7 @@ from nlwidgets.classroom.answer import Answer, Flaw, Mark
 from nlwidgets.classroom.sampling import Measurements, Simulation, flaws_in, numbers_of
 from nlwidgets.classroom.sheet import Sheet, TaskName
 from nlwidgets.classroom.tasks import TASKS
+from nlwidgets.classroom.tasks.by_hand import descent_fails
 from nlwidgets.classroom.tasks.task import Secret, Unsolvable
 from nlwidgets.data.frames import joined_name
 from nlwidgets.data.table import Table
@@ -201,11 +202,12 @@ class Exercise:
         """Mistakes should show where the exercise is written."""
         for flaw in self._flaws:
             sheet = self._solvable("trial", flaw)
-        opening = replace(sheet.blank(), start=sheet.start)
-        if sheet.task == "start" and TASKS["start"].marked(sheet, opening).passed:
+        if sheet.task == "start" and not descent_fails(
+            sheet, replace(sheet.blank(), start=sheet.start)
+        ):
             warnings.warn(
                 "The solver reaches the best fit from every start that was tried, so this task is "
-                "solved as it opens. A model with a peak, a period or a steep rise is harder.",
+                "very easy. A model with a peak, a period or a steep rise is harder.",
                 FitWarning,
                 stacklevel=3,
             )
@@ -253,6 +255,8 @@ class Exercise:
     def _sheet_for(self, answer: Answer) -> Sheet:
         """Found by its key, so a mark does not hang on which draw this version would accept."""
         known = self._sheets.get(answer.student)
+        if self._template.task == "start":  # Only that task needs to know where the handles began.
+            known = self.for_student(answer.student)
         draws = self._draws(answer.student, self._flaw_of(answer.student), Counter())
         for sheet in [known] if known and known.key == answer.sheet else draws:
             if sheet.key == answer.sheet:

@@ -106,9 +106,14 @@ def test_mistakes_show_where_the_exercise_is_written(task, changes, message):
         written(task, **changes)
 
 
-def test_a_start_task_with_no_bad_start_warns():
-    with pytest.warns(nl.FitWarning, match="solved as it opens"):
-        written("start", model="a + b*x", truth={"a": 1, "b": 1})
+def test_a_start_task_with_no_bad_start_warns_and_still_needs_work():
+    with pytest.warns(nl.FitWarning, match="very easy"):
+        task, marker = (written("start", model="a + b*x", truth={"a": 1, "b": 1}) for _ in "12")
+    sheet = task.for_student("a")
+    assert (
+        "came with" in marker.check(replace(sheet.blank(), start=sheet.start).to_cell()).reasons[0]
+    )
+    assert marker.check(best_match(sheet)).passed
 
 
 def test_marking_gives_a_row_for_every_answer():

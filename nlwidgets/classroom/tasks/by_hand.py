@@ -75,7 +75,7 @@ def _judge_match(sheet: Sheet, answer: Answer) -> Mark:
     return mark(0.49 * nearness, *contrast.remarks(allowed))
 
 
-def _descent_fails(sheet: Sheet, answer: Answer) -> str | None:
+def descent_fails(sheet: Sheet, answer: Answer) -> str | None:
     """Why the solver does not get from this start to the best curve."""
     if not np.isfinite(sheet.heights(answer, np.array(sheet.x))).all():
         return "The solver cannot begin."
@@ -99,7 +99,7 @@ def _prepare_start(sheet: Sheet, _: Secret, rng: np.random.Generator) -> Sheet:
     for answer in _displaced(sheet, rng, np.geomspace(1, 6, 20)):
         with suppress(InputError):
             if np.isfinite(_contrast(sheet, answer).distance):
-                if _descent_fails(sheet, answer):
+                if descent_fails(sheet, answer):
                     return sheet.opening_at(answer.start)
                 start = start or answer.start
     if start is None:
@@ -108,8 +108,10 @@ def _prepare_start(sheet: Sheet, _: Secret, rng: np.random.Generator) -> Sheet:
 
 
 def _judge_start(sheet: Sheet, answer: Answer) -> Mark:
-    if failure := _descent_fails(sheet, answer):
+    if failure := descent_fails(sheet, answer):
         return mark(0, failure, *_contrast(sheet, answer).remarks(_allowed(sheet)))
+    if answer.start == sheet.start:
+        return mark(0, "That is the start that the sheet came with. Find one of your own.")
     return mark(1, "From this start the solver converges to the best fit.")
 
 
