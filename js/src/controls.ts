@@ -76,6 +76,7 @@ export function wireControls(page: HTMLElement, send: (message: Message) => void
       event.preventDefault();
       send({ do: event.shiftKey ? "redo" : "undo" });
     }
+    if (event.key === "Escape") send({ do: "desk", field: "sketching", value: false });
     moveAmongTabs(event);
     // Otherwise the notebook takes letters and arrows as commands on its cells.
     const isRun = event.key === "Enter" && (command || event.shiftKey);

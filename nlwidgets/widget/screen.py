@@ -53,7 +53,7 @@ class Screen:
         bench.jobs.is_paused = True
         bench.on_progress = self._show_progress
         bench.actions |= {
-            "export": lambda _: self.reply("cell", exporting.chosen_cell(bench)),
+            "export": lambda _: self._export(),
             "copy": lambda _: self.reply("copy", exporting.chosen_cell(bench)),
             "report": lambda _: self.reply("download", exporting.report(bench), "report.html"),
             "delivered": lambda given: exporting.delivered(bench, given.get("how")),
@@ -77,6 +77,11 @@ class Screen:
     def reply(self, kind: str, text: str, name: str = "") -> None:
         """Only the view whose ticket this is acts on it."""
         self.page.send({"ticket": self._ticket, "kind": kind, "text": text, "name": name})
+
+    def _export(self) -> None:
+        """R code is no use in a Python notebook, so it goes to the clipboard."""
+        kind = "copy" if self._bench.desk.target == "r" else "cell"
+        self.reply(kind, exporting.chosen_cell(self._bench))
 
     def _light(self, position: int) -> None:
         self.page.send({"kind": "light", "position": position})

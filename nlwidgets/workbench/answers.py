@@ -1,5 +1,6 @@
 """The questions that the tabs put to the fit on show. None means "not asked, or not ready"."""
 
+import math
 import re
 
 import numpy as np
@@ -17,6 +18,7 @@ from nlwidgets.workbench.starts import held_predictors
 
 REPLICATES = 2000
 _MOST_VALUES = 20
+_MOST_CONTRASTED = 20
 
 
 def on_show(bench: Workbench) -> Fitted:
@@ -47,7 +49,7 @@ def y_at_x(bench: Workbench) -> pd.DataFrame | None:
         new = new_rows(fitted, points.positions[points.firsts[:groups]], np.array(xs), held)
         places = [shown(x, points.origins[state.x], within=0) for x in xs]
         index = [f"{g}, {x}" if groups > 1 else x for g in points.labels[:groups] for x in places]
-        found = fit.predict(new, interval=interval).set_axis(pd.Index(index, name=state.x))
+        found = fit.predict(new, interval, per_unit=False).set_axis(pd.Index(index, name=state.x))
         return found.rename(columns={"fit": "estimate"})
 
     return bench.results.of(fitted, "Predicting", predict, *xs, interval, *held.items())
@@ -106,6 +108,11 @@ def contrasted(bench: Workbench) -> pd.DataFrame | None:
     within = (
         next((f for f in factors if f != factor), None) if factor and desk.contrast_within else None
     )
+    levels = on_show(bench).fit.solution.problem.mean.layout.levels
+    if math.prod(len(levels[f]) for f in factors if factor in (None, f)) > _MOST_CONTRASTED:
+        raise InputError(
+            "There are too many pairs to list. `w.result.contrasts` takes a `reference`."
+        )
     ratio = desk.contrast_kind == "ratio"
 
     def contrasts(fit: Fit) -> pd.DataFrame:

@@ -118,7 +118,6 @@ class Workbench:
         """Make this the next step of the history."""
         with self.changing():
             self.notice = None
-            self.jobs.resume()
             if state != self.state or source is not None:
                 self._past.append((self.source, self.state))
                 self._future.clear()
@@ -139,6 +138,8 @@ class Workbench:
             if (refit or name in ("fit", "add")) and (reason := self.fit_lock(self)):
                 raise InputError(reason)
             self.go_to(state)
+            if refit or name in ("fit", "add"):
+                self.jobs.resume()
             self.desk = replace(self.desk, sketching=False)
             if name == "set_model":
                 self.desk = replace(self.desk, formula=None)
@@ -154,7 +155,7 @@ class Workbench:
         """Open a tab, or take what is being typed."""
         with self.changing():
             self.desk = with_field(self.desk, checked(str, field, "field"), value)
-            self.jobs.resume()
+            self._resume_questions()
 
     @property
     def can_undo(self) -> bool:
@@ -179,6 +180,7 @@ class Workbench:
     def cancel(self) -> None:
         with self.changing():
             self.jobs.cancel()
+            self.desk = replace(self.desk, suggest=False, bootstrap=False)
 
     def fits(self) -> list[Fitted]:
         """Those of the candidates that can be fitted, computed now if need be."""
@@ -196,7 +198,13 @@ class Workbench:
 
     def suggest(self) -> None:
         self.desk = replace(self.desk, tab="models", suggest=True)
-        self.jobs.resume()
+        self._resume_questions()
+
+    def _resume_questions(self) -> None:
+        """A cancelled fit stays so until Fit is pressed."""
+        self.jobs.resume(
+            but=[fitting(self.source, self.state, c)[0] for c in self.state.candidates]
+        )
 
     def close(self) -> None:
         """Stop the work, and let go of the views, the history and the results."""

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
-from nlwidgets.engine.grouping import Layout, build_layout, parse_design
+from nlwidgets.engine.grouping import ABSENT, Layout, build_layout, parse_design
 from nlwidgets.engine.limits import Limits, parameter_limits
 from nlwidgets.engine.naming import bare
 from nlwidgets.engine.settings import Settings
@@ -32,30 +31,23 @@ class Curves:
     #: By parameter, and by coefficient.
     shared_limits: Limits
     limits: Limits
-    #: (groups, coefficients): 1 where a coefficient adds to its parameter in a group.
-    design: Array
+    #: For each parameter, (terms, groups): the coefficients that add up to it in each group.
+    index: Mapping[str, Array]
+    n_groups: int
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.layout.names
 
-    @cached_property
-    def _columns(self) -> dict[str, Array]:
-        owners = self.layout.owners
-        return {
-            name: np.flatnonzero(owners == at) for at, name in enumerate(self.layout.parameters)
-        }
-
-    def _part(self, parameter: str) -> tuple[Array, Array]:
-        """A parameter's coefficients, and their columns of the design."""
-        return self._columns[parameter], self.design[:, self._columns[parameter]]
+    def _vector(self, coefficients: Values) -> Array:
+        """With a zero at the end, for the terms that a group lacks."""
+        return np.array([*(coefficients[name] for name in self.names), 0.0])
 
     def values(self, coefficients: Values) -> dict[str, Array]:
         """Every parameter and constant, with an element for each group."""
-        theta = np.array([coefficients[name] for name in self.names])
-        free = {name: self.design[:, at] @ theta[at] for name, at in self._columns.items()}
-        fixed = {n: np.full(len(self.design), v) for n, v in self.fixed.items() if n == bare(n)}
-        return fixed | free
+        theta = self._vector(coefficients)
+        fixed = {n: np.full(self.n_groups, v) for n, v in self.fixed.items() if n == bare(n)}
+        return fixed | {name: theta[at].sum(axis=0) for name, at in self.index.items()}
 
     def values_in(self, group: int, coefficients: Values) -> dict[str, float]:
         return {name: float(each[group]) for name, each in self.values(coefficients).items()}
@@ -65,8 +57,8 @@ class Curves:
         values = {name: each[group] for name, each in self.values(coefficients).items()}
         return evaluate(self.curve.tree, variables, values)
 
-    def at_points(self, coefficients: Values, points: Points) -> Array:
-        rows = points.counted
+    def at_points(self, coefficients: Values, points: Points, rows: Array | None = None) -> Array:
+        rows = points.counted if rows is None else rows
         return self.heights(coefficients, points.variables_at(rows), points.group[rows])
 
     def rmse(self, coefficients: Values, points: Points) -> float:
@@ -85,16 +77,19 @@ class Curves:
         return dict(coefficients)
 
     def coefficients(self, values: Mapping[str, Array]) -> dict[str, float]:
-        """Those nearest to each group's values, for the parameters that are given."""
-        found: dict[str, float] = {}
-        for name in values.keys() & self._columns.keys():
-            at, design = self._part(name)
-            if name in self.layout.additive:
-                theta = np.linalg.lstsq(design, values[name])[0]
+        """From values by group. Groups that share a coefficient get the first one's value."""
+        theta = np.full(len(self.names) + 1, np.nan)
+        for name in values.keys() & self.index.keys():
+            at = self.index[name]
+            own, firsts = np.unique(at, return_index=True)
+            if len(at) == 1:
+                theta[own] = values[name][firsts]
             else:
-                theta = np.array([np.median(values[name][column > 0]) for column in design.T])
-            found |= {self.names[c]: float(value) for c, value in zip(at, theta, strict=True)}
-        return self.inside(found)
+                own = own[own != ABSENT]
+                design = (at[:, :, None] == own).any(axis=0)
+                theta[own] = np.linalg.lstsq(design.astype(float), values[name])[0]
+        found = zip(self.names, theta.tolist(), strict=False)
+        return self.inside({name: value for name, value in found if not math.isnan(value)})
 
     def inside(self, coefficients: Values) -> dict[str, float]:
         """The nearest values that obey the bounds, in the order of `names`."""
@@ -103,16 +98,14 @@ class Curves:
 
     def expanded(self, start: Values) -> dict[str, float]:
         """A start by coefficient. A bare name stands for all groups, and strangers are dropped."""
-        everywhere = {name: np.full(len(self.design), value) for name, value in start.items()}
-        named = {name: value for name, value in start.items() if name in self.names}
-        return self.inside(self.coefficients(everywhere) | named)
+        bare_names = start.keys() & self.index.keys()
+        everywhere = {name: np.full(self.n_groups, start[name]) for name in bare_names}
+        return self.inside({**self.coefficients(everywhere), **start})
 
     def coefficient_in(self, group: int, parameter: str) -> int | None:
         """The one coefficient that is this parameter in this group, if there is one."""
-        if parameter not in self._columns or parameter in self.layout.additive:
-            return None
-        at, design = self._part(parameter)
-        return int(at[design[group].argmax()])
+        at = self.index[parameter]
+        return int(at[0, group]) if len(at) == 1 else None
 
     def room(self, group: int) -> dict[str, tuple[float, float]]:
         """The bounds of the parameters that can move in this group."""
@@ -129,33 +122,32 @@ class Curves:
 
         All groups move in proportion where that keeps their signs, and otherwise side by side.
         """
-        at, design = self._part(parameter)
+        at, direction = self.index[parameter], np.zeros(len(theta))
+        each = theta[at].sum(axis=0)
         if group is not None:
-            return design[group] / design[group].sum()
-        each = design @ theta[at]
-        if (each > 0).all() or (each < 0).all():
-            return theta[at] / each[0]
-        is_base = (design.sum(axis=0) == len(design)) | (parameter not in self.layout.additive)
-        return is_base.astype(float)
+            direction[at[:, group]] = 1 / np.count_nonzero(at[:, group] != ABSENT)
+        elif (each > 0).all() or (each < 0).all():
+            direction[at] = theta[at] / each[0]
+        else:
+            direction[at[0]] = 1
+        direction[ABSENT] = 0
+        return direction
 
     def gains(self, coefficients: Values, group: int | None) -> dict[str, Array]:
         """For each parameter, how far it moves in each group for a unit move of the handle's."""
-        theta = np.array([coefficients[name] for name in self.names])
-        return {n: self._part(n)[1] @ self._direction(n, theta, group) for n in self._columns}
+        theta = self._vector(coefficients)
+        return {n: self._direction(n, theta, group)[at].sum(axis=0) for n, at in self.index.items()}
 
     def moved(self, coefficients: Values, to: Values, group: int | None) -> dict[str, float]:
         """The coefficients once a group, or the first with the rest following, is at `to`."""
-        theta = np.array([coefficients[name] for name in self.names])
-        before = self.values_in(group or 0, coefficients)
-        for name in to.keys() & self._columns.keys():
-            with np.errstate(all="ignore"):
-                step = (to[name] - before[name]) * self._direction(name, theta, group)
-                theta[self._columns[name]] += step
+        theta, before = self._vector(coefficients), self.values_in(group or 0, coefficients)
+        for name in to.keys() & self.index.keys():
+            theta += (to[name] - before[name]) * self._direction(name, theta, group)
             if (own := self.coefficient_in(group or 0, name)) is not None:
                 theta[own] = to[name]
         if not np.isfinite(theta).all():
             raise InputError("That move takes a parameter beyond the range of numbers.")
-        return self.inside(dict(zip(self.names, theta.tolist(), strict=True)))
+        return self.inside(dict(zip(self.names, theta.tolist(), strict=False)))
 
 
 def build_curves(spec: FitSpec, curve: Curve, points: Points, table: Table, x: str) -> Curves:
@@ -168,8 +160,10 @@ def build_curves(spec: FitSpec, curve: Curve, points: Points, table: Table, x: s
     layout = build_layout(free, terms, factors)
     bounds = {name: ends for name, ends in settings.bounds.items() if name in free}
     shared = parameter_limits(free, curve.conditions, settings.fixed, bounds)
-    design = np.zeros((len(points.labels), len(layout.names) + 1))
-    for at in layout.index({name: factor.codes for name, factor in factors.items()}):
-        design[np.arange(len(design)), at] = 1
+    codes, count = {name: factor.codes for name, factor in factors.items()}, len(points.labels)
+    index = {
+        name: np.array([np.resize(t.at(codes), count) for t in layout.terms if t.parameter == name])
+        for name in free
+    }
     limits = settings.coefficient_limits(layout, shared)
-    return Curves(curve, settings.fixed, layout, shared, limits, design[:, :-1])
+    return Curves(curve, settings.fixed, layout, shared, limits, index, count)

@@ -1,6 +1,6 @@
 """What the chart shows, as places along its axes. The live and still figures both draw it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
@@ -10,6 +10,7 @@ import pandas as pd
 
 from nlwidgets.api.result import Fit
 from nlwidgets.arrays import Array
+from nlwidgets.engine.grouping import parse_crossing
 from nlwidgets.engine.naming import column_expression
 from nlwidgets.errors import InputError
 from nlwidgets.formula.evaluate import evaluate
@@ -126,35 +127,42 @@ class _Painter:
     def _held(self, fitted: Fitted) -> dict[str, float]:
         return held_predictors(self.state, self.source, fitted.candidate)
 
-    def _color(self, points: Points, group: int) -> int | None:
+    def _color(self, fitted: Fitted, group: int) -> int | None:
         """Groups keep the colours of the points, whichever fit they belong to."""
-        label, labels = points.labels[group], self.drawing.points.labels
-        return None if not label else labels.index(label) if label in labels else group
+        if not self.source.curves(fitted.state, fitted.candidate).layout.grouped:
+            return None
+        label = self.source.points(fitted.state, fitted.candidate).labels[group]
+        labels = self.drawing.points.labels
+        return labels.index(label) if label in labels else group
 
-    def _curves(self, fitted: Fitted, coefficients: Mapping[str, float]) -> Iterator[Array]:
-        """One for each group; just one if they share everything."""
+    def _groups(self, fitted: Fitted, most: int, fewer: int) -> list[int]:
+        """All the groups; of more than `most`, the first `fewer` and the handles' own."""
+        labels = self.source.points(fitted.state, fitted.candidate).labels
+        if not self.source.curves(fitted.state, fitted.candidate).layout.grouped:
+            return [0]
+        first = range(len(labels) if len(labels) <= most else fewer)
+        lead = [labels.index(name) for name in [self.state.view.group] if name and name in labels]
+        return sorted({*first, *lead})
+
+    def _curves(self, fitted: Fitted, fit: Fit) -> Iterator[tuple[int, Array]]:
         curves = self.source.curves(fitted.state, fitted.candidate)
         at = {self.state.x: self.along, **self._held(fitted)}
-        count = min(len(curves.design), MOST_CURVES) if curves.layout.grouped else 1
-        groups = np.arange(count)[:, None]
-        return iter(
-            np.broadcast_to(curves.heights(coefficients, at, groups), (count, len(self.along)))
-        )
+        groups = self._groups(fitted, MOST_CURVES, MOST_CURVES)
+        heights = curves.heights(coefficients_of(fit), at, np.array(groups)[:, None])
+        return zip(groups, np.broadcast_to(heights, (len(groups), len(self.along))), strict=True)
 
     def fit(self, fitted: Fitted) -> None:
         points = self.source.points(fitted.state, fitted.candidate)
         curves = self.source.curves(fitted.state, fitted.candidate)
         coefficients = coefficients_of(fitted.fit)
-        colors = [
-            self._color(points, g) if curves.layout.grouped else None
-            for g in range(len(points.labels))
-        ]
         if fitted.candidate.errors.random:
-            self._units(fitted, points, colors)
-        for group, heights in enumerate(self._curves(fitted, coefficients)):
-            self._add("fit", heights, colors[group])
+            self._units(fitted, points)
+        for group, heights in self._curves(fitted, fitted.fit):
+            self._add("fit", heights, self._color(fitted, group))
+        if curves.layout.grouped and curves.n_groups > MOST_CURVES:
+            self.drawing.legend.append(Key(f"{MOST_CURVES} of {curves.n_groups:,} curves", "note"))
         if self.state.view.band != "none":
-            self._bands(fitted, points, colors if curves.layout.grouped else [None])
+            self._bands(fitted, points)
         name = "last fit" if self.bench.results.is_stale else "fit"
         rmse = "≈ " * points.is_sampled + readable(curves.rmse(coefficients, points))
         self.drawing.legend.append(
@@ -163,7 +171,7 @@ class _Painter:
         if fitted.candidate.errors.loss != "squares":
             self._weights(fitted)
         if fitted.fit.better is not None:
-            for heights in self._curves(fitted, coefficients_of(fitted.fit.better)):
+            for _, heights in self._curves(fitted, fitted.fit.better):
                 self._add("better", heights, None)
             self.drawing.legend.append(Key("a better fit", "better"))
 
@@ -180,32 +188,34 @@ class _Painter:
         band, held = None if units else self.state.view.band, self._held(fitted)
 
         def predict(fit: Fit) -> pd.DataFrame:
-            return fit.predict(new_rows(fitted, rows, self.along, held, units), interval=band)
+            return fit.predict(new_rows(fitted, rows, self.along, held), band, per_unit=units)
 
-        key = band, self.drawing.x, tuple(held.items())
+        key = band, self.drawing.x, tuple(held.items()), rows.tobytes()
         with suppress(InputError):
             return self.bench.results.of(fitted, label, predict, *key)
         return None
 
-    def _bands(self, fitted: Fitted, points: Points, colors: list[int | None]) -> None:
-        if len(colors) > MOST_BANDS:
+    def _bands(self, fitted: Fitted, points: Points) -> None:
+        if not (groups := self._groups(fitted, MOST_BANDS, 0)):
             return
-        rows = points.positions[points.firsts[: len(colors)]]
+        rows = points.positions[points.firsts[groups]]
         if (found := self._predicted(fitted, "Drawing the band", rows, units=False)) is not None:
             limits = found[["lower", "upper"]].to_numpy(float).reshape(len(rows), -1, 2)
-            for color, band in zip(colors, limits, strict=True):
-                self._add("fit", band.T.copy(), color, band=True)
+            for group, band in zip(groups, limits, strict=True):
+                self._add("fit", band.T.copy(), self._color(fitted, group), band=True)
 
-    def _units(self, fitted: Fitted, points: Points, colors: list[int | None]) -> None:
-        unit = self.source.table.factor(fitted.candidate.errors.unit or "").codes
-        used = points.counted[unit[points.positions[points.counted]] >= 0]
-        pairs = np.array([unit[points.positions[used]], points.group[used]])
+    def _units(self, fitted: Fitted, points: Points) -> None:
+        columns = parse_crossing(fitted.candidate.errors.unit, self.source.table)
+        rows = self.source.table.take(points.positions[points.counted])
+        pairs = np.array([*(rows.factor(c).codes for c in columns), points.group[points.counted]])
+        known = (pairs >= 0).all(axis=0)
+        used, pairs = points.counted[known], pairs[:, known]
         firsts = used[np.unique(pairs, axis=1, return_index=True)[1]][:MOST_CURVES]
         found = self._predicted(fitted, "Drawing the units", points.positions[firsts], units=True)
         if found is not None:
             each = found["fit"].to_numpy(float).reshape(len(firsts), -1)
             for first, heights in zip(firsts, each, strict=True):
-                self._add("unit", heights, colors[points.group[first]])
+                self._add("unit", heights, self._color(fitted, points.group[first]))
 
     def rivals(self) -> None:
         """Those whose y is in the same units."""
@@ -214,7 +224,7 @@ class _Painter:
             fitted = results.fits.get(candidate.name)
             if fitted and candidate.name != self.state.selected and self.in_same_units(fitted):
                 color = len(self.drawing.points.labels) + number
-                for heights in self._curves(fitted, coefficients_of(fitted.fit)):
+                for _, heights in self._curves(fitted, fitted.fit):
                     self._add("rival", heights, color)
                 self.drawing.legend.append(Key(candidate.name, "rival", color))
 
@@ -248,7 +258,9 @@ class _Painter:
             drawing.legend.append(Key("too few points for the smoother: widen its span", "note"))
             return
         for group, heights in enumerate(found or ()):
-            drawing.lines.append(Line("smoother", heights, self._color(points, group)))
+            drawing.lines.append(
+                Line("smoother", heights, group if len(points.labels) > 1 else None)
+            )
         drawing.legend.append(Key("smoother", "smoother"))
 
     def keys(self) -> None:

@@ -1,7 +1,7 @@
 """The widget's models, which are right-hand sides in `x`, as formulas over the user's columns."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 from nlwidgets.errors import InputError, did_you_mean
@@ -82,7 +82,23 @@ def curve_of(candidate: Candidate, x: str) -> Curve:
     curve = resolve(right_side(candidate, x), (), own_models=own_models(candidate))
     if not curve.parameters:
         raise InputError("The formula has no parameter to estimate.")
+    lacks_x = not curve.variables and len(curve.parameters) > 1
+    if lacks_x or any(not part.argument.variables for part in curve.parts):
+        raise InputError(
+            f"The formula needs `x`, which stands for `{x}`. Other names are parameters, unless "
+            "they are in backticks."
+        )
     return curve
+
+
+def columns_named(text: str, columns: Collection[str]) -> tuple[str | None, str | None]:
+    """The x and the y that a formula such as "mass ~ logistic(day)" names, if it does."""
+    has_response = "~" in text.split("`")[0]
+    left, right = parse_formula(text) if has_response else (None, parse_expression(text))
+    y = left.value if left is not None and not left.args else None
+    names = [*leaf_names(right, "name"), *leaf_names(right, "var")]
+    named = [] if text.strip() in library else [n for n in names if n in columns and n != y]
+    return None if "x" in names else next(iter(named), None), y
 
 
 def typed_parameters(candidate: Candidate, x: str) -> tuple[str, ...]:

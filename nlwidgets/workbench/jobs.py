@@ -5,7 +5,7 @@ filed under everything it depends on, one that arrives for an old state is simpl
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from threading import Condition, Event, Lock, Thread
@@ -168,10 +168,11 @@ class Jobs:
                 job.stop.set()
                 self._file(job.key, Stopped(f"{job.label} was cancelled."))
 
-    def resume(self) -> None:
+    def resume(self, but: Collection[Hashable] = ()) -> None:
         with self._guard:
-            for key in [k for k, outcome in self._outcomes.items() if isinstance(outcome, Stopped)]:
-                del self._outcomes[key]
+            for key, outcome in list(self._outcomes.items()):
+                if isinstance(outcome, Stopped) and key not in but:
+                    self._outcomes.pop(key, None)
 
     def wait(self) -> None:
         """Block until nothing is pending."""

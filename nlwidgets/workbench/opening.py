@@ -17,7 +17,6 @@ from nlwidgets.engine.legality import check_options
 from nlwidgets.engine.rows import excluded_by
 from nlwidgets.engine.settings import Settings
 from nlwidgets.errors import InputError, listing
-from nlwidgets.formula.parse import parse_formula
 from nlwidgets.spec import FITTED, FitSpec
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.checked import checked
@@ -157,20 +156,23 @@ def _first_model(state: State, source: Source) -> str:
 def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[str, Any]) -> State:
     spec = make_spec("y ~ x", source.table, keywords)
     check_options(spec)
-    if isinstance(model, str) and "~" in model.split("`")[0] and y is None:
-        y = parse_formula(model)[0].value
+    if isinstance(model, str):
+        named_x, named_y = formulas.columns_named(model, source.number_names)
+        y = named_y if y is None else y
+        x = named_x if x is None and named_x != y else x
     x, y = _columns(source, x, y)
     own = tuple(saved for given in spec.models for saved in formulas.stored(given)[1])
     if model is None or isinstance(model, str):
-        text = formulas.tidied(model or "logistic", x, y)
+        text = formulas.tidied("logistic" if model is None else model, x, y)
     else:
         text, saved = formulas.stored(model)
         own += saved
     search = checked(bool, spec.search, "search")
+    name = checked(str, spec.name or "", "name")
     state = State(
         x,
         y,
-        Candidate(text, own, errors=_errors(spec), search=search),
+        Candidate(text, own, errors=_errors(spec), search=search, name=name),
         excluded=tuple(np.flatnonzero(excluded_by(spec, source.table.index)).tolist()),
         origin=None if spec.origin is None else read_origin(spec.origin).isoformat(),
         order=spec.order,

@@ -15,7 +15,8 @@ from nlwidgets.workbench.state import Errors, State
 #: More points than this are slow to paint, so they are shown as a density.
 MOST_POINTS = 3000
 SAMPLE_SIZE = 1000
-MOST_GROUPS = 500
+MOST_GROUPS = 5000
+_FEW_IN_A_GROUP = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +35,10 @@ class Points:
     #: An included point of each group.
     firsts: Array
     excluded: Array
-    #: Points that stand for all of them, with every group among them.
+    #: Points that stand for all of them in the chart.
     sample: Array
+    #: Included points, with every group among them, that are few enough to guess from.
+    spanning: Array
 
     @property
     def is_sampled(self) -> bool:
@@ -63,15 +66,22 @@ def _groups(factors: Sequence[Factor], used: Array) -> tuple[Array, tuple[str, .
     return np.where(present[group] == cells, group, -1), labels, firsts
 
 
-def _sample(excluded: Array, group: Array, groups: int) -> Array:
+def _samples(excluded: Array, group: Array, groups: int) -> tuple[Array, Array]:
+    """Points to show, and included points to guess from, with some of every group."""
     if len(group) <= MOST_POINTS:
-        return np.arange(len(group))
+        return np.arange(len(group)), np.flatnonzero(~excluded)
     random = np.random.default_rng(0)
     drawn = random.choice(len(group), SAMPLE_SIZE, replace=False)
-    counts = np.bincount(group[drawn[~excluded[drawn]]], minlength=groups)
-    scarce = [np.flatnonzero((group == g) & ~excluded) for g in np.flatnonzero(counts < 10)]
-    extra = [random.choice(rows, min(len(rows), 20), replace=False) for rows in scarce]
-    return np.unique(np.concatenate([drawn, *extra]))
+    spanning = drawn[~excluded[drawn]]
+    is_scarce = np.bincount(group[spanning], minlength=groups) < _FEW_IN_A_GROUP / 2
+    if is_scarce.any():
+        rows = random.permutation(np.flatnonzero(is_scarce[group] & ~excluded))
+        turns = pd.Series(rows).groupby(group[rows]).cumcount().to_numpy()
+        spanning = np.append(spanning, rows[turns < _FEW_IN_A_GROUP])
+    spanning = np.unique(spanning)
+    return np.union1d(
+        drawn, spanning[:0] if len(spanning) > 2 * SAMPLE_SIZE else spanning
+    ), spanning
 
 
 def _response(table: Table, y: str, errors: Errors, excluded: Array) -> Array:
@@ -106,8 +116,9 @@ def read_points(
     if len(labels) > MOST_GROUPS:
         raise InputError(
             f"Grouping by {listing(groups)} gives {len(labels):,} groups, and the chart takes "
-            f"{MOST_GROUPS}. Use `nl.fit_each` or `nl.fit` for so many."
+            f"{MOST_GROUPS:,}. Use `nl.fit_each` or `nl.fit` for so many."
         )
+    sample, spanning = _samples(excluded[kept], group, len(labels))
     return Points(
         positions=np.flatnonzero(shown),
         y=y[kept],
@@ -117,5 +128,6 @@ def read_points(
         labels=labels,
         firsts=firsts,
         excluded=excluded[kept],
-        sample=_sample(excluded[kept], group, len(labels)),
+        sample=sample,
+        spanning=spanning,
     )

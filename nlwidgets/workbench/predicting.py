@@ -10,14 +10,10 @@ from nlwidgets.workbench.results import Fitted
 from nlwidgets.workbench.validity import columns_of
 
 
-def new_rows(
-    fitted: Fitted, like: Array, xs: Array, held: Mapping[str, float], units: bool = False
-) -> pd.DataFrame:
-    """Each of the table's rows `like`, at every x. Without `units`, for the population."""
+def new_rows(fitted: Fitted, like: Array, xs: Array, held: Mapping[str, float]) -> pd.DataFrame:
+    """Each of the table's rows `like`, at every x."""
     state, source, candidate = fitted.state, fitted.source, fitted.candidate
     columns = dict.fromkeys(columns_of(candidate, state.x, source))
-    if not units and candidate.errors.random and candidate.errors.unit not in candidate.groups:
-        del columns[candidate.errors.unit or ""]
     rows = np.repeat(like, len(xs))
     new = pd.DataFrame({name: source.table.column(name).iloc[rows].array for name in columns})
     origins = source.points(state, candidate).origins

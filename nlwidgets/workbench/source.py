@@ -104,7 +104,7 @@ class Source:
         points = self.points(state, candidate)
         if not points.is_sampled:
             return spec_of(state, candidate, self.table), self.table
-        sample = points.positions[points.counted]
+        sample = points.positions[points.spanning]
         return spec_of(replace(state, excluded=()), candidate, self.table), self.table.take(sample)
 
     def check(self, state: State, candidate: Candidate) -> None:

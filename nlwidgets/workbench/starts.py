@@ -81,8 +81,8 @@ def _regrouped(old: State, new: State, source: Source, curves: Curves) -> dict[s
 def _same_shape(old: State, new: State, source: Source) -> dict[str, float]:
     """The new model fitted to the old one's curve, at the rows of the data."""
     points = source.points(old)
-    rows = points.counted
-    heights = source.curves(old).at_points(source.start(old), points)
+    rows = points.spanning
+    heights = source.curves(old).at_points(source.start(old), points, rows)
     part = source.table.take(points.positions[rows])
     predictors = curve_of(new.draft, new.x).variables
     table = Table(

@@ -31,7 +31,7 @@ class Suggestion:
     def heights(self, state: State, source: Source, x: Axis, count: int) -> Array:
         """(groups, count), along the axis."""
         curves = source.curves(state, self.candidate)
-        groups = np.arange(min(len(curves.design), MOST_BANDS))[:, None]
+        groups = np.arange(min(curves.n_groups, MOST_BANDS))[:, None]
         return curves.heights(self.coefficients, {state.x: x.grid(count)[1]}, groups)
 
 

@@ -7,6 +7,7 @@ too few rows: the verdict says so, and the user's work stays.
 from collections import Counter
 
 from nlwidgets.data.dates import read_origin
+from nlwidgets.engine.grouping import parse_crossing
 from nlwidgets.engine.legality import conflict
 from nlwidgets.engine.naming import bare, column_expression
 from nlwidgets.errors import InputError, did_you_mean, listing
@@ -24,9 +25,14 @@ def columns_of(candidate: Candidate, x: str, source: Source) -> list[str]:
     """The columns that a candidate reads, besides the response."""
     errors = candidate.errors
     weights = column_expression(errors.weights, source.table).variables if errors.weights else ()
-    named = errors.trials, errors.variance_of, errors.variance_by, errors.within, errors.time
-    columns = [*curve_of(candidate, x).variables, *candidate.groups, *sorted(weights)]
-    return [*columns, *(name for name in (*named, errors.unit) if name is not None)]
+    crossings = filter(None, (errors.variance_by, errors.within, errors.unit))
+    return [
+        *curve_of(candidate, x).variables,
+        *candidate.groups,
+        *sorted(weights),
+        *(name for name in (errors.trials, errors.variance_of, errors.time) if name is not None),
+        *(name for text in crossings for name in parse_crossing(text, source.table)),
+    ]
 
 
 def _check_candidate(candidate: Candidate, state: State, source: Source) -> None:

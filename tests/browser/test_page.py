@@ -36,6 +36,16 @@ def test_two_views_agree_and_another_widget_is_left_alone(lab, show):
     lab.run(3, "other.close()")
 
 
+def test_export_from_python_and_the_report(lab, show):
+    fitter = show()
+    lab.run(2, "w.fit()\nw.export()")
+    expect(lab.cell(3)).to_contain_text("nl.fit(")
+    fitter.tab("Code")
+    with lab.page.expect_download() as download:
+        fitter.press("Download report")
+    assert "123170" in download.value.path().read_text().replace(",", "")
+
+
 def test_a_reload_restores_it_and_the_still_picture_stays_hidden(lab, show):
     fitter = show()
     fitter.drag("tm", -60, 0)

@@ -195,6 +195,14 @@ def test_every_tab_draws_before_and_after_a_fit(case):
     assert w.result is not None
 
 
+@pytest.mark.parametrize("rows", [[], [np.nan] * 4, [1.0], [1e300, -1e300, 1e300, 0, 5]])
+def test_data_that_cannot_be_fitted_still_open(rows):
+    w = nl.CurveFitter(pd.DataFrame({"x": np.arange(len(rows)), "y": np.array(rows)}), "x", "y")
+    for tab in TABS:
+        send(w, "desk", field="tab", value=tab)
+        assert "went wrong" not in page_of(w).side + page_of(w).verdict + page_of(w).tabs
+
+
 def test_every_library_model_can_be_chosen():
     w = fitter()
     for name in (name for name, model in nl.models.items() if model.names):

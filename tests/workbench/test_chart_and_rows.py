@@ -41,6 +41,20 @@ def test_each_group_has_its_fitted_curve_and_band(band):
     assert not settled(bench, draw).bands
 
 
+def test_of_very_many_groups_some_are_drawn_and_always_the_handles_own():
+    plots, x = np.repeat(np.arange(700), 6), np.tile(np.arange(1.0, 7), 700)
+    y = (5 + plots / 100) * x / (2 + x) + np.random.default_rng(0).normal(0, 0.01, len(x))
+    bench = bench_on({"x": x, "y": y, "plot": plots}, "x", "y", "michaelis_menten", by="plot")
+    send(bench, "fit")
+    send(bench, "set_view", field="group", value="650")
+    drawing = settled(bench, draw)
+    assert (len(lines(drawing, "fit")), len(drawing.bands)) == (61, 1)
+    assert lines(drawing, "fit")[-1][50:] == approx(
+        (11.5 * drawing.grid / (2 + drawing.grid))[50:], rel=0.02
+    )
+    assert "no group" in refused(bench, "set_view", field="group", value="700")
+
+
 def test_rivals_are_overlaid_on_request():
     bench = growth()
     send(bench, "fit")

@@ -44,6 +44,9 @@ def test_a_fit_runs_in_a_thread_reports_progress_and_can_be_cancelled(gate):
     assert (progress[0], progress[-1]) == (("Fitting michaelis_menten", 0), None)
     assert "cancelled" in verdict(bench).text
     gate.opened.set()
+    send(bench, "move", values={"km": 0.1})
+    send(bench, "desk", field="tab", value="summary")
+    assert len(gate.threads) == 1
     send(bench, **verdict(bench).steps[0].message)
     assert bench.results.current.fit.converged
 

@@ -46,6 +46,9 @@ def test_columns_and_a_model_are_chosen_if_left_out(name, x, y, model):
         ({"x": "state"}, "`state`"),
         ({"model": "logistc"}, "Did you mean `logistic`"),
         ({"model": "a*(x"}, r"\)"),
+        ({"x": "conc", "model": "logistic(state)"}, "needs `x`"),
+        ({"x": "conc", "model": "a*t + b"}, "needs `x`"),
+        ({"model": "log(rate) ~ a*conc"}, "response"),
         ({"model": "2*x"}, "no parameter"),
         ({"model": "logistic", "start": {"ymx": 1}}, "Did you mean `ymax`"),
         ({"fixd": {}}, "Did you mean `fixed`"),
@@ -79,6 +82,13 @@ def test_a_formula_may_name_x_or_its_column(text):
     bench = enzyme()
     send(bench, "set_model", value=text)
     assert fitted(bench).formula == "rate ~ V*conc/(K + conc)"
+
+
+def test_a_whole_formula_names_the_columns_and_a_name_goes_to_the_first_fit():
+    bench = bench_on("trees", model="Girth ~ a*Height**b", name="allometry")
+    assert (bench.state.x, bench.state.y, fitted(bench).name) == ("Height", "Girth", "allometry")
+    send(bench, "fix", name="b", value=True)
+    assert fitted(bench).name == "a*x**b, b fixed"
 
 
 def test_only_chosen_columns_are_variables_until_the_user_says_otherwise():
@@ -139,6 +149,10 @@ ERROR_MODELS = [
     ({"correlation": "ar1"}, {"correlation": nl.AR1(within="Plot")}),
     ({"correlation": "car1"}, {"correlation": nl.CAR1(within="Plot")}),
     ({"correlation": "compound"}, {"correlation": nl.CompoundSymmetry("Plot")}),
+    (
+        {"variance": "power", "variance_by": "Variety*Year"},
+        {"variance": nl.Power(by="Variety*Year")},
+    ),
     ({"family": "gamma"}, {"family": "gamma"}),
     ({"loss": "huber"}, {"loss": "huber"}),
     ({"random": ["ymax"]}, {"random": nl.Random(["ymax"], by="Plot")}),
@@ -191,5 +205,5 @@ def test_a_million_rows_are_guessed_from_a_sample_with_every_group_in_it():
     bench = bench_on(
         pd.DataFrame({"x": x, "y": y, "kind": kind}), "x", "y", "michaelis_menten", by="kind"
     )
-    assert len(bench.source.points(bench.state).sample) < 1100
+    assert len(bench.source.points(bench.state).spanning) < 1100
     assert start_of(bench)["vmax[1]"] == approx(3, rel=0.02)

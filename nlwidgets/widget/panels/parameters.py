@@ -19,6 +19,7 @@ from nlwidgets.workbench.specs import held_values
 from nlwidgets.workbench.starts import lead_group
 
 _MOST_LISTED = 4
+_MOST_IN_A_MENU = 200
 
 
 class _Rows:
@@ -99,8 +100,16 @@ class _Rows:
 
     def heading(self) -> Html:
         chosen = None if self.lead is None else self.labels[self.lead]
-        groups = options({None: "all groups", **{label: label for label in self.labels}}, chosen)
-        chooser = menu("Handles move", groups, edit("set_view", field="group"), "menu.small")
+        sends = edit("set_view", field="group")
+        if len(self.labels) > _MOST_IN_A_MENU:
+            chooser = field(
+                "Handles move", chosen or "", sends, "field.small", placeholder="all groups"
+            )
+        else:
+            groups = options(
+                {None: "all groups", **{label: label for label in self.labels}}, chosen
+            )
+            chooser = menu("Handles move", groups, sends, "menu.small")
         start = tag("label.check", "start of", chooser) if len(self.labels) > 1 else "start"
         return tag("div.spread.soft", tag("span", start), tag("span", "estimate, 95% interval"))
 

@@ -23,8 +23,10 @@ from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench.bench import GUESSED, Workbench
 from nlwidgets.workbench.numbers import readable
 from nlwidgets.workbench.rss_map import RssMap, rss_map
+from nlwidgets.workbench.starts import lead_group
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 70, 8, 432, 270
+_MOST_OFFERED = 60
 _SHADES = 9
 _MAGNIFIED = 5
 
@@ -104,6 +106,10 @@ def _map(bench: Workbench) -> Html:
     state, source, desk = bench.state, bench.source, bench.desk
     curves = source.curves(state)
     names = [name for name, held in zip(curves.names, curves.limits.held, strict=True) if not held]
+    if len(names) > _MOST_OFFERED:
+        lead = lead_group(state, source) or 0
+        own = {curves.names[at] for terms in curves.index.values() for at in terms[:, lead]}
+        names = [name for name in names if name in own]
     if len(names) < 2:
         return note("The map needs two free parameters.")
     x = desk.map_x if desk.map_x in names else names[0]

@@ -68,7 +68,7 @@ def suggestions(bench: Workbench) -> Html:
     y = axis_for(state.y, up, log=state.view.log_y, features=())
     spots = _pairs(_pixels(x, across, _WIDTH), _pixels(y, up, _HEIGHT))
     dots = tag("path", d="".join(f"M{spot}h0" for spot in spots))
-    sampled = f" They were ranked on {len(points.counted):,} sampled rows." * points.is_sampled
+    sampled = f" They were ranked on {len(points.spanning):,} sampled rows." * points.is_sampled
     return join(
         heading,
         tag("div.gallery", (_card(one, bench, x, y, dots) for one in found)),

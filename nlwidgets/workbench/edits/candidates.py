@@ -22,6 +22,7 @@ def _entered(state: State, source: Source, candidate: Candidate) -> tuple[State,
     source.check(state, candidate)
     name = title(candidate, state.x)
     earlier = next((c for c in state.candidates if title(c, state.x) == name), None)
+    name = candidate.name or name
     while not earlier and any(other.name == name for other in state.candidates):
         name += "′"
     candidate = replace(candidate, name=earlier.name if earlier else name)
@@ -33,13 +34,13 @@ def _entered(state: State, source: Source, candidate: Candidate) -> tuple[State,
 @edit("fit")
 def fit(state: State, source: Source, /) -> State:
     state, name = _entered(state, source, state.draft)
-    return replace(state, selected=name)
+    return replace(state, selected=name).with_draft(name="")
 
 
 @edit("compare")
 def add(state: State, source: Source, /, value: str) -> State:
     """Fit a rival with the draft's groups and errors, and leave the draft as it is."""
-    rival = set_model(state.with_draft(start={}), source, value).draft
+    rival = set_model(state.with_draft(start={}, name=""), source, value).draft
     if any(title(rival, state.x) == title(other, state.x) for other in state.candidates):
         return state
     state, name = _entered(state, source, rival)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from nlwidgets.errors import InputError, did_you_mean
 from nlwidgets.workbench.checked import with_field
 from nlwidgets.workbench.edits.registry import edit
 from nlwidgets.workbench.numbers import typed
@@ -52,6 +53,8 @@ def set_view(state: State, source: Source, /, field: str, value: Any) -> State:
     if field == "band" and isinstance(value, bool):
         value = "confidence" if value else "none"
     changed = replace(state, view=with_field(state.view, field, value))
+    if field == "group" and value and value not in (labels := source.points(state).labels):
+        raise InputError(f"There is no group `{value}`.{did_you_mean(value, labels)}")
     return zoom(changed, source) if field in ("log_x", "log_y") else changed
 
 

@@ -47,8 +47,9 @@ def move(state: State, source: Source, /, values: Mapping[str, float]) -> State:
 def set_start(state: State, source: Source, /, values: Mapping[str, float]) -> State:
     """By coefficient, or by a parameter's bare name for all groups. The others stay."""
     curves = source.curves(state)
-    for name in values:
-        _known(name, (*curves.layout.parameters, *curves.names))
+    known = (*curves.layout.parameters, *curves.names)
+    for name in values.keys() - set(known):
+        _known(name, known)
     given = curves.expanded(values)
     rest = source.start(state) if len(given) < len(curves.names) else {}
     return state.with_draft(start=rest | given)
