@@ -130,21 +130,25 @@ def independence(residuals: Residuals, series: Series | None) -> Iterator[Check]
 
 
 def constant_variance(residuals: Residuals) -> Check:
-    """Koenker's form of the Breusch-Pagan test, against the fitted value and x."""
+    """Glejser's test. On squares, the few largest residuals would drown the trend."""
     solution, problem, used = residuals.solution, residuals.solution.problem, residuals.informative
-    check = Check("constant_variance", "Breusch-Pagan F", "Needs more rows, and a predictor.")
+    check = Check("constant_variance", "Glejser F", "Needs more rows, and a predictor.")
     if not problem.variables or residuals.df < 4 or used.sum() < 6:
         return check
     if _is_binary(residuals):
         return replace(check, fine="Needs more than one trial in a row.")
-    squares = tamed(residuals, residuals.normal[used]) ** 2
-    along = [solution.fitted, *([problem.rows.numbers[problem.time]] if problem.time else [])]
-    design = np.array([(v[used] - v[used].mean()) / (np.std(v[used]) or 1) for v in along]).T
-    squares -= squares.mean()
-    slopes, _, df1, _ = np.linalg.lstsq(design, squares, rcond=1e-7)
-    explained, df2 = np.sum((design @ slopes) ** 2), len(squares) - df1 - 1
-    f = float(explained / df1 / ((squares @ squares - explained) / df2))
-    trends = squares @ design
+    sizes = np.abs(tamed(residuals, residuals.normal[used]))
+    along = [solution.fitted[used]]
+    if problem.time:
+        ranks = pd.Series(problem.rows.numbers[problem.time][used]).rank().to_numpy()
+        # Where x only repeats what the fitted value says, it would cost power.
+        along += [] if abs(np.corrcoef(ranks, along[0])[0, 1]) > 0.7 else [ranks]
+    design = np.array([(v - v.mean()) / (np.std(v) or 1) for v in along]).T
+    sizes -= sizes.mean()
+    slopes, _, df1, _ = np.linalg.lstsq(design, sizes, rcond=1e-7)
+    explained, df2 = np.sum((design @ slopes) ** 2), len(sizes) - df1 - 1
+    f = float(explained / df1 / ((sizes @ sizes - explained) / df2))
+    trends = sizes @ design
     by_x = abs(trends[-1]) > 1.5 * abs(trends[0])
     remedy = "Add `variance=nl.Power()`, or take logs of both sides."
     if problem.family is not None:

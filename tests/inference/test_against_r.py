@@ -78,7 +78,7 @@ def test_unbalanced_anova_and_ancova_against_lm(r):
         """m <- lm(y ~ a*b + x, d, contrasts=list(a=contr.sum, b=contr.sum))
         t <- drop1(m, ~ a + b + a:b, test='F'); say(t$`F value`[-1]); say(t$`Sum of Sq`[-1])
         say(TukeyHSD(aov(y ~ b, d))$b)
-        line <- lm(y ~ x, d); say(anova(lm(rstandard(line)^2 ~ d$x))$`F value`[1])""",
+        line <- lm(y ~ x, d); say(anova(lm(abs(rstandard(line)) ~ d$x))$`F value`[1])""",
     )
     table = nl.fit("y ~ mu + s*x", data, by={"mu": "a*b"}).anova()
     assert_allclose(table[["f", "ss"]].iloc[:3].T, [f, ss], rtol=1e-7)

@@ -39,6 +39,18 @@ def test_growing_scatter_is_found_and_its_remedy_works():
     assert diagnosed(y, variance=nl.Power()).passed
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_constant_relative_error_is_not_taken_for_outliers(seed):
+    x = np.repeat([0, *np.geomspace(0.01, 100, 7)], 8)
+    y = (8 + 92 / (1 + x)) * np.random.default_rng(seed).normal(1, 0.1, 64)
+    assert diagnosed(y, x, "y ~ log_logistic4(x)").failed[0] == "constant_variance"
+
+
+def test_scatter_that_follows_x_across_a_peak_is_found():
+    y = 9 * np.exp(-((X - 5) ** 2) / 4) + NOISE * np.exp(0.25 * X) / 3
+    assert "Exponential(of='x')" in diagnosed(y, formula="y ~ gaussian(x)").verdict
+
+
 def test_correlation_is_found_and_its_remedy_works():
     y = CURVE + lfilter([1], [1, -0.7], NOISE)
     found = diagnosed(y)
