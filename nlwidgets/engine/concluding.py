@@ -1,5 +1,7 @@
 """From where the solver ended to a `Solution`: last digits, bounds, rank and covariance."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nlwidgets.arrays import Array
@@ -11,6 +13,7 @@ from nlwidgets.engine.search import best_draws, subsample
 from nlwidgets.engine.solution import RandomEffects, Solution
 from nlwidgets.engine.solver import CONVERGED, Descent, pressed
 from nlwidgets.engine.splitting import pooled
+from nlwidgets.engine.units import SORTED_ROWS
 
 
 def _precise_value(objective: Objective, theta: Array) -> float:
@@ -58,6 +61,8 @@ def _redundancy(problem: Problem, here: Covariance, free: Array) -> tuple[Array,
     drawer = Drawer(flat)
     draws = best_draws(flat, drawer.draw(ONE_SET, 64), ONE_SET, 12, np.ones(1, dtype=bool))[0]
     fullest = None
+    if objective.rows > SORTED_ROWS and not mean.layout.grouped:
+        objective = subsample(objective, SORTED_ROWS)
     for theta in mean.limits.inside(mean.layout.spread(draws)):
         gram = objective.gram(theta[None], ONE_SET)
         if np.isfinite(objective.form.value(gram)[0]):
@@ -85,6 +90,9 @@ def conclude(
     at_bound = _on_bounds(objective, ended)
     free = ~at_bound & ~objective.limits.held
     inverse = factorise(objective, theta, ended.gram[0], free)
+    # On a long table, the digits that the normal equations miss are far inside the errors.
+    if objective.rows > SORTED_ROWS and not problem.mean.is_linear:
+        inverse = replace(inverse, step=None)
     if polish and inverse.step is not None:
         theta, value, inverse = _polished(objective, theta, inverse, free)
     redundant, n_redundant = np.zeros(size, dtype=bool), 0

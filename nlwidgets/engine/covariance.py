@@ -10,7 +10,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.normal_equations import Blocked, unit_scale
-from nlwidgets.engine.objective import Objective
+from nlwidgets.engine.objective import CHUNK, Objective
 
 #: Singular values of the column-scaled Jacobian below this are rounding error.
 _RANK_TOLERANCE = 3e-13
@@ -85,7 +85,7 @@ def _dense(objective: Objective, theta: Array, gram: Array, scale: Array) -> Cov
     if values[0] > WELL_CONDITIONED:
         return Covariance(factor, size, block, np.zeros(size, dtype=bool), int(moving.sum()))
     stack = objective.stack(theta[None], ONE_SET)[:, 0]
-    if objective.family is None:
+    if objective.family is None and (objective.mean.is_linear or objective.rows <= CHUNK):
         # Large terms that cancel, as in a polynomial in years, leave too few digits in a double.
         stack[-1] = objective.stack(theta[None].astype(np.longdouble), ONE_SET)[-1, 0]
     columns = np.vstack([stack[:-1][moving] * scale[moving, None], stack[-1]])

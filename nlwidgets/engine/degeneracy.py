@@ -23,6 +23,10 @@ def can_degenerate(mean: Mean) -> bool:
     return bool(shape.centres or shape.phases or shape.divisors or len(shape.corners) > 1)
 
 
+def _spaced(rows: int, most: int) -> Array:
+    return np.linspace(0, rows - 1, min(rows, most)).astype(int)
+
+
 def _finer(x: Array) -> Array:
     """The values of x with several more in each gap."""
     steps = np.arange(_FINER) / _FINER
@@ -57,23 +61,27 @@ def _has_pole(mean: Mean, name: str, x: Array, theta: Array, rows: Array) -> Arr
     return found
 
 
-def _has_spike(mean: Mean, name: str, x: Array, fine: Array, theta: Array) -> Array:
+def _has_spike(mean: Mean, name: str, x: Array, theta: Array) -> Array:
     """Whether a part of the curve leaves its baseline at no more than one or two values of x."""
     staged = staged_program(mean.tree, mean.names, mean.linear_names)
     distinct = np.diff(x, axis=1, prepend=-np.inf) > 0
     found = np.zeros(len(theta), dtype=bool)
-    for part in staged({name: fine}, mean.values(theta)):
-        if np.shape(part) != (len(theta), fine.shape[1]):
+    for number, part in enumerate(staged({name: x}, mean.values(theta))):
+        if np.shape(part) != (len(theta), x.shape[1]):
             continue
-        at_rows = part[:, ::_FINER]
-        level = np.median(at_rows, axis=1, keepdims=True)
-        rise = np.abs(part - level)
-        top = rise.max(axis=1, keepdims=True)
-        felt = np.count_nonzero((rise[:, ::_FINER] > 0.1 * top) & distinct, axis=1)
-        high = np.count_nonzero((rise[:, ::_FINER] > 0.5 * top) & distinct, axis=1)
-        inside = np.maximum(rise[:, 0], rise[:, -1]) < 0.5 * top[:, 0]
+        level = np.median(part[:, :: 1 + x.shape[1] // 100], axis=1, keepdims=True)
+        rise = np.abs(part - level) * distinct
+        few = np.count_nonzero(rise > 0.1 * rise.max(axis=1, keepdims=True), axis=1) <= 4
+        if not (members := np.flatnonzero(few)).size:
+            continue
+        # The top may lie between two points, far above both.
+        fine = staged({name: _finer(pick(x, members))}, mean.values(theta[members]))[number]
+        fine, rise = np.abs(fine - level[members]), rise[members]
+        top = fine.max(axis=1, keepdims=True)
+        felt, high = (np.count_nonzero(rise > share * top, axis=1) for share in (0.1, 0.5))
+        inside = np.maximum(fine[:, 0], fine[:, -1]) < 0.5 * top[:, 0]
         peaked = inside | bool(features(mean.tree).centres)
-        found |= (top[:, 0] > 0) & (felt <= 2) & (high <= 1) & peaked
+        found[members] |= (top[:, 0] > 0) & (felt <= 2) & (high <= 1) & peaked
     return found & (np.count_nonzero(distinct, axis=1) > 4)
 
 
@@ -108,10 +116,14 @@ def degeneracy(objective: Objective, theta: Array, sets: Array) -> Array:
     if shape.phases:
         kind[_is_aliased(mean, name, x, theta)] = ALIAS
     if thinned:
-        x = x[:, np.linspace(0, x.shape[1] - 1, _MOST_ROWS).astype(int)]
+        x = x[:, _spaced(x.shape[1], _MOST_ROWS)]
     if shape.divisors:
-        grid = x[:, [0, -1]] if _are_straight(shape.divisors, name) else _finer(x)
+        grid = (
+            x[:, [0, -1]]
+            if _are_straight(shape.divisors, name)
+            else _finer(x[:, _spaced(x.shape[1], 300)])
+        )
         kind[_has_pole(mean, name, grid, theta, x)] = POLE
     if (shape.centres or len(shape.corners) > 1) and not thinned:
-        kind[_has_spike(mean, name, x, _finer(x), theta)] = SPIKE
+        kind[_has_spike(mean, name, x, theta)] = SPIKE
     return kind

@@ -9,15 +9,15 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.alternation import estimate
 from nlwidgets.engine.concluding import conclude
 from nlwidgets.engine.covariance import ONE_SET
-from nlwidgets.engine.degeneracy import POLE, REGULAR, fits_rounding
-from nlwidgets.engine.finishing import finish
+from nlwidgets.engine.degeneracy import POLE, REGULAR
+from nlwidgets.engine.downhill import COLD, downhill, is_exact
 from nlwidgets.engine.mixed import fit_mixed
 from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.robust import least_absolute
 from nlwidgets.engine.search import subsample
 from nlwidgets.engine.solution import Solution
-from nlwidgets.engine.solver import CONVERGED, STALLED, Descent, descend
+from nlwidgets.engine.solver import CONVERGED, Descent, descend
 from nlwidgets.engine.splitting import pooled
 from nlwidgets.engine.starting import (
     cell_parameters,
@@ -30,50 +30,14 @@ from nlwidgets.engine.starting import (
 from nlwidgets.engine.symmetry import canonical
 from nlwidgets.engine.turning import turned
 from nlwidgets.engine.undefined import check_variance_is_positive, undefined_error
-from nlwidgets.engine.units import SORTED_ROWS
 
 #: Optima whose log-likelihoods differ by less than this are the same to the user.
 _SAME = 1e-3
 
 
-def _is_exact(objective: Objective) -> bool:
-    limited = objective.limits.boxed or objective.limits.conditions
-    return objective.mean.is_linear and not (limited or objective.family or objective.mean.blocks)
-
-
-def downhill(objective: Objective, start: Array, damping: float = 1e-3) -> Descent:
-    """All the way down from one start. Most of the way, on a long table, is on part of it."""
-    mean = objective.mean
-    if objective.rows > 2 * SORTED_ROWS and not (mean.layout.grouped or mean.is_linear):
-        rough = descend(subsample(objective, SORTED_ROWS), start, damping=damping, tolerance=1e-7)
-        ended = descend(objective, rough.theta, damping=1e-8, tolerance=1e-10 / objective.rows)
-        if np.isfinite(ended.value[0]):
-            return finish(objective, ended, ONE_SET)
-    if _is_exact(objective):
-        # Two steps solve it; if it is too ill-conditioned for that, `conclude` finishes by QR.
-        ended = descend(objective, start, damping=1e-15, steps=2)
-        ended.status[np.isfinite(ended.value)] = CONVERGED
-        return ended
-    ended = finish(objective, descend(objective, start, damping=damping), ONE_SET)
-    runaway = (np.abs(ended.theta) > 1e3 * np.abs(start)).any() or ended.status[0] != CONVERGED
-    if runaway and fits_rounding(objective, ended.theta, ONE_SET, ended.value)[0]:
-        # On its way to infinity the fit stops improving long before the arithmetic gives out.
-        early = descend(objective, start, damping=damping, tolerance=1e-6, project=True)
-        if not fits_rounding(objective, early.theta, ONE_SET, early.value)[0]:
-            early.status[early.status == STALLED] = CONVERGED
-            return early
-    effect = objective.form.diagonal(ended.gram) * np.maximum(ended.theta**2, start**2)
-    if damping >= 1e-3 and ((effect < 1e-6 * ended.value) & ~objective.mean.linear).any():
-        # A bold early step can throw a coefficient to where it has no effect, and no way back.
-        cautious = descend(objective, start, damping=10.0, project=True)
-        if cautious.value[0] < ended.value[0] * (1 - 1e-9):
-            return finish(objective, cautious, ONE_SET)
-    return ended
-
-
 def _with_scatter(problem: Problem, plain: Descent) -> tuple[Objective, Descent, Array]:
     steady = None
-    if _is_exact(problem.objective):
+    if is_exact(problem.objective):
         steady = turned(conclude(problem, problem.objective, plain, np.zeros(0)))
     if steady is None:
         found = estimate(problem, plain.theta)
@@ -85,16 +49,18 @@ def _with_scatter(problem: Problem, plain: Descent) -> tuple[Objective, Descent,
 
 
 def solve_from(
-    problem: Problem, start: Array, damping: float = 1e-3, first: Objective | None = None
+    problem: Problem, start: Array, damping: float = COLD, first: Objective | None = None
 ) -> Solution | None:
     """The whole model, downhill from one start (1, p). None if the curve is undefined there.
 
     The scatter is first estimated at the optimum of `first`, by default the problem's own weights.
     """
     objective, eta = problem.objective, np.zeros(0)
+    ended = None
     if problem.scatter.names or problem.spec.random:
+        # This fit is only a start for the next, so it need not be exact.
         ended = descend(first or objective, start, damping=damping, tolerance=1e-6)
-    if not (problem.scatter.names or problem.spec.random) or ended.status[0] != CONVERGED:
+    if ended is None or ended.status[0] != CONVERGED:
         ended = downhill(first or objective, start, damping)
     if not np.isfinite(ended.value[0]):
         return None

@@ -19,7 +19,7 @@ from nlwidgets.formula.features import features
 
 KEPT = 4
 _SAME = 1e-6
-_SUBSAMPLE = 600
+_SUBSAMPLE = 400
 _MOST_ROUNDS = 12
 
 
@@ -196,8 +196,9 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Optima
 
         best = after.value[:, 0]
         unchanged = np.abs(before.value[:, 0] - best) <= 1e-4 * best + floor[sets]
-        quiet[sets] = np.where(unchanged, quiet[sets] + 1, 0)
         agreeing = np.mean(tried.value <= best[:, None] * (1 + 1e-4) + floor[sets, None], axis=1)
+        # A round in which half the starters meet is as telling as two in which they scatter.
+        quiet[sets] = np.where(unchanged, quiet[sets] + 1 + (agreeing >= 0.5), 0)
         doubtful = _has_pattern(objective, after.theta[:, 0], sets) | (after.trick[:, 0] != REGULAR)
         needed = later.patience + 2 * doubtful * (len(drawer.order) > 2) + doubtful
         plain = (agreeing >= 0.5) & (effort.patience == 0) & ~doubtful

@@ -12,6 +12,9 @@ from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.units import SORTED_ROWS
 from nlwidgets.formula.features import features
 
+#: With more rows than this, slow work on a smooth curve is done on `binned` means.
+LONG = 1_500
+
 
 def ungrouped(objective: Objective, limits: Limits) -> Objective:
     """One value of each parameter for all rows, and independent errors."""
@@ -47,7 +50,7 @@ def binned(objective: Objective, bins: int = 500) -> Objective | None:
         return None
     if features(mean.tree).phases:
         return None
-    ((name, (x,)),) = objective.variables.items()
+    ((name, (x,)),), bins = objective.variables.items(), bins // 2
     sample = np.sort(x[:: max(1, len(x) // (20 * bins))])
     edges = np.union1d(sample[:: max(1, len(sample) // bins)], np.linspace(x.min(), x.max(), bins))
     which = np.searchsorted(edges, x)

@@ -9,7 +9,7 @@ from nlwidgets.engine.normal_equations import DENSE, unit_scale
 from nlwidgets.engine.objective import Objective, pick
 from nlwidgets.engine.solution import Solution
 from nlwidgets.engine.solver import descend
-from nlwidgets.engine.splitting import binned
+from nlwidgets.engine.splitting import LONG, binned
 from nlwidgets.engine.starting import by_cell, cell_parameters
 from nlwidgets.formula.features import features
 from nlwidgets.inference.profile import Surface, coefficient_rays, holding, is_exact_line
@@ -19,7 +19,6 @@ LEVEL = 0.95
 _MOST_PROFILED = 60
 #: Beyond this many rows, a coefficient known to 2% is not worth a pass over all of them.
 _MANY_ROWS = 20_000
-_BINNED_FROM = 3_000
 
 
 def unbounded_sides(
@@ -47,7 +46,7 @@ def unbounded_sides(
     unbounded = np.zeros(len(twice), dtype=bool)
     if suspects.size:
         rows = twice[suspects]
-        if objective.rows > _BINNED_FROM and len(objective.y) == 1 and (short := binned(objective)):
+        if objective.rows > LONG and len(objective.y) == 1 and (short := binned(objective)):
             ended = descend(short, theta[:1], project=True, damping=1e-6, tolerance=1e-8)
             surface, theta = (
                 replace(surface, objective=short, least=ended.value),
