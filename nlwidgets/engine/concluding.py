@@ -7,6 +7,7 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.covariance import ONE_SET, Covariance, factorise
 from nlwidgets.engine.draws import Drawer
+from nlwidgets.engine.mean import Mean
 from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.search import best_draws, subsample
@@ -14,6 +15,9 @@ from nlwidgets.engine.solution import RandomEffects, Solution
 from nlwidgets.engine.solver import CONVERGED, Descent, pressed
 from nlwidgets.engine.splitting import pooled
 from nlwidgets.engine.units import SORTED_ROWS
+from nlwidgets.formula.derive import gradient
+from nlwidgets.formula.features import features
+from nlwidgets.formula.tree import ZERO, param
 
 
 def _precise_value(objective: Objective, theta: Array) -> float:
@@ -52,6 +56,19 @@ def _on_bounds(objective: Objective, ended: Descent) -> Array:
     edge = np.where(theta - limits.lower <= distance, limits.lower, limits.upper)
     close = np.where(edge == 0, distance < 1e-3, distance < 1e-3 * np.abs(edge))
     return (touching | (near & close)) & ~limits.held
+
+
+def jump_coefficients(mean: Mean) -> Array:
+    """Those that only place a jump, as c does in where(x < c, a, b). They have no slope."""
+    if not features(mean.tree).corners:
+        return np.zeros(mean.size, dtype=bool)
+    slopes = gradient(mean.tree, tuple(map(param, mean.names)))
+    return np.array([slope is ZERO for slope in slopes])[mean.layout.owners] & ~mean.limits.held
+
+
+def beyond_range(objective: Objective, theta: Array) -> Array:
+    """The coefficients that an x far from zero has driven to the end of the doubles."""
+    return (np.abs(np.log10(np.abs(theta) + (theta == 0))) > 280) & objective.wide
 
 
 def _redundancy(problem: Problem, here: Covariance, free: Array) -> tuple[Array, int]:
@@ -96,15 +113,15 @@ def conclude(
     if polish and inverse.step is not None:
         theta, value, inverse = _polished(objective, theta, inverse, free)
     redundant, n_redundant = np.zeros(size, dtype=bool), 0
-    if inverse.lost[:size].any():
-        redundant, n_redundant = _redundancy(problem, inverse.first(size), free[:size])
+    if inverse.lost[:size][sloped := free[:size] & ~jump_coefficients(problem.mean)].any():
+        redundant, n_redundant = _redundancy(problem, inverse.first(size), sloped)
     return Solution(
         problem=problem,
         objective=objective,
         point=theta,
         value=value,
         eta=eta,
-        converged=bool(ended.status[0] == CONVERGED),
+        converged=bool(ended.status[0] == CONVERGED and not beyond_range(objective, theta).any()),
         inverse=inverse,
         at_bound=at_bound[:size],
         redundant=redundant & (n_redundant > 0),

@@ -1,5 +1,6 @@
 """Optima that fit the points by a trick, and say nothing true about what lies between them."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -85,13 +86,16 @@ def _has_spike(mean: Mean, name: str, x: Array, theta: Array) -> Array:
     return found & (np.count_nonzero(distinct, axis=1) > 4)
 
 
-def _is_aliased(mean: Mean, name: str, x: Array, theta: Array) -> Array:
-    # A long series is regular enough for a stretch of it to show its spacing.
-    highest = highest_frequency(x[:, :_MOST_ROWS])
+def _is_aliased(mean: Mean, variables: Mapping[str, Array], theta: Array) -> Array:
     found = np.zeros(len(theta), dtype=bool)
-    for phase in features(mean.tree).phases:
-        ends = program(phase)({name: x[:, [0, -1]]}, mean.values(theta))[0]
-        found |= np.abs(ends[:, 1] - ends[:, 0]) > highest * (x[:, -1] - x[:, 0]) * (1 - 1e-6)
+    for phase in (phase for phase in features(mean.tree).phases if len(phase.variables) == 1):
+        (name,) = phase.variables
+        x = variables[name]
+        ends = np.stack([x.min(axis=1), x.max(axis=1)], axis=1)
+        # A long series is regular enough for a stretch of it to show its spacing.
+        highest = highest_frequency(x[:, :_MOST_ROWS] if len(variables) == 1 else x)
+        turned = np.diff(program(phase)({name: ends}, mean.values(theta))[0])[:, 0]
+        found |= np.abs(turned) > highest * np.diff(ends)[:, 0] * (1 - 1e-6)
     return found
 
 
@@ -102,10 +106,15 @@ def fits_rounding(objective: Objective, theta: Array, sets: Array, value: Array)
 
 
 def degeneracy(objective: Objective, theta: Array, sets: Array) -> Array:
-    """The trick that each member uses, for an ungrouped curve in one sorted variable."""
+    """The trick that each member uses, for an ungrouped curve sorted by x.
+
+    With several variables, only aliases are looked for.
+    """
     mean, kind = objective.mean, np.full(len(theta), REGULAR)
-    if len(objective.variables) != 1 or not can_degenerate(mean) or not len(theta):
+    if not can_degenerate(mean) or not len(theta):
         return kind
+    if len(objective.variables) != 1:
+        return np.where(_is_aliased(mean, objective.variables_of(sets), theta), ALIAS, kind)
     size = max(1, 200_000 // min(objective.rows, _MOST_ROWS))
     if len(theta) > size:
         parts = [slice(at, at + size) for at in range(0, len(theta), size)]
@@ -114,7 +123,7 @@ def degeneracy(objective: Objective, theta: Array, sets: Array) -> Array:
     shape = features(mean.tree)
     thinned = x.shape[1] > _MOST_ROWS
     if shape.phases:
-        kind[_is_aliased(mean, name, x, theta)] = ALIAS
+        kind[_is_aliased(mean, {name: x}, theta)] = ALIAS
     if thinned:
         x = x[:, _spaced(x.shape[1], _MOST_ROWS)]
     if shape.divisors:

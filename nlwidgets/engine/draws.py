@@ -75,7 +75,9 @@ class Drawer:
         for one in self.sets:
             if (x, one) not in self._spectra:
                 self._spectra[x, one] = periodogram(self.full, x, one)
-        return np.array([np.interp(quantiles, *self._spectra[x, one]) for one in self.sets])
+        peaks = np.array([np.interp(quantiles, *self._spectra[x, one]) for one in self.sets])
+        # A squared or rectified wave, or a second harmonic, shows at twice its frequency.
+        return np.where(self._chance(0.15), peaks / 2, peaks)
 
     def _wanted(
         self, name: str, site: Site, point: dict[str, Array], far: dict[str, Array]
@@ -168,4 +170,5 @@ class Drawer:
             self.drawn[name] = theta[:, :, at] = values
         if base is None or keep < 1:
             self._put_in_order(theta)
+            theta = self.objective.limits.inside(theta)
         return theta

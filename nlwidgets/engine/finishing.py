@@ -93,6 +93,26 @@ def _by_scipy(objective: Objective, at: Descent, sets: Array, free: Array) -> Ar
     return theta
 
 
+def _without_strays(
+    objective: Objective, at: Descent, sets: Array, free: Array, on_edge: bool
+) -> Descent:
+    """All groups share one damping, so one that wanders can stall the rest. Hold it, and go on."""
+    form, moving = objective.form, free.copy()
+    for _ in range(4):
+        scale = unit_scale(form.diagonal(at.gram)) * moving
+        step = form.solve(at.gram, form.gradient(at.gram), scale, 1e-9)
+        moving &= objective.projected | (np.abs(step) <= 0.05 * np.abs(at.theta))
+        after = descend(objective, at.theta, sets, free=moving, project=True, damping=1e-6)
+        at = after if after.value[0] <= at.value[0] else at
+        if after.status[0] == CONVERGED:
+            break
+    rest = descend(objective, at.theta, sets, free=free, project=True, steps=60)
+    # What the strays can still gain is far less than the data can tell.
+    settled = after.status[0] == CONVERGED and at.value < rest.value * (1 + 0.01 / objective.rows)
+    at.status[:] = CONVERGED if settled or on_edge else RUNNING
+    return at if settled or rest.value[0] >= at.value[0] else replace(rest, status=at.status)
+
+
 def _rescue(objective: Objective, at: Descent, sets: Array, free: Array) -> Descent:
     on_edge = False
     for _ in range(4):
@@ -109,6 +129,8 @@ def _rescue(objective: Objective, at: Descent, sets: Array, free: Array) -> Desc
     if not on_edge and plain:
         after = descend(objective, _by_scipy(objective, at, sets, free), sets, free=free, steps=30)
         at = after if after.value[0] <= at.value[0] else at
+    if objective.mean.layout.grouped and not _is_level(objective, at, sets, free)[0]:
+        return _without_strays(objective, at, sets, free, on_edge)
     if on_edge or _is_level(objective, at, sets, free)[0]:
         at.status[:] = CONVERGED
     return at

@@ -123,6 +123,16 @@ def final_weights(solution: Solution) -> Objective:
     return replace(problem.objective, root_weights=np.sqrt(robustness * prior)[None])
 
 
+def _relative_weights(problem: Problem) -> Objective | None:
+    """Where the SD follows a response that spans decades, equal weights may not see its tail."""
+    spread, y = problem.spread, problem.y
+    if spread is None or spread.covariate is not None or not 0 < 30 * y.min() < y.max():
+        return None
+    if np.sum(~problem.mean.linear) < 2:
+        return None
+    return replace(problem.objective, root_weights=1 / y[None])
+
+
 def _best_searched(problem: Problem) -> Solution | None:
     starts, best = searched(problem, problem.objective).theta[0], None
     if problem.spec.random and len(starts):
@@ -138,12 +148,18 @@ def _best_searched(problem: Problem) -> Solution | None:
         return best
     # The final weights may favour another optimum than equal weights did.
     frozen = final_weights(best)
-    again = searched(problem, frozen)
+    again = searched(problem, frozen).theta[0, :1]
     here = frozen.value(best.theta[None], ONE_SET)[0]
-    if again.value.size and frozen.value(again.theta[0, :1], ONE_SET)[0] < here * (1 - 1e-4):
-        rival = solve_from(problem, again.theta[0, :1], 1e-7, frozen)
-        if rival is not None and _beats(rival, best):
-            return rival
+    rivals = []
+    if len(again) and frozen.value(again, ONE_SET)[0] < here * (1 - 1e-4):
+        rivals.append(solve_from(problem, again, 1e-7, frozen))
+    if (relative := _relative_weights(problem)) is not None:
+        rivals += [
+            solve_from(problem, s[None], 1e-7, relative)
+            for s in searched(problem, relative).theta[0, :1]
+        ]
+    for rival in filter(None, rivals):
+        best = rival if _beats(rival, best) else best
     return best
 
 

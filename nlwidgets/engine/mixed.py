@@ -231,7 +231,7 @@ class MixedModel:
             present = self.counts[None, self.units.codes]
             information[:, own:, own:] = spread.information(slopes, present)
             level = spread.gradient(slopes, present)[0] / present.sum()
-        return unpack(minimise(cost, x, inverted(information), 200, enough)[0])[:2]
+        return unpack(minimise(cost, x, inverted(information), np.inf, 200, enough)[0])[:2]
 
     def alternate(
         self,

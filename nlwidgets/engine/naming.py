@@ -8,7 +8,7 @@ from nlwidgets.errors import InputError, closest, did_you_mean, listing
 from nlwidgets.formula.operations import FUNCTIONS
 from nlwidgets.formula.parse import parse_expression, parse_formula
 from nlwidgets.formula.text import backticked, quote
-from nlwidgets.formula.tree import Node, leaf_names, rewrite, substitute, var, walk
+from nlwidgets.formula.tree import Node, leaf_names, param, rewrite, substitute, var, walk
 from nlwidgets.library.curve import Curve
 from nlwidgets.library.resolve import resolve
 from nlwidgets.spec import FitSpec
@@ -84,6 +84,8 @@ def _doubts(parsed: Node, curve: Curve, others: list[str], typed: list[str]) -> 
         if len(name) > 3 and (match := closest(name, set(others) - set(curve.variables)))
         if abs(len(match) - len(name)) < 2
     ]
+    if "e" in typed and any(n.op == "pow" and n.args[0] is param("e") for n in walk(curve.tree)):
+        doubts.append("`e` is fitted as a parameter. For the exponential function, write exp(...).")
     if len(curve.variables) > 1:
         evident = {"x", *(n.args[0].value for n in walk(parsed) if n.op == "call")}
         doubts += [

@@ -127,9 +127,10 @@ def _designs(spec: FitSpec, curve: Curve, table: Table) -> dict[str, Design]:
     varying = [*(spec.by or ()), *(spec.random.params if spec.random else ())]
     for name in varying:
         if name in held:
+            group = f', or fix one group only, as in "{name}[level]"' * (name in (spec.by or ()))
             raise InputError(
                 f"`{name}` is fixed, so it cannot vary between groups. Free it with "
-                f'fixed={{"{name}": None}}, or fix one group only, as in "{name}[level]".'
+                f'fixed={{"{name}": None}}{group}.'
             )
         if name not in curve.parameters:
             raise InputError(f"`by` and `random` take the formula's own names, not `{name}`.")
@@ -234,7 +235,7 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
     )
 
     family, weights = family_of(spec), prior_weights(spec, source, rows)
-    spread = Spread.on(spec.variance, strata, rows) if spec.variance else None
+    spread = Spread.on(spec.variance, strata, rows).checked() if spec.variance else None
     structure = None
     if spec.correlation:
         structure = correlation_structure(spec.correlation, within, time, rows, every)

@@ -11,15 +11,24 @@ Function = Callable[[Array, Array], tuple[Array, Array]]
 
 
 def minimise(
-    function: Function, start: Array, inverse: Array, steps: int = 60, tolerance: float = 1e-14
+    function: Function,
+    start: Array,
+    inverse: Array,
+    longest: Array | float = np.inf,
+    steps: int = 60,
+    tolerance: float = 1e-14,
 ) -> Array:
-    """Minimise a negative log-likelihood. `inverse` (batch, m, m) is updated in place."""
+    """Minimise a negative log-likelihood. `inverse` (batch, m, m) is updated in place.
+
+    No step is longer than `longest`: a likelihood levels off far out, and one would be stranded.
+    """
     x = start.copy()
     live = np.arange(len(x))
     value, gradient = function(x, live)
-    length = np.ones(len(x))
+    length, longest = np.ones(len(x)), np.broadcast_to(longest, x.shape)
     for _ in range(steps):
         step = -np.vecdot(inverse[live], gradient[live, None]) * length[live, None]
+        step /= np.maximum(np.abs(step / longest[live]).max(axis=1, keepdims=True), 1)
         slope = np.vecdot(step, gradient[live])
         going = -slope > tolerance
         if not going.any():

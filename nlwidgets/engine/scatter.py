@@ -17,6 +17,8 @@ from nlwidgets.engine.quasi_newton import minimise
 from nlwidgets.engine.variance import Spread
 
 _LARGEST_LOG_SIZE = 18.0
+#: How far a log SD and a correlation's free parameter may go before the arithmetic suffers.
+_WIDEST, _FREEST_RHO = 200.0, 9.0
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,10 @@ class Scatter:
     def extra(self, eta: Array) -> Array:
         """(batch, 1): the correlation or the family's size, as an `Objective` takes it."""
         return np.ones((len(eta), 1))
+
+    def at_limit(self, eta: Array, fitted: Array) -> Array:
+        """Which of one fit's parameters have run as far as they may."""
+        return np.zeros(len(eta), dtype=bool)
 
     def log_volume(self, eta: Array, fitted: Array, counts: Array) -> Array:
         """Half the log-determinant of the errors' covariance, relative to sigma."""
@@ -143,7 +149,9 @@ class Generalised(Scatter):
             value += n / 2 * np.log(total)
         if self.spread is not None:
             gradient.insert(0, self.spread.gradient(slopes, counts - shares * (n / total)[:, None]))
-        return value, np.concatenate(gradient, axis=1)
+        wild = np.abs(log_sd).max(axis=1) > _WIDEST
+        wild |= (self.correlation is not None) & (np.abs(eta[:, -1]) > _FREEST_RHO)
+        return np.where(wild, np.inf, value), np.concatenate(gradient, axis=1)
 
     def update(self, eta: Array, residuals: Residuals, memory: dict[str, Any]) -> Array:
         if not memory:
@@ -154,7 +162,26 @@ class Generalised(Scatter):
                 slopes = self._log_sd(eta, residuals.fitted)[1]
                 information[:, :own, :own] = self.spread.information(slopes, residuals.counts)
             memory["inverse"] = inverted(information)
-        return minimise(lambda at, who: self._cost(at, residuals.of(who)), eta, memory["inverse"])
+            rows = residuals.counts.sum(axis=1, keepdims=True)
+            memory["longest"] = np.sqrt(2 * rows * memory["inverse"].diagonal(0, 1, 2)) + 1e-300
+        return minimise(
+            lambda at, who: self._cost(at, residuals.of(who)),
+            eta,
+            memory["inverse"],
+            memory["longest"],
+        )
+
+    def at_limit(self, eta: Array, fitted: Array) -> Array:
+        limits = np.zeros(len(eta), dtype=bool)
+        if self.spread is not None:
+            own, log_sd = len(self.spread.names), self._log_sd(eta[None], fitted[None])[0]
+            ratios = self.spread.kinds == ("ratio",)
+            limits[:own] = (
+                np.abs(eta[:own]) > 12 if ratios else np.abs(log_sd).max() > 0.9 * _WIDEST
+            )
+        if self.correlation is not None:
+            limits[-1] = abs(eta[-1]) > _FREEST_RHO - 1
+        return limits
 
 
 class Overdispersed(Scatter):

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.correlation import Exchangeable
 from nlwidgets.engine.covariance import ONE_SET, Covariance
 from nlwidgets.engine.families import GAMMA
 from nlwidgets.engine.objective import Objective
@@ -209,12 +211,28 @@ class Solution:
             )
 
     @cached_property
+    def scatter_at_limit(self) -> Array:
+        with np.errstate(all="ignore"):
+            return (
+                self.problem.scatter.at_limit(self.eta, self.fitted)
+                if self.eta.size
+                else self.eta > 0
+            )
+
+    @property
+    def _likelihood_diverges(self) -> bool:
+        """As it does when a stratum's or a unit's residuals can all be fitted away."""
+        names = compress(self.problem.scatter.names, self.scatter_at_limit)
+        exchangeable = isinstance(self.problem.correlation, Exchangeable)
+        return any(n.startswith("ratio") or (n == "rho" and exchangeable) for n in names)
+
+    @cached_property
     def loglik(self) -> float:
         """NaN for the estimators that have none."""
         problem, n = self.problem, self.n
         if self.random:
             return self.random.loglik
-        if problem.spec.quasi or isinstance(problem.scatter, Robust):
+        if problem.spec.quasi or isinstance(problem.scatter, Robust) or self._likelihood_diverges:
             return np.nan
         with np.errstate(all="ignore"):
             if problem.family is not None:

@@ -85,7 +85,7 @@ def descend(
 ) -> Descent:
     """Go downhill from each start (batch, p), moving only the `free` coefficients."""
     form, limits = objective.form, objective.limits
-    theta = np.array(start, dtype=float)
+    theta = np.minimum(np.maximum(start, limits.lower), limits.upper)
     batch = len(theta)
     owners = np.zeros(batch, dtype=int) if sets is None else sets
     movable = np.empty(theta.shape, dtype=bool)

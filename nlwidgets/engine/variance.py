@@ -4,7 +4,7 @@
 parameter, then each one's second.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -35,6 +35,8 @@ class Spread:
     strata: Factor
     #: None where the SD follows the fitted value.
     covariate: Array | None
+    #: Subtracted from a covariate such as the year, whose exponential could overflow.
+    centre: float = 0.0
 
     @classmethod
     def on(cls, function: Variance, factors: tuple[str, ...], rows: Rows) -> "Spread":
@@ -48,6 +50,19 @@ class Spread:
             function, factors, strata, None if function.of == FITTED else rows.numbers[function.of]
         )
 
+    def checked(self) -> "Spread":
+        """Ready to be estimated from its rows."""
+        sizes, v = np.bincount(self.strata.codes), self.covariate
+        if lonely := [self.strata.levels[at] for at in np.flatnonzero(sizes < 2)]:
+            raise InputError(
+                f"One row shows no variance, and `{'*'.join(self.factors)}` has only one for "
+                f"{listing(lonely)}. Exclude it, or join it to another stratum."
+            )
+        exponential = isinstance(self.function, Exponential) and not self.factors
+        if exponential and v is not None and np.abs(v).min() > 20 * np.ptp(v):
+            return replace(self, centre=float(v.mean()))
+        return self
+
     def for_rows(self, rows: Rows) -> "Spread":
         """The same function and strata on new rows."""
         new = Spread.on(self.function, self.factors, rows)
@@ -55,7 +70,7 @@ class Spread:
             raise InputError(f"The fit has no variance for {listing(sorted(unseen))}.")
         codes = np.array([self.strata.levels.index(level) for level in new.strata.levels])
         strata = Factor(codes[new.strata.codes], self.strata.levels)
-        return Spread(self.function, self.factors, strata, new.covariate)
+        return Spread(self.function, self.factors, strata, new.covariate, self.centre)
 
     @property
     def kinds(self) -> tuple[str, ...]:
@@ -88,7 +103,7 @@ class Spread:
         own = eta.reshape(len(eta), len(self.kinds), -1)
         own = own[..., self.strata.codes] if self.factors else own
         if isinstance(self.function, Exponential | PerGroup):
-            return own[:, 0] * v, [v]
+            return own[:, 0] * (v - self.centre), [v - self.centre]
         log_v = np.log(np.maximum(np.abs(v), 1e-300))
         if isinstance(self.function, Power):
             return own[:, 0] * log_v, [log_v]

@@ -9,9 +9,9 @@ import pandas as pd
 from nlwidgets.arrays import Array
 from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.families import BINOMIAL, POISSON
+from nlwidgets.inference.flag_response import flat_misfit
 from nlwidgets.inference.places import group_factors, groups_of
 from nlwidgets.inference.residuals import Residuals
-from nlwidgets.inference.screening import constant_misfit
 from nlwidgets.inference.serial import Series
 
 FEWEST_PAIRS = 5
@@ -71,7 +71,7 @@ def lack_of_fit(residuals: Residuals) -> Check:
         return check
     if (df1 := solution.df - df2) < 1:
         return replace(check, fine="The model has a coefficient for every set of replicates.")
-    pure = float(constant_misfit(solution.objective, ONE_SET, place)[0])
+    pure = float(flat_misfit(solution.objective, ONE_SET, place).sum())
     if problem.family is not None and problem.family.discrete:
         trials = 1 if problem.weights is None else problem.weights
         rarer = solution.fitted

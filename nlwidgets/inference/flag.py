@@ -10,8 +10,8 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.naming import bare
 from nlwidgets.engine.solution import Solution
 from nlwidgets.formula.features import location_parameters
-from nlwidgets.inference.screening import LEVEL
 
+LEVEL = 0.95
 #: Flags that cast no doubt on the optimum itself.
 NOTICES = frozenset({"start_overruled", "better_fit_exists", "rows_dropped"})
 _NO_LIMITS = frozenset({"not_converged", "not_identifiable", "no_response", "degenerate"})
@@ -26,7 +26,7 @@ class Flag:
     simpler: str | None = None
 
 
-def _under(codes: Set[str], flags: tuple[Flag, ...], solution: Solution) -> Array:
+def under(codes: Set[str], flags: tuple[Flag, ...], solution: Solution) -> Array:
     if not flags:
         return np.zeros(len(solution.theta), dtype=bool)
     flagged = {name for flag in flags if flag.code in codes for name in flag.params}
@@ -35,13 +35,13 @@ def _under(codes: Set[str], flags: tuple[Flag, ...], solution: Solution) -> Arra
 
 def without_limits(flags: tuple[Flag, ...], solution: Solution) -> Array:
     """A mask of the coefficients for which no kind of interval means anything."""
-    return _under(_NO_LIMITS, flags, solution)
+    return under(_NO_LIMITS, flags, solution)
 
 
 def without_se(flags: tuple[Flag, ...], solution: Solution) -> Array:
     """A mask of the coefficients whose standard errors are meaningless."""
-    mask = _under(_NO_LIMITS | {"at_bound"}, flags, solution) | solution.covariance.lost
-    unbounded = _under({"unbounded"}, flags, solution)
+    mask = under(_NO_LIMITS | {"at_bound"}, flags, solution) | solution.covariance.lost
+    unbounded = under({"unbounded"}, flags, solution)
     if not unbounded.any():
         return mask
     # A rate can be sharply defined near its estimate, and a far steeper curve still be just

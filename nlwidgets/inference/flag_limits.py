@@ -1,6 +1,7 @@
 """The flags for an estimate that sits on a limit, or that the data set no limit to."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from nlwidgets.engine.naming import bare
 from nlwidgets.engine.solution import RandomEffects, Solution
 from nlwidgets.errors import listing
 from nlwidgets.formula.evaluate import evaluate_with_slopes
+from nlwidgets.formula.features import features
 from nlwidgets.formula.text import to_text
 from nlwidgets.inference.flag import Flag, named
 from nlwidgets.inference.simpler import simpler_at
@@ -49,6 +51,8 @@ def unbounded(solution: Solution, sides: Array) -> Iterator[Flag]:
         "The points miss the part of the curve that would settle it, such as a plateau or a steep "
         "rise. Add data there, fix a parameter at a known value, or choose a simpler model."
     )
+    if features(solution.problem.mean.tree).phases:
+        remedy = "Record more cycles or fix the period; and if x is far from zero, shift it."
     if _is_separated(solution):
         remedy = (
             "This is complete separation: the successes and the failures do not overlap, so any "
@@ -64,6 +68,16 @@ def unbounded(solution: Solution, sides: Array) -> Iterator[Flag]:
             break
     message = f"The data set {' and '.join(lacks)}. {remedy}"
     yield Flag("unbounded", named(solution, below | above), message, simpler)
+
+
+def between_samples(solution: Solution, jumps: Array) -> Iterator[Flag]:
+    if names := named(solution, jumps):
+        yield Flag(
+            "unbounded",
+            names,
+            f"The curve steps between two samples, and any value of {listing(names)} between them "
+            "fits as well. Report the interval, or sample more closely there.",
+        )
 
 
 def at_bounds(solution: Solution) -> Iterator[Flag]:
@@ -151,8 +165,8 @@ def scatter_at_limits(solution: Solution) -> Iterator[Flag]:
     if reported.get("size") == np.inf:
         advice = 'The counts scatter no more than Poisson counts do: use family="poisson".'
         yield _at_limit(("size",), "The negative binomial's `size` runs to infinity.", None, advice)
-    if "rho" in reported and abs(solution.eta[-1]) > 5:
-        advice = "Leave the correlation out if it is 0; otherwise check the model's shape."
-        yield _at_limit(("rho",), f"`rho` runs to its limit, {reported['rho']:.2f}.", None, advice)
+    if extreme := tuple(compress(scatter.names, solution.scatter_at_limit)):
+        advice = "Simplify the model of the errors, or check the shape of the curve."
+        yield _at_limit(extreme, f"{listing(extreme)} ran to the end of its range.", None, advice)
     if solution.random is not None:
         yield from _vanished_effects(solution, solution.random)

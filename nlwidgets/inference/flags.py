@@ -6,21 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.covariance import ONE_SET
+from nlwidgets.engine.concluding import beyond_range, jump_coefficients
 from nlwidgets.engine.degeneracy import ALIAS, POLE, SPIKE
 from nlwidgets.engine.fitting import final_weights, solve_from
 from nlwidgets.engine.robust import Robust
 from nlwidgets.engine.solution import Solution
 from nlwidgets.errors import counted, listing
+from nlwidgets.formula.text import quote
 from nlwidgets.inference import flag_limits
-from nlwidgets.inference.flag import Flag, named
-from nlwidgets.inference.screening import (
-    LEVEL,
-    chance_of_no_response,
-    constant_misfit,
-    places_searched,
-    unbounded_coefficients,
-)
+from nlwidgets.inference.flag import Flag, named, under
+from nlwidgets.inference.flag_response import no_response
+from nlwidgets.inference.screening import unbounded_coefficients
 
 _TRICKS = {
     SPIKE: "The curve has a spike that only one or two values of x can see, so its height and "
@@ -32,16 +28,9 @@ _TRICKS = {
 }
 
 
-def _shaping(solution: Solution) -> tuple[str, ...]:
-    mean = solution.problem.mean
-    return named(solution, ~mean.linear & ~mean.limits.held)
-
-
 def _not_converged(solution: Solution) -> str:
     advice = "Try another start, fix a parameter, or choose a simpler model."
-    if extreme := named(
-        solution, np.abs(np.log10(np.abs(solution.theta) + (solution.theta == 0))) > 250
-    ):
+    if extreme := named(solution, beyond_range(solution.objective, solution.theta)):
         advice = (
             f"{listing(extreme)} would have to be beyond the range of numbers, because x is far "
             "from zero. Subtract a reference from x, as in `exponential_growth(year - 2000)`."
@@ -49,50 +38,35 @@ def _not_converged(solution: Solution) -> str:
     return f"The solver stopped short of an optimum, so these are not the best estimates. {advice}"
 
 
-def _no_response(solution: Solution) -> Iterator[Flag]:
-    problem, mean = solution.problem, solution.problem.mean
-    if mean.is_linear or not problem.variables:
+def _not_identifiable(solution: Solution, mask: Array, where: str = "") -> Iterator[Flag]:
+    if not (names := named(solution, mask)):
         return
-    objective, value = solution.objective, solution.value
-    if solution.random:
-        objective, value = problem.objective, float(np.sum(solution.weighted_residuals**2))
-    cell = mean.cells[1] if mean.layout.grouped else None
-    levels = 1 if cell is None else int(cell.max()) + 1
-    if levels >= solution.n_coefficients:
-        cell, levels = None, 1
-    dispersion = (
-        solution.dispersion if problem.family or solution.scale_is_known else value / solution.df
-    )
-    gain = (constant_misfit(objective, ONE_SET, cell) - value) / dispersion
-    extra, df = solution.n_coefficients - levels, solution.test_df
-    chance = chance_of_no_response(gain, extra, df, places_searched(objective, solution.n))[0]
-    if chance > 1 - LEVEL:
-        distinct = max(len(np.unique(values)) for values in problem.variables.values())
-        chance = chance_of_no_response(gain, extra, df, places_searched(objective, distinct))[0]
-    if chance > 1 - LEVEL:
-        names = _shaping(solution)
-        yield Flag(
-            "no_response",
-            names,
-            f"The curve fits no better than a flat line (P = {chance:.2f}), so {listing(names)} "
-            "cannot be interpreted. Look for outliers, try a model of another shape, or report "
-            "that no response was detected.",
-        )
+    finding = f"Only a combination of {listing(names)} affects the curve"
+    remedy = "Fix one of them, or choose a model with fewer parameters."
+    if len(names) == 1:
+        finding = f"Changing {listing(names)} does not change the curve at these values of x"
+        remedy = "Fix it at a known value, or take it out of the model."
+    for name, x in solution.problem.variables.items():
+        if len(names) > 2 and np.abs(x).min() > 20 * np.ptp(x) > 0:
+            remedy += (
+                f" `{name}` is also far from zero, which can cause this by rounding alone: write "
+                f"({quote(name)} - {np.round(x.mean()):.0f}) in its place."
+            )
+    message = f"{finding}{where}, so the values shown are arbitrary. {remedy}"
+    yield Flag("not_identifiable", names, message)
 
 
-def _not_identifiable(solution: Solution, mask: Array, always: bool) -> Iterator[Flag]:
-    if names := named(solution, mask):
-        if len(names) == 1:
-            problem = f"Changing {listing(names)} does not change the curve at these values of x"
-            remedy = "Fix it at a known value, or take it out of the model"
-        else:
-            problem = f"Only a combination of {listing(names)} affects the curve"
-            remedy = "Fix one of them, or choose a model with fewer parameters"
-        where = "" if always else " at this optimum"
+def _collapsed_scale(solution: Solution) -> Iterator[Flag]:
+    if solution.robustness_weights is None:
+        return
+    largest, size = np.abs(solution.weighted_residuals).max(), solution.problem.objective.magnitude
+    if solution.sigma < 1e-4 * largest and largest**2 > 1e-20 * size[0]:
         yield Flag(
-            "not_identifiable",
-            names,
-            f"{problem}{where}, so the values shown are arbitrary. {remedy}.",
+            "at_bound",
+            named(solution, ~solution.problem.mean.limits.held),
+            "Over half of the points lie on the curve, so the robust scale is next to zero, the "
+            "other points count for nothing, and there are no standard errors. Use least squares, "
+            "or a family if the response is a count.",
         )
 
 
@@ -109,27 +83,36 @@ def doubts(solution: Solution) -> Iterator[Flag]:
     """The flags on the optimum itself, the gravest first."""
     estimated = ~solution.problem.mean.limits.held
     # What this optimum leaves unexplained is not noise, if another optimum explains it.
-    explained = solution.better is not None and not list(_no_response(solution.better))
+    explained = solution.better is not None and not list(no_response(solution.better))
     smooth = _resistant(solution)
-    flat = [] if explained else list(_no_response(smooth))
-    sides = np.zeros((len(estimated), 2), dtype=bool) if flat else unbounded_coefficients(smooth)
+    flat = () if explained else tuple(no_response(smooth))
+    at_edge = tuple(flag_limits.at_range_of_response(solution))
+    jumps, told = jump_coefficients(solution.problem.mean), under({"no_response"}, flat, solution)
+    sides = np.zeros((len(estimated), 2), dtype=bool)
+    if (~told & ~solution.problem.mean.linear).any() or not flat:
+        skip = (
+            told | jumps | (under({"at_bound"}, at_edge, solution) & solution.problem.mean.linear)
+        )
+        sides = unbounded_coefficients(smooth, skip=skip)
     if not solution.converged:
         yield Flag("not_converged", named(solution, estimated), _not_converged(solution))
     yield from flat
     if solution.trick:
         yield Flag("degenerate", named(solution, estimated), _TRICKS[solution.trick])
-    yield from _not_identifiable(solution, solution.redundant, always=True)
+    yield from _not_identifiable(solution, solution.redundant)
     yield from flag_limits.at_bounds(solution)
     yield from (orderings := list(flag_limits.at_orderings(solution)))
     yield from flag_limits.unbounded(solution, sides)
+    yield from flag_limits.between_samples(solution, jumps & ~told)
     if not (flat or orderings):
-        lost = solution.covariance.lost & ~solution.redundant & ~(sides[:, 0] | sides[:, 1])
+        lost = solution.covariance.lost & ~solution.redundant & ~(sides[:, 0] | sides[:, 1] | jumps)
         # Coefficients that run off together are confounded because of it, and that is told above.
         lost &= not sides.any() or solution.covariance.se == 0
-        yield from _not_identifiable(solution, lost, always=False)
+        yield from _not_identifiable(solution, lost, " at this optimum")
     if not sides.any():
-        yield from flag_limits.at_range_of_response(solution)
+        yield from at_edge
     yield from flag_limits.scatter_at_limits(solution)
+    yield from _collapsed_scale(solution)
 
 
 def is_sound(solution: Solution) -> bool:
@@ -171,4 +154,6 @@ def _notices(solution: Solution) -> Iterator[Flag]:
 
 def flags_of(solution: Solution) -> tuple[Flag, ...]:
     with np.errstate(all="ignore"):
-        return (*doubts(solution), *_notices(solution))
+        flags = (*doubts(solution), *_notices(solution))
+    # The better optimum is the remedy for whatever else is wrong with a kept one, so it leads.
+    return tuple(sorted(flags, key=lambda flag: flag.code != "better_fit_exists"))

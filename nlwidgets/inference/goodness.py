@@ -11,8 +11,8 @@ from nlwidgets.engine.solution import Solution
 from nlwidgets.errors import InputError
 from nlwidgets.inference.arguments import checked_choice, checked_count
 from nlwidgets.inference.checks import f_tail
+from nlwidgets.inference.flag_response import flat_misfit
 from nlwidgets.inference.places import linearised
-from nlwidgets.inference.screening import constant_misfit
 
 R2_CAVEAT = (
     "Pseudo-R² is 1 - RSS/TSS. For a nonlinear model it is not a share of variance explained, and "
@@ -60,7 +60,7 @@ def family_measures(solution: Solution) -> dict[str, float]:
     if solution.problem.family is None:
         return {}
     with np.errstate(all="ignore"):
-        null = float(constant_misfit(solution.objective, ONE_SET)[0])
+        null = float(flat_misfit(solution.objective, ONE_SET).sum())
     dispersion = solution.pearson_dispersion
     return {"deviance": solution.value, "null_deviance": null, "pearson_dispersion": dispersion}
 

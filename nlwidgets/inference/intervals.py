@@ -7,9 +7,9 @@ from nlwidgets.engine.solution import Solution
 from nlwidgets.errors import InputError
 from nlwidgets.inference.apart import GroupSolution, limits_by_group
 from nlwidgets.inference.arguments import checked_choice
+from nlwidgets.inference.flag import LEVEL
 from nlwidgets.inference.profile import is_exact_line, profile_limits
 from nlwidgets.inference.resampling import bootstrap, percentiles
-from nlwidgets.inference.screening import LEVEL
 from nlwidgets.inference.trust import Trust
 
 METHODS = ("profile", "wald", "bootstrap")

@@ -18,11 +18,11 @@ from nlwidgets.formula.parse import NAME, parse_expression
 from nlwidgets.formula.text import backticked
 from nlwidgets.formula.tree import Node, leaf_names, num, param, rewrite
 from nlwidgets.inference.apart import GroupSolution, limits_by_group
+from nlwidgets.inference.flag import LEVEL
 from nlwidgets.inference.intervals import SIDES, wald_limits, wants_plain_wald
 from nlwidgets.inference.places import first_rows, group_factors, groups_of
 from nlwidgets.inference.profile import is_exact_line, quantity_limits
 from nlwidgets.inference.resampling import bootstrap, percentiles
-from nlwidgets.inference.screening import LEVEL
 from nlwidgets.inference.trust import Trust, involves
 from nlwidgets.progress import track
 

@@ -75,6 +75,7 @@ def find_limits(rays: Rays, refit: Refit, tolerance: float) -> Array:
     last = _Points(behind.at, behind.tau, rays.theta)
     latest = _Points(origin, np.zeros(count), rays.theta)
     straight, level = np.zeros(count, dtype=bool), np.zeros(count)
+    rose = np.full(count, np.inf)
     limits = np.where(origin >= bound, bound, np.nan)
 
     def secant(live: Array) -> Array:
@@ -129,7 +130,8 @@ def find_limits(rays: Rays, refit: Refit, tolerance: float) -> Array:
 
         low, high, gone = inner.at[live], outer.at[live], at - origin[live]
         flat = inside & ~bracketed & ~straight[live] & (gone > 0.9 * size[live])
-        flat &= gained < 0.01 * (critical[live] - tau)
+        flat &= (gained < 0.01 * (critical[live] - tau)) & (gained <= 1.2 * rose[live] + 1e-6)
+        rose[live] = np.where(inside, np.abs(gained), rose[live])
         # On a profile that has levelled off, a sudden jump is only the arithmetic giving out.
         broke = ~inside & (level[live] > 0) & (tau > 1.5 * critical[live])
         level[live] = np.where(flat, level[live] + 1, 0)

@@ -1,4 +1,4 @@
-"""The tests behind the flags, for many data sets at once."""
+"""Finding the coefficients that the data set no limit to, without profiling them all."""
 
 from dataclasses import replace
 
@@ -6,19 +6,32 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.normal_equations import DENSE, unit_scale
-from nlwidgets.engine.objective import Objective, pick
 from nlwidgets.engine.solution import Solution
 from nlwidgets.engine.solver import descend
 from nlwidgets.engine.splitting import LONG, binned
 from nlwidgets.engine.starting import by_cell, cell_parameters
 from nlwidgets.formula.features import features
+from nlwidgets.inference.flag import LEVEL
+from nlwidgets.inference.flag_response import flat_misfit
 from nlwidgets.inference.profile import Surface, coefficient_rays, holding, is_exact_line
 from nlwidgets.inference.rays import Rays, find_limits
 
-LEVEL = 0.95
 _MOST_PROFILED = 60
+#: The gain over a constant, in dispersions, of a curve that stands well clear of its noise.
+_STRONG = 800
 #: Beyond this many rows, a coefficient known to 2% is not worth a pass over all of them.
 _MANY_ROWS = 20_000
+
+
+def _is_faint(surface: Surface) -> Array:
+    """Per set: whether a far simpler curve may be within reach, however quadratic it is nearby."""
+    objective, sets = surface.objective, np.arange(len(surface.least))
+    if objective.rows > _MANY_ROWS or objective.mean.blocks:
+        return np.zeros(len(sets), dtype=bool)
+    signal = (flat_misfit(objective, sets).sum(axis=1) - surface.least) / surface.dispersion
+    mean = objective.mean
+    needed = _STRONG * mean.size / len(mean.names) * (10 if features(mean.tree).corners else 1)
+    return signal < needed
 
 
 def unbounded_sides(
@@ -40,8 +53,8 @@ def unbounded_sides(
     rays = rays_of(twice, side)
     ends = rays.theta + rays.trend * (side * rays.reach)[:, None]
     tau = surface.tau(objective.value(ends, sets[twice]), sets[twice])
-    quadratic = np.abs(np.log(tau / rays.critical)) < 0.4
-    suspect = ~(quadratic[::2] & quadratic[1::2])
+    quadratic = np.abs(np.log(tau / rays.critical)) < 0.35
+    suspect = ~(quadratic[::2] & quadratic[1::2]) | _is_faint(surface)[sets]
     suspects = np.flatnonzero(suspect[twice] & np.isinf(rays.bound))
     unbounded = np.zeros(len(twice), dtype=bool)
     if suspects.size:
@@ -99,7 +112,9 @@ def _unbounded_in_cells(solution: Solution, surface: Surface, unbounded: Array) 
     return seen
 
 
-def unbounded_coefficients(solution: Solution, level: float = LEVEL) -> Array:
+def unbounded_coefficients(
+    solution: Solution, level: float = LEVEL, skip: Array | bool = False
+) -> Array:
     """(p, 2): the sides on which the data set no limit."""
     mean = solution.problem.mean
     unbounded = np.zeros((mean.size, 2), dtype=bool)
@@ -111,7 +126,7 @@ def unbounded_coefficients(solution: Solution, level: float = LEVEL) -> Array:
     surface = replace(
         surface, dispersion=surface.dispersion + 1e-20 * surface.objective.magnitude / solution.n
     )
-    ask = ~(solution.at_bound | mean.limits.held | solution.redundant)
+    ask = ~(solution.at_bound | mean.limits.held | solution.redundant | skip)
     se = np.where(solution.covariance.lost, np.inf, solution.inverse.se[: mean.size]) * np.sqrt(
         surface.dispersion
     )
@@ -131,46 +146,4 @@ def unbounded_coefficients(solution: Solution, level: float = LEVEL) -> Array:
             np.full(len(which), solution.critical(level)),
         )
         unbounded[which] = unbounded_sides(surface, theta, which * 0, which, rows, critical)
-    return unbounded
-
-
-def places_searched(objective: Objective, distinct: Array | int) -> Array:
-    """About how many independent curves the search chose among, beyond what the F test counts."""
-    shape = features(objective.mean.tree)
-    per_value = 1.0 if shape.phases else 0.5 if shape.centres or len(shape.corners) > 1 else 0.0
-    return np.maximum(
-        per_value * np.asarray(distinct),
-        1.0 + (np.sum(~objective.mean.linear) > 1 or bool(shape.corners)),
-    )
-
-
-def constant_misfit(objective: Objective, sets: Array, cell: Array | None = None) -> Array:
-    """Each set's value with a constant for a curve; or one set's, with a constant per cell."""
-    y = pick(objective.y, sets)
-    weights = (
-        np.ones((1, 1))
-        if objective.root_weights is None
-        else pick(objective.root_weights, sets) ** 2
-    )
-    weights = np.broadcast_to(weights, y.shape)
-    if cell is None and objective.correlation is not None:
-        ones, white = objective.whiten(np.stack([np.ones(y.shape), y]), sets)
-        level = (np.vecdot(ones, white) / np.vecdot(ones, ones))[:, None]
-    elif cell is None:
-        level = (np.vecdot(y, weights) / weights.sum(axis=1))[:, None]
-    else:
-        level = (np.bincount(cell, (y * weights)[0]) / np.bincount(cell, weights[0]))[None, cell]
-    return objective.misfit(level, sets).sum(axis=1)
-
-
-def chance_of_no_response(
-    gain: Array, extra: Array | int, df: Array | float, places: Array
-) -> Array:
-    """The chance that noise gains this much (in dispersions) over a constant, at the best place."""
-    from scipy.special import chdtrc, fdtrc
-
-    gain, extra = np.maximum(gain, 0), np.maximum(extra, 1)
-    single = np.where(
-        np.isinf(df), chdtrc(extra, gain), fdtrc(extra, np.minimum(df, 1e9), gain / extra)
-    )
-    return -np.expm1(places * np.log1p(-single))
+    return unbounded & ~np.asarray(skip)[..., None]

@@ -13,14 +13,10 @@ from nlwidgets.engine.solution import critical_value, information_criteria, norm
 from nlwidgets.engine.solver import CONVERGED, Descent, descend
 from nlwidgets.engine.starting import complete
 from nlwidgets.engine.symmetry import canonical
+from nlwidgets.inference.flag import LEVEL
+from nlwidgets.inference.flag_response import chance_of_gain, flat_misfit, places_searched
 from nlwidgets.inference.profile import Surface
-from nlwidgets.inference.screening import (
-    LEVEL,
-    chance_of_no_response,
-    constant_misfit,
-    places_searched,
-    unbounded_in_sets,
-)
+from nlwidgets.inference.screening import unbounded_in_sets
 
 #: Of a variance, by the other coefficients. Past this the normal equations lose too many digits.
 _MOST_INFLATION = 1e7
@@ -81,7 +77,7 @@ def _could_be_flat(objective: Objective, gain: Array, df: Array, sets: Array) ->
     if objective.mean.is_linear or not objective.variables:
         return np.zeros(len(sets), dtype=bool)
     places = places_searched(objective, objective.rows)
-    return ~(chance_of_no_response(gain, objective.mean.size - 1, df, places) <= 1 - LEVEL)
+    return ~(chance_of_gain(gain, objective.mean.size - 1, df, places) <= 1 - LEVEL)
 
 
 def sift(batch: Batch) -> Sifted:
@@ -101,7 +97,7 @@ def sift(batch: Batch) -> Sifted:
         inverse = DENSE.inverse(ended.gram, scale)
         inflation = inverse.diagonal(0, 1, 2) / scale**2
         covariance = (inverse * dispersion[:, None, None]).astype(float)
-        se, total = np.sqrt(covariance.diagonal(0, 1, 2)), constant_misfit(objective, sets)
+        se, total = np.sqrt(covariance.diagonal(0, 1, 2)), flat_misfit(objective, sets).sum(axis=1)
 
         clear = (ended.status == CONVERGED) & ~disputed & (df > 0) & (rss > 1e-20 * total)
         clear &= ((inflation > 0) & (inflation < _MOST_INFLATION) & (se > 0)).all(axis=1)

@@ -8,6 +8,7 @@ import pytest
 
 import nlwidgets as nl
 from benchmarks.reliability import NOISE_MODELS, flagged_on_noise
+from nlwidgets.inference.profile import profile_limits
 
 X = np.linspace(0, 120, 20)
 DOSES = {"dose": [0, 1, 2, 4, 8, 16], "n": [20] * 6}
@@ -113,3 +114,50 @@ def test_a_wild_outlier_does_not_cast_doubt_on_a_robust_fit(growth, loss):
     fit = nl.fit("y ~ logistic(x)", growth, loss=loss)
     assert fit.flags == ()
     assert fit.params.to_dict() == pytest.approx({"ymax": 25, "k": 0.12, "tm": 50}, rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_group_with_no_response_is_named_and_spares_the_others(growth, seed):
+    dead = growth.assign(y=np.random.default_rng(seed).normal(0, 0.5, len(growth)))
+    data = pd.concat(
+        [growth.assign(g="a"), growth.assign(g="b", y=growth.y + 1), dead.assign(g="c")]
+    )
+    fit = nl.fit("y ~ logistic(x)", data, by="g")
+    assert {name[-3:] for flag in fit.flags for name in flag.params} == {"[c]"}
+    assert fit.params["k[a]"] == pytest.approx(
+        nl.fit("y ~ logistic(x)", growth).params["k"], rel=1e-5
+    )
+
+
+@pytest.mark.parametrize("model", ["linear_plateau", "logistic4", "gaussian"])
+def test_an_infinite_limit_always_has_its_flag(rng, model):
+    x, entry = np.linspace(*nl.models[model].x_range, 9), nl.models[model]
+    mean, endless = entry(x, **entry.example_values), 0
+    for _ in range(25):
+        fit = nl.fit(f"y ~ {model}(x)", {"x": x, "y": mean + rng.normal(0, 0.13 * np.ptp(mean), 9)})
+        limits = profile_limits(fit.solution, fit.estimated, 0.95)
+        endless += np.isinf(limits).any()
+        assert fit.flags or np.isfinite(limits).all()
+    assert endless
+
+
+@pytest.mark.parametrize("curve", ["b*z + A*sin(w*x + p)", "linear(z) + gaussian(x)"])
+def test_a_wave_or_peak_in_noise_is_flagged_beside_a_real_trend(rng, curve):
+    x, z = np.linspace(0, 50, 60), rng.uniform(0, 10, 60)
+    fits = [
+        nl.fit(f"y ~ {curve}", {"x": x, "z": z, "y": 3 * z + rng.normal(size=60)})
+        for _ in range(10)
+    ]
+    assert sum(bool(fit.flags) for fit in fits) >= 9
+
+
+def test_a_jump_lies_between_two_samples(rng):
+    fit = nl.fit("y ~ where(x < c, a, b)", {"x": X, "y": 3.0 * (X > 50) + rng.normal(0, 0.1, 20)})
+    assert (flagged(fit), fit.df_resid) == ({"unbounded": {"c"}}, 17)
+    assert fit.conf_int().loc["c", ["lower", "upper"]].tolist() == pytest.approx(X[7:9], rel=1e-4)
+
+
+def test_a_robust_scale_that_collapses_gives_no_standard_errors():
+    fit = nl.fit("y ~ a + b*x", {"x": range(9), "y": [5, 5, 4, 5, 5, 7, 5, 5, 5]}, loss="huber")
+    assert flagged(fit) == {"at_bound": {"a", "b"}}
+    assert fit.se.isna().all()

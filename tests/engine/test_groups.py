@@ -143,3 +143,31 @@ def test_structural_zeros_under_a_power_variance_are_named(plots):
     with pytest.raises(nl.InputError, match=r"exactly zero in \d+ rows.*`x` = 0.*ConstPower"):
         nl.fit("y ~ hill(x)", plots, variance=nl.Power())
     assert nl.fit("y ~ hill(x)", plots, variance=nl.ConstPower()).converged
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_compound_symmetry_near_one_equals_a_random_level(seed):
+    rng, unit, x = np.random.default_rng(seed), np.repeat(range(8), 6), np.tile(range(6), 8)
+    y = 5 * np.exp(-0.5 * x) + rng.normal(0, 10, 8)[unit] + rng.normal(0, 0.2, 48)
+    fit = nl.fit(
+        "y ~ a*exp(-k*x) + c", {"u": unit, "x": x, "y": y}, correlation=nl.CompoundSymmetry("u")
+    )
+    mixed = fit.update(correlation=None, random=nl.Random(["c"], by="u"))
+    assert fit.loglik == pytest.approx(mixed.loglik, abs=1e-3)
+    assert fit.flags == ()
+    assert np.isnan(fit.update(by={"c": "u"}).loglik)
+
+
+def test_a_variance_may_follow_the_calendar_year(rng):
+    age = np.repeat(np.arange(12.0), 4)
+    data = {"age": age, "year": age + 2005, "y": 2 * age + rng.normal(0, np.exp(0.3 * age) / 9)}
+    by_year, by_age = (
+        nl.fit("y ~ a + b*age", data, variance=nl.Exponential(v)) for v in ("year", "age")
+    )
+    assert by_year.loglik == pytest.approx(by_age.loglik)
+    assert by_year.se.to_dict() == pytest.approx(by_age.se.to_dict())
+
+
+def test_a_stratum_of_one_row_is_refused(growth):
+    with pytest.raises(nl.InputError, match="only one for `True`"):
+        nl.fit(LOGISTIC, growth.assign(g=growth.index == 5), variance=nl.PerGroup("g"))

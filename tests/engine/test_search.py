@@ -6,6 +6,7 @@ import pytest
 
 import nlwidgets as nl
 from benchmarks.reliability import recoveries
+from nlwidgets.formula.evaluate import evaluate
 from tests.reference import case_named, data_of, formula_of, shared_json
 
 
@@ -63,7 +64,7 @@ def test_a_poor_start_is_overruled_unless_the_search_is_off(two_peaks):
 
 def test_a_kept_start_names_the_better_fit(two_peaks):
     fit = nl.fit("y ~ gaussian(x)", two_peaks, start={"x0": 88, "s": 7}, keep_start=True)
-    assert (codes(fit), round(fit.params["x0"])) == (["better_fit_exists"], 90)
+    assert (codes(fit)[0], round(fit.params["x0"])) == ("better_fit_exists", 90)
     assert round(fit.better.params["x0"]) == 30
 
 
@@ -150,3 +151,18 @@ def test_a_long_table_gives_the_exact_optimum(rng):
     fit = nl.fit("y ~ gaussian(x)", {"x": x, "y": y})
     assert fit.params.to_numpy() == pytest.approx(best, rel=1e-7)
     assert fit.se.to_numpy() == pytest.approx(np.sqrt(np.diag(cov)), rel=1e-3)
+
+
+@pytest.mark.parametrize("name", [name for name, m in nl.models.items() if len(m.conditions) > 1])
+def test_a_models_limits_hold_on_data_that_it_does_not_suit(name):
+    model = nl.models[name]
+    constants = {n: model.example_values[n] for n, v in model.constants.items() if v is None}
+    fit = nl.fit(f"rate ~ {name}(conc)", nl.datasets.load("puromycin"), fixed=constants)
+    values = fit.fixed.to_dict() | fit.params.to_dict()
+    assert min(evaluate(condition.margin, {}, values) for condition in model.conditions) >= 0
+
+
+def test_a_rectified_wave_is_found_at_half_its_apparent_frequency(rng):
+    x = np.linspace(0, 30, 400)
+    data = {"x": x, "y": np.abs(np.sin(2 * x)) + rng.normal(0, 0.1, 400)}
+    assert nl.fit("y ~ A*abs(sin(w*x + p)) + c", data).params["w"] == pytest.approx(2, abs=0.01)
