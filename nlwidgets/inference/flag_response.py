@@ -112,7 +112,7 @@ def no_response(solution: Solution) -> Iterator[Flag]:
 
     def chance_among(distinct: int) -> float:
         places, extra = places_searched(objective, distinct), solution.n_coefficients - size
-        gain = np.array((null - value) / dispersion)
+        gain = np.divide(null - value, dispersion)
         return float(chance_of_gain(gain, extra, solution.test_df, places))
 
     def distinct() -> int:

@@ -16,7 +16,7 @@ from nlwidgets.formula.derive import is_linear
 from nlwidgets.formula.evaluate import evaluate_with_slopes
 from nlwidgets.formula.parse import NAME, parse_expression
 from nlwidgets.formula.text import backticked
-from nlwidgets.formula.tree import Node, leaf_names, num, param, rewrite
+from nlwidgets.formula.tree import Node, leaf_names, num, param, rewrite, walk
 from nlwidgets.inference.apart import GroupSolution, limits_by_group
 from nlwidgets.inference.flag import LEVEL
 from nlwidgets.inference.intervals import SIDES, wald_limits, wants_plain_wald
@@ -227,6 +227,10 @@ def estimates(
     return {"estimate": value, "se": se, "lower": limits[:, 0], "upper": limits[:, 1]}
 
 
+def _divisors(tree: Node) -> list[Node]:
+    return [node.args[1] for node in walk(tree) if node.op == "div" and node.args[1].params]
+
+
 def derive(
     trust: Trust, expression: Any, level: float, method: str, replicates: Array | None = None
 ) -> pd.DataFrame:
@@ -246,6 +250,12 @@ def derive(
     straight = is_exact_line(trust.solution) and is_linear(tree, tree.params)
     way = "wald" if straight and method == "profile" else method
     columns = estimates(trust, quantities, level, way, replicates=replicates)
+    half_open = np.isinf(columns["lower"]) != np.isinf(columns["upper"])
+    for divisor in _divisors(tree) if way == "profile" and half_open.any() else ():
+        # Past a divisor's zero the quantity returns from the other infinity (Fieller 1954).
+        own = estimates(trust, expression_at(problem, divisor, codes, len(distinct)), level, way)
+        crosses = half_open & (own["lower"] < 0) & (own["upper"] > 0)
+        columns["lower"][crosses], columns["upper"][crosses] = -np.inf, np.inf
     found = pd.DataFrame({name: values[copies.ravel()] for name, values in columns.items()}, labels)
     found.attrs = {"method": method, "level": level}
     return found

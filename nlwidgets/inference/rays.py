@@ -133,10 +133,10 @@ def find_limits(rays: Rays, refit: Refit, tolerance: float) -> Array:
         flat &= (gained < 0.01 * (critical[live] - tau)) & (gained <= 1.2 * rose[live] + 1e-6)
         rose[live] = np.where(inside, np.abs(gained), rose[live])
         # On a profile that has levelled off, a sudden jump is only the arithmetic giving out.
-        broke = ~inside & (level[live] > 0) & (tau > 1.5 * critical[live])
+        broke = ~inside & (level[live] > 0)
         level[live] = np.where(flat, level[live] + 1, 0)
         endless = (
-            ((level[live] >= 3) & (gone > 30 * size[live]))
+            ((level[live] >= 2) & (gone > 30 * size[live]))
             | broke
             | (inside & (gone > _VAST * size[live]))
         )
@@ -152,6 +152,7 @@ def find_limits(rays: Rays, refit: Refit, tolerance: float) -> Array:
         outer.at[live[retry]] = np.inf
         limits[live[closed & ~retry]] = low[closed & ~retry]
         near = np.abs(tau - critical[live]) < tolerance * critical[live]
+        near &= ~np.isinf(limits[live])
         refined = secant(live)
         limits[live[near]] = np.where((refined >= low) & (refined <= high), refined, at)[near]
     unfinished = np.where(np.isfinite(outer.at), inner.at, bound)

@@ -139,7 +139,8 @@ class Residuals:
             elif problem.family.discrete:
                 law = stats.poisson(mu)
             else:
-                law = stats.gamma(1 / solution.dispersion, scale=mu * solution.dispersion)
+                dispersion = solution.dispersion or np.nan
+                law = stats.gamma(1 / dispersion, scale=mu * dispersion)
             # Seeded by the data, so that no one pattern of jitter is in every analysis.
             share = np.random.default_rng(crc32(problem.y.tobytes())).random(len(y))
             below = share * law.cdf(y) + (1 - share) * law.cdf(y - step)
