@@ -1,6 +1,6 @@
 """What users are told when their input cannot be used, or a fit is in doubt."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -33,14 +33,16 @@ def did_you_mean(name: object, known: Iterable[object]) -> str:
     return f" Did you mean `{match}`?" if match else ""
 
 
+def prose(items: Sequence[str]) -> str:
+    """a, b and c."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Names as prose: `a`, `b` and `c`."""
     quoted = [f"`{name}`" for name in names]
-    if len(quoted) > most:
-        return f"{', '.join(quoted[:most])} and {len(quoted) - most} more"
-    if len(quoted) < 2:
-        return "".join(quoted)
-    return f"{', '.join(quoted[:-1])} and {quoted[-1]}"
+    more = len(quoted) - most
+    return prose([*quoted[:most], f"{more} more"] if more > 0 else quoted)
 
 
 def counted(count: int, noun: str) -> str:

@@ -15,6 +15,8 @@ from nlwidgets.engine.fitting import solve_from
 from nlwidgets.engine.grouping import crossed
 from nlwidgets.engine.problem import build_problem
 from nlwidgets.errors import InputError, counted, did_you_mean, listing
+from nlwidgets.formula.mathml import NOT_TEX
+from nlwidgets.inference.flag import codes_of
 from nlwidgets.spec import FitSpec
 
 STATISTICS = ("n", "df_resid", "rss", "sigma", "loglik", "aic", "aicc", "bic", "pseudo_r2")
@@ -103,7 +105,7 @@ class Outcome:
     @classmethod
     def of(cls, fit: Fit) -> "Outcome":
         return cls(
-            ", ".join(dict.fromkeys(flag.code for flag in fit.flags)) or "ok",
+            ", ".join(codes_of(fit.flags)) or "ok",
             " ".join(flag.message for flag in fit.flags),
             fit.converged,
             fit.params.to_dict(),
@@ -201,4 +203,4 @@ class Fits(Mapping[Hashable, Fit]):
         return f"{heading}\n{self._overview()!r}"
 
     def _repr_html_(self) -> str:
-        return self._overview().to_html(max_rows=40, classes="tex2jax_ignore mathjax_ignore")
+        return self._overview().to_html(max_rows=40, classes=NOT_TEX)

@@ -40,10 +40,7 @@ class Estimates:
     @property
     def name(self) -> str:
         """The name given, else the model's, else the right-hand side."""
-        model = self.curve.model
-        if model is not None and self.curve.parts[0].argument.op == "var":
-            return self.spec.name or model.name
-        return self.spec.name or to_text(parse_formula(self.formula)[1])
+        return self.spec.name or self.curve.name or to_text(parse_formula(self.formula)[1])
 
     @property
     def origins(self) -> dict[str, pd.Timestamp]:

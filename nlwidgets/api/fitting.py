@@ -19,15 +19,10 @@ from nlwidgets.formula.tree import Node, substitute
 from nlwidgets.inference.flags import is_sound
 from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
+from nlwidgets.library.tracing import as_model
 from nlwidgets.spec import FitSpec
 
 OPTIONS = tuple(field.name for field in fields(FitSpec))[1:]
-
-
-def _as_model(given: Any) -> Model:
-    from nlwidgets.library.tracing import as_model
-
-    return as_model(given)
 
 
 def _formula_in(model: Any, table: Table, x: Any, y: Any) -> tuple[str, tuple[Model, ...]]:
@@ -41,7 +36,7 @@ def _formula_in(model: Any, table: Table, x: Any, y: Any) -> tuple[str, tuple[Mo
         # Only the chosen column is a variable, so the right-hand side becomes a model of its own.
         bare = {Node("name", value=x): Node("name", value="x")}
         model = to_text(substitute(parse_expression(model), bare))
-    model = _as_model(model)
+    model = as_model(model)
     own = () if library.get(model.name) is model else (model,)
     argument = backticked(x) if x in model.names else quote(x)
     return f"{quote(y)} ~ {model.name}({argument})", own
@@ -65,7 +60,7 @@ def make_spec(formula: Any, table: Table, options: Mapping[str, Any]) -> FitSpec
     for name in set(given).intersection(("exclude", "exclude_rows", "models")):
         several = isinstance(given[name], Iterable) and not isinstance(given[name], str)
         given[name] = tuple(given[name]) if several else (given[name],)
-    own = tuple(map(_as_model, given.pop("models", ())))
+    own = tuple(map(as_model, given.pop("models", ())))
     if not (isinstance(formula, str) and (x is None and y is None and formula not in library)):
         if isinstance(formula, str) and "~" in formula:
             raise InputError("The formula already names its columns, so leave out x= and y=.")

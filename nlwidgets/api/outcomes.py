@@ -19,7 +19,7 @@ from nlwidgets.inference.resampling import Replicates
 from nlwidgets.inference.slices import Slice
 from nlwidgets.inference.trust import Trust
 from nlwidgets.inference.validation import HeldOut
-from nlwidgets.report.document import Document, Grid, Paragraph, Printable, number, p_text
+from nlwidgets.report.document import Block, Document, Grid, Paragraph, Printable, number, p_text
 
 
 class Diagnostics(Printable, Diagnosis):
@@ -117,8 +117,8 @@ class Bootstrap(Printable):
             "warning" if self.n_failed > self.n_replicates / 100 else "notice",
         )
         note = "Limits are 95% percentiles." + " No replicate failed." * (not self.n_failed)
-        blocks = [Grid(table, whole=".conf_int()"), Paragraph(note, "quiet")]
-        return Document(title, [*[failures] * bool(self.n_failed), *blocks])  # type: ignore[list-item]
+        blocks: list[Block] = [Grid(table, whole=".conf_int()"), Paragraph(note, "quiet")]
+        return Document(title, [failures, *blocks] if self.n_failed else blocks)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -181,6 +181,6 @@ class CrossValidation(Printable):
             "failed or their group had too few rows. The statistics leave them out.",
             "warning",
         )
-        blocks = [Grid(table), Paragraph(f"PRESS {number(self.press)}.", "quiet")]
+        blocks: list[Block] = [Grid(table), Paragraph(f"PRESS {number(self.press)}.", "quiet")]
         title = f"Cross-validation, {self._held_out.scheme}"
-        return Document(title, [*[failures] * bool(self.n_failed), *blocks])  # type: ignore[list-item]
+        return Document(title, [failures, *blocks] if self.n_failed else blocks)

@@ -31,8 +31,8 @@ class Fit(Assessment):
         from nlwidgets.api.fitting import fit_spec, make_spec, warn_about
 
         options = {field.name: getattr(self.spec, field.name) for field in fields(self.spec)}
-        formula = options.pop("formula") if formula is None else formula
-        options.pop("formula", None)
+        del options["formula"]
+        formula = self.formula if formula is None else formula
         table = self.solution.problem.table if data is None else Table(data)
         return warn_about(fit_spec(make_spec(formula, table, options | changes), table))
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
-from nlwidgets.data.labels import label_text
+from nlwidgets.data.dates import date_text
 from nlwidgets.data.table import Numbers, Table
 from nlwidgets.errors import FitWarning, InputError, counted, listing
 from nlwidgets.formula.evaluate import evaluate
@@ -17,6 +17,7 @@ from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, leaf_names, rewrite, var
 from nlwidgets.inference.arguments import checked_choice, checked_level
 from nlwidgets.inference.loess import CRITERIA, EXACT_ROWS, Smoother, best_span, span_criteria
+from nlwidgets.inference.places import new_table
 from nlwidgets.report.document import Document, Facts, Paragraph, Printable
 
 
@@ -163,7 +164,7 @@ class Loess(Printable):
     def notes(self) -> tuple[str, ...]:
         """What a reader should know of how the data were read and smoothed."""
         notes = [
-            f"`{name}` is in days since {label_text(day)}." for name, day in self.origins.items()
+            f"`{name}` is in days since {date_text(day)}." for name, day in self.origins.items()
         ]
         if not self._smoother.is_exact:
             notes.append(
@@ -201,9 +202,7 @@ class Loess(Printable):
 
     def _places(self, new: Any) -> tuple[Array, pd.Index]:
         names = leaf_names(self._predictors, "var")
-        if len(names) == 1 and not hasattr(new, "columns") and not isinstance(new, Mapping | Table):
-            new = {names[0]: new}
-        table = Table(new)
+        table = new_table(new, names)
         columns = {name: table.numbers(name, self.origins.get(name)) for name in names}
         for name, column in columns.items():
             if column.origin is not None and name not in self.origins:

@@ -15,6 +15,8 @@ from nlwidgets.engine.problem import Problem, build_problem
 from nlwidgets.engine.solution import information_criteria, normal_loglik
 from nlwidgets.errors import InputError, did_you_mean, listing
 from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.inference.flag import codes_of
+from nlwidgets.inference.places import row_weights
 from nlwidgets.library.model import Model, conditions_in
 from nlwidgets.library.nesting import is_within_parent, library_name
 from nlwidgets.library.registry import models as library
@@ -56,14 +58,14 @@ class Candidate:
             or solution.rss > floor
         ):
             return self.fit.aicc
-        log_weights = 0.0 if problem.weights is None else np.log(problem.weights).sum()
+        log_weights = np.log(row_weights(problem)).sum()
         loglik = normal_loglik(floor, solution.n, log_weights, known_sd=False)
         return float(information_criteria(loglik, solution.n_parameters, solution.n)["aicc"])
 
     @property
     def flags(self) -> list[str]:
         """Missing rows cost every model alike, so they count against none."""
-        return list(dict.fromkeys(f.code for f in self.fit.flags if f.code != "rows_dropped"))
+        return [code for code in codes_of(self.fit.flags) if code != "rows_dropped"]
 
 
 class Suggestions(pd.DataFrame):

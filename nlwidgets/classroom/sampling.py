@@ -14,6 +14,7 @@ from nlwidgets.errors import InputError, did_you_mean, listing
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.parse import parse_expression
 from nlwidgets.formula.tree import Node, leaf_names, num, substitute, var
+from nlwidgets.inference.arguments import checked_choice
 from nlwidgets.library.curve import Curve
 
 #: Added noise, as a share of the real scatter: enough to change answers, too little to hide flaws.
@@ -71,12 +72,9 @@ def _noise_tree(noise: Any) -> Node:
 
 
 def flaws_in(given: Any) -> tuple[Flaw, ...]:
-    known = get_args(Flaw)
     flaws = tuple(given) if isinstance(given, list | tuple) else (given,)
     for flaw in flaws:
-        if not isinstance(flaw, str) or flaw not in known:
-            advice = did_you_mean(flaw, known) or f" The choices are {listing(known)}."
-            raise InputError(f"`flaw` cannot be {flaw!r}.{advice}")
+        checked_choice("flaw", flaw, get_args(Flaw))
     return flaws
 
 

@@ -163,3 +163,7 @@ def days_since(dates: pd.DatetimeIndex, origin: Any) -> tuple[Array, pd.Timestam
     # Nanoseconds span only 292 years.
     elapsed = dates.as_unit("us") - origin.as_unit("us")
     return elapsed.to_numpy() / np.timedelta64(1, "D"), origin
+
+
+def date_text(date: pd.Timestamp) -> str:
+    return date.isoformat(sep=" ").removesuffix(" 00:00:00")

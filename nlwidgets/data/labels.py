@@ -9,6 +9,7 @@ import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.data.cells import Cells, plain, tidy
+from nlwidgets.data.dates import date_text
 from nlwidgets.errors import listing
 
 # What missing values become when a column is turned into text. "None" and "NA" may be labels.
@@ -45,7 +46,7 @@ def label_text(value: Any) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
     if isinstance(value, pd.Timestamp):
-        return str(value).removesuffix(" 00:00:00")
+        return date_text(value)
     return tidy(str(value))
 
 

@@ -187,10 +187,6 @@ class Table:
         return tuple(name for name in self.names if self.kind(name) != "text")
 
     @property
-    def date_names(self) -> tuple[str, ...]:
-        return tuple(name for name in self.names if self.kind(name) == "date")
-
-    @property
     def group_names(self) -> tuple[str, ...]:
         """The columns that can group rows: labels, and other values that mostly recur."""
         names = []

@@ -1,16 +1,19 @@
 """`Fit.to_code`: a fit as a cell, for one of the targets."""
 
-from collections.abc import Iterable
-from importlib import import_module
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from nlwidgets.errors import InputError, did_you_mean, listing
+from nlwidgets.errors import InputError, listing
 from nlwidgets.export.notebook import RESERVED, is_usable
+from nlwidgets.export.own_cell import own_cell
+from nlwidgets.export.r_cell import r_cell
+from nlwidgets.export.scipy_cell import scipy_cell
+from nlwidgets.inference.arguments import checked_choice
 
 if TYPE_CHECKING:
     from nlwidgets.api.result import Fit
 
-_WRITERS = {"nlwidgets": "own_cell", "scipy": "scipy_cell", "r": "r_cell"}
+_WRITERS: dict[str, Callable[..., str]] = {"nlwidgets": own_cell, "scipy": scipy_cell, "r": r_cell}
 TARGETS = tuple(_WRITERS)
 
 
@@ -24,16 +27,10 @@ def other_fits(fit: "Fit", rivals: Any) -> list["Fit"]:
 
 
 def cell(fit: "Fit", target: str, embed_data: bool, rivals: Any, data_name: str | None) -> str:
-    writer = _WRITERS.get(str(target).lower())
-    if writer is None:
-        raise InputError(
-            f"`target` cannot be {target!r}.{did_you_mean(target, TARGETS)} "
-            f"The choices are {listing(TARGETS)}."
-        )
+    write = _WRITERS[checked_choice("target", str(target).lower(), TARGETS)]
     if data_name is not None and not is_usable(data_name):
         raise InputError(
             '`data_name` is the name of a variable as text, such as "df", and none of '
             f"{listing(sorted(RESERVED))}."
         )
-    write = getattr(import_module(f"nlwidgets.export.{writer}"), writer)
     return write(fit, other_fits(fit, rivals), embed_data, data_name)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
+from nlwidgets.data.dates import date_text
 from nlwidgets.data.table import Table
 from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.rows import excluded_by
@@ -36,10 +37,6 @@ def check_size(cells: int, remedy: str) -> None:
         raise InputError(
             f"The data have {cells:,} values, and a cell can embed {MOST_CELLS:,}. {remedy}"
         )
-
-
-def date_text(date: pd.Timestamp) -> str:
-    return date.isoformat(sep=" ").removesuffix(" 00:00:00")
 
 
 def _plain(value: Any) -> Any:

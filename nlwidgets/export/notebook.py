@@ -1,7 +1,6 @@
 """Finding the name by which the running notebook knows a fit's data."""
 
 import keyword
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -15,6 +14,7 @@ from nlwidgets.data.table import Table
 from nlwidgets.engine.problem import Problem, build_problem
 from nlwidgets.errors import InputError
 from nlwidgets.export.fingerprint import fingerprint
+from nlwidgets.export.showing import running_shell
 
 #: What a cell must bind whatever the data are called.
 RESERVED = frozenset({"fit", "nl", "np", "pd"})
@@ -22,7 +22,7 @@ RESERVED = frozenset({"fit", "nl", "np", "pd"})
 
 def variables() -> dict[str, Any]:
     """The user's own variables; none outside IPython."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    shell = running_shell()
     found = {} if shell is None else dict(shell.user_ns)
     return {name: value for name, value in found.items() if is_usable(name) and name[0] != "_"}
 

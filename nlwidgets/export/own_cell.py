@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from nlwidgets.engine.problem import Problem
+from nlwidgets.data.dates import date_text
 from nlwidgets.engine.rows import excluded_by
-from nlwidgets.export.embedding import columns_text, date_text, used_columns
+from nlwidgets.export.embedding import columns_text, used_columns
 from nlwidgets.export.fingerprint import fingerprint
 from nlwidgets.export.literals import (
     Call,
@@ -93,15 +93,10 @@ def _fit_call(fit: "Fit", data: str, is_embedded: bool) -> Call:
         models=[model for model in spec.models if model in called],
         origin=origins.pop() if len(origins) == 1 else spec.origin and max(origins, default=None),
         keep_start=spec.keep_start and bool(spec.start),
-        name=None if spec.name == _default_name(problem) else spec.name,
+        name=None if spec.name == problem.curve.name else spec.name,
     )
     options = {name: _written(value) for name, value in _changed_fields(spec).items()}
     return call("nl.fit", options.pop("formula"), Code(data), **options)
-
-
-def _default_name(problem: Problem) -> str | None:
-    model = problem.curve.model
-    return model.name if model and problem.curve.parts[0].argument.op == "var" else None
 
 
 def _name_long_exclusions(calls: dict["Fit", Call], taken: set[str]) -> list[str]:

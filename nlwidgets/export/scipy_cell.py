@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from nlwidgets.data.dates import date_text
 from nlwidgets.engine.grouping import ABSENT, Term
-from nlwidgets.export.embedding import Column, check_size, columns_text, date_text
+from nlwidgets.export.embedding import Column, check_size, columns_text
 from nlwidgets.export.fingerprint import CHANGED
 from nlwidgets.export.literals import (
     INDENT,
@@ -30,6 +31,7 @@ from nlwidgets.export.notebook import RESERVED, name_of_data, variables
 from nlwidgets.export.translation import Translation, options_beyond_least_squares, rounded
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, rewrite, walk
+from nlwidgets.inference.places import row_weights
 
 if TYPE_CHECKING:
     from nlwidgets.api.result import Fit
@@ -276,7 +278,7 @@ def _showing(plan: Translation) -> list[str]:
 def _change_check(plan: Translation) -> list[str]:
     """A sum that any change to a value, a group or a weight would alter."""
     problem = plan.problem
-    weights = 1.0 if problem.weights is None else problem.weights
+    weights = row_weights(problem)
     total = float(np.sum(weights * (problem.y - plan.curve_at(plan.start)) ** 2))
     rounding = 1e-20 * float(np.sum(weights * problem.y**2))
     error = float(f"{1e-9 * total + rounding:.0e}")

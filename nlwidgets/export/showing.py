@@ -6,9 +6,14 @@ from typing import Any
 import pandas as pd
 
 
+def running_shell() -> Any:
+    """IPython's shell, or None in a script, where IPython is not imported just to ask."""
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
 def show(*results: Any) -> None:
     """Display each result in a notebook. A script prints them, and passes over figures."""
-    if "IPython" in sys.modules and sys.modules["IPython"].get_ipython() is not None:
+    if running_shell() is not None:
         from IPython.display import display
 
         display(*results)

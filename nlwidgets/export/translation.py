@@ -9,17 +9,19 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.data.dates import date_text
 from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.rows import excluded_by
 from nlwidgets.engine.starting import cell_parameters
 from nlwidgets.errors import InputError, counted, listing
-from nlwidgets.export.embedding import date_text
 from nlwidgets.export.literals import comment, fits, unused
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.operations import COMPARISONS, IMPLEMENTATIONS
 from nlwidgets.formula.stable import as_shown, stabilise
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import PI, Node, fold, rewrite, walk, written_size
+from nlwidgets.inference.flag import codes_of
+from nlwidgets.inference.places import users_order
 from nlwidgets.spec import Binomial, FitSpec
 from nlwidgets.version import __version__
 
@@ -89,7 +91,7 @@ class Translation:
     @cached_property
     def order(self) -> Array:
         """The engine's rows in the user's order."""
-        return np.argsort(self.problem.rows.positions)
+        return users_order(self.problem)
 
     @cached_property
     def start(self) -> Array:
@@ -187,7 +189,7 @@ class Translation:
             and (np.linalg.eigvalsh(correlations) > _VAGUEST**-3).all()
         )
         if not is_clear:
-            codes = listing(dict.fromkeys(flag.code for flag in doubts))
+            codes = listing(codes_of(doubts))
             remedy = 'Mend the fit as its flags advise, or use `target="nlwidgets"`.'
             self.refuse([f"a fit with no clear optimum ({codes})"], remedy)
 

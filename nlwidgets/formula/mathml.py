@@ -7,6 +7,8 @@ from nlwidgets.formula.stable import as_shown
 from nlwidgets.formula.text import ATOM, COMPARISON, POWER, PRODUCT, SUM, number_text
 from nlwidgets.formula.tree import Node, fold
 
+#: HTML classes that keep MathJax from reading a pair of dollar signs as mathematics.
+NOT_TEX = "tex2jax_ignore mathjax_ignore"
 _Part = tuple[str, int]
 _SYMBOLS = {op: escape(symbol) for symbol, op in COMPARISONS.items()}
 _SYMBOLS |= {"le": "≤", "ge": "≥", "eq": "=", "ne": "≠"}

@@ -123,3 +123,8 @@ def leaf_names(roots: Node | Iterable[Node], op: str) -> tuple[str, ...]:
 def written_size(root: Node) -> int:
     """How many nodes there are when every repeated subexpression is written out."""
     return fold(root, lambda node, sizes: 1 + sum(sizes))
+
+
+def renaming(names: Mapping[str, str]) -> dict[Node, Node]:
+    """For `substitute`: parameters under other names."""
+    return {param(old): param(new) for old, new in names.items()}

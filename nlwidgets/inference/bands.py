@@ -4,7 +4,6 @@ A family's confidence band is drawn on the log or logit scale, so it stays in ra
 band takes quantiles of a distribution of the same kind whose variance includes that of the curve.
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -20,16 +19,18 @@ from nlwidgets.errors import InputError, listing
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.text import to_text
 from nlwidgets.inference.arguments import checked_choice, checked_level
-from nlwidgets.inference.intervals import SIDES, wald_limits
+from nlwidgets.inference.intervals import wald_limits
 from nlwidgets.inference.places import (
     group_factors,
     linearised,
+    new_table,
     outside_data,
     rows_like,
     unit_codes,
     users_order,
 )
 from nlwidgets.inference.scales import untransformed
+from nlwidgets.inference.tails import SIDES
 from nlwidgets.inference.trust import Trust
 from nlwidgets.spec import FITTED
 
@@ -143,12 +144,6 @@ def band(
     return {"fit": fitted, "se": se, "lower": limits[:, 0], "upper": limits[:, 1]}
 
 
-def _as_table(problem: Problem, new: Any) -> Table:
-    variables = problem.curve.variables
-    is_table = hasattr(new, "columns") or isinstance(new, Mapping | Table)
-    return Table({variables[0]: new} if len(variables) == 1 and not is_table else new)
-
-
 def _rows_of(problem: Problem, table: Table, interval: str | None, per_unit: bool) -> Rows:
     numeric, categorical = scatter_columns(problem) if interval == "prediction" else ([], [])
     needed = [*problem.curve.variables, *group_factors(problem)]
@@ -198,7 +193,7 @@ def predict(
         checked_choice("interval", interval, INTERVALS)
     if per_unit and trust.solution.random is None:
         raise InputError("`per_unit` needs a fit with random effects.")
-    table = problem.table if new is None else _as_table(problem, new)
+    table = problem.table if new is None else new_table(new, problem.curve.variables)
     if per_unit is None:
         per_unit = bool(problem.spec.random) and all(n in table for n in problem.unit_factors)
     if new is None:

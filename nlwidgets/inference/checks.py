@@ -10,9 +10,10 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.families import BINOMIAL, POISSON
 from nlwidgets.inference.flag_response import flat_misfit
-from nlwidgets.inference.places import group_factors, groups_of
+from nlwidgets.inference.places import group_factors, groups_of, row_weights
 from nlwidgets.inference.residuals import Residuals
 from nlwidgets.inference.serial import Series
+from nlwidgets.inference.tails import f_tail
 
 FEWEST_PAIRS = 5
 _MOST_FOR_SHAPIRO = 5_000
@@ -34,13 +35,6 @@ class Check:
     df2: float = np.nan
     #: For a rule of thumb, which has no P: whether it is broken.
     notable: bool | None = None
-
-
-def f_tail(f: float, df1: float, df2: float) -> float:
-    """The upper tail of F; with an infinite `df2`, of chi-squared over `df1`."""
-    from scipy.special import chdtrc, fdtrc
-
-    return float(chdtrc(df1, f * df1) if np.isinf(df2) else fdtrc(df1, df2, f))
 
 
 def tamed(residuals: Residuals, values: Array) -> Array:
@@ -73,10 +67,9 @@ def lack_of_fit(residuals: Residuals) -> Check:
         return replace(check, fine="The model has a coefficient for every set of replicates.")
     pure = float(flat_misfit(solution.objective, ONE_SET, place).sum())
     if problem.family is not None and problem.family.discrete:
-        trials = 1 if problem.weights is None else problem.weights
         rarer = solution.fitted
         rarer = np.minimum(rarer, 1 - rarer) if problem.family is BINOMIAL else rarer
-        if np.mean(np.bincount(place, rarer * trials) < 5) > 0.2:
+        if np.mean(np.bincount(place, rarer * row_weights(problem)) < 5) > 0.2:
             return replace(check, fine="The expected counts are too small for this test.")
     # Replicates that scatter more than is assumed must set the scale themselves.
     if solution.scale_is_known and (
@@ -238,9 +231,9 @@ def _normality_test(values: Array) -> tuple[str, float, float]:
     if len(values) < 4 or not np.ptp(values) > 0:
         return "Shapiro-Wilk W", np.nan, np.nan
     values = (values - values.mean()) / np.ptp(values)
-    if len(values) <= _MOST_FOR_SHAPIRO:
-        return "Shapiro-Wilk W", *map(float, stats.shapiro(values))  # type: ignore[return-value]
-    return "D'Agostino K-squared", *map(float, stats.normaltest(values))  # type: ignore[return-value]
+    is_small = len(values) <= _MOST_FOR_SHAPIRO
+    statistic, p = (stats.shapiro if is_small else stats.normaltest)(values)
+    return "Shapiro-Wilk W" if is_small else "D'Agostino K-squared", float(statistic), float(p)
 
 
 def normality(residuals: Residuals) -> Iterator[Check]:

@@ -1,6 +1,6 @@
 """A flag, and what it forbids to be shown."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from itertools import compress
 
@@ -24,6 +24,11 @@ class Flag:
     message: str
     #: A library model to try instead.
     simpler: str | None = None
+
+
+def codes_of(flags: Iterable[Flag]) -> list[str]:
+    """Each kind of flag once, in order."""
+    return list(dict.fromkeys(flag.code for flag in flags))
 
 
 def under(codes: Set[str], flags: tuple[Flag, ...], solution: Solution) -> Array:

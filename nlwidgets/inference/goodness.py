@@ -10,9 +10,9 @@ from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.solution import Solution
 from nlwidgets.errors import InputError
 from nlwidgets.inference.arguments import checked_choice, checked_count
-from nlwidgets.inference.checks import f_tail
 from nlwidgets.inference.flag_response import flat_misfit
-from nlwidgets.inference.places import linearised
+from nlwidgets.inference.places import linearised, row_weights
+from nlwidgets.inference.tails import f_tail
 
 R2_CAVEAT = (
     "Pseudo-R² is 1 - RSS/TSS. For a nonlinear model it is not a share of variance explained, and "
@@ -29,9 +29,8 @@ def is_linear_model(solution: Solution) -> bool:
 
 def has_intercept(solution: Solution) -> bool:
     """Whether some change of the coefficients would lift a linear model evenly."""
-    rows, weights = solution.problem.rows, solution.problem.weights
+    rows, weights = solution.problem.rows, row_weights(solution.problem)
     _, slopes, index = linearised(solution, rows)
-    weights = np.ones(solution.n) if weights is None else weights
     size, inverse = len(solution.theta), solution.inverse
     pull = np.bincount(index.ravel() % (size + 1), (slopes * weights).ravel(), size + 1)[:size]
     common, own = np.split(inverse.factor * pull[:, None], [inverse.shared], axis=1)
@@ -101,8 +100,11 @@ def regression_anova(solution: Solution) -> pd.DataFrame:
     """
     if solution.problem.family is not None:
         return _deviance_table(solution)
-    y, weights, linear = solution.problem.y, solution.problem.weights, is_linear_model(solution)
-    weights = np.ones(len(y)) if weights is None else weights
+    y, weights, linear = (
+        solution.problem.y,
+        row_weights(solution.problem),
+        is_linear_model(solution),
+    )
     centred = not linear or has_intercept(solution)
     centre = np.average(y, weights=weights) if centred else 0.0
     ss = np.square([solution.fitted - centre, solution.residuals, y - centre]) @ weights
@@ -137,7 +139,7 @@ def inflation_factors(solution: Solution) -> Array | None:
     several = problem.mean.size > 2 and not problem.mean.layout.grouped
     if not (several and is_linear_model(solution) and has_intercept(solution)):
         return None
-    weights = np.ones(solution.n) if problem.weights is None else problem.weights
+    weights = row_weights(problem)
     columns = linearised(solution, problem.rows)[1]
     spread = (columns - np.average(columns, axis=1, weights=weights)[:, None]) ** 2 @ weights
     return np.where(np.ptp(columns, axis=1) > 0, spread * solution.inverse.se**2, np.nan)

@@ -10,10 +10,10 @@ from nlwidgets.inference.arguments import checked_choice
 from nlwidgets.inference.flag import LEVEL
 from nlwidgets.inference.profile import is_exact_line, profile_limits
 from nlwidgets.inference.resampling import bootstrap, percentiles
+from nlwidgets.inference.tails import SIDES
 from nlwidgets.inference.trust import Trust
 
 METHODS = ("profile", "wald", "bootstrap")
-SIDES = np.array([-1.0, 1.0])
 #: Each limit of each coefficient costs several fits, so beyond these sizes the default is Wald.
 MOST_PROFILED = 200
 MOST_PROFILED_ELEMENTS = 5_000_000
@@ -55,13 +55,6 @@ def wants_plain_wald(solution: Solution, method: str) -> bool:
 
 def wald_limits(solution: Solution, estimate: Array, se: Array, level: float) -> Array:
     return estimate[:, None] + SIDES * solution.critical(level) * se[:, None]
-
-
-def two_sided_p(solution: Solution, statistic: Array) -> Array:
-    from scipy.special import ndtr, stdtr
-
-    below = -np.abs(statistic)
-    return np.asarray(2 * (ndtr(below) if solution.scale_is_known else stdtr(solution.df, below)))
 
 
 def _profiled(solution: Solution, which: Array, level: float) -> Array:

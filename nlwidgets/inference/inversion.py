@@ -19,12 +19,12 @@ from nlwidgets.engine.rows import Rows
 from nlwidgets.engine.solution import Solution
 from nlwidgets.errors import FitWarning, InputError, counted, listing
 from nlwidgets.inference.bands import new_variance, scatter_columns
-from nlwidgets.inference.intervals import SIDES
 from nlwidgets.inference.places import grid_along, group_factors, outside_data, rows_like
 from nlwidgets.inference.profile import densely, is_exact_line, pinned_minimum
 from nlwidgets.inference.quantities import Quantities, estimates, group_rows
 from nlwidgets.inference.rays import Rays, Refit, find_limits
 from nlwidgets.inference.slices import Slice
+from nlwidgets.inference.tails import SIDES
 from nlwidgets.inference.trust import Trust
 
 MOST_ASKED = 20_000
@@ -81,7 +81,8 @@ def _crossings(
     missed = np.setdiff1d(np.arange(len(y)), asked[kept])
     order = np.argsort(np.append(asked[kept], missed), kind="stable")
     columns = (asked, missed), (x, missed * np.nan), (brackets[asked, step], missed * 0)
-    return tuple(np.append(a[kept], b)[order] for a, b in columns)  # type: ignore[return-value]
+    asked, x, direction = (np.append(a[kept], b)[order] for a, b in columns)
+    return asked, x, direction
 
 
 @dataclass(frozen=True, eq=False)

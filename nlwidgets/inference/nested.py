@@ -18,7 +18,7 @@ from nlwidgets.engine.scatter import Scatter
 from nlwidgets.engine.solution import Solution
 from nlwidgets.errors import InputError
 from nlwidgets.formula.evaluate import evaluate
-from nlwidgets.inference.places import first_rows, groups_of, parameters_at, rows_like
+from nlwidgets.inference.places import first_rows, groups_of, parameters_at, row_weights, rows_like
 from nlwidgets.inference.scales import measured_column
 from nlwidgets.library.nesting import KINDS, nesting_between
 from nlwidgets.spec import CAR1, ConstPower, FitSpec, Power
@@ -90,7 +90,7 @@ def _dependence_nesting(large: Problem, small: Problem, match: Array) -> str | N
 
 def _error_nesting(large: Problem, small: Problem, match: Array) -> list[str | None]:
     options = [(p.spec.loss, p.spec.quasi, p.spec.known_sd) for p in (large, small)]
-    mine, theirs = (np.ones(len(match)) if p.weights is None else p.weights for p in (large, small))
+    mine, theirs = row_weights(large), row_weights(small)
     alike = np.allclose(mine, theirs[match], 1e-9, 0) and np.allclose(
         large.y, small.y[match], 1e-9, 0
     )

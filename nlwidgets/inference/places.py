@@ -1,6 +1,6 @@
 """The curve and its slopes at any rows: the fit's own, the user's new ones, or a grid."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,6 +42,11 @@ def users_order(problem: Problem) -> Array:
     return np.argsort(problem.rows.positions)
 
 
+def row_weights(problem: Problem) -> Array:
+    """The user's weights, or ones."""
+    return np.ones(len(problem.y)) if problem.weights is None else problem.weights
+
+
 def in_users_order(problem: Problem, columns: Mapping[str, Array]) -> pd.DataFrame:
     order = users_order(problem)
     ordered = {name: values[order] for name, values in columns.items()}
@@ -75,6 +80,12 @@ def read_number(problem: Problem, name: str, value: Any) -> float:
         if np.isfinite(number):
             return float(number)
     raise InputError(f"`{name}` needs one finite value here, not {value!r:.40}.")
+
+
+def new_table(new: Any, predictors: Sequence[str]) -> Table:
+    """What `predict` is given: a table, or the values of the only predictor."""
+    is_table = hasattr(new, "columns") or isinstance(new, Mapping | Table)
+    return Table({predictors[0]: new} if len(predictors) == 1 and not is_table else new)
 
 
 def grid_along(values: Array, points: int, ends: tuple[float, float] | None = None) -> Array:

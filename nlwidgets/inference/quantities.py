@@ -19,10 +19,11 @@ from nlwidgets.formula.text import backticked
 from nlwidgets.formula.tree import Node, leaf_names, num, param, rewrite, walk
 from nlwidgets.inference.apart import GroupSolution, limits_by_group
 from nlwidgets.inference.flag import LEVEL
-from nlwidgets.inference.intervals import SIDES, wald_limits, wants_plain_wald
+from nlwidgets.inference.intervals import wald_limits, wants_plain_wald
 from nlwidgets.inference.places import first_rows, group_factors, groups_of
 from nlwidgets.inference.profile import is_exact_line, quantity_limits
 from nlwidgets.inference.resampling import bootstrap, percentiles
+from nlwidgets.inference.tails import SIDES
 from nlwidgets.inference.trust import Trust, involves
 from nlwidgets.progress import track
 
@@ -56,8 +57,9 @@ class Quantities:
         count: int,
     ) -> "Quantities":
         layout = problem.mean.layout
+        terms: list[tuple[str, Array | int]]
         terms = [(t.parameter, t.at(codes)) for t in layout.terms if t.parameter in leaves]
-        terms += [(n, layout.names.index(n)) for n in leaves if n not in layout.parameters]  # type: ignore[misc]
+        terms += [(n, layout.names.index(n)) for n in leaves if n not in layout.parameters]
         index = np.array([np.broadcast_to(at, count) for _, at in terms], dtype=int)
         owners = [list(leaves).index(name) for name, _ in terms]
         return cls(function, tuple(leaves), owners, index.reshape(len(terms), count))

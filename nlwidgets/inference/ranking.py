@@ -10,9 +10,10 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.solution import Solution, information_criteria
 from nlwidgets.errors import InputError
 from nlwidgets.formula.text import to_text
-from nlwidgets.inference.checks import f_tail
+from nlwidgets.inference.flag import codes_of
 from nlwidgets.inference.nested import Nested, matching_rows, nesting
 from nlwidgets.inference.scales import log_jacobian, measured_column, original_residuals
+from nlwidgets.inference.tails import f_tail
 from nlwidgets.inference.trust import Trust
 from nlwidgets.progress import track
 
@@ -176,7 +177,7 @@ def ranking(trusts: Sequence[Trust], names: Sequence[str]) -> pd.DataFrame:
         "weight": support / (np.nansum(support) or np.nan),
         "rmse": [_rmse(*each) for each in zip(solutions, jacobians, strict=True)],
         **{n: [test.get(n, "" if n == "against" else np.nan) for test in tests] for n in _TESTS},
-        "flags": [", ".join(dict.fromkeys(flag.code for flag in t.flags)) for t in trusts],
+        "flags": [", ".join(codes_of(t.flags)) for t in trusts],
         "note": [", ".join(own) for own in notes],
     }
     table = pd.DataFrame(columns, pd.Index(names, name="model"))

@@ -11,6 +11,7 @@ from zlib import crc32
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.families import BINOMIAL, NEGATIVE_BINOMIAL
 from nlwidgets.engine.solution import Solution
 from nlwidgets.inference.places import linearised
@@ -117,7 +118,7 @@ class Residuals:
     def deviance(self) -> Array:
         solution = self.solution
         with np.errstate(all="ignore"):
-            shares = solution.objective.misfit(solution.fitted[None], np.zeros(1, dtype=int))[0]
+            shares = solution.objective.misfit(solution.fitted[None], ONE_SET)[0]
         return np.asarray(np.sign(solution.residuals) * np.sqrt(shares))
 
     @cached_property

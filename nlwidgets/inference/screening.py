@@ -15,6 +15,7 @@ from nlwidgets.inference.flag import LEVEL
 from nlwidgets.inference.flag_response import flat_misfit
 from nlwidgets.inference.profile import Surface, coefficient_rays, holding, is_exact_line
 from nlwidgets.inference.rays import Rays, find_limits
+from nlwidgets.inference.tails import SIDES
 
 _MOST_PROFILED = 60
 #: The gain over a constant, in dispersions, of a curve that stands well clear of its noise.
@@ -43,7 +44,7 @@ def unbounded_sides(
     If the surface out to the Wald limit is near to the quadratic that Wald assumes, that is all.
     """
     objective, twice = surface.objective, np.repeat(np.arange(len(which)), 2)
-    side = np.tile([-1.0, 1.0], len(which))
+    side = np.tile(SIDES, len(which))
 
     def rays_of(rows: Array, side: Array) -> Rays:
         return coefficient_rays(

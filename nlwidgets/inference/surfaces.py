@@ -9,9 +9,10 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.solution import Solution
 from nlwidgets.errors import InputError
 from nlwidgets.inference.arguments import checked_count, coefficient_at
-from nlwidgets.inference.intervals import SIDES, check_can_profile
+from nlwidgets.inference.intervals import check_can_profile
 from nlwidgets.inference.profile import Surface, profile_limits, profile_trace
 from nlwidgets.inference.resampling import batches
+from nlwidgets.inference.tails import SIDES, two_sided_p
 from nlwidgets.progress import track
 
 MOST_POINTS = 1_000
@@ -52,14 +53,12 @@ def trace(solution: Solution, name: Any, level: float, points: Any) -> pd.DataFr
 
 def contours(solution: Solution, names: tuple[Any, Any], level: float, points: Any) -> pd.DataFrame:
     """The least RSS or deviance with two coefficients held at each point of a grid."""
-    from scipy.special import ndtr, stdtr
-
     check_can_profile(solution)
     pair = [coefficient_at(solution.problem, name) for name in names]
     if pair[0] == pair[1]:
         raise InputError("Contours need two different parameters.")
     points, tau = checked_count("points", points, 3, MOST_POINTS_A_SIDE), joint_tau(solution, level)
-    alone = 2 * (ndtr(tau) if solution.scale_is_known else stdtr(solution.df, tau)) - 1
+    alone = 1 - float(two_sided_p(solution, np.array(tau)))
     lows, highs = np.transpose([_span(solution, at, alone, 1.15) for at in pair])
     across, down = np.linspace(lows, highs, points, axis=1)
     grid = np.stack(np.meshgrid(across, down), axis=-1).reshape(-1, 2)

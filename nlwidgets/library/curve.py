@@ -40,3 +40,8 @@ class Curve:
         """The model, if the whole curve is one."""
         whole = len(self.parts) == 1 and self.parts[0].tree is self.tree
         return self.parts[0].model if whole else None
+
+    @property
+    def name(self) -> str | None:
+        """The model's name, if the whole curve is that model of a plain column."""
+        return self.model.name if self.model and self.parts[0].argument.op == "var" else None

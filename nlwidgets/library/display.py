@@ -6,7 +6,7 @@ from html import escape
 import numpy as np
 
 from nlwidgets.errors import counted
-from nlwidgets.formula.mathml import to_mathml
+from nlwidgets.formula.mathml import NOT_TEX, to_mathml
 from nlwidgets.formula.text import number_text
 from nlwidgets.formula.tree import var
 from nlwidgets.library.entry import PAPER
@@ -91,7 +91,7 @@ def model_html(model: Model) -> str:
         f"<div><b>{label}:</b> {escape(text)}</div>" for label, text in facts(model).items()
     )
     return (
-        '<div class="tex2jax_ignore mathjax_ignore" style="display:grid;gap:0.7em;max-width:52em">'
+        f'<div class="{NOT_TEX}" style="display:grid;gap:0.7em;max-width:52em">'
         f"<div><b>{escape(model.title)}</b> <code>{escape(model.name)}</code></div>"
         f'<div style="font-size:1.2em;overflow-x:auto;padding:0.2em 0">'
         f"{to_mathml(model.tree, var('y'))}</div>"

@@ -4,7 +4,17 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from nlwidgets.formula.algebra import add, div, mul, neg, power, sub
-from nlwidgets.formula.tree import ONE, TWO, Node, apply, num, param, rewrite, substitute, var
+from nlwidgets.formula.tree import (
+    ONE,
+    TWO,
+    Node,
+    apply,
+    num,
+    renaming,
+    rewrite,
+    substitute,
+    var,
+)
 from nlwidgets.library.curve import Curve, Part
 from nlwidgets.library.handles import Handle
 from nlwidgets.library.model import position
@@ -73,7 +83,7 @@ def _solve(argument: Node, value: Node, x: str) -> Node | None:
 def _carry(
     handle: Handle, part: Part, curve: Curve, x: str, held: Collection[str]
 ) -> Feature | None:
-    leaves = {param(old): param(new) for old, new in part.names.items()}
+    leaves = renaming(part.names)
     along = handle.along or "y"
     if handle.along is None and handle.kind == "point":
         along = "x" if handle.moves[0] in position(handle.x).params else "y"

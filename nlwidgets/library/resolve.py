@@ -7,7 +7,16 @@ from functools import lru_cache
 from nlwidgets.errors import InputError, did_you_mean
 from nlwidgets.formula.operations import FUNCTIONS
 from nlwidgets.formula.parse import MAX_DEPTH, MAX_LENGTH
-from nlwidgets.formula.tree import Node, leaf_names, param, substitute, var, walk, written_size
+from nlwidgets.formula.tree import (
+    Node,
+    leaf_names,
+    param,
+    renaming,
+    substitute,
+    var,
+    walk,
+    written_size,
+)
 from nlwidgets.library.curve import Curve, Part
 from nlwidgets.library.model import Condition, Model, X
 from nlwidgets.library.registry import models as library
@@ -112,7 +121,7 @@ def _resolve(
             return Node(node.op, args, node.value)
         model, names = pending.pop(0)
         order[first:first] = names.values()
-        tree = substitute(model.tree, _leaves(names) | {X: args[0]})
+        tree = substitute(model.tree, renaming(names) | {X: args[0]})
         parts.append(Part(model, args[0], names, tree))
         return tree
 
@@ -130,12 +139,8 @@ def _resolve(
     )
 
 
-def _leaves(names: Mapping[str, str]) -> dict[Node, Node]:
-    return {param(old): param(new) for old, new in names.items()}
-
-
 def _renamed(condition: Condition, names: Mapping[str, str]) -> Condition:
-    leaves = _leaves(names)
+    leaves = renaming(names)
     return Condition(
         substitute(condition.margin, leaves),
         condition.strict,

@@ -56,7 +56,7 @@ def label(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
 
 def name_ticks(ax: Axes, names: Sequence[str]) -> None:
     step = -(-len(names) // 30)
-    crowded = sum(map(len, names[::step])) > 6 * ax.get_position().width * ax.figure.get_figwidth()  # type: ignore[union-attr]
+    crowded = sum(map(len, names[::step])) > 6 * ax.bbox.width / ax.figure.dpi
     slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if crowded else {}
     shown = [name[:_LONGEST_LABEL] for name in names[::step]]
     ax.set_xticks(range(0, len(names), step), shown, parse_math=False, usetex=False, **slant)

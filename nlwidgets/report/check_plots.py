@@ -15,7 +15,7 @@ from nlwidgets.engine.solution import Solution
 from nlwidgets.inference.diagnosing import Diagnosis
 from nlwidgets.inference.places import group_factors, groups_of
 from nlwidgets.report import canvas
-from nlwidgets.report.curve_plot import (
+from nlwidgets.report.axes import (
     day_zero,
     is_log_spaced,
     log_axis,

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -18,9 +17,9 @@ from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.rows import Rows, excluded_by
 from nlwidgets.errors import InputError, listing
 from nlwidgets.formula.evaluate import evaluate
-from nlwidgets.formula.text import to_text
 from nlwidgets.inference.arguments import checked_choice, checked_level
 from nlwidgets.inference.bands import INTERVALS, band, scatter_columns
+from nlwidgets.inference.flag import codes_of
 from nlwidgets.inference.places import (
     axis_of,
     grid_along,
@@ -30,36 +29,13 @@ from nlwidgets.inference.places import (
 )
 from nlwidgets.inference.trust import Trust
 from nlwidgets.report import canvas
+from nlwidgets.report.axes import day_zero, is_log_spaced, log_axis, response_label, show_dates
 from nlwidgets.report.document import number
 
 MOST_PANELS = 36
 MOST_CURVES = 60
 _MOST_ERROR_BARS = 300
 _MOST_BANDS = len(canvas.PALETTE)
-
-
-def response_label(problem: Problem) -> str:
-    text = problem.response.value if problem.response.op == "var" else to_text(problem.response)
-    return f"{text} (proportion)" if problem.family is BINOMIAL else str(text)
-
-
-def day_zero(problem: Problem, x: str) -> float:
-    """What matplotlib must add to the column's values to show them as dates."""
-    origin = problem.rows.origins.get(x)
-    return 0.0 if origin is None else float(date2num(origin.tz_localize(None)))
-
-
-def show_dates(ax: Axes) -> None:
-    ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
-    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-
-
-def is_log_spaced(values: Array) -> bool:
-    """Doses and dilutions: their steps are far more even in the logarithm."""
-    distinct = np.unique(values[values > 0])
-    if values.min() < 0 or len(distinct) < 4 or distinct[-1] < 100 * distinct[0]:
-        return False
-    return bool(np.median(distinct) < distinct[-1] / 10)
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,17 +208,6 @@ class _Chart:
         return self.x or "*".join(group_factors(self.problem)), y
 
 
-def log_axis(ax: Axes, values: Array) -> None:
-    """A zero dose is kept, at the end of a short linear stretch."""
-    if values.min() > 0:
-        ax.set_xscale("log")
-        return
-    least = 10 ** np.floor(np.log10(np.abs(values[values != 0]).min()))
-    ax.set_xscale("symlog", linthresh=least, linscale=0.5)
-    if values.min() == 0:
-        ax.set_xlim(-0.3 * least, 1.4 * values.max())
-
-
 def _panels_of(problem: Problem, panels: Any) -> Factor:
     factors = group_factors(problem) or problem.unit_factors if panels is True else ()
     if panels not in (None, True, False):
@@ -285,8 +250,8 @@ def plot(
         )
         size = (6.6, 4.2) if count == 1 else (min(3.6, 11 / across), min(3.0, 9.5 / across))
         figure, axes = canvas.panels(count, across, size, sharex=True, sharey=True)
-    codes = [doubt.code for doubt in trust.doubts]
-    warning = f"Flagged: {', '.join(dict.fromkeys(codes))}" if codes else ""
+    codes = codes_of(trust.doubts)
+    warning = f"Flagged: {', '.join(codes)}" if codes else ""
     for at, each in enumerate(axes):
         keys = chart.draw(each, np.flatnonzero(split.codes == at), count == 1)
         spec = each.get_subplotspec()

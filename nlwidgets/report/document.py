@@ -14,6 +14,8 @@ from typing import Any
 
 import pandas as pd
 
+from nlwidgets.formula.mathml import NOT_TEX
+
 MOST_ROWS = 60
 _WIDTH = 96
 _RULE = "1px solid rgba(128,128,128,.4)"
@@ -186,9 +188,8 @@ class Document:
 
     def _repr_html_(self) -> str:
         title = f'<div style="font-weight:600;font-size:110%">{escape(self.title)}</div>'
-        # The classes keep MathJax from reading a pair of dollar signs as mathematics.
         return (
-            '<div class="nl-document tex2jax_ignore mathjax_ignore" style="max-width:64em;'
+            f'<div class="nl-document {NOT_TEX}" style="max-width:64em;'
             f'line-height:1.45">{title * bool(self.title)}'
             f"{''.join(block.as_html() for block in self.blocks)}</div>"
         )

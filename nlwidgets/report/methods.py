@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from nlwidgets.data.dates import date_text
 from nlwidgets.engine.robust import TUNING
 from nlwidgets.engine.rows import excluded_by
-from nlwidgets.errors import counted, listing
+from nlwidgets.errors import counted, listing, prose
 from nlwidgets.formula.text import to_text
-from nlwidgets.inference.flag import NOTICES
 from nlwidgets.report.document import number
 from nlwidgets.report.settings import fixed_text, settings
 from nlwidgets.report.summary import METHOD_NAMES
@@ -26,10 +26,6 @@ _VARIANCES = {
     ConstPower: "proportional to a constant plus an estimated power of",
 }
 _CRITERIA = {"aicc": "the small-sample Akaike criterion (AICc)", "aic": "Akaike's criterion (AIC)"}
-
-
-def _prose(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def _code(text: str) -> str:
@@ -52,7 +48,7 @@ def _model(fit: "Assessment") -> Iterator[str]:
             f"{counted(problem.n_dropped, 'row')}."
         )
     for name, day in fit.origins.items():
-        yield f"`{name}` was counted in days since {str(day).removesuffix(' 00:00:00')}."
+        yield f"`{name}` was counted in days since {date_text(day)}."
     if groups := settings(fit.solution).get("groups"):
         shared = [name for name in problem.mean.names if name not in problem.designs]
         rest = f", and all groups shared {listing(shared, 30)}" if shared else ""
@@ -71,7 +67,7 @@ def _model(fit: "Assessment") -> Iterator[str]:
         )
     ]
     if bounds:
-        yield f"Bounds limited {_prose(bounds)}."
+        yield f"Bounds limited {prose(bounds)}."
 
 
 def _scatter(fit: "Assessment") -> Iterator[str]:
@@ -151,16 +147,16 @@ def _checking(fit: "Assessment") -> Iterator[str]:
     if not tested:
         yield "The residuals were too few or too small for the assumptions to be tested."
     else:
-        outcome = f"these failed: {_prose(failed)}" if failed else "none failed"
+        outcome = f"these failed: {prose(failed)}" if failed else "none failed"
         yield (
-            f"The residuals were tested ({_prose(tested)}) at the {100 * checks.alpha:g}% level "
+            f"The residuals were tested ({prose(tested)}) at the {100 * checks.alpha:g}% level "
             f"with Holm's adjustment, and {outcome}."
         )
-    if doubts := [flag for flag in fit.flags if flag.code not in NOTICES]:
+    if doubts := fit.trust.doubts:
         named = [
             f.code.replace("_", " ") + f" ({listing(f.params)})" * bool(f.params) for f in doubts
         ]
-        yield f"The estimates are in doubt: the fit was flagged as {_prose(named)}."
+        yield f"The estimates are in doubt: the fit was flagged as {prose(named)}."
 
 
 def methods(fit: "Assessment", comparison: pd.DataFrame | None) -> str:

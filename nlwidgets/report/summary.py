@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from nlwidgets.data.dates import date_text
 from nlwidgets.engine.naming import bare
 from nlwidgets.errors import counted, listing
 from nlwidgets.formula.derive import linear_parameters
@@ -46,7 +47,7 @@ def flag_blocks(fit: "Assessment") -> list[Block]:
     ]
 
 
-def date_text(days: float, origin: pd.Timestamp, span: float) -> str:
+def _date_after(days: float, origin: pd.Timestamp, span: float) -> str:
     """To the minute where the data span only a few days."""
     if not abs(days) < 1e5:
         return "–"
@@ -67,7 +68,7 @@ def _dates(fit: "Assessment", table: pd.DataFrame) -> list[str]:
         for at, (name, row) in enumerate(table.iloc[:MOST_ROWS].iterrows()):
             if bare(name) in places and "[+" not in name:
                 shown = row.reindex(["estimate", "lower", "upper"])
-                day, *limits = (date_text(days, fit.origins[x], span) for days in shown)
+                day, *limits = (_date_after(days, fit.origins[x], span) for days in shown)
                 texts[at] = f"{day} ({' to '.join(limits)})" if "lower" in row else day
     return texts
 
@@ -146,8 +147,7 @@ def _model(fit: "Assessment") -> dict[str, str]:
         "Groups": settings(fit.solution).get("groups", ""),
         "Errors": "; ".join(error_settings(fit.solution).values()),
         "Dates": "; ".join(
-            f"`{name}` is in days since {str(day).removesuffix(' 00:00:00')}"
-            for name, day in fit.origins.items()
+            f"`{name}` is in days since {date_text(day)}" for name, day in fit.origins.items()
         ),
         "Method": f"{fit.estimator}, on {counted(fit.n, 'row')}"
         + (f" in {counted(len(problem.units.levels), 'unit')}" if problem.unit_factors else "")

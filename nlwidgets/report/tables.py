@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.inference import goodness
-from nlwidgets.inference.intervals import two_sided_p
+from nlwidgets.inference.flag import codes_of
 from nlwidgets.inference.places import in_users_order
 from nlwidgets.inference.residuals import Residuals
 from nlwidgets.inference.scales import original_scale
+from nlwidgets.inference.tails import two_sided_p
 
 if TYPE_CHECKING:
     from nlwidgets.api.assessment import Assessment
@@ -36,7 +37,7 @@ def glance(fit: "Assessment") -> pd.DataFrame:
     row |= goodness.measures(solution, fit.pseudo_r2) | goodness.linear_measures(solution)
     row |= goodness.family_measures(solution) | original_scale(solution)
     row |= {"converged": fit.converged, "estimator": fit.estimator}
-    row["flags"] = ", ".join(dict.fromkeys(flag.code for flag in fit.flags))
+    row["flags"] = ", ".join(codes_of(fit.flags))
     return pd.DataFrame([row], pd.Index([fit.name], name="model"))
 
 

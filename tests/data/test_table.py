@@ -23,7 +23,8 @@ def test_reads_as_the_clean_frame_does(kind):
     assert plot.codes.tolist() == [0] * 8 + [1] * 8
     assert (day.origin and day.origin.tz_localize(None)) == (ORIGIN if kind in DATED else None)
     assert table.number_names[:2] == ("day", "mass")
-    assert table.date_names == (("day",) if kind in DATED else ())
+    dated = tuple(name for name in table.names if table.kind(name) == "date")
+    assert dated == (("day",) if kind in DATED else ())
     assert "plot" in table.group_names
     assert "mass" not in table.group_names
 

@@ -9,7 +9,6 @@ from nlwidgets.api.result import Fit
 from nlwidgets.classroom.answer import Answer, Flaw, Mark, mark
 from nlwidgets.classroom.sheet import Sheet
 from nlwidgets.errors import InputError
-from nlwidgets.inference.flag import NOTICES
 from nlwidgets.workbench.edits.registry import Control
 
 
@@ -46,7 +45,7 @@ class Task:
 
 
 def doubt_about(fit: Fit) -> str | None:
-    return next((flag.message for flag in fit.flags if flag.code not in NOTICES), None)
+    return next((flag.message for flag in fit.trust.doubts), None)
 
 
 def require_sound(fit: Fit) -> Fit:
@@ -55,11 +54,6 @@ def require_sound(fit: Fit) -> Fit:
     return fit
 
 
-def fitted_values(fit: Fit) -> np.ndarray:
-    """In the order of the sheet's rows."""
-    return fit.solution.fitted[np.argsort(fit.solution.problem.rows.positions)]
-
-
 def same_curve(first: Fit, second: Fit) -> bool:
-    gaps = fitted_values(first) - fitted_values(second)
+    gaps = first.fitted.to_numpy() - second.fitted.to_numpy()
     return bool(np.abs(gaps).max() <= 0.01 * second.sigma + 1e-6 * np.ptp(second.solution.fitted))
