@@ -3,12 +3,14 @@
 import os
 import subprocess
 import sys
+from email import message_from_bytes
 from pathlib import Path
 from zipfile import ZipFile
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
+import nlwidgets as nl
 from tests.reference import ROOT
 
 FIRST_USE = """
@@ -42,6 +44,23 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(wheel):
         "nlwidgets/widget/static/page.js",
     }
     assert any(name.endswith("/LICENSE") for name in wheel.namelist())
+
+
+def test_the_wheel_states_the_terms_of_every_table(wheel):
+    files = {name.partition(".dist-info/")[2]: name for name in wheel.namelist()}
+    expression = message_from_bytes(wheel.read(files["METADATA"]))["License-Expression"]
+    sections = wheel.read(files["licenses/NOTICE"]).decode().split("\n\n")
+    terms = {
+        "GPL-2 or GPL-3": "GPL-2.0-only OR GPL-3.0-only",
+        "GPL-2 or later": "GPL-2.0-or-later",
+        "Figures from a published text; no licence stated.": "LicenseRef-Published-Figures",
+    }
+    for name, licence in nl.datasets.available()["licence"].items():
+        if licence != "BSD-3-Clause":
+            (section,) = (text for text in sections if f" {name}.csv" in text)
+            assert terms[licence] in section and terms[licence] in expression
+    assert expression.startswith("BSD-3-Clause AND ")
+    assert {"licenses/LICENSES/GPL-2.0.txt", "licenses/LICENSES/GPL-3.0.txt"} <= set(files)
 
 
 def test_the_wheel_fits_a_curve_outside_the_checkout(wheel, tmp_path):
