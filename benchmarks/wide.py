@@ -61,7 +61,7 @@ def calls(model: nl.Model, data: pd.DataFrame, by: dict[str, str]) -> Iterator[W
     yield "derive", lambda: fresh().derive(f"log(abs({last}))")
     yield "inverse", lambda: fresh().inverse(y=middle)
     yield "features", lambda: fresh().features()
-    yield "diagnostics", lambda: fresh().diagnostics()
+    yield "diagnostics", lambda: str(fresh().diagnostics())
     yield "bootstrap(100)", lambda: fresh().bootstrap(100)
     yield "cross_validate(5)", lambda: fresh().cross_validate(5)
     yield "compare", lambda: nl.compare(fresh(), rival)

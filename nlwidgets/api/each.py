@@ -75,7 +75,10 @@ def _batches(problem: Problem, groups: Groups) -> list[tuple[Array, Batch]]:
             sets = np.repeat(np.arange(len(members)), sizes[members])
             shifts = first[members] - (np.cumsum(sizes[members]) - sizes[members])
             rows = order[np.arange(len(sets)) + shifts[sets]]
-            objective = split(problem.objective.take_rows(rows), sets)
+            whole = len(rows) == len(codes) and (np.diff(rows) == 1).all()
+            objective = split(
+                problem.objective if whole else problem.objective.take_rows(rows), sets
+            )
             spec = problem.spec
             batches.append(
                 (members, Batch(objective, problem.start[None], spec.search, spec.known_sd))

@@ -68,13 +68,12 @@ def binned(objective: Objective, bins: int = 500) -> Objective | None:
 def split(objective: Objective, groups: Array, most: int | None = None) -> Objective:
     """An ungrouped objective with a data set per group, each sorted by x and cut to `most` rows.
 
-    Rows in group -1 are left out. Short sets are padded with their last row, at a weight of zero.
+    Short sets are padded with their last row, at a weight of zero.
     """
     x = _leading(objective)
-    ordered = (np.diff(groups) > 0) | ((np.diff(groups) == 0) & (np.diff(x) >= 0))
+    ordered = (groups[1:] > groups[:-1]) | ((groups[1:] == groups[:-1]) & (x[1:] >= x[:-1]))
     order = np.arange(len(x)) if ordered.all() else np.lexsort((x, groups))
-    order = order[groups[order] >= 0]
-    sizes = np.bincount(groups[order])[:, None]
+    sizes = np.bincount(groups)[:, None]
     width = min(sizes.max(), most or sizes.max())
     slots = np.arange(width)
     within = np.minimum(slots, sizes - 1)
@@ -84,11 +83,13 @@ def split(objective: Objective, groups: Array, most: int | None = None) -> Objec
     rows = order[np.cumsum(sizes)[:, None] - sizes + within]
 
     def dealt(values: Array) -> Array:
-        dealt = values[0][rows]
+        dealt = values[0].take(rows)
         return dealt[:1] if (dealt == dealt[:1]).all() else dealt
 
     weights = None if objective.root_weights is None else dealt(objective.root_weights)
     if sizes.min() < width:
         weights = (slots < sizes) * (1.0 if weights is None else weights)
     variables = {name: dealt(values) for name, values in objective.variables.items()}
-    return replace(objective, y=objective.y[0][rows], variables=variables, root_weights=weights)
+    return replace(
+        objective, y=objective.y[0].take(rows), variables=variables, root_weights=weights
+    )

@@ -12,14 +12,16 @@ from nlwidgets.engine.objective import Objective, Pin
 from nlwidgets.engine.scatter import Generalised
 from nlwidgets.engine.solution import Solution
 from nlwidgets.engine.solver import descend
+from nlwidgets.engine.splitting import LONG
 from nlwidgets.engine.turning import turned
 from nlwidgets.formula.features import features
 from nlwidgets.inference.rays import Rays, Refit, find_limits
+from nlwidgets.inference.tails import SIDES
 from nlwidgets.progress import track
 
-_SIDES = np.array([-1.0, 1.0])
 #: One more secant step follows, which gains several digits.
 _TOLERANCE = 2e-5
+_NUDGES = 4
 _ELEMENTS_AT_ONCE = 4_000_000
 
 #: From coefficients (k, p), and which of several quantities each member is asked for, to the
@@ -38,7 +40,7 @@ class Surface:
     solution: Solution | None = None
     #: Coefficients that stay as they are throughout.
     hold: Array | None = None
-    precision: float = 1e-8
+    precision: float = 1e-6
 
     @classmethod
     def frozen(cls, solution: Solution) -> "Surface":
@@ -59,7 +61,7 @@ class Surface:
         return np.sqrt(np.maximum(criterion - self.least[sets], 0) / self.dispersion[sets])
 
     def minimum(
-        self, start: Array, sets: Array, free: Array, pin: Pin | None
+        self, start: Array, sets: Array, free: Array, pin: Pin | None, project: bool = True
     ) -> tuple[Array, Array, Array]:
         """The coefficients, tau, and the further rise in tau that would take a pin to its target.
 
@@ -84,12 +86,12 @@ class Surface:
             start,
             members,
             free=free,
-            project=True,
+            project=project or bool(features(objective.mean.tree).corners),
             damping=damping,
             steps=80,
             tolerance=tolerance,
         )
-        if features(objective.mean.tree).corners and self.precision < 1e-6:
+        if features(objective.mean.tree).corners and self.precision < 1e-4:
             finish(objective, ended, members, free)
         value = self.objective.value(ended.theta, sets) if pin else ended.value
         return ended.theta, *self._tau_and_rest(value, ended.value, sets)
@@ -104,7 +106,37 @@ def _best_of(starts: Array, values: Array) -> Array:
     return starts[best, np.arange(starts.shape[1])]
 
 
-def holding(surface: Surface, sets: Array, which: Array) -> Refit:
+def _nudges(solution: Solution) -> Array | None:
+    """Moves of a few standard errors, if the curve has corners; None for a smooth one."""
+    mean = solution.problem.mean
+    if not features(mean.tree).corners or mean.blocks or solution.n > LONG:
+        return None
+    factor = solution.inverse.factor * np.sqrt(solution.dispersion)
+    draws = 2 * np.random.default_rng(0).normal(size=(_NUDGES, factor.shape[1])) @ factor.T
+    return np.vstack([0 * draws[:1], draws, -draws])
+
+
+def _best_nearby(
+    objective: Objective, start: Array, sets: Array, free: Array, nudges: Array
+) -> Array:
+    """A corner has a local optimum between each two values of x, so try the neighbouring ones."""
+    tries, count = (
+        np.where(free, objective.limits.inside(start + nudges[:, None] * free), start),
+        len(nudges),
+    )
+    ended = descend(
+        objective,
+        tries.reshape(-1, start.shape[1]),
+        np.tile(sets, count),
+        free=np.tile(free, (count, 1)),
+        project=True,
+        steps=12,
+        tolerance=1e-6,
+    )
+    return _best_of(ended.theta.reshape(tries.shape), ended.value)
+
+
+def holding(surface: Surface, sets: Array, which: Array, nudges: Array | None = None) -> Refit:
     """Refits in which ray i holds coefficient `which[i]` of data set `sets[i]`."""
     objective = surface.objective
 
@@ -115,12 +147,17 @@ def holding(surface: Surface, sets: Array, which: Array) -> Refit:
         free[members, which[rays]] = False
         starts = objective.limits.inside(starts)
         starts[:, members, which[rays]] = targets
-        flat, owners = starts.reshape(-1, starts.shape[2]), np.tile(sets[rays], rivals)
-        if objective.projected.any():
-            values = objective.project_value(flat, owners, np.tile(free, (rivals, 1)))
-        else:
-            values = objective.value(flat, owners)
-        theta, tau, _ = surface.minimum(_best_of(starts, values), sets[rays], free, None)
+        start = starts[0]
+        if rivals > 1:
+            flat, owners = starts.reshape(-1, starts.shape[2]), np.tile(sets[rays], rivals)
+            if objective.projected.any():
+                values = objective.project_value(flat, owners, np.tile(free, (rivals, 1)))
+            else:
+                values = objective.value(flat, owners)
+            start = _best_of(starts, values)
+        if nudges is not None:
+            start = _best_nearby(objective, start, sets[rays], free, nudges)
+        theta, tau, _ = surface.minimum(start, sets[rays], free, None, project=rivals > 1)
         return theta, targets, tau
 
     return refit
@@ -147,7 +184,7 @@ def coefficient_rays(
 def _rays_of(solution: Solution, which: Array, level: float) -> tuple[Rays, Array]:
     which = np.repeat(which, 2)
     rows = solution.inverse.rows(which) * solution.dispersion
-    theta, side = np.tile(solution.point, (len(which), 1)), np.resize(_SIDES, len(which))
+    theta, side = np.tile(solution.point, (len(which), 1)), np.resize(SIDES, len(which))
     critical = np.full(len(which), solution.critical(level))
     return coefficient_rays(solution.objective, theta, which, side, rows, critical), which
 
@@ -166,13 +203,13 @@ def profile_limits(solution: Solution, which: Array, level: float) -> Array:
     """(len(which), 2): these coefficients' lower and upper limits; infinite if there is none."""
     if is_exact_line(solution):
         reach = solution.critical(level) * solution.covariance.se[which, None]
-        return solution.theta[which, None] + _SIDES * reach
+        return solution.theta[which, None] + SIDES * reach
     limits, surface = np.empty((len(which), 2)), Surface.likelihood(solution)
     size = max(1, _ELEMENTS_AT_ONCE // (6 * solution.n))
     with np.errstate(all="ignore"):
         for at in track(range(0, len(which), size), "Profiling"):
             rays, held = _rays_of(solution, which[at : at + size], level)
-            refit = holding(surface, np.zeros(len(held), dtype=int), held)
+            refit = holding(surface, np.zeros(len(held), dtype=int), held, _nudges(solution))
             limits[at : at + size] = find_limits(rays, refit, _TOLERANCE).reshape(-1, 2)
     return limits
 
@@ -226,7 +263,7 @@ def quantity_limits(solution: Solution, quantities: Quantities, count: int, leve
 
         return quantity_limits(steady[0], in_turned, count, level)
     surface, asked = densely(solution), np.repeat(np.arange(count), 2)
-    theta, side = np.tile(solution.theta, (2 * count, 1)), np.resize(_SIDES, 2 * count)
+    theta, side = np.tile(solution.theta, (2 * count, 1)), np.resize(SIDES, 2 * count)
     met_end, furthest = np.zeros(2 * count, dtype=bool), np.full(2 * count, np.nan)
     covariance, critical = solution.covariance.rows(), np.full(2 * count, solution.critical(level))
 

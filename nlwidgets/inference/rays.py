@@ -112,9 +112,13 @@ def find_limits(rays: Rays, refit: Refit, tolerance: float) -> Array:
         trusted = (target > low) & (target < high) & ((step < 8) | (step % 3 > 0))
         target = np.where(bracketed, np.where(trusted, target, middle), onward)
 
-        starts = _starts(inner, behind, live, target)
-        between = bracketed & np.isfinite(outer.tau[live])
-        starts[0, between] = _starts(inner, outer, live[between], target[between])[0]
+        # A short step along a straight profile is safe from the nearest point alone.
+        if (straight[live] & (np.abs(latest.tau[live] / critical[live] - 1) < 0.2)).all():
+            starts = _starts(latest, last, live, target)[:1]
+        else:
+            starts = _starts(inner, behind, live, target)
+            between = bracketed & np.isfinite(outer.tau[live])
+            starts[0, between] = _starts(inner, outer, live[between], target[between])[0]
         theta, reached, tau = refit(starts, live, target * side[live])
         at = np.where(np.isfinite(tau), reached * side[live], target)
 

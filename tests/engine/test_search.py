@@ -166,3 +166,19 @@ def test_a_rectified_wave_is_found_at_half_its_apparent_frequency(rng):
     x = np.linspace(0, 30, 400)
     data = {"x": x, "y": np.abs(np.sin(2 * x)) + rng.normal(0, 0.1, 400)}
     assert nl.fit("y ~ A*abs(sin(w*x + p)) + c", data).params["w"] == pytest.approx(2, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "name", ["triangular_cardinal", "trapezoid_cardinal", "hockey_stick_decay"]
+)
+@pytest.mark.parametrize("seed", range(2))
+def test_a_profile_is_not_caught_between_two_corners(name, seed):
+    model = nl.models[name]
+    x = np.linspace(*model.x_range, 20)
+    y = model(x, **model.example_values)
+    y += np.random.default_rng(seed).normal(0, 0.04 * np.ptp(y), 20)
+    fit = nl.fit(f"y ~ {name}(x)", {"x": x, "y": y})
+    last = fit.params.index[-1]
+    for limit in fit.conf_int().loc[last, ["lower", "upper"]]:
+        tau = np.sqrt(fit.update(fixed={last: limit}).rss - fit.rss) / fit.sigma
+        assert tau == pytest.approx(fit.solution.critical(0.95), abs=1e-3)
