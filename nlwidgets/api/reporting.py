@@ -1,14 +1,12 @@
 """`Fit.report` and `Fit.methods`: a fit and its rivals, written up."""
 
-import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from nlwidgets.api.comparing import compare
-from nlwidgets.errors import InputError
 from nlwidgets.export.cells import other_fits
+from nlwidgets.files import checked_path, save_text
 
 if TYPE_CHECKING:
     from nlwidgets.api.result import Fit
@@ -31,8 +29,7 @@ def comparison_with(fit: "Fit", rivals: Any) -> pd.DataFrame | None:
 def write_report(fit: "Fit", path: Any, rivals: Any, title: str | None) -> Report:
     from nlwidgets.report.page import report
 
-    if not isinstance(path, str | os.PathLike | None):
-        raise InputError(f"The report's path must be text, not a {type(path).__name__}.")
+    path = None if path is None else checked_path(path, "report")
     rivals = other_fits(fit, rivals)
     is_small = len(fit.solution.problem.table) <= _MOST_ROWS_EMBEDDED
     code = fit.to_code(embed_data=is_small, rivals=rivals, data_name="df")
@@ -40,10 +37,5 @@ def write_report(fit: "Fit", path: Any, rivals: Any, title: str | None) -> Repor
         fit, comparison_with(fit, rivals), code, str(title or fit.spec.name or fit.formula)
     )
     if path is not None:
-        try:
-            Path(path).write_text(page, encoding="utf-8", errors="replace")
-        except OSError as error:
-            raise InputError(
-                f"The report cannot be saved as `{path}`: {error.strerror}."
-            ) from error
+        save_text(page, path, "report")
     return Report(page)

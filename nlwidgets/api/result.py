@@ -94,9 +94,10 @@ class Fit(Assessment):
 
     def solver_path(self, start: Mapping[str, float] | None = None) -> pd.DataFrame:
         """Each accepted step downhill from a start, by default the fit's own, with its RSS."""
+        from nlwidgets.api.starts import with_start
+
         problem = self.solution.problem
-        given = np.array([(start or {}).get(name, np.nan) for name in problem.names])
-        given = problem.start if start is None else given
+        given = (problem if start is None else with_start(problem, start, "start")).start
         theta = problem.mean.limits.inside(np.where(np.isnan(given), self.solution.theta, given))
         objective = problem.objective if self.solution.random else self.solution.objective
         points, values = path_from(objective, theta)

@@ -28,12 +28,16 @@ _BUDGET = 20_000
 _ELEMENTS_AT_ONCE = 2_000_000
 
 
-def _from_values(problem: Problem, values: Any, label: str) -> Array:
-    """The engine reads the values as it does a fit's start, and fills in any that are missing."""
+def with_start(problem: Problem, values: Any, label: str) -> Problem:
+    """The engine reads and checks the values as it does a fit's start."""
     values = values if hasattr(values, "keys") else getattr(values, "start", None)
     if not hasattr(values, "keys"):
         raise InputError(f'`{label}` takes values by name, such as {{"k": 0.1}}, or a widget.')
-    return completed_start(build_problem(replace(problem.spec, start=dict(values)), problem.table))
+    return build_problem(replace(problem.spec, start=dict(values)), problem.table)
+
+
+def _from_values(problem: Problem, values: Any, label: str) -> Array:
+    return completed_start(with_start(problem, values, label))
 
 
 def _linearised(problem: Problem) -> Array | None:

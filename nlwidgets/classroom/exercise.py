@@ -40,6 +40,13 @@ def _student_id(student: Any) -> str:
     return str(student).strip()
 
 
+def _fixed_value(name: str, value: Any) -> float:
+    rule = f"The fixed value of `{name}` must be a number"
+    if (found := numbers_of(value, rule)).size > 1:
+        raise InputError(f"{rule}, not {value!r:.60}. A range to draw from goes in `truth`.")
+    return float(found.flat[0])
+
+
 def _real_data(data: Any, x: Any, y: Any) -> tuple[tuple[str, str], Measurements]:
     if x is None or y is None:
         raise InputError("Name the columns of `data` with `x=` and `y=`.")
@@ -116,7 +123,7 @@ class Exercise:
         if model is None and not (task == "choose" and data is not None):
             raise InputError("Name the `model`.")
         values = {
-            name: float(numbers_of(value, f"The fixed value of `{name}` must be a number").flat[0])
+            name: _fixed_value(name, value)
             for name, value in checked(Mapping[str, Any], fixed or {}, "fixed").items()
         }
 

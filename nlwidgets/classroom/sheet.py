@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -17,6 +16,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.classroom import records
 from nlwidgets.classroom.answer import Answer
 from nlwidgets.errors import InputError, listing
+from nlwidgets.files import checked_path, save_text
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.workbench.formulas import curve_of
 from nlwidgets.workbench.source import Source
@@ -80,15 +80,13 @@ class Sheet:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the JSON file that `CurveFitter.from_exercise` opens."""
-        try:
-            Path(path).write_text(records.to_text("sheet", self) + "\n", encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"The sheet cannot be saved as `{path}`: {error.strerror}.") from error
+        save_text(records.to_text("sheet", self) + "\n", path, "sheet")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Sheet":
+        source = checked_path(path, "sheet")
         try:
-            with Path(path).open("rb") as file:
+            with source.open("rb") as file:
                 text = file.read(_LONGEST_SHEET + 1)
         except (OSError, ValueError) as error:
             raise InputError(f"The sheet cannot be read: {error}") from error

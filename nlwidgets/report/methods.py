@@ -130,7 +130,10 @@ def _comparing(table: pd.DataFrame) -> Iterator[str]:
     criterion, names = table.attrs["criterion"], list(table.index)
     rivals = listing(names[1:], 30)
     if pd.isna(rank := table["rank"].iloc[0]):
-        yield f"The model was set beside {rivals}, but has no likelihood to be ranked by."
+        why = "has no likelihood to be ranked by"
+        if pd.notna(table["loglik"].iloc[0]):
+            why = "was not ranked, as it reached no sound optimum"
+        yield f"The model was set beside {rivals}, but {why}."
         return
     ranked, behind = int(table["rank"].notna().sum()), table[f"delta_{criterion}"].iloc[0]
     gap = f", {number(behind, 3)} behind the best" if rank > 1 else ""

@@ -83,6 +83,7 @@ def test_other_flaws(flaw, options):
         ("match", {"truth": {"vmax": 1, "kmm": 1}}, "Did you mean `km`"),
         ("match", {"truth": {"vmax": (2, 1), "km": 1}}, "a pair"),
         ("match", {"truth": {"vmax": 1, "km": -1}}, "outside the model's own ranges"),
+        ("match", {"truth": {"vmax": 200}, "fixed": {"km": (0.1, 0.2)}}, "goes in `truth`"),
         ("match", {"x": "conc"}, "`x` must list"),
         ("match", {"x": [1, 2]}, "from 3 to"),
         ("match", {"noise": None}, "`noise` is an SD"),

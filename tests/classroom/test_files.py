@@ -117,3 +117,10 @@ def test_a_fuzzed_answer_always_gets_a_mark(task):
     value = json.loads(full.to_cell().split("'")[1])
     table = exercise(task).mark([json.dumps(mutated(value, random)) for _ in range(250)])
     assert table["score"].between(0, 1).all() and table["reasons"].map(bool).all()
+
+
+@pytest.mark.parametrize("path", [None, 3, "a\0b.json"])
+def test_what_is_no_path_is_refused(path):
+    for use in (exercise("match").for_student("s042").save, Sheet.load):
+        with pytest.raises(nl.InputError, match="The sheet"):
+            use(path)

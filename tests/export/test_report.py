@@ -1,6 +1,7 @@
 """The HTML report and its methods paragraph."""
 
 from base64 import b64decode
+from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -115,6 +116,15 @@ def test_methods_for_repeated_measures_failed_checks_and_a_losing_model():
 def test_a_path_that_cannot_be_written(tmp_path):
     with pytest.raises(nl.InputError, match="cannot be saved"):
         nl.fit(MENTEN, RATES).report(tmp_path / "absent" / "report.html")
+    with pytest.raises(nl.InputError, match="cannot be saved"):
+        nl.fit(MENTEN, RATES).report("a\0b.html")
+
+
+def test_methods_say_why_a_model_was_not_ranked():
+    fit, line = nl.fit(MENTEN, RATES), nl.fit("rate ~ linear(conc)", RATES)
+    assert "has no likelihood" in fit.update(loss="huber").methods([line])
+    stopped = nl.Fit(replace(fit.solution, converged=False))
+    assert "not ranked, as it reached no sound optimum" in stopped.methods([line])
 
 
 @pytest.mark.parametrize(

@@ -171,3 +171,8 @@ def test_it_prints_as_text_and_as_html_with_the_users_words_left_as_text():
 def test_a_bad_band_is_explained(option, value):
     with pytest.raises(nl.InputError, match=f"`{option}`"):
         nl.loess("SE ~ GE", GESE).predict(**{option: value})
+
+
+def test_criteria_of_one_span():
+    fit = nl.loess("rate ~ conc", nl.datasets.load("puromycin"), span=0.9)
+    assert fit.span_criteria(0.9).rss.tolist() == pytest.approx([fit.rss])

@@ -5,10 +5,9 @@ With leverages h and their sum t: `cv` is the mean of (r / (1 - h))^2, `gcv` is
 Simonoff and Tsai (1998).
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from nlwidgets.inference.loess.smoother import Smoother, fewest_neighbours
 from nlwidgets.progress import track
@@ -41,11 +40,12 @@ def _candidates(like: Smoother) -> list[float]:
     return (counts / like.n).tolist()
 
 
-def span_criteria(like: Smoother, spans: Sequence[float] | None = None) -> pd.DataFrame:
+def span_criteria(like: Smoother, spans: ArrayLike | None = None) -> pd.DataFrame:
     """A row for each span, on the data of `like`. By default spans run from the smallest to 1."""
+    tried = _candidates(like) if spans is None else np.ravel(spans).tolist()
     return pd.DataFrame(
         _scores(Smoother(like.x, like.y, span, like.degree, normalize=like.normalize))
-        for span in track(_candidates(like) if spans is None else spans, "Trying spans")
+        for span in track(tried, "Trying spans")
     )
 
 
