@@ -1,9 +1,10 @@
 """Every choice that defines a fit, and no data."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+from nlwidgets.errors import InputError
 from nlwidgets.library.model import Model
 
 FITTED = "fitted"
@@ -80,8 +81,13 @@ class Random:
     correlated: bool = False
 
     def __post_init__(self) -> None:
-        names = (self.params,) if isinstance(self.params, str) else tuple(self.params)
-        object.__setattr__(self, "params", names)
+        given = self.params
+        names = (
+            list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        )
+        if not all(isinstance(name, str) for name in names):
+            raise InputError(f'`nl.Random` takes parameters, such as ["ymax"], not {given!r:.40}.')
+        object.__setattr__(self, "params", tuple(dict.fromkeys(names)))
 
 
 Variance = VarianceFunction | PerGroup

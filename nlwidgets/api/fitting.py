@@ -20,7 +20,7 @@ from nlwidgets.inference.flags import is_sound
 from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
 from nlwidgets.library.tracing import as_model
-from nlwidgets.spec import FitSpec
+from nlwidgets.spec import FitSpec, Random
 
 OPTIONS = tuple(field.name for field in fields(FitSpec))[1:]
 
@@ -60,6 +60,8 @@ def make_spec(formula: Any, table: Table, options: Mapping[str, Any]) -> FitSpec
     for name in set(given).intersection(("exclude", "exclude_rows", "models")):
         several = isinstance(given[name], Iterable) and not isinstance(given[name], str)
         given[name] = tuple(given[name]) if several else (given[name],)
+    if isinstance(random := given.get("random"), Random) and not random.params:
+        raise InputError('`nl.Random` takes parameters, such as ["ymax"], and was given none.')
     own = tuple(map(as_model, given.pop("models", ())))
     if not (isinstance(formula, str) and (x is None and y is None and formula not in library)):
         if isinstance(formula, str) and "~" in formula:
