@@ -10,11 +10,11 @@ from nlwidgets.api.estimates import Estimates
 from nlwidgets.arrays import Array
 from nlwidgets.errors import counted
 from nlwidgets.inference.arguments import checked_level
+from nlwidgets.inference.deriving import derive
 from nlwidgets.inference.diagnosing import Diagnosis
 from nlwidgets.inference.intervals import coefficient_limits
 from nlwidgets.inference.inversion import inverse
 from nlwidgets.inference.places import in_users_order
-from nlwidgets.inference.quantities import derive
 from nlwidgets.inference.resampling import Replicates
 from nlwidgets.inference.slices import Slice
 from nlwidgets.inference.trust import Trust

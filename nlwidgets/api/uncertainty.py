@@ -84,7 +84,7 @@ class Uncertainty(Estimates):
 
         It may also name particular groups, as in "K[treated]/K[untreated]".
         """
-        from nlwidgets.inference.quantities import derive
+        from nlwidgets.inference.deriving import derive
 
         if (method := self._method(method)) == "bootstrap":
             return self._default_bootstrap.derive(expression, level)

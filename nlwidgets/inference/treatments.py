@@ -16,10 +16,10 @@ from nlwidgets.engine.problem import Problem
 from nlwidgets.errors import InputError, listing
 from nlwidgets.formula.tree import Node, param
 from nlwidgets.inference.arguments import checked_choice
+from nlwidgets.inference.deriving import expression_at, parse_quantity
 from nlwidgets.inference.goodness import is_linear_model
 from nlwidgets.inference.intervals import wald_limits
 from nlwidgets.inference.multiplicity import holm, letters, tukey_critical, tukey_p
-from nlwidgets.inference.quantities import expression_at, parse_quantity
 from nlwidgets.inference.tails import SIDES, f_tail, two_sided_p
 from nlwidgets.inference.trust import Trust, involves
 
