@@ -41,9 +41,9 @@ class Screen:
         self.page, self.chart = Page(owner=owner), Chart()
         self.panels: dict[str, Callable[[Workbench], Html]] = {
             "toolbar": toolbar,
+            "verdict": verdict_bar,
             "side": side,
             "tabs": tabs,
-            "verdict": verdict_bar,
         }
         self._residuals: ResidualFigures | None = None
         self._shows_residuals = False

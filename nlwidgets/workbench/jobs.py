@@ -49,7 +49,8 @@ class Memory(OrderedDict[Hashable, Any]):
                 outcome = error
         outcome = self.file(key, outcome)
         if isinstance(outcome, Exception):
-            raise outcome.with_traceback(None)
+            # Each raise adds frames, so it goes back to those of the first.
+            raise outcome.with_traceback(vars(outcome).setdefault("_first", outcome.__traceback__))
         return outcome
 
 
@@ -82,6 +83,9 @@ class Jobs:
     def _file(self, key: Hashable, outcome: Any) -> None:
         self._outcomes.file(key, outcome)
         self._pending.pop(key, None)
+
+    def has(self, key: Hashable) -> bool:
+        return key in self._outcomes
 
     def now(self, key: Hashable, work: Callable[[], Value]) -> Value:
         """The result, computed in this thread if need be."""

@@ -37,6 +37,7 @@ def fitting(
 
     def work() -> Fitted:
         fit = fit_spec(source.spec(state, candidate), source.table)
+        _ = fit.flags  # They can be slow, so they are found here and not while drawing.
         return Fitted(fit, source, state, candidate)
 
     return (source, state.key(candidate)), work
@@ -90,6 +91,9 @@ class Results:
         is_long: bool = False,
     ) -> Value | None:
         """Something slow about a fit. The label and `key` must say all that it depends on."""
+        if fitted is not self.current and not self._jobs.has((fitted, label, *key)):
+            # The fit that will replace this one must not wait for it.
+            return None
         return self._jobs.later((fitted, label, *key), partial(work, fitted.fit), label, is_long)
 
     def residuals(self, fitted: Fitted) -> pd.DataFrame | None:

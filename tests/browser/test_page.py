@@ -46,17 +46,20 @@ def test_export_from_python_and_the_report(lab, show):
     assert "123170" in download.value.path().read_text().replace(",", "")
 
 
-def test_a_reload_restores_it_and_the_still_picture_stays_hidden(lab, show):
+def test_a_reload_restores_it_and_a_hidden_picture_follows_the_fit(lab, show):
     fitter = show()
+    picture = lab.cell(1).get_by_alt_text("The data and the fitted curve")
+    unfitted = picture.get_attribute("src")
     fitter.drag("tm", -60, 0)
     fitter.press("Fit")
+    expect(picture).not_to_have_attribute("src", unfitted)
     tm = fitter.value("tm")
     lab.command("docmanager:save")
     lab.page.reload()
     lab.wait_for_kernel()
     fitter = Fitter(lab.cell(1).locator(".nl-fitter"))
     assert (fitter.value("tm"), len(fitter.estimates())) == (tm, 3)
-    expect(lab.cell(1).get_by_alt_text("The data and the fitted curve")).to_be_hidden()
+    expect(picture).to_be_hidden()
     fitter.press("Guess")
     assert fitter.value("tm") > tm
 
