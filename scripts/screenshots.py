@@ -64,7 +64,7 @@ def stills(notebook: Notebook) -> None:
 
     fitter = opened(notebook, ENZYME)
     fitter.tab("Models")
-    fitter.choose("Family of models", "Enzyme kinetics and binding")
+    fitter.choose("Family of models", "Power laws and hyperbolas")
     fitter.press("Suggest")
     save(fitter, "widget-models", ".nl-tab-list")
 

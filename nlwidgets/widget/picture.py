@@ -11,11 +11,11 @@ from nlwidgets.widget.markup import tag
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.drawing import Drawing, draw
 
-_PALETTE = ("#1f6fc5", "#009e73", "#c4569a", "#c79400", "#56b4e9", "#4b2f9c", "#7d7d26", "#882255")
-
 
 def _png(drawing: Drawing, title: str) -> bytes:
     from matplotlib.figure import Figure
+
+    from nlwidgets.report.canvas import PALETTE
 
     figure = Figure(figsize=(6.4, 3.8))
     axes = figure.add_axes((0.11, 0.13, 0.86, 0.78))
@@ -26,13 +26,13 @@ def _png(drawing: Drawing, title: str) -> bytes:
     else:
         across, up = x.place(points.variables[x.name]), y.place(points.y)
         colors = np.take(
-            _PALETTE if len(points.labels) > 1 else ["#3b4046"], points.group, mode="wrap"
+            PALETTE if len(points.labels) > 1 else ["#3b4046"], points.group, mode="wrap"
         )
         used = ~points.excluded
         axes.scatter(across[used], up[used], s=14, c=colors[used].tolist(), linewidths=0)
         axes.scatter(across[~used], up[~used], s=20, c="grey", marker="x", linewidths=1)
     for line in drawing.lines:
-        color = _PALETTE[(line.color or 0) % len(_PALETTE)]
+        color = PALETTE[(line.color or 0) % len(PALETTE)]
         axes.plot(drawing.grid, line.y, color=color, linewidth=1.8 if line.kind == "fit" else 0.7)
     for axis, drawn in ((x, axes.xaxis), (y, axes.yaxis)):
         ticks = axis.ticks()

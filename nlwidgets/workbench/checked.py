@@ -1,6 +1,7 @@
 """Plain JSON to annotated values and back. Saved states and browser messages both pass here."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache
@@ -13,6 +14,8 @@ from nlwidgets.errors import InputError, listing
 Record = TypeVar("Record")
 
 MAX_TEXT = 100_000
+# JSON can spell these, but they cannot be sent to a page.
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _EXPECTED = {str: "text", bool: "true or false", int: "a whole number", float: "a finite number"}
 
 
@@ -38,7 +41,8 @@ def _is_scalar(kind: type, value: Any) -> bool:
         return math.isfinite(value)
     if kind in (int, float):
         return isinstance(value, int) and abs(value) <= (2**53 if kind is int else 1e308)
-    return kind is str and isinstance(value, str) and len(value) <= MAX_TEXT
+    is_text = kind is str and isinstance(value, str) and len(value) <= MAX_TEXT
+    return is_text and not _HALF_CHARACTER.search(value)
 
 
 def checked(kind: Any, value: Any, where: str) -> Any:

@@ -5,9 +5,10 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from nlwidgets.data.dates import date_text
 from nlwidgets.data.table import Table
 from nlwidgets.errors import InputError
-from nlwidgets.export.embedding import Column, check_size, columns_text, date_text
+from nlwidgets.export.embedding import Column, check_size, columns_text
 from nlwidgets.export.literals import Code, call, paragraphs, statement, unused
 from nlwidgets.export.notebook import is_usable, variables
 from nlwidgets.version import __version__

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nlwidgets.errors import InputError, listing
+from nlwidgets.files import checked_path
 from nlwidgets.version import __version__
 from nlwidgets.workbench.checked import checked, to_plain
 from nlwidgets.workbench.source import Source
@@ -123,7 +124,7 @@ def load(given: object, source: Source) -> tuple[State, str | None]:
 
 def save(value: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
     """The file is replaced whole or not at all."""
-    target = Path(path).resolve()
+    target = checked_path(path, "state").resolve()
     text = json.dumps(value, allow_nan=False) + "\n"
     if len(text) > MAX_BYTES:
         raise InputError("The state excludes too many rows to save. Drop them from the data.")

@@ -1,6 +1,6 @@
 """The user's table, and what a state needs from it. Each answer is computed once."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
 from hashlib import blake2b
@@ -131,5 +131,5 @@ class Source:
 
     def _guess(self, state: State, candidate: Candidate, curves: Curves) -> dict[str, float]:
         held = replace(candidate, fixed={**candidate.fixed, **candidate.start}, start={})
-        guessed: Mapping[str, float] = guess(*self.few_rows(state, held))
-        return curves.inside({**held.fixed, **guessed})  # type: ignore[dict-item]
+        given = {name: value for name, value in held.fixed.items() if value is not None}
+        return curves.inside(given | guess(*self.few_rows(state, held)))

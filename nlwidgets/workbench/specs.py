@@ -63,11 +63,13 @@ def _variance(errors: Errors) -> options.Variance | None:
 
 
 def _correlation(errors: Errors) -> options.Correlation | None:
-    return {
-        "ar1": options.AR1(errors.within, errors.time),
-        "car1": options.CAR1(errors.time, errors.within),
-        "compound": options.CompoundSymmetry(errors.within or ""),
-    }.get(errors.correlation)  # type: ignore[return-value]
+    if errors.correlation == "ar1":
+        return options.AR1(errors.within, errors.time)
+    if errors.correlation == "car1":
+        return options.CAR1(errors.time, errors.within)
+    return (
+        options.CompoundSymmetry(errors.within or "") if errors.correlation == "compound" else None
+    )
 
 
 def error_options(errors: Errors) -> dict[str, Any]:

@@ -95,6 +95,12 @@ def test_older_versions_pass_through_their_migrations(bench, value, monkeypatch)
     assert saving.load(value, bench.source)[0] == bench.state
 
 
+def test_half_a_character_is_damage(bench, value):
+    value["settings"]["candidates"][1]["name"] = "\ud800"
+    with pytest.raises(nl.InputError, match="damaged"):
+        saving.load(json.dumps(value), bench.source)
+
+
 def test_a_newer_version_says_to_upgrade(bench, value):
     with pytest.raises(nl.InputError, match="newer nlwidgets"):
         saving.load({**value, "version": saving.VERSION + 1}, bench.source)

@@ -124,6 +124,7 @@ def _gallery(bench: Workbench) -> Html:
         tag("div.gallery", (_card(name, name == chosen) for name in names))
         if names
         else note("No model matches. Try fewer words, or type a formula above."),
+        bool(about) and tag("h4", f"About the chosen model, {library[chosen].title}"),
         (note(tag("b", f"{label}: "), text) for label, text in about.items()),
     )
 

@@ -36,7 +36,7 @@ def _card(one: Suggestion, bench: Workbench, x: Axis, y: Axis, dots: Html) -> Ht
         )
         for group, heights in enumerate(one.heights(bench.state, bench.source, x, _CURVE_POINTS))
     ]
-    rank = "tied for best" if one.tied else f"ΔAICc {one.delta_aicc:.1f}"
+    rank = "best, or tied with it" if one.tied else f"ΔAICc {one.delta_aicc:.1f}"
     return button(
         [
             tag("svg.preview", dots, curves, width=_WIDTH, height=_HEIGHT, aria_hidden="true"),
