@@ -50,11 +50,12 @@ def parse_crossing(text: object, table: Table) -> tuple[str, ...]:
 
 def crossed(factors: Sequence[Factor]) -> Factor:
     """One level for each combination that occurs."""
-    if len(factors) == 1:
-        return factors[0]
-    cells, codes = np.unique([f.codes for f in factors], axis=1, return_inverse=True)
-    labels = (",".join(f.levels[c] for f, c in zip(factors, cell, strict=True)) for cell in cells.T)
-    return Factor(codes.ravel(), tuple(labels))
+    cells, *others = factors
+    for other in others:
+        used, codes = np.unique(cells.codes * len(other.levels) + other.codes, return_inverse=True)
+        pairs = zip(*np.divmod(used, len(other.levels)), strict=True)
+        cells = Factor(codes, tuple(f"{cells.levels[i]},{other.levels[j]}" for i, j in pairs))
+    return cells
 
 
 @dataclass(frozen=True, eq=False)

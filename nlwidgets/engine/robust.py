@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.scatter import Residuals, Scatter
 
@@ -75,8 +76,8 @@ def least_absolute(objective: Objective, theta: Array) -> Array:
     """
     from scipy.optimize import linprog
 
-    one, limits = np.zeros(1, dtype=int), objective.limits
-    stack = objective.stack(theta[None], one)[:, 0]
+    limits = objective.limits
+    stack = objective.stack(theta[None], ONE_SET)[:, 0]
     radius = 1.0
     for _ in range(60):
         loss, size = np.abs(stack[-1]).sum(), np.linalg.norm(stack[:-1], axis=1)
@@ -96,8 +97,10 @@ def least_absolute(objective: Objective, theta: Array) -> Array:
         if not solved.success or 1 + solved.fun < 1e-13:
             break
         trial = limits.inside(theta - solved.eqlin.marginals * unit)
-        trial_stack = objective.stack(trial[None], one)[:, 0]
-        if np.abs(trial_stack[-1]).sum() < loss and np.isfinite(objective.value(trial[None], one)):
+        trial_stack = objective.stack(trial[None], ONE_SET)[:, 0]
+        if np.abs(trial_stack[-1]).sum() < loss and np.isfinite(
+            objective.value(trial[None], ONE_SET)
+        ):
             theta, stack = trial, trial_stack
         elif (radius := radius / 8) < 1e-10:
             break

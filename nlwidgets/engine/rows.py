@@ -126,7 +126,8 @@ def excluded_by(spec: FitSpec, index: pd.Index) -> Array:
     """A mask of the rows that the user left out."""
     chosen = _rows_labelled(index, spec.exclude)
     for position in spec.exclude_rows:
-        if not isinstance(position, int | np.integer) or not 0 <= position < len(index):
+        whole = isinstance(position, int | np.integer) and not isinstance(position, bool)
+        if not whole or not 0 <= position < len(index):
             raise InputError(
                 f"`exclude_rows` takes positions from 0 to {len(index) - 1}, not {position!r}."
             )

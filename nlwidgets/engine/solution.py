@@ -116,8 +116,8 @@ class Solution:
             return self.random.fitted
         with np.errstate(all="ignore"):
             fitted = self.objective.fitted(self.point[None].astype(self._precision), ONE_SET)
-        family = self.problem.family
-        return np.clip(fitted[0], *family.support) if family else fitted[0].astype(float)
+        fitted, family = fitted[0].astype(float), self.problem.family
+        return np.clip(fitted, *family.support) if family else fitted
 
     @property
     def _precision(self) -> type:

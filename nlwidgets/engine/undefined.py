@@ -43,8 +43,7 @@ def undefined_error(problem: Problem, start: Array | None) -> InputError:
     else:
         tried, where = start, " at the start"
         remedy = "Give another start, or leave the search on."
-    sets = np.zeros(1, dtype=int)
-    misfits = [objective.misfit(objective.fitted(t[None], sets), sets)[0] for t in tried]
+    misfits = [objective.misfit(objective.fitted(t[None], ONE_SET), ONE_SET)[0] for t in tried]
     bad = [~np.isfinite(misfit) for misfit in misfits]
     fewest = min(range(len(bad)), key=lambda at: (bad[at].sum(), misfits[at][~bad[at]].sum()))
     theta, rows = tried[fewest][None], bad[fewest]
@@ -54,7 +53,7 @@ def undefined_error(problem: Problem, start: Array | None) -> InputError:
             return InputError(f"The sum of squares overflows{where}. Rescale the columns.")
         return InputError(f"This model needs {needs}, which does not hold{where}. {remedy}")
     row = int(np.argmax(rows))
-    fitted = objective.fitted(theta, sets)[0, row]
+    fitted = objective.fitted(theta, ONE_SET)[0, row]
     if np.isfinite(fitted) and problem.family is not None:
         return InputError(
             f"The curve{where} is impossible for a {problem.family.name} response in "

@@ -11,8 +11,8 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Factor
-from nlwidgets.engine.grouping import crossed
 from nlwidgets.engine.rows import Rows
+from nlwidgets.engine.units import units_of
 from nlwidgets.errors import InputError, listing
 from nlwidgets.spec import FITTED, ConstPower, Exponential, PerGroup, Power, Variance
 
@@ -40,8 +40,7 @@ class Spread:
 
     @classmethod
     def on(cls, function: Variance, factors: tuple[str, ...], rows: Rows) -> "Spread":
-        whole = Factor(np.zeros(len(rows), dtype=int), ("",))
-        strata = crossed([rows.factors[name] for name in factors]) if factors else whole
+        strata = units_of(rows, factors)
         if len(strata.levels) > MAX_STRATA:
             raise InputError(f"A variance function may have at most {MAX_STRATA:,} strata.")
         if isinstance(function, PerGroup):

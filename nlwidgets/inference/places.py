@@ -25,13 +25,7 @@ def group_factors(problem: Problem) -> tuple[str, ...]:
 def groups_of(problem: Problem, factors: tuple[str, ...] | None = None) -> Factor:
     """Each row's combination of these factors; by default, of those in `by`."""
     factors = group_factors(problem) if factors is None else tuple(dict.fromkeys(factors))
-    groups = units_of(problem.rows, factors[:1])
-    for name in factors[1:]:
-        other = problem.rows.factors[name]
-        used, codes = np.unique(groups.codes * len(other.levels) + other.codes, return_inverse=True)
-        pairs = zip(*np.divmod(used, len(other.levels)), strict=True)
-        groups = Factor(codes, tuple(f"{groups.levels[i]},{other.levels[j]}" for i, j in pairs))
-    return groups
+    return units_of(problem.rows, factors)
 
 
 def first_rows(codes: Array) -> Array:

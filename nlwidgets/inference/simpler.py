@@ -32,4 +32,6 @@ def simpler_at(curve: Curve, parameter: str, limit: float | str) -> str | None:
     if (found := _as_model(curve)) is None:
         return None
     model, names = found
+    if parameter not in names or (isinstance(limit, str) and limit not in names):
+        return None
     return simpler_model(model, names[parameter], names[limit] if isinstance(limit, str) else limit)

@@ -161,3 +161,10 @@ def test_a_robust_scale_that_collapses_gives_no_standard_errors():
     fit = nl.fit("y ~ a + b*x", {"x": range(9), "y": [5, 5, 4, 5, 5, 7, 5, 5, 5]}, loss="huber")
     assert flagged(fit) == {"at_bound": {"a", "b"}}
     assert fit.se.isna().all()
+
+
+def test_a_bound_on_a_parameter_outside_the_library_model(growth):
+    fit = nl.fit(
+        "y ~ logistic(b*x)", growth, fixed={"k": 0.1}, bounds={"b": (0, 0.2), "tm": (0, 5)}
+    )
+    assert {flag.simpler for flag in fit.flags if flag.code == "at_bound"} == {None}

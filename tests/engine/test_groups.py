@@ -171,3 +171,11 @@ def test_a_variance_may_follow_the_calendar_year(rng):
 def test_a_stratum_of_one_row_is_refused(growth):
     with pytest.raises(nl.InputError, match="only one for `True`"):
         nl.fit(LOGISTIC, growth.assign(g=growth.index == 5), variance=nl.PerGroup("g"))
+
+
+def test_an_ill_conditioned_family_gives_plain_doubles(rng):
+    year = np.arange(1990.0, 2020)
+    data = {"year": year, "y": rng.poisson(40 - (year - 2005) ** 2 / 10)}
+    fit = nl.fit("y ~ quadratic(year)", data, family="poisson")
+    assert fit.fitted.dtype == float
+    assert fit.aic == pytest.approx(fit.update("y ~ quadratic(year - 2005)").aic, abs=1e-6)

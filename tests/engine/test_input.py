@@ -37,6 +37,7 @@ def data(growth):
         (LOGISTIC, {"exclude": range(3, 24)}, "Too few rows.*only 3 of the 24"),
         (LOGISTIC, {"exclude": [99]}, "99, which is not in the index"),
         (LOGISTIC, {"exclude": [True, False]}, "not True and False"),
+        (LOGISTIC, {"exclude_rows": [True, False]}, "takes positions"),
         (LOGISTIC, {"start": {"ymx": 1}}, "Did you mean `ymax`"),
         (LOGISTIC, {"start": {"k": "fast"}}, "must be a finite number"),
         (LOGISTIC, {"start": [1, 2, 3]}, "`start` cannot be a list"),
