@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from hashlib import blake2b
 from typing import Any
@@ -106,7 +106,9 @@ class Exercise:
     ) -> None:
         task = checked(TaskName, task, "task")
         given = {
-            "candidates": candidates or None,
+            "candidates": None
+            if isinstance(candidates, Sized) and not len(candidates)
+            else candidates,
             "quantity": quantity,
             "flaw": flaw,
             "shown": shown,

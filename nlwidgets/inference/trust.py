@@ -87,6 +87,7 @@ class Trust:
         change = np.abs(np.sum(slopes * blind[index], axis=0))
         return np.asarray(change <= 1e-4 * np.abs(slopes * move[index]).sum(axis=0))
 
+    @np.errstate(all="ignore")
     def se(self, slopes: Array, index: Array) -> Array:
         """Delta-method standard errors of functions that may reach across groups."""
         covariance = self.solution.covariance
