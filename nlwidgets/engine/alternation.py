@@ -57,7 +57,6 @@ def estimate(
     counts: Array | None = None,
     free: Array | None = None,
     pin: Pin | None = None,
-    damping: float = 1e-5,
     tolerance: float = TOLERANCE,
 ) -> Estimates:
     """Fit from starts (batch, p), each member to its own `y` and row `counts` if they are given."""
@@ -66,7 +65,7 @@ def estimate(
     everyone = np.arange(batch)
     eta = np.tile(scatter.initial() if eta is None else eta, (batch, 1))
     if not scatter.names:
-        ended = descend(base, start, everyone, free=free, damping=damping, tolerance=tolerance)
+        ended = descend(base, start, everyone, free=free, damping=1e-5, tolerance=tolerance)
         return Estimates(base, finish(base, ended, everyone, free), eta, ended.value)
 
     free = np.broadcast_to(True if free is None else free, start.shape)
@@ -106,7 +105,6 @@ def estimate(
         live, memory = live[going], {key: kept[going] for key, kept in memory.items()}
         if not live.size:
             break
-    frozen = replace(frozen)
     ended = descend(
         frozen, theta, everyone, free=free, damping=1e-9, tolerance=max(tolerance, 1e-13)
     )

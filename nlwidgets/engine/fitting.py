@@ -163,6 +163,16 @@ def _best_searched(problem: Problem) -> Solution | None:
     return best
 
 
+def _start_was_enough(problem: Problem, best: Solution) -> bool:
+    """Whether it was our filling in of a partial start that went astray, not the user's part."""
+    missing = np.isnan(problem.start)
+    if not missing.any():
+        return False
+    start = problem.mean.limits.inside(np.where(missing, best.theta, problem.start)[None])
+    again = solve_from(problem, start)
+    return again is not None and not _beats(best, again)
+
+
 def solve(problem: Problem, is_sound: Callable[[Solution], bool]) -> Solution:
     """`is_sound` says whether the optimum of a start that the user insists on may be kept."""
     spec, given = problem.spec, not np.isnan(problem.start).all()
@@ -181,4 +191,4 @@ def solve(problem: Problem, is_sound: Callable[[Solution], bool]) -> Solution:
             return own if keep or _beats(own, best) else best
         if spec.keep_start and is_sound(own):
             return replace(own, better=best)
-        return replace(best, overruled=own.rss)
+        return best if _start_was_enough(problem, best) else replace(best, overruled=own.rss)

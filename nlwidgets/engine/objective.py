@@ -4,7 +4,7 @@ Every method takes coefficients (batch, p) and `sets`, the data set that each me
 Callers silence NumPy's warnings; a member whose curve is undefined has an infinite value.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -172,14 +172,11 @@ class Objective:
             return []
         return [self.take_rows(slice(at, at + CHUNK)) for at in range(0, self.rows, CHUNK)]
 
-    def _chunks(self, theta: Array, sets: Array) -> Iterator[slice]:
-        size = max(1, CHUNK // self.rows)
-        return (slice(at, at + size) for at in range(0, len(theta), size))
-
     def _in_chunks(self, compute: Callable[..., Array], theta: Array, *more: Any) -> Array:
         if len(theta) == 1 or len(theta) * self.rows <= CHUNK:
             return compute(theta, *more)
-        chunks = self._chunks(theta, more[0])
+        size = max(1, CHUNK // self.rows)
+        chunks = (slice(at, at + size) for at in range(0, len(theta), size))
         return np.concatenate([compute(theta[c], *(array[c] for array in more)) for c in chunks])
 
     def _gram(self, theta: Array, sets: Array) -> Array:

@@ -182,3 +182,8 @@ def test_a_profile_is_not_caught_between_two_corners(name, seed):
     for limit in fit.conf_int().loc[last, ["lower", "upper"]]:
         tau = np.sqrt(fit.update(fixed={last: limit}).rss - fit.rss) / fit.sigma
         assert tau == pytest.approx(fit.solution.critical(0.95), abs=1e-3)
+
+
+@pytest.mark.parametrize("start", [{"h1": 10}, {"h2": 6}, {"s1": 8}, {"x1": 30}])
+def test_a_good_partial_start_is_not_blamed_for_how_it_was_filled_in(two_peaks, start):
+    assert nl.fit("y ~ two_gaussians(x)", two_peaks, start=start).flags == ()
