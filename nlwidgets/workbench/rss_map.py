@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.naming import bare
 from nlwidgets.engine.problem import build_problem
 from nlwidgets.engine.solver import path_from
 from nlwidgets.errors import InputError
+from nlwidgets.formula.features import location_parameters
 from nlwidgets.progress import track
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.source import Source
@@ -29,9 +31,12 @@ class RssMap:
     scores: tuple[float, float, float]
 
 
-def _axis(name: str, best: float, start: float) -> Axis:
-    """Around the optimum, in steps that leave it still when a click moves the start within it."""
-    reach = abs(best) * 0.9 or 1.0
+def _axis(name: str, best: float, start: float, span: float | None) -> Axis:
+    """Around the optimum, in steps that leave it still when a click moves the start within it.
+
+    A place along x has the `span` of x as its scale, and any other coefficient its own size.
+    """
+    reach = (abs(best) * 0.9 if span is None else span / 2) or 1.0
     while reach < abs(start - best):
         reach *= 2
     return Axis(name, best - reach, best + reach)
@@ -45,12 +50,14 @@ def rss_map(state: State, source: Source, names: tuple[str, str]) -> RssMap:
     optimum, start = source.start(state, draft.settings), source.start(state)
     best, first = (np.array([values[n] for n in problem.names]) for values in (optimum, start))
     pair = [problem.names.index(name) for name in names]
+    places = location_parameters(source.curves(state).curve.tree, state.x)
+    spans = dict.fromkeys(places, float(np.ptp(source.points(state).variables[state.x])))
     with np.errstate(all="ignore"):
         lowest = float(objective.value(best[None], np.zeros(1, dtype=int))[0])
         steps, values = path_from(objective, first)
         if not np.isfinite(lowest) or not len(steps):
             raise InputError("The curve is undefined here, so there is no map. Press Guess.")
-        x, y = (_axis(name, best[at], first[at]) for name, at in zip(names, pair, strict=True))
+        x, y = (_axis(name, optimum[name], start[name], spans.get(bare(name))) for name in names)
         across, up = (
             a.low + (np.arange(n) + 0.5) / n * (a.high - a.low)
             for a, n in zip((x, y), CELLS, strict=True)

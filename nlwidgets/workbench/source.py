@@ -12,6 +12,7 @@ import pandas as pd
 from nlwidgets.api.fitting import guess
 from nlwidgets.data.table import Table
 from nlwidgets.engine.problem import build_problem
+from nlwidgets.engine.solver import path_from
 from nlwidgets.errors import InputError
 from nlwidgets.spec import FitSpec
 from nlwidgets.workbench.curves import Curves, build_curves
@@ -89,14 +90,14 @@ class Source:
 
     @np.errstate(all="ignore")
     def spec(self, state: State, candidate: Candidate) -> FitSpec:
-        """A start that names a group is dropped once that group is wholly excluded."""
+        """A user's start is the whole curve that the handles show, for the groups that remain."""
         curves = self.curves(state, candidate)
         known = {*curves.names, *curves.layout.parameters}
         start = {name: value for name, value in candidate.start.items() if name in known}
         if not candidate.search:
             start = self.start(state, candidate)
-        elif start.keys() == set(curves.names):
-            start = curves.rounded(start, self.points(state, candidate))
+        elif start:
+            start = curves.rounded(self.start(state, candidate), self.points(state, candidate))
         return spec_of(state, replace(candidate, start=start), self.table)
 
     def few_rows(self, state: State, candidate: Candidate) -> tuple[FitSpec, Table]:
@@ -132,4 +133,19 @@ class Source:
     def _guess(self, state: State, candidate: Candidate, curves: Curves) -> dict[str, float]:
         held = replace(candidate, fixed={**candidate.fixed, **candidate.start}, start={})
         given = {name: value for name, value in held.fixed.items() if value is not None}
-        return curves.inside(given | guess(*self.few_rows(state, held)))
+        around = curves.inside(given | guess(*self.few_rows(state, held)))
+        if not candidate.start:
+            return around
+        # The best curve around a peak's given position can be one broad hump over every peak.
+        moved = self.start(state, candidate.settings) | dict(candidate.start)
+        problem = build_problem(*self.few_rows(state, candidate.settings))
+
+        def drift(start: dict[str, float]) -> float:
+            """How far the solver takes the user's values from where they were put."""
+            path, _ = path_from(problem.objective, np.array([start[n] for n in problem.names]))
+            if not len(path):
+                return np.inf
+            end = dict(zip(problem.names, path[-1], strict=True))
+            return sum(abs(end[n] - at) / (abs(at) or 1) for n, at in candidate.start.items())
+
+        return moved if drift(moved) < drift(around) / 2 else around

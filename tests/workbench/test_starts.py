@@ -199,3 +199,24 @@ def test_a_place_on_an_axis_of_dates_is_typed_as_a_date():
     send(bench, "type_value", name="tm", value="2024-03-11")
     assert start_of(bench)["tm"] == 10
     assert "Apr 2024" in draw(bench).x.ticks().values()
+
+
+@pytest.mark.parametrize("place", [5, 14])
+def test_a_position_given_alone_names_its_peak(place):
+    x = np.linspace(0, 20, 120)
+    y = 5 * np.exp(-((x - 5) ** 2) / 2) + 3 * np.exp(-((x - 14) ** 2) / 2)
+    y += np.random.default_rng(0).normal(0, 0.1, len(x))
+    bench = bench_on({"x": x, "y": y}, "x", "y", "gaussian", start={"x0": place})
+    assert start_of(bench)["s"] == approx(1, abs=0.1)
+    assert fitted(bench).params[["x0", "s"]].tolist() == approx([place, 1], abs=0.1)
+
+
+def test_the_map_of_a_place_spans_the_data_however_far_they_lie_from_zero():
+    data = nl.datasets.load("xia_logistic").assign(Time=lambda d: d["Time"] + 2000)
+    bench = bench_on(data, "Time", "N", "logistic")
+    years = rss_map(bench.state, bench.source, ("ymax", "tm")).y
+    assert years.high - years.low == approx(9.5)
+
+
+def test_an_unknown_start_lists_each_parameter_once():
+    assert refused(enzyme(), "set_start", values={"zzz": 1}).endswith("It has `vmax` and `km`.")

@@ -21,9 +21,10 @@ from nlwidgets.workbench.state import Candidate, Interval, State
 def origin_of(
     state: State, source: Source, name: str, candidate: Candidate | None = None
 ) -> pd.Timestamp | None:
-    """Day 0, if the parameter is a place on an axis of dates."""
+    """Day 0, if the parameter is a place on an axis of dates, and no shift of one."""
     curve = curve_of(candidate or state.draft, state.x)
-    is_place = bare(name) in location_parameters(curve.tree, state.x)
+    is_offset = "[+" in name
+    is_place = not is_offset and bare(name) in location_parameters(curve.tree, state.x)
     return source.points(state).origins[state.x] if is_place else None
 
 
@@ -47,7 +48,7 @@ def move(state: State, source: Source, /, values: Mapping[str, float]) -> State:
 def set_start(state: State, source: Source, /, values: Mapping[str, float]) -> State:
     """By coefficient, or by a parameter's bare name for all groups. The others stay."""
     curves = source.curves(state)
-    known = (*curves.layout.parameters, *curves.names)
+    known = tuple(dict.fromkeys((*curves.layout.parameters, *curves.names)))
     for name in values.keys() - set(known):
         _known(name, known)
     given = curves.expanded(values)
