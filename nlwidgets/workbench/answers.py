@@ -31,7 +31,9 @@ def on_show(bench: Workbench) -> Fitted:
 def _numbers(text: str, origin: pd.Timestamp | None = None) -> list[float]:
     """A list such as "1, 2.5; 10". A comma with no space after it belongs to its number."""
     pieces = [piece for piece in re.split(r";|,\s", text) if piece.strip()]
-    return [typed(piece, origin) for piece in pieces[:_MOST_VALUES]]
+    if len(pieces) > _MOST_VALUES:
+        raise InputError(f"Give at most {_MOST_VALUES} values here. `w.result` takes any number.")
+    return [typed(piece, origin) for piece in pieces]
 
 
 def y_at_x(bench: Workbench) -> pd.DataFrame | None:
@@ -62,7 +64,8 @@ def x_at_y(bench: Workbench) -> pd.DataFrame | None:
     held = held_predictors(bench.state, bench.source, fitted.candidate)
 
     def solve(fit: Fit) -> pd.DataFrame:
-        return fit.inverse(ys, x=fitted.state.x, at=held or None)
+        found = fit.inverse(ys, x=fitted.state.x, at=held or None)
+        return found.rename_axis([fitted.state.y if n == "y" else n for n in found.index.names])
 
     return bench.results.of(fitted, "Solving for x", solve, *ys, *held.items())
 

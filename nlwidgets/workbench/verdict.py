@@ -19,6 +19,8 @@ from nlwidgets.workbench.points import MOST_POINTS
 from nlwidgets.workbench.results import Fitted
 
 _OF_SCATTER = ("constant_variance", "equal_variance", "dispersion")
+# The difference in AICc past which a model has essentially no support.
+_OUTCLASSED = 10
 # Advice about keywords, as the control that does the same.
 _IN_THE_PAGE = {
     "use search=False": "turn the search off in the Start tab",
@@ -122,8 +124,10 @@ def _of_checks(fitted: Fitted, bench: Workbench) -> Verdict:
     if checks is None:
         return Verdict("Converged. Checking the residuals…")
     if checks.failed:
-        # The other tests assume that the scatter is right, so it is the first thing to mend.
-        check = min(checks.failed, key=lambda name: name not in _OF_SCATTER)
+        check, chances = checks.failed[0], checks.table["p"]
+        # A curve of the wrong shape also makes the scatter look uneven, but not the reverse.
+        if check in _OF_SCATTER and "runs" in checks.failed and chances["runs"] <= chances[check]:
+            check = "runs"
         text = sentences(checks.table.loc[check, "verdict"])[0]
         text = f"Converged, but {text[0].lower()}{text[1:]}"
         if check in _OF_SCATTER and ", so " not in text:
@@ -135,13 +139,37 @@ def _of_checks(fitted: Fitted, bench: Workbench) -> Verdict:
     return Verdict(f"Converged. {checks.verdict}", "good", steps_on)
 
 
+def _with_better_rival(found: Verdict, fitted: Fitted, bench: Workbench) -> Verdict:
+    """Clean residuals are no reason to keep a model that an unflagged rival far outdoes."""
+    try:
+        table = bench.results.comparison()
+    except InputError:
+        return found
+    if table is None or not bench.shows("compare"):
+        return found
+    scores = dict(zip(bench.results.in_order, table["delta_aicc"], strict=True))
+    gaps = {
+        rival.candidate.name: scores[fitted] - score
+        for rival, score in scores.items()
+        if _OUTCLASSED < scores[fitted] - score < np.inf and not _doubts(rival)
+    }
+    if not gaps:
+        return found
+    name = max(gaps, key=gaps.__getitem__)
+    text = f"{found.text} The rival `{name}` fits far better, by {gaps[name]:,.0f} in AICc."
+    return Verdict(text, "warning", (*found.steps, _step("Select the rival", "select", name=name)))
+
+
+def _doubts(fitted: Fitted) -> list[Flag]:
+    return [flag for flag in fitted.fit.flags if flag.code != "rows_dropped"]
+
+
 def _of_fit(fitted: Fitted, bench: Workbench) -> Verdict:
     flags = {flag.code: flag for flag in reversed(fitted.fit.flags)}
-    doubts = [flag for flag in fitted.fit.flags if flag.code != "rows_dropped"]
-    if doubts:
+    if doubts := _doubts(fitted):
         # A doubt about this optimum matters less than that there is a better one.
         return _of_flag(flags.get("better_fit_exists", doubts[0]), fitted, bench)
-    found = _of_checks(fitted, bench)
+    found = _with_better_rival(_of_checks(fitted, bench), fitted, bench)
     if "rows_dropped" in flags:
         return replace(found, text=f"{found.text} {flags['rows_dropped'].message}")
     return found

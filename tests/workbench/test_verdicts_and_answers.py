@@ -51,6 +51,23 @@ def test_scatter_that_grows_leads_to_a_variance_function():
     assert take_step(soybean(), "Model the variance").spec.variance == nl.Power()
 
 
+def test_a_curve_of_the_wrong_shape_is_not_blamed_on_the_variance():
+    peaks = simulated("gaussian", ymax=5, x0=3, s=0.5)
+    peaks["y"] += nl.models["gaussian"](peaks["x"].to_numpy(), ymax=3, x0=7, s=0.6)
+    line = bench_on("soybean", "Time", "weight", "linear")
+    for bench in bench_on(peaks, "x", "y", "gaussian(x) + c"), line:
+        assert "constant_variance" in fitted(bench).diagnostics().failed
+        assert [step.label for step in settled(bench, verdict).steps] == ["Suggest models"]
+
+
+def test_a_fit_that_a_rival_far_outdoes_is_not_called_good():
+    bench = bench_on(simulated("logistic", ymax=10, k=1, tm=5), "x", "y", "logistic")
+    send(bench, "fit")
+    send(bench, "set_model", value="gompertz")
+    assert take_step(bench, "Select the rival").name == "logistic"
+    assert settled(bench, verdict).tone == "good"
+
+
 def test_rows_with_no_variance_can_be_excluded_in_one_step():
     data = pd.concat(
         [nl.datasets.load("puromycin"), pd.DataFrame({"conc": [0, 0], "rate": [0, 0]})]
@@ -157,3 +174,11 @@ def test_a_rival_that_cannot_be_compared_is_left_out_of_the_cell_by_name():
     assert "rivals" not in exporting.cell(bench)
     exporting.delivered(bench, "inserted")
     assert "leaves out `michaelis_menten`" in bench.notice.text
+
+
+def test_too_long_a_list_of_values_is_refused_and_not_cut_short():
+    bench = enzyme()
+    send(bench, "fit")
+    send(bench, "desk", field="at_x", value="; ".join(map(str, range(21))))
+    with pytest.raises(nl.InputError, match="at most 20"):
+        answers.y_at_x(bench)
