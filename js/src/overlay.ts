@@ -76,6 +76,13 @@ export class Overlay {
     this.handles.prepare(scene.sketching ? null : scene.description, frame);
     this.writeLegend(scene);
     this.draw();
+    requestAnimationFrame(() => this.makeRoomForLegend());
+  }
+
+  /** A legend of many lines pushes the figure down, so that it covers no data and no handle. */
+  private makeRoomForLegend(): void {
+    const excess = Math.max(-this.legend.offsetTop, 0);
+    this.page.parentElement?.style.setProperty("--nl-legend-excess", `${excess}px`);
   }
 
   lightRow(position: number): void {

@@ -4,6 +4,7 @@ Its scales are always linear, in the places that the workbench's axes give, so t
 gap for zero and dates need no other kind, and the overlay shares one mapping with it.
 """
 
+import math
 from io import BytesIO
 from typing import Any
 
@@ -18,9 +19,9 @@ from nlwidgets.workbench.points import SAMPLE_SIZE
 
 #: The residuals' strip lies between the plot and the x axis.
 STRIP_HEIGHT = 52
-MARGIN = {"top": 38, "right": 16, "bottom": STRIP_HEIGHT + 44, "left": 66}
 PALETTE_SIZE = 8
 _KIND_COLORS = {"fit": "fit", "unit": "fit", "better": "well", "smoother": "soft"}
+_MOST_TICKS = 9
 _DENSITY_CELLS = (280, 140)
 _LINE_STYLES: dict[str, dict[str, Any]] = {
     "unit": {"stroke_width": 0.7, "opacities": [0.5]},
@@ -38,6 +39,12 @@ def color(kind: str, index: int | None) -> str:
     return f"var(--nl-group-{index % PALETTE_SIZE})"
 
 
+def margin_for(y: Axis) -> dict[str, int]:
+    """With room on the left for the longest tick, and beyond it the axis's name."""
+    longest = max(map(len, y.ticks().values()), default=0)
+    return {"top": 38, "right": 16, "bottom": STRIP_HEIGHT + 44, "left": 34 + 8 * max(longest, 4)}
+
+
 def assign(widget: ipywidgets.Widget, **traits: Any) -> None:
     """Send what has changed, in one message."""
     with widget.hold_sync():
@@ -51,10 +58,12 @@ def assign(widget: ipywidgets.Widget, **traits: Any) -> None:
                 setattr(widget, name, value)
 
 
-def show_axis(axis: Axis, scale: bq.LinearScale, drawn: bq.Axis, most_ticks: int = 9) -> None:
+def show_axis(axis: Axis, scale: bq.LinearScale, drawn: bq.Axis, room: int = 999) -> None:
+    """Ticks are skipped until their texts, with a space after each, take `room` characters."""
     assign(scale, min=axis.low, max=axis.high)
     every = list(axis.ticks().items())
-    ticks = dict(every if len(every) <= most_ticks else every[::2])
+    needed = sum(len(text) + 1 for _, text in every)
+    ticks = dict(every[:: max(math.ceil(needed / room), 1 + (len(every) > _MOST_TICKS))])
     # The page looks a label up by its place as JavaScript writes that number.
     labels = {
         np.format_float_positional(place + 0.0, trim="-")
@@ -106,12 +115,12 @@ class Chart:
     def __init__(self) -> None:
         self._scales = {name: bq.LinearScale(min=0, max=1, allow_padding=False) for name in "xy"}
         below = {"tick_style": {"translate": f"0 {STRIP_HEIGHT}px"}, "label_offset": "86px"}
-        beside = {"tick_style": {"translate": "-6px 0"}, "label_offset": "50px"}
+        beside = {"tick_style": {"translate": "-6px 0"}}
         self._axes = {
             "x": bq.Axis(scale=self._scales["x"], grid_lines="none", **below),
             "y": bq.Axis(scale=self._scales["y"], side="left", **beside),
         }
-        self.figure = bq.Figure(axes=list(self._axes.values()), fig_margin=MARGIN, padding_y=0)
+        self.figure = bq.Figure(axes=list(self._axes.values()), padding_y=0)
         self.figure.add_class("nl-figure")
         self._marks: dict[str, bq.Mark] = {}
         self._shown: list[str] = []
@@ -167,6 +176,9 @@ class Chart:
         )
 
     def draw(self, drawing: Drawing) -> None:
+        margin = margin_for(drawing.y)
+        assign(self.figure, fig_margin=margin)
+        assign(self._axes["y"], label_offset=f"{margin['left'] - 16}px")
         for name, axis in (("x", drawing.x), ("y", drawing.y)):
             show_axis(axis, self._scales[name], self._axes[name])
         points, self._shown = drawing.points, []

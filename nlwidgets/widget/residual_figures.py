@@ -14,6 +14,8 @@ from nlwidgets.workbench.axes import Axis, axis_for
 from nlwidgets.workbench.bench import Workbench
 
 _MARGIN = {"top": 14, "right": 14, "bottom": 38, "left": 48}
+# The characters that fit under a panel at its narrowest.
+_TICK_ROOM = 21
 
 
 class _Panel:
@@ -39,7 +41,7 @@ class _Panel:
         self, x: Axis, y: Axis, dots: tuple[Array, Array], guides: Any, colors: list[str]
     ) -> None:
         for name, axis in (("x", x), ("y", y)):
-            show_axis(axis, self._scales[name], self._axes[name], most_ticks=5)
+            show_axis(axis, self._scales[name], self._axes[name], _TICK_ROOM)
         assign(
             self._dots,
             x=np.nan_to_num(x.place(dots[0]), nan=2 * x.low - x.high),

@@ -8,7 +8,7 @@ from nlwidgets.errors import InputError
 from nlwidgets.formula.evaluate import to_json
 from nlwidgets.formula.features import location_parameters
 from nlwidgets.library.placing import describe
-from nlwidgets.widget.chart import MARGIN, STRIP_HEIGHT, color
+from nlwidgets.widget.chart import STRIP_HEIGHT, color, margin_for
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.drawing import Drawing
@@ -94,7 +94,7 @@ def scene_of(bench: Workbench, drawing: Drawing, before: dict[str, Any]) -> dict
         **curve,
         "x": _axis(drawing.x),
         "y": _axis(drawing.y),
-        "margin": MARGIN,
+        "margin": margin_for(drawing.y),
         "stripHeight": STRIP_HEIGHT,
         "legend": [
             {

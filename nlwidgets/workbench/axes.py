@@ -7,6 +7,7 @@ beyond a marked gap, because zero-dose controls are routine.
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -98,13 +99,13 @@ class Axis:
         low = self.low if self.gap is None else self.gap + 0.02 * (self.high - self.low)
         decades, _ = _round_ticks(low - 1, self.high, least_step=1)
         factors = (1, 2, 5) if self.high - low < 2.4 else (1,)
-        ticks = {
-            decade + math.log10(factor): _tick_text(factor * 10.0**decade, 10.0**decade)
-            for decade in decades.tolist()
-            for factor in factors
-        }
-        zero = {} if self.zero is None else {self.zero: "0"}
-        return zero | {place: text for place, text in ticks.items() if low <= place <= self.high}
+        is_extreme = low < -5 or self.high > 9
+        ticks = {} if self.zero is None else {self.zero: "0"}
+        for decade, factor in product(decades.tolist(), factors):
+            if low <= (place := decade + math.log10(factor)) <= self.high:
+                plain = _tick_text(factor * 10.0**decade, 10.0**decade)
+                ticks[place] = f"{factor}e{decade:.0f}" if is_extreme else plain
+        return ticks
 
     def _date_ticks(self, origin: pd.Timestamp) -> dict[float, str]:
         low, high = self.ends

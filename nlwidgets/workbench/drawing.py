@@ -164,6 +164,7 @@ class _Painter:
         if self.state.view.band != "none":
             self._bands(fitted, points)
         name = "last fit" if self.bench.results.is_stale else "fit"
+        name += ", mean curve" * bool(fitted.candidate.errors.random)
         rmse = "≈ " * points.is_sampled + readable(curves.rmse(coefficients, points))
         self.drawing.legend.append(
             Key(f"{name} · RMSE {rmse}", "fit", -1 if curves.layout.grouped else None)

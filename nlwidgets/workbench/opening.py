@@ -204,6 +204,15 @@ def _still_excluded(state: State, old: Source, new: Source) -> tuple[int, ...]:
     return tuple(np.unique(now[same]).tolist())
 
 
+def _same_origin(state: State, old: Source, new: Source) -> str | None:
+    """Day 0 stays where it was once the user has set a value, which may count from it."""
+    before, after = (one.table.numbers(state.x, state.origin).origin for one in (old, new))
+    has_values = any(c.start or c.fixed or c.bounds for c in (state.draft, *state.candidates))
+    if not has_values or before is None or after is None or before == after:
+        return state.origin
+    return before.isoformat()
+
+
 def on_new_data(state: State, old: Source, new: Source) -> State:
     """The settings that still apply."""
     table = new.table
@@ -230,6 +239,7 @@ def on_new_data(state: State, old: Source, new: Source) -> State:
         candidates=candidates,
         selected=state.selected if state.chosen in candidates else None,
         excluded=_still_excluded(state, old, new),
+        origin=_same_origin(state, old, new),
         order=state.order if state.order in table else None,
     ).with_view(x_range=None, y_range=None)
     validate(kept, new)

@@ -100,3 +100,30 @@ def test_many_rows_are_a_density_that_can_be_brushed(lab, show):
     fitter.press("Exclude these rows")
     fitter.press("Fit")
     assert 180_000 < lab.value("w.result.n") < 190_000
+
+
+def test_long_labels_ticks_and_equations_cover_nothing(lab, show):
+    fitter = show(
+        'long, "Time", "conc", "exponential_decay(x) + gaussian(x) + linear(x)", by="Subject"',
+        before="long = nl.datasets.load('theoph')[:88].eval('conc = conc / 1e5')\n"
+        "long['Subject'] = 'A subject with a long description, ' + long['Subject'].astype(str)",
+    )
+    lab.page.wait_for_function(
+        """() => {
+            const all = (selector) => [...document.querySelectorAll(`.nl-fitter ${selector}`)];
+            const box = (selector) => all(selector)[0].getBoundingClientRect();
+            const texts = all(".nl-figure text").map((t) => [t, t.getBoundingClientRect()]);
+            const name = texts.find(([text]) => text.textContent === "conc")[1];
+            const ticks = texts.filter(([text]) => text.textContent.startsWith("0.0000"));
+            const [equation] = all(".nl-equation");
+            return box(".nl-legend").height > 40
+                && box(".nl-legend").top >= box(".nl-toolbar").bottom - 1
+                && box(".nl-legend").bottom <= box(".nl-surface").top
+                && Math.abs(box(".nl-surface").top - box(".plotarea_background").top) < 1
+                && Math.abs(box(".nl-surface").left - box(".plotarea_background").left) < 1
+                && ticks.length && ticks.every(([, tick]) => tick.left > name.right)
+                && equation.scrollWidth <= equation.clientWidth;
+        }"""
+    )
+    expect(fitter.root.locator(".nl-key-start")).to_contain_text("e-0")
+    expect(fitter.root.locator(".toolbar_div")).to_have_css("display", "none")

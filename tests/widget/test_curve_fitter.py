@@ -263,3 +263,36 @@ def test_the_quickstart_runs_and_its_html_export_shows_the_fit(tmp_path):
     assert (
         f'src="data:image/png;base64,{picture}"' in HTMLExporter().from_notebook_node(notebook)[0]
     )
+
+
+def test_the_predict_tab_gives_dates_as_dates_and_says_where_days_count_from():
+    data = nl.datasets.load("xia_logistic")
+    data["Time"] = pd.Timestamp("2024-03-01") + pd.to_timedelta(10 * data["Time"] - 5, unit="D")
+    w = nl.CurveFitter(data, "Time", "N", "logistic")
+    day = pd.Timestamp("2024-03-01") + pd.Timedelta(days=round(w.fit().params["tm"]))
+    for field, value in {"tab": "predict", "bootstrap": True, "at_y": "5e4; 1e9"}.items():
+        send(w, "desk", field=field, value=value)
+    assert f"<b>{day:%Y-%m-%d}</b>" in page_of(w).tabs
+    assert "days since 2024-03-01" in page_of(w).tabs
+    assert "not found to reach" in page_of(w).tabs
+
+
+def test_dates_under_a_residual_figure_are_thinned_to_fit():
+    days = pd.Timestamp("2023-10-20") + pd.to_timedelta(130 * DATA["conc"], unit="D")
+    w = fitter(DATA.assign(conc=days), "linear")
+    w.fit()
+    send(w, "desk", field="tab", value="residuals")
+    labels = w.children[-1].children[1].axes[0].tick_labels
+    assert list(labels.values()) == ["Nov 2023", "Feb 2024"]
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+def test_a_fixed_date_stays_that_date_when_new_data_begin_on_another_day(zone):
+    data = nl.datasets.load("xia_logistic")
+    data["Time"] = pd.date_range("2024-04-01", periods=len(data), tz=zone)
+    w = nl.CurveFitter(data, "Time", "N", "logistic", fixed={"tm": "2024-04-15"})
+    w.fit()
+    w.data = data[5:]
+    assert 'value="2024-04-15"' in page_of(w).side
+    expected = nl.fit("N ~ logistic(Time)", data[5:], fixed={"tm": "2024-04-15"})
+    assert w.result.rss == approx(expected.rss)

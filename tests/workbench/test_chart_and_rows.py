@@ -185,3 +185,14 @@ def test_new_data_keep_the_settings_that_still_apply():
     for _ in range(3):
         send(bench, "undo")
     assert (bench.state, len(bench.source.table)) == (before, 23)
+
+
+def test_a_log_axis_of_molar_doses_has_one_notation():
+    axis = axis_for("dose", np.array([0, 1e-8, 1e-4]), log=True)
+    assert list(axis.ticks().values()) == ["0", "1e-8", "1e-7", "1e-6", "1e-5", "1e-4"]
+
+
+def test_the_legend_says_which_curve_of_a_mixed_model_its_rmse_is_for():
+    bench = bench_on("orange", "age", "circumference", "logistic", random=nl.Random("ymax", "Tree"))
+    send(bench, "fit")
+    assert draw(bench).legend[0].text.startswith("fit, mean curve · RMSE")

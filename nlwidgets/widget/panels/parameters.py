@@ -53,7 +53,7 @@ class _Rows:
 
     def _estimate(self, name: str, value: float, style: str | None = None) -> list[Html]:
         """The estimate and its interval, to as many digits as the interval calls for."""
-        origin = None if "[+" in name else origin_of(self.state, self.source, name)
+        origin = origin_of(self.state, self.source, name)
         if self.limits is None:
             return [tag("b", shown(value, origin), style=style), tag("span.soft", "…")]
         lower, upper = self.limits.loc[name, ["lower", "upper"]]
@@ -76,7 +76,7 @@ class _Rows:
                 if label in self.labels
                 else None
             )
-            lines += [tag("span.soft", label), *self._estimate(name, own[name], key)]
+            lines += [tag("span.soft", label, title=label), *self._estimate(name, own[name], key)]
         hint = (
             f"{len(listed)} of {len(own)}. The Summary tab has all."
             if len(listed) < len(own)

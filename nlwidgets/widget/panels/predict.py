@@ -1,5 +1,7 @@
 """The Predict tab: y at x, x at y, any quantity of the parameters, and the bootstrap."""
 
+import pandas as pd
+
 from nlwidgets.engine.naming import bare
 from nlwidgets.widget.markup import (
     Html,
@@ -17,6 +19,7 @@ from nlwidgets.widget.panels.tables import estimates_table
 from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench import answers
 from nlwidgets.workbench.bench import Workbench
+from nlwidgets.workbench.edits.parameters import origin_of
 from nlwidgets.workbench.numbers import readable, shown
 
 _BANDS = {"confidence": "for the curve", "prediction": "for a new observation"}
@@ -39,7 +42,18 @@ def _bootstrap(bench: Workbench) -> Html:
     done = note(
         f"{answers.REPLICATES:,} replicates with seed 0, of which {found.attrs['failed']:,} failed."
     )
-    return join(switch, estimates_table(found), done)
+    candidate = answers.on_show(bench).candidate
+    limits = estimates_table(found, lambda n: origin_of(bench.state, bench.source, n, candidate))
+    return join(switch, limits, done)
+
+
+def _x_at_y(bench: Workbench, origin: pd.Timestamp | None) -> Html:
+    found = answers.x_at_y(bench)
+    is_missed = found is not None and bool(found["estimate"].isna().any())
+    return join(
+        estimates_table(found, lambda _: origin),
+        is_missed and note("– The curve was not found to reach this value."),
+    )
 
 
 def predict_tab(bench: Workbench) -> Html:
@@ -63,12 +77,13 @@ def predict_tab(bench: Workbench) -> Html:
                 "div.line",
                 _question(bench, "At y", "at_y", readable(points.y[points.counted].mean(), 2)),
             ),
-            guarded(lambda bench: estimates_table(answers.x_at_y(bench), origin), bench),
+            guarded(lambda bench: _x_at_y(bench, origin), bench),
         ),
         section(
             "A quantity made of the parameters",
             tag("div.line", _question(bench, "Quantity", "quantity", f"0.9*{parameter}")),
             guarded(lambda bench: estimates_table(answers.derived(bench)), bench),
+            origin is not None and note(f"Here dates count in days since {shown(0, origin, 0)}."),
         ),
         section("Bootstrap intervals", guarded(_bootstrap, bench)),
     )

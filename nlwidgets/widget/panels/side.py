@@ -3,7 +3,8 @@
 import json
 
 from nlwidgets.formula.mathml import to_mathml
-from nlwidgets.formula.tree import var
+from nlwidgets.formula.stable import as_shown
+from nlwidgets.formula.tree import Node, var
 from nlwidgets.library.registry import FAMILIES
 from nlwidgets.library.registry import models as library
 from nlwidgets.widget.markup import Html, button, checkbox, edit, field, join, menu, options, tag
@@ -28,6 +29,16 @@ def model_options(chosen: str | None, first: str | None = None) -> Html:
     return join(options(own, chosen), families)
 
 
+def _equation(tree: Node, y: str) -> Html:
+    """A piece for each term of a sum, because browsers break no line inside MathML."""
+    first = as_shown(tree)
+    rest: list[str] = []
+    while first.op in ("add", "sub"):
+        rest.insert(0, to_mathml(Node(first.op, (var(""), first.args[1]))))
+        first = first.args[0]
+    return Html("".join([to_mathml(first, var(y)), *rest]))
+
+
 def _model(bench: Workbench) -> Html:
     state = bench.state
     curve = curve_of(state.draft, state.x)
@@ -35,7 +46,7 @@ def _model(bench: Workbench) -> Html:
     suggest = button("Suggest", edit("suggest"), title="Rank the library's models on your data")
     return join(
         bench.shows("model") and tag("div.line", picker, bench.shows("suggest") and suggest),
-        tag("div.equation", Html(to_mathml(curve.tree, var(state.y)))),
+        tag("div.equation", _equation(curve.tree, state.y)),
     )
 
 

@@ -1,5 +1,6 @@
 """Tables of estimates, as the tabs show them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -39,8 +40,13 @@ def _row(row: Any, origin: pd.Timestamp | None) -> list[Any]:
     ]
 
 
-def estimates_table(frame: pd.DataFrame | None, origin: pd.Timestamp | None = None) -> Html:
-    """Columns estimate, lower and upper, and se and p where there are such."""
+def estimates_table(
+    frame: pd.DataFrame | None, origin_of: Callable[[Any], pd.Timestamp | None] = lambda _: None
+) -> Html:
+    """Columns estimate, lower and upper, and se and p where there are such.
+
+    `origin_of` gives day 0 for the label of a row that is a date.
+    """
     if frame is None:
         return join()
     heading = ", ".join(str(name) for name in frame.index.names if name is not None)
@@ -51,9 +57,10 @@ def estimates_table(frame: pd.DataFrame | None, origin: pd.Timestamp | None = No
         "95% interval",
         *["P"] * ("p" in frame),
     ]
+    rows = frame.head(_MOST_ROWS).itertuples()
     is_outside = "extrapolated" in frame and bool(frame["extrapolated"].any())
     return join(
-        table(header, (_row(row, origin) for row in frame.head(_MOST_ROWS).itertuples()), "result"),
+        table(header, (_row(row, origin_of(row.Index)) for row in rows), "result"),
         is_outside and note("* Outside the range of the data."),
         len(frame) > _MOST_ROWS and note(f"The first {_MOST_ROWS} of {len(frame):,} rows."),
     )
