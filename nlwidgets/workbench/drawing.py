@@ -29,6 +29,8 @@ Kind = Literal["fit", "unit", "rival", "better", "smoother"]
 MOST_CURVES = 60
 MOST_BANDS = 8
 _MOST_TO_SMOOTH = 20_000
+# How far a group's curve runs past its own rows, as a share of the axis.
+_OVERHANG = 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,12 +146,25 @@ class _Painter:
         lead = [labels.index(name) for name in [self.state.view.group] if name and name in labels]
         return sorted({*first, *lead})
 
+    def _near_its_rows(self, fitted: Fitted, group: int, heights: Array) -> Array:
+        """Without the stretches where only other groups have data."""
+        if not self.source.curves(fitted.state, fitted.candidate).layout.grouped:
+            return heights
+        axis, grid = self.drawing.x, self.drawing.grid
+        lows, highs = self.source.points(fitted.state, fitted.candidate).extents[self.state.x]
+        low = axis.place(lows[group]) if lows[group] > lows.min() else -np.inf
+        high = axis.place(highs[group]) if highs[group] < highs.max() else np.inf
+        overhang = _OVERHANG * (axis.high - axis.low)
+        return np.where((grid < low - overhang) | (grid > high + overhang), np.nan, heights)
+
     def _curves(self, fitted: Fitted, fit: Fit) -> Iterator[tuple[int, Array]]:
         curves = self.source.curves(fitted.state, fitted.candidate)
         at = {self.state.x: self.along, **self._held(fitted)}
         groups = self._groups(fitted, MOST_CURVES, MOST_CURVES)
         heights = curves.heights(coefficients_of(fit), at, np.array(groups)[:, None])
-        return zip(groups, np.broadcast_to(heights, (len(groups), len(self.along))), strict=True)
+        heights = np.broadcast_to(heights, (len(groups), len(self.along)))
+        for group, own in zip(groups, heights, strict=True):
+            yield group, self._near_its_rows(fitted, group, own)
 
     def fit(self, fitted: Fitted) -> None:
         points = self.source.points(fitted.state, fitted.candidate)
@@ -203,7 +218,8 @@ class _Painter:
         if (found := self._predicted(fitted, "Drawing the band", rows, units=False)) is not None:
             limits = found[["lower", "upper"]].to_numpy(float).reshape(len(rows), -1, 2)
             for group, band in zip(groups, limits, strict=True):
-                self._add("fit", band.T.copy(), self._color(fitted, group), band=True)
+                ends = self._near_its_rows(fitted, group, band.T.copy())
+                self._add("fit", ends, self._color(fitted, group), band=True)
 
     def _units(self, fitted: Fitted, points: Points) -> None:
         columns = parse_crossing(fitted.candidate.errors.unit, self.source.table)
@@ -216,7 +232,9 @@ class _Painter:
         if found is not None:
             each = found["fit"].to_numpy(float).reshape(len(firsts), -1)
             for first, heights in zip(firsts, each, strict=True):
-                self._add("unit", heights, self._color(fitted, points.group[first]))
+                group = points.group[first]
+                own = self._near_its_rows(fitted, group, heights)
+                self._add("unit", own, self._color(fitted, group))
 
     def rivals(self) -> None:
         """Those whose y is in the same units."""

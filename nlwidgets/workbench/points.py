@@ -49,6 +49,13 @@ class Points:
         """The points of the sample that are not excluded."""
         return self.sample[~self.excluded[self.sample]]
 
+    @cached_property
+    def extents(self) -> dict[str, tuple[Array, Array]]:
+        """For each variable, its least and greatest value in each group."""
+        by_group = pd.DataFrame(dict(self.variables)).groupby(self.group)
+        lows, highs = by_group.min().loc[0:], by_group.max().loc[0:]
+        return {name: (lows[name].to_numpy(), highs[name].to_numpy()) for name in self.variables}
+
     def variables_at(self, points: Array) -> dict[str, Array]:
         return {name: values[points] for name, values in self.variables.items()}
 

@@ -196,3 +196,13 @@ def test_the_legend_says_which_curve_of_a_mixed_model_its_rmse_is_for():
     bench = bench_on("orange", "age", "circumference", "logistic", random=nl.Random("ymax", "Tree"))
     send(bench, "fit")
     assert draw(bench).legend[0].text.startswith("fit, mean curve · RMSE")
+
+
+def test_a_groups_curve_and_band_end_near_its_own_rows():
+    data = PUROMYCIN[(PUROMYCIN["state"] == "treated") | (PUROMYCIN["conc"] < 0.6)]
+    bench = bench_on(data, "conc", "rate", "michaelis_menten", by="state")
+    send(bench, "fit")
+    drawing = settled(bench, draw)
+    for treated, untreated in (drawing.lines, drawing.bands):
+        assert np.isfinite(np.atleast_2d(treated.y)[-1][drawing.grid > 0]).all()
+        assert 0.56 < drawing.grid[np.isfinite(np.atleast_2d(untreated.y)[-1])].max() < 0.62
