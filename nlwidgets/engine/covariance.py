@@ -47,9 +47,10 @@ class Covariance:
     def se(self) -> Array:
         return np.hypot.reduce(self.factor, axis=1, initial=0.0)
 
-    def rows(self, which: Array | slice = slice(None)) -> Array:
-        """Rows of the matrix; all of them by default."""
-        common, own = self.factor[:, : self.shared], self.factor[:, self.shared :]
+    def rows(self, which: Array | slice = slice(None), wide: bool = False) -> Array:
+        """Rows of the matrix; all of them by default. `wide` holds the square of 1e-200."""
+        factor = self.factor.astype(np.longdouble) if wide else self.factor
+        common, own = factor[:, : self.shared], factor[:, self.shared :]
         together = self.block[which, None] == self.block
         return common[which] @ common.T + (own[which] @ own.T) * together
 

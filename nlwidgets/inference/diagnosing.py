@@ -18,6 +18,7 @@ from nlwidgets.inference.trust import Trust
 _MOST_LAGS = 20
 _MOST_EXACT_ENVELOPE = 2_000
 #: A wrong shape or variance upsets the later checks too, so the earlier are mended first.
+_SHAPE_OR_SCATTER = ("lack_of_fit", "runs", "dispersion", "constant_variance", "equal_variance")
 _MENDING_ORDER = (
     "lack_of_fit",
     "dispersion",
@@ -62,10 +63,13 @@ class Diagnosis:
             found = [Check(c.name, c.test, "The curve passes through every point.") for c in found]
         vague = [c for c in found if c.trouble and np.isnan(c.p) and c.notable is None]
         found = [replace(c, fine="Needs more rows.") if c in vague else c for c in found]
-        shape, *rest = sorted(found, key=lambda check: _MENDING_ORDER.index(check.name))
-        # A wrong shape can pass for a wrong variance, and the reverse: the clearer goes first.
-        clearer = [c for c in rest if c.name.endswith("variance") and c.p < shape.p < self.alpha]
-        return [*clearer, shape, *(check for check in rest if check not in clearer)]
+        ordered = sorted(found, key=lambda check: _MENDING_ORDER.index(check.name))
+        # A wrong shape can pass for a wrong variance, and the reverse: the clearest goes first.
+        rivals = [c for c in ordered if c.name in _SHAPE_OR_SCATTER and c.p < self.alpha]
+        if any(check.name.endswith("variance") for check in rivals):
+            clearest = min(rivals, key=lambda check: check.p)
+            ordered.sort(key=lambda check: check is not clearest)
+        return ordered
 
     def _judged(self, check: Check, adjusted: float) -> tuple[str, str]:
         if check.notable is not None:

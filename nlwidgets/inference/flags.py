@@ -123,7 +123,7 @@ def is_sound(solution: Solution) -> bool:
     if not solution.converged or solution.trick or solution.covariance.lost.any():
         return False
     with np.errstate(all="ignore"):
-        return not unbounded_coefficients(solution, level=0.2).any()
+        return not unbounded_coefficients(solution, level=0.2, roam=False).any()
 
 
 def _notices(solution: Solution) -> Iterator[Flag]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.alternation import estimate
+from nlwidgets.engine.draws import Drawer
 from nlwidgets.engine.finishing import finish
 from nlwidgets.engine.objective import Objective, Pin
 from nlwidgets.engine.scatter import Generalised
@@ -14,14 +15,18 @@ from nlwidgets.engine.solution import Solution
 from nlwidgets.engine.solver import descend
 from nlwidgets.engine.splitting import LONG
 from nlwidgets.engine.turning import turned
+from nlwidgets.engine.units import SORTED_ROWS
 from nlwidgets.formula.features import features
+from nlwidgets.inference.flag_response import flat_misfit
 from nlwidgets.inference.rays import Rays, Refit, find_limits
 from nlwidgets.inference.tails import SIDES
 from nlwidgets.progress import track
 
 #: One more secant step follows, which gains several digits.
 _TOLERANCE = 2e-5
-_NUDGES = 4
+_NUDGES, _DRAWS = 4, 64
+#: The gain over a constant, in dispersions, of a curve that stands well clear of its noise.
+_STRONG = 800
 _ELEMENTS_AT_ONCE = 4_000_000
 
 #: From coefficients (k, p), and which of several quantities each member is asked for, to the
@@ -41,6 +46,8 @@ class Surface:
     #: Coefficients that stay as they are throughout.
     hold: Array | None = None
     precision: float = 1e-6
+    #: Whether a profile may move to another optimum. Not if the user has chosen this one.
+    roams: bool = True
 
     @classmethod
     def frozen(cls, solution: Solution) -> "Surface":
@@ -48,14 +55,23 @@ class Surface:
         dispersion = solution.dispersion
         if solution.problem.spec.loss != "squares":
             dispersion = solution.value / solution.df
-        return cls(solution.objective, np.array([solution.value]), np.array([dispersion]))
+        roams = solution.problem.spec.search and solution.better is None
+        return cls(
+            solution.objective, np.array([solution.value]), np.array([dispersion]), roams=roams
+        )
 
     @classmethod
     def likelihood(cls, solution: Solution) -> "Surface":
         if not isinstance(solution.problem.scatter, Generalised) or solution.random:
             return cls.frozen(solution)
         least = np.array([solution.value * np.exp(2 * solution.log_volume / solution.n)])
-        return cls(solution.objective, least, least / solution.df, solution)
+        return cls(
+            solution.objective,
+            least,
+            least / solution.df,
+            solution,
+            roams=cls.frozen(solution).roams,
+        )
 
     def tau(self, criterion: Array, sets: Array) -> Array:
         return np.sqrt(np.maximum(criterion - self.least[sets], 0) / self.dispersion[sets])
@@ -116,23 +132,13 @@ def _nudges(solution: Solution) -> Array | None:
     return np.vstack([0 * draws[:1], draws, -draws])
 
 
-def _best_nearby(
-    objective: Objective, start: Array, sets: Array, free: Array, nudges: Array
+def _best_descended(
+    objective: Objective, tries: Array, sets: Array, free: Array, steps: int
 ) -> Array:
-    """A corner has a local optimum between each two values of x, so try the neighbouring ones."""
-    tries, count = (
-        np.where(free, objective.limits.inside(start + nudges[:, None] * free), start),
-        len(nudges),
-    )
-    ended = descend(
-        objective,
-        tries.reshape(-1, start.shape[1]),
-        np.tile(sets, count),
-        free=np.tile(free, (count, 1)),
-        project=True,
-        steps=12,
-        tolerance=1e-6,
-    )
+    """For starts (rivals, k, p): where the best of each member's ends after a few steps."""
+    flat, owners = tries.reshape(-1, tries.shape[2]), np.tile(sets, len(tries))
+    free = np.tile(free, (len(tries), 1))
+    ended = descend(objective, flat, owners, free=free, project=True, steps=steps, tolerance=1e-6)
     return _best_of(ended.theta.reshape(tries.shape), ended.value)
 
 
@@ -156,11 +162,53 @@ def holding(surface: Surface, sets: Array, which: Array, nudges: Array | None = 
                 values = objective.value(flat, owners)
             start = _best_of(starts, values)
         if nudges is not None:
-            start = _best_nearby(objective, start, sets[rays], free, nudges)
+            # A corner has a local optimum between each two values of x: try the neighbouring ones.
+            tries = np.where(free, objective.limits.inside(start + nudges[:, None]), start)
+            start = _best_descended(objective, tries, sets[rays], free, 12)
         theta, tau, _ = surface.minimum(start, sets[rays], free, None, project=rivals > 1)
         return theta, targets, tau
 
     return refit
+
+
+def searching(surface: Surface, sets: Array, which: Array) -> Refit | None:
+    """As `holding`, but from the search's draws. None where the rows are not one sorted curve."""
+    objective, mean = surface.objective, surface.objective.mean
+    if mean.layout.grouped or objective.correlation or objective.rows > LONG or mean.linear.all():
+        return None
+    if not surface.roams:
+        return None
+
+    def refit(starts: Array, rays: Array, targets: Array) -> tuple[Array, Array, Array]:
+        members, base = np.arange(len(rays)), np.full(starts.shape[1:], np.nan)
+        if surface.hold is not None:
+            base[:, surface.hold] = starts[0][:, surface.hold]
+        base[members, which[rays]] = targets
+        free = np.isnan(base)
+        draws = np.where(
+            free[:, None], Drawer(objective).draw(sets[rays], _DRAWS, base), base[:, None]
+        )
+        flat = draws.reshape(-1, mean.size)
+        values = objective.project_value(
+            flat, sets[rays].repeat(_DRAWS), free.repeat(_DRAWS, axis=0)
+        )
+        best = np.argsort(values.reshape(-1, _DRAWS), axis=1)[:, [0, 1, 2, 4, 8, 16]]
+        tries = flat.reshape(draws.shape)[members, best.T]
+        start = _best_descended(objective, tries, sets[rays], free, 25)
+        theta, tau, _ = surface.minimum(start, sets[rays], free, None)
+        return theta, targets, tau
+
+    return refit
+
+
+def is_faint(surface: Surface) -> Array:
+    """Per set: whether a far simpler curve may be within reach, however quadratic it is nearby."""
+    objective, mean = surface.objective, surface.objective.mean
+    if objective.rows > SORTED_ROWS or mean.blocks:
+        return np.zeros(len(surface.least), dtype=bool)
+    flat = flat_misfit(objective, np.arange(len(surface.least))).sum(axis=1)
+    needed = _STRONG * mean.size / len(mean.names) * (10 if features(mean.tree).corners else 1)
+    return (flat - surface.least) / surface.dispersion < needed
 
 
 def coefficient_rays(
@@ -174,16 +222,22 @@ def coefficient_rays(
     """For each ray: its fit's coefficients, and the row of the covariance matrix for its own."""
     each = np.arange(len(which))
     variance = covariances[each, which]
-    trend = np.nan_to_num(covariances / variance[:, None], posinf=0, neginf=0)
+    trend = np.nan_to_num((covariances / variance[:, None]).astype(float), posinf=0, neginf=0)
     bound = np.where(side < 0, objective.limits.lower[which], objective.limits.upper[which])
     return Rays(
-        theta, trend, theta[each, which], side, critical * np.sqrt(variance), bound, critical
+        theta,
+        trend,
+        theta[each, which],
+        side,
+        critical * np.sqrt(variance).astype(float),
+        bound,
+        critical,
     )
 
 
 def _rays_of(solution: Solution, which: Array, level: float) -> tuple[Rays, Array]:
     which = np.repeat(which, 2)
-    rows = solution.inverse.rows(which) * solution.dispersion
+    rows = solution.inverse.rows(which, solution.objective.wide) * solution.dispersion
     theta, side = np.tile(solution.point, (len(which), 1)), np.resize(SIDES, len(which))
     critical = np.full(len(which), solution.critical(level))
     return coefficient_rays(solution.objective, theta, which, side, rows, critical), which
@@ -207,10 +261,14 @@ def profile_limits(solution: Solution, which: Array, level: float) -> Array:
     limits, surface = np.empty((len(which), 2)), Surface.likelihood(solution)
     size = max(1, _ELEMENTS_AT_ONCE // (6 * solution.n))
     with np.errstate(all="ignore"):
+        loose = (solution.covariance.se > np.abs(solution.theta) / 4) | solution.covariance.lost
+        doubtful = loose.any() or is_faint(Surface.frozen(solution))[0]
         for at in track(range(0, len(which), size), "Profiling"):
             rays, held = _rays_of(solution, which[at : at + size], level)
-            refit = holding(surface, np.zeros(len(held), dtype=int), held, _nudges(solution))
-            limits[at : at + size] = find_limits(rays, refit, _TOLERANCE).reshape(-1, 2)
+            refit = holding(surface, 0 * held, held, _nudges(solution))
+            second_look = searching(surface, 0 * held, held) if doubtful else None
+            found = find_limits(rays, refit, _TOLERANCE, second_look)
+            limits[at : at + size] = found.reshape(-1, 2)
     return limits
 
 

@@ -10,29 +10,21 @@ from nlwidgets.engine.solution import Solution
 from nlwidgets.engine.solver import descend
 from nlwidgets.engine.splitting import LONG, binned
 from nlwidgets.engine.starting import by_cell, cell_parameters
-from nlwidgets.formula.features import features
 from nlwidgets.inference.flag import LEVEL
-from nlwidgets.inference.flag_response import flat_misfit
-from nlwidgets.inference.profile import Surface, coefficient_rays, holding, is_exact_line
+from nlwidgets.inference.profile import (
+    Surface,
+    coefficient_rays,
+    holding,
+    is_exact_line,
+    is_faint,
+    searching,
+)
 from nlwidgets.inference.rays import Rays, find_limits
 from nlwidgets.inference.tails import SIDES
 
 _MOST_PROFILED = 60
-#: The gain over a constant, in dispersions, of a curve that stands well clear of its noise.
-_STRONG = 800
 #: Beyond this many rows, a coefficient known to 2% is not worth a pass over all of them.
 _MANY_ROWS = 20_000
-
-
-def _is_faint(surface: Surface) -> Array:
-    """Per set: whether a far simpler curve may be within reach, however quadratic it is nearby."""
-    objective, sets = surface.objective, np.arange(len(surface.least))
-    if objective.rows > _MANY_ROWS or objective.mean.blocks:
-        return np.zeros(len(sets), dtype=bool)
-    signal = (flat_misfit(objective, sets).sum(axis=1) - surface.least) / surface.dispersion
-    mean = objective.mean
-    needed = _STRONG * mean.size / len(mean.names) * (10 if features(mean.tree).corners else 1)
-    return signal < needed
 
 
 def unbounded_sides(
@@ -55,7 +47,7 @@ def unbounded_sides(
     ends = rays.theta + rays.trend * (side * rays.reach)[:, None]
     tau = surface.tau(objective.value(ends, sets[twice]), sets[twice])
     quadratic = np.abs(np.log(tau / rays.critical)) < 0.35
-    suspect = ~(quadratic[::2] & quadratic[1::2]) | _is_faint(surface)[sets]
+    suspect = ~(quadratic[::2] & quadratic[1::2]) | is_faint(surface)[sets]
     suspects = np.flatnonzero(suspect[twice] & np.isinf(rays.bound))
     unbounded = np.zeros(len(twice), dtype=bool)
     if suspects.size:
@@ -66,11 +58,13 @@ def unbounded_sides(
                 replace(surface, objective=short, least=ended.value),
                 theta * 0 + ended.theta,
             )
-        refit = holding(replace(surface, precision=1e-3), sets[rows], which[rows])
+        rough = replace(surface, precision=1e-3)
+        refit = holding(rough, sets[rows], which[rows])
+        second_look = searching(rough, sets[rows], which[rows])
         # Any tau a little above the critical value proves a limit, so aim at the middle of those.
         rays = rays_of(rows, side[suspects])
         rays = replace(rays, critical=1.25 * rays.critical, reach=1.25 * rays.reach)
-        unbounded[suspects] = np.isinf(find_limits(rays, refit, 0.2))
+        unbounded[suspects] = np.isinf(find_limits(rays, refit, 0.2, second_look))
     return unbounded.reshape(-1, 2)
 
 
@@ -105,7 +99,9 @@ def _unbounded_in_cells(solution: Solution, surface: Surface, unbounded: Array) 
     ask = np.zeros(theta.shape, dtype=bool)
     ask[:, columns] = ~(solution.at_bound | mean.limits.held | solution.redundant)[index]
     gram, dispersion = cells.gram(theta, sets), np.full(len(sets), surface.dispersion[0])
-    local = Surface(cells, cells.form.value(gram), dispersion, hold=ask.sum(axis=0) == 0)
+    local = Surface(
+        cells, cells.form.value(gram), dispersion, hold=ask.sum(axis=0) == 0, roams=surface.roams
+    )
     covariance = DENSE.inverse(gram, unit_scale(DENSE.diagonal(gram)) * ask) * dispersion[0]
     critical = np.full(len(sets), solution.critical(LEVEL))
     unbounded[index] = unbounded_in_sets(local, theta, covariance, ask, critical)[:, columns]
@@ -114,7 +110,7 @@ def _unbounded_in_cells(solution: Solution, surface: Surface, unbounded: Array) 
 
 
 def unbounded_coefficients(
-    solution: Solution, level: float = LEVEL, skip: Array | bool = False
+    solution: Solution, level: float = LEVEL, skip: Array | bool = False, roam: bool = True
 ) -> Array:
     """(p, 2): the sides on which the data set no limit."""
     mean = solution.problem.mean
@@ -124,6 +120,7 @@ def unbounded_coefficients(
     ):
         return unbounded
     surface = Surface.frozen(solution)
+    surface = replace(surface, roams=roam and surface.roams)
     surface = replace(
         surface, dispersion=surface.dispersion + 1e-20 * surface.objective.magnitude / solution.n
     )
@@ -140,7 +137,7 @@ def unbounded_coefficients(
         np.argsort(-se[which] / np.abs(solution.theta[which]), kind="stable")[:_MOST_PROFILED]
     ]
     if which.size:
-        rows = solution.inverse.rows(which) * surface.dispersion
+        rows = solution.inverse.rows(which, solution.objective.wide) * surface.dispersion
         rows[solution.covariance.lost[which]] = 0
         theta, critical = (
             np.tile(solution.point, (len(which), 1)),

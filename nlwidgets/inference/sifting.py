@@ -107,7 +107,7 @@ def sift(batch: Batch) -> Sifted:
             ask = np.repeat(clear[:, None], size, axis=1)
             distinct, which = np.unique(test_df, return_inverse=True)
             critical = critical_value(LEVEL, distinct)[which]
-            surface = Surface(objective, rss, dispersion)
+            surface = Surface(objective, rss, dispersion, roams=batch.search)
             clear &= ~unbounded_in_sets(surface, theta, covariance, ask, critical).any(axis=(1, 2))
 
         log_weights = 2 * np.log(np.where(roots > 0, roots, 1.0)).sum(axis=1)

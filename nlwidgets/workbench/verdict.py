@@ -124,10 +124,7 @@ def _of_checks(fitted: Fitted, bench: Workbench) -> Verdict:
     if checks is None:
         return Verdict("Converged. Checking the residuals…")
     if checks.failed:
-        check, chances = checks.failed[0], checks.table["p"]
-        # A curve of the wrong shape also makes the scatter look uneven, but not the reverse.
-        if check in _OF_SCATTER and "runs" in checks.failed and chances["runs"] <= chances[check]:
-            check = "runs"
+        check = checks.failed[0]
         text = sentences(checks.table.loc[check, "verdict"])[0]
         text = f"Converged, but {text[0].lower()}{text[1:]}"
         if check in _OF_SCATTER and ", so " not in text:

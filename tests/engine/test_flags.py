@@ -168,3 +168,36 @@ def test_a_bound_on_a_parameter_outside_the_library_model(growth):
         "y ~ logistic(b*x)", growth, fixed={"k": 0.1}, bounds={"b": (0, 0.2), "tm": (0, 5)}
     )
     assert {flag.simpler for flag in fit.flags if flag.code == "at_bound"} == {None}
+
+
+@pytest.mark.parametrize("first", [0, 1990])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_runaway_plateau_still_has_a_lower_limit(first, seed):
+    age = np.arange(15.0)
+    y = 1e9 * np.exp(0.05 * age + age**2 / 5000) * np.random.default_rng(seed).normal(1, 0.01, 15)
+    fit = nl.fit("y ~ logistic(x)", {"x": age + first, "y": y})
+    limits = fit.conf_int()
+    assert flagged(fit) == {"unbounded": {"ymax", "tm"}}
+    assert limits.upper[["ymax", "tm"]].tolist() == [np.inf, np.inf]
+    at_limit = fit.update(fixed={"ymax": limits.lower["ymax"]})
+    tau = np.sqrt(at_limit.rss - fit.rss) / fit.sigma
+    assert tau == pytest.approx(fit.solution.critical(0.95), abs=1e-3)
+
+
+def test_an_estimate_that_happens_to_be_zero_has_finite_limits():
+    data = {"x": np.arange(-4.0, 5), "y": [0.3, 0.2, 2.4, 3.8, 5.3, 3.8, 2.4, 0.2, 0.3]}
+    fit = nl.fit("y ~ gaussian(x)", data)
+    lower, upper = fit.conf_int().loc["x0", ["lower", "upper"]]
+    assert fit.flags == ()
+    assert -lower == pytest.approx(upper) == pytest.approx(2.45 * fit.se["x0"], rel=0.1)
+
+
+@pytest.mark.parametrize("top_dose", [0.2, 0.4, 0.8])
+@pytest.mark.parametrize("seed", range(4))
+def test_an_ec50_far_past_the_top_dose_is_never_passed_as_sound(top_dose, seed):
+    dose = np.geomspace(0.05, top_dose, 8).repeat(2)
+    y = 10 + 90 / (1 + (dose / 5) ** 2)
+    y += np.random.default_rng(seed).normal(0, 0.06 * np.ptp(y), 16)
+    fit = nl.fit("y ~ log_logistic4(dose)", {"dose": dose, "y": y})
+    assert fit.flags or np.isfinite(fit.conf_int()[["lower", "upper"]]).all(axis=None)
+    assert fit.flags or fit.params["e"] < 2 * top_dose

@@ -144,3 +144,11 @@ def test_intervals_cover_and_alarms_are_rare():
     rates = simulate("exponential_decay", 120)
     alarms = rates.index.str.startswith("alarm")
     assert rates[~alarms].between(89, 99.5).all() and rates[alarms].max() < 11
+
+
+def test_a_missed_peak_is_put_down_to_the_shape_and_not_the_variance():
+    x = np.linspace(400, 700, 150)
+    y = 2 * np.exp(-((x - 480) ** 2) / 400) + np.exp(-((x - 600) ** 2) / 600)
+    y += np.random.default_rng(0).normal(0, 0.05, 150)
+    failed = nl.fit("y ~ gaussian_baseline(x)", {"x": x, "y": y}).diagnostics().failed
+    assert (failed[0], "constant_variance" in failed) == ("runs", True)
