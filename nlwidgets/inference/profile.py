@@ -206,8 +206,11 @@ def is_faint(surface: Surface) -> Array:
     objective, mean = surface.objective, surface.objective.mean
     if objective.rows > SORTED_ROWS or mean.blocks:
         return np.zeros(len(surface.least), dtype=bool)
+    # A corner that leaves the data changes the profile at once, however clear the curve is.
+    if features(mean.tree).corners and objective.rows <= LONG:
+        return np.ones(len(surface.least), dtype=bool)
     flat = flat_misfit(objective, np.arange(len(surface.least))).sum(axis=1)
-    needed = _STRONG * mean.size / len(mean.names) * (10 if features(mean.tree).corners else 1)
+    needed = _STRONG * mean.size / len(mean.names)
     return (flat - surface.least) / surface.dispersion < needed
 
 
