@@ -12,3 +12,22 @@ markdown_extensions:
 hooks:
   - docs/hooks/gallery.py
 exclude_docs: hooks/
+nav:
+  - Home: index.md
+  - The widget: widget.md
+  - Guide:
+      - fitting.md
+      - models.md
+      - groups.md
+      - inference.md
+      - loess.md
+      - data.md
+      - export.md
+      - teaching.md
+      - switching.md
+  - Gallery: gallery.md
+  - Reference:
+      - api.md
+      - limits.md
+      - performance.md
+      - architecture.md

@@ -16,7 +16,7 @@ from nlwidgets.engine.solver import CONVERGED, TOLERANCE, UNDEFINED, Descent, de
 
 _MOST_CYCLES = 300
 #: The squared move of the coefficients in one cycle, in standard errors.
-_STILL = 1e-11
+_STILL = 1e-10
 
 
 @dataclass(frozen=True)
