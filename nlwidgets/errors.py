@@ -45,6 +45,18 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return prose([*quoted[:most], f"{more} more"] if more > 0 else quoted)
 
 
+def checked_choice(option: str, value: object, allowed: Sequence[str], more: str = "") -> str:
+    """`more` continues the list of choices with those that are not text."""
+    if not isinstance(value, str) or value not in allowed:
+        choices = (
+            f"The choices are {listing(allowed)}{more}." if allowed else "This fit offers none."
+        )
+        raise InputError(
+            f"`{option}` cannot be {value!r:.60}.{did_you_mean(value, allowed)} {choices}"
+        )
+    return value
+
+
 def counted(count: int, noun: str) -> str:
     """A count with its noun: 1 row, 3 rows."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

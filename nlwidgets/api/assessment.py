@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from nlwidgets.api.uncertainty import Uncertainty
-from nlwidgets.errors import InputError
-from nlwidgets.inference.arguments import checked_choice, checked_level
+from nlwidgets.errors import InputError, checked_choice
+from nlwidgets.inference.arguments import checked_level
 
 if TYPE_CHECKING:
     from nlwidgets.api.outcomes import CrossValidation, Diagnostics

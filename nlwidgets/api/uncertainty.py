@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from nlwidgets.api.estimates import Estimates
-from nlwidgets.errors import FitWarning, InputError
-from nlwidgets.inference.arguments import checked_choice, checked_level
+from nlwidgets.errors import FitWarning, InputError, checked_choice
+from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.trust import Trust
 
 if TYPE_CHECKING:

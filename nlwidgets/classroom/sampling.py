@@ -10,11 +10,10 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.classroom.answer import Flaw
 from nlwidgets.classroom.tasks.task import Unsolvable
-from nlwidgets.errors import InputError, did_you_mean, listing
+from nlwidgets.errors import InputError, checked_choice, did_you_mean, listing
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.parse import parse_expression
 from nlwidgets.formula.tree import Node, leaf_names, num, substitute, var
-from nlwidgets.inference.arguments import checked_choice
 from nlwidgets.library.curve import Curve
 
 #: Added noise, as a share of the real scatter: enough to change answers, too little to hide flaws.

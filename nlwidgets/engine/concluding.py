@@ -13,7 +13,7 @@ from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.search import best_draws, subsample
 from nlwidgets.engine.solution import RandomEffects, Solution
 from nlwidgets.engine.solver import CONVERGED, Descent, pressed
-from nlwidgets.engine.splitting import pooled
+from nlwidgets.engine.starting import pooled_sample
 from nlwidgets.engine.units import SORTED_ROWS
 from nlwidgets.formula.derive import gradient
 from nlwidgets.formula.features import features
@@ -74,7 +74,7 @@ def beyond_range(objective: Objective, theta: Array) -> Array:
 def _redundancy(problem: Problem, here: Covariance, free: Array) -> tuple[Array, int]:
     """The coefficients that are confounded wherever they are put, not only at this optimum."""
     objective, mean = problem.objective, problem.mean
-    flat = subsample(pooled(objective, problem.parameter_limits), 200)
+    flat = pooled_sample(problem)
     drawer = Drawer(flat)
     draws = best_draws(flat, drawer.draw(ONE_SET, 64), ONE_SET, 12, np.ones(1, dtype=bool))[0]
     fullest = None

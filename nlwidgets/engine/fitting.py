@@ -15,15 +15,14 @@ from nlwidgets.engine.mixed import fit_mixed
 from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.robust import least_absolute
-from nlwidgets.engine.search import subsample
 from nlwidgets.engine.solution import Solution
 from nlwidgets.engine.solver import CONVERGED, Descent, descend
-from nlwidgets.engine.splitting import pooled
 from nlwidgets.engine.starting import (
     cell_parameters,
     completed_start,
     labellings,
     parameter_start,
+    pooled_sample,
     searched,
     tricks,
 )
@@ -108,7 +107,7 @@ def _beats(challenger: Solution, holder: Solution) -> bool:
 
 def _relabelled(problem: Problem, theta: Array) -> Array:
     """Starts under each tied labelling: random effects can tell them apart."""
-    flat = subsample(pooled(problem.objective, problem.parameter_limits), 200)
+    flat = pooled_sample(problem)
     typical = np.median(cell_parameters(problem.mean, theta), axis=0)[None]
     others = labellings(flat, canonical(flat, typical, ONE_SET, parameter_start(problem)))[1:]
     return np.vstack([theta, problem.mean.layout.spread(others)])

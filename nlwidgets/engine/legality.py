@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from itertools import combinations
 
-from nlwidgets.errors import InputError, did_you_mean, listing
+from nlwidgets.errors import InputError, checked_choice
 from nlwidgets.spec import (
     FAMILIES,
     LOSSES,
@@ -60,14 +60,6 @@ def conflict(spec: FitSpec) -> str | None:
     return None
 
 
-def _check_choice(option: str, value: object, allowed: tuple[str, ...], more: str = "") -> None:
-    if not isinstance(value, str) or value not in allowed:
-        raise InputError(
-            f"`{option}` cannot be {value!r}.{did_you_mean(value, allowed)} "
-            f"The choices are {listing(allowed)}{more}."
-        )
-
-
 def _check_type(option: str, value: object, kind: type | tuple[type, ...], example: str) -> None:
     if value is not None and not isinstance(value, kind):
         raise InputError(f"`{option}` cannot be a {type(value).__name__}. Write it as {example}.")
@@ -89,7 +81,7 @@ def check_options(spec: FitSpec) -> None:
     if isinstance(spec.variance, PerGroup) and spec.variance.by is None:
         raise InputError("`nl.PerGroup` needs the column that holds the groups.")
     if not isinstance(spec.family, Binomial):
-        _check_choice("family", spec.family, FAMILIES, ', or `nl.Binomial(trials="n")`')
-    _check_choice("loss", spec.loss, LOSSES)
+        checked_choice("family", spec.family, FAMILIES, ', or `nl.Binomial(trials="n")`')
+    checked_choice("loss", spec.loss, LOSSES)
     if reason := conflict(spec):
         raise InputError(reason)

@@ -42,10 +42,15 @@ def complete(objective: Objective, given: Array, sets: Array) -> Array:
     return best_draws(objective, draws, sets, 1, missing[0])[:, 0]
 
 
+def pooled_sample(problem: Problem, rows: int = 200) -> Objective:
+    """About this many of the problem's rows, with all its groups as one."""
+    return subsample(pooled(problem.objective, problem.parameter_limits), rows)
+
+
 def completed_start(problem: Problem) -> Array:
     start, mean = problem.start, problem.mean
     if np.isnan(start).any():
-        flat = subsample(pooled(problem.objective, problem.parameter_limits), 600)
+        flat = pooled_sample(problem, 600)
         filled = mean.layout.spread(complete(flat, parameter_start(problem), ONE_SET))[0]
         start = np.where(np.isnan(start), filled, start)
     return mean.limits.inside(start[None])
@@ -119,9 +124,10 @@ def _grouped_optima(
         return optima
     cells = by_cell(problem, objective)
     fewest = np.median(np.bincount(mean.cells[1]))
-    for hold in [shared & False, shared][
-        : 1 + (shared.any() and (~shared & ~flat.mean.linear).any())
-    ]:
+    holds = [np.zeros_like(shared)]
+    if shared.any() and (~shared & ~flat.mean.linear).any():
+        holds.append(shared)
+    for hold in holds:
         if fewest > np.count_nonzero(~hold):
             now = cell_parameters(mean, optima.best(1, floor).theta[0, 0])
             start = _searched_by_cell(problem, cells, now, hold)

@@ -6,8 +6,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.draws import Drawer
 from nlwidgets.engine.problem import Problem
-from nlwidgets.engine.search import subsample
-from nlwidgets.engine.splitting import pooled
+from nlwidgets.engine.starting import pooled_sample
 from nlwidgets.errors import InputError
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.stable import as_shown
@@ -36,7 +35,7 @@ def undefined_error(problem: Problem, start: Array | None) -> InputError:
     """For a curve that has no value at the user's start, or at any that the search tried."""
     objective, mean = problem.objective, problem.mean
     if start is None or np.isnan(problem.start).all():
-        flat = subsample(pooled(objective, problem.parameter_limits), 200)
+        flat = pooled_sample(problem)
         draws = Drawer(flat).draw(ONE_SET, 32)[0] + flat.mean.linear
         tried = mean.limits.inside(mean.layout.spread(draws))
         where, remedy = "", "Exclude those rows, or choose a model that is defined there."

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from nlwidgets.errors import InputError, listing
+from nlwidgets.errors import InputError, checked_choice, listing
 from nlwidgets.export.notebook import RESERVED, is_usable
 from nlwidgets.export.own_cell import own_cell
 from nlwidgets.export.r_cell import r_cell
 from nlwidgets.export.scipy_cell import scipy_cell
-from nlwidgets.inference.arguments import checked_choice
 
 if TYPE_CHECKING:
     from nlwidgets.api.result import Fit

@@ -1,28 +1,18 @@
 """Checks of the arguments that the methods of a fit share."""
 
-from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from nlwidgets.engine.problem import Problem
-from nlwidgets.errors import InputError, did_you_mean, listing
+from nlwidgets.errors import InputError, checked_choice
 
 
 def checked_level(level: Any, option: str = "level", usual: float = 0.95) -> float:
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise InputError(f"`{option}` must be between 0 and 1, such as {usual}, not {level!r:.40}.")
     return float(level)
-
-
-def checked_choice(option: str, value: Any, allowed: Sequence[str]) -> str:
-    if not isinstance(value, str) or value not in allowed:
-        choices = f"The choices are {listing(allowed)}." if allowed else "This fit offers none."
-        raise InputError(
-            f"`{option}` cannot be {value!r:.60}.{did_you_mean(value, allowed)} {choices}"
-        )
-    return value
 
 
 def checked_count(option: str, value: Any, least: int, most: int) -> int:

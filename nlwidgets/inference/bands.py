@@ -15,10 +15,10 @@ from nlwidgets.engine.families import BINOMIAL, NEGATIVE_BINOMIAL
 from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.rows import Rows
 from nlwidgets.engine.solution import Solution
-from nlwidgets.errors import InputError, listing
+from nlwidgets.errors import InputError, checked_choice, listing
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.text import to_text
-from nlwidgets.inference.arguments import checked_choice, checked_level
+from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.intervals import wald_limits
 from nlwidgets.inference.places import (
     group_factors,

@@ -8,8 +8,8 @@ import pandas as pd
 from nlwidgets.arrays import Array
 from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.solution import Solution
-from nlwidgets.errors import InputError
-from nlwidgets.inference.arguments import checked_choice, checked_count
+from nlwidgets.errors import InputError, checked_choice
+from nlwidgets.inference.arguments import checked_count
 from nlwidgets.inference.flag_response import flat_misfit
 from nlwidgets.inference.places import linearised, row_weights
 from nlwidgets.inference.tails import f_tail

@@ -4,9 +4,8 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.solution import Solution
-from nlwidgets.errors import InputError
+from nlwidgets.errors import InputError, checked_choice
 from nlwidgets.inference.apart import GroupSolution, limits_by_group
-from nlwidgets.inference.arguments import checked_choice
 from nlwidgets.inference.flag import LEVEL
 from nlwidgets.inference.profile import is_exact_line, profile_limits
 from nlwidgets.inference.resampling import bootstrap, percentiles

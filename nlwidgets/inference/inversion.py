@@ -19,8 +19,9 @@ from nlwidgets.engine.rows import Rows
 from nlwidgets.engine.solution import Solution
 from nlwidgets.errors import FitWarning, InputError, counted, listing
 from nlwidgets.inference.bands import new_variance, scatter_columns
+from nlwidgets.inference.pinned import densely, pinned_minimum
 from nlwidgets.inference.places import grid_along, group_factors, outside_data, rows_like
-from nlwidgets.inference.profile import densely, is_exact_line, pinned_minimum
+from nlwidgets.inference.profile import is_exact_line
 from nlwidgets.inference.quantities import Quantities, estimates, group_rows
 from nlwidgets.inference.rays import Rays, Refit, find_limits
 from nlwidgets.inference.slices import Slice

@@ -13,9 +13,8 @@ from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.rows import Rows
 from nlwidgets.engine.solution import Solution
 from nlwidgets.engine.units import units_of
-from nlwidgets.errors import InputError, listing
+from nlwidgets.errors import InputError, checked_choice, listing
 from nlwidgets.formula.evaluate import evaluate_with_slopes
-from nlwidgets.inference.arguments import checked_choice
 
 
 def group_factors(problem: Problem) -> tuple[str, ...]:

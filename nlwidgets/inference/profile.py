@@ -1,6 +1,5 @@
-"""Profile limits and traces, for coefficients and for any function of them."""
+"""Profile limits and traces for coefficients."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +13,6 @@ from nlwidgets.engine.scatter import Generalised
 from nlwidgets.engine.solution import Solution
 from nlwidgets.engine.solver import descend
 from nlwidgets.engine.splitting import LONG
-from nlwidgets.engine.turning import turned
 from nlwidgets.engine.units import SORTED_ROWS
 from nlwidgets.formula.features import features
 from nlwidgets.inference.flag_response import flat_misfit
@@ -23,15 +21,11 @@ from nlwidgets.inference.tails import SIDES
 from nlwidgets.progress import track
 
 #: One more secant step follows, which gains several digits.
-_TOLERANCE = 2e-5
+TOLERANCE = 2e-5
 _NUDGES, _DRAWS = 4, 64
 #: The gain over a constant, in dispersions, of a curve that stands well clear of its noise.
 _STRONG = 800
 _ELEMENTS_AT_ONCE = 4_000_000
-
-#: From coefficients (k, p), and which of several quantities each member is asked for, to the
-#: values (k,) and their gradients (k, p).
-Quantities = Callable[[Array, Array], tuple[Array, Array]]
 
 
 @dataclass(frozen=True)
@@ -62,16 +56,11 @@ class Surface:
 
     @classmethod
     def likelihood(cls, solution: Solution) -> "Surface":
+        frozen = cls.frozen(solution)
         if not isinstance(solution.problem.scatter, Generalised) or solution.random:
-            return cls.frozen(solution)
-        least = np.array([solution.value * np.exp(2 * solution.log_volume / solution.n)])
-        return cls(
-            solution.objective,
-            least,
-            least / solution.df,
-            solution,
-            roams=cls.frozen(solution).roams,
-        )
+            return frozen
+        least = frozen.least * np.exp(2 * solution.log_volume / solution.n)
+        return replace(frozen, least=least, dispersion=least / solution.df, solution=solution)
 
     def tau(self, criterion: Array, sets: Array) -> Array:
         return np.sqrt(np.maximum(criterion - self.least[sets], 0) / self.dispersion[sets])
@@ -117,7 +106,7 @@ class Surface:
         return tau, np.where(charged > 0, charged / np.maximum(tau, np.sqrt(charged) / 30), 0.0)
 
 
-def _best_of(starts: Array, values: Array) -> Array:
+def best_of(starts: Array, values: Array) -> Array:
     best = np.argmin(values.reshape(starts.shape[:2]), axis=0)
     return starts[best, np.arange(starts.shape[1])]
 
@@ -139,7 +128,7 @@ def _best_descended(
     flat, owners = tries.reshape(-1, tries.shape[2]), np.tile(sets, len(tries))
     free = np.tile(free, (len(tries), 1))
     ended = descend(objective, flat, owners, free=free, project=True, steps=steps, tolerance=1e-6)
-    return _best_of(ended.theta.reshape(tries.shape), ended.value)
+    return best_of(ended.theta.reshape(tries.shape), ended.value)
 
 
 def holding(surface: Surface, sets: Array, which: Array, nudges: Array | None = None) -> Refit:
@@ -160,7 +149,7 @@ def holding(surface: Surface, sets: Array, which: Array, nudges: Array | None = 
                 values = objective.project_value(flat, owners, np.tile(free, (rivals, 1)))
             else:
                 values = objective.value(flat, owners)
-            start = _best_of(starts, values)
+            start = best_of(starts, values)
         if nudges is not None:
             # A corner has a local optimum between each two values of x: try the neighbouring ones.
             tries = np.where(free, objective.limits.inside(start + nudges[:, None]), start)
@@ -265,12 +254,13 @@ def profile_limits(solution: Solution, which: Array, level: float) -> Array:
     size = max(1, _ELEMENTS_AT_ONCE // (6 * solution.n))
     with np.errstate(all="ignore"):
         loose = (solution.covariance.se > np.abs(solution.theta) / 4) | solution.covariance.lost
+        nudges = _nudges(solution)
         doubtful = loose.any() or is_faint(Surface.frozen(solution))[0]
         for at in track(range(0, len(which), size), "Profiling"):
             rays, held = _rays_of(solution, which[at : at + size], level)
-            refit = holding(surface, 0 * held, held, _nudges(solution))
+            refit = holding(surface, 0 * held, held, nudges)
             second_look = searching(surface, 0 * held, held) if doubtful else None
-            found = find_limits(rays, refit, _TOLERANCE, second_look)
+            found = find_limits(rays, refit, TOLERANCE, second_look)
             limits[at : at + size] = found.reshape(-1, 2)
     return limits
 
@@ -291,80 +281,3 @@ def profile_trace(solution: Solution, which: int, values: Array) -> tuple[Array,
                 if np.isfinite(tau[at]) and step:
                     theta, trend = found[at], (found[at] - theta) / step
     return np.copysign(tau, values - estimate), found[:, : len(solution.theta)]
-
-
-def densely(solution: Solution) -> Surface:
-    """The likelihood's surface in a form that takes a pin."""
-    surface = Surface.likelihood(solution)
-    mean = replace(surface.objective.mean, blocks=())
-    return replace(surface, objective=replace(surface.objective, mean=mean))
-
-
-def pinned_minimum(surface: Surface, starts: Array, pin: Pin) -> tuple[Array, Array, Array]:
-    """As `Surface.minimum`, from the best of rival starts (rivals, k, p)."""
-    dense, members = surface.objective, np.arange(starts.shape[1])
-    starts = dense.limits.inside(starts)
-    grams = replace(dense, pin=pin).gram(np.vstack(list(starts)), np.tile(members, len(starts)))
-    start = _best_of(starts, dense.form.value(grams))
-    return surface.minimum(start, members * 0, ~dense.limits.held, pin)
-
-
-def quantity_limits(solution: Solution, quantities: Quantities, count: int, level: float) -> Array:
-    """(count, 2): profile limits of functions of the coefficients.
-
-    A stiff extra residual pulls the quantity to each target. Wherever that fit ends is exactly on
-    the profile, at the value that the quantity reached. The equations are solved densely.
-    """
-    if steady := turned(solution):
-        mean = steady[1]
-
-        def in_turned(z: Array, which: Array) -> tuple[Array, Array]:
-            value, gradient = quantities(mean.plain(z), which)
-            return value, gradient @ mean.axes
-
-        return quantity_limits(steady[0], in_turned, count, level)
-    surface, asked = densely(solution), np.repeat(np.arange(count), 2)
-    theta, side = np.tile(solution.theta, (2 * count, 1)), np.resize(SIDES, 2 * count)
-    met_end, furthest = np.zeros(2 * count, dtype=bool), np.full(2 * count, np.nan)
-    covariance, critical = solution.covariance.rows(), np.full(2 * count, solution.critical(level))
-
-    def refit(starts: Array, rays: Array, targets: Array) -> tuple[Array, Array, Array]:
-        def pinned(at: Array, members: Array) -> tuple[Array, Array]:
-            value, gradient = quantities(at, asked[rays[members]])
-            return value[:, None], np.nan_to_num(gradient, posinf=0, neginf=0)[:, None]
-
-        # Near zero, or far from the estimate, the quantity's own size sets how exact it must be.
-        gone = np.abs(targets - value[rays])
-        slack = np.minimum(
-            np.maximum(gone / critical[rays], 1e-3 * se[rays]), np.abs(targets) + 1e-9 * gone
-        )
-        pin = Pin(pinned, targets[:, None], (30 * np.sqrt(solution.dispersion) / slack)[:, None])
-        found, tau, rest = pinned_minimum(surface, starts, pin)
-        reached = quantities(found, asked[rays])[0]
-        # A quantity that cannot get there has met the end of its range.
-        stuck = ~(np.abs(reached - targets) < 0.3 * slack) & (tau < critical[rays])
-        close = rest < 0.01 * tau
-        reached, tau = np.where(close, targets, reached), np.where(close, tau + rest, tau)
-        met_end[rays] |= stuck
-        allowed = np.where((tau < critical[rays]) & ~stuck, reached * side[rays], np.nan)
-        furthest[rays] = np.fmax(furthest[rays], allowed)
-        return found, reached, np.where(stuck, np.inf, tau)
-
-    with np.errstate(all="ignore"):
-        value, gradient = quantities(theta, asked)
-        moves = np.nan_to_num(gradient) @ covariance
-        se = np.sqrt(np.vecdot(moves, gradient))
-        if is_exact_line(solution) and solution.value <= 1e-24 * surface.objective.magnitude[0]:
-            return (value + side * critical * se).reshape(-1, 2)
-        trend = np.nan_to_num(moves / se[:, None] ** 2, posinf=0, neginf=0)
-        # A quantity that nothing moves, or that is undefined, has no profile to follow.
-        still = ~np.isfinite(value) | ~np.nan_to_num(gradient).any(axis=1)
-        value = np.nan_to_num(defined := value)
-        bound = np.where(still, value, side * np.inf)
-        rays = Rays(theta, trend, value, side, critical * se, bound, critical)
-        limits = find_limits(rays, refit, _TOLERANCE)
-        # A profile also levels off at the end of the quantity's range, as a square's does at zero.
-        ended = np.isinf(limits) & met_end & (np.abs(furthest) < 30 * np.abs(value))
-        end = np.where(np.abs(furthest) > 1e-12 * np.abs(value), furthest * side, 0.0)
-        limits = np.where(ended, end, limits)
-        return np.where(still, defined, limits).reshape(-1, 2)

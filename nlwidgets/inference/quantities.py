@@ -13,8 +13,9 @@ from nlwidgets.errors import InputError
 from nlwidgets.inference.apart import GroupSolution, limits_by_group
 from nlwidgets.inference.flag import LEVEL
 from nlwidgets.inference.intervals import wald_limits, wants_plain_wald
+from nlwidgets.inference.pinned import quantity_limits
 from nlwidgets.inference.places import first_rows, group_factors, groups_of
-from nlwidgets.inference.profile import is_exact_line, quantity_limits
+from nlwidgets.inference.profile import is_exact_line
 from nlwidgets.inference.resampling import bootstrap, percentiles
 from nlwidgets.inference.tails import SIDES
 from nlwidgets.inference.trust import Trust, involves

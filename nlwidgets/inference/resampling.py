@@ -11,9 +11,9 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.families import BINOMIAL, NEGATIVE_BINOMIAL
 from nlwidgets.engine.refitting import refit
 from nlwidgets.engine.solution import Solution
-from nlwidgets.errors import InputError
+from nlwidgets.errors import InputError, checked_choice
 from nlwidgets.formula.evaluate import evaluate
-from nlwidgets.inference.arguments import checked_choice, checked_count, generator
+from nlwidgets.inference.arguments import checked_count, generator
 from nlwidgets.inference.places import first_rows, groups_of, parameters_at
 from nlwidgets.inference.residuals import Residuals
 from nlwidgets.progress import track

@@ -13,9 +13,8 @@ import pandas as pd
 from nlwidgets.arrays import Array
 from nlwidgets.engine.grouping import parse_crossing
 from nlwidgets.engine.problem import Problem
-from nlwidgets.errors import InputError, listing
+from nlwidgets.errors import InputError, checked_choice, listing
 from nlwidgets.formula.tree import Node, param
-from nlwidgets.inference.arguments import checked_choice
 from nlwidgets.inference.deriving import expression_at, parse_quantity
 from nlwidgets.inference.goodness import is_linear_model
 from nlwidgets.inference.intervals import wald_limits

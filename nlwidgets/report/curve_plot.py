@@ -15,9 +15,9 @@ from nlwidgets.engine.families import BINOMIAL
 from nlwidgets.engine.grouping import parse_crossing
 from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.rows import Rows, excluded_by
-from nlwidgets.errors import InputError, listing
+from nlwidgets.errors import InputError, checked_choice, listing
 from nlwidgets.formula.evaluate import evaluate
-from nlwidgets.inference.arguments import checked_choice, checked_level
+from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.bands import INTERVALS, band, scatter_columns
 from nlwidgets.inference.flag import codes_of
 from nlwidgets.inference.places import (
