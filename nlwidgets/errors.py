@@ -1,6 +1,6 @@
 """What users are told when their input cannot be used, or a fit is in doubt."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -43,6 +43,11 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     quoted = [f"`{name}`" for name in names]
     more = len(quoted) - most
     return prose([*quoted[:most], f"{more} more"] if more > 0 else quoted)
+
+
+def match_or_all(name: object, known: Collection[str]) -> str:
+    """Advice after a name that a model or a fit lacks: the nearest that it has, or else all."""
+    return did_you_mean(name, known) or f" It has {listing(known)}."
 
 
 def checked_choice(option: str, value: object, allowed: Sequence[str], more: str = "") -> str:

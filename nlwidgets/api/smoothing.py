@@ -10,6 +10,7 @@ import pandas as pd
 from nlwidgets.arrays import Array
 from nlwidgets.data.dates import date_text
 from nlwidgets.data.table import Numbers, Table
+from nlwidgets.engine.solution import critical_value
 from nlwidgets.errors import FitWarning, InputError, checked_choice, counted, listing
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.parse import parse_formula
@@ -191,10 +192,8 @@ class Loess(Printable):
         values, variances = smoother.at(places, with_variance=interval is not None)
         columns = {"fit": values}
         if interval is not None:
-            from scipy.special import stdtrit
-
             spread = self.sigma * np.sqrt(variances + (interval == "prediction"))
-            margin = stdtrit(self.df_resid, (1 + level) / 2) * spread
+            margin = critical_value(level, self.df_resid) * spread
             se = self.sigma * np.sqrt(variances)
             columns |= {"se": se, "lower": values - margin, "upper": values + margin}
         outside = (smoother.x.min(axis=1) > places.T) | (smoother.x.max(axis=1) < places.T)

@@ -12,11 +12,11 @@ from nlwidgets.api.fitting import guess, make_spec
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
 from nlwidgets.engine.covariance import ONE_SET
-from nlwidgets.engine.fitting import downhill
+from nlwidgets.engine.downhill import downhill
 from nlwidgets.engine.problem import Problem, build_problem
 from nlwidgets.engine.splitting import pooled
 from nlwidgets.engine.starting import completed_start
-from nlwidgets.errors import InputError, did_you_mean, listing
+from nlwidgets.errors import InputError, listing, match_or_all
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.library.linearising import linearised_start, transform_of
 from nlwidgets.progress import track
@@ -76,7 +76,7 @@ def _axes(grid: Any, names: tuple[str, ...], linear: Array) -> list[Array]:
         raise InputError('`grid` takes ranges by name, such as {"k": (0.01, 1)}.')
     for name in grid:
         if name not in names:
-            advice = did_you_mean(name, names) or f" It has {listing(names)}."
+            advice = match_or_all(name, names)
             raise InputError(f"The formula has no free parameter `{name}`.{advice}")
     if missing := [name for at, name in enumerate(names) if name not in grid and not linear[at]]:
         raise InputError(f"The grid needs a range or a value for {listing(missing)} too.")

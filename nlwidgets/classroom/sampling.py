@@ -10,7 +10,7 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.classroom.answer import Flaw
 from nlwidgets.classroom.tasks.task import Unsolvable
-from nlwidgets.errors import InputError, checked_choice, did_you_mean, listing
+from nlwidgets.errors import InputError, checked_choice, listing, match_or_all
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.parse import parse_expression
 from nlwidgets.formula.tree import Node, leaf_names, num, substitute, var
@@ -43,7 +43,7 @@ def _ranges(truth: Any, curve: Curve, fixed: Mapping[str, float]) -> dict[str, A
     free = [name for name in curve.parameters if name not in {**curve.constants, **fixed}]
     for name in truth:
         if name not in free:
-            advice = did_you_mean(name, free) or f" It has {listing(free)}."
+            advice = match_or_all(name, free)
             held = " Give a constant's value with `fixed`." * (name in curve.parameters)
             raise InputError(f"The model has no free parameter `{name}`.{held or advice}")
     if missing := [name for name in free if name not in truth]:

@@ -28,6 +28,11 @@ class Factor:
     #: What reading changed, in sentences for the user.
     notes: tuple[str, ...] = ()
 
+    def labels(self) -> list[str | None]:
+        """Each row's level; None where it is missing."""
+        levels = (*self.levels, None)
+        return [levels[code] for code in self.codes]
+
     def take(self, positions: Array) -> "Factor":
         """These rows, and only the levels that they use."""
         codes = self.codes[positions]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from nlwidgets.data.table import Table
-from nlwidgets.errors import InputError, closest, did_you_mean, listing
+from nlwidgets.errors import InputError, closest, did_you_mean, listing, match_or_all
 from nlwidgets.formula.operations import FUNCTIONS
 from nlwidgets.formula.parse import parse_expression, parse_formula
 from nlwidgets.formula.text import backticked, quote
@@ -117,7 +117,7 @@ def bind_names(spec: FitSpec, table: Table) -> Bound:
         reading = f": {listing(curve.variables)} all come from the data" if curve.variables else ""
         raise InputError(f"The formula has no parameter to estimate{reading}.")
     for name in sorted(declared.difference(curve.parameters)):
-        advice = did_you_mean(name, curve.parameters) or f" It has {listing(curve.parameters)}."
+        advice = match_or_all(name, curve.parameters)
         raise InputError(f"The formula has no parameter `{name}`.{advice}")
     others = [name for name in table.names if name not in response.variables]
     typed = [n for n in leaf_names(right, "name") if n in curve.parameters and n not in declared]

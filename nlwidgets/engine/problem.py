@@ -24,7 +24,7 @@ from nlwidgets.engine.scatter import Generalised, Scatter, scatter_of_family
 from nlwidgets.engine.settings import Settings
 from nlwidgets.engine.units import canonical_order, choose_blocks, correlation_structure, units_of
 from nlwidgets.engine.variance import Spread
-from nlwidgets.errors import InputError, counted, did_you_mean, listing
+from nlwidgets.errors import InputError, counted, listing, match_or_all
 from nlwidgets.formula.features import location_parameters
 from nlwidgets.formula.tree import Node, leaf_names, num, with_values
 from nlwidgets.library.curve import Curve
@@ -108,7 +108,7 @@ class Problem:
                 if code < 0:
                     raise InputError(f"`{name}` is missing in {rows.named(factor.codes < 0)}.")
                 if (level := factor.levels[code]) not in position:
-                    advice = did_you_mean(level, known) or f" It has {listing(known)}."
+                    advice = match_or_all(level, known)
                     raise InputError(f"The fit has no `{name}` called `{level}`.{advice}")
             codes = np.array([position.get(level, -1) for level in factor.levels], dtype=int)
             factors[name] = Factor(codes[factor.codes], known)
@@ -144,8 +144,8 @@ def _weight_source(spec: FitSpec, table: Table) -> Node | None:
     return num(given) if isinstance(given, int | np.integer) else column_expression(given, table)
 
 
-def _check_enough(rows: Rows, total: int, size: int, scatter: Scatter, spare: int) -> None:
-    needed = size + spare + (len(scatter.names) if isinstance(scatter, Generalised) else 0)
+def _check_enough(rows: Rows, total: int, size: int, scatter: Scatter) -> None:
+    needed = size + 1 + (len(scatter.names) if isinstance(scatter, Generalised) else 0)
     if len(rows) < needed:
         left = "" if len(rows) == total else f" of the {total:,} are complete and not excluded"
         raise InputError(
@@ -268,7 +268,7 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
     )
     if not each:
         size = mean.size - int(mean.limits.held.sum())
-        _check_enough(rows, len(every), size, scatter, spare=1)
+        _check_enough(rows, len(every), size, scatter)
         _check_variation(problem)
     return problem
 

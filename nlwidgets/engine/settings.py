@@ -14,7 +14,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.grouping import Layout
 from nlwidgets.engine.limits import Limits, Range, as_conditions
 from nlwidgets.engine.naming import bare
-from nlwidgets.errors import InputError, did_you_mean, listing
+from nlwidgets.errors import InputError, match_or_all
 from nlwidgets.library.curve import Curve
 from nlwidgets.spec import FitSpec
 
@@ -77,7 +77,7 @@ class Settings:
         for name in grouped:
             if name not in position:
                 own = [n for n in layout.names if bare(n) == bare(name)]
-                advice = did_you_mean(name, own) or f" It has {listing(own)}."
+                advice = match_or_all(name, own)
                 raise InputError(f"The model has no coefficient `{name}`.{advice}")
         return {position[name]: given[name] for name in grouped}
 

@@ -57,13 +57,13 @@ def _spellings(table: Table, name: str, as_numbers: bool, excluded: Array) -> It
         yield Column([_plain(value) for value in values.tolist()])
     else:
         factor = table.factor(name)
-        labels = [(*factor.levels, None)[code] for code in factor.codes]
+        labels = factor.labels()
         yield Column(labels)
         yield Column(labels, factor.levels)
     given = table.column(name)
     yield Column([_plain(value) for value in given.tolist()])
     factor = table.factor(name)
-    yield Column([(*factor.levels, None)[code] for code in factor.codes], factor.levels)
+    yield Column(factor.labels(), factor.levels)
 
 
 def _reads_back(name: str, column: Column, problem: Problem) -> bool:

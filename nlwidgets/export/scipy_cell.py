@@ -31,7 +31,7 @@ from nlwidgets.export.notebook import RESERVED, name_of_data, variables
 from nlwidgets.export.translation import Translation, options_beyond_least_squares, rounded
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, rewrite, walk
-from nlwidgets.inference.places import row_weights
+from nlwidgets.inference.places import first_rows, row_weights
 
 if TYPE_CHECKING:
     from nlwidgets.api.result import Fit
@@ -104,7 +104,7 @@ def _raw_levels(plan: Translation, frame: pd.DataFrame, name: str) -> list[Any] 
     """The frame's own label for each level, if each has just one, and it is text or a number."""
     rows = plan.problem.rows
     labels = frame[name].iloc[rows.positions].to_numpy()
-    levels = labels[np.unique(rows.factors[name].codes, return_index=True)[1]]
+    levels = labels[first_rows(rows.factors[name].codes)]
     is_plain = labels.dtype.kind in "fiub" or all(isinstance(one, str | int) for one in levels)
     is_exact = is_plain and (levels[rows.factors[name].codes] == labels).all()
     return levels.tolist() if is_exact else None
@@ -165,7 +165,7 @@ def _reading(plan: Translation, frame: pd.DataFrame | None) -> list[str]:
         if frame is not None:
             levels = _raw_levels(plan, frame, name)
         elif name in rows.numbers:
-            levels = rows.numbers[name][np.unique(factor.codes, return_index=True)[1]]
+            levels = rows.numbers[name][first_rows(factor.codes)]
         variable = plan.identifier("group", name)
         lines.append(statement(f"{variable} = ", call("pd.Categorical", _column(name), levels)))
     return lines

@@ -9,7 +9,7 @@ import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.problem import Problem
-from nlwidgets.errors import InputError, did_you_mean, listing
+from nlwidgets.errors import InputError, match_or_all
 from nlwidgets.formula.derive import is_linear
 from nlwidgets.formula.evaluate import evaluate_with_slopes
 from nlwidgets.formula.parse import NAME, parse_expression
@@ -40,7 +40,7 @@ def parse_quantity(problem: Problem, text: Any) -> Node:
                 "number in its place, or use `predict`."
             )
         if node.value not in known:
-            advice = did_you_mean(node.value, known) or f" It has {listing(known)}."
+            advice = match_or_all(node.value, known)
             raise InputError(f"The fit has no parameter `{node.value}`.{advice}")
         return num(problem.fixed[node.value]) if node.value in problem.fixed else param(node.value)
 

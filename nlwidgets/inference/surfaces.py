@@ -31,7 +31,7 @@ def _span(solution: Solution, at: int, level: float, stretch: float = 1.0) -> Ar
     """Out to the profile limits; a side that has none gets a few times the other's reach."""
     estimate, limits = solution.theta[at], solution.problem.mean.limits
     reach = np.abs(profile_limits(solution, np.array([at]), level)[0] - estimate)
-    usual = max(np.max(reach, where=np.isfinite(reach), initial=0), 0) or abs(estimate) or 1.0
+    usual = np.max(reach, where=np.isfinite(reach), initial=0) or abs(estimate) or 1.0
     ends = estimate + SIDES * stretch * np.where(np.isfinite(reach), reach, 4 * usual)
     return np.clip(ends, limits.lower[at], limits.upper[at])
 

@@ -108,12 +108,9 @@ def _scale_text(fit: "Assessment") -> str:
     return f"sigma {number(fit.sigma)} on {fit.df_resid:,} df, RSS {number(fit.rss)}"
 
 
-def _statistics(fit: "Assessment") -> dict[str, str]:
+def _statistics(fit: "Assessment", linear: dict[str, float]) -> dict[str, str]:
     solution = fit.solution
-    measures, linear = (
-        goodness.measures(solution, fit.pseudo_r2),
-        goodness.linear_measures(solution),
-    )
+    measures = goodness.measures(solution, fit.pseudo_r2)
     lines = {"Scatter": _scale_text(fit), "Error model": _listed(fit.error_params.to_dict())}
     lines["Agreement"] = _listed({"RMSE": measures["rmse"]}) + ", "
     if linear:
@@ -155,7 +152,7 @@ def _model(fit: "Assessment") -> dict[str, str]:
     }
 
 
-def _notes(fit: "Assessment", table: pd.DataFrame) -> Iterator[str]:
+def _notes(fit: "Assessment", table: pd.DataFrame, has_r2: bool) -> Iterator[str]:
     solution, method = fit.solution, table.attrs["method"]
     why = ""
     if method == "wald" == fit.interval_method:
@@ -167,22 +164,23 @@ def _notes(fit: "Assessment", table: pd.DataFrame) -> Iterator[str]:
     )
     if solution.problem.spread is not None and solution.problem.spread.covariate is None:
         yield "The variance follows the fitted value, so the likelihood and AIC are approximate."
-    if not goodness.linear_measures(solution):
+    if not has_r2:
         yield goodness.R2_CAVEAT
 
 
 def summary(fit: "Assessment", level: float, method: str | None) -> Document:
     table, problem = fit.tidy(level, method), fit.solution.problem
-    facts = [{k: v for k, v in lines.items() if v} for lines in (_statistics(fit), _model(fit))]
+    linear = goodness.linear_measures(fit.solution)
+    facts = _statistics(fit, linear) | _model(fit)
     return Document(
         fit.formula,
         [
             *flag_blocks(fit),
             *(Paragraph(doubt, "warning") for doubt in problem.doubts),
             estimates_grid(fit, table),
-            Facts(facts[0] | facts[1]),
+            Facts({label: text for label, text in facts.items() if text}),
             *(Paragraph(note, "notice") for note in problem.rows.notes),
-            *(Paragraph(note, "quiet") for note in _notes(fit, table)),
+            *(Paragraph(note, "quiet") for note in _notes(fit, table, bool(linear))),
         ],
     )
 

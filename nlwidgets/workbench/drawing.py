@@ -96,10 +96,10 @@ def _error_bars(bench: Workbench, points: Points) -> Array | None:
     return np.broadcast_to(sd, points.sample.shape)
 
 
-def _axes(bench: Workbench, points: Points) -> tuple[Axis, Axis]:
+def _axes(bench: Workbench, points: Points, sd: Array | None) -> tuple[Axis, Axis]:
     state, view = bench.state, bench.state.view
     x, y = points.variables[state.x], points.y
-    if (sd := _error_bars(bench, points)) is not None and not points.is_sampled:
+    if sd is not None and not points.is_sampled:
         y = np.concatenate([y, *((y + side * sd)[np.isfinite(sd)] for side in (-1, 1))])
     errors = state.draft.errors
     trials = f" / {errors.trials}" if errors.family == "binomial" and errors.trials else ""
@@ -113,9 +113,10 @@ class _Painter:
     def __init__(self, bench: Workbench) -> None:
         self.bench, self.state, self.source = bench, bench.state, bench.source
         points = self.source.points(self.state)
-        x, y = _axes(bench, points)
+        sd = _error_bars(bench, points)
+        x, y = _axes(bench, points, sd)
         grid, self.along = x.grid()
-        self.drawing = Drawing(x, y, points, grid, error_bars=_error_bars(bench, points))
+        self.drawing = Drawing(x, y, points, grid, error_bars=sd)
 
     def _add(self, kind: Kind, heights: Array, color: int | None, band: bool = False) -> None:
         drawing = self.drawing

@@ -40,7 +40,7 @@ def _column(table: Table, name: str) -> Column:
         with suppress(InputError):
             return Column([None if np.isnan(v) else v for v in table.numbers(name).values.tolist()])
     factor = table.factor(name)
-    labels = [(*factor.levels, None)[code] for code in factor.codes]
+    labels = factor.labels()
     return Column(labels, factor.levels if isinstance(given.dtype, pd.CategoricalDtype) else None)
 
 

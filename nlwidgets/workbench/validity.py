@@ -10,7 +10,7 @@ from nlwidgets.data.dates import read_origin
 from nlwidgets.engine.grouping import parse_crossing
 from nlwidgets.engine.legality import conflict
 from nlwidgets.engine.naming import bare, column_expression
-from nlwidgets.errors import InputError, did_you_mean, listing
+from nlwidgets.errors import InputError, match_or_all
 from nlwidgets.spec import FitSpec
 from nlwidgets.workbench.formulas import curve_of
 from nlwidgets.workbench.source import Source
@@ -44,7 +44,7 @@ def _check_candidate(candidate: Candidate, state: State, source: Source) -> None
     named = (*candidate.start, *candidate.fixed, *candidate.bounds, *candidate.sharing)
     for name in map(bare, (*named, *candidate.errors.random)):
         if name not in curve.parameters:
-            advice = did_you_mean(name, curve.parameters) or f" It has {listing(curve.parameters)}."
+            advice = match_or_all(name, curve.parameters)
             raise InputError(f"The model has no parameter `{name}`.{advice}")
     if len(candidate.groups) > 2 or len(set(candidate.groups)) < len(candidate.groups):
         raise InputError("The widget groups by one or two columns. `nl.fit` takes more.")

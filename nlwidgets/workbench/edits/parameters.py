@@ -7,7 +7,7 @@ from typing import Literal
 import pandas as pd
 
 from nlwidgets.engine.naming import bare
-from nlwidgets.errors import InputError, did_you_mean, listing
+from nlwidgets.errors import InputError, match_or_all
 from nlwidgets.formula.features import location_parameters
 from nlwidgets.workbench.edits.registry import edit
 from nlwidgets.workbench.formulas import curve_of
@@ -30,7 +30,7 @@ def origin_of(
 
 def _known(name: str, names: tuple[str, ...]) -> None:
     if name not in names:
-        advice = did_you_mean(name, names) or f" It has {listing(names)}."
+        advice = match_or_all(name, names)
         raise InputError(f"The model has no free parameter `{name}`.{advice}")
 
 
