@@ -104,7 +104,7 @@ def profile(rng: Generator) -> Timed:
     def ours() -> nl.Fit:
         return nl.fit(FORMULA, data, start=fit.params, search=False)
 
-    both = race(lambda: ours().conf_int()[["lower", "upper"]], peer, tolerance=2e-3)
+    both = race(lambda: ours().conf_int(), peer, tolerance=2e-3)
     fitting = quickest(ours, minuit, seconds=0.5)
     return Timed(both.ours - fitting[0], both.peer - fitting[1])
 

@@ -102,7 +102,7 @@ def _best_on_grid(problem: Problem, grid: Any) -> Array:
         some = points[at : at + step]
         sets = np.zeros(len(some), dtype=int)
         values[at : at + step] = (
-            flat.project_value(some, sets, np.broadcast_to(solved, some.shape))
+            flat.value(some, sets, np.broadcast_to(solved, some.shape))
             if solved.any()
             else flat.value(some, sets)
         )

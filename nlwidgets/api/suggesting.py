@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from html import escape
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from nlwidgets.engine.problem import Problem, build_problem
 from nlwidgets.engine.solution import information_criteria, normal_loglik
 from nlwidgets.errors import InputError, did_you_mean, listing
 from nlwidgets.formula.evaluate import evaluate
-from nlwidgets.inference.flag import codes_of
+from nlwidgets.inference.flags import doubt_codes
 from nlwidgets.inference.places import row_weights
 from nlwidgets.library.model import Model, conditions_in
 from nlwidgets.library.nesting import is_within_parent, library_name
@@ -62,10 +64,10 @@ class Candidate:
         loglik = normal_loglik(floor, solution.n, log_weights, known_sd=False)
         return float(information_criteria(loglik, solution.n_parameters, solution.n)["aicc"])
 
-    @property
+    @cached_property
     def flags(self) -> list[str]:
         """Missing rows cost every model alike, so they count against none."""
-        return [code for code in codes_of(self.fit.flags) if code != "rows_dropped"]
+        return doubt_codes(self.fit.solution)
 
 
 class Suggestions(pd.DataFrame):
@@ -186,7 +188,9 @@ def ranked_candidates(
         _best_of_variants(group, base, options, left_out)
         for group in track(list(groups.values()), "Fitting models")
     )
-    ranked = sorted(filter(None, found), key=lambda one: (bool(one.flags), one.aicc))
+    # `sorted` would gather all the fits first, and look for their flags after the progress ends.
+    keyed = [((bool(one.flags), one.aicc), one) for one in found if one]
+    ranked = [one for _, one in sorted(keyed, key=itemgetter(0))]
     if not ranked:
         reasons = " ".join(f"`{name}`: {why}" for name, why in list(left_out.items())[:2])
         raise InputError(f"No model applies to these {len(base.y):,} rows. {reasons}".strip())

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.box import pressed
 from nlwidgets.engine.covariance import ONE_SET, Covariance, factorise
 from nlwidgets.engine.draws import Drawer
 from nlwidgets.engine.mean import Mean
@@ -12,7 +13,7 @@ from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.search import best_draws, subsample
 from nlwidgets.engine.solution import RandomEffects, Solution
-from nlwidgets.engine.solver import CONVERGED, Descent, pressed
+from nlwidgets.engine.solver import CONVERGED, Descent
 from nlwidgets.engine.starting import pooled_sample
 from nlwidgets.engine.units import SORTED_ROWS
 from nlwidgets.formula.derive import gradient

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from nlwidgets.arrays import Array
-from nlwidgets.engine.mean import Mean, staged_program
-from nlwidgets.engine.objective import Objective, pick
+from nlwidgets.arrays import Array, pick
+from nlwidgets.engine.mean import Mean
+from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.spectrum import highest_frequency
 from nlwidgets.formula.derive import gradient
 from nlwidgets.formula.evaluate import program
@@ -64,7 +64,7 @@ def _has_pole(mean: Mean, name: str, x: Array, theta: Array, rows: Array) -> Arr
 
 def _has_spike(mean: Mean, name: str, x: Array, theta: Array) -> Array:
     """Whether a part of the curve leaves its baseline at no more than one or two values of x."""
-    staged = staged_program(mean.tree, mean.names, mean.linear_names)
+    staged = mean.staged_program
     distinct = np.diff(x, axis=1, prepend=-np.inf) > 0
     found = np.zeros(len(theta), dtype=bool)
     for number, part in enumerate(staged({name: x}, mean.values(theta))):

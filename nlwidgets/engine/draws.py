@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from nlwidgets.arrays import Array
-from nlwidgets.engine.objective import Objective, pick
+from nlwidgets.arrays import Array, pick
+from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.scales import size_exponents
 from nlwidgets.engine.sites import RESPONSE, WANTED, Site, drawing_order
 from nlwidgets.engine.spectrum import periodogram

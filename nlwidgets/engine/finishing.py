@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, pick
+from nlwidgets.engine.box import pressed
 from nlwidgets.engine.normal_equations import Dense, unit_scale
-from nlwidgets.engine.objective import Objective, Pin, pick
-from nlwidgets.engine.solver import CONVERGED, RUNNING, STALLED, Descent, descend, pressed
+from nlwidgets.engine.objective import Objective, Pin
+from nlwidgets.engine.solver import CONVERGED, RUNNING, STALLED, Descent, descend
 from nlwidgets.formula.features import features
 from nlwidgets.formula.tree import Node
 

@@ -19,6 +19,8 @@ from nlwidgets.library.model import Condition
 
 Range = tuple[float, float]
 
+MOST_OF_THE_WAY = 0.95
+
 
 @dataclass(frozen=True, eq=False)
 class Limits:
@@ -44,6 +46,12 @@ class Limits:
         """Coefficients that are fixed for one group only."""
         return self.lower == self.upper
 
+    @cached_property
+    def sides(self) -> Array:
+        """(4, 1, p): both bounds, then the share of the way to each that one step may go."""
+        shares = np.where([self.strict_lower, self.strict_upper], MOST_OF_THE_WAY, 1.0)
+        return np.array([self.lower, self.upper, *shares])[:, None]
+
     def with_more(self, count: int) -> "Limits":
         """These limits, and none on `count` further coefficients."""
         more = Limits.none(count)
@@ -54,9 +62,6 @@ class Limits:
             np.append(self.strict_upper, more.strict_upper),
             self.conditions,
         )
-
-    def contain(self, theta: Array) -> bool:
-        return not np.count_nonzero((theta < self.lower) | (theta > self.upper))
 
     def select(self, which: Array) -> "Limits":
         """The box of some coefficients."""

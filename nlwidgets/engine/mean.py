@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial, reduce
 
 import numpy as np
 
@@ -14,11 +14,11 @@ from nlwidgets.formula.algebra import simplify
 from nlwidgets.formula.derive import gradient, linear_parameters
 from nlwidgets.formula.evaluate import Program, evaluate_with_slopes, program, slope_program
 from nlwidgets.formula.stable import stabilise
-from nlwidgets.formula.tree import Node, param, with_values
+from nlwidgets.formula.tree import ZERO, Node, apply, param, with_values
 
 
 @lru_cache(maxsize=1024)
-def staged_program(tree: Node, names: tuple[str, ...], linear: tuple[str, ...]) -> Program:
+def _staged_program(tree: Node, names: tuple[str, ...], linear: tuple[str, ...]) -> Program:
     """Three stages: the linear parameters' columns and the offset; the value; all the slopes."""
     slopes = gradient(tree, tuple(map(param, names)))
     offset = simplify(with_values(stabilise(tree), dict.fromkeys(linear, 0.0)))
@@ -66,8 +66,20 @@ class Mean:
         return len(linear_parameters(self.tree, self.names)) == len(self.names)
 
     @cached_property
-    def _slopes(self) -> Program:
+    def linear_system(self) -> tuple[Array, Limits, Array]:
+        """The unknowns of the linear coefficients' equations, their box, and a point in it."""
+        columns = np.flatnonzero(self.linear | self.layout.grouped)
+        boxed = self.limits.select(self.linear).boxed
+        limits = self.limits.select(columns) if boxed else Limits.none(len(columns))
+        return columns, limits, limits.inside(np.zeros(len(columns)))
+
+    @cached_property
+    def slope_program(self) -> Program:
         return slope_program(self.tree, tuple(map(param, self.names)))
+
+    @cached_property
+    def staged_program(self) -> Program:
+        return _staged_program(self.tree, self.names, self.linear_names)
 
     @cached_property
     def index(self) -> list[Array]:
@@ -128,7 +140,8 @@ class Mean:
         """Each parameter, broadcastable to (batch, rows)."""
         if self.layout.grouped:
             return self.layout.values(theta, self.index)
-        return dict(zip(self.names, theta.T[:, :, None], strict=True))
+        columns = theta.T.copy()[:, :, None]
+        return {name: columns[at] for at, name in enumerate(self.names)}
 
     def cell_values(self, theta: Array) -> dict[str, Array]:
         """Each parameter, broadcastable to (batch, cells)."""
@@ -136,25 +149,24 @@ class Mean:
             return self.layout.values(theta, self.layout.index(self.cells[0]))
         return self.values(theta)
 
-    def fitted(self, theta: Array, variables: Mapping[str, Array]) -> Array:
-        return program(self.tree)(variables, self.values(theta))[0]
-
-    def slopes(self, theta: Array, variables: Mapping[str, Array]) -> list[Array]:
-        """The derivative for each parameter, then the value."""
-        return self._slopes(variables, self.values(theta))
+    def fitted(self, theta: Array, variables: Mapping[str, Array], rows: int = 0) -> Array:
+        """`rows` is as for `Program.load`."""
+        return program(self.tree)(variables, self.values(theta), rows)[0]
 
     def fill(self, stack: Array, slopes: Sequence[Array]) -> None:
         """Write the Jacobian's columns, given the derivative for each parameter."""
         for column, (owner, rows) in enumerate(self._columns):
             stack[column] = slopes[owner] if rows is None else np.where(rows, slopes[owner], 0.0)
 
+    @cached_property
+    def _conditions(self) -> Program:
+        """Its one output says whether they all hold."""
+        tests = [apply("gt" if c.strict else "ge", c.margin, ZERO) for c in self.limits.conditions]
+        return program(reduce(partial(apply, "mul"), tests))
+
     def obeys_conditions(self, theta: Array) -> Array:
-        conditions = self.limits.conditions
-        margins = program(*(c.margin for c in conditions))({}, self.cell_values(theta))
-        obeys = np.ones(len(theta), dtype=bool)
-        for condition, margin in zip(conditions, margins, strict=True):
-            obeys &= (margin > 0 if condition.strict else margin >= 0).all(axis=1)
-        return obeys
+        (obeys,) = self._conditions({}, self.cell_values(theta))
+        return obeys.all(axis=1) if self.layout.grouped else obeys[:, 0]
 
     def with_slopes(
         self, tree: Node, theta: Array, variables: Mapping[str, Array], codes: Mapping[str, Array]

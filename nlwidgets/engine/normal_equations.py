@@ -6,26 +6,52 @@ diagonal, and a scale of zero holds a coefficient where it is.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.limits import Limits
 
 #: Keeps a singular system solvable without disturbing one that is merely ill-conditioned.
 LEAST_RIDGE = 4e-15
+_LEAST = np.array(1e-290)
 _LEAST_WIDE = np.longdouble(1e-290) ** (2 if np.finfo(np.longdouble).maxexp > 1024 else 1)
 
 
 def unit_scale(diagonal: Array) -> Array:
-    least = 1e-290 if diagonal.dtype == float else _LEAST_WIDE
-    return (diagonal > least) / np.sqrt(np.maximum(diagonal, least))
+    least = _LEAST if diagonal.dtype == float else _LEAST_WIDE
+    return (diagonal > least).astype(float) / np.sqrt(np.maximum(diagonal, least))
 
 
-def _damped(matrix: Array, scale: Array, ridge: Array | float) -> Array:
-    system = matrix * scale[..., :, None] * scale[..., None, :]
-    np.einsum("...ii->...i", system)[...] += ridge
+class _Places(NamedTuple):
+    """Positions in a flattened Gram matrix. Taking them is quicker than working on a view."""
+
+    diagonal: Array
+    gradient: Array
+    #: J'J, and the row and the column of each of its entries.
+    matrix: Array
+    rows: Array
+    columns: Array
+
+
+@lru_cache(maxsize=32)
+def _places(size: int) -> _Places:
+    flat = np.arange(size * size).reshape(size, size)
+    rows, columns = np.indices((size - 1, size - 1))
+    return _Places(
+        flat.diagonal()[:-1].copy(), flat[:-1, -1].copy(), flat[:-1, :-1].copy(), rows, columns
+    )
+
+
+def _damped(gram: Array, scale: Array, ridge: Array | float) -> Array:
+    """The scaled and damped J'J, for Gram matrices (batch, m, m)."""
+    batch, size = scale.shape
+    places = _places(size + 1)
+    system = gram.reshape(batch, -1).take(places.matrix, 1)
+    system *= scale.take(places.rows, 1)
+    system *= scale.take(places.columns, 1)
+    system.reshape(batch, -1)[:, :: size + 1] += ridge
     return system
 
 
@@ -65,7 +91,7 @@ class Dense:
         if len(stack) > 6:
             return columns @ columns.transpose(0, 2, 1)
         if stack[0].size < 2_000:
-            return np.vecdot(columns[:, :, None], columns[:, None])
+            return np.vecdot(columns[:, :, None], columns[:, None], order="C")
         gram = np.empty((len(columns), len(stack), len(stack)), dtype=stack.dtype)
         for i, column in enumerate(stack):
             gram[:, i, i:] = gram[:, i:, i] = np.vecdot(column, stack[i:]).T
@@ -78,21 +104,23 @@ class Dense:
         gram[:, -1, -1] = value
 
     def gradient(self, gram: Array) -> Array:
-        return gram[:, :-1, -1]
+        return gram.reshape(len(gram), -1).take(_places(gram.shape[1]).gradient, 1)
 
     def diagonal(self, gram: Array) -> Array:
-        return gram.diagonal(0, 1, 2)[:, :-1]
+        return gram.reshape(len(gram), -1).take(_places(gram.shape[1]).diagonal, 1)
 
     def times(self, gram: Array, step: Array) -> Array:
         return np.vecdot(gram[:, :-1, :-1], step[:, None])
 
     def inverse(self, gram: Array, scale: Array) -> Array:
-        system = _damped(gram[:, :-1, :-1], scale, LEAST_RIDGE)
+        system = _damped(gram, scale, LEAST_RIDGE)
         return _solve(system, scale[:, None] * np.eye(scale.shape[1])) * scale[:, :, None]
 
     def solve(self, gram: Array, right: Array, scale: Array, ridge: Array | float) -> Array:
-        system = _damped(gram[:, :-1, :-1], scale, ridge)
-        return _solve(system, (right * scale)[..., None])[..., 0] * scale
+        if scale.shape[1] == 1:
+            return right * scale / (self.diagonal(gram) * scale * scale + ridge) * scale
+        solved = _solve(_damped(gram, scale, ridge), (right * scale)[..., None])
+        return solved.reshape(scale.shape) * scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +193,9 @@ class Blocked:
         scales, rights = self.deal(scale), self.deal(right * scale)
         ridges = self.deal(ridge + np.zeros(scale.shape)) + LEAST_RIDGE
         ridges[:, 1:, q:] = 0
-        system = _damped(gram[:, :, :-1, :-1], scales, ridges)
+        flat = (len(gram) * len(self.own), -1)
+        system = _damped(gram, scales.reshape(flat), ridges.reshape(flat))
+        system = system.reshape(*scales.shape, -1)
         border = system[..., :q, q:]
         solved = _solve(system[..., :q, :q], np.concatenate([border, rights[..., :q, None]], -1))
         reduced = (border.swapaxes(-1, -2) @ solved).sum(axis=1)
@@ -181,35 +211,3 @@ class Blocked:
 
 Form = Dense | Blocked
 DENSE = Dense()
-
-
-def boxed_step(
-    form: Form, gram: Array, right: Array, scale: Array, ridge: Array | float, room: Array
-) -> Array:
-    """A step within `room`, the least and the most (2, batch, p) that each coefficient may move.
-
-    A coefficient that would leave is stopped at the edge, and the others are solved again.
-    """
-    step = form.solve(gram, right, scale, ridge)
-    stopped = np.zeros(step.shape, dtype=bool)
-    for _ in range(3):
-        leaving = (step < room[0]) | (step > room[1])
-        members = np.flatnonzero(leaving.any(axis=1))
-        if not members.size:
-            return step
-        stopped |= leaving
-        edge = np.where(stopped, np.clip(step, *room), 0.0)[members]
-        rest = right[members] - form.times(gram[members], edge)
-        damping = ridge[members] if isinstance(ridge, np.ndarray) else ridge
-        step[members] = edge + form.solve(gram[members], rest, (scale * ~stopped)[members], damping)
-    return np.clip(step, *room)
-
-
-def room_to_move(limits: Limits, theta: Array, wary: Array | bool = False) -> Array:
-    """How far each coefficient may move: most of the way to a strict bound, or to any if wary."""
-    return np.stack(
-        [
-            (limits.lower - theta) * np.where(limits.strict_lower | wary, 0.95, 1.0),
-            (limits.upper - theta) * np.where(limits.strict_upper | wary, 0.95, 1.0),
-        ]
-    )

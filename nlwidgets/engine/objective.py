@@ -6,40 +6,26 @@ Callers silence NumPy's warnings; a member whose curve is undefined has an infin
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, is_finite, pick
 from nlwidgets.engine.correlation import Structure
 from nlwidgets.engine.families import Family
 from nlwidgets.engine.limits import Limits
-from nlwidgets.engine.mean import Mean, staged_program
-from nlwidgets.engine.normal_equations import (
-    DENSE,
-    LEAST_RIDGE,
-    Form,
-    boxed_step,
-    room_to_move,
-    unit_scale,
-)
-from nlwidgets.formula.derive import limit_slopes
+from nlwidgets.engine.mean import Mean
+from nlwidgets.engine.members import Members, Projecting
+from nlwidgets.engine.normal_equations import Form
 
 #: Elements per temporary array. Larger ones leave the cache, and the allocator's fast path.
 CHUNK = 12_000
 
 #: From coefficients and sets to k values (batch, k) and their gradients (batch, k, p).
 Quantity = Callable[[Array, Array], tuple[Array, Array]]
-
-
-def _is_finite(array: Array) -> bool:
-    return np.count_nonzero(np.isfinite(array)) == array.size
-
-
-def pick(array: Array, sets: Array) -> Array:
-    """Each member's row of an array that has a row per data set, or one for all."""
-    return array if len(array) == 1 else array.take(sets, axis=0)
+#: A function of the coefficients of one batch.
+At = Callable[[Array], Array]
+_Measure = Callable[[Members, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -113,172 +99,68 @@ class Objective:
         return np.broadcast_to(fitted, (len(theta), self.rows))
 
     def whiten(self, columns: Array, sets: Array) -> Array:
-        """May overwrite `columns`, whose last two axes are the members and the rows."""
-        if self.root_weights is not None:
-            columns *= pick(self.root_weights, sets)
-        if self.correlation is not None:
-            return self.correlation.whiten(columns, pick(self.extra, sets))
-        return columns
-
-    def _stack(self, slopes: list[Array], fitted: Array, sets: Array) -> Array:
-        stack = np.empty((self.mean.width + 1, len(sets), self.rows), dtype=fitted.dtype)
-        self.mean.fill(stack, slopes)
-        np.subtract(pick(self.y, sets), fitted, out=stack[-1])
-        if self.family is not None:
-            variance = self.family.working_variance(
-                pick(self.y, sets), fitted, pick(self.extra, sets)
-            )
-            stack *= unit_scale(variance)
-        if self.correlation is not None:
-            limit_slopes(stack[:-1])
-        return self.whiten(stack, sets)
+        return Members(self, sets).whiten(columns)
 
     def stack(self, theta: Array, sets: Array) -> Array:
         """The whitened Jacobian's columns and then the residuals: (columns + 1, batch, rows)."""
-        *slopes, fitted = self.mean.slopes(theta, self.variables_of(sets))
-        stack = self._stack(slopes, fitted, sets)
-        limit_slopes(stack[:-1])
-        return stack
+        return Members(self, sets).stack(theta)
 
     def misfit(self, fitted: Array, sets: Array) -> Array:
-        """Each row's share of the value: its squared whitened residual, or its deviance."""
-        y = pick(self.y, sets)
-        if self.family is None:
-            residuals = np.subtract(y, fitted, out=np.empty((len(sets), self.rows)))
-            return np.square(self.whiten(residuals, sets))
-        deviance = np.maximum(self.family.working_deviance(y, fitted, pick(self.extra, sets)), 0.0)
-        if self.root_weights is not None:
-            deviance = deviance * pick(self.root_weights, sets) ** 2
-        return np.broadcast_to(deviance, (len(sets), self.rows))
-
-    def _finite_gram(self, form: Form, stack: Array) -> Array:
-        stack = stack.astype(np.longdouble) if self.wide else stack
-        gram = form.gram(stack)
-        if not _is_finite(gram):
-            limit_slopes(stack[:-1])
-            return form.gram(stack)
-        return gram
-
-    def _gram_of(self, slopes: list[Array], fitted: Array, sets: Array) -> Array:
-        gram = self._finite_gram(self.form, self._stack(slopes, fitted, sets))
-        if self.family is not None:
-            self.form.set_value(gram, self.misfit(fitted, sets).sum(axis=1))
-        return gram
+        return Members(self, sets).misfit(fitted)
 
     @cached_property
     def _slices(self) -> list["Objective"]:
-        """Runs of rows whose Gram matrices add up to the whole."""
+        """Runs of rows whose values and Gram matrices add up to the whole."""
         if self.rows <= CHUNK or self.correlation is not None or self.mean.blocks:
             return []
         return [self.take_rows(slice(at, at + CHUNK)) for at in range(0, self.rows, CHUNK)]
 
-    def _in_chunks(self, compute: Callable[..., Array], theta: Array, *more: Any) -> Array:
-        if len(theta) == 1 or len(theta) * self.rows <= CHUNK:
-            return compute(theta, *more)
+    def _measuring(self, measure: _Measure, theta: Array, sets: Array, free: Array | None) -> At:
+        """One of the members' methods, in pieces that stay in the cache."""
         size = max(1, CHUNK // self.rows)
-        chunks = (slice(at, at + size) for at in range(0, len(theta), size))
-        return np.concatenate([compute(theta[c], *(array[c] for array in more)) for c in chunks])
+        if len(sets) > size:
 
-    def _gram(self, theta: Array, sets: Array) -> Array:
+            def piece(at: Array, some: slice) -> Array:
+                own = None if free is None else free[some]
+                return self._measuring(measure, at[some], sets[some], own)(at[some])
+
+            chunks = [slice(first, first + size) for first in range(0, len(sets), size)]
+            return lambda at: np.concatenate([piece(at, some) for some in chunks])
+        if free is not None:
+            return partial(measure, Projecting(self, sets, theta, free))
         if self._slices:
-            return np.sum([part._gram(theta, sets) for part in self._slices], axis=0)
-        *slopes, fitted = self.mean.slopes(theta, self.variables_of(sets))
-        return self._gram_of(slopes, fitted, sets)
+            return lambda at: np.sum([measure(Members(s, sets), at) for s in self._slices], axis=0)
+        return partial(measure, Members(self, sets))
 
     def _vetted(self, gram: Array, theta: Array) -> Array:
         """Give an infinite value to members that are undefined or break a condition."""
-        if self.limits.conditions or not _is_finite(gram):
-            sound = np.isfinite(gram.reshape(len(gram), -1).sum(axis=1))
-            if self.limits.conditions:
-                sound &= self.mean.obeys_conditions(theta)
+        sound = self.mean.obeys_conditions(theta) if self.limits.conditions else None
+        if not is_finite(gram):
+            finite = np.isfinite(gram.reshape(len(gram), -1).sum(axis=1))
+            sound = finite if sound is None else sound & finite
+        if sound is not None and np.count_nonzero(sound) < len(sound):
             gram[~sound] = 0
             self.form.set_value(gram, np.where(sound, self.form.value(gram), np.inf))
         return gram
 
+    def grams(self, theta: Array, sets: Array, free: Array | None = None) -> At:
+        """The Gram matrices of one batch as a function of its coefficients, now at `theta`.
+
+        With `free`, it first overwrites the free linear coefficients with their best values.
+        """
+        measured, pin = self._measuring(Members.gram, theta, sets, free), self.pin
+        if pin is None:
+            return lambda at: self._vetted(measured(at), at)
+        return lambda at: self._vetted(measured(at) + pin.gram(at, sets), at)
+
     def gram(self, theta: Array, sets: Array) -> Array:
-        gram = self._in_chunks(self._gram, theta, sets)
-        if self.pin is not None:
-            gram += self.pin.gram(theta, sets)
-        return self._vetted(gram, theta)
+        return self.grams(theta, sets)(theta)
 
-    def _value(self, theta: Array, sets: Array) -> Array:
-        if self._slices:
-            return np.sum([part._value(theta, sets) for part in self._slices], axis=0)
-        return self.misfit(self.mean.fitted(theta, self.variables_of(sets)), sets).sum(axis=1)
-
-    def _vetted_value(self, value: Array, theta: Array) -> Array:
+    def value(self, theta: Array, sets: Array, free: Array | None = None) -> Array:
+        """The sum of squares or the deviance, without the pin. `free` is as for `grams`."""
+        free = free if self.mean.linear_names else None
+        value = self._measuring(Members.value, theta, sets, free)(theta)
         sound = np.isfinite(value)
         if self.limits.conditions:
             sound &= self.mean.obeys_conditions(theta)
         return np.where(sound, value, np.inf)
-
-    def value(self, theta: Array, sets: Array) -> Array:
-        """The sum of squares or the deviance, without the pin."""
-        return self._vetted_value(self._in_chunks(self._value, theta, sets), theta)
-
-    def _project(self, theta: Array, sets: Array, free: Array) -> Callable[[int], list[Array]]:
-        """Solve the linear coefficients in place. Returns a way to run the later stages."""
-        mean, linear = self.mean, self.mean.linear
-        staged = staged_program(mean.tree, mean.names, mean.linear_names)
-        registers = staged.load(self.variables_of(sets))
-        *columns, offset = staged.run(registers, mean.values(theta))
-        if mean.layout.grouped:
-            by_name = dict(zip(mean.linear_names, columns, strict=True))
-            stack = np.empty((mean.width + 1, len(theta), self.rows))
-            mean.fill(stack, [by_name.get(name, np.zeros(1)) for name in mean.names])
-            form, chosen = self.form, np.ones_like(linear)
-        else:
-            stack = np.empty((len(columns) + 1, len(theta), self.rows))
-            for at, column in enumerate(columns):
-                stack[at] = column
-            form, chosen = DENSE, linear
-        y = pick(self.y, sets)
-        np.subtract(y, offset, out=stack[-1])
-        if self.family is not None:
-            weights = 1.0 if self.root_weights is None else pick(self.root_weights, sets) ** 2
-            rough = self.family.rough_mean(y, np.asarray(weights))
-            stack *= unit_scale(self.family.variance(rough, pick(self.extra, sets)))
-        gram = self._finite_gram(form, self.whiten(stack, sets))
-        solved = (free & linear)[:, chosen]
-        theta[:, chosen] = _least_squares(form, gram, theta[:, chosen], solved, self._box(chosen))
-        values = mean.values(theta)
-        return lambda stage: staged.run(registers, values, stage)
-
-    def _box(self, chosen: Array) -> Limits | None:
-        return self.limits.select(chosen) if self._linear_are_boxed else None
-
-    @cached_property
-    def _linear_are_boxed(self) -> bool:
-        return self.limits.select(self.mean.linear).boxed
-
-    def project_value(self, theta: Array, sets: Array, free: Array) -> Array:
-        """Overwrite the free linear coefficients with their best values, and return the value."""
-        if not self.mean.linear_names:
-            return self.value(theta, sets)
-
-        def value(theta: Array, sets: Array, free: Array) -> Array:
-            return self.misfit(self._project(theta, sets, free)(1)[0], sets).sum(axis=1)
-
-        return self._vetted_value(self._in_chunks(value, theta, sets, free), theta)
-
-    def project_gram(self, theta: Array, sets: Array, free: Array) -> Array:
-        """As `project_value`, but return the Gram matrix."""
-
-        def gram(theta: Array, sets: Array, free: Array) -> Array:
-            run = self._project(theta, sets, free)
-            (fitted,) = run(1)
-            return self._gram_of(run(2), fitted, sets)
-
-        return self._vetted(self._in_chunks(gram, theta, sets, free), theta)
-
-
-def _least_squares(form: Form, gram: Array, now: Array, free: Array, box: Limits | None) -> Array:
-    """The best values of the free coefficients, for a Gram matrix formed with all at zero."""
-    scale, right = unit_scale(form.diagonal(gram)) * free, form.gradient(gram)
-    if box is None and free.all():
-        return form.solve(gram, right, scale, LEAST_RIDGE)
-    origin = np.where(free, 0.0 if box is None else box.inside(np.zeros(now.shape)), now)
-    right = right - form.times(gram, origin)
-    if box is None:
-        return origin + form.solve(gram, right, scale, LEAST_RIDGE)
-    return origin + boxed_step(form, gram, right, scale, LEAST_RIDGE, room_to_move(box, origin))

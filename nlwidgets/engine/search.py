@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, pick
 from nlwidgets.engine.degeneracy import POLE, REGULAR, degeneracy, fits_rounding
 from nlwidgets.engine.draws import Drawer
-from nlwidgets.engine.objective import Objective, pick
+from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.solver import descend
 from nlwidgets.formula.features import features
 
@@ -97,12 +97,12 @@ def best_draws(
     """The draws (sets, count, p) that fit best once their `free` linear parameters are solved."""
     flat = draws.reshape(-1, draws.shape[-1])
     owners = np.repeat(sets, draws.shape[1])
-    value = objective.project_value(flat, owners, np.broadcast_to(free, flat.shape))
+    value = objective.value(flat, owners, np.broadcast_to(free, flat.shape))
     if objective.family is not None and (impossible := np.isinf(value)).any():
         # Least squares may leave the family's range; the curve nearest to a constant seldom does.
         level = np.broadcast_to(objective.y.mean(axis=1, keepdims=True), objective.y.shape)
         tamed, whose = flat[impossible], owners[impossible]
-        replace(objective, y=level).project_value(tamed, whose, np.broadcast_to(free, tamed.shape))
+        replace(objective, y=level).value(tamed, whose, np.broadcast_to(free, tamed.shape))
         flat[impossible], value[impossible] = tamed, objective.value(tamed, whose)
     order = np.argsort(value.reshape(draws.shape[:2]), axis=1, kind="stable")
     # The very best draws tend to share a basin, so some places go to those further down.

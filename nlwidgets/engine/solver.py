@@ -7,41 +7,23 @@ every trial point and never damped, which is Kaufman's form of variable projecti
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
-from nlwidgets.arrays import Array
-from nlwidgets.engine.limits import Limits
-from nlwidgets.engine.normal_equations import (
-    LEAST_RIDGE,
-    Form,
-    boxed_step,
-    room_to_move,
-    unit_scale,
-)
-from nlwidgets.engine.objective import pick
+from nlwidgets.arrays import Array, pick
+from nlwidgets.engine.box import Box, boxed_step
+from nlwidgets.engine.normal_equations import LEAST_RIDGE, unit_scale
+from nlwidgets.engine.objective import Objective
 from nlwidgets.progress import checkpoint
 
 RUNNING, CONVERGED, STALLED, UNDEFINED = range(4)
 
 #: The gain still to be had, relative to the value, at which a member has converged.
 TOLERANCE = 2e-14
-_ROUNDING = 8 * np.finfo(float).eps
 _PATIENCE = 12
-
-
-class Solvable(Protocol):
-    @property
-    def form(self) -> Form: ...
-    @property
-    def limits(self) -> Limits: ...
-    @property
-    def projected(self) -> Array: ...
-    @property
-    def magnitude(self) -> Array: ...
-    def gram(self, theta: Array, sets: Array) -> Array: ...
-    def project_gram(self, theta: Array, sets: Array, free: Array) -> Array: ...
+# NumPy takes an array of no dimensions in half the time of a number, and these are in every step.
+_ONE, _ROUNDING, _RIDGE = np.array(1.0), np.array(8 * np.finfo(float).eps), np.array(LEAST_RIDGE)
+_LEAST_RATIO, _MOST_RELIEF, _LEAST_DAMPING = np.array(1e-4), np.array(0.05), np.array(1e-16)
 
 
 @dataclass(frozen=True)
@@ -63,16 +45,8 @@ class Descent:
         self.gram[members], self.status[members] = other.gram, other.status
 
 
-def pressed(limits: Limits, theta: Array, form: Form, gram: Array, near: float = 1e-7) -> Array:
-    """The coefficients that push against a bound, from so near that the gap makes no difference."""
-    gradient = form.gradient(gram)
-    reach = near * np.sqrt(form.value(gram))[:, None] * unit_scale(form.diagonal(gram))
-    below = (theta - limits.lower <= reach) & (gradient < 0)
-    return below | (limits.upper - theta <= reach) & (gradient > 0)
-
-
 def descend(
-    objective: Solvable,
+    objective: Objective,
     start: Array,
     sets: Array | None = None,
     *,
@@ -84,27 +58,24 @@ def descend(
     watch: Callable[[Array, Array], None] | None = None,
 ) -> Descent:
     """Go downhill from each start (batch, p), moving only the `free` coefficients."""
-    form, limits = objective.form, objective.limits
-    theta = np.minimum(np.maximum(start, limits.lower), limits.upper)
-    batch = len(theta)
+    form, limits, (batch, size) = objective.form, objective.limits, start.shape
+    box = Box(limits, batch) if limits.boxed else None
+    theta = start.astype(float) if box is None else box.clip(start)
     owners = np.zeros(batch, dtype=int) if sets is None else sets
     movable = np.empty(theta.shape, dtype=bool)
     movable[:] = ~limits.held if free is None else free & ~limits.held
-    project = project and bool(objective.projected.any())
-    damped = 1.0 - objective.projected if project else np.ones(theta.shape[1])
-    fading = 0.25 * damped
+    project = project and bool(np.count_nonzero(objective.projected))
+    damped, moving = np.empty(theta.shape), movable.astype(float)
+    damped[:] = ~objective.projected if project else 1.0
+    fading, closeness = 0.25 * damped, np.array(tolerance)
 
-    def evaluate(at: Array) -> tuple[Array, Array]:
-        gram = (
-            objective.project_gram(at, owners, movable) if project else objective.gram(at, owners)
-        )
-        return gram, form.value(gram).astype(float)
-
-    gram, value = evaluate(theta)
-    out, members = None, np.arange(batch)
-    rounding = _ROUNDING**2 * pick(objective.magnitude, owners) + np.zeros(batch)
-    lam, idle, diagonal = np.full(batch, damping), np.zeros(batch), np.zeros(theta.shape)
-    wary = np.zeros(batch, dtype=bool)
+    grams = objective.grams(theta, owners, movable if project else None)
+    gram = grams(theta)
+    value = form.value(gram).astype(float)
+    members = np.arange(batch)
+    ends: tuple[Array, ...] = ()
+    idle, diagonal = np.zeros(batch), np.zeros(theta.shape)
+    rounding, lam = _ROUNDING * _ROUNDING * pick(objective.magnitude, owners) + idle, idle + damping
 
     for count in range(steps + 1):
         checkpoint()
@@ -113,72 +84,82 @@ def descend(
         gradient = form.gradient(gram)
         # A column that fades keeps some of its scale, or its coefficient would fly off.
         diagonal = np.maximum(form.diagonal(gram), fading * diagonal)
-        scale, ridge = unit_scale(diagonal) * movable, lam[:, None] * damped + LEAST_RIDGE
-        step = form.solve(gram, gradient, scale, ridge)
-        if limits.boxed and not limits.contain(theta + 1.06 * step):
-            scale *= ~pressed(limits, theta, form, gram)
-            room = room_to_move(limits, theta, wary[:, None])
-            step = boxed_step(form, gram, gradient, scale, ridge, room)
-            trial = np.clip((theta + step).astype(float), limits.lower, limits.upper)
-        else:
+        scale, ridge = unit_scale(diagonal) * moving, lam[:, None].repeat(size, 1) * damped + _RIDGE
+        if box is None:
+            step = form.solve(gram, gradient, scale, ridge)
             trial = (theta + step).astype(float, copy=False)
+        else:
+            reach = np.sqrt(1e-14 * value)[:, None].repeat(size, 1) * scale
+            np.copyto(scale, 0.0, where=box.pressed(theta, gradient, reach))
+            step = boxed_step(form, gram, gradient, scale, ridge, box.room(theta))
+            trial = box.clip((theta + step).astype(float, copy=False))
         hoped = np.abs(np.vecdot(step, gradient + gradient - form.times(gram, step)))
 
-        # Heavy damping makes any step look small, so it must not pass for convergence.
-        enough = tolerance * value + rounding
-        converged = hoped * np.maximum(1.0, 1e5 * lam) <= enough
-        done = converged | (idle >= _PATIENCE)
-        if count == steps or np.count_nonzero(done):
-            status = np.where(converged, CONVERGED, np.where(done, STALLED, RUNNING))
-            status[np.isinf(value)] = UNDEFINED
-            ended = Descent(theta, value, gram, status)
-            if not limits.conditions:
-                ended = _with_last_step(ended, trial, hoped)
-            done |= count == steps
-            if out is None:
-                out = ended
-            else:
-                out.put(members[done], ended.take(done))
-            keep = np.flatnonzero(~done)
-            if not keep.size:
-                break
-            state = (members, owners, movable, theta, trial, value, gram, hoped, enough)
-            members, owners, movable, theta, trial, value, gram, hoped, enough = _kept(state, keep)
-            rounding, lam, idle, wary, diagonal = _kept((rounding, lam, idle, wary, diagonal), keep)
+        enough = closeness * value + rounding
+        if count >= min(steps, _PATIENCE) or np.count_nonzero(hoped <= enough):
+            # Heavy damping makes any step look small, so it must not pass for convergence.
+            converged, stalled = hoped * np.maximum(_ONE, 1e5 * lam) <= enough, idle >= _PATIENCE
+            (keep,) = (~(converged | stalled)).nonzero()
+            if len(keep) < len(members) or count == steps:
+                # Those that go on are written too, and later overwritten.
+                now = (theta, value, gram, converged, stalled, trial, hoped)
+                ends = _overwritten(ends, members, now) if ends else now
+                if not keep.size or count == steps:
+                    break
+                members, owners, movable, moving = _kept(keep, members, owners, movable, moving)
+                theta, trial, value, gram = _kept(keep, theta, trial, value, gram)
+                hoped, enough, rounding = _kept(keep, hoped, enough, rounding)
+                lam, idle, diagonal = _kept(keep, lam, idle, diagonal)
+                damped, fading = damped[: len(keep)], fading[: len(keep)]
+                grams = objective.grams(theta, owners, movable if project else None)
+                if box is not None:
+                    box.keep(keep)
 
-        trial_gram, trial_value = evaluate(trial)
-        gain = value - trial_value
-        noise = np.sqrt(rounding * value) + _ROUNDING * value
+        trial_gram = grams(trial)
+        trial_value = form.value(trial_gram).astype(float)
+        gain, noise = value - trial_value, np.sqrt(rounding * value) + _ROUNDING * value
         ratio = (gain + noise) / (hoped + noise)
-        relief = np.maximum(0.05, 1.0 - (2.0 * np.minimum(ratio, 1.0) - 1.0) ** 3)
-        useless, worse = gain <= noise + enough, ~(ratio > 1e-4)
-        if np.count_nonzero(worse):
-            trial[worse], trial_gram[worse] = theta[worse], gram[worse]
-            relief = np.where(worse, 2.0 ** np.minimum(idle + 1.0, 8.0), relief)
-            # The curve may be undefined on the bound itself, as Richards' is at v = 0.
-            wary |= np.isinf(trial_value)
-            trial_value = np.where(worse, value, trial_value)
+        excess = ratio + ratio - _ONE
+        relief = np.maximum(_MOST_RELIEF, _ONE - excess * excess * excess)
+        idle = idle + _ONE
+        if np.count_nonzero(better := ratio > _LEAST_RATIO) < len(better):
+            (worse,) = (~better).nonzero()
+            if box is not None and np.count_nonzero(undefined := np.isinf(trial_value)):
+                # The curve may be undefined on the bound itself, as Richards' is at v = 0.
+                box.beware(undefined)
+            trial[worse], trial_gram[worse] = theta.take(worse, 0), gram.take(worse, 0)
+            trial_value[worse], relief[worse] = value[worse], np.exp2(np.minimum(idle[worse], 8.0))
         theta, value, gram = trial, trial_value, trial_gram
-        lam, idle = np.maximum(lam * relief, 1e-16), (idle + 1.0) * useless
-    assert out is not None
-    return out
+        lam, idle = np.maximum(lam * relief, _LEAST_DAMPING), idle * (gain <= noise + enough)
+    return _descent(*ends, unseen_step=not limits.conditions)
 
 
-def _kept(arrays: tuple[Array, ...], keep: Array) -> list[Array]:
-    return [array.take(keep, axis=0) for array in arrays]
+def _kept(keep: Array, *arrays: Array) -> list[Array]:
+    return [array.take(keep, 0) for array in arrays]
 
 
-def _with_last_step(ended: Descent, trial: Array, hoped: Array) -> Descent:
-    """A converged member's last step is too small to go wrong, so it is taken unseen."""
-    small = (np.abs(trial - ended.theta) <= 2e-3 * np.abs(ended.theta)).all(axis=1)
-    small &= (ended.status == CONVERGED) & (hoped < 1e-3 * ended.value)
-    theta = np.where(small[:, None], trial, ended.theta)
-    return Descent(
-        theta, np.where(small, ended.value - hoped, ended.value), ended.gram, ended.status
-    )
+def _overwritten(
+    ends: tuple[Array, ...], members: Array, now: tuple[Array, ...]
+) -> tuple[Array, ...]:
+    for whole, part in zip(ends, now, strict=True):
+        whole[members] = part
+    return ends
 
 
-def path_from(objective: Solvable, start: Array) -> tuple[Array, Array]:
+def _descent(*ends: Array, unseen_step: bool) -> Descent:
+    theta, value, gram, converged, stalled, trial, hoped = ends
+    status = np.where(converged, CONVERGED, stalled * STALLED)
+    status[np.isinf(value)] = UNDEFINED
+    if not unseen_step:
+        return Descent(theta, value, gram, status)
+    # A converged member's last step is too small to go wrong, so it is taken unseen.
+    small = (np.abs(trial - theta) <= 2e-3 * np.abs(theta)).all(axis=1)
+    small &= converged & (hoped < 1e-3 * value)
+    theta, value = np.where(small[:, None], trial, theta), np.where(small, value - hoped, value)
+    return Descent(theta, value, gram, status)
+
+
+def path_from(objective: Objective, start: Array) -> tuple[Array, Array]:
     """The points (steps, p) that one descent passes through, and the value at each."""
     points: list[Array] = []
     values: list[float] = []

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nlwidgets.arrays import Array
-from nlwidgets.engine.objective import Objective, pick
+from nlwidgets.arrays import Array, pick
+from nlwidgets.engine.objective import Objective
 
 _MOST_BINS = 1 << 19
 

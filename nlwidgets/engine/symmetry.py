@@ -10,8 +10,8 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from nlwidgets.arrays import Array
-from nlwidgets.engine.objective import Objective, pick
+from nlwidgets.arrays import Array, pick
+from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.scales import size_exponents
 from nlwidgets.formula.derive import gradient
 from nlwidgets.formula.evaluate import program
@@ -102,7 +102,7 @@ def equivalents(
         inside = np.sum(~((candidates >= limits.lower) & (candidates <= limits.upper)), axis=2) == 0
         owners, tried = np.nonzero(inside)[0], candidates[inside]
         if owners.size:
-            gap = replace(curve, mean=solver).project_value(tried, owners, tried == tried)
+            gap = replace(curve, mean=solver).value(tried, owners, tried == tried)
             candidates[inside] = tried
             inside[inside.copy()] = gap <= 1e-15 * curve.magnitude[owners]
         found.append(candidates)

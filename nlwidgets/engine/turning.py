@@ -30,14 +30,11 @@ class TurnedMean(Mean):
         return self.origin + z @ self.axes.T
 
     def values(self, theta: Array) -> dict[str, Array]:
+        """Large terms cancel in the curve, so it is summed in extended precision."""
         return super().values(self.plain(theta.astype(np.longdouble)))
 
-    def fitted(self, theta: Array, variables: Mapping[str, Array]) -> Array:
-        return super().fitted(theta, variables).astype(float)
-
-    def slopes(self, theta: Array, variables: Mapping[str, Array]) -> list[Array]:
-        """Large terms cancel in the value, so it is summed in extended precision."""
-        return [np.asarray(part, dtype=float) for part in super().slopes(theta, variables)]
+    def fitted(self, theta: Array, variables: Mapping[str, Array], rows: int = 0) -> Array:
+        return super().fitted(theta, variables, rows).astype(float)
 
     def fill(self, stack: Array, slopes: Sequence[Array]) -> None:
         super().fill(stack, slopes)

@@ -13,64 +13,89 @@ from nlwidgets.formula.stable import stabilise
 from nlwidgets.formula.tree import TWO, Node, param, walk
 
 Values = Mapping[str, Any]
-_Step = tuple[Callable[..., Any], int, tuple[int, ...]]
+#: A function, the register for its result, and those of its arguments.
+_Step = tuple[Callable[..., Any], int, int, int | None, int | None]
+
+
+def _spread(value: Array, rows: int) -> Array:
+    return value.repeat(rows, 1) if rows else value
 
 
 class Program:
     """Computes several trees at once, and each shared subexpression once.
 
     The outputs come in stages. A stage computes only what the earlier ones have not, so a caller
-    can look at one stage's results before it supplies the parameters that the next needs.
+    can look at one stage's results before it supplies the parameters that the next needs. What
+    needs no parameter is computed as the variables are loaded.
     """
 
     def __init__(self, *stages: Sequence[Node]) -> None:
         self._stages = stages
         nodes = walk(*(tree for stage in stages for tree in stage))
         slot = {node: index for index, node in enumerate(nodes)}
-        self._blank = [np.float64(node.value) if node.op == "num" else None for node in nodes]
-        self.param_slots = {node.value: slot[node] for node in nodes if node.op == "param"}
+        # NumPy takes an array of no dimensions more quickly than a number.
+        self._blank = [np.array(node.value) if node.op == "num" else None for node in nodes]
+        self._param_slots = {node.value: slot[node] for node in nodes if node.op == "param"}
         self._var_slots = {node.value: slot[node] for node in nodes if node.op == "var"}
         self._outputs = [[slot[tree] for tree in stage] for stage in stages]
-        self._steps: list[list[_Step]] = []
+        self._loading: list[_Step] = []
+        self._steps: list[list[_Step]] = [[] for _ in stages]
         done: set[Node] = set()
-        for stage in stages:
-            fresh = [node for node in walk(*stage) if node.args and node not in done]
-            done.update(fresh)
-            self._steps.append([self._step(node, slot) for node in fresh])
+        spread: dict[Node, int] = {}
+        for stage, steps in zip(stages, self._steps, strict=True):
+            for node in (node for node in walk(*stage) if node.args and node not in done):
+                done.add(node)
+                for arg in node.args if node.variables else ():
+                    if arg.params and not arg.variables and arg not in spread:
+                        spread[arg] = len(nodes) + len(spread)
+                        steps.append((_spread, spread[arg], slot[arg], -1, None))
+                args = [spread.get(a, slot[a]) if node.variables else slot[a] for a in node.args]
+                (steps if node.params else self._loading).append(_step(node, slot[node], args))
+        self._blank += [None] * len(spread)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Program, self._stages
 
-    @staticmethod
-    def _step(node: Node, slot: dict[Node, int]) -> _Step:
-        if node.op == "pow" and node.args[1] is TWO:
-            return np.square, slot[node], (slot[node.args[0]],)
-        return IMPLEMENTATIONS[node.op], slot[node], tuple(slot[arg] for arg in node.args)
+    def load(self, variables: Values, rows: int = 0) -> list[Any]:
+        """Fresh registers that hold the numbers and the variables.
 
-    def load(self, variables: Values) -> list[Any]:
-        """Fresh registers that hold the numbers and the variables."""
-        registers: list[Any] = self._blank.copy()
+        With `rows`, parameters of shape (batch, 1) are spread over that many before they meet a
+        variable, which on short rows is quicker than broadcasting.
+        """
+        registers: list[Any] = [*self._blank, rows]
         for name, index in self._var_slots.items():
             registers[index] = variables[name]
+        _execute(self._loading, registers)
         return registers
 
     def run(self, registers: list[Any], params: Values, stage: int = 0) -> list[Any]:
         """One stage's outputs. The caller silences NumPy's warnings."""
-        slots = self.param_slots
+        slots = self._param_slots
         for name, value in params.items():
             if name in slots:
                 registers[slots[name]] = value
-        for function, out, args in self._steps[stage]:
-            if len(args) == 2:
-                registers[out] = function(registers[args[0]], registers[args[1]])
-            elif len(args) == 1:
-                registers[out] = function(registers[args[0]])
-            else:
-                registers[out] = function(*[registers[arg] for arg in args])
+        _execute(self._steps[stage], registers)
         return [registers[index] for index in self._outputs[stage]]
 
-    def __call__(self, variables: Values, params: Values) -> list[Any]:
-        return self.run(self.load(variables), params)
+    def __call__(self, variables: Values, params: Values, rows: int = 0) -> list[Any]:
+        return self.run(self.load(variables, rows), params)
+
+
+def _step(node: Node, out: int, args: list[int]) -> _Step:
+    if node.op == "pow" and node.args[1] is TWO:
+        return np.square, out, args[0], None, None
+    second, third, *_ = *args[1:], None, None
+    return IMPLEMENTATIONS[node.op], out, args[0], second, third
+
+
+def _execute(steps: list[_Step], registers: list[Any]) -> None:
+    for function, out, first, second, third in steps:
+        if second is None:
+            registers[out] = function(registers[first])
+        elif third is None:
+            registers[out] = function(registers[first], registers[second])
+        else:
+            registers[out] = function(registers[first], registers[second], registers[third])
 
 
 @lru_cache(maxsize=2048)

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, pick
 from nlwidgets.engine.covariance import ONE_SET
-from nlwidgets.engine.objective import Objective, pick
+from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.solution import Solution
 from nlwidgets.errors import listing
 from nlwidgets.formula.derive import gradient

@@ -14,9 +14,10 @@ from nlwidgets.engine.solution import Solution
 from nlwidgets.errors import counted, listing
 from nlwidgets.formula.text import quote
 from nlwidgets.inference import flag_limits
-from nlwidgets.inference.flag import Flag, named, under
+from nlwidgets.inference.flag import Flag, codes_of, named, under
 from nlwidgets.inference.flag_response import no_response
 from nlwidgets.inference.screening import unbounded_coefficients
+from nlwidgets.inference.simpler import simpler_at
 
 _TRICKS = {
     SPIKE: "The curve has a spike that only one or two values of x can see, so its height and "
@@ -79,8 +80,18 @@ def _resistant(solution: Solution) -> Solution:
     return solve_from(huber, solution.theta[None], 1e-6, final_weights(solution)) or solution
 
 
-def doubts(solution: Solution) -> Iterator[Flag]:
-    """The flags on the optimum itself, the gravest first."""
+def _decisive(solution: Solution) -> Array:
+    """The coefficients whose own lack of a limit can change which kinds of flag are raised."""
+    problem, covariance = solution.problem, solution.covariance
+    simpler = [bool(simpler_at(problem.curve, name, np.inf)) for name in problem.mean.names]
+    return np.array(simpler)[problem.mean.layout.owners] | (covariance.lost & (covariance.se == 0))
+
+
+def _doubts(solution: Solution, in_full: bool = True) -> Iterator[Flag]:
+    """The flags on the optimum itself, the gravest first.
+
+    Unless `in_full`, only their codes can be relied on: they may name too few coefficients.
+    """
     estimated = ~solution.problem.mean.limits.held
     # What this optimum leaves unexplained is not noise, if another optimum explains it.
     explained = solution.better is not None and not list(no_response(solution.better))
@@ -93,7 +104,8 @@ def doubts(solution: Solution) -> Iterator[Flag]:
         skip = (
             told | jumps | (under({"at_bound"}, at_edge, solution) & solution.problem.mean.linear)
         )
-        sides = unbounded_coefficients(smooth, skip=skip)
+        needed = None if in_full else _decisive(solution)
+        sides = unbounded_coefficients(smooth, skip=skip, needed=needed)
     if not solution.converged:
         yield Flag("not_converged", named(solution, estimated), _not_converged(solution))
     yield from flat
@@ -123,7 +135,8 @@ def is_sound(solution: Solution) -> bool:
     if not solution.converged or solution.trick or solution.covariance.lost.any():
         return False
     with np.errstate(all="ignore"):
-        return not unbounded_coefficients(solution, level=0.2, roam=False).any()
+        none = np.zeros(len(solution.theta), dtype=bool)
+        return not unbounded_coefficients(solution, level=0.2, roam=False, needed=none).any()
 
 
 def _notices(solution: Solution) -> Iterator[Flag]:
@@ -152,8 +165,14 @@ def _notices(solution: Solution) -> Iterator[Flag]:
         yield Flag("rows_dropped", (), message)
 
 
+def doubt_codes(solution: Solution) -> list[str]:
+    """The codes of `flags_of` without the notices, found sooner."""
+    with np.errstate(all="ignore"):
+        return codes_of(_doubts(solution, in_full=False))
+
+
 def flags_of(solution: Solution) -> tuple[Flag, ...]:
     with np.errstate(all="ignore"):
-        flags = (*doubts(solution), *_notices(solution))
+        flags = (*_doubts(solution), *_notices(solution))
     # The better optimum is the remedy for whatever else is wrong with a kept one, so it leads.
     return tuple(sorted(flags, key=lambda flag: flag.code != "better_fit_exists"))

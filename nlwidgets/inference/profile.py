@@ -146,7 +146,7 @@ def holding(surface: Surface, sets: Array, which: Array, nudges: Array | None = 
         if rivals > 1:
             flat, owners = starts.reshape(-1, starts.shape[2]), np.tile(sets[rays], rivals)
             if objective.projected.any():
-                values = objective.project_value(flat, owners, np.tile(free, (rivals, 1)))
+                values = objective.value(flat, owners, np.tile(free, (rivals, 1)))
             else:
                 values = objective.value(flat, owners)
             start = best_of(starts, values)
@@ -178,9 +178,7 @@ def searching(surface: Surface, sets: Array, which: Array) -> Refit | None:
             free[:, None], Drawer(objective).draw(sets[rays], _DRAWS, base), base[:, None]
         )
         flat = draws.reshape(-1, mean.size)
-        values = objective.project_value(
-            flat, sets[rays].repeat(_DRAWS), free.repeat(_DRAWS, axis=0)
-        )
+        values = objective.value(flat, sets[rays].repeat(_DRAWS), free.repeat(_DRAWS, axis=0))
         best = np.argsort(values.reshape(-1, _DRAWS), axis=1)[:, [0, 1, 2, 4, 8, 16]]
         tries = flat.reshape(draws.shape)[members, best.T]
         start = _best_descended(objective, tries, sets[rays], free, 25)

@@ -28,12 +28,19 @@ _MANY_ROWS = 20_000
 
 
 def unbounded_sides(
-    surface: Surface, theta: Array, sets: Array, which: Array, covariances: Array, critical: Array
+    surface: Surface,
+    theta: Array,
+    sets: Array,
+    which: Array,
+    covariances: Array,
+    critical: Array,
+    needed: Array | None = None,
 ) -> Array:
     """(k, 2): whether each of k coefficients lacks a lower and an upper limit.
 
     Each comes with its fit's `theta`, data set and critical value, and its row of the covariance.
     If the surface out to the Wald limit is near to the quadratic that Wald assumes, that is all.
+    `needed` is as for `find_limits`, with an entry per coefficient.
     """
     objective, twice = surface.objective, np.repeat(np.arange(len(which)), 2)
     side = np.tile(SIDES, len(which))
@@ -64,7 +71,8 @@ def unbounded_sides(
         # Any tau a little above the critical value proves a limit, so aim at the middle of those.
         rays = rays_of(rows, side[suspects])
         rays = replace(rays, critical=1.25 * rays.critical, reach=1.25 * rays.reach)
-        unbounded[suspects] = np.isinf(find_limits(rays, refit, 0.2, second_look))
+        wanted = None if needed is None else needed[rows]
+        unbounded[suspects] = np.isinf(find_limits(rays, refit, 0.2, second_look, wanted))
     return unbounded.reshape(-1, 2)
 
 
@@ -110,9 +118,17 @@ def _unbounded_in_cells(solution: Solution, surface: Surface, unbounded: Array) 
 
 
 def unbounded_coefficients(
-    solution: Solution, level: float = LEVEL, skip: Array | bool = False, roam: bool = True
+    solution: Solution,
+    level: float = LEVEL,
+    skip: Array | bool = False,
+    roam: bool = True,
+    needed: Array | None = None,
 ) -> Array:
-    """(p, 2): the sides on which the data set no limit."""
+    """(p, 2): the sides on which the data set no limit.
+
+    Given a mask of the coefficients that are `needed`, the others may be left out, so long as one
+    such side is reported if there is any.
+    """
     mean = solution.problem.mean
     unbounded = np.zeros((mean.size, 2), dtype=bool)
     if (mean.is_linear and not solution.problem.family) or (
@@ -143,5 +159,6 @@ def unbounded_coefficients(
             np.tile(solution.point, (len(which), 1)),
             np.full(len(which), solution.critical(level)),
         )
-        unbounded[which] = unbounded_sides(surface, theta, which * 0, which, rows, critical)
+        wanted = None if needed is None else needed[which]
+        unbounded[which] = unbounded_sides(surface, theta, which * 0, which, rows, critical, wanted)
     return unbounded & ~np.asarray(skip)[..., None]

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, pick
 from nlwidgets.engine.degeneracy import REGULAR, degeneracy
 from nlwidgets.engine.normal_equations import DENSE, unit_scale
-from nlwidgets.engine.objective import Objective, pick
+from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.search import search
 from nlwidgets.engine.solution import critical_value, information_criteria, normal_loglik
 from nlwidgets.engine.solver import CONVERGED, Descent, descend

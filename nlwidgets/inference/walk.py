@@ -1,0 +1,169 @@
+"""One profile followed outward: where to refit next, and when it has ended.
+
+Along a profile, tau is the root of the rise in the criterion, in units of the dispersion (Bates and
+Watts 1988, section 6.1). It is a straight line for a linear model, so secant steps find where it
+reaches the critical value. A profile that levels off below that value has no limit.
+
+Places here are the quantity times its side, so that outward is up.
+"""
+
+from math import copysign, inf, isfinite, isinf, nan, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+
+_MOST_SECOND_LOOKS = 4
+_STRIDE = 5.0
+_VAST = 1e100
+
+
+class Point(NamedTuple):
+    at: float
+    tau: float
+    theta: Array
+
+
+def _over(top: float, bottom: float) -> float:
+    return top / bottom if bottom else nan
+
+
+class Walk:
+    """`inner` is the last point below the critical value, `behind` the one before it, and `outer`
+    the nearest above; `latest` and `last` are the two newest of any kind."""
+
+    def __init__(
+        self, origin: Point, earlier: Point, bound: float, reach: float, size: float, adrift: bool
+    ) -> None:
+        """`earlier` is on the Wald line, as far behind the origin as the limit should be ahead.
+
+        `size` is the estimate's, and it is `adrift` if its standard error is no guide.
+        """
+        self.origin, self.bound, self.size, self.adrift = origin, bound, size, adrift
+        self.reach, self.critical = reach, -earlier.tau
+        self.inner = self.latest = origin
+        self.behind = self.last = earlier
+        self.outer = Point(inf, inf, origin.theta)
+        self.straight, self.rose, self.retried = False, inf, inf
+        #: For how many steps it has been level, and how often it has been reopened.
+        self.level = self.looks = 0
+        self.limit = bound if origin.at >= bound else None
+
+    def _aim(self) -> float:
+        """Where the newest points say that the critical value is reached."""
+        (at, tau, _), last, critical = self.latest, self.last, self.critical
+        aim = at + _over((critical - tau) * (at - last.at), tau - last.tau)
+        if last is self.origin and self.straight and not self.adrift and tau:
+            # Wald's slope at the origin also shows how the profile bends.
+            bend = ((at - last.at) / tau - self.reach / critical) / tau
+            return aim + bend * critical * (critical - tau)
+        return aim
+
+    def _onward(self, aim: float, step: int) -> float:
+        """The next place to try on a profile that has not yet passed the critical value."""
+        low, origin = self.inner.at, self.origin.at
+        far = low + max((_STRIDE - 1) * (low - origin), min(self.reach, 3 * self.size))
+        far = max(far, origin + 2 * self.reach) if self.straight else far
+        onward = min(aim, far) if aim > low else far
+        # Some profiles rise by the decade, as that of a in a*exp(b*year) does: stride out.
+        ratio = low / self.behind.at if self.behind.at else copysign(inf, low)
+        decades, stride = not self.straight and ratio > 0 and step > 1, ratio * ratio
+        if decades and low > 0 and stride > 16:
+            onward = low * min(stride, 1e3 ** min(step - 1, 10))
+        # Zero may be a wall with another branch of the curve beyond, so cross it only in a line.
+        wall = low < -self.size / _VAST and not self.straight
+        if wall and (self.adrift or (decades and stride < 0.02) or onward > low / 10):
+            onward = low * (min(max(stride, 1e-12), 0.1) if decades else 0.1)
+        # A strict bound cannot be reached, so the limit is the bound if the profile gets that near.
+        return onward if isinf(self.bound) else min(onward, self.bound - (self.bound - low) / 30)
+
+    def target(self, step: int) -> float:
+        low, high, aim = self.inner.at, self.outer.at, self._aim()
+        if not isfinite(high):
+            return self._onward(aim, step)
+        if low < aim < high and (step < 8 or step % 3):
+            return aim
+        one_sign = low > 0 or high < 0
+        return copysign(sqrt(abs(low)) * sqrt(abs(high)), low) if one_sign else (low + high) / 2
+
+    @property
+    def is_nearly_there(self) -> bool:
+        """A short step along a straight profile is safe from the nearest points alone."""
+        return self.straight and abs(self.latest.tau - self.critical) < 0.2 * self.critical
+
+    @property
+    def ahead(self) -> Point:
+        """The other end of the line from `inner` that a refit may start on."""
+        return self.outer if isfinite(self.outer.at + self.outer.tau) else self.behind
+
+    def _has_no_end(self, at: float, tau: float) -> bool:
+        """Judge a new point against the inner one, before it takes that one's place."""
+        (low, low_tau, _), behind, critical = self.inner, self.behind, self.critical
+        gone, gained, inside = (at - self.origin.at) / self.size, tau - low_tau, tau < critical
+        expected = _over((low_tau - behind.tau) * (at - low), low - behind.at)
+        self.straight = abs(gained - expected) < 0.3 * gained
+        if not inside:
+            # On a profile that has levelled off, a sudden jump is only the arithmetic giving out.
+            broke, self.level = self.level > 0 and gone > 30, 0
+            return broke
+        # Only the way out can level off: the way in from a runaway is flat for a long time too.
+        out = at > 0 and gone > 0.9 and not self.straight
+        flat = out and isinf(self.outer.at) and gained < 0.01 * (critical - tau)
+        self.level = self.level + 1 if flat and gained <= 1.2 * self.rose + 1e-3 else 0
+        self.rose = abs(gained)
+        ran_away = self.adrift and out and gone > 3 and tau < 0.3 * critical
+        return ran_away or (self.level >= 2 and gone > 30) or gone > _VAST
+
+    def _limit_at_a_jump(self, tolerance: float) -> float | None:
+        low, (high, high_tau, _) = self.inner.at, self.outer
+        width = min(tolerance, 0.02) / 200 * min(abs(low), max(low - self.origin.at, self.reach))
+        undefined = isfinite(high) and (isinf(high_tau) or high == 0)
+        if not (high - low <= width or (undefined and high >= 0 > low > -1e-12 * self.size)):
+            return None
+        if isfinite(high_tau) and (
+            isinf(self.retried) or abs(_over(high, self.retried) - 1) > 0.01
+        ):
+            # The solver may merely have lost its way out there: try again from this near.
+            self.retried, self.outer = high, self.outer._replace(at=inf)
+            return None
+        # A jump is the edge of the curve's domain, unless another coefficient has overflowed.
+        spent = np.abs(self.inner.theta) > np.minimum(1e8 * np.abs(self.origin.theta), _VAST)
+        return self.bound if spent.any() else low
+
+    def visit(self, point: Point, tolerance: float) -> None:
+        """Take in a refit. This sets `limit` if the walk is over."""
+        endless = self._has_no_end(point.at, point.tau) and isinf(self.bound)
+        self.last, self.latest = self.latest, point
+        if point.tau < self.critical:
+            self.behind, self.inner = self.inner, point
+        else:
+            self.outer = point
+        low, high, bound = self.inner.at, self.outer.at, self.bound
+        if endless:
+            self.limit = inf
+        elif abs(point.tau - self.critical) < tolerance * self.critical:
+            self.limit = aim if low <= (aim := self._aim()) <= high else point.at
+        elif isfinite(bound) and bound - low <= 1e-7 * (bound - self.origin.at):
+            self.limit = bound
+        else:
+            self.limit = self._limit_at_a_jump(tolerance)
+
+    @property
+    def just_past_limit(self) -> float | None:
+        """Where a better optimum would reopen the walk, if it may be reopened."""
+        if self.limit is None or not self.limit < self.bound or self.looks >= _MOST_SECOND_LOOKS:
+            return None
+        return self.limit + 1e-6 * (self.limit - self.origin.at)
+
+    def reopen(self, point: Point) -> None:
+        self.inner = self.latest = point
+        self.behind = self.last = Point(self.origin.at, 0.0, point.theta)
+        self.outer, self.limit, self.straight = self.outer._replace(at=inf), None, False
+        self.looks += 1
+
+    @property
+    def result(self) -> float:
+        if self.limit is not None:
+            return self.limit
+        return self.inner.at if isfinite(self.outer.at) else self.bound
