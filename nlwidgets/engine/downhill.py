@@ -53,7 +53,9 @@ def _on_long_table(objective: Objective, start: Array, damping: float) -> Descen
 
 
 def _plainly(objective: Objective, start: Array, damping: float) -> Descent:
-    ended = finish(objective, descend(objective, start, damping=damping), ONE_SET)
+    # From near an optimum, one that takes many steps is a runaway, which `finish` follows faster.
+    ended = descend(objective, start, damping=damping, steps=200 if damping >= COLD else 20)
+    ended = finish(objective, ended, ONE_SET)
     runaway = (np.abs(ended.theta) > 1e3 * np.abs(start)).any() or ended.status[0] != CONVERGED
     if runaway and fits_rounding(objective, ended.theta, ONE_SET, ended.value)[0]:
         # On its way to infinity the fit stops improving long before the arithmetic gives out.

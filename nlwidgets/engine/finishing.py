@@ -14,15 +14,25 @@ from nlwidgets.formula.tree import Node
 
 _NEGLIGIBLE = 1e-7
 _MOST_PINS = 60
+_LEGS = (50, 100, 200, 200)
+
+
+def _gained_nothing(objective: Objective, before: Array, after: Array) -> Array:
+    """Whether many steps have raised the log-likelihood by less than 0.0005."""
+    return after > before * (1 - max(_NEGLIGIBLE, 1e-3 / objective.rows))
 
 
 def _is_level(objective: Objective, ended: Descent, sets: Array, free: Array) -> Array:
     """Whether a lightly damped step promises next to nothing."""
     form, gram = objective.form, ended.gram
+    gradient, diagonal = form.gradient(gram), form.diagonal(gram)
+    # One that has run off until it has no effect still points onward, to beyond infinity.
+    spent = diagonal * ended.theta**2 < 1e-10 * ended.value[:, None]
     moving = free & ~pressed(objective.limits, ended.theta, form, gram)
-    step = form.solve(gram, form.gradient(gram), unit_scale(form.diagonal(gram)) * moving, 1e-6)
+    moving &= ~(spent & (gradient * ended.theta > 0) & ~objective.mean.linear)
+    step = form.solve(gram, gradient, unit_scale(diagonal) * moving, 1e-6)
     floor = 1e-24 * pick(objective.magnitude, sets)
-    return np.vecdot(step, form.gradient(gram)) <= _NEGLIGIBLE * ended.value + floor
+    return np.vecdot(step, gradient) <= _NEGLIGIBLE * ended.value + floor
 
 
 def _edges(objective: Objective) -> list[Node]:
@@ -76,21 +86,25 @@ def _by_scipy(objective: Objective, at: Descent, sets: Array, free: Array) -> Ar
         theta[0, moving] = values
         return objective.stack(theta, sets)[:, 0]
 
-    theta = at.theta.copy()
-    try:
-        theta[0, moving] = least_squares(
-            lambda values: -stack(values)[-1],
-            at.theta[0, moving],
-            lambda values: stack(values)[:-1][moving].T,
-            bounds=(limits.lower[moving], limits.upper[moving]),
-            x_scale="jac",
-            ftol=1e-14,
-            xtol=1e-14,
-            gtol=None,
-            max_nfev=400,
-        ).x
-    except (ValueError, np.linalg.LinAlgError):
-        return at.theta
+    theta, value = at.theta.copy(), at.value
+    for _ in range(5):
+        try:
+            found = least_squares(
+                lambda values: -stack(values)[-1],
+                theta[0, moving],
+                lambda values: stack(values)[:-1][moving].T,
+                bounds=(limits.lower[moving], limits.upper[moving]),
+                x_scale="jac",
+                ftol=1e-14,
+                xtol=1e-14,
+                gtol=None,
+                max_nfev=80,
+            )
+        except (ValueError, np.linalg.LinAlgError):
+            break
+        theta[0, moving], before, value = found.x, value, 2 * found.cost
+        if found.success or _gained_nothing(objective, before, value):
+            break
     return theta
 
 
@@ -139,22 +153,25 @@ def _rescue(objective: Objective, at: Descent, sets: Array, free: Array) -> Desc
 
 def finish(objective: Objective, ended: Descent, sets: Array, free: Array | None = None) -> Descent:
     """Carry on, in place, with the members that have not converged."""
+    (short,) = ((ended.status == RUNNING) | (ended.status == STALLED)).nonzero()
+    if not short.size:
+        return ended
     free = np.broadcast_to(
         ~objective.limits.held & (True if free is None else free), ended.theta.shape
     )
-    for leg in range(3):
-        short = np.flatnonzero((ended.status == RUNNING) | ((ended.status == STALLED) & (leg == 0)))
-        if not short.size:
-            break
+    for steps in _LEGS:
         before = ended.take(short)
         after = descend(
-            objective, before.theta, sets[short], free=free[short], project=True, steps=120
+            objective, before.theta, sets[short], free=free[short], project=True, steps=steps
         )
-        # A coefficient that runs off to infinity never stops, though the fit no longer improves.
-        idle = (after.value > before.value * (1 - _NEGLIGIBLE)) | (after.status == STALLED)
-        after.status[idle & _is_level(objective, after, sets[short], free[short])] = CONVERGED
         improved = after.value <= before.value * (1 + 1e-12)
         ended.put(short[improved], after.take(improved))
+        # A coefficient that runs off to infinity never stops, though the fit no longer improves.
+        idle = _gained_nothing(objective, before.value, after.value) | (after.status == STALLED)
+        level = _is_level(objective, ended.take(short), sets[short], free[short])
+        ended.status[short[idle & level]] = CONVERGED
+        if not (short := short[improved & (ended.status[short] == RUNNING)]).size:
+            break
     short = np.flatnonzero((ended.status == RUNNING) | (ended.status == STALLED))
     if short.size and features(objective.mean.tree).corners:
         # With one nonlinear coefficient left to move, a corner that stops it is the optimum.
