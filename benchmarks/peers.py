@@ -1,12 +1,14 @@
 """Our public calls, from DataFrame to numbers, each beside the fastest peer that we know."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import lmfit
 import numpy as np
@@ -172,10 +174,12 @@ def first_fit(rng: Generator) -> Timed:
         "f = lambda x, ymax, k, tm: ymax/(1 + np.exp(-k*(x - tm))); "
         f"print(lmfit.Model(f).fit(np.array(d['y']), x=np.array(d['x']), **{START}).params)"
     )
-    run = partial(subprocess.run, check=True, capture_output=True)
-    return Timed(
-        *quickest(*(partial(run, [sys.executable, "-c", c]) for c in (ours, peer)), seconds=6)
-    )
+    with TemporaryDirectory() as cache:
+        # pip compiles what it installs, but not a checkout. Here both sides have their bytecode.
+        env = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        run = partial(subprocess.run, check=True, capture_output=True, env=env)
+        scripts = [partial(run, [sys.executable, "-c", code]) for code in (ours, peer)]
+        return Timed(*quickest(*scripts, seconds=12))
 
 
 _GNLS = "gnls({}, d, start = start, weights = varPower())"

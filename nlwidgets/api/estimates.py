@@ -59,15 +59,17 @@ class Estimates:
     def estimator(self) -> str:
         return self.solution.estimator
 
-    @cached_property
+    @property
     def estimated(self) -> Array:
         """The positions, among the engine's coefficients, of those in `params`."""
-        return np.flatnonzero(~self.solution.problem.mean.limits.held)
+        return self.solution.problem.mean.limits.estimated
 
     @property
     def _index(self) -> pd.Index:
         names = self.solution.problem.names
-        return _as_index(tuple(names[at] for at in self.estimated.tolist())).view()
+        if len(self.estimated) < len(names):
+            names = tuple(names[at] for at in self.estimated)
+        return _as_index(names).view()
 
     @cached_property
     def _meaningful(self) -> Array:
@@ -76,7 +78,9 @@ class Estimates:
 
     @property
     def params(self) -> pd.Series:
-        return pd.Series(self.solution.theta[self.estimated], self._index, name="estimate")
+        return pd.Series(
+            self.solution.theta[self.estimated], self._index, name="estimate", copy=False
+        )
 
     @property
     def se(self) -> pd.Series:

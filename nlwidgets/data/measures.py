@@ -33,7 +33,7 @@ def read_typed(name: str, column: pd.Series) -> Measures | None:
     dtype = column.dtype
     if dtype.kind in "fiub":
         if isinstance(dtype, np.dtype):
-            return Measures(np.array(column.array, dtype=float))
+            return Measures(column.values.astype(float))
         return Measures(column.to_numpy(dtype=float, na_value=np.nan, copy=True))
     if dtype.kind == "M" and not isinstance(dtype, pd.ArrowDtype):
         return Measures(pd.DatetimeIndex(column, copy=True))

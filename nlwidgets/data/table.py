@@ -226,7 +226,7 @@ class Table:
         table = copy(self)
         # Copy-on-write does not see writes to an array that the frame was built on without a
         # copy, so a real copy is made wherever it is cheap.
-        deep = not _COPIES_ON_WRITE or self.frame.size <= _CELLS_CHEAP_TO_COPY
+        deep = not _COPIES_ON_WRITE or len(self) * len(self.frame.columns) <= _CELLS_CHEAP_TO_COPY
         table.frame, table._is_snapshot = self.frame.copy(deep=deep), True
         table._measures, table._factors = dict(self._measures), dict(self._factors)
         if self._whole:

@@ -8,7 +8,6 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.box import pressed
 from nlwidgets.engine.covariance import ONE_SET, Covariance, factorise
 from nlwidgets.engine.draws import Drawer
-from nlwidgets.engine.mean import Mean
 from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.search import best_draws, subsample
@@ -16,9 +15,6 @@ from nlwidgets.engine.solution import RandomEffects, Solution
 from nlwidgets.engine.solver import CONVERGED, Descent
 from nlwidgets.engine.starting import pooled_sample
 from nlwidgets.engine.units import SORTED_ROWS
-from nlwidgets.formula.derive import gradient
-from nlwidgets.formula.features import features
-from nlwidgets.formula.tree import ZERO, param
 
 
 def _precise_value(objective: Objective, theta: Array) -> float:
@@ -59,17 +55,11 @@ def _on_bounds(objective: Objective, ended: Descent) -> Array:
     return (touching | (near & close)) & ~limits.held
 
 
-def jump_coefficients(mean: Mean) -> Array:
-    """Those that only place a jump, as c does in where(x < c, a, b). They have no slope."""
-    if not features(mean.tree).corners:
-        return np.zeros(mean.size, dtype=bool)
-    slopes = gradient(mean.tree, tuple(map(param, mean.names)))
-    return np.array([slope is ZERO for slope in slopes])[mean.layout.owners] & ~mean.limits.held
-
-
 def beyond_range(objective: Objective, theta: Array) -> Array:
     """The coefficients that an x far from zero has driven to the end of the doubles."""
-    return (np.abs(np.log10(np.abs(theta) + (theta == 0))) > 280) & objective.wide
+    if not objective.wide:
+        return np.zeros(len(theta), dtype=bool)
+    return np.asarray(np.abs(np.log10(np.abs(theta) + (theta == 0))) > 280)
 
 
 def _redundancy(problem: Problem, here: Covariance, free: Array) -> tuple[Array, int]:
@@ -106,7 +96,7 @@ def conclude(
     """For a descent with one member."""
     theta, value, size = ended.theta[0], float(ended.value[0]), problem.mean.size
     at_bound = _on_bounds(objective, ended)
-    free = ~at_bound & ~objective.limits.held
+    free = ~(at_bound | objective.limits.held)
     inverse = factorise(objective, theta, ended.gram[0], free)
     # On a long table, the digits that the normal equations miss are far inside the errors.
     if objective.rows > SORTED_ROWS and not problem.mean.is_linear:
@@ -114,7 +104,7 @@ def conclude(
     if polish and inverse.step is not None:
         theta, value, inverse = _polished(objective, theta, inverse, free)
     redundant, n_redundant = np.zeros(size, dtype=bool), 0
-    if inverse.lost[:size][sloped := free[:size] & ~jump_coefficients(problem.mean)].any():
+    if np.count_nonzero(inverse.lost[:size] & (sloped := free[:size] & ~problem.mean.jumps)):
         redundant, n_redundant = _redundancy(problem, inverse.first(size), sloped)
     return Solution(
         problem=problem,
@@ -122,7 +112,9 @@ def conclude(
         point=theta,
         value=value,
         eta=eta,
-        converged=bool(ended.status[0] == CONVERGED and not beyond_range(objective, theta).any()),
+        converged=bool(
+            ended.status[0] == CONVERGED and not np.count_nonzero(beyond_range(objective, theta))
+        ),
         inverse=inverse,
         at_bound=at_bound[:size],
         redundant=redundant & (n_redundant > 0),

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.normal_equations import Blocked, unit_scale
+from nlwidgets.engine.normal_equations import Blocked, damped, unit_scale
 from nlwidgets.engine.objective import CHUNK, Objective
 
 #: Singular values of the column-scaled Jacobian below this are rounding error.
@@ -50,6 +50,8 @@ class Covariance:
     def rows(self, which: Array | slice = slice(None), wide: bool = False) -> Array:
         """Rows of the matrix; all of them by default. `wide` holds the square of 1e-200."""
         factor = self.factor.astype(np.longdouble) if wide else self.factor
+        if self.shared == factor.shape[1]:
+            return factor[which] @ factor.T
         common, own = factor[:, : self.shared], factor[:, self.shared :]
         together = self.block[which, None] == self.block
         return common[which] @ common.T + (own[which] @ own.T) * together
@@ -65,26 +67,29 @@ class Covariance:
         return se
 
 
-def inverse_root(gram: Array, scale: Array, least: float) -> tuple[Array, Array, Array]:
-    """For stacked J'J: F with F F' its pseudo-inverse, the null vectors, and the eigenvalues."""
-    system = gram * scale[..., :, None] * scale[..., None, :]
-    np.einsum("...ii->...i", system)[...] += scale == 0
-    values, vectors = np.linalg.eigh(system.astype(float))
-    kept = values[..., None, :] > least
-    roots = vectors * kept / np.sqrt(np.maximum(values, least))[..., None, :]
-    return (roots * scale[..., None]).astype(float), vectors * ~kept, values
+def _spectrum(gram: Array, scale: Array) -> tuple[Array, Array]:
+    """The eigenvalues and vectors of each scaled J'J. A held coefficient's value is 1."""
+    return tuple(np.linalg.eigh(damped(gram, scale, scale == 0).astype(float, copy=False)))
+
+
+def _inverse_root(gram: Array, scale: Array, least: float) -> tuple[Array, Array]:
+    """For a batch of Gram matrices: F with F F' the pseudo-inverse of J'J, and the null vectors."""
+    values, vectors = _spectrum(gram, scale)
+    kept = values[:, None, :] > least
+    roots = vectors * kept / np.sqrt(np.maximum(values, least))[:, None, :]
+    return (roots * scale[..., None]).astype(float), vectors * ~kept
 
 
 def _dense(objective: Objective, theta: Array, gram: Array, scale: Array) -> Covariance:
     size, block = len(theta), np.zeros(len(theta), dtype=int)
-    factor, _, values = inverse_root(gram[:-1, :-1], scale, WELL_CONDITIONED)
-    scale, moving = scale.astype(float), scale > 0
-    if WELL_CONDITIONED < values[0] < _SENSITIVE:
+    values, vectors = _spectrum(gram[None], scale[None])
+    if WELL_CONDITIONED < values[0, 0] < _SENSITIVE:
         # The solver's Gram matrix is from before its last tiny step, which would cost digits here.
-        gram = objective.gram(theta[None], ONE_SET)[0]
-        factor, _, values = inverse_root(gram[:-1, :-1], scale, WELL_CONDITIONED)
-    if values[0] > WELL_CONDITIONED:
-        return Covariance(factor, size, block, np.zeros(size, dtype=bool), int(moving.sum()))
+        values, vectors = _spectrum(objective.gram(theta[None], ONE_SET), scale[None])
+    if values[0, 0] > WELL_CONDITIONED:
+        factor = (vectors[0] / np.sqrt(values) * scale[:, None]).astype(float, copy=False)
+        return Covariance(factor, size, block, np.zeros(size, dtype=bool), np.count_nonzero(scale))
+    scale, moving = scale.astype(float), scale > 0
     stack = objective.stack(theta[None], ONE_SET)[:, 0]
     if objective.family is None and (objective.mean.is_linear or objective.rows <= CHUNK):
         # Large terms that cancel, as in a polynomial in years, leave too few digits in a double.
@@ -103,12 +108,12 @@ def _dense(objective: Objective, theta: Array, gram: Array, scale: Array) -> Cov
 
 def _blocked(form: Blocked, gram: Array, scale: Array) -> Covariance:
     q, shared = form.own.shape[1], form.shared
-    own_scale = form.deal(scale[None])[0, :, :q]
-    own, own_null, _ = inverse_root(gram[:, :q, :q], own_scale, _GRAM_RANK_TOLERANCE)
+    gram, own_scale = gram.transpose(2, 0, 1).copy(), form.deal(scale[None])[0, :q].T
+    own, own_null = _inverse_root(gram, own_scale, _GRAM_RANK_TOLERANCE)
     border = gram[:, :q, q:-1]
     follows = own @ (own.swapaxes(1, 2) @ border)
     schur = (gram[:, q:-1, q:-1] - border.swapaxes(1, 2) @ follows).sum(axis=0)
-    common, null, _ = inverse_root(schur, scale[shared], 100 * _GRAM_RANK_TOLERANCE)
+    (common,), (null,) = _inverse_root(schur[None], scale[None, shared], 100 * _GRAM_RANK_TOLERANCE)
 
     factor, lost = np.zeros((form.size + 1, len(shared) + q)), np.zeros(form.size + 1, dtype=bool)
     factor[form.own] = np.concatenate([-follows @ common, own], axis=2)
@@ -131,5 +136,6 @@ def factorise(objective: Objective, theta: Array, gram: Array, free: Array) -> C
         found = _blocked(form, gram, scale)
     else:
         found = _dense(objective, theta, gram, scale)
-    found.lost[free & (scale == 0)] = True
+    if np.count_nonzero(scale) < len(scale):
+        found.lost[free & (scale == 0)] = True
     return found

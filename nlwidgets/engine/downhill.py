@@ -56,15 +56,18 @@ def _plainly(objective: Objective, start: Array, damping: float) -> Descent:
     # From near an optimum, one that takes many steps is a runaway, which `finish` follows faster.
     ended = descend(objective, start, damping=damping, steps=200 if damping >= COLD else 20)
     ended = finish(objective, ended, ONE_SET)
-    runaway = (np.abs(ended.theta) > 1e3 * np.abs(start)).any() or ended.status[0] != CONVERGED
+    began, now = np.abs(start), np.abs(ended.theta)
+    runaway = np.count_nonzero(now > 1e3 * began) or ended.status[0] != CONVERGED
     if runaway and fits_rounding(objective, ended.theta, ONE_SET, ended.value)[0]:
         # On its way to infinity the fit stops improving long before the arithmetic gives out.
         early = descend(objective, start, damping=damping, tolerance=1e-6, project=True)
         if not fits_rounding(objective, early.theta, ONE_SET, early.value)[0]:
             early.status[early.status == STALLED] = CONVERGED
             return early
-    effect = objective.form.diagonal(ended.gram) * np.maximum(ended.theta**2, start**2)
-    if damping >= COLD and ((effect < 1e-6 * ended.value) & ~objective.mean.linear).any():
+    effect = objective.form.diagonal(ended.gram)[0] * np.square(np.maximum(now, began))[0]
+    if damping >= COLD and np.count_nonzero(
+        (effect < 1e-6 * ended.value[0]) & ~objective.mean.linear
+    ):
         # A bold early step can throw a coefficient to where it has no effect, and no way back.
         cautious = descend(objective, start, damping=10.0, project=True)
         if cautious.value[0] < ended.value[0] * (1 - 1e-9):

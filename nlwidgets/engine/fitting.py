@@ -1,5 +1,6 @@
 """One problem from start to `Solution`: which optimum is reported, and why."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -61,7 +62,7 @@ def solve_from(
         ended = descend(first or objective, start, damping=damping, tolerance=1e-6)
     if ended is None or ended.status[0] != CONVERGED:
         ended = downhill(first or objective, start, damping)
-    if not np.isfinite(ended.value[0]):
+    if not math.isfinite(ended.value[0]):
         return None
     check_variance_is_positive(problem, ended.theta)
     if problem.spec.random:
@@ -174,7 +175,7 @@ def _start_was_enough(problem: Problem, best: Solution) -> bool:
 
 def solve(problem: Problem, is_sound: Callable[[Solution], bool]) -> Solution:
     """`is_sound` says whether the optimum of a start that the user insists on may be kept."""
-    spec, given = problem.spec, not np.isnan(problem.start).all()
+    spec, given = problem.spec, np.count_nonzero(np.isfinite(problem.start)) > 0
     searching = spec.search and not (problem.mean.is_linear and problem.family is None)
     with np.errstate(all="ignore"):
         start = completed_start(problem) if given or not searching else None

@@ -79,7 +79,7 @@ class Layout:
     terms: tuple[Term, ...]
     levels: Mapping[str, tuple[str, ...]]
 
-    @property
+    @cached_property
     def grouped(self) -> bool:
         return bool(self.levels)
 

@@ -47,6 +47,11 @@ class Limits:
         return self.lower == self.upper
 
     @cached_property
+    def estimated(self) -> Array:
+        """The positions of the other coefficients."""
+        return np.flatnonzero(~self.held)
+
+    @cached_property
     def sides(self) -> Array:
         """(4, 1, p): both bounds, then the share of the way to each that one step may go."""
         shares = np.where([self.strict_lower, self.strict_upper], MOST_OF_THE_WAY, 1.0)

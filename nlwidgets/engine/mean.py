@@ -13,6 +13,7 @@ from nlwidgets.engine.normal_equations import DENSE, Blocked, Form
 from nlwidgets.formula.algebra import simplify
 from nlwidgets.formula.derive import gradient, linear_parameters
 from nlwidgets.formula.evaluate import Program, evaluate_with_slopes, program, slope_program
+from nlwidgets.formula.features import features
 from nlwidgets.formula.stable import stabilise
 from nlwidgets.formula.tree import ZERO, Node, apply, param, with_values
 
@@ -45,7 +46,7 @@ class Mean:
     def names(self) -> tuple[str, ...]:
         return self.layout.parameters
 
-    @property
+    @cached_property
     def size(self) -> int:
         return len(self.layout.names)
 
@@ -64,6 +65,14 @@ class Mean:
     @cached_property
     def is_linear(self) -> bool:
         return len(linear_parameters(self.tree, self.names)) == len(self.names)
+
+    @cached_property
+    def jumps(self) -> Array:
+        """The coefficients that only place a jump, as c does in where(x < c, a, b): no slope."""
+        if not features(self.tree).corners:
+            return np.zeros(self.size, dtype=bool)
+        slopes = gradient(self.tree, tuple(map(param, self.names)))
+        return np.array([slope is ZERO for slope in slopes])[self.layout.owners] & ~self.limits.held
 
     @cached_property
     def linear_system(self) -> tuple[Array, Limits, Array]:

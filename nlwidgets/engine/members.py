@@ -62,17 +62,24 @@ class Members:
             deviance = deviance * self.root_weights**2
         return np.broadcast_to(deviance, self.shape)
 
-    def _value_of(self, fitted: Array) -> Array:
+    def value_of(self, fitted: Array) -> Array:
         if self.objective.family is not None:
             return self.misfit(fitted).sum(axis=1)
         residuals = self._residuals(fitted)
         return np.vecdot(residuals, residuals)
 
+    def level(self) -> Array:
+        """(batch, 1): the constant that fits best."""
+        if self.root_weights is None and self.objective.correlation is None:
+            return np.add.reduce(self.y, 1, keepdims=True) / self.shape[1]
+        ones = self.whiten(np.ones(self.shape))
+        return (np.vecdot(ones, self._residuals(np.zeros(1))) / np.vecdot(ones, ones))[:, None]
+
     def _fitted(self, theta: Array) -> Array:
         return self.mean.fitted(theta, self.variables, self._spread)
 
     def value(self, theta: Array) -> Array:
-        return self._value_of(self._fitted(theta))
+        return self.value_of(self._fitted(theta))
 
     def _curve(self, theta: Array) -> list[Array]:
         """The derivative for each parameter, then the value."""
@@ -108,7 +115,7 @@ class Members:
         curve, form = self._curve(theta), self.mean.form
         gram = self._finite_gram(form, self._stack(curve, theta.dtype))
         if self.objective.family is not None:
-            form.set_value(gram, self._value_of(curve[-1].astype(theta.dtype, copy=False)))
+            form.set_value(gram, self.value_of(curve[-1].astype(theta.dtype, copy=False)))
         return gram
 
 

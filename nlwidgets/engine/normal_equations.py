@@ -35,50 +35,74 @@ class _Places(NamedTuple):
     columns: Array
 
 
-@lru_cache(maxsize=32)
-def _places(size: int) -> _Places:
-    flat = np.arange(size * size).reshape(size, size)
-    rows, columns = np.indices((size - 1, size - 1))
+@lru_cache(maxsize=64)
+def _places(width: int, size: int) -> _Places:
+    """For the first `size` coefficients of a matrix that is `width` square."""
+    each, (rows, columns) = np.arange(size), np.indices((size, size))
     return _Places(
-        flat.diagonal()[:-1].copy(), flat[:-1, -1].copy(), flat[:-1, :-1].copy(), rows, columns
+        each * (width + 1), (each + 1) * width - 1, rows * width + columns, rows, columns
     )
 
 
-def _damped(gram: Array, scale: Array, ridge: Array | float) -> Array:
-    """The scaled and damped J'J, for Gram matrices (batch, m, m)."""
-    batch, size = scale.shape
-    places = _places(size + 1)
-    system = gram.reshape(batch, -1).take(places.matrix, 1)
+def damped(gram: Array, scale: Array, ridge: Array | float) -> Array:
+    """The scaled and damped J'J of the first k coefficients, for scales (batch, k)."""
+    (batch, size), width = scale.shape, gram.shape[-1]
+    places = _places(width, size)
+    system = gram.reshape(batch, width * width).take(places.matrix, 1)
     system *= scale.take(places.rows, 1)
     system *= scale.take(places.columns, 1)
-    system.reshape(batch, -1)[:, :: size + 1] += ridge
+    system.reshape(batch, size * size)[:, :: size + 1] += ridge
     return system
 
 
-def _eliminate(system: Array, right: Array) -> Array:
-    """Gauss-Jordan across a large batch of tiny systems, where a LAPACK call for each is slower.
+def _eliminate(rows: Array, pivots: int) -> None:
+    """Gauss-Jordan in place, on many small systems: (equations, unknowns and right sides, ...).
 
-    The systems are positive definite, so they need no pivoting.
+    A LAPACK call for each is slower. They are positive definite, so they need no pivoting.
     """
-    size = system.shape[-1]
-    rows = np.moveaxis(np.concatenate([system, right], axis=-1), (-2, -1), (0, 1)).copy()
-    for k in range(size):
+    for k in range(pivots):
         pivot = rows[k, k + 1 :] / np.maximum(rows[k, k], LEAST_RIDGE / 8)
         rows[:, k + 1 :] -= rows[:, k, None] * pivot
         rows[k, k + 1 :] = pivot
-    return np.moveaxis(rows[:, size:], (0, 1), (-2, -1))
+
+
+def _scaled_rows(matrix: Array, scale: Array, sides: int) -> Array:
+    """For `_eliminate`, with room for the right sides. The systems lie along the last axes."""
+    size = len(scale)
+    rows = np.empty((size, size + sides, *scale.shape[1:]), matrix.dtype)
+    np.multiply(matrix * scale, scale[:, None], out=rows[:, :size])
+    return rows
+
+
+def _diagonal_of(rows: Array) -> Array:
+    return rows.reshape(len(rows) * rows.shape[1], *rows.shape[2:])[:: rows.shape[1] + 1]
+
+
+def _solve_many(gram: Array, right: Array, scale: Array, ridge: Array | float) -> Array:
+    """For right sides (batch, p, k)."""
+    size, scale = scale.shape[1], scale.T.copy()
+    rows = _scaled_rows(gram[:, :-1, :-1].transpose(1, 2, 0).copy(), scale, right.shape[2])
+    np.multiply(right.transpose(1, 2, 0), scale[:, None], out=rows[:, size:])
+    _diagonal_of(rows)[...] += np.transpose(ridge)
+    _eliminate(rows, size)
+    return (rows[:, size:] * scale[:, None]).transpose(2, 0, 1).copy()
 
 
 def _solve(system: Array, right: Array) -> Array:
     if system.shape[-1] == 1:
         return right / system
-    if system.shape[-1] <= 5 and system.size > 150 * system.shape[-1] ** 2:
-        return _eliminate(system, right)
-    system, right = system.astype(float, copy=False), right.astype(float, copy=False)
+    if system.dtype != float:
+        system, right = system.astype(float), right.astype(float)
     try:
         return np.linalg.solve(system, right)
     except np.linalg.LinAlgError:
         return np.linalg.pinv(np.nan_to_num(system), hermitian=True) @ right
+
+
+def _products(stack: Array, out: Array) -> None:
+    """Fill `out` (m, m, ...) with the sums of products of columns (m, ..., rows)."""
+    for i in range(len(stack)):
+        out[i, i:] = out[i:, i] = np.vecdot(stack[i], stack[i:])
 
 
 @dataclass(frozen=True)
@@ -93,8 +117,7 @@ class Dense:
         if stack[0].size < 2_000:
             return np.vecdot(columns[:, :, None], columns[:, None], order="C")
         gram = np.empty((len(columns), len(stack), len(stack)), dtype=stack.dtype)
-        for i, column in enumerate(stack):
-            gram[:, i, i:] = gram[:, i:, i] = np.vecdot(column, stack[i:]).T
+        _products(stack, gram.transpose(1, 2, 0))
         return gram
 
     def value(self, gram: Array) -> Array:
@@ -104,30 +127,35 @@ class Dense:
         gram[:, -1, -1] = value
 
     def gradient(self, gram: Array) -> Array:
-        return gram.reshape(len(gram), -1).take(_places(gram.shape[1]).gradient, 1)
+        batch, width, _ = gram.shape
+        return gram.reshape(batch, -1).take(_places(width, width - 1).gradient, 1)
 
     def diagonal(self, gram: Array) -> Array:
-        return gram.reshape(len(gram), -1).take(_places(gram.shape[1]).diagonal, 1)
+        batch, width, _ = gram.shape
+        return gram.reshape(batch, -1).take(_places(width, width - 1).diagonal, 1)
 
     def times(self, gram: Array, step: Array) -> Array:
         return np.vecdot(gram[:, :-1, :-1], step[:, None])
 
     def inverse(self, gram: Array, scale: Array) -> Array:
-        system = _damped(gram, scale, LEAST_RIDGE)
-        return _solve(system, scale[:, None] * np.eye(scale.shape[1])) * scale[:, :, None]
+        batch, size = scale.shape
+        return _solve_many(gram, np.eye(size)[None].repeat(batch, 0), scale, LEAST_RIDGE)
 
     def solve(self, gram: Array, right: Array, scale: Array, ridge: Array | float) -> Array:
-        if scale.shape[1] == 1:
-            return right * scale / (self.diagonal(gram) * scale * scale + ridge) * scale
-        solved = _solve(_damped(gram, scale, ridge), (right * scale)[..., None])
-        return solved.reshape(scale.shape) * scale
+        batch, size = scale.shape
+        if size == 1:
+            return right * scale / (gram[:, 0, :1] * scale * scale + ridge) * scale
+        if size <= 6 and batch > 120:
+            return _solve_many(gram, right[..., None], scale, ridge).reshape(batch, size)
+        solved = _solve(damped(gram, scale, ridge), (right * scale)[..., None])
+        return solved.reshape(batch, size) * scale
 
 
 @dataclass(frozen=True, eq=False)
 class Blocked:
     """Rows fall into blocks, each with coefficients of its own beside some that all share.
 
-    Gram matrices have shape (batch, blocks, m, m), in the order: own, shared, residual. The own
+    Gram matrices have shape (batch, m, m, blocks), in the order: own, shared, residual. The own
     coefficients are eliminated block by block (a Schur complement), so the work is linear in the
     number of blocks.
     """
@@ -142,71 +170,83 @@ class Blocked:
     def gram(self, stack: Array) -> Array:
         m, batch, rows = stack.shape
         blocks = len(self.starts)
-        if self._equal and self.starts[-1] * blocks == rows * (blocks - 1):
-            gram = Dense().gram(stack.reshape(m, batch * blocks, -1))
-            return gram.reshape(batch, blocks, m, m)
-        gram = np.empty((batch, blocks, m, m), dtype=stack.dtype)
-        for i in range(m):
-            sums = np.add.reduceat(stack[i] * stack[i:], self.starts, axis=-1).transpose(1, 2, 0)
-            gram[:, :, i, i:] = gram[:, :, i:, i] = sums
+        gram = np.empty((batch, m, m, blocks), dtype=stack.dtype)
+        sums = gram.transpose(1, 2, 0, 3)
+        if not (self._equal and self.starts[-1] * blocks == rows * (blocks - 1)):
+            for i in range(m):
+                sums[i, i:] = sums[i:, i] = np.add.reduceat(stack[i] * stack[i:], self.starts, -1)
+        elif m > 6:
+            by_block = DENSE.gram(stack.reshape(m, batch * blocks, -1))
+            gram[:] = by_block.reshape(batch, blocks, m, m).transpose(0, 2, 3, 1)
+        else:
+            _products(stack.reshape(m, batch, blocks, -1), sums)
         return gram
 
+    def _joined(self, own: Array, shared: Array) -> Array:
+        """A vector of coefficients from its parts, (batch, q, blocks) and (batch, shared)."""
+        return np.concatenate([own.reshape(len(own), -1), shared], 1).take(self._sources, 1)
+
     def _collect(self, parts: Array) -> Array:
-        """Per-block contributions (batch, blocks, m - 1), summed per coefficient."""
+        """Per-block contributions (batch, m - 1, blocks), summed per coefficient."""
         q = self.own.shape[1]
-        total = np.zeros((len(parts), self.size + 1), dtype=parts.dtype)
-        total[:, self.own] = parts[..., :q]
-        total[:, self.shared] = parts[..., q:].sum(axis=1)
-        return total[:, :-1]
+        return self._joined(parts[:, :q], np.add.reduce(parts[:, q:], 2))
 
     def deal(self, vector: Array) -> Array:
-        """Each block's view (batch, blocks, m - 1) of a vector of coefficients."""
-        padded = np.concatenate([vector, np.zeros((len(vector), 1))], axis=1)
-        return padded.take(self._seen, axis=1)
+        """Each block's view (batch, m - 1, blocks) of a vector of coefficients."""
+        dealt = vector.take(self._seen, 1)
+        return dealt if self._present is None else np.where(self._present, dealt, 0.0)
 
     @cached_property
     def _seen(self) -> Array:
-        return np.hstack([self.own, np.tile(self.shared, (len(self.own), 1))])
+        return np.concatenate([self.own.T, self.shared[:, None].repeat(len(self.own), 1)])
+
+    @cached_property
+    def _present(self) -> Array | None:
+        return self._seen >= 0 if self.own.min() < 0 else None
+
+    @cached_property
+    def _sources(self) -> Array:
+        sources, coefficients = np.empty(self.size + 1, int), np.append(self.own.T, self.shared)
+        sources[coefficients] = np.arange(len(coefficients))
+        return sources[:-1]
 
     @cached_property
     def _equal(self) -> bool:
-        return len(np.unique(np.diff(self.starts))) < 2
+        lengths = self.starts[1:] - self.starts[:-1]
+        return not np.count_nonzero(lengths != lengths[:1])
 
     def value(self, gram: Array) -> Array:
-        return gram[:, :, -1, -1].sum(axis=1)
+        return np.add.reduce(gram[:, -1, -1], 1)
 
     def set_value(self, gram: Array, value: Array) -> None:
-        gram[:, :, -1, -1] = 0
-        gram[:, 0, -1, -1] = value
+        gram[:, -1, -1] = 0
+        gram[:, -1, -1, 0] = value
 
     def gradient(self, gram: Array) -> Array:
-        return self._collect(gram[:, :, :-1, -1])
+        return self._collect(gram[:, -1, :-1])
 
     def diagonal(self, gram: Array) -> Array:
-        return self._collect(gram.diagonal(0, 2, 3)[..., :-1])
+        batch, m, _, blocks = gram.shape
+        return self._collect(gram.reshape(batch, m * m, blocks)[:, : -1 : m + 1])
 
     def times(self, gram: Array, step: Array) -> Array:
-        return self._collect(np.vecdot(gram[:, :, :-1, :-1], self.deal(step)[:, :, None]))
+        return self._collect(np.einsum("bijk,bjk->bik", gram[:, :-1, :-1], self.deal(step)))
 
     def solve(self, gram: Array, right: Array, scale: Array, ridge: Array | float) -> Array:
-        q = self.own.shape[1]
-        scales, rights = self.deal(scale), self.deal(right * scale)
-        ridges = self.deal(ridge + np.zeros(scale.shape)) + LEAST_RIDGE
-        ridges[:, 1:, q:] = 0
-        flat = (len(gram) * len(self.own), -1)
-        system = _damped(gram, scales.reshape(flat), ridges.reshape(flat))
-        system = system.reshape(*scales.shape, -1)
-        border = system[..., :q, q:]
-        solved = _solve(system[..., :q, :q], np.concatenate([border, rights[..., :q, None]], -1))
-        reduced = (border.swapaxes(-1, -2) @ solved).sum(axis=1)
-        shared = _solve(
-            system[..., q:, q:].sum(axis=1) - reduced[..., :-1],
-            rights[:, 0, q:, None] - reduced[..., -1:],
-        )[..., 0]
-        step = np.zeros((len(gram), self.size + 1))
-        step[:, self.own] = solved[..., -1] - np.vecdot(solved[..., :-1], shared[:, None, None])
-        step[:, self.shared] = shared
-        return step[:, :-1] * scale
+        q, shared, batch = self.own.shape[1], self.shared, len(gram)
+        right, ridge = right * scale, ridge + np.zeros(scale.shape) + LEAST_RIDGE
+        scales = self.deal(scale).swapaxes(0, 1)
+        rows = _scaled_rows(gram[:, :-1, :-1].transpose(1, 2, 0, 3), scales, 1)
+        # A coefficient that a block lacks has a scale of zero, so any right side and ridge will do.
+        rows[:q, -1], rows[q:, -1] = right.take(self._seen[:q], 1).swapaxes(0, 1), 0.0
+        _diagonal_of(rows)[:q] += ridge.take(self._seen[:q], 1).swapaxes(0, 1)
+        _eliminate(rows, q)
+        reduced = np.add.reduce(rows[q:, q:], 3)
+        _diagonal_of(reduced)[...] += ridge.take(shared, 1).T
+        reduced = reduced.transpose(2, 0, 1)
+        common = _solve(reduced[..., :-1], reduced[..., -1:] + right.take(shared, 1)[..., None])
+        own = rows[:q, -1] - np.einsum("isbk,bs->ibk", rows[:q, q:-1], common[..., 0])
+        return self._joined(own.swapaxes(0, 1), common.reshape(batch, len(shared))) * scale
 
 
 Form = Dense | Blocked

@@ -79,8 +79,16 @@ class Objective:
     @cached_property
     def magnitude(self) -> Array:
         """Per set, the size of the sums that rounding errors scale with."""
-        weights = 1.0 if self.root_weights is None else self.root_weights**2
-        return np.sum(weights * (self.y * self.y if self.family is None else 1 + self.y), axis=1)
+        sizes = self.y if self.family is None else np.sqrt(1 + self.y)
+        sizes = sizes if self.root_weights is None else sizes * self.root_weights
+        return np.vecdot(sizes, sizes)
+
+    @cached_property
+    def flat_value(self) -> Array:
+        """Per set, the value of the best constant."""
+        count = max(len(self.y), 1 if self.root_weights is None else len(self.root_weights))
+        members = Members(self, np.arange(count))
+        return members.value_of(members.level())
 
     def take_rows(self, rows: slice | Array) -> "Objective":
         return replace(

@@ -13,7 +13,7 @@ from nlwidgets.engine.correlation import Structure
 from nlwidgets.engine.families import Family
 from nlwidgets.engine.grouping import Design, build_layout, parse_crossing, parse_design
 from nlwidgets.engine.legality import check_options
-from nlwidgets.engine.limits import Limits, implied_conditions, parameter_limits
+from nlwidgets.engine.limits import Limits, Range, implied_conditions, parameter_limits
 from nlwidgets.engine.mean import Mean
 from nlwidgets.engine.naming import bind_names, column_expression
 from nlwidgets.engine.objective import Objective
@@ -28,6 +28,7 @@ from nlwidgets.errors import InputError, counted, listing, match_or_all
 from nlwidgets.formula.features import location_parameters
 from nlwidgets.formula.tree import Node, leaf_names, num, with_values
 from nlwidgets.library.curve import Curve
+from nlwidgets.library.model import Condition
 from nlwidgets.spec import FITTED, Binomial, FitSpec
 
 
@@ -86,7 +87,7 @@ class Problem:
             {name: values[None] for name, values in self.variables.items()},
             None if self.weights is None else np.sqrt(self.weights)[None],
             family=self.family,
-            extra=scatter_of_family(self.family).extra(np.full((1, 1), 2.0)),
+            extra=scatter_of_family(self.family).extra(np.array([[2.0]])),
             wide=any(self._grows_from_afar(name) for name in self.curve.variables),
         )
 
@@ -118,6 +119,20 @@ class Problem:
 @lru_cache(maxsize=512)
 def _fixed_in(tree: Node, fixed: tuple[tuple[str, float], ...]) -> Node:
     return with_values(tree, dict(fixed))
+
+
+@lru_cache(maxsize=512)
+def _ungrouped_mean(
+    tree: Node,
+    names: tuple[str, ...],
+    conditions: tuple[Condition, ...],
+    fixed: tuple[tuple[str, float], ...],
+    bounds: tuple[tuple[str, Range], ...],
+    usual_signs: tuple[tuple[str, int], ...],
+) -> Mean:
+    """It holds no data, so fits of one formula share all that it has worked out."""
+    limits = parameter_limits(names, conditions, dict(fixed), dict(bounds))
+    return Mean(tree, build_layout(names, {}, {}), limits, usual_signs=dict(usual_signs))
 
 
 def _designs(spec: FitSpec, curve: Curve, table: Table) -> dict[str, Design]:
@@ -155,16 +170,20 @@ def _check_enough(rows: Rows, total: int, size: int, scatter: Scatter) -> None:
         )
 
 
+def _varies(values: Array) -> bool:
+    return bool(values[0] != values[-1] or np.ptp(values))
+
+
 def _check_variation(problem: Problem) -> None:
     variables, (first, *_) = problem.variables, sorted(problem.response.variables)
-    if variables and problem.mean.size > 1 and not any(map(np.ptp, variables.values())):
+    if variables and problem.mean.size > 1 and not any(map(_varies, variables.values())):
         name, values = next(iter(variables.items()))
         if len(problem.mean.names) > 1:
             raise InputError(
                 f"`{name}` is {values[0]:g} in every row used, so the data show no curve along it. "
                 "Choose another column as x."
             )
-    if not np.ptp(problem.y):
+    if not _varies(problem.y):
         raise InputError(
             f"The response `{first}` is the same ({problem.rows.numbers[first][0]:g}) in every row "
             "used, so there is nothing for a curve to explain. Check the column and the rows."
@@ -201,7 +220,8 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
         excluded,
     )
     keep, missing = usable(every, excluded)
-    rows = every if keep.all() and not every.factors else every.take(np.flatnonzero(keep))
+    n_kept = np.count_nonzero(keep)
+    rows = every if n_kept == len(keep) and not every.factors else every.take(np.flatnonzero(keep))
     if not len(rows):
         lacking = f" Values are missing in {listing(missing)}." if missing else ""
         raise InputError(f"No rows are left to fit, of the {len(every):,} in the data.{lacking}")
@@ -220,19 +240,19 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
     names = tuple(name for name in curve.parameters if name not in settings.fixed)
     if not names:
         raise InputError("Every parameter is fixed, so there is nothing to estimate.")
-    layout = build_layout(names, designs, rows.factors)
-    bounds = {name: pair for name, pair in settings.bounds.items() if name in names}
-    tree = _fixed_in(curve.tree, tuple(settings.fixed.items()))
-    implied = () if each else implied_conditions(tree, rows.numbers, designs)
-    shared = parameter_limits(names, curve.conditions + implied, settings.fixed, bounds)
-    mean = Mean(
-        tree,
-        layout,
-        settings.coefficient_limits(layout, shared),
-        {name: rows.factors[name].codes for name in layout.levels},
-        blocks,
-        curve.usual_signs,
+    fixed = tuple(settings.fixed.items())
+    bounds = tuple((name, pair) for name, pair in settings.bounds.items() if name in names)
+    tree = _fixed_in(curve.tree, fixed)
+    conditions = curve.conditions + (
+        () if each else implied_conditions(tree, rows.numbers, designs)
     )
+    signs = tuple(curve.usual_signs.items())
+    mean = plain = _ungrouped_mean(tree, names, conditions, fixed, bounds, signs)
+    layout = build_layout(names, designs, rows.factors) if designs else plain.layout
+    limits = settings.coefficient_limits(layout, plain.limits)
+    if designs:
+        codes = {name: rows.factors[name].codes for name in layout.levels}
+        mean = Mean(tree, layout, limits, codes, blocks, curve.usual_signs)
 
     family, weights = family_of(spec), prior_weights(spec, source, rows)
     spread = Spread.on(spec.variance, strata, rows).checked() if spec.variance else None
@@ -253,7 +273,7 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
         weights=weights,
         weight_source=source,
         mean=mean,
-        parameter_limits=shared,
+        parameter_limits=plain.limits,
         designs=designs,
         start=settings.coefficient_start(layout),
         family=family,
@@ -263,12 +283,11 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
         unit_factors=within,
         time=time,
         missing=missing,
-        n_dropped=int(np.count_nonzero(~keep & ~excluded)),
+        n_dropped=int(len(keep) - n_kept - np.count_nonzero(excluded)),
         doubts=bound.doubts,
     )
     if not each:
-        size = mean.size - int(mean.limits.held.sum())
-        _check_enough(rows, len(every), size, scatter)
+        _check_enough(rows, len(every), len(limits.estimated), scatter)
         _check_variation(problem)
     return problem
 

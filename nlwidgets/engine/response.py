@@ -43,9 +43,10 @@ def response_values(
     response: Node, rows: Rows, family: Family | None, trials: Array | None
 ) -> Array:
     """The response as the engine holds it: a binomial one as a proportion."""
-    y, name = rows.computed(response, "response"), to_text(response).strip("`")
+    y = rows.computed(response, "response")
     if family is None:
         return y
+    name = to_text(response).strip("`")
     if not family.discrete:
         _refuse(rows, y <= 0, name, y, "is not positive", "A gamma response must be above zero.")
         return y

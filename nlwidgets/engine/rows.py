@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, is_finite
 from nlwidgets.data.table import Factor, Table
 from nlwidgets.errors import InputError, counted, listing
 from nlwidgets.formula.evaluate import evaluate
@@ -139,7 +139,7 @@ def usable(rows: Rows, excluded: Array) -> tuple[Array, dict[str, int]]:
     """A mask of the complete rows that were not excluded, and how many each column lacks."""
     keep, gaps = ~excluded, {}
     for name, values in rows.numbers.items():
-        if not np.isfinite(values).all():
+        if not is_finite(values):
             if (infinite := np.isinf(values) & keep).any():
                 raise RowsError(
                     f"`{name}` is infinite in {rows.named(infinite)}. Correct those values, or "

@@ -67,12 +67,12 @@ class Solution:
     @cached_property
     def n_coefficients(self) -> int:
         """Those that are estimated and distinct, on a bound or not."""
-        return int(np.count_nonzero(~self.problem.mean.limits.held)) - self.n_redundant
+        return len(self.problem.mean.limits.estimated) - self.n_redundant
 
     @cached_property
     def df(self) -> int:
         """A coefficient on its bound is treated as fixed."""
-        df = self.n - self.n_coefficients + int(self.at_bound.sum())
+        df = self.n - self.n_coefficients + int(np.count_nonzero(self.at_bound))
         return max(df - len(self.random.effects) + 1, 1) if self.random else df
 
     @property

@@ -20,6 +20,8 @@ RUNNING, CONVERGED, STALLED, UNDEFINED = range(4)
 
 #: The gain still to be had, relative to the value, at which a member has converged.
 TOLERANCE = 2e-14
+#: The most that the last step may gain, unless the tolerance is wider. R's `nls` stops here.
+_NEAR = 1e-10
 _PATIENCE = 12
 # NumPy takes an array of no dimensions in half the time of a number, and these are in every step.
 _ONE, _ROUNDING, _RIDGE = np.array(1.0), np.array(8 * np.finfo(float).eps), np.array(LEAST_RIDGE)
@@ -68,13 +70,14 @@ def descend(
     damped, moving = np.empty(theta.shape), movable.astype(float)
     damped[:] = ~objective.projected if project else 1.0
     fading, closeness = 0.25 * damped, np.array(tolerance)
+    quickest = np.array(1.0 if limits.conditions else min(max(tolerance / _NEAR, 1e-3), 1.0))
 
     grams = objective.grams(theta, owners, movable if project else None)
     gram = grams(theta)
     value = form.value(gram).astype(float)
     members = np.arange(batch)
     ends: tuple[Array, ...] = ()
-    idle, diagonal = np.zeros(batch), np.zeros(theta.shape)
+    idle, hoped, diagonal = np.zeros(batch), np.zeros(batch), np.zeros(theta.shape)
     rounding, lam = _ROUNDING * _ROUNDING * pick(objective.magnitude, owners) + idle, idle + damping
 
     for count in range(steps + 1):
@@ -93,12 +96,18 @@ def descend(
             np.copyto(scale, 0.0, where=box.pressed(theta, gradient, reach))
             step = boxed_step(form, gram, gradient, scale, ridge, box.room(theta))
             trial = box.clip((theta + step).astype(float, copy=False))
-        hoped = np.abs(np.vecdot(step, gradient + gradient - form.times(gram, step)))
+        previous, hoped = (
+            hoped,
+            np.abs(np.vecdot(step, gradient + gradient - form.times(gram, step))),
+        )
 
         enough = closeness * value + rounding
-        if count >= min(steps, _PATIENCE) or np.count_nonzero(hoped <= enough):
+        if count >= min(steps, _PATIENCE) or np.count_nonzero(hoped * quickest <= enough):
+            # The last step is taken unseen, and will leave as small a share as the one before did.
+            share = hoped / previous
+            left = np.where(share < 0.03, hoped * np.maximum(share, quickest), hoped)
             # Heavy damping makes any step look small, so it must not pass for convergence.
-            converged, stalled = hoped * np.maximum(_ONE, 1e5 * lam) <= enough, idle >= _PATIENCE
+            converged, stalled = left * np.maximum(_ONE, 1e5 * lam) <= enough, idle >= _PATIENCE
             (keep,) = (~(converged | stalled)).nonzero()
             if len(keep) < len(members) or count == steps:
                 # Those that go on are written too, and later overwritten.
@@ -129,6 +138,7 @@ def descend(
                 box.beware(undefined)
             trial[worse], trial_gram[worse] = theta.take(worse, 0), gram.take(worse, 0)
             trial_value[worse], relief[worse] = value[worse], np.exp2(np.minimum(idle[worse], 8.0))
+            hoped[worse] = 0.0
         theta, value, gram = trial, trial_value, trial_gram
         lam, idle = np.maximum(lam * relief, _LEAST_DAMPING), idle * (gain <= noise + enough)
     return _descent(*ends, unseen_step=not limits.conditions)

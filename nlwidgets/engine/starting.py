@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, is_finite
 from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.degeneracy import REGULAR, can_degenerate, degeneracy
 from nlwidgets.engine.draws import Drawer
@@ -49,7 +49,7 @@ def pooled_sample(problem: Problem, rows: int = 200) -> Objective:
 
 def completed_start(problem: Problem) -> Array:
     start, mean = problem.start, problem.mean
-    if np.isnan(start).any():
+    if not is_finite(start):
         flat = pooled_sample(problem, 600)
         filled = mean.layout.spread(complete(flat, parameter_start(problem), ONE_SET))[0]
         start = np.where(np.isnan(start), filled, start)

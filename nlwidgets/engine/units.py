@@ -42,10 +42,10 @@ def choose_blocks(
 
 
 def _strictly_rising(keys: list[Array]) -> bool:
-    rising = np.zeros(len(keys[0]) - 1, dtype=bool)
-    for key in reversed(keys):
+    rising = keys[-1][1:] > keys[-1][:-1]
+    for key in reversed(keys[:-1]):
         rising = (key[1:] > key[:-1]) | ((key[1:] == key[:-1]) & rising)
-    return bool(rising.all())
+    return np.count_nonzero(rising) == len(rising)
 
 
 def canonical_order(rows: Rows, factors: Sequence[str], numbers: Sequence[str]) -> Array | None:

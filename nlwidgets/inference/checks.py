@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.families import BINOMIAL, POISSON
-from nlwidgets.inference.flag_response import flat_misfit
+from nlwidgets.inference.flag_response import misfit_to_levels
 from nlwidgets.inference.places import group_factors, groups_of, row_weights
 from nlwidgets.inference.residuals import Residuals
 from nlwidgets.inference.serial import Series
@@ -65,7 +64,7 @@ def lack_of_fit(residuals: Residuals) -> Check:
         return check
     if (df1 := solution.df - df2) < 1:
         return replace(check, fine="The model has a coefficient for every set of replicates.")
-    pure = float(flat_misfit(solution.objective, ONE_SET, place).sum())
+    pure = float(misfit_to_levels(solution.objective, place).sum())
     if problem.family is not None and problem.family.discrete:
         rarer = solution.fitted
         rarer = np.minimum(rarer, 1 - rarer) if problem.family is BINOMIAL else rarer

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 
@@ -61,4 +60,5 @@ def without_se(flags: tuple[Flag, ...], solution: Solution) -> Array:
 
 
 def named(solution: Solution, mask: Array) -> tuple[str, ...]:
-    return tuple(compress(solution.problem.names, mask.tolist()))
+    names = solution.problem.names
+    return tuple([names[at] for at in mask.nonzero()[0].tolist()])

@@ -39,8 +39,6 @@ def _is_separated(solution: Solution) -> bool:
 def unbounded(solution: Solution, sides: Array) -> Iterator[Flag]:
     """`sides` (p, 2) says which coefficients lack a lower and an upper limit."""
     below, above = sides.T
-    if not sides.any():
-        return
     kinds = {
         "no limit on either side": below & above,
         "no upper limit": above & ~below,
@@ -83,7 +81,7 @@ def between_samples(solution: Solution, jumps: Array) -> Iterator[Flag]:
 def at_bounds(solution: Solution) -> Iterator[Flag]:
     problem, limits = solution.problem, solution.problem.mean.limits
     reached: dict[tuple[str, float], list[str]] = {}
-    for at in np.flatnonzero(solution.at_bound):
+    for at in solution.at_bound.nonzero()[0].tolist():
         edge = min(limits.lower[at], limits.upper[at], key=lambda e: abs(e - solution.theta[at]))
         reached.setdefault((bare(problem.names[at]), edge), []).append(problem.names[at])
     for (parameter, edge), names in reached.items():
@@ -161,6 +159,8 @@ def _vanished_effects(solution: Solution, random: RandomEffects) -> Iterator[Fla
 
 def scatter_at_limits(solution: Solution) -> Iterator[Flag]:
     scatter = solution.problem.scatter
+    if not (scatter.names or solution.random):
+        return
     reported = dict(zip(scatter.names, scatter.reported(solution.eta), strict=True))
     if reported.get("size") == np.inf:
         advice = 'The counts scatter no more than Poisson counts do: use family="poisson".'

@@ -1,11 +1,12 @@
 """The flag for a nonlinear curve that explains no more than chance would."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from nlwidgets.arrays import Array, pick
+from nlwidgets.arrays import Array
 from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.solution import Solution
@@ -18,36 +19,39 @@ from nlwidgets.inference.flag import LEVEL, Flag, named
 _ADVICE = "Look for outliers, try a model of another shape, or report that none was detected."
 
 
-def places_searched(objective: Objective, distinct: Array | int) -> Array:
+def places_searched(objective: Objective, distinct: int) -> float:
     """About how many independent curves the search chose among, beyond what the F test counts."""
-    shape = features(objective.mean.tree)
+    mean, shape = objective.mean, features(objective.mean.tree)
     per_value = 1.0 if shape.phases else 0.5 if shape.centres or len(shape.corners) > 1 else 0.0
-    least = 1.0 + (np.sum(~objective.mean.linear) > 1 or bool(shape.corners))
-    return np.maximum(per_value * np.asarray(distinct), least)
+    least = 1.0 + (mean.size - np.count_nonzero(mean.linear) > 1 or bool(shape.corners))
+    return max(per_value * distinct, least)
 
 
-def flat_misfit(objective: Objective, sets: Array, cell: Array | None = None) -> Array:
-    """Each row's misfit to a constant: one per set, or for a single set one per cell."""
-    y, roots = pick(objective.y, sets), objective.root_weights
-    weights = np.broadcast_to(1.0 if roots is None else pick(roots, sets) ** 2, y.shape)
-    if cell is not None:
-        level = (np.bincount(cell, (y * weights)[0]) / np.bincount(cell, weights[0]))[None, cell]
-    elif objective.correlation is not None:
-        ones, white = objective.whiten(np.stack([np.ones(y.shape), y]), sets)
-        level = (np.vecdot(ones, white) / np.vecdot(ones, ones))[:, None]
-    else:
-        level = (np.vecdot(y, weights) / weights.sum(axis=1))[:, None]
-    return objective.misfit(level, sets)
+def misfit_to_levels(objective: Objective, cell: Array) -> Array:
+    """Each row's misfit to a constant for each cell, for a single data set."""
+    (y,), roots = objective.y, objective.root_weights
+    weights = np.ones(len(y)) if roots is None else roots[0] ** 2
+    levels = np.bincount(cell, y * weights) / np.bincount(cell, weights)
+    return objective.misfit(levels[None, cell], ONE_SET)[0]
 
 
-def chance_of_gain(gain: Array, extra: Array | int, df: Array | float, places: Array) -> Array:
+def _chance_of_gain(gain: Array | float, extra: int, df: Array | float, places: float) -> Array:
     """The chance that noise gains this much (in dispersions) over a constant, at the best place."""
     from scipy.special import chdtrc, fdtrc
 
-    gain, extra = np.maximum(gain, 0), np.maximum(extra, 1)
-    by_f = fdtrc(extra, np.minimum(df, 1e9), gain / extra)
-    single = chdtrc(extra, gain) if np.isinf(df).all() else by_f
+    gain, extra = np.maximum(gain, 0), max(extra, 1)
+    single = chdtrc(extra, gain) if np.isinf(df).all() else fdtrc(extra, df, gain / extra)
     return -np.expm1(places * np.log1p(-single))
+
+
+def beats_chance(gain: Array | float, extra: int, df: Array | float, places: float) -> Array:
+    """Whether a gain is significant. Chernoff's bound on F settles clear cases without SciPy."""
+    k, m = max(extra, 1), np.minimum(df, 1e9)
+    log_bound = k * np.log(gain / k) - (k + m) * np.log1p((gain - k) / (k + m))
+    clear = (gain > k) & (log_bound < 2 * math.log((1 - LEVEL) / places))
+    if np.count_nonzero(clear) == clear.size:
+        return np.asarray(clear)
+    return np.asarray(_chance_of_gain(gain, extra, df, places) <= 1 - LEVEL)
 
 
 def _trend_misfit(solution: Solution) -> tuple[float, int] | None:
@@ -77,7 +81,8 @@ def _null_cells(solution: Solution) -> Array | None:
         )
         return codes if within else None
     cell = problem.mean.cells[1]
-    return cell if 0 < cell.max() < solution.n_coefficients - 1 else None
+    grouped = problem.mean.layout.grouped
+    return cell if grouped and 0 < cell.max() < solution.n_coefficients - 1 else None
 
 
 def _flat_groups(solution: Solution, gains: Array, distinct: int) -> Array:
@@ -85,7 +90,7 @@ def _flat_groups(solution: Solution, gains: Array, distinct: int) -> Array:
     mean = solution.problem.mean
     extra = max(round(solution.n_coefficients / len(gains)) - 1, 1)
     places = places_searched(solution.objective, distinct)
-    responds = chance_of_gain(gains, extra, solution.test_df, places) <= 1 - LEVEL
+    responds = beats_chance(gains, extra, solution.test_df, places)
     served = np.zeros(mean.size + 1, dtype=bool)
     if responds.all():
         return served[:-1]
@@ -102,23 +107,19 @@ def no_response(solution: Solution) -> Iterator[Flag]:
         roots = 1 / solution.relative_sd(solution.fitted, problem.weights)
         objective = replace(problem.objective, root_weights=roots[None])
     cell = _null_cells(solution)
-    flat = flat_misfit(objective, ONE_SET, cell)[0]
+    flat = objective.flat_value if cell is None else misfit_to_levels(objective, cell)
     value, rival = solution.value, "a flat line"
     null, size = flat.sum(), 1 if cell is None or solution.random else int(cell.max()) + 1
     if (trend := _trend_misfit(solution)) and trend[0] < null:
         (null, size), rival = trend, "its linear terms alone"
     known = problem.family or solution.scale_is_known
     dispersion = solution.dispersion if known else value / solution.df
-
-    def chance_among(distinct: int) -> float:
-        places, extra = places_searched(objective, distinct), solution.n_coefficients - size
-        gain = np.divide(null - value, dispersion)
-        return float(chance_of_gain(gain, extra, solution.test_df, places))
-
-    def distinct() -> int:
-        return max(len(np.unique(values)) for values in problem.variables.values())
-
-    if chance_among(solution.n) > 1 - LEVEL and (chance := chance_among(distinct())) > 1 - LEVEL:
+    test = np.float64(null - value) / dispersion, solution.n_coefficients - size, solution.test_df
+    chance = 0.0
+    if not beats_chance(*test, places_searched(objective, solution.n)):
+        distinct = max(len(np.unique(values)) for values in problem.variables.values())
+        chance = float(_chance_of_gain(*test, places_searched(objective, distinct)))
+    if chance > 1 - LEVEL:
         names = named(solution, ~mean.linear & ~mean.limits.held)
         finding = f"The curve fits no better than {rival} (P = {chance:.2f})"
     elif cell is not None and not solution.random:

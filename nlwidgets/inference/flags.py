@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.concluding import beyond_range, jump_coefficients
+from nlwidgets.engine.concluding import beyond_range
 from nlwidgets.engine.degeneracy import ALIAS, POLE, SPIKE
 from nlwidgets.engine.fitting import final_weights, solve_from
 from nlwidgets.engine.robust import Robust
@@ -92,36 +92,36 @@ def _doubts(solution: Solution, in_full: bool = True) -> Iterator[Flag]:
 
     Unless `in_full`, only their codes can be relied on: they may name too few coefficients.
     """
-    estimated = ~solution.problem.mean.limits.held
+    mean = solution.problem.mean
     # What this optimum leaves unexplained is not noise, if another optimum explains it.
     explained = solution.better is not None and not list(no_response(solution.better))
     smooth = _resistant(solution)
     flat = () if explained else tuple(no_response(smooth))
     at_edge = tuple(flag_limits.at_range_of_response(solution))
-    jumps, told = jump_coefficients(solution.problem.mean), under({"no_response"}, flat, solution)
-    sides = np.zeros((len(estimated), 2), dtype=bool)
-    if (~told & ~solution.problem.mean.linear).any() or not flat:
-        skip = (
-            told | jumps | (under({"at_bound"}, at_edge, solution) & solution.problem.mean.linear)
-        )
+    told = under({"no_response"}, flat, solution)
+    sides = np.zeros((mean.size, 2), dtype=bool)
+    if not flat or (~told & ~mean.linear).any():
+        skip = told | mean.jumps | (under({"at_bound"}, at_edge, solution) & mean.linear)
         needed = None if in_full else _decisive(solution)
         sides = unbounded_coefficients(smooth, skip=skip, needed=needed)
+    endless = bool(np.count_nonzero(sides))
     if not solution.converged:
-        yield Flag("not_converged", named(solution, estimated), _not_converged(solution))
+        yield Flag("not_converged", named(solution, ~mean.limits.held), _not_converged(solution))
     yield from flat
     if solution.trick:
-        yield Flag("degenerate", named(solution, estimated), _TRICKS[solution.trick])
+        yield Flag("degenerate", named(solution, ~mean.limits.held), _TRICKS[solution.trick])
     yield from _not_identifiable(solution, solution.redundant)
     yield from flag_limits.at_bounds(solution)
     yield from (orderings := list(flag_limits.at_orderings(solution)))
-    yield from flag_limits.unbounded(solution, sides)
-    yield from flag_limits.between_samples(solution, jumps & ~told)
-    if not (flat or orderings):
-        lost = solution.covariance.lost & ~solution.redundant & ~(sides[:, 0] | sides[:, 1] | jumps)
+    if endless:
+        yield from flag_limits.unbounded(solution, sides)
+    yield from flag_limits.between_samples(solution, mean.jumps & ~told)
+    if np.count_nonzero(solution.inverse.lost) and not (flat or orderings):
+        lost = solution.covariance.lost & ~(solution.redundant | sides.any(axis=1) | mean.jumps)
         # Coefficients that run off together are confounded because of it, and that is told above.
-        lost &= not sides.any() or solution.covariance.se == 0
+        lost &= not endless or solution.covariance.se == 0
         yield from _not_identifiable(solution, lost, " at this optimum")
-    if not sides.any():
+    if not endless:
         yield from at_edge
     yield from flag_limits.scatter_at_limits(solution)
     yield from _collapsed_scale(solution)
@@ -141,7 +141,8 @@ def is_sound(solution: Solution) -> bool:
 
 def _notices(solution: Solution) -> Iterator[Flag]:
     problem = solution.problem
-    given = named(solution, ~np.isnan(problem.start))
+    disputed = solution.better is not None or solution.overruled is not None
+    given = named(solution, ~np.isnan(problem.start)) if disputed else ()
     if solution.better is not None:
         message = (
             f"This is the optimum that your start leads to (RSS {solution.rss:.4g}). Another fits "

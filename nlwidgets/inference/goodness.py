@@ -6,11 +6,9 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.solution import Solution
 from nlwidgets.errors import InputError, checked_choice
 from nlwidgets.inference.arguments import checked_count
-from nlwidgets.inference.flag_response import flat_misfit
 from nlwidgets.inference.places import linearised, row_weights
 from nlwidgets.inference.tails import f_tail
 
@@ -59,7 +57,7 @@ def family_measures(solution: Solution) -> dict[str, float]:
     if solution.problem.family is None:
         return {}
     with np.errstate(all="ignore"):
-        null = float(flat_misfit(solution.objective, ONE_SET).sum())
+        null = float(solution.objective.flat_value[0])
     dispersion = solution.pearson_dispersion
     return {"deviance": solution.value, "null_deviance": null, "pearson_dispersion": dispersion}
 

@@ -14,8 +14,8 @@ from nlwidgets.engine.solution import Solution
 from nlwidgets.engine.solver import descend
 from nlwidgets.engine.splitting import LONG
 from nlwidgets.engine.units import SORTED_ROWS
+from nlwidgets.formula.derive import limit_slopes
 from nlwidgets.formula.features import features
-from nlwidgets.inference.flag_response import flat_misfit
 from nlwidgets.inference.rays import Rays, Refit, find_limits
 from nlwidgets.inference.tails import SIDES
 from nlwidgets.progress import track
@@ -44,15 +44,16 @@ class Surface:
     roams: bool = True
 
     @classmethod
-    def frozen(cls, solution: Solution) -> "Surface":
-        """With the weights held as they ended: quick, and defined for every estimator."""
-        dispersion = solution.dispersion
-        if solution.problem.spec.loss != "squares":
-            dispersion = solution.value / solution.df
-        roams = solution.problem.spec.search and solution.better is None
-        return cls(
-            solution.objective, np.array([solution.value]), np.array([dispersion]), roams=roams
-        )
+    def frozen(cls, solution: Solution, roam: bool = True, floor: float = 0.0) -> "Surface":
+        """With the weights held as they ended: quick, and defined for every estimator.
+
+        `floor` is added to the dispersion, as a share of the response's mean square.
+        """
+        objective, spec = solution.objective, solution.problem.spec
+        dispersion = solution.dispersion if spec.loss == "squares" else solution.value / solution.df
+        dispersion += floor * float(objective.magnitude[0]) / solution.n
+        roams = roam and spec.search and solution.better is None
+        return cls(objective, np.array([solution.value]), np.array([dispersion]), roams=roams)
 
     @classmethod
     def likelihood(cls, solution: Solution) -> "Surface":
@@ -61,6 +62,18 @@ class Surface:
             return frozen
         least = frozen.least * np.exp(2 * solution.log_volume / solution.n)
         return replace(frozen, least=least, dispersion=least / solution.df, solution=solution)
+
+    @property
+    def is_faint(self) -> Array:
+        """Per set: whether a far simpler curve may be in reach, however quadratic it is nearby."""
+        objective, mean = self.objective, self.objective.mean
+        if objective.rows > SORTED_ROWS or mean.blocks:
+            return np.zeros(len(self.least), dtype=bool)
+        # A corner that leaves the data changes the profile at once, however clear the curve is.
+        if features(mean.tree).corners and objective.rows <= LONG:
+            return np.ones(len(self.least), dtype=bool)
+        needed = _STRONG * mean.size / len(mean.names)
+        return np.asarray(objective.flat_value - self.least < needed * self.dispersion)
 
     def tau(self, criterion: Array, sets: Array) -> Array:
         return np.sqrt(np.maximum(criterion - self.least[sets], 0) / self.dispersion[sets])
@@ -188,19 +201,6 @@ def searching(surface: Surface, sets: Array, which: Array) -> Refit | None:
     return refit
 
 
-def is_faint(surface: Surface) -> Array:
-    """Per set: whether a far simpler curve may be within reach, however quadratic it is nearby."""
-    objective, mean = surface.objective, surface.objective.mean
-    if objective.rows > SORTED_ROWS or mean.blocks:
-        return np.zeros(len(surface.least), dtype=bool)
-    # A corner that leaves the data changes the profile at once, however clear the curve is.
-    if features(mean.tree).corners and objective.rows <= LONG:
-        return np.ones(len(surface.least), dtype=bool)
-    flat = flat_misfit(objective, np.arange(len(surface.least))).sum(axis=1)
-    needed = _STRONG * mean.size / len(mean.names)
-    return (flat - surface.least) / surface.dispersion < needed
-
-
 def coefficient_rays(
     objective: Objective,
     theta: Array,
@@ -212,7 +212,7 @@ def coefficient_rays(
     """For each ray: its fit's coefficients, and the row of the covariance matrix for its own."""
     each = np.arange(len(which))
     variance = covariances[each, which]
-    trend = np.nan_to_num((covariances / variance[:, None]).astype(float), posinf=0, neginf=0)
+    trend = limit_slopes((covariances / variance[:, None]).astype(float))
     bound = np.where(side < 0, objective.limits.lower[which], objective.limits.upper[which])
     return Rays(
         theta,
@@ -253,7 +253,7 @@ def profile_limits(solution: Solution, which: Array, level: float) -> Array:
     with np.errstate(all="ignore"):
         loose = (solution.covariance.se > np.abs(solution.theta) / 4) | solution.covariance.lost
         nudges = _nudges(solution)
-        doubtful = loose.any() or is_faint(Surface.frozen(solution))[0]
+        doubtful = loose.any() or Surface.frozen(solution).is_faint[0]
         for at in track(range(0, len(which), size), "Profiling"):
             rays, held = _rays_of(solution, which[at : at + size], level)
             refit = holding(surface, 0 * held, held, nudges)

@@ -1,12 +1,14 @@
 """Finding the coefficients that the data set no limit to, without profiling them all."""
 
 from dataclasses import replace
+from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.normal_equations import DENSE, unit_scale
-from nlwidgets.engine.solution import Solution
+from nlwidgets.engine.solution import Solution, critical_value
 from nlwidgets.engine.solver import descend
 from nlwidgets.engine.splitting import LONG, binned
 from nlwidgets.engine.starting import by_cell, cell_parameters
@@ -16,10 +18,9 @@ from nlwidgets.inference.profile import (
     coefficient_rays,
     holding,
     is_exact_line,
-    is_faint,
     searching,
 )
-from nlwidgets.inference.rays import Rays, find_limits
+from nlwidgets.inference.rays import find_limits
 from nlwidgets.inference.tails import SIDES
 
 _MOST_PROFILED = 60
@@ -27,64 +28,77 @@ _MOST_PROFILED = 60
 _MANY_ROWS = 20_000
 
 
-def unbounded_sides(
-    surface: Surface,
-    theta: Array,
-    sets: Array,
-    which: Array,
-    covariances: Array,
-    critical: Array,
-    needed: Array | None = None,
-) -> Array:
-    """(k, 2): whether each of k coefficients lacks a lower and an upper limit.
+class Asked(NamedTuple):
+    """For each of k coefficients: its fit's estimates and data set, its own position among them,
+    and its row of the covariance matrix."""
 
-    Each comes with its fit's `theta`, data set and critical value, and its row of the covariance.
+    theta: Array
+    sets: Array
+    which: Array
+    covariances: Array
+
+
+def _beyond_critical(level: float, df: Array | float) -> Array:
+    """Wallace's (1959) upper bound on the quantile of t. It spares a sound fit SciPy's import."""
+    z, df = NormalDist().inv_cdf((1 + level) / 2), np.minimum(df, 1e9)
+    return np.asarray(np.sqrt(df * np.expm1(z * z / (df - 0.5))))
+
+
+def _is_quadratic(surface: Surface, asked: Asked, reach: Array) -> Array:
+    """Whether the surface rises as Wald assumes, out to `reach` standard errors on both sides."""
+    theta, sets, which, covariances = asked
+    variance = covariances[np.arange(len(which)), which]
+    move = (covariances * (reach / np.sqrt(variance))[:, None]).astype(float, copy=False)
+    ends = surface.objective.value(
+        np.concatenate([theta - move, theta + move]), np.concatenate([sets, sets])
+    )
+    rise = (ends.reshape(2, -1) - surface.least[sets]) / (surface.dispersion[sets] * reach * reach)
+    near = np.abs(np.log(rise)) < 0.7
+    return np.asarray(near[0] & near[1])
+
+
+def unbounded_sides(
+    surface: Surface, asked: Asked, df: Array, level: float = LEVEL, needed: Array | None = None
+) -> Array:
+    """(k, 2): whether each coefficient lacks a lower and an upper limit. `df` is per data set.
+
     If the surface out to the Wald limit is near to the quadratic that Wald assumes, that is all.
     `needed` is as for `find_limits`, with an entry per coefficient.
     """
-    objective, twice = surface.objective, np.repeat(np.arange(len(which)), 2)
-    side = np.tile(SIDES, len(which))
-
-    def rays_of(rows: Array, side: Array) -> Rays:
-        return coefficient_rays(
-            objective, theta[rows], which[rows], side, covariances[rows], critical[rows]
-        )
-
-    rays = rays_of(twice, side)
-    ends = rays.theta + rays.trend * (side * rays.reach)[:, None]
-    tau = surface.tau(objective.value(ends, sets[twice]), sets[twice])
-    quadratic = np.abs(np.log(tau / rays.critical)) < 0.35
-    suspect = ~(quadratic[::2] & quadratic[1::2]) | is_faint(surface)[sets]
-    suspects = np.flatnonzero(suspect[twice] & np.isinf(rays.bound))
-    unbounded = np.zeros(len(twice), dtype=bool)
-    if suspects.size:
-        rows = twice[suspects]
-        if objective.rows > LONG and len(objective.y) == 1 and (short := binned(objective)):
-            ended = descend(short, theta[:1], project=True, damping=1e-6, tolerance=1e-8)
-            surface, theta = (
-                replace(surface, objective=short, least=ended.value),
-                theta * 0 + ended.theta,
-            )
-        rough = replace(surface, precision=1e-3)
-        refit = holding(rough, sets[rows], which[rows])
-        second_look = searching(rough, sets[rows], which[rows])
-        # Any tau a little above the critical value proves a limit, so aim at the middle of those.
-        rays = rays_of(rows, side[suspects])
-        rays = replace(rays, critical=1.25 * rays.critical, reach=1.25 * rays.reach)
-        wanted = None if needed is None else needed[rows]
-        unbounded[suspects] = np.isinf(find_limits(rays, refit, 0.2, second_look, wanted))
-    return unbounded.reshape(-1, 2)
+    objective, (theta, sets, which, covariances) = surface.objective, asked
+    unbounded = np.zeros((len(which), 2), dtype=bool)
+    suspect = (
+        ~_is_quadratic(surface, asked, _beyond_critical(level, df)[sets]) | surface.is_faint[sets]
+    )
+    if not np.count_nonzero(suspect):
+        return unbounded
+    bounds = np.stack([objective.limits.lower[which], objective.limits.upper[which]], axis=1)
+    rows, side = np.nonzero(suspect[:, None] & np.isinf(bounds))
+    if not rows.size:
+        return unbounded
+    if objective.rows > LONG and len(objective.y) == 1 and (short := binned(objective)):
+        ended = descend(short, theta[:1], project=True, damping=1e-6, tolerance=1e-8)
+        surface = replace(surface, objective=short, least=ended.value)
+        theta = theta * 0 + ended.theta
+    rough, sets, which = replace(surface, precision=1e-3), sets[rows], which[rows]
+    # Any tau a little above the critical value proves a limit, so aim at the middle of those.
+    critical = 1.25 * critical_value(level, df[sets])
+    rays = coefficient_rays(objective, theta[rows], which, SIDES[side], covariances[rows], critical)
+    refit, second_look = holding(rough, sets, which), searching(rough, sets, which)
+    limits = find_limits(rays, refit, 0.2, second_look, None if needed is None else needed[rows])
+    unbounded[rows, side] = np.isinf(limits)
+    return unbounded
 
 
 def unbounded_in_sets(
-    surface: Surface, theta: Array, covariance: Array, ask: Array, critical: Array
+    surface: Surface, theta: Array, covariance: Array, ask: Array, df: Array
 ) -> Array:
     """(sets, p, 2) for ungrouped fits (sets, p), where `ask` (sets, p) says so."""
     sets, which = np.nonzero(ask)
     unbounded = np.zeros((*ask.shape, 2), dtype=bool)
     if sets.size:
-        rows = covariance[sets, which]
-        unbounded[ask] = unbounded_sides(surface, theta[sets], sets, which, rows, critical[sets])
+        asked = Asked(theta.take(sets, 0), sets, which, covariance[sets, which])
+        unbounded[sets, which] = unbounded_sides(surface, asked, df)
     return unbounded
 
 
@@ -111,10 +125,16 @@ def _unbounded_in_cells(solution: Solution, surface: Surface, unbounded: Array) 
         cells, cells.form.value(gram), dispersion, hold=ask.sum(axis=0) == 0, roams=surface.roams
     )
     covariance = DENSE.inverse(gram, unit_scale(DENSE.diagonal(gram)) * ask) * dispersion[0]
-    critical = np.full(len(sets), solution.critical(LEVEL))
-    unbounded[index] = unbounded_in_sets(local, theta, covariance, ask, critical)[:, columns]
+    df = np.full(len(sets), solution.test_df)
+    unbounded[index] = unbounded_in_sets(local, theta, covariance, ask, df)[:, columns]
     seen[index] = True
     return seen
+
+
+def _relative_se(solution: Solution, surface: Surface) -> Array:
+    inverse = solution.inverse.first(len(solution.theta))
+    se = np.where(inverse.lost, np.inf, inverse.se) * np.sqrt(surface.dispersion)
+    return np.asarray(se / np.abs(solution.theta))
 
 
 def unbounded_coefficients(
@@ -135,30 +155,23 @@ def unbounded_coefficients(
         is_exact_line(solution) and not solution.inverse.lost.any()
     ):
         return unbounded
-    surface = Surface.frozen(solution)
-    surface = replace(surface, roams=roam and surface.roams)
-    surface = replace(
-        surface, dispersion=surface.dispersion + 1e-20 * surface.objective.magnitude / solution.n
-    )
+    surface, lost = Surface.frozen(solution, roam, floor=1e-20), solution.inverse.lost[: mean.size]
     ask = ~(solution.at_bound | mean.limits.held | solution.redundant | skip)
-    se = np.where(solution.covariance.lost, np.inf, solution.inverse.se[: mean.size]) * np.sqrt(
-        surface.dispersion
-    )
     if solution.n > _MANY_ROWS:
-        ask &= ~(se < 0.02 * np.abs(solution.theta))
-    if ask.sum() > _MOST_PROFILED / 2:
+        ask &= ~(_relative_se(solution, surface) < 0.02)
+    if np.count_nonzero(ask) > _MOST_PROFILED / 2:
         ask &= ~_unbounded_in_cells(solution, surface, unbounded)
-    which = np.flatnonzero(ask)
-    which = which[
-        np.argsort(-se[which] / np.abs(solution.theta[which]), kind="stable")[:_MOST_PROFILED]
-    ]
+        unbounded &= ~np.asarray(skip)[..., None]
+    (which,) = ask.nonzero()
+    if which.size > _MOST_PROFILED:
+        loosest = np.argsort(-_relative_se(solution, surface)[which], kind="stable")
+        which = which[loosest[:_MOST_PROFILED]]
     if which.size:
         rows = solution.inverse.rows(which, solution.objective.wide) * surface.dispersion
-        rows[solution.covariance.lost[which]] = 0
-        theta, critical = (
-            np.tile(solution.point, (len(which), 1)),
-            np.full(len(which), solution.critical(level)),
+        rows[lost[which]] = 0
+        theta, sets = solution.point[None].repeat(len(which), 0), np.zeros(len(which), dtype=int)
+        df, wanted = np.array([solution.test_df]), None if needed is None else needed[which]
+        unbounded[which] = unbounded_sides(
+            surface, Asked(theta, sets, which, rows), df, level, wanted
         )
-        wanted = None if needed is None else needed[which]
-        unbounded[which] = unbounded_sides(surface, theta, which * 0, which, rows, critical, wanted)
-    return unbounded & ~np.asarray(skip)[..., None]
+    return unbounded

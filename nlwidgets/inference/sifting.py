@@ -9,12 +9,11 @@ from nlwidgets.engine.degeneracy import REGULAR, degeneracy
 from nlwidgets.engine.normal_equations import DENSE, unit_scale
 from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.search import search
-from nlwidgets.engine.solution import critical_value, information_criteria, normal_loglik
+from nlwidgets.engine.solution import information_criteria, normal_loglik
 from nlwidgets.engine.solver import CONVERGED, Descent, descend
 from nlwidgets.engine.starting import complete
 from nlwidgets.engine.symmetry import canonical
-from nlwidgets.inference.flag import LEVEL
-from nlwidgets.inference.flag_response import chance_of_gain, flat_misfit, places_searched
+from nlwidgets.inference.flag_response import beats_chance, places_searched
 from nlwidgets.inference.profile import Surface
 from nlwidgets.inference.screening import unbounded_in_sets
 
@@ -77,7 +76,7 @@ def _could_be_flat(objective: Objective, gain: Array, df: Array, sets: Array) ->
     if objective.mean.is_linear or not objective.variables:
         return np.zeros(len(sets), dtype=bool)
     places = places_searched(objective, objective.rows)
-    return ~(chance_of_gain(gain, objective.mean.size - 1, df, places) <= 1 - LEVEL)
+    return ~beats_chance(gain, objective.mean.size - 1, df, places)
 
 
 def sift(batch: Batch) -> Sifted:
@@ -97,7 +96,7 @@ def sift(batch: Batch) -> Sifted:
         inverse = DENSE.inverse(ended.gram, scale)
         inflation = inverse.diagonal(0, 1, 2) / scale**2
         covariance = (inverse * dispersion[:, None, None]).astype(float)
-        se, total = np.sqrt(covariance.diagonal(0, 1, 2)), flat_misfit(objective, sets).sum(axis=1)
+        se, total = np.sqrt(covariance.diagonal(0, 1, 2)), objective.flat_value
 
         clear = (ended.status == CONVERGED) & ~disputed & (df > 0) & (rss > 1e-20 * total)
         clear &= ((inflation > 0) & (inflation < _MOST_INFLATION) & (se > 0)).all(axis=1)
@@ -105,10 +104,8 @@ def sift(batch: Batch) -> Sifted:
         clear &= ~_could_be_flat(objective, (total - rss) / dispersion, test_df, sets)
         if not objective.mean.is_linear:
             ask = np.repeat(clear[:, None], size, axis=1)
-            distinct, which = np.unique(test_df, return_inverse=True)
-            critical = critical_value(LEVEL, distinct)[which]
             surface = Surface(objective, rss, dispersion, roams=batch.search)
-            clear &= ~unbounded_in_sets(surface, theta, covariance, ask, critical).any(axis=(1, 2))
+            clear &= ~unbounded_in_sets(surface, theta, covariance, ask, test_df).any(axis=(1, 2))
 
         log_weights = 2 * np.log(np.where(roots > 0, roots, 1.0)).sum(axis=1)
         loglik = normal_loglik(rss, n, log_weights, batch.known_sd)
