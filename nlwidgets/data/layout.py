@@ -65,7 +65,7 @@ def may_end_in_summary(values: Array) -> bool:
     """A quick screen: is one of the last values near the sum or the mean of those before it?"""
     count = max(2, len(values) - _EDGE_ROWS)
     with np.errstate(all="ignore"):
-        before = float(values[:count].sum())
+        before = float(np.add.reduce(values[:count]))
     for value in values[count:].tolist():
         if not min(abs(before - value), abs(before / count - value)) > 0.02 * abs(value):
             return True
@@ -76,7 +76,11 @@ def may_end_in_summary(values: Array) -> bool:
 def rows_that_are_not_data(frame: pd.DataFrame) -> dict[int, str]:
     """The positions of a units row and of closing totals, each with a note that says so."""
     index, rows = frame.index, {}
-    if (units := _units_row(frame)) is not None:
+    numeric = [at for at, dtype in enumerate(frame.dtypes.tolist()) if dtype.kind in "fiu"]
+    if len(numeric) == frame.shape[1] and index.dtype.kind in "fiu":
+        return {}
+    begins_with_number = numeric and len(frame) and pd.notna(frame.iat[0, numeric[0]])
+    if not begins_with_number and (units := _units_row(frame)) is not None:
         rows[units] = f"Row {index[units]} holds units or headings, and was left out."
     tails = [*frame.iloc[-_EDGE_ROWS:].to_numpy(object).T, index[-_EDGE_ROWS:]]
     for at, tail in enumerate(tails):

@@ -7,8 +7,9 @@ likelihood of the linear mixed model over L and the variance function, with the 
 sigma concentrated out: (n/2) log Q + sum(log|I + L'Z'WZL|)/2 + sum(log SD).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from nlwidgets.engine.concluding import conclude
 from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.grouping import Layout, Term
 from nlwidgets.engine.mean import Mean
-from nlwidgets.engine.normal_equations import unit_scale
+from nlwidgets.engine.normal_equations import damped, eliminate, unit_scale
 from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.quasi_newton import minimise
@@ -43,12 +44,25 @@ def _loading(j: int, k: int) -> str:
     return f"\n`L{j},{k}"
 
 
+class _Sums(NamedTuple):
+    """The weighted columns, each unit's Z'[Z X w], and [X w]'[X w] over all units."""
+
+    columns: Array
+    products: Array
+    whole: Array
+    log_volume: float
+    #: Of the variance function's log SD.
+    slopes: list[Array]
+
+
 @dataclass(frozen=True)
 class _Linearised:
     """The linear mixed model w = X beta + Z b + error, with its columns as [Z X w]."""
 
     columns: Array
     fitted: Array
+    #: The last ones formed. Only a variance function changes them.
+    sums: list[_Sums] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +92,14 @@ class MixedModel:
     @cached_property
     def starts(self) -> Array:
         return np.searchsorted(self.units.codes, np.arange(len(self.units.levels)))
+
+    @cached_property
+    def _present(self) -> Array:
+        return self.counts[self.units.codes]
+
+    @cached_property
+    def _n(self) -> int:
+        return int(self._present.sum())
 
     @cached_property
     def _rows(self) -> tuple[Array, Array]:
@@ -152,40 +174,46 @@ class MixedModel:
         ] = 0
         return _Linearised(columns[:, 0], fitted[0])
 
+    def _sums(self, linear: _Linearised, eta: Array) -> _Sums:
+        if self.problem.spread is None and linear.sums:
+            return linear.sums[0]
+        q, (root_weights, log_sd, slopes) = len(self.names), self.root_weights(eta, linear.fitted)
+        columns, present = linear.columns * root_weights, self._present
+        products = np.add.reduceat(columns[:q, None] * columns, self.starts, axis=-1)
+        whole = (columns[q:] * present) @ columns[q:].T
+        linear.sums[:] = [_Sums(columns, products, whole, float(present @ log_sd), slopes)]
+        return linear.sums[0]
+
     def likelihood(
         self, linear: _Linearised, factor: Array, eta: Array
     ) -> tuple[float, float, Array, Array]:
         """The cost above, Q, and the cost's gradients for L and for the variance function."""
         q, codes, counts = len(self.names), self.units.codes, self.counts
-        root_weights, log_sd, slopes = self.root_weights(eta, linear.fitted)
-        columns, present = linear.columns * root_weights, counts[codes]
-        products = np.add.reduceat(columns[:q, None] * columns, self.starts, axis=-1).transpose(
-            2, 0, 1
-        )
-        turned = factor.T @ products
-        inner = turned[..., :q] @ factor + np.eye(q)
-        inverse = np.linalg.inv(inner)
-        solved = inverse @ turned[..., q:]
-        rest = (columns[q:] * present) @ columns[q:].T - np.einsum(
-            "g,gka,gkb->ab", counts, turned[..., q:], solved
-        )
-        scale = unit_scale(np.diag(rest)[:-1])
-        system = rest[:-1, :-1] * scale * scale[:, None] + 1e-13 * np.eye(len(scale))
-        weights = np.append(-np.linalg.solve(system, rest[:-1, -1] * scale) * scale, 1.0)
-        u = solved @ weights
-        errors = weights @ columns[q:] - np.vecdot(columns[:q].T, (u @ factor.T)[codes])
-        n, total = present.sum(), present @ errors**2 + counts @ np.vecdot(u, u)
-        cost = n / 2 * np.log(total) + counts @ np.linalg.slogdet(inner)[1] / 2 + present @ log_sd
+        columns, products, whole, log_volume, slopes = self._sums(linear, eta)
+        # The units lie along the last axis. `turned` is L'Z'[Z X w], and `inner` is I + L'Z'ZL.
+        turned = (factor.T @ products.reshape(q, -1)).reshape(products.shape)
+        identity = np.eye(q)[..., None]
+        inner = factor.T @ turned[:, :q] + identity
+        rows = np.concatenate([inner, turned, identity.repeat(len(counts), 2)], axis=1)
+        log_determinants = np.log(eliminate(rows, q)).sum(axis=0)
+        pushed, solved, inverse = rows[:, q : 2 * q], rows[:, 2 * q : -q], rows[:, -q:]
+        rest = whole - ((turned[:, q:] * counts) @ solved.swapaxes(1, 2)).sum(axis=0)
+        scale = unit_scale(rest.diagonal()[:-1])
+        system = damped(rest[None], scale[None], 1e-13)[0]
+        weights = np.ones(len(rest))
+        weights[:-1] = -np.linalg.solve(system, rest[:-1, -1] * scale) * scale
+        u = weights @ solved
+        errors = weights @ columns[q:] - (columns[:q] * (factor @ u).take(codes, 1)).sum(axis=0)
+        n, total = self._n, self._present @ errors**2 + np.vdot(u * counts, u)
+        cost = n / 2 * np.log(total) + counts @ log_determinants / 2 + log_volume
 
         pulled = np.add.reduceat(columns[:q] * errors, self.starts, axis=-1) * counts
-        by_factor = (
-            np.einsum("g,gkj,gkl->jl", counts, turned[..., :q], inverse) - n / total * pulled @ u
-        )
+        by_factor = (pushed @ counts).T - n / total * pulled @ u.T
         by_eta = np.zeros(0)
         if self.problem.spread is not None:
-            loaded = columns[:q].T @ factor
-            leverage = np.einsum("nj,njk,nk->n", loaded, inverse[codes], loaded)
-            by_row = present * (1 - n / total * errors**2 - leverage)
+            loaded = factor.T @ columns[:q]
+            leverage = np.einsum("jn,jkn,kn->n", loaded, inverse.take(codes, 2), loaded)
+            by_row = self._present * (1 - n / total * errors**2 - leverage)
             by_eta = self.problem.spread.gradient(slopes, by_row[None])[0]
         return float(cost), float(total), by_factor, by_eta
 
@@ -228,7 +256,7 @@ class MixedModel:
         )
         level = np.zeros(0)
         if (spread := self.problem.spread) is not None:
-            present = self.counts[None, self.units.codes]
+            present = self._present[None]
             information[:, own:, own:] = spread.information(slopes, present)
             level = spread.gradient(slopes, present)[0] / present.sum()
         return unpack(minimise(cost, x, inverted(information), np.inf, 200, enough)[0])[:2]
@@ -243,7 +271,7 @@ class MixedModel:
         problem, q, size = self.problem, len(self.names), len(theta)
         if eta is None:
             eta = problem.spread.initial() if problem.spread else np.zeros(0)
-        effects, n = np.zeros((len(self.starts), q)), int(self.counts[self.units.codes].sum())
+        effects, n = np.zeros((len(self.starts), q)), self._n
         linear, settled, distance = self.linearise(theta, effects), False, np.inf
         relaxation = Relaxation((1, size + effects.size))
         for _ in range(_MOST_CYCLES):

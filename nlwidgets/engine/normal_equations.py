@@ -55,19 +55,22 @@ def damped(gram: Array, scale: Array, ridge: Array | float) -> Array:
     return system
 
 
-def _eliminate(rows: Array, pivots: int) -> None:
+def eliminate(rows: Array, pivots: int) -> Array:
     """Gauss-Jordan in place, on many small systems: (equations, unknowns and right sides, ...).
 
     A LAPACK call for each is slower. They are positive definite, so they need no pivoting.
+    Returns the pivots, whose product is the determinant.
     """
+    divisors = np.empty((pivots, *rows.shape[2:]), rows.dtype)
     for k in range(pivots):
-        pivot = rows[k, k + 1 :] / np.maximum(rows[k, k], LEAST_RIDGE / 8)
+        pivot = rows[k, k + 1 :] / np.maximum(rows[k, k], LEAST_RIDGE / 8, out=divisors[k])
         rows[:, k + 1 :] -= rows[:, k, None] * pivot
         rows[k, k + 1 :] = pivot
+    return divisors
 
 
 def _scaled_rows(matrix: Array, scale: Array, sides: int) -> Array:
-    """For `_eliminate`, with room for the right sides. The systems lie along the last axes."""
+    """For `eliminate`, with room for the right sides. The systems lie along the last axes."""
     size = len(scale)
     rows = np.empty((size, size + sides, *scale.shape[1:]), matrix.dtype)
     np.multiply(matrix * scale, scale[:, None], out=rows[:, :size])
@@ -84,7 +87,7 @@ def _solve_many(gram: Array, right: Array, scale: Array, ridge: Array | float) -
     rows = _scaled_rows(gram[:, :-1, :-1].transpose(1, 2, 0).copy(), scale, right.shape[2])
     np.multiply(right.transpose(1, 2, 0), scale[:, None], out=rows[:, size:])
     _diagonal_of(rows)[...] += np.transpose(ridge)
-    _eliminate(rows, size)
+    eliminate(rows, size)
     return (rows[:, size:] * scale[:, None]).transpose(2, 0, 1).copy()
 
 
@@ -240,7 +243,7 @@ class Blocked:
         # A coefficient that a block lacks has a scale of zero, so any right side and ridge will do.
         rows[:q, -1], rows[q:, -1] = right.take(self._seen[:q], 1).swapaxes(0, 1), 0.0
         _diagonal_of(rows)[:q] += ridge.take(self._seen[:q], 1).swapaxes(0, 1)
-        _eliminate(rows, q)
+        eliminate(rows, q)
         reduced = np.add.reduce(rows[q:, q:], 3)
         _diagonal_of(reduced)[...] += ridge.take(shared, 1).T
         reduced = reduced.transpose(2, 0, 1)

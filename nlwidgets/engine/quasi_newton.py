@@ -22,34 +22,48 @@ def minimise(
 
     No step is longer than `longest`: a likelihood levels off far out, and one would be stranded.
     """
-    x = start.copy()
-    live = np.arange(len(x))
-    value, gradient = function(x, live)
-    length, longest = np.ones(len(x)), np.broadcast_to(longest, x.shape)
+    found, live = start.copy(), np.arange(len(start))
+    x, own, (value, gradient) = start, inverse, function(start, live)
+    length, longest = np.ones((len(x), 1)), longest + np.zeros(x.shape)
     for _ in range(steps):
-        step = -np.vecdot(inverse[live], gradient[live, None]) * length[live, None]
-        step /= np.maximum(np.abs(step / longest[live]).max(axis=1, keepdims=True), 1)
-        slope = np.vecdot(step, gradient[live])
-        going = -slope > tolerance
-        if not going.any():
+        step = -np.vecdot(own, gradient[:, None]) * length
+        if np.count_nonzero(np.abs(step) > longest):
+            step /= np.maximum(np.abs(step / longest).max(axis=1, keepdims=True), 1)
+        slope = np.vecdot(step, gradient)
+        (going,) = (slope < -tolerance).nonzero()
+        if not going.size:
             break
-        live, step, slope = live[going], step[going], slope[going]
-        trial_value, trial_gradient = function(x[live] + step, live)
-        better = trial_value <= value[live] + 1e-4 * slope + 1e-13 * np.abs(value[live])
-        better &= np.isfinite(trial_value + trial_gradient.sum(axis=1))
-        length[live] = np.where(better, 1.0, length[live] / 4)
-
-        moved, step = live[better], step[better]
-        change = trial_gradient[better] - gradient[moved]
+        if len(going) < len(live):
+            found[live], inverse[live] = x, own
+            state = live, x, own, value, gradient, length, longest, step, slope
+            live, x, own, value, gradient, length, longest, step, slope = (a[going] for a in state)
+        trial = x + step
+        trial_value, trial_gradient = function(trial, live)
+        change = trial_gradient - gradient
         curvature = np.vecdot(step, change)
-        weight = np.where(curvature > 0, 1 / curvature, 0.0)[:, None, None]
-        pushed = np.vecdot(inverse[moved], change[:, None])
-        cross = step[:, :, None] * pushed[:, None, :]
-        stretch = 1 + weight * np.vecdot(change, pushed)[:, None, None]
-        inverse[moved] += weight * (
-            stretch * step[:, :, None] * step[:, None, :] - cross - cross.swapaxes(1, 2)
-        )
-        length[moved[curvature <= 0]] = 4.0
-        x[moved] += step
-        value[moved], gradient[moved] = trial_value[better], trial_gradient[better]
-    return x
+        better = trial_value <= value + 1e-4 * slope + 1e-13 * np.abs(value)
+        better &= np.isfinite(trial_value + curvature)
+        learnt = _learnt(own, step, change, curvature)
+        if np.count_nonzero(curved := better & (curvature > 0)) == len(live):
+            x, value, gradient, own, length = (
+                trial,
+                trial_value,
+                trial_gradient,
+                learnt,
+                np.ones(length.shape),
+            )
+            continue
+        own, moved = np.where(curved[:, None, None], learnt, own), better[:, None]
+        length = np.where(moved, np.where(curved[:, None], 1.0, 4.0), length / 4)
+        x, gradient = np.where(moved, trial, x), np.where(moved, trial_gradient, gradient)
+        value = np.where(better, trial_value, value)
+    found[live], inverse[live] = x, own
+    return found
+
+
+def _learnt(inverse: Array, step: Array, change: Array, curvature: Array) -> Array:
+    """The BFGS update of the inverse Hessian."""
+    pushed, along = np.vecdot(inverse, change[:, None]), step / curvature[:, None]
+    pull = along * ((curvature + np.vecdot(change, pushed)) / 2)[:, None] - pushed
+    half = along[:, :, None] * pull[:, None]
+    return np.asarray(inverse + half + half.swapaxes(1, 2))
