@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.normal_equations import Blocked, damped, unit_scale
-from nlwidgets.engine.objective import CHUNK, Objective
+from nlwidgets.engine.normal_equations import CHUNK, Blocked, damped, unit_scale
+from nlwidgets.engine.objective import Objective
 
 #: Singular values of the column-scaled Jacobian below this are rounding error.
 _RANK_TOLERANCE = 3e-13

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial, reduce
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -144,6 +145,18 @@ class Mean:
         if not self.layout.grouped:
             return self
         return replace(self, codes={name: codes[rows] for name, codes in self.codes.items()})
+
+    def runs(self, rows: int) -> list[tuple[slice, "Mean"]]:
+        """A long table's rows in runs, each with the mean on its rows."""
+        return self._grouped_runs if self.layout.grouped else self._runs(rows)
+
+    def _runs(self, rows: int) -> list[tuple[slice, "Mean"]]:
+        edges = pairwise([*self.form.cuts(rows).tolist(), rows])
+        return [(run, self.on_rows(run)) for run in starmap(slice, edges)]
+
+    @cached_property
+    def _grouped_runs(self) -> list[tuple[slice, "Mean"]]:
+        return self._runs(len(next(iter(self.codes.values()))))
 
     def values(self, theta: Array) -> dict[str, Array]:
         """Each parameter, broadcastable to (batch, rows)."""

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nlwidgets.arrays import Array, is_finite, pick
-from nlwidgets.engine.box import Box, boxed_step
-from nlwidgets.engine.normal_equations import DENSE, LEAST_RIDGE, Form, unit_scale
+from nlwidgets.engine.normal_equations import unit_scale
+from nlwidgets.engine.projection import Projection
 from nlwidgets.formula.derive import limit_slopes
 
 if TYPE_CHECKING:
@@ -103,8 +103,8 @@ class Members:
         limit_slopes(stack[:-1])
         return stack
 
-    def _finite_gram(self, form: Form, stack: Array) -> Array:
-        stack = stack.astype(np.longdouble) if self.objective.wide else stack
+    def _finite_gram(self, stack: Array) -> Array:
+        form, stack = self.mean.form, stack.astype(np.longdouble) if self.objective.wide else stack
         gram = form.gram(stack)
         if is_finite(gram):
             return gram
@@ -112,36 +112,26 @@ class Members:
         return form.gram(stack)
 
     def gram(self, theta: Array) -> Array:
-        curve, form = self._curve(theta), self.mean.form
-        gram = self._finite_gram(form, self._stack(curve, theta.dtype))
+        curve = self._curve(theta)
+        gram = self._finite_gram(self._stack(curve, theta.dtype))
         if self.objective.family is not None:
-            form.set_value(gram, self.value_of(curve[-1].astype(theta.dtype, copy=False)))
+            deviance = self.value_of(curve[-1].astype(theta.dtype, copy=False))
+            self.mean.form.set_value(gram, deviance)
         return gram
 
 
 class Projecting(Members):
-    """Overwrites the `free` linear coefficients with their best values wherever it is evaluated.
+    """Solves for the linear coefficients, in place, wherever it is evaluated."""
 
-    The linear ones that are not free stay as they are in `theta`.
-    """
-
-    def __init__(self, objective: Objective, sets: Array, theta: Array, free: Array) -> None:
+    def __init__(self, objective: Objective, sets: Array, projection: Projection) -> None:
         super().__init__(objective, sets)
-        mean = self.mean
-        self._program = mean.staged_program
+        self._projection, self._program = projection, self.mean.staged_program
         self._registers = self._program.load(self.variables, self._spread)
-        self._columns, limits, origin = mean.linear_system
-        solved = (free & mean.linear if mean.layout.grouped else free).take(self._columns, 1)
-        everything = np.count_nonzero(solved) == solved.size
-        self._solved = None if everything else solved.astype(float)
-        self._origin, self._room = None, None
-        if limits.boxed or not everything:
-            self._origin = np.where(solved, origin, theta.take(self._columns, 1))
-            self._room = Box(limits, len(sets)).room(self._origin) if limits.boxed else None
 
-    def _linear_gram(self, form: Form, columns: list[Array], offset: Array) -> Array:
-        """Formed with all the linear coefficients at zero."""
+    def linear_gram(self, theta: Array) -> Array:
+        """Of the linear coefficients' equations, formed with all of them at zero."""
         mean = self.mean
+        *columns, offset = self._program.run(self._registers, mean.values(theta))
         if mean.layout.grouped:
             by_name = dict(zip(mean.linear_names, columns, strict=True))
             stack = np.empty((mean.width + 1, *self.shape))
@@ -155,28 +145,11 @@ class Projecting(Members):
             weights = 1.0 if self.root_weights is None else self.root_weights**2
             rough = family.rough_mean(self.y, np.asarray(weights))
             stack *= unit_scale(family.variance(rough, self.extra))
-        return self._finite_gram(form, self.whiten(stack))
-
-    def _best(self, form: Form, gram: Array) -> Array:
-        scale, right = unit_scale(form.diagonal(gram)), form.gradient(gram)
-        if self._origin is None:
-            return form.solve(gram, right, scale, LEAST_RIDGE)
-        scale = scale if self._solved is None else scale * self._solved
-        right = right - form.times(gram, self._origin)
-        if self._room is None:
-            return self._origin + form.solve(gram, right, scale, LEAST_RIDGE)
-        return self._origin + boxed_step(form, gram, right, scale, LEAST_RIDGE, self._room)
+        return self._finite_gram(self.whiten(stack))
 
     def _fitted(self, theta: Array) -> Array:
-        mean = self.mean
-        form = mean.form if mean.layout.grouped else DENSE
-        *columns, offset = self._program.run(self._registers, mean.values(theta))
-        best = self._best(form, self._linear_gram(form, columns, offset))
-        if mean.layout.grouped:
-            np.copyto(theta, best, where=mean.linear)
-        else:
-            theta[:, self._columns] = best
-        return self._program.run(self._registers, mean.values(theta), 1)[0]
+        self._projection.solve(theta, self.linear_gram(theta))
+        return self._program.run(self._registers, self.mean.values(theta), 1)[0]
 
     def _curve(self, theta: Array) -> list[Array]:
         fitted = self._fitted(theta)

@@ -13,6 +13,8 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 
+#: Elements per temporary array. Larger ones leave the cache, and the allocator's fast path.
+CHUNK = 12_000
 #: Keeps a singular system solvable without disturbing one that is merely ill-conditioned.
 LEAST_RIDGE = 4e-15
 _LEAST = np.array(1e-290)
@@ -123,6 +125,17 @@ class Dense:
         _products(stack, gram.transpose(1, 2, 0))
         return gram
 
+    def cuts(self, rows: int) -> Array:
+        """The first row of each run, for a long table's Gram matrices to be formed run by run."""
+        return np.arange(0, rows, CHUNK)
+
+    def total(self, grams: list[Array], rows: int) -> Array:
+        """Of the runs' Gram matrices."""
+        return np.sum(grams, axis=0)
+
+    def dense(self, gram: Array) -> Array:
+        return gram
+
     def value(self, gram: Array) -> Array:
         return gram[:, -1, -1]
 
@@ -184,6 +197,30 @@ class Blocked:
         else:
             _products(stack.reshape(m, batch, blocks, -1), sums)
         return gram
+
+    def cuts(self, rows: int) -> Array:
+        """Where a block begins, if one does nearby: whole blocks of one length are quickest."""
+        even = DENSE.cuts(rows)
+        earlier = self.starts[np.searchsorted(self.starts, even, "right") - 1]
+        long = self.starts[np.diff(self.starts, append=rows) > CHUNK / 2]
+        return np.union1d(np.where(even - earlier < CHUNK / 2, earlier, even), long)
+
+    def total(self, grams: list[Array], rows: int) -> Array:
+        total = np.zeros((*grams[0].shape[:3], len(self.starts)), grams[0].dtype)
+        firsts = np.searchsorted(self.starts, self.cuts(rows), "right") - 1
+        for first, gram in zip(firsts.tolist(), grams, strict=True):
+            total[..., first : first + gram.shape[3]] += gram
+        return total
+
+    def dense(self, gram: Array) -> Array:
+        """The same Gram matrices in the other form."""
+        q, width = self.own.shape[1], self.size + 2
+        # A coefficient that a block lacks goes to a spare last row and column.
+        seen = np.vstack([self._seen, np.full(len(self.starts), self.size)])
+        full = np.zeros((len(gram), width, width), gram.dtype)
+        full[:, seen[:, None], seen] = gram
+        full[:, seen[q:, :1], seen[q:, 0]] = gram[:, q:, q:].sum(axis=3)
+        return full[:, :-1, :-1].copy()
 
     def _joined(self, own: Array, shared: Array) -> Array:
         """A vector of coefficients from its parts, (batch, q, blocks) and (batch, shared)."""

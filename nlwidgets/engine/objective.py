@@ -16,10 +16,8 @@ from nlwidgets.engine.families import Family
 from nlwidgets.engine.limits import Limits
 from nlwidgets.engine.mean import Mean
 from nlwidgets.engine.members import Members, Projecting
-from nlwidgets.engine.normal_equations import Form
-
-#: Elements per temporary array. Larger ones leave the cache, and the allocator's fast path.
-CHUNK = 12_000
+from nlwidgets.engine.normal_equations import CHUNK, DENSE, Form
+from nlwidgets.engine.projection import Projection
 
 #: From coefficients and sets to k values (batch, k) and their gradients (batch, k, p).
 Quantity = Callable[[Array, Array], tuple[Array, Array]]
@@ -35,6 +33,10 @@ class Pin:
     quantity: Quantity
     target: Array
     weight: Array
+
+    def value(self, theta: Array, sets: Array) -> Array:
+        gaps = (pick(self.target, sets) - self.quantity(theta, sets)[0]) * pick(self.weight, sets)
+        return np.nan_to_num(np.vecdot(gaps, gaps), nan=np.inf, posinf=np.inf)
 
     def gram(self, theta: Array, sets: Array) -> Array:
         value, slopes = self.quantity(theta, sets)
@@ -61,7 +63,8 @@ class Objective:
 
     @property
     def form(self) -> Form:
-        return self.mean.form
+        """A pin may tie any coefficients together, so with one the equations are dense."""
+        return self.mean.form if self.pin is None else DENSE
 
     @property
     def limits(self) -> Limits:
@@ -90,12 +93,17 @@ class Objective:
         members = Members(self, np.arange(count))
         return members.value_of(members.level())
 
-    def take_rows(self, rows: slice | Array) -> "Objective":
+    def take_rows(self, rows: slice | Array, mean: Mean | None = None) -> "Objective":
+        """`mean` is the mean on those rows, if it is at hand."""
+
+        def cut(values: Array) -> Array:
+            return values if values.shape[1] < self.rows else values[:, rows]
+
         return replace(
             self,
-            mean=self.mean.on_rows(rows),
+            mean=mean or self.mean.on_rows(rows),
             y=self.y[:, rows],
-            variables={name: values[:, rows] for name, values in self.variables.items()},
+            variables={name: cut(values) for name, values in self.variables.items()},
             root_weights=None if self.root_weights is None else self.root_weights[:, rows],
         )
 
@@ -118,10 +126,24 @@ class Objective:
 
     @cached_property
     def _slices(self) -> list["Objective"]:
-        """Runs of rows whose values and Gram matrices add up to the whole."""
-        if self.rows <= CHUNK or self.correlation is not None or self.mean.blocks:
-            return []
-        return [self.take_rows(slice(at, at + CHUNK)) for at in range(0, self.rows, CHUNK)]
+        """Runs of rows that stay in the cache, and whose values and Gram matrices add up."""
+        return [self.take_rows(*run) for run in self.mean.runs(self.rows)]
+
+    def _in_slices(self, measure: _Measure, sets: Array, projection: Projection | None) -> At:
+        def total(parts: list[Array]) -> Array:
+            return (
+                self.mean.form.total(parts, self.rows)
+                if parts[0].ndim > 1
+                else sum(parts[1:], parts[0])
+            )
+
+        def measured(at: Array) -> Array:
+            if projection is not None:
+                parts = [Projecting(s, sets, projection).linear_gram(at) for s in self._slices]
+                projection.solve(at, total(parts))
+            return total([measure(Members(s, sets), at) for s in self._slices])
+
+        return measured
 
     def _measuring(self, measure: _Measure, theta: Array, sets: Array, free: Array | None) -> At:
         """One of the members' methods, in pieces that stay in the cache."""
@@ -134,11 +156,12 @@ class Objective:
 
             chunks = [slice(first, first + size) for first in range(0, len(sets), size)]
             return lambda at: np.concatenate([piece(at, some) for some in chunks])
-        if free is not None:
-            return partial(measure, Projecting(self, sets, theta, free))
-        if self._slices:
-            return lambda at: np.sum([measure(Members(s, sets), at) for s in self._slices], axis=0)
-        return partial(measure, Members(self, sets))
+        projection = None if free is None else Projection(self.mean, theta, free)
+        if self.rows > 2 * CHUNK and self.correlation is None:
+            return self._in_slices(measure, sets, projection)
+        if projection is None:
+            return partial(measure, Members(self, sets))
+        return partial(measure, Projecting(self, sets, projection))
 
     def _vetted(self, gram: Array, theta: Array) -> Array:
         """Give an infinite value to members that are undefined or break a condition."""
@@ -159,7 +182,8 @@ class Objective:
         measured, pin = self._measuring(Members.gram, theta, sets, free), self.pin
         if pin is None:
             return lambda at: self._vetted(measured(at), at)
-        return lambda at: self._vetted(measured(at) + pin.gram(at, sets), at)
+        dense = self.mean.form.dense
+        return lambda at: self._vetted(dense(measured(at)) + pin.gram(at, sets), at)
 
     def gram(self, theta: Array, sets: Array) -> Array:
         return self.grams(theta, sets)(theta)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,7 @@ class Program:
                 args = [spread.get(a, slot[a]) if node.variables else slot[a] for a in node.args]
                 (steps if node.params else self._loading).append(_step(node, slot[node], args))
         self._blank += [None] * len(spread)
+        self._steps = _with_reused_registers(self._steps, self._outputs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Program, self._stages
@@ -86,6 +88,23 @@ def _step(node: Node, out: int, args: list[int]) -> _Step:
         return np.square, out, args[0], None, None
     second, third, *_ = *args[1:], None, None
     return IMPLEMENTATIONS[node.op], out, args[0], second, third
+
+
+def _with_reused_registers(
+    stages: list[list[_Step]], outputs: list[list[int]]
+) -> list[list[_Step]]:
+    """Overwrite each result once it is spent, so that the memory in use stays in the cache."""
+    steps = [step for stage in stages for step in stage]
+    last_use = {arg: at for at, step in enumerate(steps) for arg in step[2:]}
+    kept, home, spare, renamed = {i for stage in outputs for i in stage}, {}, [], []
+    for at, (function, out, *args) in enumerate(steps):
+        sources = [home.get(arg, arg) for arg in args]
+        spare += [home[arg] for arg in set(args) if arg in home and last_use[arg] == at]
+        if out not in kept:
+            home[out] = spare.pop() if spare else out
+        renamed.append((function, home.get(out, out), *sources))
+    remaining = iter(renamed)
+    return [list(islice(remaining, len(stage))) for stage in stages]
 
 
 def _execute(steps: list[_Step], registers: list[Any]) -> None:

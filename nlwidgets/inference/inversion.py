@@ -19,9 +19,9 @@ from nlwidgets.engine.rows import Rows
 from nlwidgets.engine.solution import Solution
 from nlwidgets.errors import FitWarning, InputError, counted, listing
 from nlwidgets.inference.bands import new_variance, scatter_columns
-from nlwidgets.inference.pinned import densely, pinned_minimum
+from nlwidgets.inference.pinned import pinned_minimum
 from nlwidgets.inference.places import grid_along, group_factors, outside_data, rows_like
-from nlwidgets.inference.profile import is_exact_line
+from nlwidgets.inference.profile import Surface, is_exact_line
 from nlwidgets.inference.quantities import Quantities, estimates, group_rows
 from nlwidgets.inference.rays import Rays, Refit, find_limits
 from nlwidgets.inference.slices import Slice
@@ -162,7 +162,7 @@ class _Crossings:
 
     def profiled(self, chosen: Array, level: float) -> Array:
         solution, which = self.trust.solution, np.repeat(chosen, 2)
-        surface, size = densely(solution), len(solution.theta)
+        surface, size = Surface.likelihood(solution), len(solution.theta)
 
         def refit(starts: Array, rays: Array, x: Array) -> tuple[Array, Array, Array]:
             asked = which[rays]

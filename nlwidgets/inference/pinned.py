@@ -1,7 +1,6 @@
 """Profile limits for any function of the coefficients, which a pin holds at each value."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,20 +17,15 @@ from nlwidgets.inference.tails import SIDES
 Quantities = Callable[[Array, Array], tuple[Array, Array]]
 
 
-def densely(solution: Solution) -> Surface:
-    """The likelihood's surface in a form that takes a pin."""
-    surface = Surface.likelihood(solution)
-    mean = replace(surface.objective.mean, blocks=())
-    return replace(surface, objective=replace(surface.objective, mean=mean))
-
-
 def pinned_minimum(surface: Surface, starts: Array, pin: Pin) -> tuple[Array, Array, Array]:
     """As `Surface.minimum`, from the best of rival starts (rivals, k, p)."""
-    dense, members = surface.objective, np.arange(starts.shape[1])
-    starts = dense.limits.inside(starts)
-    grams = replace(dense, pin=pin).gram(np.vstack(list(starts)), np.tile(members, len(starts)))
-    start = best_of(starts, dense.form.value(grams))
-    return surface.minimum(start, members * 0, ~dense.limits.held, pin)
+    objective, members = surface.objective, np.arange(starts.shape[1])
+    starts = objective.limits.inside(starts)
+    start = starts[0]
+    if len(starts) > 1:
+        flat, owners = starts.reshape(-1, starts.shape[2]), np.tile(members, len(starts))
+        start = best_of(starts, objective.value(flat, owners) + pin.value(flat, owners))
+    return surface.minimum(start, members * 0, ~objective.limits.held, pin)
 
 
 def quantity_limits(solution: Solution, quantities: Quantities, count: int, level: float) -> Array:
@@ -48,7 +42,7 @@ def quantity_limits(solution: Solution, quantities: Quantities, count: int, leve
             return value, gradient @ mean.axes
 
         return quantity_limits(steady[0], in_turned, count, level)
-    surface, asked = densely(solution), np.repeat(np.arange(count), 2)
+    surface, asked = Surface.likelihood(solution), np.repeat(np.arange(count), 2)
     theta, side = np.tile(solution.theta, (2 * count, 1)), np.resize(SIDES, 2 * count)
     met_end, furthest = np.zeros(2 * count, dtype=bool), np.full(2 * count, np.nan)
     covariance, critical = solution.covariance.rows(), np.full(2 * count, solution.critical(level))

@@ -90,7 +90,6 @@ class Surface:
         damping = 1e-9 if pin else 1e-6
         if self.solution is not None:
             problem = self.solution.problem
-            problem = replace(problem, mean=self.objective.mean) if pin else problem
             found = estimate(problem, start, self.solution.eta, free=free, pin=pin, tolerance=1e-13)
             theta, value = found.theta, found.criterion
             if pin:
@@ -258,7 +257,9 @@ def profile_limits(solution: Solution, which: Array, level: float) -> Array:
             rays, held = _rays_of(solution, which[at : at + size], level)
             refit = holding(surface, 0 * held, held, nudges)
             second_look = searching(surface, 0 * held, held) if doubtful else None
-            found = find_limits(rays, refit, TOLERANCE, second_look)
+            found = find_limits(
+                replace(rays, look_straight=not doubtful), refit, TOLERANCE, second_look
+            )
             limits[at : at + size] = found.reshape(-1, 2)
     return limits
 

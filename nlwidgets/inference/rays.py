@@ -29,6 +29,8 @@ class Rays:
     reach: Array
     bound: Array
     critical: Array
+    #: Whether the fit gives no reason to expect bent profiles.
+    look_straight: bool = False
 
 
 def _along_line(near: Sequence[Point], far: Sequence[Point], target: Array) -> Array:
@@ -93,11 +95,22 @@ def _walks(rays: Rays, refit: Refit) -> list[Walk]:
 
 
 def _advance(
-    walks: list[Walk], live: list[int], side: Array, refit: Refit, step: int, tolerance: float
+    walks: list[Walk],
+    live: list[int],
+    side: Array,
+    refit: Refit,
+    step: int,
+    tolerance: float,
+    hopeful: bool,
 ) -> None:
     going, asked = [walks[at] for at in live], np.array(live)
     side, target = side[asked], np.array([walk.target(step) for walk in going])
-    theta, reached, tau = refit(_rival_starts(going, target[:, None]), asked, target * side)
+    if hopeful:
+        starts = _along_line([w.inner for w in going], [w.behind for w in going], target[:, None])
+        theta, reached, tau = refit(starts[None], asked, target * side)
+    # Wald's line is start enough if it leads to about where Wald says.
+    if not (hopeful and all(map(Walk.is_near_critical, going, tau.tolist()))):
+        theta, reached, tau = refit(_rival_starts(going, target[:, None]), asked, target * side)
     places = np.where(np.isfinite(tau), reached * side, target)
     for walk, point in zip(going, map(Point, places.tolist(), tau.tolist(), theta), strict=False):
         walk.visit(point, tolerance)
@@ -140,7 +153,7 @@ def find_limits(
             live = followed = _look_again(walks, followed, rays.side, second_look, tolerance)
         if not live:
             break
-        _advance(walks, live, rays.side, refit, step, tolerance)
+        _advance(walks, live, rays.side, refit, step, tolerance, rays.look_straight and not step)
         if needed is not None and any(walks[at].limit == inf for at in live):
             for at in live:
                 walks[at].limit = walks[at].limit if needed[at] or walks[at].limit == inf else nan

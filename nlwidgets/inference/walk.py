@@ -87,10 +87,13 @@ class Walk:
         one_sign = low > 0 or high < 0
         return copysign(sqrt(abs(low)) * sqrt(abs(high)), low) if one_sign else (low + high) / 2
 
+    def is_near_critical(self, tau: float) -> bool:
+        return abs(tau - self.critical) < 0.2 * self.critical
+
     @property
     def is_nearly_there(self) -> bool:
         """A short step along a straight profile is safe from the nearest points alone."""
-        return self.straight and abs(self.latest.tau - self.critical) < 0.2 * self.critical
+        return self.straight and self.is_near_critical(self.latest.tau)
 
     @property
     def ahead(self) -> Point:
