@@ -7,6 +7,7 @@ stop helping; one whose residuals still have a pattern is given longer.
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -87,6 +88,13 @@ def judged(full: Objective, optima: Optima, sets: Array) -> Optima:
     return Optima(optima.theta, optima.value, trick.reshape(optima.value.shape))
 
 
+@cache
+def _places(count: int, draws: int) -> Array:
+    """The very best draws tend to share a basin, so some places go to those further down."""
+    later = np.geomspace(count // 2 + 1, draws / 3, count // 2, dtype=int)
+    return np.append(np.arange(count - len(later)), later)
+
+
 def best_draws(
     objective: Objective,
     draws: Array,
@@ -105,10 +113,7 @@ def best_draws(
         replace(objective, y=level).value(tamed, whose, np.broadcast_to(free, tamed.shape))
         flat[impossible], value[impossible] = tamed, objective.value(tamed, whose)
     order = np.argsort(value.reshape(draws.shape[:2]), axis=1, kind="stable")
-    # The very best draws tend to share a basin, so some places go to those further down.
-    later = np.geomspace(count // 2 + 1, draws.shape[1] / 3, count // 2, dtype=int)
-    places = np.append(np.arange(count - len(later)), later)
-    return draws[np.arange(len(sets))[:, None], order[:, places]]
+    return draws[np.arange(len(sets))[:, None], order[:, _places(count, draws.shape[1])]]
 
 
 def _discard_rounding(objective: Objective, optima: Optima, sets: Array) -> None:
@@ -137,6 +142,8 @@ class _Effort:
     steps: int
     #: Rounds without progress after which the search ends.
     patience: int
+    #: About how many rows the draws are ranked on, before the best descend on all.
+    rows: int = 2_000
 
 
 def _efforts(objective: Objective) -> tuple[_Effort, _Effort]:
@@ -145,7 +152,7 @@ def _efforts(objective: Objective) -> tuple[_Effort, _Effort]:
     nonlinear = mean.size - len(mean.linear_names)
     rugged = bool(shape.corners or shape.phases or shape.centres)
     if nonlinear <= 2 and not rugged:
-        return _Effort(32 * nonlinear, 4, 8, 0), _Effort(256, 24, 15, 1)
+        return _Effort(32 * nonlinear, 4, 8, 0, rows=50), _Effort(256, 24, 15, 1)
     effort = _Effort(256 if nonlinear < 4 else 512, 32, 15, 1 if nonlinear < 4 else 2)
     return effort, effort
 
@@ -172,7 +179,8 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Optima
         before = found.take(sets)
         base = before.theta[:, 0] if number % 2 and len(drawer.order) > 2 else None
         draws = drawer.draw(sets, effort.draws, base, keep=0.6)
-        starts = best_draws(objective, draws, sets, effort.starters, free)
+        scored_on = subsample(objective, effort.rows)
+        starts = best_draws(scored_on, draws, sets, effort.starters, free)
         if crowded or (before.trick[:, 0] != REGULAR).any():
             # Spikes on an outlier score best of all, and would crowd out every regular start.
             calm = _despiked(objective)

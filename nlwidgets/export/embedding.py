@@ -40,6 +40,8 @@ def check_size(cells: int, remedy: str) -> None:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if value == value else None
     if pd.isna(value):
         return None
     if isinstance(value, pd.Timestamp):

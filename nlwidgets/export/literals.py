@@ -41,15 +41,17 @@ def string_text(text: str) -> str:
     return f"{mark}{''.join(escaped)}{mark}"
 
 
+def _float_text(value: float) -> str:
+    if not math.isfinite(value):
+        return f'float("{value}")'
+    return repr(value).replace("e+", "e").removesuffix(".0")
+
+
 def _scalar_text(value: Any) -> str:
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, str):
         return value if isinstance(value, Code) else string_text(value)
-    if value is None or isinstance(value, int):
-        return repr(value)
-    if not math.isfinite(value):
-        return f'float("{float(value)}")'
-    return repr(float(value)).replace("e+", "e").removesuffix(".0")
+    return repr(value) if value is None or isinstance(value, int) else _float_text(float(value))
 
 
 def _brackets(value: Any) -> tuple[str, list[tuple[str, Any]], str] | None:
@@ -66,6 +68,8 @@ def _brackets(value: Any) -> tuple[str, list[tuple[str, Any]], str] | None:
 
 
 def flat(value: Any) -> str:
+    if type(value) is float:  # Embedded data may be a million of these.
+        return _float_text(value)
     if (parts := _brackets(value)) is None:
         return _scalar_text(value)
     opening, items, closing = parts

@@ -132,7 +132,9 @@ def constant_variance(residuals: Residuals) -> Check:
     sizes = np.abs(tamed(residuals, residuals.normal[used]))
     along = [solution.fitted[used]]
     if problem.time:
-        ranks = pd.Series(problem.rows.numbers[problem.time][used]).rank().to_numpy()
+        time = problem.rows.numbers[problem.time][used]
+        _, place, ties = np.unique(time, return_inverse=True, return_counts=True)
+        ranks = (np.cumsum(ties) - (ties - 1) / 2)[place]
         # Where x only repeats what the fitted value says, it would cost power.
         along += [] if abs(np.corrcoef(ranks, along[0])[0, 1]) > 0.7 else [ranks]
     design = np.array([(v - v.mean()) / (np.std(v) or 1) for v in along]).T

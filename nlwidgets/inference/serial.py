@@ -27,8 +27,9 @@ def _slots(problem: Problem) -> Array:
     for name in dict.fromkeys([*group_factors(problem), *problem.unit_factors]):
         codes = table.factor(name).codes + 1
         series = np.unique(series * (codes.max() + 1) + codes, return_inverse=True)[1]
-    order, ranks = np.lexsort((time, series)), np.empty(len(table), dtype=int)
-    ranks[order] = np.cumsum(np.diff(time[order], prepend=np.nan) != 0)
+    ranks = np.unique(time, return_inverse=True)[1]
+    if series.any():
+        ranks = np.unique(series * len(table) + ranks, return_inverse=True)[1]
     return np.asarray((ranks + 2 * len(table) * series)[used])
 
 
