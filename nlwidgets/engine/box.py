@@ -4,7 +4,8 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.limits import MOST_OF_THE_WAY, Limits
-from nlwidgets.engine.normal_equations import Form, unit_scale
+from nlwidgets.engine.normal_equations import Form
+from nlwidgets.engine.systems import unit_scale
 
 #: The least and the most (batch, p) that each coefficient may move.
 Room = tuple[Array, Array]

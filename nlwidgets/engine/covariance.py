@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.normal_equations import CHUNK, Blocked, damped, unit_scale
+from nlwidgets.engine.normal_equations import CHUNK, Blocked, damped
 from nlwidgets.engine.objective import Objective
+from nlwidgets.engine.systems import unit_scale
 
 #: Singular values of the column-scaled Jacobian below this are rounding error.
 _RANK_TOLERANCE = 3e-13
@@ -69,7 +70,7 @@ class Covariance:
 
 def _spectrum(gram: Array, scale: Array) -> tuple[Array, Array]:
     """The eigenvalues and vectors of each scaled J'J. A held coefficient's value is 1."""
-    return tuple(np.linalg.eigh(damped(gram, scale, scale == 0).astype(float, copy=False)))
+    return np.linalg.eigh(damped(gram, scale, scale == 0).astype(float, copy=False))
 
 
 def _inverse_root(gram: Array, scale: Array, least: float) -> tuple[Array, Array]:
@@ -88,7 +89,8 @@ def _dense(objective: Objective, theta: Array, gram: Array, scale: Array) -> Cov
         values, vectors = _spectrum(objective.gram(theta[None], ONE_SET), scale[None])
     if values[0, 0] > WELL_CONDITIONED:
         factor = (vectors[0] / np.sqrt(values) * scale[:, None]).astype(float, copy=False)
-        return Covariance(factor, size, block, np.zeros(size, dtype=bool), np.count_nonzero(scale))
+        rank = int(np.count_nonzero(scale))
+        return Covariance(factor, size, block, np.zeros(size, dtype=bool), rank)
     scale, moving = scale.astype(float), scale > 0
     stack = objective.stack(theta[None], ONE_SET)[:, 0]
     if objective.family is None and (objective.mean.is_linear or objective.rows <= CHUNK):

@@ -6,9 +6,10 @@ import numpy as np
 
 from nlwidgets.arrays import Array, pick
 from nlwidgets.engine.box import pressed
-from nlwidgets.engine.normal_equations import Dense, unit_scale
+from nlwidgets.engine.normal_equations import Dense
 from nlwidgets.engine.objective import Objective, Pin
 from nlwidgets.engine.solver import CONVERGED, RUNNING, STALLED, Descent, descend
+from nlwidgets.engine.systems import unit_scale
 from nlwidgets.formula.features import features
 from nlwidgets.formula.tree import Node
 

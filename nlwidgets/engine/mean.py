@@ -13,8 +13,9 @@ from nlwidgets.engine.limits import Limits
 from nlwidgets.engine.normal_equations import DENSE, Blocked, Form
 from nlwidgets.formula.algebra import simplify
 from nlwidgets.formula.derive import gradient, linear_parameters
-from nlwidgets.formula.evaluate import Program, evaluate_with_slopes, program, slope_program
+from nlwidgets.formula.evaluate import evaluate_with_slopes, program, slope_program
 from nlwidgets.formula.features import features
+from nlwidgets.formula.program import Program
 from nlwidgets.formula.stable import stabilise
 from nlwidgets.formula.tree import ZERO, Node, apply, param, with_values
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nlwidgets.arrays import Array, is_finite, pick
-from nlwidgets.engine.normal_equations import unit_scale
 from nlwidgets.engine.projection import Projection
+from nlwidgets.engine.systems import unit_scale
 from nlwidgets.formula.derive import limit_slopes
 
 if TYPE_CHECKING:

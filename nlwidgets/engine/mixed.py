@@ -19,7 +19,7 @@ from nlwidgets.engine.concluding import conclude
 from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.grouping import Layout, Term
 from nlwidgets.engine.mean import Mean
-from nlwidgets.engine.normal_equations import damped, eliminate, unit_scale
+from nlwidgets.engine.normal_equations import damped
 from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.problem import Problem
 from nlwidgets.engine.quasi_newton import minimise
@@ -27,6 +27,7 @@ from nlwidgets.engine.relaxation import Relaxation
 from nlwidgets.engine.scatter import inverted
 from nlwidgets.engine.solution import RandomEffects, Solution, normal_loglik
 from nlwidgets.engine.solver import CONVERGED, RUNNING, Descent, descend
+from nlwidgets.engine.systems import eliminate, unit_scale
 from nlwidgets.formula.algebra import add, mul
 from nlwidgets.formula.evaluate import evaluate_with_slopes
 from nlwidgets.formula.tree import ZERO, apply, param, substitute, var

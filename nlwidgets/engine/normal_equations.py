@@ -12,18 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.systems import LEAST_RIDGE, diagonal_of, eliminate, scaled_rows, solve_each
 
 #: Elements per temporary array. Larger ones leave the cache, and the allocator's fast path.
 CHUNK = 12_000
-#: Keeps a singular system solvable without disturbing one that is merely ill-conditioned.
-LEAST_RIDGE = 4e-15
-_LEAST = np.array(1e-290)
-_LEAST_WIDE = np.longdouble(1e-290) ** (2 if np.finfo(np.longdouble).maxexp > 1024 else 1)
-
-
-def unit_scale(diagonal: Array) -> Array:
-    least = _LEAST if diagonal.dtype == float else _LEAST_WIDE
-    return (diagonal > least).astype(float) / np.sqrt(np.maximum(diagonal, least))
 
 
 class _Places(NamedTuple):
@@ -57,51 +49,14 @@ def damped(gram: Array, scale: Array, ridge: Array | float) -> Array:
     return system
 
 
-def eliminate(rows: Array, pivots: int) -> Array:
-    """Gauss-Jordan in place, on many small systems: (equations, unknowns and right sides, ...).
-
-    A LAPACK call for each is slower. They are positive definite, so they need no pivoting.
-    Returns the pivots, whose product is the determinant.
-    """
-    divisors = np.empty((pivots, *rows.shape[2:]), rows.dtype)
-    for k in range(pivots):
-        pivot = rows[k, k + 1 :] / np.maximum(rows[k, k], LEAST_RIDGE / 8, out=divisors[k])
-        rows[:, k + 1 :] -= rows[:, k, None] * pivot
-        rows[k, k + 1 :] = pivot
-    return divisors
-
-
-def _scaled_rows(matrix: Array, scale: Array, sides: int) -> Array:
-    """For `eliminate`, with room for the right sides. The systems lie along the last axes."""
-    size = len(scale)
-    rows = np.empty((size, size + sides, *scale.shape[1:]), matrix.dtype)
-    np.multiply(matrix * scale, scale[:, None], out=rows[:, :size])
-    return rows
-
-
-def _diagonal_of(rows: Array) -> Array:
-    return rows.reshape(len(rows) * rows.shape[1], *rows.shape[2:])[:: rows.shape[1] + 1]
-
-
 def _solve_many(gram: Array, right: Array, scale: Array, ridge: Array | float) -> Array:
     """For right sides (batch, p, k)."""
     size, scale = scale.shape[1], scale.T.copy()
-    rows = _scaled_rows(gram[:, :-1, :-1].transpose(1, 2, 0).copy(), scale, right.shape[2])
+    rows = scaled_rows(gram[:, :-1, :-1].transpose(1, 2, 0).copy(), scale, right.shape[2])
     np.multiply(right.transpose(1, 2, 0), scale[:, None], out=rows[:, size:])
-    _diagonal_of(rows)[...] += np.transpose(ridge)
+    diagonal_of(rows)[...] += np.transpose(ridge)
     eliminate(rows, size)
     return (rows[:, size:] * scale[:, None]).transpose(2, 0, 1).copy()
-
-
-def _solve(system: Array, right: Array) -> Array:
-    if system.shape[-1] == 1:
-        return right / system
-    if system.dtype != float:
-        system, right = system.astype(float), right.astype(float)
-    try:
-        return np.linalg.solve(system, right)
-    except np.linalg.LinAlgError:
-        return np.linalg.pinv(np.nan_to_num(system), hermitian=True) @ right
 
 
 def _products(stack: Array, out: Array) -> None:
@@ -163,7 +118,7 @@ class Dense:
             return right * scale / (gram[:, 0, :1] * scale * scale + ridge) * scale
         if size <= 6 and batch > 120:
             return _solve_many(gram, right[..., None], scale, ridge).reshape(batch, size)
-        solved = _solve(damped(gram, scale, ridge), (right * scale)[..., None])
+        solved = solve_each(damped(gram, scale, ridge), (right * scale)[..., None])
         return solved.reshape(batch, size) * scale
 
 
@@ -276,15 +231,15 @@ class Blocked:
         q, shared, batch = self.own.shape[1], self.shared, len(gram)
         right, ridge = right * scale, ridge + np.zeros(scale.shape) + LEAST_RIDGE
         scales = self.deal(scale).swapaxes(0, 1)
-        rows = _scaled_rows(gram[:, :-1, :-1].transpose(1, 2, 0, 3), scales, 1)
+        rows = scaled_rows(gram[:, :-1, :-1].transpose(1, 2, 0, 3), scales, 1)
         # A coefficient that a block lacks has a scale of zero, so any right side and ridge will do.
         rows[:q, -1], rows[q:, -1] = right.take(self._seen[:q], 1).swapaxes(0, 1), 0.0
-        _diagonal_of(rows)[:q] += ridge.take(self._seen[:q], 1).swapaxes(0, 1)
+        diagonal_of(rows)[:q] += ridge.take(self._seen[:q], 1).swapaxes(0, 1)
         eliminate(rows, q)
         reduced = np.add.reduce(rows[q:, q:], 3)
-        _diagonal_of(reduced)[...] += ridge.take(shared, 1).T
+        diagonal_of(reduced)[...] += ridge.take(shared, 1).T
         reduced = reduced.transpose(2, 0, 1)
-        common = _solve(reduced[..., :-1], reduced[..., -1:] + right.take(shared, 1)[..., None])
+        common = solve_each(reduced[..., :-1], reduced[..., -1:] + right.take(shared, 1)[..., None])
         own = rows[:q, -1] - np.einsum("isbk,bs->ibk", rows[:q, q:-1], common[..., 0])
         return self._joined(own.swapaxes(0, 1), common.reshape(batch, len(shared))) * scale
 

@@ -5,7 +5,7 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.box import Box, boxed_step
 from nlwidgets.engine.mean import Mean
-from nlwidgets.engine.normal_equations import LEAST_RIDGE, unit_scale
+from nlwidgets.engine.systems import LEAST_RIDGE, unit_scale
 
 
 class Projection:

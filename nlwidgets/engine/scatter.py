@@ -12,8 +12,8 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.correlation import Structure
 from nlwidgets.engine.families import NEGATIVE_BINOMIAL
-from nlwidgets.engine.normal_equations import unit_scale
 from nlwidgets.engine.quasi_newton import minimise
+from nlwidgets.engine.systems import unit_scale
 from nlwidgets.engine.variance import Spread
 
 _LARGEST_LOG_SIZE = 18.0

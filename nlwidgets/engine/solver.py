@@ -12,8 +12,8 @@ import numpy as np
 
 from nlwidgets.arrays import Array, pick
 from nlwidgets.engine.box import Box, boxed_step
-from nlwidgets.engine.normal_equations import LEAST_RIDGE, unit_scale
 from nlwidgets.engine.objective import Objective
+from nlwidgets.engine.systems import LEAST_RIDGE, unit_scale
 from nlwidgets.progress import checkpoint
 
 RUNNING, CONVERGED, STALLED, UNDEFINED = range(4)

@@ -1,7 +1,7 @@
 """A flag, and what it forbids to be shown."""
 
 from collections.abc import Iterable, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class Flag:
     message: str
     #: A library model to try instead.
     simpler: str | None = None
+    #: For `unbounded`: whether each of `params` lacks a lower and an upper limit.
+    sides: tuple[tuple[bool, bool], ...] = field(default=(), repr=False)
 
 
 def codes_of(flags: Iterable[Flag]) -> list[str]:

@@ -65,7 +65,8 @@ def unbounded(solution: Solution, sides: Array) -> Iterator[Flag]:
                 yield _at_limit((name,), f"`{name}` runs to infinity.", simpler, "")
             break
     message = f"The data set {' and '.join(lacks)}. {remedy}"
-    yield Flag("unbounded", named(solution, below | above), message, simpler)
+    pairs = tuple((lower, upper) for lower, upper in sides[below | above].tolist())
+    yield Flag("unbounded", named(solution, below | above), message, simpler, pairs)
 
 
 def between_samples(solution: Solution, jumps: Array) -> Iterator[Flag]:

@@ -56,12 +56,13 @@ def wald_limits(solution: Solution, estimate: Array, se: Array, level: float) ->
     return estimate[:, None] + SIDES * solution.critical(level) * se[:, None]
 
 
-def _profiled(solution: Solution, which: Array, level: float) -> Array:
+def _profiled(solution: Solution, which: Array, level: float, endless: Array) -> Array:
     def within(group: GroupSolution, asked: Array) -> Array:
-        return profile_limits(group, np.searchsorted(group.coefficients, which[asked]), level)
+        own = np.searchsorted(group.coefficients, which[asked])
+        return profile_limits(group, own, level, endless[asked])
 
     found = None if is_exact_line(solution) else limits_by_group(solution, which[None], within)
-    return profile_limits(solution, which, level) if found is None else found
+    return profile_limits(solution, which, level, endless) if found is None else found
 
 
 def coefficient_limits(
@@ -72,16 +73,16 @@ def coefficient_limits(
     limits = np.full((len(which), 2), np.nan)
     if not (which := which[wanted]).size:
         return limits
+    # A profile can tell for itself whether a narrower interval closes.
+    endless = trust.unbounded[which] & (method != "profile" or level >= LEVEL)
     if method == "wald":
         se = np.where(trust.no_se, np.nan, solution.covariance.se)
         found = wald_limits(solution, solution.theta[which], se[which], level)
     elif method == "profile":
-        found = _profiled(solution, which, level)
+        found = _profiled(solution, which, level, endless)
     else:
         replicates = bootstrap(solution).theta if replicates is None else replicates
         found = percentiles(replicates[:, which], level)
-    # A profile can tell for itself whether a narrower interval closes.
-    endless = trust.unbounded[which] & (method != "profile" or level >= LEVEL)
     if wants_plain_wald(solution, method):
         endless &= trust.no_se[which, None]
     limits[wanted] = np.where(endless, SIDES * np.inf, found)

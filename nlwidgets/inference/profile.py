@@ -242,12 +242,18 @@ def is_exact_line(solution: Solution) -> bool:
     return exact or (plain and problem.mean.is_linear and not problem.mean.limits.conditions)
 
 
-def profile_limits(solution: Solution, which: Array, level: float) -> Array:
-    """(len(which), 2): these coefficients' lower and upper limits; infinite if there is none."""
+def profile_limits(
+    solution: Solution, which: Array, level: float, endless: Array | bool = False
+) -> Array:
+    """(len(which), 2): these coefficients' lower and upper limits; infinite if there is none.
+
+    The sides that are already known to be `endless` are not followed.
+    """
     if is_exact_line(solution):
         reach = solution.critical(level) * solution.covariance.se[which, None]
         return solution.theta[which, None] + SIDES * reach
     limits, surface = np.empty((len(which), 2)), Surface.likelihood(solution)
+    endless = endless | np.zeros(limits.shape, dtype=bool)
     size = max(1, _ELEMENTS_AT_ONCE // (6 * solution.n))
     with np.errstate(all="ignore"):
         loose = (solution.covariance.se > np.abs(solution.theta) / 4) | solution.covariance.lost
@@ -257,11 +263,10 @@ def profile_limits(solution: Solution, which: Array, level: float) -> Array:
             rays, held = _rays_of(solution, which[at : at + size], level)
             refit = holding(surface, 0 * held, held, nudges)
             second_look = searching(surface, 0 * held, held) if doubtful else None
-            found = find_limits(
-                replace(rays, look_straight=not doubtful), refit, TOLERANCE, second_look
-            )
-            limits[at : at + size] = found.reshape(-1, 2)
-    return limits
+            bound = np.where(endless[at : at + size].ravel(), rays.estimate, rays.bound)
+            rays = replace(rays, bound=bound, look_straight=not doubtful)
+            limits[at : at + size] = find_limits(rays, refit, TOLERANCE, second_look).reshape(-1, 2)
+    return np.where(endless, SIDES * np.inf, limits)
 
 
 def profile_trace(solution: Solution, which: int, values: Array) -> tuple[Array, Array]:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.normal_equations import DENSE, unit_scale
+from nlwidgets.engine.normal_equations import DENSE
 from nlwidgets.engine.solution import Solution, critical_value
 from nlwidgets.engine.solver import descend
 from nlwidgets.engine.splitting import LONG, binned
 from nlwidgets.engine.starting import by_cell, cell_parameters
+from nlwidgets.engine.systems import unit_scale
 from nlwidgets.inference.flag import LEVEL
 from nlwidgets.inference.profile import (
     Surface,

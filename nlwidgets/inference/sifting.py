@@ -6,13 +6,14 @@ import numpy as np
 
 from nlwidgets.arrays import Array, pick
 from nlwidgets.engine.degeneracy import REGULAR, degeneracy
-from nlwidgets.engine.normal_equations import DENSE, unit_scale
+from nlwidgets.engine.normal_equations import DENSE
 from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.search import search
 from nlwidgets.engine.solution import information_criteria, normal_loglik
 from nlwidgets.engine.solver import CONVERGED, Descent, descend
 from nlwidgets.engine.starting import complete
 from nlwidgets.engine.symmetry import canonical
+from nlwidgets.engine.systems import unit_scale
 from nlwidgets.inference.flag_response import beats_chance, places_searched
 from nlwidgets.inference.profile import Surface
 from nlwidgets.inference.screening import unbounded_in_sets

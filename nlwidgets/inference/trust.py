@@ -11,10 +11,9 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.covariance import ONE_SET
-from nlwidgets.engine.normal_equations import unit_scale
 from nlwidgets.engine.solution import Solution
+from nlwidgets.engine.systems import unit_scale
 from nlwidgets.inference.flag import NOTICES, Flag, without_limits, without_se
-from nlwidgets.inference.screening import unbounded_coefficients
 
 #: With one of these, the estimates are not an optimum that anything can be inferred from.
 VOIDING = frozenset({"not_converged", "degenerate"})
@@ -57,10 +56,11 @@ class Trust:
     @cached_property
     def unbounded(self) -> Array:
         """(p, 2): the sides on which the data set no 95% limit."""
-        if not self._under("unbounded"):
-            return np.zeros((len(self.solution.theta), 2), dtype=bool)
-        with np.errstate(all="ignore"):
-            return unbounded_coefficients(self.solution)
+        names, sides = self.solution.problem.names, np.zeros((len(self.solution.theta), 2), bool)
+        for flag in self.flags:
+            if flag.sides:
+                sides[np.isin(names, flag.params)] = flag.sides
+        return sides
 
     @cached_property
     def _blind_move(self) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ reaches the critical value. A profile that levels off below that value has no li
 Places here are the quantity times its side, so that outward is up.
 """
 
-from math import copysign, inf, isfinite, isinf, nan, sqrt
+from math import copysign, inf, isfinite, isinf, log, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +46,8 @@ class Walk:
         self.behind = self.last = earlier
         self.outer = Point(inf, inf, origin.theta)
         self.straight, self.rose, self.retried = False, inf, inf
+        #: The last rise in tau for each e-fold of the place, and whether that has fallen away.
+        self.pace, self.is_slowing = 0.0, False
         #: For how many steps it has been level, and how often it has been reopened.
         self.level = self.looks = 0
         self.limit = bound if origin.at >= bound else None
@@ -70,7 +72,8 @@ class Walk:
         ratio = low / self.behind.at if self.behind.at else copysign(inf, low)
         decades, stride = not self.straight and ratio > 0 and step > 1, ratio * ratio
         if decades and low > 0 and stride > 16:
-            onward = low * min(stride, 1e3 ** min(step - 1, 10))
+            # One that is levelling off must be seen to, before the arithmetic gives out.
+            onward = low * min(stride, 30.0 if self.is_slowing else 1e3 ** min(step - 1, 10))
         # Zero may be a wall with another branch of the curve beyond, so cross it only in a line.
         wall = low < -self.size / _VAST and not self.straight
         if wall and (self.adrift or (decades and stride < 0.02) or onward > low / 10):
@@ -114,25 +117,32 @@ class Walk:
         out = at > 0 and gone > 0.9 and not self.straight
         flat = out and isinf(self.outer.at) and gained < 0.01 * (critical - tau)
         self.level = self.level + 1 if flat and gained <= 1.2 * self.rose + 1e-3 else 0
-        self.rose = abs(gained)
+        pace = _over(gained, log(at / low)) if 0 < low < at else nan
+        self.rose, self.pace, self.is_slowing = (
+            abs(gained),
+            pace,
+            pace < self.pace / 2 or gained < 1e-3,
+        )
         ran_away = self.adrift and out and gone > 3 and tau < 0.3 * critical
         return ran_away or (self.level >= 2 and gone > 30) or gone > _VAST
 
     def _limit_at_a_jump(self, tolerance: float) -> float | None:
         low, (high, high_tau, _) = self.inner.at, self.outer
         width = min(tolerance, 0.02) / 200 * min(abs(low), max(low - self.origin.at, self.reach))
-        undefined = isfinite(high) and (isinf(high_tau) or high == 0)
-        if not (high - low <= width or (undefined and high >= 0 > low > -1e-12 * self.size)):
+        tiny = 1e-12 * self.size
+        at_zero = -tiny < low < 0 <= high and (high < tiny or (isfinite(high) and isinf(high_tau)))
+        if not (at_zero or high - low <= width):
             return None
-        if isfinite(high_tau) and (
-            isinf(self.retried) or abs(_over(high, self.retried) - 1) > 0.01
-        ):
+        tried = abs(_over(high, self.retried) - 1) <= 0.01
+        if isfinite(high_tau) and not (at_zero or tried):
             # The solver may merely have lost its way out there: try again from this near.
             self.retried, self.outer = high, self.outer._replace(at=inf)
             return None
-        # A jump is the edge of the curve's domain, unless another coefficient has overflowed.
-        spent = np.abs(self.inner.theta) > np.minimum(1e8 * np.abs(self.origin.theta), _VAST)
-        return self.bound if spent.any() else low
+        # A jump is the edge of the curve's domain, unless a coefficient has left that of numbers.
+        now, first = np.abs(self.inner.theta), np.abs(self.origin.theta)
+        spent = now > np.minimum(1e8 * first, _VAST)
+        spent |= (now > 0) & (now < first / _VAST) & (low > 0)
+        return self.bound if spent.any() and not at_zero else low
 
     def visit(self, point: Point, tolerance: float) -> None:
         """Take in a refit. This sets `limit` if the walk is over."""

@@ -220,3 +220,19 @@ def test_the_map_of_a_place_spans_the_data_however_far_they_lie_from_zero():
 
 def test_an_unknown_start_lists_each_parameter_once():
     assert refused(enzyme(), "set_start", values={"zzz": 1}).endswith("It has `vmax` and `km`.")
+
+
+@pytest.mark.parametrize("names", [("vmax[treated]", "km"), ("vmax[treated]", "km[treated]")])
+def test_the_map_of_one_group_counts_the_rows_of_all(names):
+    data = nl.datasets.load("puromycin")
+    by = {name.partition("[")[0]: "state" for name in names if "[" in name}
+    bench = bench_on(data, "conc", "rate", "michaelis_menten", by=by)
+    found = rss_map(bench.state, bench.source, names)
+    cells = zip(names, (found.x, found.y), (70, 40), found.rss.shape[::-1], strict=True)
+    values = found.optimum | {n: a.low + (i + 0.5) / m * (a.high - a.low) for n, a, i, m in cells}
+    vmax, km = (
+        np.array([values.get(f"{name}[{state}]", values.get(name)) for state in data["state"]])
+        for name in ("vmax", "km")
+    )
+    residuals = data["rate"] - vmax * data["conc"] / (km + data["conc"])
+    assert found.rss[40, 70] == approx(np.sum(residuals**2))
