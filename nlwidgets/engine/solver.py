@@ -96,10 +96,8 @@ def descend(
             np.copyto(scale, 0.0, where=box.pressed(theta, gradient, reach))
             step = boxed_step(form, gram, gradient, scale, ridge, box.room(theta))
             trial = box.clip((theta + step).astype(float, copy=False))
-        previous, hoped = (
-            hoped,
-            np.abs(np.vecdot(step, gradient + gradient - form.times(gram, step))),
-        )
+        previous = hoped
+        hoped = np.abs(np.vecdot(step, gradient + gradient - form.times(gram, step)))
 
         enough = closeness * value + rounding
         if count >= min(steps, _PATIENCE) or np.count_nonzero(hoped * quickest <= enough):

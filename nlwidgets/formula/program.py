@@ -96,7 +96,7 @@ def _with_reused_registers(
     kept = {register for stage in outputs for register in stage}
     home: dict[Any, Any] = {}
     spare: list[int] = []
-    renamed: list[_Step] = []
+    renamed: list[Any] = []
     for at, (function, out, *args) in enumerate(steps):
         first, second, third = (home.get(arg, arg) for arg in args)
         spare += [home[arg] for arg in dict.fromkeys(args) if arg in home and last_use[arg] == at]
