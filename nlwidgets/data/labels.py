@@ -61,7 +61,7 @@ def read_labels(name: str, column: pd.Series) -> Factor:
     A Categorical is taken to be deliberate: it keeps its order, and its capitals count.
     """
     if column.dtype.kind in "iu":
-        codes, numbers = pd.factorize(column, sort=True)
+        codes, numbers = pd.factorize(column.values, sort=True)
         return Factor(codes, tuple(map(str, numbers.tolist())))
     cells = Cells.of(name, column)
     deliberate = isinstance(column.dtype, pd.CategoricalDtype)

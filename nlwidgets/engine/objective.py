@@ -107,6 +107,15 @@ class Objective:
             root_weights=None if self.root_weights is None else self.root_weights[:, rows],
         )
 
+    def take_sets(self, sets: Array) -> "Objective":
+        return replace(
+            self,
+            y=self.y[sets],
+            variables=self.variables_of(sets),
+            root_weights=None if self.root_weights is None else pick(self.root_weights, sets),
+            extra=pick(self.extra, sets),
+        )
+
     def variables_of(self, sets: Array) -> dict[str, Array]:
         return {name: pick(values, sets) for name, values in self.variables.items()}
 

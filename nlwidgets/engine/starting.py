@@ -16,8 +16,11 @@ from nlwidgets.engine.search import Optima, best_draws, refine, rounding_floor, 
 from nlwidgets.engine.splitting import pooled, split, ungrouped
 from nlwidgets.engine.symmetry import canonical, equivalents
 from nlwidgets.formula.tree import with_values
+from nlwidgets.progress import track
 
 _ROWS_PER_SET = 300
+_ROWS_PER_LOT = 25_000
+_SAMPLED_CELLS = 60
 _MOST_LABELLINGS = 6
 
 
@@ -87,9 +90,9 @@ def labellings(flat: Objective, theta: Array) -> Array:
     return ties[np.sort(np.unique(sizes, axis=0, return_index=True)[1])][:_MOST_LABELLINGS]
 
 
-def _searched_by_cell(problem: Problem, cells: Objective, now: Array, hold: Array) -> Array:
-    """Coefficients from a search of each cell, with the `hold` parameters as they are `now`."""
-    mean, sets = cells.mean, np.arange(len(cells.y))
+def _searched_by_cell(cells: Objective, now: Array, hold: Array) -> Array:
+    """Each cell's parameters from a search of its own, with those to `hold` as they are `now`."""
+    mean = cells.mean
     held = {name: now[0, at] for at, name in enumerate(mean.names) if hold[at]}
     names = tuple(name for name in mean.names if name not in held)
     conditions = [replace(c, margin=with_values(c.margin, held)) for c in mean.limits.conditions]
@@ -97,14 +100,28 @@ def _searched_by_cell(problem: Problem, cells: Objective, now: Array, hold: Arra
         mean.limits.select(~hold), conditions=tuple(c for c in conditions if c.margin.params)
     )
     layout = build_layout(names, {}, {})
-    own = replace(
-        cells, mean=replace(mean, tree=with_values(mean.tree, held), layout=layout, limits=limits)
+    mean = replace(mean, tree=with_values(mean.tree, held), layout=layout, limits=limits)
+    values, own, usual = now.copy(), now[:, ~hold], np.median(now[:, ~hold], axis=0)
+    lots = np.array_split(np.arange(len(now)), -(-cells.y.size // _ROWS_PER_LOT))
+    for lot in track(lots, "Searching each group"):
+        some, sets = replace(cells.take_sets(lot), mean=mean), np.arange(len(lot))
+        found = search(some, len(lot), own[lot])
+        best = canonical(some, found.theta[:, 0], sets, usual)
+        values[np.ix_(lot, ~hold)] = np.where(np.isfinite(found.value[:, :1]), best, own[lot])
+    return values
+
+
+def _suits_a_sample(cells: Objective, now: Array, n_shared: int) -> bool:
+    """Whether searches of their own gain some of many cells only what chance would give them."""
+    sample, sets = (
+        np.linspace(0, len(now) - 1, _SAMPLED_CELLS, dtype=int),
+        np.arange(_SAMPLED_CELLS),
     )
-    found = search(own, len(sets), now[:, ~hold])
-    best = canonical(own, found.theta[:, 0], sets, np.median(now[:, ~hold], axis=0))
-    values = now.copy()
-    values[:, ~hold] = np.where(np.isfinite(found.value[:, :1]), best, now[:, ~hold])
-    return problem.mean.layout.fitted_to(values, problem.mean.cells[0])[None]
+    some, hold = cells.take_sets(sample), np.zeros(now.shape[1], dtype=bool)
+    apart = some.value(_searched_by_cell(some, now[sample], hold), sets)
+    rows = some.rows if some.root_weights is None else np.count_nonzero(some.root_weights, axis=1)
+    gains = (rows - now.shape[1]) * np.log(some.value(now[sample], sets) / apart)
+    return bool(np.mean(gains < 1 + 4 * n_shared) >= 0.9)
 
 
 def _descended(problem: Problem, objective: Objective, starts: Array) -> Optima:
@@ -113,7 +130,7 @@ def _descended(problem: Problem, objective: Objective, starts: Array) -> Optima:
 
 
 def _grouped_optima(
-    problem: Problem, objective: Objective, flat: Objective, found: Array
+    problem: Problem, objective: Objective, flat: Objective, found: Array, rough: bool
 ) -> Optima:
     """From the pooled curves, and from each cell's own, for groups may differ beyond reach."""
     mean, floor = problem.mean, rounding_floor(objective, ONE_SET)
@@ -127,16 +144,29 @@ def _grouped_optima(
     holds = [np.zeros_like(shared)]
     if shared.any() and (~shared & ~flat.mean.linear).any():
         holds.append(shared)
+    holds = [hold for hold in holds if fewest > np.count_nonzero(~hold)]
+
+    def best_so_far() -> Array:
+        return cell_parameters(mean, optima.best(1, floor).theta[0, 0])
+
+    # The search with nothing held is there to mend the shared values, which a sample can clear.
+    skippable = (
+        (rough or shared.any()) and fewest > len(shared) and len(cells.y) > 2 * _SAMPLED_CELLS
+    )
+    if skippable and _suits_a_sample(cells, best_so_far(), int(shared.sum())):
+        holds = [] if rough else holds[1:]
     for hold in holds:
-        if fewest > np.count_nonzero(~hold):
-            now = cell_parameters(mean, optima.best(1, floor).theta[0, 0])
-            start = _searched_by_cell(problem, cells, now, hold)
-            optima = optima.beside(_descended(problem, objective, start))
+        values = _searched_by_cell(cells, best_so_far(), hold)
+        start = mean.layout.fitted_to(values, mean.cells[0])[None]
+        optima = optima.beside(_descended(problem, objective, start))
     return optima
 
 
-def searched(problem: Problem, objective: Objective) -> Optima:
-    """The best few optima (1, k, coefficients) of the problem under this objective's weights."""
+def searched(problem: Problem, objective: Objective, rough: bool = False) -> Optima:
+    """The best few optima (1, k, coefficients) of the problem under this objective's weights.
+
+    A `rough` search of very many groups may leave a few of them at a poorer optimum.
+    """
     flat, hint = pooled(objective, problem.parameter_limits), parameter_start(problem)
     found = search(flat, 1, None if np.isnan(hint).all() else hint)
     usable = np.isfinite(found.value[0]) & (
@@ -149,7 +179,7 @@ def searched(problem: Problem, objective: Objective) -> Optima:
     floor = rounding_floor(objective, ONE_SET)
     if problem.mean.layout.grouped:
         starts = canonical(few, found.theta[0], np.zeros(usable.sum(), dtype=int), hint)
-        return _grouped_optima(problem, objective, few, starts).best(3, floor)
+        return _grouped_optima(problem, objective, few, starts, rough).best(3, floor)
     if few.rows < flat.rows or objective.correlation is not None:
         # On part of the rows, close rivals may have been ranked the wrong way round.
         close = found.theta[0, found.value[0] < 1.3 * found.value[0, 0] + floor]
