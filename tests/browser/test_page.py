@@ -80,6 +80,21 @@ def test_a_slow_fit_shows_progress_lets_the_curve_move_and_can_be_cancelled(lab,
     assert len(fitter.estimates()) == 3
 
 
+def test_an_edit_that_the_kernel_is_slow_to_answer_shows_that_it_is_waiting(lab, show):
+    fitter = show()
+    page = fitter.root.locator(".nl-page").element_handle()
+    bar = """page => {
+        const { content, visibility } = getComputedStyle(page, "::after");
+        return content !== "none" && visibility === "visible";
+    }"""
+    lab.run(2, "w.bench.actions['undo'] = lambda _: time.sleep(2)")
+    fitter.drag("tm", -60, 0)
+    assert not lab.page.evaluate(bar, page)
+    fitter.root.get_by_role("button", name="Undo").click()
+    lab.page.wait_for_function(bar, arg=page)
+    lab.page.wait_for_function(f"page => !({bar})(page)", arg=page)
+
+
 def test_users_text_stays_text_in_every_tab(lab, show):
     fitter = show('odd, x="$x$ `a`", y="<b>y</b>", by="<img src=x>"', before=ODD)
     fitter.press("Fit")
