@@ -1,6 +1,6 @@
 """Optima that fit the points by a trick, and say nothing true about what lies between them."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -11,7 +11,7 @@ from nlwidgets.engine.objective import Objective
 from nlwidgets.engine.spectrum import highest_frequency
 from nlwidgets.formula.derive import gradient
 from nlwidgets.formula.evaluate import program
-from nlwidgets.formula.features import features
+from nlwidgets.formula.features import features, location_parameters
 from nlwidgets.formula.tree import Node, var
 
 REGULAR, POLE, SPIKE, ALIAS = range(4)
@@ -22,6 +22,13 @@ _MOST_ROWS = 4000
 def can_degenerate(mean: Mean) -> bool:
     shape = features(mean.tree)
     return bool(shape.centres or shape.phases or shape.divisors or len(shape.corners) > 1)
+
+
+def can_narrow(mean: Mean, free: Container[str]) -> bool:
+    """Whether these parameters can set a peak's width, and not just its place and height."""
+    shaping = [name for name in mean.names if name in free and name not in mean.linear_names]
+    places = {name for x in mean.tree.variables for name in location_parameters(mean.tree, x)}
+    return not places.issuperset(shaping) or len(shaping) > max(len(features(mean.tree).centres), 1)
 
 
 def _spaced(rows: int, most: int) -> Array:
@@ -133,6 +140,6 @@ def degeneracy(objective: Objective, theta: Array, sets: Array) -> Array:
             else _finer(x[:, _spaced(x.shape[1], 300)])
         )
         kind[_has_pole(mean, name, grid, theta, x)] = POLE
-    if (shape.centres or len(shape.corners) > 1) and not thinned:
+    if (shape.centres or len(shape.corners) > 1) and not thinned and can_narrow(mean, mean.names):
         kind[_has_spike(mean, name, x, theta)] = SPIKE
     return kind

@@ -6,7 +6,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array, is_finite
 from nlwidgets.engine.covariance import ONE_SET
-from nlwidgets.engine.degeneracy import REGULAR, can_degenerate, degeneracy
+from nlwidgets.engine.degeneracy import REGULAR, SPIKE, can_degenerate, can_narrow, degeneracy
 from nlwidgets.engine.draws import Drawer
 from nlwidgets.engine.grouping import build_layout
 from nlwidgets.engine.mean import Mean
@@ -78,7 +78,12 @@ def tricks(problem: Problem, theta: Array) -> Array:
         return degeneracy(flat, theta, np.zeros(len(theta), dtype=int))
     cells = by_cell(problem, problem.objective, 2000)
     sets = np.arange(len(cells.y))
-    return np.array([degeneracy(cells, cell_parameters(mean, t), sets).max() for t in theta])
+    kinds = np.array([degeneracy(cells, cell_parameters(mean, t), sets) for t in theta])
+    if not can_narrow(mean, problem.designs):
+        # A width that most groups can see is no guess in one that has few points on its peak.
+        spikes = kinds == SPIKE
+        kinds[spikes & (spikes.mean(axis=1, keepdims=True) < 0.5)] = REGULAR
+    return np.asarray(kinds.max(axis=1))
 
 
 def labellings(flat: Objective, theta: Array) -> Array:

@@ -179,3 +179,36 @@ def test_an_ill_conditioned_family_gives_plain_doubles(rng):
     fit = nl.fit("y ~ quadratic(year)", data, family="poisson")
     assert fit.fitted.dtype == float
     assert fit.aic == pytest.approx(fit.update("y ~ quadratic(year - 2005)").aic, abs=1e-6)
+
+
+def peaks(rng, groups):
+    g = np.repeat(np.arange(groups), 25)
+    x, height, place = (
+        rng.uniform(0, 20, len(g)),
+        rng.normal(5, 0.5, groups),
+        rng.uniform(4, 16, groups),
+    )
+    y = height[g] * np.exp(-((x - place[g]) ** 2) / 3) + rng.normal(0, 0.2, len(g))
+    start = {f"ymax[{at}]": value for at, value in enumerate(height)}
+    start |= {f"x0[{at}]": value for at, value in enumerate(place)}
+    return pd.DataFrame({"g": g, "x": x, "y": y}), start | {"s": 1.22}
+
+
+@pytest.mark.filterwarnings("ignore::nlwidgets.FitWarning")
+@pytest.mark.parametrize("groups", [100, 400])
+def test_a_peak_of_shared_width_is_no_spike_in_a_group_with_few_points_on_it(rng, groups):
+    data, truth = peaks(rng, groups)
+    fit = nl.fit("y ~ gaussian(x)", data, by={"ymax": "g", "x0": "g"})
+    assert fit.rss <= fit.update(start=truth, search=False).rss * (1 + 1e-6)
+    assert "degenerate" not in [flag.code for flag in fit.flags]
+    assert fit.params["s"] == pytest.approx(np.sqrt(1.5), abs=3 * fit.se["s"])
+
+
+@pytest.mark.filterwarnings("ignore::nlwidgets.FitWarning")
+@pytest.mark.parametrize("strays", [0, 0.03, 1])
+def test_a_sample_of_many_groups_does_not_hide_those_that_differ(rng, strays):
+    g, x = np.repeat(np.arange(300), 24), np.tile(np.linspace(0, 20, 24), 300)
+    place = np.where(rng.random(300) < strays, rng.uniform(3, 17, 300), 10.0)
+    y = 5 * np.exp(-((x - place[g]) ** 2) / 3) + rng.normal(0, 0.1, len(g))
+    fit = nl.fit("y ~ gaussian(x)", {"g": g, "x": x, "y": y}, by={"ymax": "g", "x0": "g"})
+    assert fit.params.filter(like="x0").to_numpy() == pytest.approx(place, abs=0.15)
