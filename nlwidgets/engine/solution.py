@@ -202,6 +202,12 @@ class Solution:
     def covariance(self) -> Covariance:
         return self.inverse.first(self.problem.mean.size).scaled(self.dispersion)
 
+    @property
+    def is_loose(self) -> bool:
+        """Whether some coefficient is so uncertain that its profile may lead anywhere."""
+        covariance = self.covariance
+        return bool(np.count_nonzero((4 * covariance.se > np.abs(self.theta)) | covariance.lost))
+
     @cached_property
     def log_volume(self) -> float:
         with np.errstate(all="ignore"):

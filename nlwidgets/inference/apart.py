@@ -14,10 +14,11 @@ from nlwidgets.engine.covariance import ONE_SET, factorise
 from nlwidgets.engine.scatter import Generalised
 from nlwidgets.engine.solution import Solution
 from nlwidgets.engine.splitting import ungrouped
+from nlwidgets.formula.features import features
 from nlwidgets.inference.places import rows_like
 from nlwidgets.progress import track
 
-#: With fewer groups, one batch over all the rows is as quick.
+#: With fewer groups, one batch over all the rows is as quick, so long as its profiles are tame.
 _FEWEST_GROUPS = 8
 
 
@@ -45,7 +46,11 @@ def _coefficients_by_group(solution: Solution) -> Array | None:
     problem, (codes, of_row) = solution.problem, solution.problem.mean.cells
     layout, sizes = problem.mean.layout, np.bincount(of_row)
     tied = solution.random or isinstance(problem.scatter, Generalised) or layout.additive
-    if tied or problem.spec.loss != "squares" or len(sizes) < _FEWEST_GROUPS:
+    if tied or problem.spec.loss != "squares" or not layout.grouped:
+        return None
+    if len(sizes) < _FEWEST_GROUPS and not (
+        features(problem.mean.tree).corners or solution.is_loose
+    ):
         return None
     if sizes.min() <= len(layout.terms) or any(set(t.factors) != set(codes) for t in layout.terms):
         return None

@@ -256,9 +256,8 @@ def profile_limits(
     endless = endless | np.zeros(limits.shape, dtype=bool)
     size = max(1, _ELEMENTS_AT_ONCE // (6 * solution.n))
     with np.errstate(all="ignore"):
-        loose = (solution.covariance.se > np.abs(solution.theta) / 4) | solution.covariance.lost
         nudges = _nudges(solution)
-        doubtful = loose.any() or Surface.frozen(solution).is_faint[0]
+        doubtful = solution.is_loose or Surface.frozen(solution).is_faint[0]
         for at in track(range(0, len(which), size), "Profiling"):
             rays, held = _rays_of(solution, which[at : at + size], level)
             refit = holding(surface, 0 * held, held, nudges)
