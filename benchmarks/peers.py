@@ -118,16 +118,16 @@ def single(rng: Generator, against_lmfit: bool = True) -> Timed:
     return race(lambda: nl.fit(FORMULA, data, start=START, search=False).params, peer)
 
 
-def in_r(_: Generator, call: str, **options: object) -> Timed:
+def _r(data: pd.DataFrame, call: str, numbers: str) -> tuple[float, list[float]]:
+    """R's best time for a call on the data `d`, and some numbers from its result, `fit`."""
     if not shutil.which("Rscript"):
         raise Unavailable("needs Rscript with nlme")
-    data = nl.datasets.load("soybean")
     script = f"""
         library(nlme); d <- read.csv(file("stdin")); start <- c(Asym = 19, xmid = 55, scal = 8)
-        run <- function() {call.format(SOYBEAN)}
+        run <- function() {call}
         time <- function(i) {{ began <- Sys.time(); run(); as.numeric(Sys.time() - began) }}
         fit <- run()
-        cat(min(sapply(1:20, time)), if (inherits(fit, "nlme")) fixef(fit) else coef(fit))"""
+        cat(min(sapply(1:20, time)), {numbers})"""
     run = subprocess.run(
         ["Rscript", "-e", script.replace("\n", ";").lstrip(";")],
         input=data.to_csv(),
@@ -135,12 +135,34 @@ def in_r(_: Generator, call: str, **options: object) -> Timed:
         text=True,
         check=True,
     )
-    seconds, *estimates = map(float, run.stdout.split())
+    seconds, *found = map(float, run.stdout.split())
+    return seconds, found
+
+
+def soybean(_: Generator, call: str, **options: object) -> Timed:
+    data = nl.datasets.load("soybean")
+    numbers = 'if (inherits(fit, "nlme")) fixef(fit) else coef(fit)'
+    seconds, estimates = _r(data, call.format(SOYBEAN), numbers)
 
     def ours() -> pd.Series:
         return nl.fit(SOYBEAN, data, start=SOYBEAN_START, search=False, **options).params
 
     np.testing.assert_allclose(ours(), estimates, 1e-3)
+    return Timed(quickest(ours)[0], seconds)
+
+
+def loess(rng: Generator, rows: int) -> Timed:
+    """The curve and its standard errors at 50 of the rows."""
+    data, step = curves(rng, 1, rows), rows // 50
+    new = f"d[seq(1, {rows}, {step}), ]"
+    # R's default, which is what is timed, only interpolates the exact curve that we agree with.
+    exact = f'predict(loess(y ~ x, d, surface = "direct", statistics = "none"), {new})'
+    seconds, fitted = _r(data, f"predict(loess(y ~ x, d), {new}, se = TRUE)", exact)
+
+    def ours() -> pd.DataFrame:
+        return nl.loess("y ~ x", data).predict(data[::step])
+
+    np.testing.assert_allclose(ours()["fit"], fitted, atol=1e-3)
     return Timed(quickest(ours)[0], seconds)
 
 
@@ -207,10 +229,18 @@ RACES: list[tuple[str, str, str, float | None, Callable[[Generator], Timed]]] = 
         "soybean, power variance",
         "R's `gnls`",
         5,
-        partial(in_r, call=_GNLS, variance=nl.Power()),
+        partial(soybean, call=_GNLS, variance=nl.Power()),
     ),
-    ("nlme", "soybean, mixed effects", "R's `nlme`", 2, partial(in_r, call=_NLME, random=_RANDOM)),
+    (
+        "nlme",
+        "soybean, mixed effects",
+        "R's `nlme`",
+        2,
+        partial(soybean, call=_NLME, random=_RANDOM),
+    ),
     ("nist", "a NIST problem, no start, median", "25 lmfit fits", 1, nist),
     ("suggest", "`suggest` over the library", "1,000 lmfit fits", 1, suggest),
     ("first_fit", "import and a first fit", "the same with lmfit", 2, first_fit),
+    ("loess", "loess with a band", "R's `loess`", None, partial(loess, rows=50)),
+    ("long_loess", "the same on 5,000 rows", "R's `loess`", None, partial(loess, rows=5000)),
 ]

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from nlwidgets.api.estimates import Estimates
+from nlwidgets.arrays import Array
 from nlwidgets.errors import FitWarning, InputError, checked_choice
 from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.trust import Trust
 
 if TYPE_CHECKING:
     from nlwidgets.api.outcomes import Bootstrap
+
+_ENDS = pd.Index(["lower", "upper"])
 
 
 class Uncertainty(Estimates):
@@ -26,7 +29,7 @@ class Uncertainty(Estimates):
         return Trust(self.solution, self.flags)
 
     @cached_property
-    def _limits(self) -> dict[tuple[float, str], pd.DataFrame]:
+    def _limits(self) -> dict[tuple[float, str], Array]:
         return {}
 
     @cached_property
@@ -51,11 +54,12 @@ class Uncertainty(Estimates):
         if method == "bootstrap":
             return self._default_bootstrap.conf_int(level)
         if (level, method) not in self._limits:
-            limits = coefficient_limits(self.trust, self.estimated, level, method)
-            table = pd.DataFrame(limits, self._index, ["lower", "upper"])
-            table.attrs = {"method": method, "level": level}
-            self._limits[level, method] = table
-        return self._limits[level, method].copy()
+            self._limits[level, method] = coefficient_limits(
+                self.trust, self.estimated, level, method
+            )
+        table = pd.DataFrame(self._limits[level, method], self._index, _ENDS.view(), copy=True)
+        table.attrs = {"method": method, "level": level}
+        return table
 
     def predict(
         self,

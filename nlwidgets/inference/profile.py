@@ -110,8 +110,10 @@ class Surface:
         )
         if features(objective.mean.tree).corners and self.precision < 1e-4:
             finish(objective, ended, members, free)
-        value = self.objective.value(ended.theta, sets) if pin else ended.value
-        return ended.theta, *self._tau_and_rest(value, ended.value, sets)
+        if pin is None:
+            return ended.theta, self.tau(ended.value, sets), np.zeros(len(sets))
+        plain = self.objective.value(ended.theta, sets)
+        return ended.theta, *self._tau_and_rest(plain, ended.value, sets)
 
     def _tau_and_rest(self, plain: Array, pinned: Array, sets: Array) -> tuple[Array, Array]:
         tau, charged = self.tau(plain, sets), (pinned - plain) / self.dispersion[sets]
@@ -225,9 +227,9 @@ def coefficient_rays(
 
 
 def _rays_of(solution: Solution, which: Array, level: float) -> tuple[Rays, Array]:
-    which = np.repeat(which, 2)
+    which = which.repeat(2)
     rows = solution.inverse.rows(which, solution.objective.wide) * solution.dispersion
-    theta, side = np.tile(solution.point, (len(which), 1)), np.resize(SIDES, len(which))
+    theta, side = solution.point[None].repeat(len(which), 0), SIDES[np.arange(len(which)) % 2]
     critical = np.full(len(which), solution.critical(level))
     return coefficient_rays(solution.objective, theta, which, side, rows, critical), which
 
