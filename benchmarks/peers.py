@@ -90,7 +90,7 @@ def million(rng: Generator) -> Timed:
 
 
 def profile(rng: Generator) -> Timed:
-    """A fit keeps its intervals, so each side fits afresh, and that time is taken off."""
+    """A fit keeps its intervals, so each side fits afresh before its clock starts."""
     data = curves(rng, 1, 50)
     fit = nl.fit(FORMULA, data)
     x, y, level = data.x.to_numpy(), data.y.to_numpy(), stats.t.ppf(0.975, fit.df_resid)
@@ -106,9 +106,9 @@ def profile(rng: Generator) -> Timed:
     def ours() -> nl.Fit:
         return nl.fit(FORMULA, data, start=fit.params, search=False)
 
-    both = race(lambda: ours().conf_int(), peer, tolerance=2e-3)
-    fitting = quickest(ours, minuit, seconds=0.5)
-    return Timed(both.ours - fitting[0], both.peer - fitting[1])
+    np.testing.assert_allclose(ours().conf_int(), peer(), 2e-3)
+    times = [[once(ours().conf_int), once(partial(minuit().minos, cl=level))] for _ in range(300)]
+    return Timed(*np.min(times, axis=0))
 
 
 def single(rng: Generator, against_lmfit: bool = True) -> Timed:

@@ -20,7 +20,7 @@ from nlwidgets.inference.rays import Rays, Refit, find_limits
 from nlwidgets.inference.tails import SIDES
 from nlwidgets.progress import track
 
-#: One more secant step follows, which gains several digits.
+#: Of tau, relative to its critical value.
 TOLERANCE = 2e-5
 _NUDGES, _DRAWS = 4, 64
 #: The gain over a constant, in dispersions, of a curve that stands well clear of its noise.

@@ -109,7 +109,10 @@ def _advance(
         starts = _along_line([w.inner for w in going], [w.behind for w in going], target[:, None])
         theta, reached, tau = refit(starts[None], asked, target * side)
     # Wald's line is start enough if it leads to about where Wald says.
-    if not (hopeful and all(map(Walk.is_near_critical, going, tau.tolist()))):
+    if hopeful and all(map(Walk.is_near_critical, going, tau.tolist())):
+        for walk in going:
+            walk.is_tame = True
+    else:
         theta, reached, tau = refit(_rival_starts(going, target[:, None]), asked, target * side)
     places = np.where(np.isfinite(tau), reached * side, target)
     for walk, point in zip(going, map(Point, places.tolist(), tau.tolist(), theta), strict=False):

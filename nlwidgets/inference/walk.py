@@ -45,6 +45,8 @@ class Walk:
         self.inner = self.latest = origin
         self.behind = self.last = earlier
         self.outer = Point(inf, inf, origin.theta)
+        #: Set for a smooth, well-determined fit whose first refit was near Wald's limit.
+        self.is_tame = False
         self.straight, self.rose, self.retried = False, inf, inf
         #: The last rise in tau for each e-fold of the place, and whether that has fallen away.
         self.pace, self.is_slowing = 0.0, False
@@ -55,12 +57,23 @@ class Walk:
     def _aim(self) -> float:
         """Where the newest points say that the critical value is reached."""
         (at, tau, _), last, critical = self.latest, self.last, self.critical
-        aim = at + _over((critical - tau) * (at - last.at), tau - last.tau)
-        if last is self.origin and self.straight and not self.adrift and tau:
-            # Wald's slope at the origin also shows how the profile bends.
-            bend = ((at - last.at) / tau - self.reach / critical) / tau
-            return aim + bend * critical * (critical - tau)
-        return aim
+        if not (self.straight and (self.is_tame or last is self.origin) and not self.adrift):
+            return at + _over((critical - tau) * (at - last.at), tau - last.tau)
+        # The way gone for each unit of tau changes little, and at the origin it is Wald's.
+        origin = self.origin.at
+        rate = _over(at - origin, tau)
+        last_rate = (last.at - origin) / last.tau if last.tau else self.reach / critical
+        return origin + critical * (
+            rate + _over((rate - last_rate) * (critical - tau), tau - last.tau)
+        )
+
+    def _is_pinned_down(self, tolerance: float) -> bool:
+        """Whether `_aim` is within the tolerance, so that no further refit is needed."""
+        miss, last_miss = (abs(p.tau / self.critical - 1) for p in (self.latest, self.last))
+        # On a tame profile the aim's error is a few hundredths of the product of the misses.
+        return miss < tolerance or (
+            self.is_tame and self.straight and miss * last_miss < 15 * tolerance
+        )
 
     def _onward(self, aim: float, step: int) -> float:
         """The next place to try on a profile that has not yet passed the critical value."""
@@ -155,7 +168,7 @@ class Walk:
         low, high, bound = self.inner.at, self.outer.at, self.bound
         if endless:
             self.limit = inf
-        elif abs(point.tau - self.critical) < tolerance * self.critical:
+        elif self._is_pinned_down(tolerance):
             self.limit = aim if low <= (aim := self._aim()) <= high else point.at
         elif isfinite(bound) and bound - low <= 1e-7 * (bound - self.origin.at):
             self.limit = bound
