@@ -52,6 +52,8 @@ class Walk:
         self.pace, self.is_slowing = 0.0, False
         #: For how many steps it has been level, and how often it has been reopened.
         self.level = self.looks = 0
+        #: The steps taken towards `outer` since it was found, and where it was last reopened.
+        self.approaches, self.reopened = 0, -inf
         self.limit = bound if origin.at >= bound else None
 
     def _aim(self) -> float:
@@ -100,6 +102,9 @@ class Walk:
             return self._onward(aim, step)
         if low < aim < high and (step < 8 or step % 3):
             return aim
+        if self.approaches in (2, 5) and not aim < high:
+            # The refit out there may have lost its way from afar. Try it from this near.
+            return high
         one_sign = low > 0 or high < 0
         return copysign(sqrt(abs(low)) * sqrt(abs(high)), low) if one_sign else (low + high) / 2
 
@@ -162,8 +167,10 @@ class Walk:
         endless = self._has_no_end(point.at, point.tau) and isinf(self.bound)
         self.last, self.latest = self.latest, point
         if point.tau < self.critical:
-            self.behind, self.inner = self.inner, point
+            self.behind, self.inner, self.approaches = self.inner, point, self.approaches + 1
+            self.outer = self.outer if point.at < self.outer.at else self.outer._replace(at=inf)
         else:
+            self.approaches = self.approaches + 1 if point.at == self.outer.at else 0
             self.outer = point
         low, high, bound = self.inner.at, self.outer.at, self.bound
         if endless:
@@ -180,13 +187,15 @@ class Walk:
         """Where a better optimum would reopen the walk, if it may be reopened."""
         if self.limit is None or not self.limit < self.bound or self.looks >= _MOST_SECOND_LOOKS:
             return None
+        if self.limit - self.reopened < 1e-3 * min(self.reach, self.size):
+            return None
         return self.limit + 1e-6 * (self.limit - self.origin.at)
 
     def reopen(self, point: Point) -> None:
         self.inner = self.latest = point
         self.behind = self.last = Point(self.origin.at, 0.0, point.theta)
         self.outer, self.limit, self.straight = self.outer._replace(at=inf), None, False
-        self.looks += 1
+        self.looks, self.reopened = self.looks + 1, point.at
 
     @property
     def result(self) -> float:
