@@ -1,5 +1,6 @@
 """Profile limits and traces for coefficients."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -202,6 +203,28 @@ def searching(surface: Surface, sets: Array, which: Array) -> Refit | None:
     return refit
 
 
+def _jitter(surface: Surface, theta: Array, sets: Array) -> Array:
+    """How far the last few bits of the coefficients move the criterion, in dispersions."""
+    (count, size), objective = theta.shape, surface.objective
+    nudges = 1 + 16 * np.finfo(float).eps * np.sin(np.arange(3.0)[:, None] * np.arange(1, size + 1))
+    values = objective.value((theta * nudges[:, None]).reshape(-1, size), np.tile(sets, 3))
+    values = np.where(np.isfinite(values), values, np.nan).reshape(3, count)
+    return np.asarray(np.ptp(values, axis=0) / surface.dispersion[sets])
+
+
+def rounding_check(surface: Surface, sets: Array, theta: Array) -> Callable[[Array, Array], Array]:
+    """As `Rays.is_rounding`, for rays that begin at `theta`."""
+
+    def is_rounding(ends: Array, rays: Array) -> Array:
+        spent = _jitter(surface, ends, sets[rays]) > 0.05
+        if spent.any():
+            # Data with no noise leave nothing but rounding errors, even at the estimates.
+            spent &= _jitter(surface, theta[rays], sets[rays]) < 5e-4
+        return spent
+
+    return is_rounding
+
+
 def coefficient_rays(
     objective: Objective,
     theta: Array,
@@ -265,7 +288,8 @@ def profile_limits(
             refit = holding(surface, 0 * held, held, nudges)
             second_look = searching(surface, 0 * held, held) if doubtful else None
             bound = np.where(endless[at : at + size].ravel(), rays.estimate, rays.bound)
-            rays = replace(rays, bound=bound, look_straight=not doubtful)
+            check = rounding_check(surface, 0 * held, rays.theta)
+            rays = replace(rays, bound=bound, look_straight=not doubtful, is_rounding=check)
             limits[at : at + size] = find_limits(rays, refit, TOLERANCE, second_look).reshape(-1, 2)
     return np.where(endless, SIDES * np.inf, limits)
 

@@ -31,6 +31,8 @@ class Rays:
     critical: Array
     #: Whether the fit gives no reason to expect bent profiles.
     look_straight: bool = False
+    #: From coefficients (k, p) and their rays, to whether rounding errors make tau there.
+    is_rounding: Callable[[Array, Array], Array] | None = None
 
 
 def _along_line(near: Sequence[Point], far: Sequence[Point], target: Array) -> Array:
@@ -162,4 +164,11 @@ def find_limits(
                 walks[at].limit = walks[at].limit if needed[at] or walks[at].limit == inf else nan
             followed = [at for at in followed if needed[at]]
         live = [at for at in live if walks[at].limit is None]
-    return np.array([walk.result for walk in walks]) * rays.side
+    limits = np.array([walk.result for walk in walks])
+    wild = [at for at, walk in enumerate(walks) if limits[at] < walk.bound and not walk.is_tame]
+    if wild and rays.is_rounding is not None:
+        # A profile that is raised only by the arithmetic giving out has shown no limit.
+        asked, ends = np.array(wild), np.array([walks[at].end.theta for at in wild])
+        spent = asked[rays.is_rounding(ends, asked)]
+        limits[spent] = (rays.bound * rays.side)[spent]
+    return limits * rays.side

@@ -19,6 +19,7 @@ from nlwidgets.inference.profile import (
     coefficient_rays,
     holding,
     is_exact_line,
+    rounding_check,
     searching,
 )
 from nlwidgets.inference.rays import find_limits
@@ -85,6 +86,7 @@ def unbounded_sides(
     # Any tau a little above the critical value proves a limit, so aim at the middle of those.
     critical = 1.25 * critical_value(level, df[sets])
     rays = coefficient_rays(objective, theta[rows], which, SIDES[side], covariances[rows], critical)
+    rays = replace(rays, is_rounding=rounding_check(surface, sets, rays.theta))
     refit, second_look = holding(rough, sets, which), searching(rough, sets, which)
     limits = find_limits(rays, refit, 0.2, second_look, None if needed is None else needed[rows])
     unbounded[rows, side] = np.isinf(limits)

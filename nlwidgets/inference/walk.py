@@ -100,7 +100,9 @@ class Walk:
         low, high, aim = self.inner.at, self.outer.at, self._aim()
         if not isfinite(high):
             return self._onward(aim, step)
-        if low < aim < high and (step < 8 or step % 3):
+        # A secant to a point that is very high would only creep.
+        steep = max(self.latest.tau, self.last.tau) > 20 * self.critical
+        if low < aim < high and (step < 8 or step % 3) and not steep:
             return aim
         if self.approaches in (2, 5) and not aim < high:
             # The refit out there may have lost its way from afar. Try it from this near.
@@ -196,6 +198,11 @@ class Walk:
         self.behind = self.last = Point(self.origin.at, 0.0, point.theta)
         self.outer, self.limit, self.straight = self.outer._replace(at=inf), None, False
         self.looks, self.reopened = self.looks + 1, point.at
+
+    @property
+    def end(self) -> Point:
+        """The last point at which the curve is defined."""
+        return self.latest if isfinite(self.latest.tau) else self.inner
 
     @property
     def result(self) -> float:

@@ -116,14 +116,14 @@ def test_the_mixed_likelihoods_gradient_is_exact(plots):
         model.linearise(solution.theta, solution.random.effects),
         solution.random.factor * 0.7,
     )
-    cost, _, by_factor, by_eta = model.likelihood(linear, factor, solution.eta)
+    cost, _, by_factor, by_eta = linear.likelihood(factor, solution.eta)
     nudged = factor + step * np.array([[0, 0], [1, 0]])
-    assert (model.likelihood(linear, nudged, solution.eta)[0] - cost) / step == pytest.approx(
+    assert (linear.likelihood(nudged, solution.eta)[0] - cost) / step == pytest.approx(
         by_factor[1, 0], rel=1e-3
     )
-    assert (
-        model.likelihood(linear, factor, solution.eta + step)[0] - cost
-    ) / step == pytest.approx(by_eta[0], rel=1e-2)
+    assert (linear.likelihood(factor, solution.eta + step)[0] - cost) / step == pytest.approx(
+        by_eta[0], rel=1e-2
+    )
 
 
 def test_the_papers_table_2_in_one_call():

@@ -73,3 +73,13 @@ def test_a_profile_that_levels_off_is_seen_to_before_the_arithmetic_gives_out(se
     assert ("unbounded" in codes_of(fit.flags)) == allowed
     assert np.isinf(fit.conf_int().loc["a"]).any() == allowed
     assert sum(sum(pair) for flag in fit.flags for pair in flag.sides) >= 2 * allowed
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_refit_that_fails_from_afar_is_not_taken_for_a_limit(seed):
+    """`lactin` needs delta < 1/rho, which a long step in rho breaks."""
+    x = np.repeat([0.5, 1, 2, 4, 8, 16, 32], 3)
+    data = {"x": x, "y": 200 * x / (3 + x) + np.random.default_rng(seed).normal(0, 8, len(x))}
+    fit, held = (quiet_fit("y ~ lactin(x)", data, fixed=fixed) for fixed in ({}, {"rho": 0.9}))
+    assert np.sqrt(held.rss - fit.rss) / fit.sigma < stats.t.ppf(0.975, fit.df_resid)
+    assert fit.conf_int().loc["rho", "upper"] > 0.9
