@@ -76,12 +76,18 @@ def _scales(rays: Rays, refit: Refit) -> tuple[Array, Array, Array]:
     if np.count_nonzero(known & ~vast) == len(size):
         return size, rays.reach, vast
     asked = np.flatnonzero(vast & (rays.side * (rays.bound - rays.estimate) > rays.reach))
+    walled = asked[:0]
     for share in (0.2, 0.5):
         if asked.size:
             move, theta = (share * rays.side * rays.reach)[asked], rays.theta[asked]
             starts = np.stack([theta + rays.trend[asked] * move[:, None], theta])
             tau = refit(starts, asked, rays.estimate[asked] + move)[2]
-            asked = asked[np.abs(np.log(tau / (share * rays.critical[asked]))) < 0.4]
+            excess = np.log(tau / (share * rays.critical[asked]))
+            walled, asked = np.append(walled, asked[excess >= 0.4]), asked[np.abs(excess) < 0.4]
+    if walled.size:
+        # A bound on a sum of coefficients can steepen it, but then zero must fit as well.
+        tau = refit(rays.theta[None, walled], walled, np.zeros(len(walled)))[2]
+        asked = np.append(asked, walled[tau < 0.01])
     size[asked], vast[asked] = rays.reach[asked], False
     adrift, size = vast | ~known, np.where(size > 0, size, 1.0)
     return size, np.where(adrift, size / 4, rays.reach), adrift

@@ -151,6 +151,7 @@ class Walk:
         width = min(tolerance, 0.02) / 200 * min(abs(low), max(low - self.origin.at, self.reach))
         tiny = 1e-12 * self.size
         at_zero = -tiny < low < 0 <= high and (high < tiny or (isfinite(high) and isinf(high_tau)))
+        at_zero |= abs(low) < tiny and isinf(high_tau) and 0 < high < 1e-6 * self.size
         if not (at_zero or high - low <= width):
             return None
         tried = abs(_over(high, self.retried) - 1) <= 0.01
@@ -160,7 +161,7 @@ class Walk:
             return None
         # A jump is the edge of the curve's domain, unless a coefficient has left that of numbers.
         now, first = np.abs(self.inner.theta), np.abs(self.origin.theta)
-        spent = now > np.minimum(1e8 * first, _VAST)
+        spent = (now > _VAST) | ((now > 1e8 * first) & (first > 0))
         spent |= (now > 0) & (now < first / _VAST) & (low > 0)
         return self.bound if spent.any() and not at_zero else low
 

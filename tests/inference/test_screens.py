@@ -83,3 +83,14 @@ def test_a_refit_that_fails_from_afar_is_not_taken_for_a_limit(seed):
     fit, held = (quiet_fit("y ~ lactin(x)", data, fixed=fixed) for fixed in ({}, {"rho": 0.9}))
     assert np.sqrt(held.rss - fit.rss) / fit.sigma < stats.t.ppf(0.975, fit.df_resid)
     assert fit.conf_int().loc["rho", "upper"] > 0.9
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_effect_that_a_bound_holds_at_zero_has_not_run_away(seed):
+    rng, x = np.random.default_rng(seed), np.tile(np.linspace(20, 120, 10), 8)
+    g, u = np.repeat(np.arange(8) // 2, 10), np.repeat(np.arange(8) % 2, 10)
+    y = np.array([62, 61, 50, 63])[g] / (1 + np.exp(-0.08 * (x - 55))) + rng.normal(0, 1, 80)
+    data = {"x": x, "y": y, "g": g, "u": u}
+    fit = quiet_fit("y ~ logistic(x)", data, by={"ymax": "g + u"}, bounds={"ymax": (0, 57)})
+    assert codes_of(fit.flags) == ["at_bound"]
+    assert not np.isinf(fit.conf_int()).any(axis=None)
