@@ -110,11 +110,12 @@ def _dense(objective: Objective, theta: Array, gram: Array, scale: Array) -> Cov
 
 def _blocked(form: Blocked, gram: Array, scale: Array) -> Covariance:
     q, shared = form.own.shape[1], form.shared
-    gram, own_scale = gram.transpose(2, 0, 1).copy(), form.deal(scale[None])[0, :q].T
-    own, own_null = _inverse_root(gram, own_scale, _GRAM_RANK_TOLERANCE)
-    border = gram[:, :q, q:-1]
+    (rows,), (rest,) = form.parts(gram[None])
+    rows, own_scale = rows.transpose(2, 0, 1), form.deal(scale[None])[0, :q].T
+    own, own_null = _inverse_root(rows[..., :q].copy(), own_scale, _GRAM_RANK_TOLERANCE)
+    border = rows[..., q:-1]
     follows = own @ (own.swapaxes(1, 2) @ border)
-    schur = (gram[:, q:-1, q:-1] - border.swapaxes(1, 2) @ follows).sum(axis=0)
+    schur = rest[:-1, :-1] - np.tensordot(border, follows, ((0, 1), (0, 1)))
     (common,), (null,) = _inverse_root(schur[None], scale[None, shared], 100 * _GRAM_RANK_TOLERANCE)
 
     factor, lost = np.zeros((form.size + 1, len(shared) + q)), np.zeros(form.size + 1, dtype=bool)
@@ -124,7 +125,7 @@ def _blocked(form: Blocked, gram: Array, scale: Array) -> Covariance:
     lost[form.own] = np.linalg.norm(np.concatenate([own_null, dragged], axis=2), axis=2) > _INVOLVED
     lost[shared] = np.linalg.norm(null, axis=1) > _INVOLVED
     block = np.full(form.size + 1, -1)
-    block[form.own] = np.arange(len(gram))[:, None]
+    block[form.own] = np.arange(len(rows))[:, None]
     missing = round(float(np.sum(own_null**2) + np.sum(null**2)))
     rank = int(np.count_nonzero(scale)) - missing
     return Covariance(factor[:-1], len(shared), block[:-1], lost[:-1], rank)

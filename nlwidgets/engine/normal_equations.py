@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.systems import LEAST_RIDGE, diagonal_of, eliminate, scaled_rows, solve_each
+from nlwidgets.engine.systems import LEAST_RIDGE, eliminate, solve_each
 
 #: Elements per temporary array. Larger ones leave the cache, and the allocator's fast path.
 CHUNK = 12_000
@@ -52,17 +52,13 @@ def damped(gram: Array, scale: Array, ridge: Array | float) -> Array:
 def _solve_many(gram: Array, right: Array, scale: Array, ridge: Array | float) -> Array:
     """For right sides (batch, p, k)."""
     size, scale = scale.shape[1], scale.T.copy()
-    rows = scaled_rows(gram[:, :-1, :-1].transpose(1, 2, 0).copy(), scale, right.shape[2])
-    np.multiply(right.transpose(1, 2, 0), scale[:, None], out=rows[:, size:])
-    diagonal_of(rows)[...] += np.transpose(ridge)
+    rows = np.empty((size, size + right.shape[2], len(gram)), gram.dtype)
+    rows[:, :size], rows[:, size:] = gram[:, :-1, :-1].transpose(1, 2, 0), right.transpose(1, 2, 0)
+    rows *= scale[:, None]
+    rows[:, :size] *= scale
+    rows.reshape(-1, len(gram))[:: rows.shape[1] + 1] += np.transpose(ridge)
     eliminate(rows, size)
     return (rows[:, size:] * scale[:, None]).transpose(2, 0, 1).copy()
-
-
-def _products(stack: Array, out: Array) -> None:
-    """Fill `out` (m, m, ...) with the sums of products of columns (m, ..., rows)."""
-    for i in range(len(stack)):
-        out[i, i:] = out[i:, i] = np.vecdot(stack[i], stack[i:])
 
 
 @dataclass(frozen=True)
@@ -77,7 +73,8 @@ class Dense:
         if stack[0].size < 2_000:
             return np.vecdot(columns[:, :, None], columns[:, None], order="C")
         gram = np.empty((len(columns), len(stack), len(stack)), dtype=stack.dtype)
-        _products(stack, gram.transpose(1, 2, 0))
+        for i in range(len(stack)):
+            gram[:, i, i:] = gram[:, i:, i] = np.vecdot(stack[i], stack[i:]).T
         return gram
 
     def cuts(self, rows: int) -> Array:
@@ -126,9 +123,10 @@ class Dense:
 class Blocked:
     """Rows fall into blocks, each with coefficients of its own beside some that all share.
 
-    Gram matrices have shape (batch, m, m, blocks), in the order: own, shared, residual. The own
-    coefficients are eliminated block by block (a Schur complement), so the work is linear in the
-    number of blocks.
+    The m columns come in the order: own, shared, residual. A Gram matrix is kept flat: first each
+    block's rows for its own coefficients (q, m, blocks), then the rest, summed over the blocks. The
+    own coefficients are eliminated block by block (a Schur complement), so the work is linear in
+    the number of blocks.
     """
 
     #: Each block's first row.
@@ -139,19 +137,24 @@ class Blocked:
     size: int
 
     def gram(self, stack: Array) -> Array:
-        m, batch, rows = stack.shape
-        blocks = len(self.starts)
-        gram = np.empty((batch, m, m, blocks), dtype=stack.dtype)
-        sums = gram.transpose(1, 2, 0, 3)
-        if not (self._equal and self.starts[-1] * blocks == rows * (blocks - 1)):
-            for i in range(m):
-                sums[i, i:] = sums[i:, i] = np.add.reduceat(stack[i] * stack[i:], self.starts, -1)
-        elif m > 6:
-            by_block = DENSE.gram(stack.reshape(m, batch * blocks, -1))
-            gram[:] = by_block.reshape(batch, blocks, m, m).transpose(0, 2, 3, 1)
-        else:
-            _products(stack.reshape(m, batch, blocks, -1), sums)
-        return gram
+        (m, batch, rows), (blocks, q) = stack.shape, self.own.shape
+        own = np.empty((batch, q, m, blocks), dtype=stack.dtype)
+        sums = own.transpose(1, 2, 0, 3)
+        equal = self._equal and self.starts[-1] * blocks == rows * (blocks - 1)
+        columns = stack.reshape(m, batch, blocks, -1) if equal else stack
+        for i in range(q):
+            if equal:
+                sums[i, i:] = np.vecdot(columns[i], columns[i:])
+            else:
+                sums[i, i:] = np.add.reduceat(columns[i] * columns[i:], self.starts, -1)
+            sums[i, :i] = sums[:i, i]
+        return np.concatenate([own.reshape(batch, -1), DENSE.gram(stack[q:]).reshape(batch, -1)], 1)
+
+    def parts(self, gram: Array) -> tuple[Array, Array]:
+        """Views of the blocks' rows (batch, q, m, blocks), and of the dense rest."""
+        batch, q, rest = len(gram), self.own.shape[1], len(self.shared) + 1
+        own, common = gram[:, : -rest * rest], gram[:, -rest * rest :]
+        return own.reshape(batch, q, q + rest, -1), common.reshape(batch, rest, rest)
 
     def cuts(self, rows: int) -> Array:
         """Where a block begins, if one does nearby: whole blocks of one length are quickest."""
@@ -161,35 +164,44 @@ class Blocked:
         return np.union1d(np.where(even - earlier < CHUNK / 2, earlier, even), long)
 
     def total(self, grams: list[Array], rows: int) -> Array:
-        total = np.zeros((*grams[0].shape[:3], len(self.starts)), grams[0].dtype)
+        total = np.zeros((len(grams[0]), self._length), grams[0].dtype)
+        own, common = self.parts(total)
         firsts = np.searchsorted(self.starts, self.cuts(rows), "right") - 1
-        for first, gram in zip(firsts.tolist(), grams, strict=True):
-            total[..., first : first + gram.shape[3]] += gram
+        for first, (some, more) in zip(firsts.tolist(), map(self.parts, grams), strict=True):
+            own[..., first : first + some.shape[3]] += some
+            common += more
         return total
 
     def dense(self, gram: Array) -> Array:
         """The same Gram matrices in the other form."""
-        q, width = self.own.shape[1], self.size + 2
+        (own, common), q, width = self.parts(gram), self.own.shape[1], self.size + 2
         # A coefficient that a block lacks goes to a spare last row and column.
         seen = np.vstack([self._seen, np.full(len(self.starts), self.size)])
         full = np.zeros((len(gram), width, width), gram.dtype)
-        full[:, seen[:, None], seen] = gram
-        full[:, seen[q:, :1], seen[q:, 0]] = gram[:, q:, q:].sum(axis=3)
+        full[:, seen[:q, None], seen] = full[:, seen, seen[:q, None]] = own
+        full[:, seen[q:, :1], seen[q:, 0]] = common
         return full[:, :-1, :-1].copy()
 
     def _joined(self, own: Array, shared: Array) -> Array:
         """A vector of coefficients from its parts, (batch, q, blocks) and (batch, shared)."""
         return np.concatenate([own.reshape(len(own), -1), shared], 1).take(self._sources, 1)
 
-    def _collect(self, parts: Array) -> Array:
-        """Per-block contributions (batch, m - 1, blocks), summed per coefficient."""
-        q = self.own.shape[1]
-        return self._joined(parts[:, :q], np.add.reduce(parts[:, q:], 2))
-
     def deal(self, vector: Array) -> Array:
         """Each block's view (batch, m - 1, blocks) of a vector of coefficients."""
         dealt = vector.take(self._seen, 1)
         return dealt if self._present is None else np.where(self._present, dealt, 0.0)
+
+    @cached_property
+    def _length(self) -> int:
+        rest = len(self.shared) + 1
+        return self.own.size * (self.own.shape[1] + rest) + rest * rest
+
+    @cached_property
+    def _diagonal_and_gradient(self) -> tuple[Array, Array]:
+        """Their positions in a Gram matrix."""
+        own, common = self.parts(np.arange(self._length)[None])
+        diagonal = self._joined(own.diagonal(0, 1, 2).swapaxes(1, 2), DENSE.diagonal(common))
+        return diagonal[0], self._joined(own[:, :, -1], DENSE.gradient(common))[0]
 
     @cached_property
     def _seen(self) -> Array:
@@ -211,37 +223,40 @@ class Blocked:
         return not np.count_nonzero(lengths != lengths[:1])
 
     def value(self, gram: Array) -> Array:
-        return np.add.reduce(gram[:, -1, -1], 1)
+        return gram[:, -1]
 
     def set_value(self, gram: Array, value: Array) -> None:
-        gram[:, -1, -1] = 0
-        gram[:, -1, -1, 0] = value
+        gram[:, -1] = value
 
     def gradient(self, gram: Array) -> Array:
-        return self._collect(gram[:, -1, :-1])
+        return gram.take(self._diagonal_and_gradient[1], 1)
 
     def diagonal(self, gram: Array) -> Array:
-        batch, m, _, blocks = gram.shape
-        return self._collect(gram.reshape(batch, m * m, blocks)[:, : -1 : m + 1])
+        return gram.take(self._diagonal_and_gradient[0], 1)
 
     def times(self, gram: Array, step: Array) -> Array:
-        return self._collect(np.einsum("bijk,bjk->bik", gram[:, :-1, :-1], self.deal(step)))
+        (own, common), q, dealt = self.parts(gram), self.own.shape[1], self.deal(step)
+        across = np.add.reduce(np.vecdot(own[:, :, q:-1], dealt[:, :q, None]), 1)
+        shared = across + DENSE.times(common, dealt[:, q:, 0])
+        return self._joined(np.add.reduce(own[:, :, :-1] * dealt[:, None], 2), shared)
 
     def solve(self, gram: Array, right: Array, scale: Array, ridge: Array | float) -> Array:
-        q, shared, batch = self.own.shape[1], self.shared, len(gram)
-        right, ridge = right * scale, ridge + np.zeros(scale.shape) + LEAST_RIDGE
-        scales = self.deal(scale).swapaxes(0, 1)
-        rows = scaled_rows(gram[:, :-1, :-1].transpose(1, 2, 0, 3), scales, 1)
+        (own, common), q, shared = self.parts(gram), self.own.shape[1], self.shared
+        right, ridge, scales = right * scale, ridge + np.zeros(scale.shape), self.deal(scale)
+        rows = own * scales[:, :q, None]
+        rows[:, :, :-1] *= scales[:, None]
         # A coefficient that a block lacks has a scale of zero, so any right side and ridge will do.
-        rows[:q, -1], rows[q:, -1] = right.take(self._seen[:q], 1).swapaxes(0, 1), 0.0
-        diagonal_of(rows)[:q] += ridge.take(self._seen[:q], 1).swapaxes(0, 1)
-        eliminate(rows, q)
-        reduced = np.add.reduce(rows[q:, q:], 3)
-        diagonal_of(reduced)[...] += ridge.take(shared, 1).T
-        reduced = reduced.transpose(2, 0, 1)
-        common = solve_each(reduced[..., :-1], reduced[..., -1:] + right.take(shared, 1)[..., None])
-        own = rows[:q, -1] - np.einsum("isbk,bs->ibk", rows[:q, q:-1], common[..., 0])
-        return self._joined(own.swapaxes(0, 1), common.reshape(batch, len(shared))) * scale
+        rows[:, :, -1], ridges = right.take(self._seen[:q], 1), ridge.take(self._seen[:q], 1)
+        rows.reshape(len(rows), -1, rows.shape[3])[:, :: rows.shape[2] + 1] += ridges + LEAST_RIDGE
+        border = rows[:, :, q:-1].copy()
+        eliminate(rows.transpose(1, 2, 0, 3), q)
+        taken = np.add.reduce(border @ rows[:, :, q:].swapaxes(2, 3), 1)
+        system = damped(common, scales[:, q:, 0], ridge.take(shared, 1) + LEAST_RIDGE)
+        found = solve_each(
+            system - taken[..., :-1], right.take(shared, 1)[..., None] - taken[..., -1:]
+        )
+        follows = found[:, None].swapaxes(2, 3) @ rows[:, :, q:-1]
+        return self._joined(rows[:, :, -1] - follows[:, :, 0], found[..., 0]) * scale
 
 
 Form = Dense | Blocked

@@ -29,18 +29,6 @@ def eliminate(rows: Array, pivots: int) -> Array:
     return divisors
 
 
-def scaled_rows(matrix: Array, scale: Array, sides: int) -> Array:
-    """For `eliminate`, with room for the right sides. The systems lie along the last axes."""
-    size = len(scale)
-    rows = np.empty((size, size + sides, *scale.shape[1:]), matrix.dtype)
-    np.multiply(matrix * scale, scale[:, None], out=rows[:, :size])
-    return rows
-
-
-def diagonal_of(rows: Array) -> Array:
-    return rows.reshape(len(rows) * rows.shape[1], *rows.shape[2:])[:: rows.shape[1] + 1]
-
-
 def solve_each(system: Array, right: Array) -> Array:
     if system.shape[-1] == 1:
         return right / system
