@@ -60,30 +60,29 @@ def _whole_problem(spec: FitSpec, groups: Groups) -> Problem | None:
                 return None
 
 
-def _batches(problem: Problem, groups: Groups) -> list[tuple[Array, Batch]]:
+def _lots(sizes: Array, fewest: int) -> Iterator[Array]:
     """Groups of like size go together, so that little is spent on padding."""
-    codes, count = groups.factor.codes[problem.rows.positions], len(groups.factor.levels)
-    sizes = np.bincount(codes + 1, minlength=count + 1)[1:]
-    fits = (sizes > problem.mean.size) & (sizes <= _LONGEST_BATCHED)
+    fits = (sizes >= fewest) & (sizes <= _LONGEST_BATCHED)
     classes = np.where(fits, np.ceil(np.log2(np.maximum(sizes, 1))), -1)
-    order = np.argsort(codes, kind="stable")
-    first = np.searchsorted(codes[order], np.arange(count))
-    batches = []
     for size_class in np.unique(classes[fits]):
         alike = np.flatnonzero(classes == size_class)
-        for members in np.array_split(alike, -(-sizes[alike].sum() // _ROWS_PER_BATCH)):
-            sets = np.repeat(np.arange(len(members)), sizes[members])
-            shifts = first[members] - (np.cumsum(sizes[members]) - sizes[members])
-            rows = order[np.arange(len(sets)) + shifts[sets]]
-            whole = len(rows) == len(codes) and (np.diff(rows) == 1).all()
-            objective = split(
-                problem.objective if whole else problem.objective.take_rows(rows), sets
-            )
-            spec = problem.spec
-            batches.append(
-                (members, Batch(objective, problem.start[None], spec.search, spec.known_sd))
-            )
-    return batches
+        yield from np.array_split(alike, -(-sizes[alike].sum() // _ROWS_PER_BATCH))
+
+
+def _batches(problem: Problem, codes: Array, sizes: Array) -> Iterator[tuple[Array, Batch]]:
+    """`codes` has the group of each of the problem's rows, and `sizes` counts them."""
+    spec, order, first = problem.spec, None, np.cumsum(sizes) - sizes + len(codes) - sizes.sum()
+    for members in _lots(sizes, problem.mean.size + 1):
+        objective, sets, own = problem.objective, codes, sizes[members]
+        if len(members) < len(sizes) or own.sum() < len(codes):
+            order = np.argsort(codes, kind="stable") if order is None else order
+            sets = np.repeat(np.arange(len(members)), own)
+            shifts = first[members] - (np.cumsum(own) - own)
+            objective = objective.take_rows(order[np.arange(len(sets)) + shifts[sets]])
+        yield (
+            members,
+            Batch(split(objective, sets), problem.start[None], spec.search, spec.known_sd),
+        )
 
 
 def _look_closely(jobs: Sequence[tuple[FitSpec, Table, Array | None]]) -> list[Outcome]:
@@ -111,9 +110,10 @@ def _fit_all(groups: Groups, executor: Executor | None) -> Outcomes:
     outcomes = Outcomes(count, problem.names if problem and batched else ())
     left = np.ones(count, dtype=bool)
     if problem is not None and batched:
-        batches = _batches(problem, groups)
-        used = np.bincount(groups.factor.codes[problem.rows.positions] + 1, minlength=count + 1)[1:]
-        intact = used == groups.sizes
+        codes = groups.factor.codes[problem.rows.positions]
+        used = np.bincount(codes + 1, minlength=count + 1)[1:]
+        batches = list(_batches(problem, codes, used))
+        intact = used == (groups.sizes if len(codes) < len(groups.table) else used)
         results = _run(sift, [batch for _, batch in batches], executor)
         for (members, _), found in zip(batches, results, strict=True):
             outcomes.put_batch(

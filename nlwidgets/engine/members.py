@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 #: With more rows than this, broadcasting costs nothing.
 _SHORT = 2_000
+# glibc keeps as much free memory as twice the largest block that it has seen freed. Until then it
+# hands each chunk's temporaries back to the system, and a quarter of a batch's time is page faults.
+np.empty(1 << 19)
 
 
 class Members:

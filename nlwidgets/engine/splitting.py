@@ -72,24 +72,27 @@ def split(objective: Objective, groups: Array, most: int | None = None) -> Objec
     """
     x = _leading(objective)
     ordered = (groups[1:] > groups[:-1]) | ((groups[1:] == groups[:-1]) & (x[1:] >= x[:-1]))
-    order = np.arange(len(x)) if ordered.all() else np.lexsort((x, groups))
+    order = None if ordered.all() else np.lexsort((x, groups))
     sizes = np.bincount(groups)[:, None]
     width = min(sizes.max(), most or sizes.max())
-    slots = np.arange(width)
-    within = np.minimum(slots, sizes - 1)
-    if sizes.max() > width:
-        spread = (slots + np.random.default_rng(0).random(width)) * sizes / width
-        within = np.where(sizes > width, spread.astype(int), within)
-    rows = order[np.cumsum(sizes)[:, None] - sizes + within]
+    slots, rows = np.arange(width), order
+    if (sizes != width).any():
+        within = np.minimum(slots, sizes - 1)
+        if sizes.max() > width:
+            spread = (slots + np.random.default_rng(0).random(width)) * sizes / width
+            within = np.where(sizes > width, spread.astype(int), within)
+        rows = np.cumsum(sizes)[:, None] - sizes + within
+        rows = rows if order is None else order[rows]
+
+    def by_set(values: Array) -> Array:
+        return (values[0] if rows is None else values[0].take(rows)).reshape(len(sizes), width)
 
     def dealt(values: Array) -> Array:
-        dealt = values[0].take(rows)
+        dealt = by_set(values)
         return dealt[:1] if (dealt == dealt[:1]).all() else dealt
 
     weights = None if objective.root_weights is None else dealt(objective.root_weights)
     if sizes.min() < width:
         weights = (slots < sizes) * (1.0 if weights is None else weights)
     variables = {name: dealt(values) for name, values in objective.variables.items()}
-    return replace(
-        objective, y=objective.y[0].take(rows), variables=variables, root_weights=weights
-    )
+    return replace(objective, y=by_set(objective.y), variables=variables, root_weights=weights)
