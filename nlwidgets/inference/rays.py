@@ -143,6 +143,15 @@ def _look_again(
     return [at for at in asked if walks[at].limit is None]
 
 
+def end_at_wald_limit(rays: Rays, refit: Refit, tolerance: float) -> Array:
+    """Which profiles one refit shows to end about where Wald says, on their own side of zero."""
+    move = rays.side * rays.reach
+    starts = _or_still(rays.theta + rays.trend * move[:, None], rays.theta)
+    tau = refit(np.array([starts, rays.theta]), np.arange(len(move)), rays.estimate + move)[2]
+    same_side = (rays.estimate + move) * rays.estimate > 0
+    return np.asarray(same_side & (np.abs(tau - rays.critical) < tolerance * rays.critical))
+
+
 def find_limits(
     rays: Rays,
     refit: Refit,

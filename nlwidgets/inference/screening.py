@@ -22,10 +22,12 @@ from nlwidgets.inference.profile import (
     rounding_check,
     searching,
 )
-from nlwidgets.inference.rays import find_limits
+from nlwidgets.inference.rays import Rays, end_at_wald_limit, find_limits
 from nlwidgets.inference.tails import SIDES
 
 _MOST_PROFILED = 60
+#: From this many on, following profiles one by one costs more than their refits.
+_MANY_RAYS = 200
 #: Beyond this many rows, a coefficient known to 2% is not worth a pass over all of them.
 _MANY_ROWS = 20_000
 
@@ -82,14 +84,25 @@ def unbounded_sides(
         ended = descend(short, theta[:1], project=True, damping=1e-6, tolerance=1e-8)
         surface = replace(surface, objective=short, least=ended.value)
         theta = theta * 0 + ended.theta
-    rough, sets, which = replace(surface, precision=1e-3), sets[rows], which[rows]
+    rough = replace(surface, precision=1e-3)
     # Any tau a little above the critical value proves a limit, so aim at the middle of those.
-    critical = 1.25 * critical_value(level, df[sets])
-    rays = coefficient_rays(objective, theta[rows], which, SIDES[side], covariances[rows], critical)
-    rays = replace(rays, is_rounding=rounding_check(surface, sets, rays.theta))
-    refit, second_look = holding(rough, sets, which), searching(rough, sets, which)
-    limits = find_limits(rays, refit, 0.2, second_look, None if needed is None else needed[rows])
-    unbounded[rows, side] = np.isinf(limits)
+    critical = 1.25 * critical_value(level, df)[sets]
+
+    def rays_of(at: Array, side: Array) -> Rays:
+        rays = coefficient_rays(
+            objective, theta[at], which[at], SIDES[side], covariances[at], critical[at]
+        )
+        return replace(rays, is_rounding=rounding_check(rough, sets[at], rays.theta))
+
+    if len(rows) > _MANY_RAYS and not rough.roams:
+        left = ~end_at_wald_limit(rays_of(rows, side), holding(rough, sets[rows], which[rows]), 0.2)
+        rows, side = rows[left], side[left]
+    held = rough, sets[rows], which[rows]
+    refit, second_look = holding(*held), searching(*held)
+    wanted = None if needed is None else needed[rows]
+    unbounded[rows, side] = np.isinf(
+        find_limits(rays_of(rows, side), refit, 0.2, second_look, wanted)
+    )
     return unbounded
 
 

@@ -71,7 +71,8 @@ class Walk:
 
     def _is_pinned_down(self, tolerance: float) -> bool:
         """Whether `_aim` is within the tolerance, so that no further refit is needed."""
-        miss, last_miss = (abs(p.tau / self.critical - 1) for p in (self.latest, self.last))
+        miss = abs(self.latest.tau / self.critical - 1)
+        last_miss = abs(self.last.tau / self.critical - 1)
         # On a tame profile the aim's error is a few hundredths of the product of the misses.
         return miss < tolerance or (
             self.is_tame and self.straight and miss * last_miss < 15 * tolerance

@@ -94,3 +94,14 @@ def test_an_effect_that_a_bound_holds_at_zero_has_not_run_away(seed):
     fit = quiet_fit("y ~ logistic(x)", data, by={"ymax": "g + u"}, bounds={"ymax": (0, 57)})
     assert codes_of(fit.flags) == ["at_bound"]
     assert not np.isinf(fit.conf_int()).any(axis=None)
+
+
+def test_many_faint_curves_are_flagged_as_each_would_be_alone():
+    rng, x, g = np.random.default_rng(0), np.tile([0.5, 1, 2, 4, 8, 16], 150), np.arange(900) // 6
+    y = 10 * x / (x + np.geomspace(1, 40, 150)[g]) + rng.normal(0, 0.4, 900)
+    formula, options = "y ~ v*x/(k + x)", {"start": {"v": 10, "k": 5}, "search": False}
+    with pytest.warns(nl.FitWarning):
+        fits = nl.fit_each(formula, {"x": x, "y": y, "g": g}, each="g", **options)
+    alone = [quiet_fit(formula, {"x": x[g == at], "y": y[g == at]}, **options) for at in range(150)]
+    assert fits.status.tolist() == [", ".join(codes_of(fit.flags)) or "ok" for fit in alone]
+    assert 20 < (fits.status == "unbounded").sum() < 130
