@@ -18,12 +18,16 @@ doses = pd.DataFrame({"dose": [0, 0.01, 0.1, 1, 10, 100], "y": [100, 98, 85, 48,
 def test_the_overlay_lies_exactly_on_the_figure_at_any_width(lab, show):
     fitter = show()
     for width in (1650, 760, 1400):
+        before = fitter.root.bounding_box()["width"]
         lab.page.set_viewport_size({"width": width, "height": 1300})
+        # JupyterLab lays itself out a little later, and until then the old widths agree too.
         lab.page.wait_for_function(
-            """() => {
-                const box = (selector) => document.querySelector(selector).getBoundingClientRect();
-                return Math.abs(box(".nl-surface").width - box(".plotarea_background").width) < 1;
-            }"""
+            """(before) => {
+                const wide = (name) => document.querySelector(name).getBoundingClientRect().width;
+                const gap = wide(".nl-surface") - wide(".plotarea_background");
+                return Math.abs(wide(".nl-fitter") - before) > 1 && Math.abs(gap) < 1;
+            }""",
+            arg=before,
         )
         box = fitter.root.bounding_box()
         for control in fitter.root.locator(".nl-page button:visible").all():
