@@ -84,7 +84,7 @@ def guess(spec: FitSpec, table: Table) -> dict[str, float]:
     """A start near the data for every coefficient, from the search under the user's weights."""
     problem = build_problem(replace(spec, start={}), table)
     with np.errstate(all="ignore"):
-        found = searched(problem, problem.objective, rough=True).theta[0]
+        found = searched(problem, problem.objective).theta[0]
         theta = found[0] if len(found) else completed_start(problem)[0]
     return dict(zip(problem.names, theta.tolist(), strict=True))
 

@@ -135,7 +135,7 @@ def _descended(problem: Problem, objective: Objective, starts: Array) -> Optima:
 
 
 def _grouped_optima(
-    problem: Problem, objective: Objective, flat: Objective, found: Array, rough: bool
+    problem: Problem, objective: Objective, flat: Objective, found: Array
 ) -> Optima:
     """From the pooled curves, and from each cell's own, for groups may differ beyond reach."""
     mean, floor = problem.mean, rounding_floor(objective, ONE_SET)
@@ -155,11 +155,9 @@ def _grouped_optima(
         return cell_parameters(mean, optima.best(1, floor).theta[0, 0])
 
     # The search with nothing held is there to mend the shared values, which a sample can clear.
-    skippable = (
-        (rough or shared.any()) and fewest > len(shared) and len(cells.y) > 2 * _SAMPLED_CELLS
-    )
+    skippable = shared.any() and fewest > len(shared) and len(cells.y) > 2 * _SAMPLED_CELLS
     if skippable and _suits_a_sample(cells, best_so_far(), int(shared.sum())):
-        holds = [] if rough else holds[1:]
+        holds = holds[1:]
     for hold in holds:
         values = _searched_by_cell(cells, best_so_far(), hold)
         start = mean.layout.fitted_to(values, mean.cells[0])[None]
@@ -167,11 +165,8 @@ def _grouped_optima(
     return optima
 
 
-def searched(problem: Problem, objective: Objective, rough: bool = False) -> Optima:
-    """The best few optima (1, k, coefficients) of the problem under this objective's weights.
-
-    A `rough` search of very many groups may leave a few of them at a poorer optimum.
-    """
+def searched(problem: Problem, objective: Objective) -> Optima:
+    """The best few optima (1, k, coefficients) of the problem under this objective's weights."""
     flat, hint = pooled(objective, problem.parameter_limits), parameter_start(problem)
     found = search(flat, 1, None if np.isnan(hint).all() else hint)
     usable = np.isfinite(found.value[0]) & (
@@ -184,7 +179,7 @@ def searched(problem: Problem, objective: Objective, rough: bool = False) -> Opt
     floor = rounding_floor(objective, ONE_SET)
     if problem.mean.layout.grouped:
         starts = canonical(few, found.theta[0], np.zeros(usable.sum(), dtype=int), hint)
-        return _grouped_optima(problem, objective, few, starts, rough).best(3, floor)
+        return _grouped_optima(problem, objective, few, starts).best(3, floor)
     if few.rows < flat.rows or objective.correlation is not None:
         # On part of the rows, close rivals may have been ranked the wrong way round.
         close = found.theta[0, found.value[0] < 1.3 * found.value[0, 0] + floor]

@@ -236,3 +236,12 @@ def test_the_map_of_one_group_counts_the_rows_of_all(names):
     )
     residuals = data["rate"] - vmax * data["conc"] / (km + data["conc"])
     assert found.rss[40, 70] == approx(np.sum(residuals**2))
+
+
+def test_the_guess_finds_the_few_groups_that_differ_among_many():
+    g, x = np.repeat(np.arange(300), 24), np.tile(np.linspace(0, 20, 24), 300)
+    place = np.where(np.isin(np.arange(300), [1, 2, 3]), 3.0, 15.0)
+    y = 5 * np.exp(-((x - place[g]) ** 2) / 3) + np.random.default_rng(0).normal(0, 0.1, len(g))
+    bench = bench_on({"g": g, "x": x, "y": y}, "x", "y", "gaussian", by={"ymax": "g", "x0": "g"})
+    start = start_of(bench)
+    assert [start[f"x0[{at}]"] for at in range(300)] == approx(place, abs=0.2)
