@@ -101,11 +101,8 @@ def _best_on_grid(problem: Problem, grid: Any) -> Array:
     for at in track(range(0, len(points), step), "Searching the grid"):
         some = points[at : at + step]
         sets = np.zeros(len(some), dtype=int)
-        values[at : at + step] = (
-            flat.value(some, sets, np.broadcast_to(solved, some.shape))
-            if solved.any()
-            else flat.value(some, sets)
-        )
+        free = np.broadcast_to(solved, some.shape) if solved.any() else None
+        values[at : at + step] = flat.value(some, sets, free)
     if not np.isfinite(values).any():
         raise InputError(
             "At every point of the grid the curve is undefined or outside the model's limits."

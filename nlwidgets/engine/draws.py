@@ -5,7 +5,6 @@ depend on its neighbours. Arrays here have shape (sets, draws).
 """
 
 from collections.abc import Mapping
-from functools import cached_property
 
 import numpy as np
 
@@ -35,14 +34,6 @@ class Drawer:
         self.random = np.random.default_rng(0)
         self._spectra: dict[tuple[str, int], tuple[Array, Array]] = {}
 
-    @cached_property
-    def counts(self) -> Array:
-        """(sets, 1): the rows that are not padding."""
-        weights = self.objective.root_weights
-        if weights is None:
-            return np.array([[self.objective.rows]])
-        return np.count_nonzero(weights, axis=1, keepdims=True)
-
     def _chance(self, probability: float) -> Array:
         return self.random.random(self.size) < probability
 
@@ -53,7 +44,7 @@ class Drawer:
         return np.exp(self.random.uniform(np.log(least), np.log(most), self.size))
 
     def _rows_at(self, place: Array) -> dict[str, Array]:
-        rows = (place * (pick(self.counts, self.sets) - 1e-9)).astype(int)
+        rows = (place * (pick(self.objective.counts, self.sets)[:, None] - 1e-9)).astype(int)
         flat = rows + self.sets[:, None] * self.objective.rows
         return {name: v.take(flat if len(v) > 1 else rows) for name, v in self.columns.items()}
 

@@ -29,7 +29,7 @@ class Members:
     """An objective as the members of a batch see it. Member i is fitted to data set `sets[i]`."""
 
     def __init__(self, objective: Objective, sets: Array) -> None:
-        self.objective, self.mean, self.sets = objective, objective.mean, sets
+        self.objective, self.mean = objective, objective.mean
         self.shape = (len(sets), objective.rows)
         short = objective.rows <= _SHORT
         self._spread = objective.rows if short and not self.mean.layout.grouped else 0

@@ -75,6 +75,13 @@ class Objective:
         return self.y.shape[1]
 
     @cached_property
+    def counts(self) -> Array:
+        """The rows that are not padding: per set, or one number for all."""
+        if self.root_weights is None:
+            return np.array([self.rows])
+        return np.count_nonzero(self.root_weights, axis=1)
+
+    @cached_property
     def projected(self) -> Array:
         """A mask of the coefficients that can be solved exactly at every step."""
         return self.mean.linear & (self.family is None and self.pin is None)

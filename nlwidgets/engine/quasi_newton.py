@@ -43,16 +43,7 @@ def minimise(
         curvature = np.vecdot(step, change)
         better = trial_value <= value + 1e-4 * slope + 1e-13 * np.abs(value)
         better &= np.isfinite(trial_value + curvature)
-        learnt = _learnt(own, step, change, curvature)
-        if np.count_nonzero(curved := better & (curvature > 0)) == len(live):
-            x, value, gradient, own, length = (
-                trial,
-                trial_value,
-                trial_gradient,
-                learnt,
-                np.ones(length.shape),
-            )
-            continue
+        learnt, curved = _learnt(own, step, change, curvature), better & (curvature > 0)
         own, moved = np.where(curved[:, None, None], learnt, own), better[:, None]
         length = np.where(moved, np.where(curved[:, None], 1.0, 4.0), length / 4)
         x, gradient = np.where(moved, trial, x), np.where(moved, trial_gradient, gradient)

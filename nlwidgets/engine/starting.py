@@ -124,8 +124,7 @@ def _suits_a_sample(cells: Objective, now: Array, n_shared: int) -> bool:
     )
     some, hold = cells.take_sets(sample), np.zeros(now.shape[1], dtype=bool)
     apart = some.value(_searched_by_cell(some, now[sample], hold), sets)
-    rows = some.rows if some.root_weights is None else np.count_nonzero(some.root_weights, axis=1)
-    gains = (rows - now.shape[1]) * np.log(some.value(now[sample], sets) / apart)
+    gains = (some.counts - now.shape[1]) * np.log(some.value(now[sample], sets) / apart)
     return bool(np.mean(gains < 1 + 4 * n_shared) >= 0.9)
 
 

@@ -160,11 +160,8 @@ def holding(surface: Surface, sets: Array, which: Array, nudges: Array | None = 
         start = starts[0]
         if rivals > 1:
             flat, owners = starts.reshape(-1, starts.shape[2]), np.tile(sets[rays], rivals)
-            if objective.projected.any():
-                values = objective.value(flat, owners, np.tile(free, (rivals, 1)))
-            else:
-                values = objective.value(flat, owners)
-            start = best_of(starts, values)
+            solved = np.tile(free, (rivals, 1)) if objective.projected.any() else None
+            start = best_of(starts, objective.value(flat, owners, solved))
         if nudges is not None:
             # A corner has a local optimum between each two values of x: try the neighbouring ones.
             tries = np.where(free, objective.limits.inside(start + nudges[:, None]), start)

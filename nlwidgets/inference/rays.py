@@ -65,6 +65,13 @@ def _rival_starts(walks: Sequence[Walk], target: Array) -> Array:
     return _or_still(np.array(ways), theta)
 
 
+def _tau_on_wald_line(rays: Rays, refit: Refit, asked: Array, share: float) -> Array:
+    """From a refit at this share of the way to the Wald limit."""
+    move, theta = (share * rays.side * rays.reach)[asked], rays.theta[asked]
+    starts = np.array([_or_still(theta + rays.trend[asked] * move[:, None], theta), theta])
+    return refit(starts, asked, rays.estimate[asked] + move)[2]
+
+
 def _scales(rays: Rays, refit: Refit) -> tuple[Array, Array, Array]:
     """Each estimate's size and first stride, and whether its standard error is no guide.
 
@@ -79,9 +86,7 @@ def _scales(rays: Rays, refit: Refit) -> tuple[Array, Array, Array]:
     walled = asked[:0]
     for share in (0.2, 0.5):
         if asked.size:
-            move, theta = (share * rays.side * rays.reach)[asked], rays.theta[asked]
-            starts = np.stack([theta + rays.trend[asked] * move[:, None], theta])
-            tau = refit(starts, asked, rays.estimate[asked] + move)[2]
+            tau = _tau_on_wald_line(rays, refit, asked, share)
             excess = np.log(tau / (share * rays.critical[asked]))
             walled, asked = np.append(walled, asked[excess >= 0.4]), asked[np.abs(excess) < 0.4]
     if walled.size:
@@ -145,10 +150,8 @@ def _look_again(
 
 def end_at_wald_limit(rays: Rays, refit: Refit, tolerance: float) -> Array:
     """Which profiles one refit shows to end about where Wald says, on their own side of zero."""
-    move = rays.side * rays.reach
-    starts = _or_still(rays.theta + rays.trend * move[:, None], rays.theta)
-    tau = refit(np.array([starts, rays.theta]), np.arange(len(move)), rays.estimate + move)[2]
-    same_side = (rays.estimate + move) * rays.estimate > 0
+    tau = _tau_on_wald_line(rays, refit, np.arange(len(rays.side)), 1.0)
+    same_side = (rays.estimate + rays.side * rays.reach) * rays.estimate > 0
     return np.asarray(same_side & (np.abs(tau - rays.critical) < tolerance * rays.critical))
 
 

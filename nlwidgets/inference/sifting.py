@@ -86,7 +86,7 @@ def sift(batch: Batch) -> Sifted:
     roots = (
         np.ones((1, objective.rows)) if objective.root_weights is None else objective.root_weights
     )
-    n = pick(np.count_nonzero(roots, axis=1), sets) + 0 * sets
+    n = pick(objective.counts, sets) + 0 * sets
     with np.errstate(all="ignore"):
         ended, disputed = _optima(batch, sets)
         disputed = disputed | (degeneracy(objective, ended.theta, sets) != REGULAR)

@@ -13,7 +13,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.solution import Solution
 from nlwidgets.engine.systems import unit_scale
-from nlwidgets.inference.flag import NOTICES, Flag, without_limits, without_se
+from nlwidgets.inference.flag import NOTICES, Flag, under, without_limits, without_se
 
 #: With one of these, the estimates are not an optimum that anything can be inferred from.
 VOIDING = frozenset({"not_converged", "degenerate"})
@@ -56,10 +56,10 @@ class Trust:
     @cached_property
     def unbounded(self) -> Array:
         """(p, 2): the sides on which the data set no 95% limit."""
-        names, sides = self.solution.problem.names, np.zeros((len(self.solution.theta), 2), bool)
+        sides = np.zeros((len(self.solution.theta), 2), dtype=bool)
         for flag in self.flags:
             if flag.sides:
-                sides[np.isin(names, flag.params)] = flag.sides
+                sides[under({flag.code}, (flag,), self.solution)] = flag.sides
         return sides
 
     @cached_property
