@@ -190,17 +190,19 @@ def suggest(rng: Generator) -> Timed:
 
 def first_fit(rng: Generator) -> Timed:
     data = curves(rng, 1, 50)[["x", "y"]].to_dict("list")
-    ours = f"import nlwidgets as nl; print(nl.fit({FORMULA!r}, {data}).params)"
+    ours = f"import nlwidgets as nl; print(*nl.fit({FORMULA!r}, {data}).params)"
     peer = (
         f"import lmfit, numpy as np; d = {data}; "
         "f = lambda x, ymax, k, tm: ymax/(1 + np.exp(-k*(x - tm))); "
-        f"print(lmfit.Model(f).fit(np.array(d['y']), x=np.array(d['x']), **{START}).params)"
+        f"fit = lmfit.Model(f).fit(np.array(d['y']), x=np.array(d['x']), **{START}); "
+        "print(*fit.best_values.values())"
     )
     with TemporaryDirectory() as cache:
         # pip compiles what it installs, but not a checkout. Here both sides have their bytecode.
         env = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
         run = partial(subprocess.run, check=True, capture_output=True, env=env)
         scripts = [partial(run, [sys.executable, "-c", code]) for code in (ours, peer)]
+        np.testing.assert_allclose(*(list(map(float, s().stdout.split())) for s in scripts), 1e-4)
         return Timed(*quickest(*scripts, seconds=12))
 
 
