@@ -15,6 +15,7 @@ from nlwidgets.inference.diagnosing import Diagnosis
 from nlwidgets.inference.intervals import coefficient_limits
 from nlwidgets.inference.inversion import inverse
 from nlwidgets.inference.places import in_users_order
+from nlwidgets.inference.predicting import predict
 from nlwidgets.inference.resampling import Replicates
 from nlwidgets.inference.slices import Slice
 from nlwidgets.inference.trust import Trust
@@ -88,6 +89,20 @@ class Bootstrap(Printable):
         table = pd.DataFrame(limits, self._fit.params.index, ["lower", "upper"])
         table.attrs = {"method": "bootstrap", "level": level, "n_failed": self.n_failed}
         return table
+
+    def predict(
+        self,
+        new: Any = None,
+        interval: str | None = "confidence",
+        level: float = 0.95,
+        *,
+        per_unit: bool | None = None,
+        original_scale: bool = False,
+    ) -> pd.DataFrame:
+        """As `Fit.predict`, from these replicates. `se` is the SD of their curves."""
+        return predict(
+            self._trust, new, interval, level, per_unit, original_scale, lambda: self._replicates
+        )
 
     def derive(self, expression: str, level: float = 0.95) -> pd.DataFrame:
         """As `Fit.derive`, from these replicates."""

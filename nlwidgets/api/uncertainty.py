@@ -69,17 +69,21 @@ class Uncertainty(Estimates):
         *,
         per_unit: bool | None = None,
         original_scale: bool = False,
+        method: str | None = None,
     ) -> pd.DataFrame:
         """The curve at `new` (a table, or values of the only predictor), or at the rows fitted.
 
         The columns are `fit`, `se` (of the curve), `lower`, `upper` and `extrapolated`. `interval`
         may also be "prediction", for a new observation, or None, for the curve alone. A mixed fit
         gives each unit's own curve if `new` names the units, unless `per_unit` is False.
-        `original_scale` undoes a transform of the response, such as `log(y)`.
+        `original_scale` undoes a transform of the response, such as `log(y)`. `method` is "wald",
+        which is the default here, or "bootstrap".
         """
-        from nlwidgets.inference.bands import predict
+        from nlwidgets.inference.predicting import METHODS, predict
 
-        return predict(self.trust, new, interval, level, per_unit, original_scale)
+        is_wald = method is None or checked_choice("method", method, METHODS) == "wald"
+        replicates = None if is_wald else lambda: self._default_bootstrap._replicates
+        return predict(self.trust, new, interval, level, per_unit, original_scale, replicates)
 
     def derive(
         self, expression: str, level: float = 0.95, method: str | None = None

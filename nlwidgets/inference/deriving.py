@@ -80,7 +80,8 @@ def derive(
     quantities = expression_at(problem, tree, codes, len(distinct))
     straight = is_exact_line(trust.solution) and is_linear(tree, tree.params)
     way = "wald" if straight and method == "profile" else method
-    columns = estimates(trust, quantities, level, way, replicates=replicates)
+    drawn = None if replicates is None else quantities.over(replicates)
+    columns = estimates(trust, quantities, level, way, drawn=drawn)
     half_open = np.isinf(columns["lower"]) != np.isinf(columns["upper"])
     for divisor in _divisors(tree) if way == "profile" and half_open.any() else ():
         # Past a divisor's zero the quantity returns from the other infinity (Fieller 1954).

@@ -263,7 +263,7 @@ def inverse(
         found.quantities,
         level,
         method,
-        replicates=replicates,
+        drawn=None if replicates is None else found.quantities.over(replicates),
         profiler=profiler,
         more_variance=noise,
     )

@@ -16,7 +16,7 @@ from nlwidgets.inference.intervals import wald_limits, wants_plain_wald
 from nlwidgets.inference.pinned import quantity_limits
 from nlwidgets.inference.places import first_rows, group_factors, groups_of
 from nlwidgets.inference.profile import is_exact_line
-from nlwidgets.inference.resampling import bootstrap, percentiles
+from nlwidgets.inference.resampling import percentiles, spread_of
 from nlwidgets.inference.tails import SIDES
 from nlwidgets.inference.trust import Trust, involves
 from nlwidgets.progress import track
@@ -104,7 +104,9 @@ def group_rows(problem: Problem) -> tuple[Array, pd.Index]:
     return first_rows(groups.codes), pd.Index(groups.levels, name="*".join(group_factors(problem)))
 
 
-def _profile(solution: Solution, quantities: Quantities, chosen: Array, level: float) -> Array:
+def profile_quantities(
+    solution: Solution, quantities: Quantities, chosen: Array, level: float
+) -> Array:
     def dense(theta: Array, asked: Array) -> tuple[Array, Array]:
         value, slopes = quantities.sparse(theta, np.arange(len(theta)), chosen[asked])
         return value, quantities.spread_out(slopes, chosen[asked], len(solution.theta))
@@ -141,12 +143,12 @@ def estimates(
     level: float,
     method: str,
     *,
-    replicates: Array | None = None,
-    profiler: Profiler = _profile,
+    drawn: Array | None = None,
+    profiler: Profiler = profile_quantities,
     more_variance: Array | float = 0.0,
 ) -> dict[str, Array]:
-    """The columns estimate, se, lower and upper. Any method but Wald's and the bootstrap is left to
-    the `profiler`."""
+    """The columns estimate, se, lower and upper. The bootstrap needs the values that were `drawn`
+    (replicates, count). Any other method but Wald's is left to the `profiler`."""
     solution, index = trust.solution, quantities.index
     value, slopes = quantities.at(solution.theta)
     sound = np.isfinite(value) & ~involves(trust.uninterpretable, index) & (not trust.is_void)
@@ -157,9 +159,11 @@ def estimates(
     on_bound = (se == 0) & involves(solution.at_bound, index)
     se = np.where(sound & estimable & ~on_bound, se, np.nan)
     limits = wald_limits(solution, value, se, level)
+    first_order = se
     if method == "bootstrap":
-        drawn = quantities.over(bootstrap(solution).theta if replicates is None else replicates)
+        assert drawn is not None
         limits = percentiles(drawn, level)
+        se = np.where(sound & estimable, spread_of(drawn, level), np.nan)
     elif method != "wald" and not (is_exact_line(solution) and np.isnan(se).all()):
         limits[sound] = _profiled(solution, quantities, profiler, np.flatnonzero(sound), level)
     shaky = involves(trust.no_se, index)
@@ -169,12 +173,14 @@ def estimates(
         if method not in ("wald", "bootstrap"):
             endless = np.isinf(limits[loose])
         elif solution.random or len(solution.theta) > MOST_COEFFICIENTS_PROFILED:
-            endless = np.tile(~(se < np.abs(value) / 4)[loose, None], 2)
+            endless = np.tile(~(first_order < np.abs(value) / 4)[loose, None], 2)
         else:
             endless = np.isinf(
                 _profiled(solution, quantities, profiler, np.flatnonzero(loose), LEVEL)
             )
-        se[np.flatnonzero(loose)[endless.any(axis=1) & shaky[loose]]] = np.nan
+        # The SD of replicates that have no limit is only a matter of where the solver stopped.
+        void = shaky[loose] | (method == "bootstrap")
+        se[np.flatnonzero(loose)[endless.any(axis=1) & void]] = np.nan
         if method == "wald":
             limits[np.isnan(se)] = np.nan
         limits[loose] = np.where(endless, SIDES * np.inf, limits[loose])

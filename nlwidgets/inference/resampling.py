@@ -41,14 +41,29 @@ def batches(solution: Solution, count: int) -> list[range]:
     return [range(at, min(at + size, count)) for at in range(0, count, size)]
 
 
+def _usable(values: Array, level: float) -> Array:
+    """The columns in which less than a tail's worth of replicates is undefined."""
+    gaps = np.isnan(values).sum(axis=0)
+    return np.asarray((gaps < (1 - level) / 2 * len(values)) & (len(values) - gaps > 1))
+
+
+def spread_of(values: Array, level: float) -> Array:
+    """Each column's SD, over the replicates that `percentiles` uses."""
+    usable, sd = _usable(values, level), np.full(values.shape[1], np.nan)
+    if usable.any():
+        with np.errstate(all="ignore"):
+            sd[usable] = np.nanstd(values[:, usable], axis=0, ddof=1)
+    return sd
+
+
 def percentiles(values: Array, level: float) -> Array:
     """(columns, 2). NaN if a tail's worth of replicates is undefined, or if they do not vary."""
     tail, limits = (1 - level) / 2, np.full((values.shape[1], 2), np.nan)
-    gaps = np.isnan(values).sum(axis=0)
-    if (usable := gaps < tail * len(values)).any() and len(values) > 1:
-        quantile = np.nanquantile if gaps[usable].any() else np.quantile
+    if (usable := _usable(values, level)).any():
+        values = values[:, usable]
+        quantile = np.nanquantile if np.isnan(values).any() else np.quantile
         with np.errstate(invalid="ignore"):
-            limits[usable] = quantile(values[:, usable], [tail, 1 - tail], axis=0).T
+            limits[usable] = quantile(values, [tail, 1 - tail], axis=0).T
     limits[limits[:, 0] == limits[:, 1]] = np.nan
     return limits
 
@@ -139,18 +154,23 @@ def _unit_curves(solution: Solution, kind: str, rng: Generator, signs: Array) ->
     return evaluate(problem.mean.tree, problem.variables, values)
 
 
+def residual_pool(solution: Solution, pool: Array) -> Array:
+    """Residuals of one variance, made as large as the errors that they stand for."""
+    loss = solution.problem.spec.loss
+    if loss == "absolute":
+        # The curve passes through as many points as it has coefficients.
+        return pool[np.sort(np.argsort(np.abs(pool))[solution.n_coefficients :])]
+    if loss != "squares":
+        return np.asarray(pool * np.sqrt(solution.n / solution.df))
+    spread = np.std(pool)
+    return (pool - pool.mean()) * solution.sigma / spread if spread else pool
+
+
 def _responses(solution: Solution, kind: str, rng: Generator) -> Callable[[int], Array]:
     problem, n = solution.problem, solution.n
     if problem.family is not None:
         return lambda batch: _from_family(solution, rng, batch)
-    pool = solution.whitened_residuals
-    if problem.spec.loss == "absolute":
-        # The curve passes through as many points as it has coefficients.
-        pool = pool[np.sort(np.argsort(np.abs(pool))[solution.n_coefficients :])]
-    elif problem.spec.loss != "squares":
-        pool = pool * np.sqrt(n / solution.df)
-    elif spread := np.std(pool):
-        pool = (pool - pool.mean()) * solution.sigma / spread
+    pool = residual_pool(solution, solution.whitened_residuals)
     cluster = np.arange(n)
     if problem.unit_factors and _has_units_to_draw(solution):
         cluster = problem.units.codes
