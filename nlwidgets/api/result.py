@@ -46,11 +46,16 @@ class Fit(Assessment):
 
         return brief(self)._repr_html_()
 
-    def summary(self, level: float = 0.95, method: str | None = None) -> "Document":
-        """Flags, estimates with their intervals, statistics and settings, as text and as HTML."""
+    def summary(
+        self, level: float = 0.95, method: str | None = None, *, every_row: bool = False
+    ) -> "Document":
+        """Flags, estimates with their intervals, statistics and settings, as text and as HTML.
+
+        It lists the first 60 coefficients, or all of them with `every_row`.
+        """
         from nlwidgets.report.summary import summary
 
-        return summary(self, level, method)
+        return summary(self, level, method, every_row)
 
     def plot(
         self,

@@ -102,10 +102,15 @@ class Grid:
     whole: str = ""
     #: A sentence under each row, and the tone that marks the row.
     remarks: Sequence[Paragraph] = ()
+    every_row: bool = False
+
+    @property
+    def _length(self) -> int:
+        return len(self.frame) if self.every_row else min(len(self.frame), MOST_ROWS)
 
     @property
     def _rows(self) -> list[list[str]]:
-        frame = self.frame.iloc[:MOST_ROWS]
+        frame = self.frame.iloc[: self._length]
         corner = ", ".join(str(name) for name in frame.index.names if name is not None)
         body = [list(map(_cell, row)) for row in frame.itertuples(name=None)]
         return [[corner, *map(str, frame.columns)], *body]
@@ -117,19 +122,19 @@ class Grid:
     @property
     def _remarks(self) -> list[Paragraph]:
         """With a blank one for the header."""
-        return [Paragraph(""), *(self.remarks or [Paragraph("")] * MOST_ROWS)]
+        return [Paragraph(""), *(self.remarks or [Paragraph("")] * self._length)]
 
     @property
     def _rest(self) -> list[Paragraph]:
-        more = len(self.frame) - MOST_ROWS
+        more = len(self.frame) - self._length
         where = f": see `{self.whole}`" if self.whole else ""
         return [Paragraph(f"And {more:,} more{where}.", "quiet")] if more > 0 else []
 
     def as_text(self) -> str:
-        rows, lines = self._rows, []
+        rows, lefts, lines = self._rows, self._left, []
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for row, remark in zip(rows, self._remarks, strict=False):
-            cells = zip(row, widths, self._left, strict=True)
+            cells = zip(row, widths, lefts, strict=True)
             lines.append(
                 "  ".join(c.ljust(w) if left else c.rjust(w) for c, w, left in cells).rstrip()
             )
@@ -139,6 +144,8 @@ class Grid:
         return "\n".join([*lines, *(rest.as_text() for rest in self._rest)])
 
     def as_html(self) -> str:
+        lefts = self._left
+
         def line(row: list[str], remark: Paragraph, tag: str) -> str:
             plain, rule = "padding:.25em .7em;border:0;max-width:none", f"border-bottom:{_RULE}"
             cells = "".join(
@@ -146,7 +153,7 @@ class Grid:
                 f"white-space:{'normal' if left and len(cell) > 36 else 'nowrap'};"
                 f'{plain};{"" if remark.text else rule}">'
                 f"{_marked(cell) if left and at else escape(cell)}</{tag}>"
-                for at, (cell, left) in enumerate(zip(row, self._left, strict=True))
+                for at, (cell, left) in enumerate(zip(row, lefts, strict=True))
             )
             under = (
                 f'<td colspan="{len(row)}" style="text-align:left;white-space:normal;opacity:.8;'

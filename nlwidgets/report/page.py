@@ -11,9 +11,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from nlwidgets.formula.mathml import to_mathml
-from nlwidgets.report.document import MOST_ROWS, Block, Document, Grid, Paragraph, number, p_text
+from nlwidgets.report.document import Block, Document, Grid, Paragraph, number, p_text
 from nlwidgets.report.methods import methods
-from nlwidgets.report.summary import estimates_grid, flag_blocks
+from nlwidgets.report.summary import flag_blocks
 
 if TYPE_CHECKING:
     from nlwidgets.api.result import Fit
@@ -50,14 +50,8 @@ def _html(*blocks: Block) -> str:
 
 def _estimates(fit: "Fit") -> str:
     """The summary without its flags, which lead the page, and with every coefficient."""
-    flags, table, blocks = flag_blocks(fit), fit.tidy(), list[Block]()
-    for block in fit.summary().blocks:
-        if isinstance(block, Grid):
-            pages = range(0, len(table), MOST_ROWS)
-            blocks += [estimates_grid(fit, table.iloc[at : at + MOST_ROWS]) for at in pages]
-        elif block not in flags:
-            blocks.append(block)
-    return _html(*blocks)
+    flags = flag_blocks(fit)
+    return _html(*(block for block in fit.summary(every_row=True).blocks if block not in flags))
 
 
 def _comparison(table: pd.DataFrame) -> str:

@@ -61,19 +61,19 @@ def _digits(estimate: float, se: float) -> int:
     return int(np.clip(np.ceil(np.log10(sharpness + 1)) + 2, 4, 8))
 
 
-def _dates(fit: "Assessment", table: pd.DataFrame) -> list[str]:
+def _dates(fit: "Assessment", table: pd.DataFrame, every_row: bool) -> list[str]:
     problem, texts = fit.solution.problem, [""] * len(table)
+    shown = table.filter(["estimate", "lower", "upper"]).iloc[: None if every_row else MOST_ROWS]
     for x in set(fit.origins).intersection(problem.variables):
         places, span = location_parameters(fit.curve.tree, x), np.ptp(problem.variables[x])
-        for at, (name, row) in enumerate(table.iloc[:MOST_ROWS].iterrows()):
+        for at, (name, *row) in enumerate(shown.itertuples(name=None)):
             if bare(name) in places and "[+" not in name:
-                shown = row.reindex(["estimate", "lower", "upper"])
-                day, *limits = (_date_after(days, fit.origins[x], span) for days in shown)
-                texts[at] = f"{day} ({' to '.join(limits)})" if "lower" in row else day
+                day, *limits = (_date_after(days, fit.origins[x], span) for days in row)
+                texts[at] = f"{day} ({' to '.join(limits)})" if limits else day
     return texts
 
 
-def estimates_grid(fit: "Assessment", table: pd.DataFrame) -> Grid:
+def estimates_grid(fit: "Assessment", table: pd.DataFrame, every_row: bool = False) -> Grid:
     """From any of the columns of `tidy`."""
     shown = table.rename_axis(None).astype(object)
     digits = list(map(_digits, table["estimate"], table["se"]))
@@ -86,11 +86,12 @@ def estimates_grid(fit: "Assessment", table: pd.DataFrame) -> Grid:
     meanings = [
         now * (now != before) for before, now in zip(["", *meanings], meanings, strict=False)
     ]
-    for name, texts in {"date": _dates(fit, table), "meaning": meanings}.items():
+    for name, texts in {"date": _dates(fit, table, every_row), "meaning": meanings}.items():
         if any(texts):
             shown[name] = texts
     headers = {"se": "SE", "p": "P", "statistic": "z" if fit.solution.scale_is_known else "t"}
-    return Grid(shown.rename(columns=headers | {"vif": "VIF"}), ("date", "meaning"), "fit.tidy()")
+    shown = shown.rename(columns=headers | {"vif": "VIF"})
+    return Grid(shown, ("date", "meaning"), "fit.tidy()", every_row=every_row)
 
 
 def _listed(values: dict[str, float]) -> str:
@@ -168,7 +169,7 @@ def _notes(fit: "Assessment", table: pd.DataFrame, has_r2: bool) -> Iterator[str
         yield goodness.R2_CAVEAT
 
 
-def summary(fit: "Assessment", level: float, method: str | None) -> Document:
+def summary(fit: "Assessment", level: float, method: str | None, every_row: bool) -> Document:
     table, problem = fit.tidy(level, method), fit.solution.problem
     linear = goodness.linear_measures(fit.solution)
     facts = _statistics(fit, linear) | _model(fit)
@@ -177,7 +178,7 @@ def summary(fit: "Assessment", level: float, method: str | None) -> Document:
         [
             *flag_blocks(fit),
             *(Paragraph(doubt, "warning") for doubt in problem.doubts),
-            estimates_grid(fit, table),
+            estimates_grid(fit, table, every_row),
             Facts({label: text for label, text in facts.items() if text}),
             *(Paragraph(note, "notice") for note in problem.rows.notes),
             *(Paragraph(note, "quiet") for note in _notes(fit, table, bool(linear))),

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -117,3 +118,17 @@ def test_a_summary_loads_nothing_heavy():
         "assert not {'matplotlib', 'scipy.stats', 'ipywidgets'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_summary_lists_every_row_when_asked():
+    group, day = np.divmod(np.arange(70 * 15), 15)
+    y = 10 / (1 + np.exp(4 + group / 10 - day)) + np.random.default_rng(0).normal(0, 0.01, day.size)
+    dates = np.datetime64("2024-03-01") + day.astype("timedelta64[D]")
+    fit = nl.fit("y ~ logistic(date)", {"date": dates, "y": y, "g": group}, by={"tm": "g"})
+    short, whole = fit.summary(method="wald"), fit.summary(method="wald", every_row=True)
+    assert "And 12 more" in short and "tm[69]" not in short
+    assert "more: see" not in whole
+    (last,) = (line for line in str(whole).splitlines() if line.startswith("tm[69]"))
+    assert "2024-03-12 (2024-03-12 to 2024-03-12)" in last
+    html = whole._repr_html_()
+    assert html.count("<tr") == 1 + 72 and html.count("(2024-03-") == 70
