@@ -17,6 +17,7 @@ from nlwidgets.engine.problem import Problem, build_problem
 from nlwidgets.engine.rows import RowsError, excluded_by
 from nlwidgets.engine.splitting import split
 from nlwidgets.errors import FitWarning, InputError, counted, listing
+from nlwidgets.export.notebook import named_table
 from nlwidgets.formula.text import backticked
 from nlwidgets.inference.sifting import Batch, sift
 from nlwidgets.progress import track
@@ -144,7 +145,7 @@ def fit_each(
     be fitted has the status `failed`, and never stops the rest. Batches of groups go to the
     `executor` if there is one.
     """
-    table = Table(data).snapshot()
+    table = named_table(data).snapshot()
     if isinstance(each, list | tuple) and not (isinstance(each, tuple) and each in table):
         each = "*".join(backticked(table.name_of(name)) for name in each)
     columns = parse_crossing(each if isinstance(each, str) else table.name_of(each), table)

@@ -13,6 +13,7 @@ from nlwidgets.engine.fitting import solve
 from nlwidgets.engine.problem import build_problem
 from nlwidgets.engine.starting import completed_start, searched
 from nlwidgets.errors import FitWarning, InputError, did_you_mean, listing
+from nlwidgets.export.notebook import named_table
 from nlwidgets.formula.parse import parse_expression
 from nlwidgets.formula.text import backticked, quote, to_text
 from nlwidgets.formula.tree import Node, substitute
@@ -123,5 +124,5 @@ def fit(formula: Any, data: Any, **options: Any) -> Fit:
 
     A fit with flags issues one `FitWarning`; input that cannot be used raises an `InputError`.
     """
-    table = Table(data)
+    table = named_table(data)
     return warn_about(fit_spec(make_spec(formula, table, options), table))

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.api.assessment import Assessment
-from nlwidgets.data.table import Table
 from nlwidgets.engine.solver import path_from
+from nlwidgets.export.notebook import named_table
 from nlwidgets.inference.arguments import checked_level
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Fit(Assessment):
         options = {field.name: getattr(self.spec, field.name) for field in fields(self.spec)}
         del options["formula"]
         formula = self.formula if formula is None else formula
-        table = self.solution.problem.table if data is None else Table(data)
+        table = self.solution.problem.table if data is None else named_table(data)
         return warn_about(fit_spec(make_spec(formula, table, options | changes), table))
 
     def __repr__(self) -> str:
@@ -120,8 +120,8 @@ class Fit(Assessment):
     ) -> str:
         """A cell that repeats this fit, for `"nlwidgets"`, `"scipy"` or `"r"`.
 
-        It refers to the data by `data_name`, or else by their name in the notebook. With
-        `embed_data`, or where they have no name, it holds the columns that were used.
+        It refers to the data by `data_name`, or else by the notebook variable that was fitted, if
+        that still holds them. Otherwise, or with `embed_data`, it embeds the columns used.
         """
         from nlwidgets.export.cells import cell
 

@@ -16,6 +16,7 @@ from nlwidgets.data.table import Table
 from nlwidgets.engine.problem import Problem, build_problem
 from nlwidgets.engine.solution import information_criteria, normal_loglik
 from nlwidgets.errors import InputError, did_you_mean, listing
+from nlwidgets.export.notebook import named_table
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.inference.flags import doubt_codes
 from nlwidgets.inference.places import row_weights
@@ -244,7 +245,7 @@ def suggest(
         pool += library.family(name).values()
     if models is None and family is None:
         pool = list(library.values())
-    ranked, left_out = ranked_candidates(Table(data), pool, {**options, "x": x, "y": y})
+    ranked, left_out = ranked_candidates(named_table(data), pool, {**options, "x": x, "y": y})
     result = ranking(ranked)
     result.attrs.update(advice=ADVICE, left_out=left_out)
     return result

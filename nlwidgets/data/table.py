@@ -50,11 +50,15 @@ class Table:
     #: The data, with `names` for its headers. It may be the caller's own: never change it.
     frame: pd.DataFrame
     names: tuple[str, ...]
+    #: The notebook variable that the user passed the data as, which an exported cell may name.
+    variable: str | None = None
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, variable: str | None = None) -> None:
         if isinstance(data, Table):
             self.__dict__.update(data.__dict__)
+            self.variable = variable or data.variable
             return
+        self.variable = variable
         frame = as_frame(data)
         if len(frame.columns) == 1 and not isinstance(data, pd.Series):
             frame = layout.split_single_column(frame)
@@ -210,7 +214,7 @@ class Table:
         positions = np.asarray(positions)
         positions = np.flatnonzero(positions) if positions.dtype == bool else positions.astype(int)
         part = self._part(positions)
-        part.frame = part.frame.take(positions)
+        part.frame, part.variable = part.frame.take(positions), None
         return part
 
     def _part(self, positions: Array) -> "Table":

@@ -1,14 +1,13 @@
 """Finding the name by which the running notebook knows a fit's data."""
 
+import dis
+import inspect
 import keyword
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from narwhals.dependencies import is_into_dataframe
-from pandas.api.types import is_list_like
 
 from nlwidgets.data.table import Table
 from nlwidgets.engine.problem import Problem, build_problem
@@ -21,10 +20,9 @@ RESERVED = frozenset({"fit", "nl", "np", "pd"})
 
 
 def variables() -> dict[str, Any]:
-    """The user's own variables; none outside IPython."""
+    """The notebook's own namespace, which must not be changed; an empty one outside IPython."""
     shell = running_shell()
-    found = {} if shell is None else dict(shell.user_ns)
-    return {name: value for name, value in found.items() if is_usable(name) and name[0] != "_"}
+    return {} if shell is None else shell.user_ns
 
 
 def is_usable(name: object) -> bool:
@@ -36,14 +34,41 @@ def is_usable(name: object) -> bool:
     )
 
 
-def _could_hold(value: Any, table: Table) -> bool:
-    """A quick screen, since a notebook holds all manner of things."""
-    if isinstance(value, dict):
-        return any(is_list_like(one, False) and len(one) == len(table) for one in value.values())
-    if isinstance(value, list):
-        return len(value) == len(table) and isinstance(value[0], dict | list | tuple)
-    is_table = isinstance(value, pd.Series | np.ndarray) or is_into_dataframe(value)
-    return is_table and len(value) == len(table)
+def variable_of(data: Any) -> str | None:
+    """The variable that the user's running statement passed as `data`. Ask during their call.
+
+    Another name for the same object will not do: it may not exist yet when the notebook is rerun.
+    """
+    namespace, frame = variables(), inspect.currentframe()
+    while frame is not None and frame.f_globals is not namespace:
+        frame = frame.f_back
+    if frame is None:
+        return None
+    # IPython rebinds `_`, `_3` and the like by itself.
+    names = [n for n in frame.f_code.co_names if is_usable(n) and n[0] != "_" and n in namespace]
+    if not (names := [name for name in names if namespace[name] is data]):
+        return None
+    # `co_names` also has attributes and what is assigned to. The last one read is the argument.
+    read = [
+        step.argval
+        for step in dis.get_instructions(frame.f_code)
+        if step.opname in ("LOAD_NAME", "LOAD_GLOBAL")
+        and step.offset <= frame.f_lasti
+        and step.argval in names
+    ]
+    return read[-1] if read else None
+
+
+def named_table(data: Any) -> Table:
+    """The data of a public call."""
+    return Table(data, variable=variable_of(data))
+
+
+def present_table(table: Table) -> Table | None:
+    """What the table's variable holds now, if that is a table at all."""
+    with suppress(InputError, TypeError, KeyError):
+        return Table(variables()[table.variable]) if table.variable else None
+    return None
 
 
 def _gives_the_same(table: Table, problem: Problem) -> bool:
@@ -57,14 +82,10 @@ def _gives_the_same(table: Table, problem: Problem) -> bool:
 
 
 def name_of_data(problems: Sequence[Problem]) -> str | None:
-    """A variable that gives these problems again. One that has changed since does not count."""
-    own, tables = problems[0].table, {}
-    for name, value in variables().items():
-        with suppress(InputError, TypeError):
-            if _could_hold(value, own):
-                tables[name] = Table(value)
-    for name in sorted(tables, key=lambda name: tables[name].names != own.names):
-        with suppress(InputError):
-            if all(_gives_the_same(tables[name], problem) for problem in problems):
-                return name
+    """The variable that the first was fitted on, if it still gives all these problems."""
+    own = problems[0].table
+    with suppress(InputError):
+        now = present_table(own)
+        if now is not None and all(_gives_the_same(now, problem) for problem in problems):
+            return own.variable
     return None

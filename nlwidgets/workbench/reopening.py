@@ -10,7 +10,7 @@ from nlwidgets.data.table import Table
 from nlwidgets.errors import InputError
 from nlwidgets.export.embedding import Column, check_size, columns_text
 from nlwidgets.export.literals import Code, call, paragraphs, statement, unused
-from nlwidgets.export.notebook import is_usable, variables
+from nlwidgets.export.notebook import is_usable, present_table
 from nlwidgets.version import __version__
 from nlwidgets.workbench.saving import to_json
 from nlwidgets.workbench.source import Source
@@ -21,12 +21,12 @@ _FEW_VALUES = 5_000
 
 
 def _name_in_notebook(source: Source, used: list[str]) -> str | None:
-    """The variable that holds the data, unless they have been changed in place since."""
-    for name, value in variables().items():
-        with suppress(InputError):
-            if value is source.data:
-                now = Source(value)
-                return name if all(now.digest(c) == source.digest(c) for c in used) else None
+    """The variable that the widget was opened on, unless it has changed since."""
+    with suppress(InputError):
+        if (table := present_table(source.table)) is not None:
+            now = Source(table)
+            if all(now.digest(column) == source.digest(column) for column in used):
+                return source.table.variable
     return None
 
 

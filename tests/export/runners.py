@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest import mock
 
@@ -13,6 +14,7 @@ import pandas as pd
 import pytest
 
 import nlwidgets as nl
+from nlwidgets.data.table import Table
 
 needs_r = pytest.mark.skipif(
     not shutil.which("Rscript"), reason="needs R with nlme (Debian: r-base-core, r-cran-nlme)"
@@ -34,7 +36,13 @@ AWKWARD = [
 def notebook(**variables):
     """As if these were the variables of a running notebook."""
     with mock.patch("IPython.get_ipython", return_value=SimpleNamespace(user_ns=variables)):
-        yield
+        yield variables
+
+
+def fitted_on(fit, name="df"):
+    """The fit, as if it had been made from the notebook variable `name`."""
+    table = Table(fit.solution.problem.table, variable=name)
+    return nl.Fit(replace(fit.solution, problem=replace(fit.solution.problem, table=table)))
 
 
 def run(code, **variables):

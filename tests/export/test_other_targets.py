@@ -13,6 +13,7 @@ from tests.export.runners import (
     assert_agrees,
     assert_tidy,
     awkward_fit,
+    fitted_on,
     needs_r,
     notebook,
     run,
@@ -118,7 +119,7 @@ def test_scipy_reads_named_frames_or_embeds_what_was_tidied(tmp_path):
         data = make()
         fit = nl.fit("mass ~ top*(1 - exp(-k*day))", data, by={"top": "plot"}, exclude_rows=[2])
         with notebook(df=data):
-            cells[kind] = fit.to_code("scipy")
+            cells[kind] = fitted_on(fit).to_code("scipy")
         done = run(cells[kind], df=data)
         assert_agrees(done.estimates, fit)
         assert "changed" not in done.printed

@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 
 import nlwidgets as nl
@@ -15,6 +14,7 @@ from tests.export.runners import (
     assert_same,
     assert_tidy,
     awkward_fit,
+    fitted_on,
     notebook,
     run,
     run_fits,
@@ -30,8 +30,8 @@ pytestmark = pytest.mark.filterwarnings("error:The data have changed")
 def repeated(fit, data):
     """The cells for named and embedded data, each checked to give the fit again."""
     with notebook(df=data):
-        named, embedded = fit.to_code(), fit.to_code(embed_data=True)
-    assert ("fit_data" in named) == isinstance(data, pl.LazyFrame)
+        named, embedded = (fitted_on(fit).to_code(embed_data=embed) for embed in (False, True))
+    assert "fit_data" not in named and "fit_data" in embedded
     assert_same(run_fits(named, df=data).fit, fit)
     assert_same(run_fits(embedded).fit, fit)
     return [named, embedded]
@@ -176,7 +176,7 @@ def test_the_fingerprint_is_the_same_on_every_machine():
 
 def test_a_frame_changed_since_the_fit_is_not_referred_to():
     data = RATES.copy()
-    fit = nl.fit(MENTEN, data)
+    fit = fitted_on(nl.fit(MENTEN, data))
     data.loc[0, "rate"] = 0
     with notebook(df=data, fit=RATES, _=RATES, settings={"a": 1}):
         assert_same(run_fits(fit.to_code()).fit, fit)
@@ -186,7 +186,7 @@ def test_rivals_on_another_frame_and_names_that_would_clash():
     fit = nl.fit(MENTEN, RATES)
     rival = nl.fit("rate ~ a + b*dose", RATES.assign(dose=np.log(RATES.conc)))
     with notebook(rivals=RATES):
-        done = run_fits(fit.to_code(rivals=rival), rivals=RATES)
+        done = run_fits(fitted_on(fit, "rivals").to_code(rivals=rival), rivals=RATES)
     assert done.rivals is RATES
     assert_same(done.rivals_2[0], rival)
 

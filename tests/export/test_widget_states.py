@@ -9,6 +9,7 @@ from random import Random
 import pandas as pd
 
 import nlwidgets as nl
+from nlwidgets.data.table import Table
 from nlwidgets.workbench import exporting, saving
 from tests.export.runners import assert_tidy, notebook
 from tests.workbench.benches import bench_on
@@ -75,7 +76,10 @@ def random_bench(seed):
     """Messages that the widget refuses change nothing, as for a user."""
     random = Random(seed)
     bench = bench_on(
-        random_frame(random), random.choice(["Time", "Time", "day"]), "weight", "logistic"
+        Table(random_frame(random), variable="df"),
+        random.choice(["Time", "Time", "day"]),
+        "weight",
+        "logistic",
     )
     bench.edit("fit")
     for _ in range(7):
@@ -92,13 +96,14 @@ def test_random_states(tmp_path):
         saved = json.loads(json.dumps(saving.to_json(bench.state, bench.source)))
         assert saving.load(saved, bench.source) == (bench.state, None)
         if bench.results.current is not None:
-            fit, data = bench.chosen_fit().fit, bench.source.data
+            fit, data = bench.chosen_fit().fit, random_frame(Random(seed))
             with notebook(df=data):
                 cells.append((exporting.cell(bench, embed_data=seed % 2 == 1), data))
             rivals = [other.fit for other in bench.fits() if other.fit is not fit]
             expected.append((fit.params, fit.se, nl.compare(fit, *rivals) if rivals else None))
         bench.close()
     assert len(cells) > 0.8 * STATES
+    assert 0 < sum("fit_data" in code for code, _ in cells) < len(cells)
     written = "".join(code for code, _ in cells)
     for option in [
         "start",
