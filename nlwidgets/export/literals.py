@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-WIDTH = 88
 INDENT = " " * 4
+#: The formatter's, less room for any line to be put inside a function.
+WIDTH = 88 - len(INDENT)
 _LONGEST_NAME = 18
 
 
@@ -132,6 +133,23 @@ def paragraphs(*blocks: str | Iterable[str]) -> str:
         block if isinstance(block, str) else "\n".join(filter(None, block)) for block in blocks
     )
     return "\n\n".join(filter(None, texts)) + "\n"
+
+
+def scoped(results: Sequence[str], body: str, given: Mapping[str, str] | None = None) -> str:
+    """A function that returns `results`, and its call, with the variable `given` for each argument.
+
+    The function borrows the first result's name, so the cell binds nothing but its results.
+    """
+    name, names, given = results[0], ", ".join(results), given or {}
+    arguments = call(name, *map(Code, given.values()))
+    return "\n".join(
+        [
+            "\n# The function keeps these working names apart from your own variables.",
+            f"def {name}({', '.join(given)}):",
+            textwrap.indent(f"{body}return {names}", INDENT),
+            "\n\n" + statement(f"{names} = ", arguments),
+        ]
+    )
 
 
 def unused(name: str, taken: set[str]) -> str:

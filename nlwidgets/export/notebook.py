@@ -3,7 +3,7 @@
 import dis
 import inspect
 import keyword
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -32,6 +32,11 @@ def is_usable(name: object) -> bool:
         and not keyword.iskeyword(name)
         and name not in RESERVED
     )
+
+
+def names_to_spare(tables: Iterable[Table], *named: str | None) -> set[str]:
+    """What a cell may not use for its own: the data's variables too, even if it embeds them."""
+    return {*RESERVED, *filter(None, [*named, *(table.variable for table in tables)])}
 
 
 def variable_of(data: Any) -> str | None:

@@ -20,10 +20,11 @@ from nlwidgets.export.literals import (
     flat,
     long_list,
     paragraphs,
+    scoped,
     statement,
     unused,
 )
-from nlwidgets.export.notebook import RESERVED, name_of_data
+from nlwidgets.export.notebook import name_of_data, names_to_spare
 from nlwidgets.formula.tree import leaf_names
 from nlwidgets.library.model import Model
 from nlwidgets.version import __version__
@@ -143,7 +144,7 @@ def own_cell(fit: "Fit", rivals: Sequence["Fit"], embed_data: bool, data_name: s
     problems = [[one.solution.problem for one in group] for group in groups]
     given = [data_name, *[None] * len(groups)]
     names = [None if embed_data else given[at] or name_of_data(p) for at, p in enumerate(problems)]
-    taken = {*RESERVED, *filter(None, names)}
+    taken = names_to_spare((shared[0].table for shared in problems), *names)
     calls: dict[Fit, Call] = {}
     tables, needs_pandas = [], False
     for group, shared, name in zip(groups, problems, names, strict=True):
@@ -154,14 +155,18 @@ def own_cell(fit: "Fit", rivals: Sequence["Fit"], embed_data: bool, data_name: s
             tables.append(columns_text(f"{variable} = ", columns))
         calls |= {one: _fit_call(one, variable, name is None) for one in group}
 
-    fitting = [*_name_long_exclusions(calls, taken), statement("fit = ", calls[fit])]
+    exclusions = _name_long_exclusions(calls, taken)
+    results, fitting = ["fit"], [statement("fit = ", calls[fit])]
     everyone, comparing, shown = [Code("fit")], [], ["fit.summary()", "fit.diagnostics()"]
     if rivals:
         others, comparison = unused("rivals", taken), unused("comparison", taken)
+        results.append(others)
         fitting.append(statement(f"{others} = ", [calls[rival] for rival in rivals]))
         everyone.append(Code(f"*{others}"))
         comparing.append(statement(f"{comparison} = ", call("nl.compare", *everyone)))
         shown.append(comparison)
+    if tables or exclusions:
+        fitting = [scoped(results, paragraphs(*tables, [*exclusions, *fitting]))]
     if any(names):
         digest = fingerprint(one.solution.problem.rows for one in calls)
         fitting.append(statement("", call("nl.check_data", digest, *everyone)))
@@ -172,7 +177,6 @@ def own_cell(fit: "Fit", rivals: Sequence["Fit"], embed_data: bool, data_name: s
             "import nlwidgets as nl",
             "import pandas as pd" * needs_pandas,
         ],
-        *tables,
         [*fitting, *comparing],
         [
             statement("", call("nl.show", *map(Code, shown))),

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nlwidgets.engine.grouping import ABSENT, Term
-from nlwidgets.export.literals import Code, call, comment, paragraphs, unused
+from nlwidgets.export.literals import Call, Code, call, comment, paragraphs, unused
 from nlwidgets.export.r_errors import correlation_call, random_call, variance_call
-from nlwidgets.export.r_language import RFrame, RPlan, r_statement, r_text, vector
+from nlwidgets.export.r_language import RFrame, RPlan, local, r_statement, r_text, vector
 from nlwidgets.export.translation import options_beyond_least_squares
 from nlwidgets.formula.features import location_parameters
 from nlwidgets.formula.text import to_text
@@ -18,6 +18,16 @@ if TYPE_CHECKING:
     from nlwidgets.api.result import Fit
 
 _FARTHEST_ORIGIN = 2_000
+_ROWS = Code(".(here)$rows")
+
+
+def _evaluated(fitting: Call) -> list[str]:
+    """nlme, `update` and the like look for a call's names in the workspace."""
+    return [
+        "# `here` lets the fit, and later calls such as `update`, find these names.",
+        "here <- environment()",
+        r_statement("eval(bquote(", fitting, "))"),
+    ]
 
 
 def _curve(plan: RPlan) -> list[str]:
@@ -34,7 +44,7 @@ def _curve(plan: RPlan) -> list[str]:
 
 
 def _formula(plan: RPlan, parameters: Sequence[str]) -> Code:
-    curve = f"curve({', '.join([*plan.variables, *parameters])})"
+    curve = f".(here)$curve({', '.join([*plan.variables, *parameters])})"
     curve = f"suppressWarnings({curve})" if plan.passes_through_infinity else curve
     curve = curve if plan.variables else f"rep_len({curve}, {plan.fit.n})"
     return Code(f"{plan.expression(plan.problem.response)} ~ {curve}")
@@ -105,7 +115,7 @@ def _nls(plan: RPlan, frame: RFrame) -> list[list[str]]:
     fitting = call(
         "nls",
         _formula(plan, parameters),
-        data=Code("rows"),
+        data=_ROWS,
         **options,
         control=call("list", **control),
     )
@@ -115,10 +125,11 @@ def _nls(plan: RPlan, frame: RFrame) -> list[list[str]]:
     if problem.spec.known_sd:
         table = [
             "# The SDs are known, so the standard errors are not rescaled by the residuals.",
-            "se <- sqrt(diag(summary(fit)$cov.unscaled))",
-            'estimates <- cbind(Estimate = coef(fit), "Std. Error" = se)',
+            "estimates <- cbind(",
+            '  Estimate = coef(fit), "Std. Error" = sqrt(diag(summary(fit)$cov.unscaled))',
+            ")",
         ]
-    return [[note, r_statement("fit <- ", fitting)], _showing(plan, table, free)]
+    return [[note, *_evaluated(fitting)], _showing(plan, table, free)]
 
 
 def _showing(plan: RPlan, table: list[str], free: Sequence[int]) -> list[str]:
@@ -172,9 +183,9 @@ def _with_nlme(plan: RPlan, frame: RFrame) -> list[list[str]]:
         tolerance = float(f"{1e-4 * plan.fit.rss:.0e}")
         control = call("gnlsControl", nlsTol=tolerance, returnObject=True)
     formula = _formula(plan, [plan.identifier("param", name) for name in problem.mean.names])
-    fitting = call(function, formula, data=Code("rows"), **options, control=control)
+    fitting = call(function, formula, data=_ROWS, **options, control=control)
     showing = _showing(plan, ["estimates <- summary(fit)$tTable"], range(problem.mean.size))
-    return [[r_statement("fit <- ", fitting)], [*showing, "print(fit$modelStruct)"]]
+    return [_evaluated(fitting), [*showing, "print(fit$modelStruct)"]]
 
 
 def _model_limits(plan: RPlan) -> list[str]:
@@ -194,6 +205,7 @@ def r_cell(fit: "Fit", rivals: Sequence["Fit"], *_: object) -> str:
     unenforced = plan.unenforced() + (_model_limits(plan) if beyond else [])
     frame = RFrame(plan)
     curve = _curve(plan)
-    fitting = (_with_nlme if beyond else _nls)(plan, frame)
+    fitting, showing = (_with_nlme if beyond else _nls)(plan, frame)
     heading = plan.heading(rivals, list(dict.fromkeys(unenforced)))
-    return paragraphs([*heading, "library(nlme)" * bool(beyond)], frame.lines(), curve, *fitting)
+    body = local("fit", paragraphs(frame.lines(), curve, fitting))
+    return paragraphs([*heading, "library(nlme)" * bool(beyond)], body, showing)

@@ -1,6 +1,7 @@
 """Values, expressions and the data frame as R source."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 _STEP = "  "
 _RESERVED = (
     "if else repeat while function for in next break TRUE FALSE NULL Inf NaN NA NA_integer "
-    "NA_real NA_character pi rows curve fit estimates se"
+    "NA_real NA_character pi rows curve fit estimates here"
 )
 _SPELLINGS = {
     "min": "pmin({}, {})",
@@ -74,6 +75,12 @@ def r_statement(before: str, value: Any, after: str = "", depth: int = 0) -> str
         return filled(f"{before}c(", texts, f"){after}", margin, _STEP)
     inner = ",\n".join(r_statement(label, item, "", depth + 1) for label, item in items)
     return f"{margin}{before}{value.function}(\n{inner}\n{margin}){after}"
+
+
+def local(name: str, body: str) -> str:
+    """An assignment of the body's last value, which leaves none of its other names behind."""
+    note = "# `local` keeps these working names apart from your own variables."
+    return f"{note}\n{name} <- local({{\n{textwrap.indent(body, _STEP)}}})"
 
 
 class RPlan(Translation):

@@ -24,10 +24,11 @@ from nlwidgets.export.literals import (
     flat,
     long_list,
     paragraphs,
+    scoped,
     statement,
     unused,
 )
-from nlwidgets.export.notebook import RESERVED, name_of_data, variables
+from nlwidgets.export.notebook import RESERVED, name_of_data, names_to_spare, variables
 from nlwidgets.export.translation import Translation, options_beyond_least_squares, rounded
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, rewrite, walk
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 
 _OWN_NAMES = frozenset(
     {"rows", "origin", "curve", "residuals", "start", "misfit", "p", "least_squares", "special"}
-    | {"excluded", "jacobian", "scale", "se", "estimates", "meaningless"}
+    | {"excluded", "jacobian", "scale", "se", "estimates", "meaningless", "data"}
 )
 _SPELLINGS = {
     "min": "np.minimum({}, {})",
@@ -128,12 +129,12 @@ def _reads_plainly(plan: Translation, frame: Any) -> bool:
     )
 
 
-def _named_rows(plan: Translation, data: str) -> list[str]:
+def _named_rows(plan: Translation) -> list[str]:
     rows = plan.problem.rows
     names = list({**rows.numbers, **rows.factors})
-    lines = [f"rows = {data}[{flat(names)}]"]
+    lines = [f"rows = data[{flat(names)}]"]
     if not fits(lines[0]):
-        lines = [statement("rows = ", call(f"{data}.filter", names))]
+        lines = [statement("rows = ", call("data.filter", names))]
     if plan.excluded:
         lines.append(long_list("excluded", plan.excluded))
         lines.append("rows = rows.reset_index(drop=True).drop(index=excluded)  # by position")
@@ -251,7 +252,7 @@ def _solving(plan: Translation, checks: list[str]) -> list[str]:
     ]
 
 
-def _showing(plan: Translation) -> list[str]:
+def _tabulating(plan: Translation, estimates: str) -> list[str]:
     fit, solution = plan.fit, plan.fit.solution
     held = solution.at_bound[fit.estimated]
     lines = ["jacobian = fit.jac"]
@@ -267,12 +268,14 @@ def _showing(plan: Translation) -> list[str]:
     ]
     if not fit.spec.known_sd:
         lines.append(f"se *= np.sqrt(np.sum(fit.fun**2) / (len(rows) - {fit.n - fit.df_resid}))")
-    lines.append('estimates = pd.DataFrame({"estimate": fit.x, "se": se}, index=start.index)')
+    columns = {"estimate": Code("fit.x"), "se": Code("se")}
+    table = call("pd.DataFrame", columns, index=Code("start.index"))
+    lines.append(statement(f"{estimates} = ", table))
     if blank := fit.se.index[fit.se.isna()].tolist():
         lines.append("# These standard errors mean nothing: see the caution above.")
         lines.append(statement("meaningless = ", blank))
-        lines.append('estimates.loc[meaningless, "se"] = np.nan')
-    return [*lines, "print(estimates)"]
+        lines.append(f'{estimates}.loc[meaningless, "se"] = np.nan')
+    return lines
 
 
 def _change_check(plan: Translation) -> list[str]:
@@ -293,32 +296,33 @@ def _change_check(plan: Translation) -> list[str]:
 def scipy_cell(fit: "Fit", rivals: Sequence["Fit"], embed_data: bool, data_name: str | None) -> str:
     problem = fit.solution.problem
     data = None if embed_data else data_name or name_of_data([problem])
-    plan = Translation(fit, "SciPy", _legal_name, {*_OWN_NAMES, *RESERVED, data or "rows"})
+    estimates = unused("estimates", names_to_spare([problem.table], data))
+    plan = Translation(fit, "SciPy", _legal_name, {*_OWN_NAMES, *RESERVED, estimates})
     if beyond := options_beyond_least_squares(fit.spec):
         in_r = set(beyond) <= {"variance", "correlation", "random"}
         plan.refuse([*beyond.values()], 'Use `target="nlwidgets"` or `target="r"`.' * in_r)
     plan.require_clear_optimum()
     heading = plan.heading(rivals, plan.unenforced())
-    frame = variables().get(data, problem.table.frame) if data and data not in _OWN_NAMES else None
+    frame = variables().get(data, problem.table.frame) if data else None
     frame = frame if _reads_plainly(plan, frame) else None
     trees = filter(None, [plan.tree, problem.response, problem.weight_source])
     is_special = any("special." in _SPELLINGS.get(node.op, "") for node in walk(*trees))
     imports = [
-        "import numpy as np",
-        "import pandas as pd",
         "from scipy import special" * is_special,
         "from scipy.optimize import least_squares",
     ]
     for name in problem.mean.names:
         plan.identifier("param", name)
-    rows = _embedded_rows(plan) if frame is None or data is None else _named_rows(plan, data)
-    return "\n\n".join(
-        [
-            paragraphs([*heading, *imports], [*rows, *_reading(plan, frame)]),
-            paragraphs(_curve(plan)),
-            paragraphs(_residuals(plan)),
-            paragraphs(
-                _solving(plan, [] if frame is None else _change_check(plan)), _showing(plan)
-            ),
-        ]
+    given = {} if frame is None or data is None else {"data": data}
+    body = paragraphs(
+        imports,
+        [*(_named_rows(plan) if given else _embedded_rows(plan)), *_reading(plan, frame)],
+        _curve(plan),
+        _residuals(plan),
+        _solving(plan, _change_check(plan) if given else []),
+        _tabulating(plan, estimates),
+    )
+    return paragraphs(
+        [*heading, "import numpy as np", "import pandas as pd"],
+        [scoped(["fit", estimates], body, given), f"print({estimates})"],
     )

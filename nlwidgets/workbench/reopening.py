@@ -9,8 +9,8 @@ from nlwidgets.data.dates import date_text
 from nlwidgets.data.table import Table
 from nlwidgets.errors import InputError
 from nlwidgets.export.embedding import Column, check_size, columns_text
-from nlwidgets.export.literals import Code, call, paragraphs, statement, unused
-from nlwidgets.export.notebook import is_usable, present_table
+from nlwidgets.export.literals import Code, call, paragraphs, scoped, statement, unused
+from nlwidgets.export.notebook import is_usable, names_to_spare, present_table
 from nlwidgets.version import __version__
 from nlwidgets.workbench.saving import to_json
 from nlwidgets.workbench.source import Source
@@ -60,8 +60,8 @@ def reopening_cell(
         value = to_json(state, Source({n: column.as_data() for n, column in columns.items()}))
         data = columns_text(f"{name} = ", columns)
         imports += ["import pandas as pd"] * any(one.categories for one in columns.values())
-    widget = unused("fitter", {name})
+    widget = unused("fitter", names_to_spare([table], name))
     opening = statement(f"{widget} = ", call("nl.CurveFitter", Code(name), state=value))
-    return paragraphs(
-        [f"# Exported by nlwidgets {__version__}.", *imports], data, [opening, widget]
-    )
+    if data:
+        opening = scoped([widget], paragraphs(data, opening))
+    return paragraphs([f"# Exported by nlwidgets {__version__}.", *imports], [opening, widget])

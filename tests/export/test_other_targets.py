@@ -123,7 +123,7 @@ def test_scipy_reads_named_frames_or_embeds_what_was_tidied(tmp_path):
         done = run(cells[kind], df=data)
         assert_agrees(done.estimates, fit)
         assert "changed" not in done.printed
-    assert all("rows = df[" in cells[kind] for kind in ("datetimes", "nullable gap"))
+    assert all("= fit(df)" in cells[kind] for kind in ("datetimes", "nullable gap"))
     assert "rows = pd.DataFrame(" in cells["total row"]
     assert_tidy(cells.values(), tmp_path)
 

@@ -126,10 +126,11 @@ def test_a_long_list_of_excluded_rows_is_written_once(excluded, tmp_path):
     data = nl.datasets.load("soybean")
     fit = nl.fit("weight ~ logistic(Time)", data, exclude=excluded)
     code = fit.to_code(rivals=[fit.update("weight ~ gompertz(Time)")], data_name="df")
-    assert len(code.splitlines()) <= 20
+    written = code[code.index("excluded = ") : code.index("fit = nl.fit(")]
+    assert len(written.splitlines()) <= 9 and code.count("exclude=excluded") == 2
     assert_same(run_fits(code, df=data).fit, fit)
     plain = fit.to_code("scipy", data_name="df")
-    assert len(run(plain, df=data).rows) == fit.n
+    assert len(run(plain, df=data).fit.fun) == fit.n
     assert_tidy([code, plain], tmp_path)
 
 
