@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from nlwidgets.api.estimates import parameter_count
 from nlwidgets.api.result import Fit
 from nlwidgets.errors import InputError, listing
 from nlwidgets.inference.arguments import checked_level
@@ -82,6 +83,7 @@ def compare(*fits: Any, derive: Any = None, group: Any = None, level: float = 0.
         raise InputError(f"Give `nl.compare` from 1 to {MOST_FITS} fits.")
     names = list(map(str, given)) if isinstance(given, Mapping) else _names(fits)
     table = ranking([fit.trust for fit in fits], names)
+    table.insert(table.columns.get_loc("k"), "parameters", list(map(parameter_count, fits)))
     if derive is None:
         return table
     level, each = checked_level(level), zip(fits, names, _one_for_each(derive, names), strict=True)

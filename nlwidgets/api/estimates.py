@@ -166,3 +166,8 @@ class Estimates:
         y, weights = self.solution.problem.y, self.solution.problem.weights
         total = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
         return float(1 - np.average(self.solution.residuals**2, weights=weights) / total)
+
+
+def parameter_count(fit: Estimates) -> int:
+    """What tables call `parameters`: those of the curve and of the errors, but not sigma."""
+    return len(fit.estimated) + len(fit.error_params)

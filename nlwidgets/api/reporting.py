@@ -6,12 +6,12 @@ import pandas as pd
 
 from nlwidgets.api.comparing import compare
 from nlwidgets.export.cells import other_fits
+from nlwidgets.export.own_cell import own_cell
 from nlwidgets.files import checked_path, save_text
+from nlwidgets.inference.arguments import checked_level
 
 if TYPE_CHECKING:
     from nlwidgets.api.result import Fit
-
-_MOST_ROWS_EMBEDDED = 2_000
 
 
 class Report(str):
@@ -26,15 +26,27 @@ def comparison_with(fit: "Fit", rivals: Any) -> pd.DataFrame | None:
     return compare(fit, *others) if others else None
 
 
-def write_report(fit: "Fit", path: Any, rivals: Any, title: str | None) -> Report:
+def write_report(
+    fit: "Fit",
+    path: Any,
+    rivals: Any,
+    title: str | None,
+    embed_data: bool,
+    level: float,
+    notice: str | None,
+) -> Report:
     from nlwidgets.report.page import report
 
     path = None if path is None else checked_path(path, "report")
-    rivals = other_fits(fit, rivals)
-    is_small = len(fit.solution.problem.table) <= _MOST_ROWS_EMBEDDED
-    code = fit.to_code(embed_data=is_small, rivals=rivals, data_name="df")
+    rivals, level = other_fits(fit, rivals), checked_level(level)
     page = report(
-        fit, comparison_with(fit, rivals), code, str(title or fit.spec.name or fit.formula)
+        fit,
+        comparison_with(fit, rivals),
+        own_cell(fit, rivals, embed_data, None, level, may_embed=embed_data),
+        title=str(title or fit.spec.name or fit.formula),
+        embed_data=embed_data,
+        level=level,
+        notice=str(notice or ""),
     )
     if path is not None:
         save_text(page, path, "report")

@@ -117,27 +117,40 @@ class Fit(Assessment):
         *,
         rivals: "Iterable[Fit]" = (),
         data_name: str | None = None,
+        level: float = 0.95,
     ) -> str:
         """A cell that repeats this fit, for `"nlwidgets"`, `"scipy"` or `"r"`.
 
         It refers to the data by `data_name`, or else by the notebook variable that was fitted, if
         that still holds them. Otherwise, or with `embed_data`, it embeds the columns used.
+        `level` is that of the intervals and the band that the nlwidgets cell shows.
         """
         from nlwidgets.export.cells import cell
 
-        return cell(self, target, embed_data, rivals, data_name)
+        return cell(self, target, embed_data, rivals, data_name, checked_level(level))
 
-    def methods(self, rivals: "Iterable[Fit]" = ()) -> str:
+    def methods(self, rivals: "Iterable[Fit]" = (), *, level: float = 0.95) -> str:
         """A paragraph for a paper, on how this fit was made, compared and checked."""
         from nlwidgets.api.reporting import comparison_with
         from nlwidgets.report.methods import methods
 
-        return methods(self, comparison_with(self, rivals))
+        return methods(self, comparison_with(self, rivals), checked_level(level))
 
     def report(
-        self, path: Any = None, *, rivals: "Iterable[Fit]" = (), title: str | None = None
+        self,
+        path: Any = None,
+        *,
+        rivals: "Iterable[Fit]" = (),
+        title: str | None = None,
+        embed_data: bool = False,
+        level: float = 0.95,
+        notice: str | None = None,
     ) -> str:
-        """One self-contained HTML page about this fit. It is also saved, if there is a `path`."""
+        """One self-contained HTML page about this fit. It is also saved, if there is a `path`.
+
+        Its figures draw the points, but it lists their values only with `embed_data`. `level` is
+        that of its intervals and band, and `notice` is a sentence to show at the top.
+        """
         from nlwidgets.api.reporting import write_report
 
-        return write_report(self, path, rivals, title)
+        return write_report(self, path, rivals, title, embed_data, level, notice)

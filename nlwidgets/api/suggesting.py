@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nlwidgets.api.estimates import parameter_count
 from nlwidgets.api.fitting import fit_spec, make_spec
 from nlwidgets.api.result import Fit
 from nlwidgets.data.table import Table
@@ -208,7 +209,7 @@ def ranking(ranked: Sequence[Candidate]) -> Suggestions:
             {
                 "model": one.model.name,
                 "family": one.model.family,
-                "parameters": len(one.fit.estimated),
+                "parameters": parameter_count(one.fit),
                 "aicc": one.aicc,
                 "delta_aicc": delta,
                 "tied": delta <= TIE and bool(one.flags) == bool(first.flags),

@@ -25,11 +25,13 @@ def other_fits(fit: "Fit", rivals: Any) -> list["Fit"]:
     return [rival for rival in dict.fromkeys(found) if rival is not fit]
 
 
-def cell(fit: "Fit", target: str, embed_data: bool, rivals: Any, data_name: str | None) -> str:
+def cell(
+    fit: "Fit", target: str, embed_data: bool, rivals: Any, data_name: str | None, level: float
+) -> str:
     write = _WRITERS[checked_choice("target", str(target).lower(), TARGETS)]
     if data_name is not None and not is_usable(data_name):
         raise InputError(
             '`data_name` is the name of a variable as text, such as "df", and none of '
             f"{listing(sorted(RESERVED))}."
         )
-    return write(fit, other_fits(fit, rivals), embed_data, data_name)
+    return write(fit, other_fits(fit, rivals), embed_data, data_name, level)

@@ -16,6 +16,7 @@ from nlwidgets.export.literals import (
     Call,
     Code,
     call,
+    comment,
     fits,
     flat,
     long_list,
@@ -35,6 +36,11 @@ if TYPE_CHECKING:
 #: The fields of a model that bear on a fit or its summary. The rest serve the widget.
 _MODEL_FIELDS = ("meanings", "domain", "usual_signs", "constants", "computed_as")
 _SHORT_LIST = 30
+_USUAL_LEVEL = 0.95
+_PLACEHOLDER = (
+    "`{}` is a placeholder: the data are not included, and no variable is known to hold them. "
+    "Put your table's name in its place."
+)
 
 
 def _model_call(model: Model) -> Call:
@@ -139,12 +145,25 @@ def _mentions_pandas(value: Any) -> bool:
     return isinstance(inner, list | tuple) and any(map(_mentions_pandas, inner))
 
 
-def own_cell(fit: "Fit", rivals: Sequence["Fit"], embed_data: bool, data_name: str | None) -> str:
+def own_cell(
+    fit: "Fit",
+    rivals: Sequence["Fit"],
+    embed_data: bool,
+    data_name: str | None,
+    level: float,
+    *,
+    may_embed: bool = True,
+) -> str:
+    """Unless it `may_embed` them, data that have no name get a placeholder."""
     groups = _by_table([fit, *rivals])
     problems = [[one.solution.problem for one in group] for group in groups]
     given = [data_name, *[None] * len(groups)]
     names = [None if embed_data else given[at] or name_of_data(p) for at, p in enumerate(problems)]
     taken = names_to_spare((shared[0].table for shared in problems), *names)
+    notes = []
+    for at in [at for at, name in enumerate(names) if name is None and not may_embed]:
+        names[at] = unused("your_data", taken)
+        notes.append(comment(_PLACEHOLDER.format(names[at])))
     calls: dict[Fit, Call] = {}
     tables, needs_pandas = [], False
     for group, shared, name in zip(groups, problems, names, strict=True):
@@ -157,7 +176,9 @@ def own_cell(fit: "Fit", rivals: Sequence["Fit"], embed_data: bool, data_name: s
 
     exclusions = _name_long_exclusions(calls, taken)
     results, fitting = ["fit"], [statement("fit = ", calls[fit])]
-    everyone, comparing, shown = [Code("fit")], [], ["fit.summary()", "fit.diagnostics()"]
+    at_level = "" if level == _USUAL_LEVEL else f"level={flat(level)}"
+    everyone, comparing = [Code("fit")], []
+    shown = [f"fit.summary({at_level})", "fit.diagnostics()"]
     if rivals:
         others, comparison = unused("rivals", taken), unused("comparison", taken)
         results.append(others)
@@ -177,9 +198,10 @@ def own_cell(fit: "Fit", rivals: Sequence["Fit"], embed_data: bool, data_name: s
             "import nlwidgets as nl",
             "import pandas as pd" * needs_pandas,
         ],
+        notes,
         [*fitting, *comparing],
         [
             statement("", call("nl.show", *map(Code, shown))),
-            "nl.show(fit.plot(), fit.plot_diagnostics())",
+            f"nl.show(fit.plot({at_level}), fit.plot_diagnostics())",
         ],
     )

@@ -293,7 +293,9 @@ def _change_check(plan: Translation) -> list[str]:
     ]
 
 
-def scipy_cell(fit: "Fit", rivals: Sequence["Fit"], embed_data: bool, data_name: str | None) -> str:
+def scipy_cell(
+    fit: "Fit", rivals: Sequence["Fit"], embed_data: bool, data_name: str | None, *_: object
+) -> str:
     problem = fit.solution.problem
     data = None if embed_data else data_name or name_of_data([problem])
     estimates = unused("estimates", names_to_spare([problem.table], data))

@@ -162,8 +162,8 @@ def _checking(fit: "Assessment") -> Iterator[str]:
         yield f"The estimates are in doubt: the fit was flagged as {prose(named)}."
 
 
-def methods(fit: "Assessment", comparison: pd.DataFrame | None) -> str:
-    intervals = f"Intervals are 95% {METHOD_NAMES[fit.interval_method]} intervals."
+def methods(fit: "Assessment", comparison: pd.DataFrame | None, level: float) -> str:
+    intervals = f"Intervals are {100 * level:g}% {METHOD_NAMES[fit.interval_method]} intervals."
     compared = [] if comparison is None else list(_comparing(comparison))
     sentences = [*_model(fit), *_scatter(fit), *_starting(fit), intervals, *compared]
     return " ".join([*sentences, *_checking(fit)])

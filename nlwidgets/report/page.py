@@ -1,5 +1,6 @@
 """The report: one HTML file that loads nothing and runs nothing."""
 
+import re
 import warnings
 from base64 import b64encode
 from html import escape
@@ -31,6 +32,8 @@ img { display: block; max-width: 100%; margin: 1em 0; }
 pre { padding: 1em; background: #f5f6f8; font-size: 85%; white-space: pre-wrap; }
 """
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+#: The note on how an ambiguous number was read, which quotes that number.
+_QUOTES_A_VALUE = re.compile(r"` was read as -?\d")
 
 
 def _image(figure: Figure, description: str) -> str:
@@ -48,10 +51,11 @@ def _html(*blocks: Block) -> str:
     return Document("", blocks)._repr_html_()
 
 
-def _estimates(fit: "Fit") -> str:
+def _estimates(fit: "Fit", level: float, embed_data: bool) -> str:
     """The summary without its flags, which lead the page, and with every coefficient."""
-    flags = flag_blocks(fit)
-    return _html(*(block for block in fit.summary(every_row=True).blocks if block not in flags))
+    notes = () if embed_data else filter(_QUOTES_A_VALUE.search, fit.solution.problem.rows.notes)
+    left_out = [*flag_blocks(fit), *(Paragraph(note, "notice") for note in notes)]
+    return _html(*(b for b in fit.summary(level, every_row=True).blocks if b not in left_out))
 
 
 def _comparison(table: pd.DataFrame) -> str:
@@ -59,7 +63,7 @@ def _comparison(table: pd.DataFrame) -> str:
     label = {"aic": "AIC", "aicc": "AICc"}[criterion]
     chance = table["p_f"].fillna(table["p_lrt"])
     columns = {
-        "parameters": table["k"],
+        "parameters": table["parameters"],
         "RMSE": table["rmse"],
         label: [number(value, 5) for value in table[criterion]],
         f"Δ{label}": [number(round(value, 1)) for value in table[f"delta_{criterion}"]],
@@ -72,17 +76,26 @@ def _comparison(table: pd.DataFrame) -> str:
     shown = pd.DataFrame(columns, table.index)
     shown = shown.loc[:, [any(cell not in ("", ()) for cell in shown[name]) for name in shown]]
     notes = (Paragraph(note, "quiet") for note in table.attrs["notes"])
-    return _html(Grid(shown, ("tested against", "flags", "note")), *notes)
+    return _html(Grid(shown, ("tested against", "flags", "note"), every_row=True), *notes)
 
 
-def report(fit: "Fit", comparison: pd.DataFrame | None, code: str, title: str) -> str:
+def report(
+    fit: "Fit",
+    comparison: pd.DataFrame | None,
+    code: str,
+    *,
+    title: str,
+    embed_data: bool,
+    level: float,
+    notice: str,
+) -> str:
     equation = to_mathml(fit.curve.tree, fit.solution.problem.response)
     sections = {
-        "Estimates": _estimates(fit),
+        "Estimates": _estimates(fit, level, embed_data),
         "Comparison": "" if comparison is None else _comparison(comparison),
         "Diagnostics": _html(*fit.diagnostics().document().blocks)
         + _image(fit.plot_diagnostics(), "Plots of the residuals"),
-        "Methods": _html(Paragraph(methods(fit, comparison))),
+        "Methods": _html(Paragraph(methods(fit, comparison, level))),
         "Code": f"<details><summary>Show the cell</summary><pre>{escape(code)}</pre></details>",
     }
     lines = [
@@ -91,9 +104,9 @@ def report(fit: "Fit", comparison: pd.DataFrame | None, code: str, title: str) -
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         f"<title>{escape(title)}</title>\n<style>{_STYLE}</style>\n</head>\n<body>",
         f"<h1>{escape(title)}</h1>",
-        _html(*flag_blocks(fit)),
+        _html(*[Paragraph(notice, "warning")] * bool(notice), *flag_blocks(fit)),
         f'<div class="equation">{equation}</div>',
-        _image(fit.plot(), "The data and the fitted curve"),
+        _image(fit.plot(level=level), "The data and the fitted curve"),
         *(f"<h2>{heading}</h2>\n{body}" for heading, body in sections.items() if body),
         "</body>\n</html>\n",
     ]

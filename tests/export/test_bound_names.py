@@ -63,8 +63,8 @@ def test_only_the_documented_names_change(target, embed_data, tmp_path):
     code, data = cell_for(target, "df", embed_data)
     assert bool(re.search(r"\bdf\b", code)) != embed_data
     assert changed_by(code, df=data) - IMPORTS == RESULTS[target]
-    if target != "widget":
-        assert_tidy([code], tmp_path)
+    # Ruff allows a last bare value in a notebook, but not in a file.
+    assert_tidy([code.removesuffix("fitter\n")], tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,16 @@ import numpy as np
 import pytest
 
 import nlwidgets as nl
-from tests.export.runners import AWKWARD, assert_same, awkward_fit, run_fits
+from tests.export.runners import (
+    AWKWARD,
+    assert_same,
+    assert_tidy,
+    awkward_fit,
+    fitted_on,
+    notebook,
+    run,
+    run_fits,
+)
 
 RATES, SOYBEAN = nl.datasets.load("puromycin"), nl.datasets.load("soybean").iloc[:160]
 MENTEN = "rate ~ Vm*conc/(K + conc)"
@@ -31,6 +40,11 @@ class Page(HTMLParser):
         self.texts.append(data)
 
     @property
+    def code(self):
+        (code,) = (text for text in self.texts if "nl.fit(" in text)
+        return code
+
+    @property
     def figures(self):
         return [ElementTree.fromstring(b64decode(s.partition(",")[2])) for s in self.sources]
 
@@ -48,8 +62,7 @@ def test_the_page_holds_everything_and_its_code_repeats_the_fit(tmp_path):
     assert page.text.index("at_bound") < page.text.index("Estimates")
     for text in ("Vm[treated]", f"{fit.params['Vm[treated]']:.0f}", "ΔAICc", "ranked 1 of 2"):
         assert text in page.text
-    (code,) = (text for text in page.texts if "nl.fit(" in text)
-    assert_same(run_fits(code).fit, fit)
+    assert_same(run_fits(page.code, your_data=RATES).fit, fit)
 
 
 def test_awkward_names_stay_text(recwarn):
@@ -61,6 +74,76 @@ def test_awkward_names_stay_text(recwarn):
     assert '<script>alert(1)</script> $a^2$ `b` "c" 土壤 x' in labels
     assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
     assert all(text.split()[0] in awkward_fit(text)[0].methods() for text in AWKWARD[3:])
+
+
+def test_values_are_listed_only_when_asked_for():
+    rates = RATES.assign(rate=RATES.rate + 0.123, conc=RATES.conc + 0.000457)
+    rates.loc[3, "rate"] = 1234.567
+    written = rates.assign(rate=[f"{value:,.3f}" for value in rates.rate])
+    fit = nl.fit(MENTEN, written)
+    rivals = [nl.fit("rate ~ power(conc)", written.assign(note="another table"))]
+    values = [f"{value:.10g}" for value in (*rates.rate, *rates.conc)]
+    page = Page(fit.report(rivals=rivals))
+    text = page.text + " ".join(words for figure in page.figures for words in figure.itertext())
+    assert [value for value in values if value in text] == []
+    assert "`your_data` is a placeholder" in page.code and "`your_data_2` is a" in page.code
+    page = Page(fit.report(rivals=rivals, embed_data=True))
+    assert all(value in page.code for value in values) and "placeholder" not in page.code
+    assert_same(run_fits(page.code).fit, fit)
+
+
+def test_a_note_that_quotes_a_value_goes_with_the_data():
+    fit = nl.fit(
+        "y ~ a + b*x", {"x": ["1", "2", "3", "4"], "y": ["310.5", "620.25", "905", "1,234"]}
+    )
+    assert "`1,234` was read as 1234" in fit.summary()
+    assert "1,234" not in fit.report() and "1,234" in fit.report(embed_data=True)
+
+
+@pytest.mark.parametrize("copies", [1, 100])
+def test_the_cell_names_the_variable_that_was_fitted(copies, tmp_path):
+    data = RATES.loc[RATES.index.repeat(copies)]
+    fit = fitted_on(nl.fit(MENTEN, data), "rates")
+    with notebook(rates=data):
+        named = Page(fit.report()).code
+    with notebook(rates=data[1:], df=data):
+        unnamed = Page(fit.report()).code
+    assert f'"{MENTEN}", rates)' in named and "placeholder" not in named
+    assert f'"{MENTEN}", your_data)' in unnamed and "placeholder" in unnamed
+    assert_same(run_fits(named, rates=data).fit, fit)
+    assert_tidy([named, unnamed], tmp_path, known=["rates", "your_data"])
+
+
+def test_parameters_are_counted_alike_everywhere():
+    fit = nl.fit("rate ~ michaelis_menten(conc)", RATES, variance=nl.Power())
+    plain = nl.fit("rate ~ linear(conc)", RATES, name="plain")
+    table = nl.compare(fit, plain)
+    assert list(table)[1:3] == ["parameters", "k"]
+    assert table[["parameters", "k"]].to_numpy().tolist() == [[3, 4], [2, 3]]
+    texts = Page(fit.report(rivals=[plain])).texts
+    assert texts[texts.index("plain") + 1] == "2"
+    found = nl.suggest(RATES, "conc", "rate", models="michaelis_menten", variance=nl.Power())
+    assert found["parameters"].tolist() == [3]
+
+
+def test_the_level_reaches_the_table_the_band_the_methods_and_the_cell():
+    fit = nl.fit(MENTEN, RATES)
+    page = Page(fit.report(level=0.9))
+    assert f"{fit.conf_int(0.9).loc['Vm', 'lower']:.1f}" in page.text
+    assert "Limits are 90%" in page.text and "Intervals are 90%" in page.text
+    assert "95%" not in page.text and "90%" in "".join(page.figures[0].itertext())
+    assert "fit.summary(level=0.9)" in page.code and "fit.plot(level=0.9)" in page.code
+    assert str(fit.summary(0.9)) in run(fit.to_code(level=0.9)).printed
+    assert "level" not in fit.to_code()
+    for write in (fit.report, fit.to_code, fit.methods):
+        with pytest.raises(nl.InputError, match="between 0 and 1"):
+            write(level=90)
+
+
+def test_a_notice_leads_the_page_as_text():
+    notice = "The settings have changed <script>since</script> this fit."
+    page = Page(nl.fit(MENTEN, RATES, bounds={"Vm": (0, 150)}).report(notice=notice))
+    assert page.text.index(notice) < page.text.index("at_bound") and "script" not in page.tags
 
 
 def test_every_coefficient_is_listed():
