@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from nlwidgets.classroom.answer import Answer, Mark, mark
+from nlwidgets.classroom.rounding import number_in
 from nlwidgets.classroom.shapes import Contrast, grid_over
 from nlwidgets.classroom.sheet import Sheet
 from nlwidgets.classroom.tasks.task import Secret, Task, Unsolvable, require_sound, same_curve
@@ -121,15 +122,17 @@ def _pointers(sheet: Sheet, answer: Answer) -> list[str]:
     if answer.model != sheet.models[0] or answer.start.keys() != best.keys():
         return [_contrast(sheet, answer).remarks(_allowed(sheet))[0]]
 
-    def harm(name: str) -> float:
-        alone = replace(answer, start=best | {name: answer.start[name]})
-        return _contrast(sheet, alone).distance
+    def harm(name: str, value: float) -> float:
+        return _contrast(sheet, replace(answer, start=best | {name: value})).distance
 
-    name = max(best, key=harm)
+    name = max(best, key=lambda name: harm(name, answer.start[name]))
     if _contrast(sheet, answer).distance <= _allowed(sheet):
         return ["The curve is close enough: press Fit.", "Then press Submit."]
     way = "larger" if best[name] > answer.start[name] else "smaller"
-    near = readable(best[name], 2 if abs(best[name]) < 100 * sheet.best.se[name] else 4)
+    # Enough digits that typing every hinted value brings the curve close.
+    share = _allowed(sheet) / (len(best) + 1)
+    texts = [readable(best[name], digits) for digits in range(2, 16)]
+    near = next((text for text in texts if harm(name, number_in(text)) <= share), texts[-1])
     return [f"Work on `{name}` next: it should be {way}.", f"Try `{name}` near {near}."]
 
 

@@ -93,7 +93,10 @@ def _hints(sheet: Sheet, _: Answer) -> list[str]:
 
 
 CHOOSE = Task(
-    lambda _: "Fit each model, compare them, and leave your choice selected.",
+    lambda _: (
+        "Fit each model, compare them by AICc, and leave your choice selected. Pass over a fit "
+        "that has a warning."
+    ),
     _prepare,
     _judge,
     _hints,
