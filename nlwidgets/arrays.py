@@ -1,4 +1,4 @@
-"""NumPy arrays: their one name in annotations (docstrings give shapes), and two helpers."""
+"""NumPy arrays: their one name in annotations (docstrings give shapes), and a few helpers."""
 
 from typing import Any
 
@@ -15,3 +15,18 @@ def is_finite(array: Array) -> bool:
 def pick(array: Array, sets: Array) -> Array:
     """Each member's row of an array that has a row per data set, or one for all."""
     return array if len(array) == 1 else array.take(sets, axis=0)
+
+
+def broken_at_poles(heights: Array) -> Array:
+    """A curve along a grid, with a NaN at each pole so that no line is drawn across it.
+
+    At a pole the curve jumps against its direction on both sides, and further than on either.
+    """
+    with np.errstate(all="ignore"):
+        steps = np.diff(heights)
+        before, jump, after = steps[:-2], steps[1:-1], steps[2:]
+        is_pole = (before * jump < 0) & (after * jump < 0)
+        is_pole &= np.abs(jump) > np.maximum(np.abs(before), np.abs(after))
+    at, broken = np.flatnonzero(is_pole), np.array(heights, dtype=float)
+    broken[at + 1 + (np.abs(after[at]) > np.abs(before[at]))] = np.nan
+    return broken

@@ -1,28 +1,66 @@
 // Shows the markup that Python draws, and sends the edit that a used control names.
 import { Idiomorph } from "idiomorph";
-import type { Message } from "./host";
+import type { Send } from "./host";
 
 const TYPING_PAUSE_MS = 200;
+const PAGE = Math.random().toString(36).slice(2);
 const beingTyped = new WeakSet<Element>();
+/** A field that a redraw moves or removes is left too, but not by the user. */
+let isRedrawing = false;
+const FIELDS = "input[data-send], select[data-send]";
+const LEAST_SHRINK = 0.6;
+let fieldsNamed = 0;
 
-/** Update in place, so that focus, scrolling and half-typed text survive. */
-export function show(region: HTMLElement, markup: string): void {
-  Idiomorph.morph(region, markup, {
-    morphStyle: "innerHTML",
-    callbacks: {
-      beforeAttributeUpdated: (name: string, element: Element) =>
-        !(name === "value" && beingTyped.has(element)),
-    },
-  });
+/** A part of the page that is updated in place, so that focus, scrolling and typing survive. */
+export class Region {
+  private markup = "";
+  /** By the message that a field sends. With an id, it stays the same element when rows move. */
+  private readonly ids = new Map<string, string>();
+
+  constructor(readonly element: HTMLElement) {}
+
+  /** With `reset`, the controls are put right even if the markup is the same as before. */
+  show(markup: string, reset: boolean): void {
+    if (markup === this.markup && !(reset && this.element.querySelector(FIELDS))) return;
+    this.markup = markup;
+    const wanted = Object.assign(document.createElement("div"), { innerHTML: markup });
+    for (const field of wanted.querySelectorAll<HTMLElement>(FIELDS)) {
+      const sends = field.dataset.send as string;
+      if (!this.ids.has(sends)) this.ids.set(sends, `nl-field-${PAGE}-${++fieldsNamed}`);
+      field.id = this.ids.get(sends) as string;
+    }
+    isRedrawing = true;
+    Idiomorph.morph(this.element, [...wanted.childNodes], {
+      morphStyle: "innerHTML",
+      callbacks: {
+        beforeAttributeUpdated: (name: string, element: Element) =>
+          !(name === "value" && beingTyped.has(element)),
+      },
+    });
+    isRedrawing = false;
+  }
 }
 
-/** Shrink a long equation until it fits its panel; past a point it scrolls instead. */
+/** Shrink an equation whose type is wider than most until it fits its panel. */
 export function fitEquation(panel: HTMLElement): void {
   const equation = panel.querySelector<HTMLElement>(".nl-equation");
   if (!equation?.clientWidth) return;
   panel.style.setProperty("--nl-shrink", "1");
   const share = equation.clientWidth / equation.scrollWidth;
-  if (share < 1) panel.style.setProperty("--nl-shrink", `${Math.max(0.97 * share, 0.6)}`);
+  if (share < 1) panel.style.setProperty("--nl-shrink", `${Math.max(0.97 * share, LEAST_SHRINK)}`);
+}
+
+/**
+ * A control that is removed or disabled would hand the focus to the notebook, and with it the
+ * next key: Ctrl+Z would then undo typing in a cell.
+ */
+export function keepingFocus(root: HTMLElement, change: () => void): void {
+  const hadFocus = root.contains(document.activeElement);
+  change();
+  const focused = document.activeElement;
+  if (hadFocus && (!root.contains(focused) || focused?.matches(":disabled"))) {
+    root.focus({ preventScroll: true });
+  }
 }
 
 function valueIn(control: HTMLInputElement | HTMLSelectElement): unknown {
@@ -46,8 +84,13 @@ function moveAmongTabs(event: KeyboardEvent): void {
   if (next instanceof HTMLElement) next.focus();
 }
 
-export function wireControls(page: HTMLElement, send: (message: Message) => void): void {
+export function wireControls(page: HTMLElement, send: Send): void {
   let pause = 0;
+  const commit = (control: HTMLInputElement) => {
+    clearTimeout(pause);
+    beingTyped.delete(control);
+    send({ ...JSON.parse(control.dataset.send as string), value: valueIn(control) });
+  };
   page.addEventListener("click", (event) => {
     const control = (event.target as Element).closest<HTMLElement>("[data-send]");
     if (!control || control.matches("input, select")) return;
@@ -64,13 +107,22 @@ export function wireControls(page: HTMLElement, send: (message: Message) => void
   });
   page.addEventListener("change", ({ target }) => {
     const control = target as HTMLInputElement;
-    if (!control.dataset.send) return;
-    clearTimeout(pause);
-    beingTyped.delete(control);
-    send({ ...JSON.parse(control.dataset.send), value: valueIn(control) });
+    const isSent = control.type === "text" && !beingTyped.has(control);
+    if (control.dataset.send && !isRedrawing && !isSent) commit(control);
   });
-  page.addEventListener("focusout", ({ target }) => beingTyped.delete(target as Element));
-  page.addEventListener("keydown", (event) => {
+  page.addEventListener("focusout", ({ target }) => {
+    // After a move, the browser no longer knows that the text was changed.
+    if (!isRedrawing && beingTyped.has(target as Element)) commit(target as HTMLInputElement);
+  });
+  page.addEventListener("keydown", ({ key, target }) => {
+    if (key === "Enter" && beingTyped.has(target as Element)) commit(target as HTMLInputElement);
+  });
+}
+
+/** For the whole widget, whose figures lie outside the page. */
+export function wireKeys(root: HTMLElement, send: Send, removed: AbortSignal): void {
+  root.tabIndex = -1;
+  const onKey = (event: KeyboardEvent) => {
     const command = event.ctrlKey || event.metaKey;
     if (command && event.key.toLowerCase() === "z" && !beingTyped.has(event.target as Element)) {
       event.preventDefault();
@@ -81,5 +133,6 @@ export function wireControls(page: HTMLElement, send: (message: Message) => void
     // Otherwise the notebook takes letters and arrows as commands on its cells.
     const isRun = event.key === "Enter" && (command || event.shiftKey);
     if (!isRun && !(event.key === "s" && command)) event.stopPropagation();
-  });
+  };
+  root.addEventListener("keydown", onKey, { signal: removed });
 }

@@ -7,6 +7,20 @@ import { add, clamp, polyline, set } from "./svg";
 
 const MOST_CURVES = 40;
 const GAP_PIXELS = 5;
+const EVERYWHERE = { x: 0, y: 0, width: 4000, height: 4000 };
+
+/** A pole is a jump against the curve's direction on both sides, and further than on either. */
+function brokenAtPoles(ys: Float64Array): Float64Array {
+  const broken = ys.slice();
+  for (let i = 1; i < ys.length - 2; i++) {
+    const [before, jump, after] = [ys[i] - ys[i - 1], ys[i + 1] - ys[i], ys[i + 2] - ys[i + 1]];
+    const [left, right] = [Math.abs(before), Math.abs(after)];
+    if (before * jump < 0 && after * jump < 0 && Math.abs(jump) > Math.max(left, right)) {
+      broken[right > left ? i + 1 : i] = Number.NaN;
+    }
+  }
+  return broken;
+}
 
 type Batch = { x: number[]; y: number[]; variables: Record<string, number[]> };
 
@@ -24,10 +38,13 @@ function batchesByGroup(scene: Scene, rows: Rows): Batch[] {
 }
 
 export class Curves {
+  /** A mask for anything orange that may lie along a fit. */
+  readonly underFits: string;
   private readonly window: SVGSVGElement;
   private readonly squares: SVGPathElement;
   private readonly followers: SVGGElement;
   private readonly curve: SVGPathElement;
+  private readonly fits: SVGPathElement;
   private readonly baseline: SVGPathElement;
   private readonly sticks: SVGPathElement;
   private readonly caption: SVGTextElement;
@@ -41,8 +58,15 @@ export class Curves {
   constructor(parent: SVGElement) {
     this.window = add(parent, "svg");
     this.squares = add(this.window, "path", { class: "nl-squares" });
-    this.followers = add(this.window, "g");
-    this.curve = add(this.window, "path", { class: "nl-start-curve" });
+    // The dashed curves pass under the fits. On top of them they would blend into brown.
+    const id = `nl-fits-${Math.random().toString(36).slice(2)}`;
+    const mask = add(this.window, "mask", { id, maskUnits: "userSpaceOnUse", ...EVERYWHERE });
+    add(mask, "rect", { ...EVERYWHERE, fill: "white" });
+    this.fits = add(mask, "path", { stroke: "black", "stroke-width": 4.5 });
+    this.underFits = `url(#${id})`;
+    const dashed = add(this.window, "g", { mask: this.underFits });
+    this.followers = add(dashed, "g");
+    this.curve = add(dashed, "path", { class: "nl-start-curve" });
     this.baseline = add(parent, "path", { class: "nl-baseline" });
     this.sticks = add(parent, "path", { class: "nl-sticks" });
     this.axisBreak = add(parent, "path", { class: "nl-axis-break" });
@@ -58,6 +82,13 @@ export class Curves {
     const { left: x, top: y, right, bottom } = frame;
     const [width, height] = [Math.max(right - x, 1), Math.max(bottom - y, 1)];
     set(this.window, { x, y, width, height, viewBox: `${x} ${y} ${width} ${height}` });
+    const fits = scene.fits.map((shares) =>
+      shares.map((up, i) => ({
+        x: x + (width * i) / (shares.length - 1),
+        y: bottom - height * (up ?? Number.NaN),
+      })),
+    );
+    set(this.fits, { d: fits.map(polyline).join("") });
     const middle = bottom + scene.stripHeight / 2;
     set(this.baseline, { d: `M${x},${middle}H${right}` });
     set(this.caption, { x: x - 9, y: middle + 4 });
@@ -91,7 +122,7 @@ export class Curves {
     const across = (frame.right - frame.left) / count;
     const pixels = Array.from({ length: count + 1 }, (_, i) => frame.left + i * across);
     const xs = pixels.map((pixel) => frame.x.value(pixel));
-    const ys = curveAt(scene.description, values, xs);
+    const ys = brokenAtPoles(curveAt(scene.description, values, xs));
     return polyline(
       pixels.map((x, i) => ({
         x: Math.abs(x - gap) < GAP_PIXELS ? Number.NaN : x,

@@ -1,18 +1,18 @@
 // Gestures on the chart itself: pointing at a row, excluding it, brushing a range, and sketching.
 import type { Point } from "./drag";
 import type { Message } from "./host";
-import { type Axis, dateText, type Frame, type Rows, type Scene } from "./scene";
-import { add, clamp, html, pointerIn, polyline, readable, set } from "./svg";
+import { valueText } from "./numbers";
+import type { Frame, Rows, Scene } from "./scene";
+import { add, clamp, html, pointerIn, polyline, set } from "./svg";
 
 const NEAR_PIXELS = 9;
 const CLICK_PIXELS = 4;
+/** Points that are closer than this cannot be told apart by pointing. */
+const SAME_PIXELS = 1.5;
 const MOST_SKETCH_POINTS = 200;
 const HELP =
   "Data points. Arrow keys move among them, Enter excludes or restores one, " +
   "plus and minus zoom, and 0 resets the zoom.";
-
-const valueText = (axis: Axis, value: number) =>
-  `${axis.name} = ${axis.epoch === null ? readable(value) : dateText(value, axis)}`;
 
 export class Gestures {
   private readonly surface: SVGRectElement;
@@ -21,6 +21,8 @@ export class Gestures {
   private readonly choices: HTMLElement;
   private spots: Point[] = [];
   private current = -1;
+  /** Where the pointer is, unless the keyboard or another figure has marked the row. */
+  private pointer: Point | null = null;
   private scene!: Scene;
   private rows!: Rows;
   private frame!: Frame;
@@ -38,7 +40,7 @@ export class Gestures {
     const { surface } = this;
     surface.addEventListener("pointerdown", (event) => this.press(event));
     surface.addEventListener("pointermove", (event) => {
-      if (!event.buttons && !this.scene.sketching) this.mark(this.nearest(pointerIn(svg, event)));
+      if (!event.buttons && !this.scene.sketching) this.point(pointerIn(svg, event));
     });
     for (const away of ["pointerleave", "blur"])
       surface.addEventListener(away, () => this.mark(-1));
@@ -49,54 +51,92 @@ export class Gestures {
   }
 
   prepare(scene: Scene, rows: Rows, frame: Frame): void {
-    if (JSON.stringify([scene.x, scene.y]) !== JSON.stringify([this.scene?.x, this.scene?.y])) {
+    const axes = JSON.stringify([scene.x, scene.y]);
+    // An offer to exclude names rows, which it may no longer cover.
+    if (rows !== this.rows || axes !== JSON.stringify([this.scene?.x, this.scene?.y]))
       this.dismiss();
-    }
     this.scene = scene;
     this.rows = rows;
     this.frame = frame;
-    this.spots = rows.y.map((y, row) => frame.pixels({ x: rows.variables[scene.x.name][row], y }));
     const [width, height] = [frame.right - frame.left, frame.bottom - frame.top];
+    const [across, up] = [scene.edge * width, scene.edge * height];
+    this.spots = rows.y.map((value, row) => {
+      const { x, y } = frame.pixels({ x: rows.variables[scene.x.name][row], y: value });
+      if (scene.zoomed || !rows.excluded[row] || !Number.isFinite(x + y)) return { x, y };
+      return {
+        x: clamp(x, frame.left + across, frame.right - across),
+        y: clamp(y, frame.top + up, frame.bottom - up),
+      };
+    });
     set(this.surface, { x: frame.left, y: frame.top });
     set(this.surface, { width: Math.max(width, 0), height: Math.max(height, 0) });
     this.surface.classList.toggle("nl-sketching", scene.sketching);
-    if (this.current >= 0) this.mark(this.current);
+    if (this.pointer) this.point(this.pointer);
+    else if (this.current >= 0) this.mark(this.current);
   }
 
-  /** Ring a row and describe it; -1 for none. */
-  mark(row: number): void {
+  private point(at: Point): void {
+    const stack = this.stackAt(at);
+    this.mark(this.clicked(stack)[0] ?? -1, stack);
+    this.pointer = at;
+  }
+
+  /** Ring a row and describe it; -1 for none. `stack` has all the rows that are drawn there. */
+  mark(row: number, stack = [row]): void {
+    this.pointer = null;
     const spot = this.spots[row];
     const shown = spot !== undefined && this.frame.holds(spot);
     this.current = shown ? row : -1;
     this.surface.classList.toggle("nl-on-point", shown);
     set(this.ring, shown ? { cx: spot.x, cy: spot.y, visibility: "" } : { visibility: "hidden" });
-    if (shown) this.tip(spot, this.describe(row));
+    if (shown) this.tip(spot, this.describe(row, stack));
     else this.tip();
   }
 
-  private describe(row: number): string {
+  private describe(row: number, stack: number[]): string {
     const { scene, rows } = this;
     const group = scene.groups[rows.group[row]]?.label;
+    const out = stack.filter((one) => rows.excluded[one]).length;
+    const restore = stack.length > 1 ? "Click to restore them" : "Click to restore";
     return [
       `row ${rows.label[row]}${group ? ` · ${group}` : ""}`,
-      valueText(scene.x, rows.variables[scene.x.name][row]),
-      valueText(scene.y, rows.y[row]),
-      ...(scene.canExclude ? [rows.excluded[row] ? "Click to restore" : "Click to exclude"] : []),
-    ].join("\n");
+      `${scene.x.name} = ${valueText(scene.x, rows.variables[scene.x.name][row])}`,
+      `${scene.y.name} = ${valueText(scene.y, rows.y[row])}`,
+      stack.length > 1 && `${stack.length} rows lie here${out ? `, ${out} excluded` : ""}`,
+      scene.canExclude && (rows.excluded[row] ? restore : "Click to exclude"),
+    ]
+      .filter(Boolean)
+      .join("\n");
   }
 
-  private nearest(to: Point): number {
-    if (this.rows.total > this.spots.length) return -1;
-    const distances = this.spots.map(({ x, y }) => Math.hypot(x - to.x, y - to.y));
-    return distances.indexOf(Math.min(...distances.filter((d) => d < NEAR_PIXELS)));
+  /** The nearest row, and any that are drawn on top of it. */
+  private stackAt(to: Point): number[] {
+    if (this.rows.total > this.spots.length) return [];
+    const from = (at: Point) =>
+      this.spots.map((spot) =>
+        this.frame.holds(spot) ? Math.hypot(spot.x - at.x, spot.y - at.y) : Infinity,
+      );
+    const distances = from(to);
+    const least = Math.min(...distances);
+    if (!(least < NEAR_PIXELS)) return [];
+    const apart = from(this.spots[distances.indexOf(least)]);
+    const stack = [...apart.keys()].filter((row) => apart[row] < SAME_PIXELS);
+    return stack.sort((a, b) => distances[a] - distances[b]);
   }
 
-  private toggle(row: number): void {
-    if (row < 0 || !this.scene.canExclude) return;
-    this.send({ do: "toggle_rows", rows: [this.rows.position[row]] });
+  /** Each click on a stack excludes one more of its rows, and then one restores them all. */
+  private clicked(stack: number[]): number[] {
+    const next = stack.find((row) => !this.rows.excluded[row]);
+    return next === undefined ? stack : [next];
+  }
+
+  private toggle(chosen: number[]): void {
+    const rows = chosen.filter((row) => row >= 0).map((row) => this.rows.position[row]);
+    if (rows.length && this.scene.canExclude) this.send({ do: "toggle_rows", rows });
   }
 
   private dismiss(): void {
+    if (this.choices.contains(document.activeElement)) this.surface.focus({ preventScroll: true });
     this.choices.replaceChildren();
     set(this.trail, { d: "" });
   }
@@ -119,7 +159,7 @@ export class Gestures {
       const [from, to] = [path[0], path[path.length - 1]];
       this.dismiss();
       if (Math.hypot(to.x - from.x, to.y - from.y) < CLICK_PIXELS) {
-        if (!sketching && !wasChoosing) this.toggle(this.nearest(from));
+        if (!sketching && !wasChoosing) this.toggle(this.clicked(this.stackAt(from)));
       } else if (sketching) this.sendSketch(path);
       else this.offer(from, to);
     };
@@ -146,10 +186,14 @@ export class Gestures {
     const { frame, rows } = this;
     const x = [left, right].map((pixel) => frame.x.value(pixel));
     const y = [bottom, top].map((pixel) => frame.y.value(pixel));
-    const inside = rows.excluded.filter((_, row) => {
+    const inside = [...this.spots.keys()].filter((row) => {
       const spot = this.spots[row];
       return spot.x >= left && spot.x <= right && spot.y >= top && spot.y <= bottom;
     });
+    // All that is left of a log axis's break counts as zero, but the zeros are drawn at one place.
+    const zero = frame.x.pixel(0);
+    const missesZeros = this.scene.x.zero !== null && (left > zero || right < zero);
+    const xs = missesZeros ? [Math.max(x[0], Number.MIN_VALUE), x[1]] : x;
     const choose = (text: string, message: Message) =>
       html(this.choices, "button", "nl-button", text).addEventListener("click", () => {
         this.dismiss();
@@ -157,10 +201,13 @@ export class Gestures {
       });
     const sampled = rows.total > rows.y.length;
     for (const exclude of this.scene.canExclude ? [true, false] : []) {
-      const count = inside.filter((excluded) => excluded !== exclude).length;
-      const what = sampled ? "these rows" : `${count} point${count === 1 ? "" : "s"}`;
-      const text = `${exclude ? "Exclude" : "Restore"} ${what}`;
-      if (count || sampled) choose(text, { do: "brush", x, y, exclude });
+      const verb = exclude ? "Exclude" : "Restore";
+      const chosen = inside.filter((row) => rows.excluded[row] !== exclude);
+      const positions = chosen.map((row) => rows.position[row]);
+      const points = `${chosen.length} point${chosen.length === 1 ? "" : "s"}`;
+      if (sampled) choose(`${verb} these rows`, { do: "brush", x: xs, y, exclude });
+      else if (chosen.length)
+        choose(`${verb} ${points}`, { do: "set_rows", rows: positions, exclude });
     }
     choose("Zoom here", { do: "zoom", x, y });
     set(this.trail, { d: `M${left},${top}H${right}V${bottom}H${left}Z` });
@@ -181,7 +228,7 @@ export class Gestures {
       this.mark(order[clamp(order.indexOf(this.current) + step, 0, order.length - 1)] ?? -1);
     } else if (factor) this.zoomBy(factor);
     else if (event.key === "0") this.send({ do: "zoom" });
-    else if (event.key === "Enter" || event.key === " ") this.toggle(this.current);
+    else if (event.key === "Enter" || event.key === " ") this.toggle([this.current]);
     else return;
     event.preventDefault();
   }

@@ -1,8 +1,10 @@
 // The handles, moved by mouse, touch or arrow keys. Nothing is sent until a move is finished.
 import { type Description, Dragger, handlePositions, type Point } from "./drag";
 import type { Values } from "./evaluate";
+import { placeLabels } from "./labels";
+import { readable } from "./numbers";
 import type { Frame } from "./scene";
-import { add, clamp, pointerIn, readable, set } from "./svg";
+import { add, clamp, pointerIn, set } from "./svg";
 
 const ARROWS = { x: "↔", y: "↕", xy: "✥" };
 const KEY_PIXELS = 4;
@@ -24,6 +26,7 @@ type Parts = { guide: SVGPathElement; knob: SVGGElement; label: SVGTextElement }
 
 export class Handles {
   private readonly guides: SVGGElement;
+  private readonly labels: SVGGElement;
   private readonly knobs: SVGGElement;
   private readonly parts: Parts[] = [];
   private readonly dragger = new Dragger();
@@ -34,9 +37,11 @@ export class Handles {
 
   constructor(
     private readonly svg: SVGSVGElement,
+    underFits: string,
     private readonly mover: Mover,
   ) {
-    this.guides = add(svg, "g");
+    this.guides = add(svg, "g", { mask: underFits });
+    this.labels = add(svg, "g");
     this.knobs = add(svg, "g");
   }
 
@@ -66,8 +71,8 @@ export class Handles {
     if (!this.parts.length) return;
     const { left, right, top, bottom } = this.frame;
     this.spots = handlePositions(this.description, values).map((position, index) => {
-      const { guide, knob, label } = this.parts[index];
-      const { kind, name, moves } = this.description.handles[index];
+      const { guide, knob } = this.parts[index];
+      const { kind, moves } = this.description.handles[index];
       const spot = this.frame.pixels(position);
       const anchor = this.frame.pixels({ x: position.anchorX, y: position.anchorY });
       const line = {
@@ -83,11 +88,10 @@ export class Handles {
         "aria-valuenow": values[moves[0]],
         "aria-valuetext": `${moves[0]} = ${readable(values[moves[0]])}`,
       });
-      const flip = x - left < 30 + 8 * name.length;
-      set(label, { x: x + (flip ? 13 : -13), y: y + (y - top < 14 ? 20 : -8) });
-      set(label, { "text-anchor": flip ? "start" : "end" });
       return { x, y };
     });
+    const labels = this.parts.map(({ label }) => label);
+    placeLabels(labels, this.spots, this.frame);
   }
 
   light(name?: string): void {
@@ -103,7 +107,7 @@ export class Handles {
     // The slider is the round part alone, so that its middle is the place to take hold of.
     add(knob, "circle", { class: "nl-reach", r: 12 });
     add(knob, "circle", { class: "nl-knob", r: 8 });
-    const label = add(this.guides, "text", { class: "nl-handle-label", "aria-hidden": "true" });
+    const label = add(this.labels, "text", { class: "nl-handle-label", "aria-hidden": "true" });
     set(knob, { role: "slider", tabindex: 0 });
     const explain = () => {
       const { name, label: text } = this.description.handles[index];

@@ -2,6 +2,8 @@
 
 export type Message = { do: string; [argument: string]: unknown };
 
+export type Send = (message: Message) => void;
+
 export interface Host {
   get<Value>(name: string): Value;
   on(event: string, listener: (payload: never) => void): void;

@@ -5,8 +5,9 @@ import type { Values } from "./evaluate";
 import { Gestures } from "./gestures";
 import { Handles } from "./handles";
 import type { Message } from "./host";
-import { dateText, Frame, type Rows, type Scene } from "./scene";
-import { add, clamp, html, readable } from "./svg";
+import { dateText, readable, toResolution } from "./numbers";
+import { Frame, type Rows, type Scene } from "./scene";
+import { add, clamp, html } from "./svg";
 
 export class Overlay {
   private readonly legend: HTMLElement;
@@ -30,7 +31,7 @@ export class Overlay {
     const svg = add(element, "svg", { class: "nl-drawing" });
     this.curves = new Curves(svg);
     this.gestures = new Gestures(svg, send, (at, text) => this.tip(at, text));
-    this.handles = new Handles(svg, {
+    this.handles = new Handles(svg, this.curves.underFits, {
       move: (values) => {
         this.moving = true;
         this.moved = values;
@@ -125,7 +126,12 @@ export class Overlay {
       const field = row.querySelector<HTMLInputElement>(".nl-start");
       const isDate = scene.x.epoch !== null && scene.dateParameters.includes(name);
       if (!field || !(name in values)) continue;
-      field.value = isDate ? dateText(values[name], scene.x) : readable(values[name]);
+      if (values[name] === scene.groups[scene.lead].values[name]) {
+        field.value = field.defaultValue;
+        continue;
+      }
+      const [value, step] = [values[name], scene.resolutions[name] ?? Infinity];
+      field.value = isDate ? dateText(value, scene.x, step) : toResolution(value, step);
     }
   }
 

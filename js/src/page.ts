@@ -1,21 +1,46 @@
 // The widget's one view: regions of markup from Python, and the overlay on the chart.
-import { fitEquation, show, wireControls } from "./controls";
+import { fitEquation, keepingFocus, Region, wireControls, wireKeys } from "./controls";
 import { type Host, listen, type Message } from "./host";
-import { copy, deliver, download } from "./notebook";
+import { watchKernel } from "./kernel";
+import { copy, deliver, download, notebookOf, place } from "./notebook";
 import { Overlay } from "./overlay";
+import { keep, recall } from "./storage";
 import { html } from "./svg";
 
-const REGIONS = ["banner", "toolbar", "chart", "side", "verdict", "tabs", "progress"];
+const PARTS = ["offer", "banner", "toolbar", "chart", "side", "verdict", "progress", "tabs"];
+const GONE =
+  "The kernel has stopped or restarted, so this widget no longer works. Run its cell again";
+const KEPT = ", and it will offer to bring your work back";
 
-type Reply = { ticket: string; kind: string; text: string; name: string; position: number };
+type Reply = {
+  ticket: string;
+  kind: string;
+  text: string;
+  name: string;
+  position: number;
+  cell: string;
+};
+
+/** Once for each widget in a page, however many views it has. */
+function initialize({ model: host }: { model: Host }): void {
+  host.on("msg:custom", ({ kind, cell, text, name }: Reply) => {
+    const notebook = notebookOf(host);
+    if (kind !== "below" || !notebook) return;
+    const index = notebook.cells.findIndex(({ id }) => id === cell);
+    if (index >= 0) place(notebook, index, text, { owner: cell, kind: name });
+  });
+}
 
 function render({ model: host, el }: { model: Host; el: HTMLElement }): () => void {
   const removal = new AbortController();
   const view = Math.random().toString(36).slice(2);
   let sent = 0;
   let unanswered = "";
-  const showBusy = () => el.setAttribute("aria-busy", `${Boolean(unanswered || host.get("busy"))}`);
+  let isGone = false;
+  const showBusy = () =>
+    el.setAttribute("aria-busy", `${!isGone && Boolean(unanswered || host.get("busy"))}`);
   const send = (message: Message) => {
+    if (isGone) return;
     const ticket = `${view}.${++sent}`;
     host.send({ ...message, ticket });
     unanswered = ticket;
@@ -25,46 +50,66 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
   el.classList.add("nl-page", "mathjax_ignore", "tex2jax_ignore");
   // The still picture is for readers who have no live widget.
   html(el, "style", "", `.nl-picture-${host.get("owner")} { display: none !important }`);
-  const regions = Object.fromEntries(REGIONS.map((name) => [name, html(el, "div", `nl-${name}`)]));
-  regions.verdict.setAttribute("aria-live", "polite");
-  const overlay = new Overlay(regions.chart, el, send);
+  const parts = Object.fromEntries(PARTS.map((name) => [name, html(el, "div", `nl-${name}`)]));
+  const names = PARTS.filter((name) => name !== "chart");
+  const regions = Object.fromEntries(names.map((name) => [name, new Region(parts[name])]));
+  parts.verdict.setAttribute("aria-live", "polite");
+  const overlay = new Overlay(parts.chart, el, send);
   wireControls(el, send);
+  /** The whole widget, once this view has been put into it. */
+  let root: HTMLElement | null = null;
 
-  const markup: Record<string, string> = {};
-  const drawRegions = (force: boolean) => {
-    for (const name of REGIONS.filter((name) => name !== "chart")) {
-      const wanted = host.get<string>(name);
-      if (force || wanted !== markup[name]) show(regions[name], wanted);
-      markup[name] = wanted;
-    }
-  };
   let handled = "";
   let due = false;
-  const draw = () => {
-    due = false;
+  const drawNow = () => {
     // After any edit the controls are put right, even if the edit was refused and changed nothing.
-    drawRegions(handled !== host.get("handled"));
+    const isAnswer = handled !== host.get("handled");
+    for (const name of names) regions[name].show(host.get(name), isAnswer);
     handled = host.get("handled");
-    fitEquation(regions.side);
+    fitEquation(parts.side);
     if (handled === unanswered) unanswered = "";
     showBusy();
     overlay.update(host.get("scene"), host.get("rows"), !unanswered);
   };
+  const unlessGone = (change: () => void) => isGone || keepingFocus(root ?? el, change);
   const drawSoon = () => {
-    if (!due) queueMicrotask(draw);
+    if (due) return;
     due = true;
+    queueMicrotask(() => {
+      due = false;
+      unlessGone(drawNow);
+    });
   };
-  for (const name of ["banner", "toolbar", "side", "verdict", "tabs", "scene", "rows", "handled"]) {
+  for (const name of [...names.filter((one) => one !== "progress"), "scene", "rows", "handled"]) {
     listen(host, `change:${name}`, drawSoon, removal.signal);
   }
+  const drawProgress = () => regions.progress.show(host.get("progress"), false);
+  listen(host, "change:progress", () => unlessGone(drawProgress), removal.signal);
   listen(host, "change:busy", showBusy, removal.signal);
-  listen(host, "change:progress", () => drawRegions(false), removal.signal);
+
+  const key = host.get<string>("record_key");
+  let isKept = true;
+  const keepWork = () => {
+    isKept = keep(key, host.get("record"));
+  };
+  listen(host, "change:record", keepWork, removal.signal);
+
+  const showGone = () => {
+    if (isGone) return;
+    isGone = true;
+    for (const name of ["offer", "verdict", "progress"]) regions[name].show("", false);
+    for (const name of PARTS.slice(1)) parts[name].inert = true;
+    const notice = html(parts.offer, "div", "nl-message nl-warning");
+    html(notice, "p", "", `${GONE}${isKept && recall(key) ? KEPT : ""}.`).role = "alert";
+    el.classList.add("nl-gone");
+    showBusy();
+  };
 
   const answer = async ({ ticket, kind, text, name, position }: Reply) => {
     if (kind === "light") return overlay.lightRow(position);
-    if (!ticket.startsWith(`${view}.`)) return;
+    if (!ticket?.startsWith(`${view}.`)) return;
     if (kind === "download") return download(text, name);
-    const how = await (kind === "cell" ? deliver(host, el, text) : copy(text));
+    const how = await (kind === "cell" ? deliver(host, el, text, name) : copy(text));
     send({ do: "delivered", how });
   };
   listen(host, "msg:custom", answer, removal.signal);
@@ -75,16 +120,21 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
   document.addEventListener("pointerleave", unlight, { capture: true, signal: removal.signal });
 
   const sizes = new ResizeObserver(() => {
-    fitEquation(regions.side);
+    if (!root && el.parentElement) {
+      root = el.parentElement;
+      wireKeys(root, send, removal.signal);
+    }
+    fitEquation(parts.side);
     overlay.layOut();
   });
-  sizes.observe(regions.chart);
-  draw();
-  host.send({ do: "appear" });
+  sizes.observe(parts.chart);
+  drawNow();
+  host.send({ do: "appear", record: recall(key), can_insert: Boolean(notebookOf(host)) });
+  watchKernel(host, showGone, removal.signal);
   return () => {
     removal.abort();
     sizes.disconnect();
   };
 }
 
-export default { render };
+export default { initialize, render };

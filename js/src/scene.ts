@@ -12,6 +12,7 @@ export type Axis = {
   gap: number | null;
   /** Day 0 in milliseconds, if the values are dates. */
   epoch: number | null;
+  zone: string | null;
 };
 
 /** Each of its values changes by `gains` times the change in the lead group's. */
@@ -22,12 +23,18 @@ export type Scene = {
   y: Axis;
   margin: { top: number; right: number; bottom: number; left: number };
   stripHeight: number;
+  /** How far inside its axis an excluded outlier is drawn, as a share of the axis. */
+  edge: number;
+  /** The fitted curves in even steps across the chart, as shares of its height. */
+  fits: (number | null)[][];
   description: Description | null;
   /** The curve with all of its predictors, for the residuals. */
   rowCurve: Program | null;
   groups: Group[];
   lead: number;
   dateParameters: string[];
+  /** The change in each parameter that moves the curve by about a pixel. */
+  resolutions: Values;
   legend: { text: string; color: string; kind: string }[];
   sketching: boolean;
   squares: boolean;
@@ -47,17 +54,6 @@ export type Rows = {
   group: number[];
   excluded: boolean[];
 };
-
-const DAY_MS = 86_400_000;
-
-/** With the time of day only on an axis of less than a month. */
-export function dateText(days: number, { epoch, low, high }: Axis): string {
-  const step = high - low < 30 ? 60_000 : DAY_MS;
-  const date = new Date(Math.round(((epoch ?? 0) + days * DAY_MS) / step) * step);
-  return Number.isNaN(date.getTime())
-    ? `${days}`
-    : date.toISOString().slice(0, 16).replace("T00:00", "").replace("T", " ");
-}
 
 class Ruler {
   constructor(

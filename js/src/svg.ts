@@ -36,20 +36,6 @@ export function polyline(points: Point[]): string {
   return path;
 }
 
-/** A number for reading: four significant digits, or all those before the point. */
-export function readable(value: number): string {
-  if (!Number.isFinite(value)) return "undefined";
-  const size = Math.abs(value);
-  if (size !== 0 && (size < 1e-4 || size >= 1e12)) {
-    // As Python writes the numbers beside it: no trailing zeros, and two digits of exponent.
-    return value
-      .toExponential(3)
-      .replace(/\.?0*e([+-])(\d+)/, (_, sign, power) => `e${sign}${power.padStart(2, "0")}`);
-  }
-  const digits = size < 1e3 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 0 };
-  return value.toLocaleString("en-US", digits);
-}
-
 export function pointerIn(svg: SVGSVGElement, event: MouseEvent): Point {
   const onScreen = new DOMPoint(event.clientX, event.clientY);
   const { x, y } = onScreen.matrixTransform(svg.getScreenCTM()?.inverse());

@@ -25,7 +25,7 @@ _LOCKED = "Fit is locked until the curve is close to the data."
 
 
 def opening_state(sheet: Sheet) -> State:
-    state = sheet.state(replace(sheet.blank(), start=sheet.start))
+    state = sheet.state(replace(sheet.blank(), start=sheet.start)).with_view(level=sheet.level)
     return apply(state, sheet.source, "fit", {}) if sheet.task == "diagnose" else state
 
 

@@ -4,6 +4,7 @@ All the data sets of a batch share one stream of random numbers, so that a set's
 depend on its neighbours. Arrays here have shape (sets, draws).
 """
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -98,7 +99,7 @@ class Drawer:
     def _by_size(self, at: int) -> Array:
         point = self._points()[0]
         y = np.abs(pick(self.objective.y, self.sets)).max(axis=1, keepdims=True)
-        sizes = [*(np.abs(point[name]) for name in self.objective.variables), y, np.e]
+        sizes = [*(np.abs(point[name]) for name in self.objective.variables), y, math.e]
         size = self._sign(0.8) * np.where(
             self._chance(0.6), self._factor(0.3, 3), self._factor(0.01, 100)
         )

@@ -53,6 +53,16 @@ class Robust(Scatter):
             return TUNING[self.loss] / np.maximum(np.abs(scaled), TUNING[self.loss])
         return 1 / np.maximum(np.abs(scaled), _ROUNDED)
 
+    def penalty(self, scaled: Array) -> Array:
+        """The loss that those weights minimise, scaled to be the square for small residuals."""
+        size = np.abs(scaled)
+        if self.loss == "absolute":
+            return size
+        tuning = TUNING[self.loss]
+        if self.loss == "bisquare":
+            return tuning**2 / 3 * (1 - np.maximum(1 - (size / tuning) ** 2, 0) ** 3)
+        return np.where(size < tuning, size**2, tuning * (2 * size - tuning))
+
     def root_weights(self, eta: Array, residuals: Residuals) -> Array:
         return np.sqrt(self.weights(residuals.weighted / eta))
 

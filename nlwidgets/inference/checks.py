@@ -294,8 +294,8 @@ def unusual_rows(residuals: Residuals, level: float) -> Iterator[Check]:
         yield replace(check, trouble=trouble, notable=bool(far.any()))
     else:
         trouble = (
-            f"Too far from the curve to be chance: {rows.named(p < level)}. Check the records, or "
-            'compare with `loss="bisquare"`.'
+            f"The curve misses {rows.named(p < level)} by too much for chance. Check the records, "
+            'or compare with `loss="bisquare"`.'
         )
         yield replace(check, p=float(np.fmin.reduce(p)), trouble=trouble)
     cook, leverage = np.nan_to_num(residuals.cooks_distance), residuals.leverage

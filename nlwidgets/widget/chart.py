@@ -20,7 +20,7 @@ from nlwidgets.workbench.points import SAMPLE_SIZE
 #: The residuals' strip lies between the plot and the x axis.
 STRIP_HEIGHT = 52
 PALETTE_SIZE = 8
-_KIND_COLORS = {"fit": "fit", "unit": "fit", "better": "well", "smoother": "soft"}
+_KIND_COLORS = {"fit": "fit", "band": "fit", "unit": "fit", "better": "well", "smoother": "soft"}
 _MOST_TICKS = 9
 _DENSITY_CELLS = (280, 140)
 _LINE_STYLES: dict[str, dict[str, Any]] = {
@@ -60,7 +60,6 @@ def assign(widget: ipywidgets.Widget, **traits: Any) -> None:
 
 def show_axis(axis: Axis, scale: bq.LinearScale, drawn: bq.Axis, room: int = 999) -> None:
     """Ticks are skipped until their texts, with a space after each, take `room` characters."""
-    assign(scale, min=axis.low, max=axis.high)
     every = list(axis.ticks().items())
     needed = sum(len(text) + 1 for _, text in every)
     ticks = dict(every[:: max(math.ceil(needed / room), 1 + (len(every) > _MOST_TICKS))])
@@ -71,7 +70,11 @@ def show_axis(axis: Axis, scale: bq.LinearScale, drawn: bq.Axis, room: int = 999
         else np.format_float_scientific(place, trim="-", exp_digits=1): text
         for place, text in ticks.items()
     }
-    assign(drawn, label=axis.name, tick_values=np.array(list(ticks)), tick_labels=labels)
+    # New ticks and new ends each start a transition that ends by writing the labels it began
+    # with. So the labels go first, and alone: within one message the order is that of a set.
+    assign(drawn, tick_labels=labels)
+    assign(drawn, label=axis.name, tick_values=np.array(list(ticks)))
+    assign(scale, min=axis.low, max=axis.high)
 
 
 def png_of(pixels: Array) -> bytes:
@@ -125,7 +128,7 @@ class Chart:
         self._marks: dict[str, bq.Mark] = {}
         self._shown: list[str] = []
         self._density_of: object = None
-        self._image: ipywidgets.Image | None = None
+        self._images: list[ipywidgets.Image] = []
 
     def _mark(self, name: str, kind: type[bq.Mark], **traits: Any) -> None:
         """Marks are made on first use, because each costs messages and time to paint."""
@@ -144,11 +147,7 @@ class Chart:
         self._mark(name, bq.Lines, x=x, y=y, colors=colors, **style)
 
     def _dots(self, name: str, drawing: Drawing, rows: Array, **style: Any) -> None:
-        points = drawing.points
-        x, y = (
-            drawing.x.place(points.variables[drawing.x.name][rows]),
-            drawing.y.place(points.y[rows]),
-        )
+        points, (x, y) = drawing.points, drawing.places(rows)
         seen = np.isfinite(x) & np.isfinite(y)
         if "colors" not in style:
             groups = points.group[rows][seen].tolist() if len(points.labels) > 1 else []
@@ -159,21 +158,23 @@ class Chart:
             self._mark(name, bq.Scatter, x=x[seen], y=y[seen], **style)
 
     def _density(self, drawing: Drawing) -> None:
-        self._image = self._image or ipywidgets.Image(format="png")
+        """The mark repaints only when it is given another image, so two take turns."""
+        self._images = self._images or [ipywidgets.Image(format="png") for _ in range(2)]
         if self._density_of != (key := (drawing.points, drawing.x, drawing.y)):
-            self._density_of, self._image.value = key, png_of(density(drawing))
+            self._images.reverse()
+            self._density_of, self._images[0].value = key, png_of(density(drawing))
         x, y = (np.array([axis.low, axis.high]) for axis in (drawing.x, drawing.y))
-        self._mark("density", bq.Image, image=self._image, x=x, y=y)
+        self._mark("density", bq.Image, image=self._images[0], x=x, y=y)
 
     def _error_bars(self, drawing: Drawing, sd: Array) -> None:
         points = drawing.points
         x = drawing.x.place(points.variables[drawing.x.name][points.sample])
         low, high = (drawing.y.place(points.y[points.sample] + side * sd) for side in (-1, 1))
         low = np.where(np.isnan(low) & np.isfinite(high), drawing.y.low, low)
-        ends = np.column_stack([low, high, np.full(len(x), np.nan)])[np.isfinite(x)]
-        self._lines(
-            "bars", x[np.isfinite(x)].repeat(3), ends.ravel(), ["var(--nl-soft)"], stroke_width=1
-        )
+        ends = np.column_stack([low, high, np.full(len(x), np.nan)])
+        if (seen := np.isfinite(x) & ~points.excluded[points.sample]).any():
+            across, up = x[seen].repeat(3), ends[seen].ravel()
+            self._lines("bars", across, up, ["var(--nl-soft)"], stroke_width=1)
 
     def draw(self, drawing: Drawing) -> None:
         margin = margin_for(drawing.y)
@@ -200,7 +201,7 @@ class Chart:
             rows = np.flatnonzero(points.excluded)
             rows = rows[:: len(rows) // SAMPLE_SIZE + 1] if points.is_sampled else rows
             style = {"colors": ["var(--nl-soft)"], "stroke_width": 1.2}
-            self._dots("excluded", drawing, rows, fill=False, default_size=50, **style)
+            self._dots("excluded", drawing, rows, fill=False, default_size=90, **style)
         grid = np.linspace(drawing.x.low, drawing.x.high, len(drawing.grid))
         for kind, style in _LINE_STYLES.items():
             if lines := [line for line in drawing.lines if line.kind == kind]:
@@ -210,4 +211,4 @@ class Chart:
 
     @property
     def widgets(self) -> list[ipywidgets.Widget]:
-        return [self.figure, *self._marks.values()]
+        return [self.figure, *self._marks.values(), *self._images]

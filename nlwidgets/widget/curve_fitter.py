@@ -8,13 +8,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets
-from traitlets import Any as AnyTrait
 
+from nlwidgets.api.fitting import OPTIONS
 from nlwidgets.api.result import Fit
 from nlwidgets.errors import FitWarning, InputError
+from nlwidgets.export.notebook import variable_of
+from nlwidgets.files import checked_path, save_text
 from nlwidgets.widget.markup import Html
 from nlwidgets.widget.picture import Picture
+from nlwidgets.widget.running_cell import cell_id
 from nlwidgets.widget.screen import Screen
+from nlwidgets.widget.traits import CopiedSetting, Result, Setting, StartSetting
 from nlwidgets.workbench import exporting, formulas, saving
 from nlwidgets.workbench.bench import Notice, Workbench, notice_of
 from nlwidgets.workbench.opening import first_state, plain_start
@@ -24,13 +28,8 @@ if TYPE_CHECKING:
     from nlwidgets.widget.exercise import ExerciseFitter
 
 
-class _Setting(AnyTrait):
-    """A trait that mirrors the state. Assigning to it is an edit, which the next drawing shows."""
-
-    def __set__(self, fitter: Any, value: Any) -> None:
-        with fitter.bench.reporting():
-            getattr(fitter, f"_assign_{self.name}")(value)
-        fitter._picture.update()
+#: Keywords of the constructor that are no traits. Assigning to one would do nothing.
+_ONLY_AT_OPENING = frozenset({"x", "y", *OPTIONS}) - {"start", "name"}
 
 
 class CurveFitter(ipywidgets.Box):
@@ -42,16 +41,18 @@ class CurveFitter(ipywidgets.Box):
     """
 
     #: The table. Assigning another keeps the settings that still apply.
-    data = _Setting()
-    model = _Setting()
-    #: The values that the handles show, by coefficient. Assign some to move them, or {} to guess.
-    start = _Setting()
+    data = Setting()
+    model = Setting()
+    #: The values that the handles show, by coefficient. Set some to move them, or {} to guess.
+    start = StartSetting()
     #: Every choice, as plain JSON.
-    state = _Setting()
+    state = CopiedSetting()
     #: The selected `Fit`, or None.
-    result = AnyTrait(read_only=True)
+    result = Result()
     #: The table of the candidates fitted so far, or None.
-    comparison = AnyTrait(read_only=True)
+    comparison = Result()
+    #: Whether a change from code has left fits to the background.
+    _owes_fits = False
 
     def __init__(
         self,
@@ -63,7 +64,7 @@ class CurveFitter(ipywidgets.Box):
         state: Mapping[str, Any] | str | os.PathLike[str] | None = None,
         **keywords: Any,
     ) -> None:
-        source, warning = Source(data), None
+        source, warning = Source(data, variable_of(data)), None
         if state is None:
             first = first_state(source, x, y, model, keywords)
         elif keywords or any(given is not None for given in (x, y, model)):
@@ -73,12 +74,23 @@ class CurveFitter(ipywidgets.Box):
         super().__init__()
         self.bench = Workbench(source, first)
         self._published: dict[str, Any] = {}
+        self._opened_as = source, first
+        #: What this widget opened as, and last saved in each file. It may replace those.
+        self._own_states: dict[object, Any] = {None: saving.to_json(first, source)}
         self._screen = Screen(self.bench, self.model_id)
         self._picture = Picture(self.bench, self.model_id)
         self.add_class("nl-fitter")
         with self.bench.changing():
             self.bench.on_change = self._draw
             self._settle(warning)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _ONLY_AT_OPENING:
+            raise InputError(
+                f"`{name}` cannot be assigned. Use its control in the widget, or open a new widget "
+                f"with `{name}=`."
+            )
+        super().__setattr__(name, value)
 
     @staticmethod
     def from_exercise(sheet: Any) -> "ExerciseFitter":
@@ -132,11 +144,20 @@ class CurveFitter(ipywidgets.Box):
         return {}
 
     def _settle(self, warning: str | None = None) -> None:
-        """Code that runs next may read `result`, so a change from Python waits for its fits."""
-        self.bench.fits()
+        """Under an open page the fits go to the background, where they can be cancelled."""
+        if self.bench.jobs.is_paused:
+            self.bench.fits()
+        else:
+            self._owes_fits = True
         if warning:
             self.bench.notice = Notice(warning, "warning")
             warnings.warn(warning, FitWarning, stacklevel=3)
+
+    def _finish_fits(self) -> None:
+        if self._owes_fits and not self.bench.is_changing_here:
+            with self.bench.changing():
+                self._owes_fits = False
+                self.bench.fits()
 
     def _assign_data(self, data: Any) -> None:
         self.bench.replace_data(data)
@@ -164,7 +185,9 @@ class CurveFitter(ipywidgets.Box):
         """Press Fit, wait, and return the result."""
         with self.bench.reporting():
             self.bench.edit("fit")
-            self._settle()
+            if not self.bench.jobs.is_paused:
+                self.bench.redraw()
+            self.bench.fits()
             fit = self.bench.chosen_fit().fit
         self._picture.update()
         return fit
@@ -188,17 +211,46 @@ class CurveFitter(ipywidgets.Box):
         return exporting.cell(self.bench, target, **keywords)
 
     def export(self, target: str = "nlwidgets", **keywords: Any) -> None:
-        """Put `to_code()` in a new cell below the one that is running."""
+        """Put `to_code()` in a cell below the one that is running."""
         from IPython import get_ipython
 
         code, shell = self.to_code(target, **keywords), get_ipython()
         if shell is None:
             raise InputError("There is no notebook to put a cell in. Use `to_code()` for its text.")
-        shell.set_next_input(code, replace=False)
+        if self._screen.can_insert and (cell := cell_id()):
+            self._screen.put_below(cell, code, target)
+        else:
+            shell.set_next_input(code, replace=False)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write `state` to a JSON file, for `CurveFitter(data, state=path)`."""
-        saving.save(saving.to_json(self.bench.state, self.bench.source), path)
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write `state` to a JSON file, for `CurveFitter(data, state=path)`.
+
+        Running a notebook again must not cost the work in that file. So unless `overwrite` is set,
+        an untouched widget leaves other work there alone, and one that only code has changed first
+        copies it to a file beside it.
+        """
+        bench, recovery = self.bench, self._screen.recovery
+        value, file = saving.to_json(bench.state, bench.source), checked_path(path, "state")
+        is_untouched = (bench.source, bench.state) == self._opened_as
+        at_risk = None
+        if not overwrite and (is_untouched or not recovery.is_handled):
+            at_risk = saving.other_work(file, [value, *self._own_states.values()])
+        if at_risk is not None:
+            kept = file if is_untouched else file.with_stem(f"{file.stem}-before")
+            if not is_untouched:
+                save_text(at_risk.decode(errors="replace"), kept, "earlier state")
+            with bench.changing():
+                recovery.suggest_file(at_risk, kept.name)
+            outcome = "was left as it is" if is_untouched else f"was first copied to `{kept.name}`"
+            warnings.warn(
+                f"`{file.name}` holds work that this widget does not, so it {outcome}. Open it "
+                "with `state=`, or replace it for good with `overwrite=True`.",
+                FitWarning,
+                stacklevel=2,
+            )
+        if at_risk is None or not is_untouched:
+            saving.save(value, file)
+            self._own_states[file.resolve()] = value
 
     def close(self) -> None:
         """Stop any work, and free this widget and all that it made."""

@@ -1,6 +1,7 @@
 """The `CurveFitter` that a sheet opens."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 from nlwidgets.classroom.attempt import Attempt, opening_state
@@ -10,9 +11,11 @@ from nlwidgets.widget.curve_fitter import CurveFitter
 from nlwidgets.widget.panels.exercise import exercise_banner
 from nlwidgets.workbench import saving
 from nlwidgets.workbench.bench import Notice
+from nlwidgets.workbench.recovery import Work
 
 _DELIVERIES = {
     "inserted": "Your answer is in a new cell below. Run it, and save the notebook.",
+    "updated": "Your answer's cell now holds this answer. Run it, and save the notebook.",
     "copied": "Your answer is on the clipboard. Paste it where you hand it in.",
 }
 _SHOWN = "Copy your answer from the box above, and hand it in."
@@ -34,9 +37,31 @@ class ExerciseFitter(CurveFitter):
             self.attempt = attempt = Attempt(sheet, self.bench)
             self.panels["banner"] = lambda _: exercise_banner(attempt)
             self.bench.actions |= {
-                "submit": lambda _: self._screen.reply("cell", attempt.submit()),
+                "submit": lambda _: self._submit(),
                 "delivered": lambda given: self._delivered(given.get("how")),
             }
+
+            recovery = self._screen.recovery
+            recovery.present, recovery.take_up = self._work, self._take_up
+
+    def _submit(self) -> None:
+        self.bench.refusals.require_none()
+        self._screen.reply("cell", self.attempt.submit(), "answer")
+
+    def _work(self) -> Work:
+        entries = {**self.attempt.numbers, "diagnosis": self.attempt.diagnosis}
+        given = {field: text for field, text in entries.items() if text}
+        return Work(self.bench.state, self.bench.desk, given)
+
+    def _take_up(self, work: Work) -> None:
+        """A curve that is matched by hand comes back with no fit, which may be locked."""
+        if self.attempt.is_by_hand:
+            state = self._opened_as[1]
+            start = {**state.draft.start, **work.state.draft.start}
+            work = replace(work, state=replace(state, view=work.state.view).with_draft(start=start))
+        self._screen.recovery.go_to(work)
+        for field, text in work.entries.items():
+            self.attempt.enter(field, text)
 
     def _delivered(self, how: object) -> None:
         self.bench.notice = Notice(_DELIVERIES.get(str(how), _SHOWN))

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from html import escape
 from typing import Any
 
+from nlwidgets.workbench.wording import for_the_page
+
 _VOID = frozenset({"input", "img"})
 
 
@@ -38,6 +40,11 @@ def tag(selector: str, *children: Any, **attributes: Any) -> Html:
     )
     ending = "" if name in _VOID else f"{join(*children)}</{name}>"
     return Html(f"<{name}{written}>{ending}")
+
+
+def advice(message: str) -> Html:
+    """As `prose`, for a message of our own that may have been written for code."""
+    return prose(for_the_page(message))
 
 
 def prose(message: str) -> Html:

@@ -14,6 +14,7 @@ class Page(anywidget.AnyWidget):
     _css = (_STATIC / "page.css").read_text(encoding="utf-8")
 
     #: Markup for each region.
+    offer = Unicode().tag(sync=True)
     banner = Unicode().tag(sync=True)
     toolbar = Unicode().tag(sync=True)
     side = Unicode().tag(sync=True)
@@ -29,6 +30,11 @@ class Page(anywidget.AnyWidget):
     handled = Unicode().tag(sync=True)
     #: The model id of the whole widget.
     owner = Unicode().tag(sync=True)
+    #: Names the widget by the cell that made it, so it is the same after a restart.
+    place = Unicode().tag(sync=True)
+    #: The work for the browser to keep, and the key to keep it under.
+    record = Unicode().tag(sync=True)
+    record_key = Unicode().tag(sync=True)
 
     def set_state(self, sync_data: dict[str, Any]) -> None:
         """The page sends messages, which are checked. It may not write traits."""

@@ -24,7 +24,7 @@ def _png(drawing: Drawing, title: str) -> bytes:
         ends = (x.low, x.high, y.low, y.high)
         axes.imshow(density(drawing), origin="lower", extent=ends, aspect="auto")
     else:
-        across, up = x.place(points.variables[x.name]), y.place(points.y)
+        across, up = drawing.places(points.sample)
         colors = np.take(
             PALETTE if len(points.labels) > 1 else ["#3b4046"], points.group, mode="wrap"
         )
@@ -47,7 +47,7 @@ def _png(drawing: Drawing, title: str) -> bytes:
 
 
 class Picture:
-    """An output below the widget, which the page hides. It follows the selected fit."""
+    """An output below the widget, which the page hides. It follows the chart."""
 
     def __init__(self, bench: Workbench, owner: str) -> None:
         self._bench, self._owner = bench, owner
@@ -56,12 +56,13 @@ class Picture:
 
     def encoded(self) -> str:
         with self._bench.changing():
-            fitted, drawing = self._bench.results.shown, draw(self._bench)
-        title = fitted.candidate.name if fitted else "not fitted yet"
+            results, drawing = self._bench.results, draw(self._bench)
+        title = results.shown.candidate.name if results.shown else "not fitted"
+        title += ", fitted before the last changes" * results.is_stale
         return b64encode(_png(drawing, title)).decode()
 
     def _output(self) -> dict[str, Any]:
-        self._shows, png = self._bench.results.shown, self.encoded()
+        self._shows, png = self._subject(), self.encoded()
         source = f"data:image/png;base64,{png}"
         image = tag(f"img.picture-{self._owner}", src=source, alt="The data and the fitted curve")
         return {"text/html": str(image), "image/png": png}
@@ -73,7 +74,13 @@ class Picture:
         self._is_displayed = True
 
     def _is_behind(self) -> bool:
-        return self._is_displayed and self._shows is not self._bench.results.shown
+        return self._is_displayed and self._shows != self._subject()
+
+    def _subject(self) -> object:
+        """All that the picture depends on, except the handles."""
+        bench, state = self._bench, self._bench.state
+        fits = bench.results.shown, bench.results.in_order
+        return fits, bench.source, state.rows_key, state.view, state.draft.hypothesis
 
     def update(self) -> None:
         from IPython.display import update_display

@@ -12,6 +12,7 @@ from nlwidgets.errors import InputError
 from nlwidgets.widget.chart import assign, color, show_axis
 from nlwidgets.workbench.axes import Axis, axis_for
 from nlwidgets.workbench.bench import Workbench
+from nlwidgets.workbench.results import Fitted
 
 _MARGIN = {"top": 14, "right": 14, "bottom": 38, "left": 48}
 # The characters that fit under a panel at its narrowest.
@@ -56,7 +57,7 @@ class ResidualFigures:
     def __init__(self, light: Callable[[int], None]) -> None:
         self._light = light
         self._positions = np.zeros(0, dtype=int)
-        self._drawn: object = None
+        self._drawn: tuple[Fitted, bool] | None = None
         self._panels = [_Panel(self._hover) for _ in range(3)]
         self.box = ipywidgets.Box([panel.figure for panel in self._panels])
         self.box.add_class("nl-residual-figures")
@@ -66,9 +67,15 @@ class ResidualFigures:
             self._light(int(self._positions[index]))
 
     def draw(self, bench: Workbench) -> bool:
-        """Whether there is anything to show."""
-        if (fitted := bench.results.shown) is None:
+        """Whether there is anything to show. Figures of any but the present fit are dimmed."""
+        if (fitted := bench.results.shown) is None or not self._draw(bench, fitted):
+            self._drawn = None
             return False
+        is_stale = bench.results.is_stale or (self._drawn and self._drawn[0].key != fitted.key)
+        (self.box.add_class if is_stale else self.box.remove_class)("nl-stale-figures")
+        return True
+
+    def _draw(self, bench: Workbench, fitted: Fitted) -> bool:
         if self._drawn == (drawn := (fitted, bench.state.view.log_x)):
             return True
         try:
@@ -76,7 +83,7 @@ class ResidualFigures:
         except InputError:
             return False
         if rows is None or checks is None:
-            return bool(len(self._positions))
+            return self._drawn is not None and self._drawn[0].source is fitted.source
         points, x = bench.source.points(fitted.state, fitted.candidate), fitted.state.x
         qq = checks.qq.set_index("position")
         qq = qq[qq.index.isin(points.positions[points.counted]) & np.isfinite(qq["sample"])]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nlwidgets.errors import InputError
@@ -12,24 +13,37 @@ from nlwidgets.widget.chart import STRIP_HEIGHT, color, margin_for
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.drawing import Drawing
+from nlwidgets.workbench.field_values import FieldValues
+from nlwidgets.workbench.framing import EDGE
 from nlwidgets.workbench.points import Points
 from nlwidgets.workbench.starts import held_predictors, lead_group
 
 _KEY_STYLES = {"group": "dot", "excluded": "ring", "smoother": "dashed", "note": "note"}
+_KEY_STYLES["band"] = "band"
 _NO_CURVE: dict[str, Any] = {
     "description": None,
     "rowCurve": None,
     "groups": [],
     "lead": 0,
     "dateParameters": [],
+    "resolutions": {},
 }
 
 
 def _axis(axis: Axis) -> dict[str, Any]:
-    epoch = None
-    if axis.origin is not None:
-        epoch = (axis.origin.tz_localize(None) - pd.Timestamp(0)).total_seconds() * 1000
-    return {**{k: v for k, v in vars(axis).items() if k != "origin"}, "epoch": epoch}
+    epoch = zone = None
+    if (origin := axis.origin) is not None:
+        zone = getattr(origin.tzinfo, "key", None) or getattr(origin.tzinfo, "zone", None)
+        epoch = (origin if zone else origin.tz_localize(None)).timestamp() * 1000
+    ends = {name: value for name, value in vars(axis).items() if name != "origin"}
+    return {**ends, "epoch": epoch, "zone": zone}
+
+
+def _fit_lines(drawing: Drawing) -> list[list[float | None]]:
+    """Those that the dashed curve goes under, where they would blend into a third colour."""
+    lines = [line.y for line in drawing.lines if line.kind == "fit"]
+    shares = [(y - drawing.y.low) / (drawing.y.high - drawing.y.low) for y in lines]
+    return [[None if v != v else v for v in y.round(4).tolist()] for y in shares]
 
 
 def rows_of(points: Points, index: pd.Index) -> dict[str, Any]:
@@ -81,6 +95,11 @@ def _start_curve(bench: Workbench, drawing: Drawing, previous: Any) -> dict[str,
         "groups": groups,
         "lead": lead or 0,
         "dateParameters": sorted(location_parameters(curves.curve.tree, state.x)),
+        "resolutions": {
+            name: step
+            for name, step in FieldValues(state, source).resolutions.items()
+            if np.isfinite(step)
+        },
     }
 
 
@@ -96,6 +115,8 @@ def scene_of(bench: Workbench, drawing: Drawing, before: dict[str, Any]) -> dict
         "y": _axis(drawing.y),
         "margin": margin_for(drawing.y),
         "stripHeight": STRIP_HEIGHT,
+        "edge": EDGE,
+        "fits": _fit_lines(drawing),
         "legend": [
             {
                 "text": k.text,
@@ -106,7 +127,7 @@ def scene_of(bench: Workbench, drawing: Drawing, before: dict[str, Any]) -> dict
         ],
         "sketching": bench.desk.sketching,
         "squares": view.squares,
-        "zoomed": bool(view.x_range or view.y_range),
+        "zoomed": drawing.is_zoomed,
         "isQuiet": bench.results.shown is not None and not bench.state.draft.start,
         "canExclude": bench.shows("exclude"),
     }

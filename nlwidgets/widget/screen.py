@@ -13,13 +13,15 @@ from nlwidgets.widget.page import Page
 from nlwidgets.widget.panels.side import side
 from nlwidgets.widget.panels.tabs import tabs
 from nlwidgets.widget.panels.toolbar import toolbar
-from nlwidgets.widget.panels.verdict import guarded, progress_bar, verdict_bar
+from nlwidgets.widget.panels.verdict import guarded, offer_bar, progress_bar, verdict_bar
 from nlwidgets.widget.residual_figures import ResidualFigures
+from nlwidgets.widget.running_cell import next_place
 from nlwidgets.widget.scene import rows_of, scene_of
 from nlwidgets.workbench import exporting
 from nlwidgets.workbench.bench import Workbench, notice_of
 from nlwidgets.workbench.drawing import draw
 from nlwidgets.workbench.jobs import Progress
+from nlwidgets.workbench.recovery import Recovery, glimpse
 
 _PROGRESS_SECONDS = 0.1
 
@@ -38,13 +40,18 @@ def close_all(widgets: Iterable[Any]) -> None:
 class Screen:
     def __init__(self, bench: Workbench, owner: str) -> None:
         self._bench = bench
-        self.page, self.chart = Page(owner=owner), Chart()
+        self.recovery, self.chart, place = Recovery(bench), Chart(), next_place()
+        self.page = Page(owner=owner, place=place, record_key=f"{place}.{glimpse(bench.source)}")
+        # The verdict is last, because it speaks of the cancelled work that the others lack.
         self.panels: dict[str, Callable[[Workbench], Html]] = {
             "toolbar": toolbar,
-            "verdict": verdict_bar,
             "side": side,
             "tabs": tabs,
+            "verdict": verdict_bar,
         }
+        #: Whether a page has said that it can put cells in the notebook.
+        self.can_insert = False
+        self._has_appeared = False
         self._residuals: ResidualFigures | None = None
         self._shows_residuals = False
         self._points: object = None
@@ -67,21 +74,38 @@ class Screen:
     def _receive(self, _: Page, message: Any, buffers: object) -> None:
         with self._bench.changing():
             self._bench.jobs.is_paused = False
-            if message == {"do": "appear"}:
-                return
             if isinstance(message, Mapping):
                 message = dict(message)
+                if message.get("do") == "appear":
+                    return self._appear(message)
                 self._ticket = str(message.pop("ticket", ""))[:64]
+            before = self.recovery.present()
             self._bench.receive(message)
+            after = self.recovery.present()
+            self.recovery.is_handled |= (before.state, before.entries) != (
+                after.state,
+                after.entries,
+            )
+
+    def _appear(self, message: Mapping[str, Any]) -> None:
+        """Only the first view's record is earlier work. A later view's is this widget's own."""
+        self.can_insert = message.get("can_insert") is True
+        if not self._has_appeared and isinstance(record := message.get("record"), str):
+            self.recovery.suggest(record)
+        self._has_appeared = True
 
     def reply(self, kind: str, text: str, name: str = "") -> None:
-        """Only the view whose ticket this is acts on it."""
+        """Only the view whose ticket this is acts on it. `name` is a file's, or a cell's kind."""
         self.page.send({"ticket": self._ticket, "kind": kind, "text": text, "name": name})
+
+    def put_below(self, cell: str, text: str, name: str) -> None:
+        """As the Export button does, but for the notebook's cell with this id."""
+        self.page.send({"kind": "below", "cell": cell, "text": text, "name": name})
 
     def _export(self) -> None:
         """R code is no use in a Python notebook, so it goes to the clipboard."""
-        kind = "copy" if self._bench.desk.target == "r" else "cell"
-        self.reply(kind, exporting.chosen_cell(self._bench))
+        target = self._bench.desk.target
+        self.reply("copy" if target == "r" else "cell", exporting.chosen_cell(self._bench), target)
 
     def _light(self, position: int) -> None:
         self.page.send({"kind": "light", "position": position})
@@ -99,7 +123,6 @@ class Screen:
         if drawing.points is not self._points:
             self._points = drawing.points
             traits["rows"] = rows_of(drawing.points, bench.source.table.index)
-        self._shows_residuals = False
         if bench.desk.tab == "residuals" and bench.shows("residuals"):
             self._residuals = self._residuals or ResidualFigures(self._light)
             self._shows_residuals = self._residuals.draw(bench)
@@ -108,6 +131,7 @@ class Screen:
     @np.errstate(all="ignore")
     def draw(self) -> None:
         traits: dict[str, Any] = {"handled": self._ticket}
+        self._shows_residuals = False
         try:
             traits |= self._draw_figures()
         except Exception as error:
@@ -115,6 +139,8 @@ class Screen:
         traits |= {
             region: str(guarded(panel, self._bench)) for region, panel in self.panels.items()
         }
+        traits["offer"] = str(offer_bar(self.recovery))
+        traits["record"] = self.recovery.record
         traits["busy"] = self._bench.jobs.is_busy
         with self.page.hold_sync():
             for name, value in traits.items():

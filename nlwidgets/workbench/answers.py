@@ -1,39 +1,74 @@
 """The questions that the tabs put to the fit on show. None means "not asked, or not ready"."""
 
-import math
-import re
+from collections.abc import Callable, Hashable
+from itertools import product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from nlwidgets.api.comparing import compare
 from nlwidgets.api.result import Fit
+from nlwidgets.arrays import Array
 from nlwidgets.engine.naming import bare
 from nlwidgets.errors import InputError
 from nlwidgets.workbench.bench import Workbench
-from nlwidgets.workbench.numbers import shown, typed
+from nlwidgets.workbench.numbers import in_full, typed_list
 from nlwidgets.workbench.predicting import new_rows
 from nlwidgets.workbench.results import Fitted
+from nlwidgets.workbench.specs import response_name
 from nlwidgets.workbench.starts import held_predictors
+
+if TYPE_CHECKING:
+    from nlwidgets.api.outcomes import Bootstrap
 
 REPLICATES = 2000
 _MOST_VALUES = 20
-_MOST_CONTRASTED = 20
+#: Of more groups than this, each is compared with one of them, and not with every other.
+MOST_CONTRASTED = 20
 
 
 def on_show(bench: Workbench) -> Fitted:
     if bench.results.shown is None:
-        waiting = bench.results.is_waiting
-        raise InputError("Fitting…" if waiting else "Nothing is fitted yet. Press Fit.")
+        raise InputError(bench.why_no_fit())
     return bench.results.shown
 
 
-def _numbers(text: str, origin: pd.Timestamp | None = None) -> list[float]:
-    """A list such as "1, 2.5; 10". A comma with no space after it belongs to its number."""
-    pieces = [piece for piece in re.split(r";|,\s", text) if piece.strip()]
-    if len(pieces) > _MOST_VALUES:
-        raise InputError(f"Give at most {_MOST_VALUES} values here. `w.result` takes any number.")
-    return [typed(piece, origin) for piece in pieces]
+def intervals(bench: Workbench, fitted: Fitted) -> pd.DataFrame | None:
+    level = bench.state.view.level
+    return bench.results.of(fitted, "Finding intervals", lambda fit: fit.conf_int(level), level)
+
+
+def replicates(bench: Workbench) -> "Bootstrap | None":
+    def work(fit: Fit) -> "Bootstrap":
+        return fit.bootstrap(REPLICATES, seed=0)
+
+    if not bench.desk.bootstrap:
+        return None
+    return bench.results.of(on_show(bench), "Bootstrapping", work, is_long=True)
+
+
+def _asked(
+    bench: Workbench, label: str, question: Callable[[Any, float], pd.DataFrame], *key: Hashable
+) -> pd.DataFrame | None:
+    """Put to the fit, or to its bootstrap while that is on, at the chosen level."""
+    level, is_resampled = bench.state.view.level, bench.desk.bootstrap
+    if (resampled := replicates(bench)) is None and is_resampled:
+        return None
+    return bench.results.of(
+        on_show(bench),
+        label,
+        lambda fit: question(resampled or fit, level),
+        level,
+        is_resampled,
+        *key,
+    )
+
+
+def _numbers(text: str, like: Array, origin: pd.Timestamp | None = None) -> list[float]:
+    found = typed_list(text, origin, float(np.abs(like).mean()))
+    if len(found) > _MOST_VALUES:
+        raise InputError(f"Give at most {_MOST_VALUES} values at a time.")
+    return found
 
 
 def y_at_x(bench: Workbench) -> pd.DataFrame | None:
@@ -41,52 +76,52 @@ def y_at_x(bench: Workbench) -> pd.DataFrame | None:
     fitted = on_show(bench)
     state, candidate = fitted.state, fitted.candidate
     points = bench.source.points(state, candidate)
-    if not (xs := _numbers(bench.desk.at_x, points.origins[state.x])):
+    origin = points.origins[state.x]
+    if not (xs := _numbers(bench.desk.at_x, points.variables[state.x][points.counted], origin)):
         return None
     groups = len(points.labels) if bench.source.curves(state, candidate).layout.grouped else 1
     held = held_predictors(bench.state, bench.source, candidate)
     interval = "prediction" if bench.state.view.band == "prediction" else "confidence"
 
-    def predict(fit: Fit) -> pd.DataFrame:
+    def predict(fit: "Fit | Bootstrap", level: float) -> pd.DataFrame:
         new = new_rows(fitted, points.positions[points.firsts[:groups]], np.array(xs), held)
-        places = [shown(x, points.origins[state.x], within=0) for x in xs]
+        places = [in_full(x, origin) for x in xs]
         index = [f"{g}, {x}" if groups > 1 else x for g in points.labels[:groups] for x in places]
-        found = fit.predict(new, interval, per_unit=False).set_axis(pd.Index(index, name=state.x))
-        return found.rename(columns={"fit": "estimate"})
+        found = fit.predict(new, interval, level, per_unit=False)
+        return found.set_axis(pd.Index(index, name=state.x)).rename(columns={"fit": "estimate"})
 
-    return bench.results.of(fitted, "Predicting", predict, *xs, interval, *held.items())
+    return _asked(bench, "Predicting", predict, *xs, interval, *held.items())
 
 
 def x_at_y(bench: Workbench) -> pd.DataFrame | None:
-    fitted, ys = on_show(bench), _numbers(bench.desk.at_y)
-    if not ys:
+    fitted = on_show(bench)
+    points = bench.source.points(fitted.state, fitted.candidate)
+    if not (ys := _numbers(bench.desk.at_y, points.y[points.counted])):
         return None
     held = held_predictors(bench.state, bench.source, fitted.candidate)
+    response = response_name(fitted.state, fitted.candidate)
 
-    def solve(fit: Fit) -> pd.DataFrame:
-        found = fit.inverse(ys, x=fitted.state.x, at=held or None)
-        return found.rename_axis([fitted.state.y if n == "y" else n for n in found.index.names])
+    def solve(fit: "Fit | Bootstrap", level: float) -> pd.DataFrame:
+        found = fit.inverse(ys, level, x=fitted.state.x, at=held or None)
+        return found.rename_axis([response if n == "y" else n for n in found.index.names])
 
-    return bench.results.of(fitted, "Solving for x", solve, *ys, *held.items())
+    return _asked(bench, "Solving for x", solve, *ys, *held.items())
 
 
 def derived(bench: Workbench) -> pd.DataFrame | None:
-    fitted, text = on_show(bench), bench.desk.quantity.strip()
-    if not text:
+    if not (text := bench.desk.quantity.strip()):
         return None
-    return bench.results.of(fitted, "Deriving", lambda fit: fit.derive(text), text)
+    return _asked(bench, "Deriving", lambda fit, level: fit.derive(text, level), text)
 
 
 def bootstrapped(bench: Workbench) -> pd.DataFrame | None:
-    def limits(fit: Fit) -> pd.DataFrame:
-        replicates = fit.bootstrap(REPLICATES, seed=0)
-        found = pd.concat([fit.params, replicates.conf_int()], axis=1)
-        found.attrs["failed"] = replicates.n_failed
-        return found
+    """The parameters, while the bootstrap is on."""
+    estimates = on_show(bench).fit.params
 
-    if not bench.desk.bootstrap:
-        return None
-    return bench.results.of(on_show(bench), "Bootstrapping", limits, is_long=True)
+    def limits(resampled: "Bootstrap", level: float) -> pd.DataFrame:
+        return resampled.conf_int(level).assign(estimate=estimates, se=resampled.se)
+
+    return _asked(bench, "Finding percentiles", limits) if bench.desk.bootstrap else None
 
 
 def grouped_parameters(fit: Fit) -> list[str]:
@@ -104,36 +139,38 @@ def contrast_factors(bench: Workbench) -> tuple[str, ...]:
     return tuple(dict.fromkeys(column for term in design for column in term))
 
 
+def contrasted_factor(bench: Workbench) -> str | None:
+    chosen = bench.desk.contrast_factor
+    return chosen if chosen in contrast_factors(bench) else None
+
+
+def contrasted_groups(bench: Workbench) -> list[str]:
+    levels, factor = (
+        on_show(bench).fit.solution.problem.mean.layout.levels,
+        contrasted_factor(bench),
+    )
+    compared = [levels[name] for name in contrast_factors(bench) if factor in (None, name)]
+    return [",".join(cell) for cell in product(*compared)]
+
+
+def contrast_reference(bench: Workbench) -> str | None:
+    groups, chosen = contrasted_groups(bench), bench.desk.contrast_reference
+    return chosen if chosen in groups else groups[0] if len(groups) > MOST_CONTRASTED else None
+
+
 def contrasted(bench: Workbench) -> pd.DataFrame | None:
     """Between all groups, or the levels of one factor: within the other, or averaged over it."""
-    desk, name, factors = bench.desk, contrasted_name(bench), contrast_factors(bench)
-    factor = desk.contrast_factor if desk.contrast_factor in factors else None
-    within = (
-        next((f for f in factors if f != factor), None) if factor and desk.contrast_within else None
-    )
-    levels = on_show(bench).fit.solution.problem.mean.layout.levels
-    if math.prod(len(levels[f]) for f in factors if factor in (None, f)) > _MOST_CONTRASTED:
-        raise InputError(
-            "There are too many pairs to list. `w.result.contrasts` takes a `reference`."
-        )
-    ratio = desk.contrast_kind == "ratio"
+    desk, name, factor = bench.desk, contrasted_name(bench), contrasted_factor(bench)
+    others = [other for other in contrast_factors(bench) if other != factor]
+    options: dict[str, Any] = {
+        "factor": factor,
+        "within": others[0] if factor and others and desk.contrast_within else None,
+        "ratio": desk.contrast_kind == "ratio",
+        "reference": contrast_reference(bench),
+        "level": bench.state.view.level,
+    }
 
     def contrasts(fit: Fit) -> pd.DataFrame:
-        return fit.contrasts(name, factor=factor, within=within, ratio=ratio)
+        return fit.contrasts(name, **options)
 
-    key = name, factor, within, ratio
-    return bench.results.of(on_show(bench), "Comparing groups", contrasts, *key)
-
-
-def across_candidates(bench: Workbench) -> pd.DataFrame | None:
-    """One quantity under each candidate, and its model average."""
-    text, fits = bench.desk.rival_quantity.strip(), bench.results.in_order
-    if not text or not fits:
-        return None
-    each = [piece.strip() for piece in text.split(";")]
-
-    def work() -> pd.DataFrame:
-        found = compare(*(one.fit for one in fits), derive=each if len(each) > 1 else text)
-        return found[["estimate", "se", "lower", "upper"]]
-
-    return bench.jobs.later((fits, text), work, "Deriving")
+    return bench.results.of(on_show(bench), "Comparing groups", contrasts, name, *options.values())

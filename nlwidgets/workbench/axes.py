@@ -21,6 +21,10 @@ from nlwidgets.workbench.state import Interval
 _MOST_TICKS = 7
 # As shares of the data's span.
 _MARGIN, _HEADROOM, _STRETCH, _NEAR_ZERO = 0.04, 0.16, 0.25, 0.2
+# Where zero and the gap lie on a log axis: so far below the least value, as shares of the span.
+_ZERO, _GAP = 0.16, 0.09
+#: An excluded value that lies further beyond the rest, as a share of their span, is off the axis.
+_EXCLUDED_REACH = 0.3
 _DATE_STEPS = [
     *((f"{n}min", n / 1440, "%H:%M") for n in (1, 5, 15, 30, 60, 180)),
     *((f"{n}h", n / 24, "%d %b %H:%M") for n in (6, 12)),
@@ -119,6 +123,17 @@ class Axis:
         return dict(zip(places.tolist(), dates.strftime(layout), strict=True))
 
 
+def in_reach(values: Array, excluded: Array, log: bool) -> Array:
+    """A mask of the values that set an axis: an excluded outlier does not."""
+    if not excluded.any():
+        return ~excluded
+    places = Axis("", 0, 1, log).place(values)
+    if not (included := places[~excluded & np.isfinite(places)]).size:
+        return np.ones_like(excluded)
+    reach = _EXCLUDED_REACH * np.ptp(included)
+    return ~((places < included.min() - reach) | (places > included.max() + reach))
+
+
 def axis_for(
     name: str,
     values: Array,
@@ -133,13 +148,16 @@ def axis_for(
     It stretches in steps, so that most drags leave it still.
     """
     plain = Axis(name, 0, 1, log)
-    if zoom is not None and not (log and zoom[0] <= 0):
-        low, high = plain.place(zoom).tolist()
-        return Axis(name, low, high, log, origin=origin)
     usable = values[values > 0] if log else values
     low, high = plain.place([usable.min(), usable.max()]).tolist() if usable.size else (0.0, 1.0)
     if high - low <= 1e-12 * abs(high):
         low, high = low - (abs(low) or 1) / 10, high + (abs(high) or 1) / 10
+    if zoom is not None:
+        start, end = plain.place(zoom).tolist()
+        # A range that reaches the gap takes in the zeros beyond it.
+        has_zeros = log and features is None and (values == 0).any()
+        if not (np.isnan(start) or (has_zeros and start <= low - _GAP * (high - low) < low < end)):
+            return Axis(name, start, end, log, origin=origin)
     if zoom is not None and zoom[1] > 0:
         high = max(math.log10(zoom[1]), low + 0.1)
     span = high - low
@@ -147,7 +165,7 @@ def axis_for(
         low = 0.0
     if features is None:
         if log and (values == 0).any():
-            zero, gap = low - 0.16 * span, low - 0.09 * span
+            zero, gap = low - _ZERO * span, low - _GAP * span
             return Axis(name, zero - _MARGIN * span, high + _MARGIN * span, log, zero, gap, origin)
         return Axis(name, low - _MARGIN * span, high + _MARGIN * span, log, origin=origin)
     low, high = low - 1.5 * _MARGIN * span, high + _HEADROOM * span

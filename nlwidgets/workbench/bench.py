@@ -5,16 +5,17 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from threading import RLock
+from threading import RLock, get_ident
 from typing import Any
 
 from nlwidgets.errors import InputError
 from nlwidgets.workbench.checked import checked, with_field
 from nlwidgets.workbench.edits import EDITS, apply
 from nlwidgets.workbench.edits.registry import Control
-from nlwidgets.workbench.jobs import Jobs, Progress
+from nlwidgets.workbench.jobs import Jobs, Progress, Stopped
 from nlwidgets.workbench.opening import on_new_data
-from nlwidgets.workbench.results import Fitted, Results, fitting
+from nlwidgets.workbench.refusals import Refusals
+from nlwidgets.workbench.results import Fitted, Results, fit_key, fitted_as
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.state import Desk, State
 
@@ -52,6 +53,7 @@ class Workbench:
         self.source, self.state = source, state
         self.desk = Desk()
         self.notice: Notice | None = None
+        self.refusals = Refusals()
         #: Controls that are not shown, and whose messages are refused.
         self.hidden: frozenset[Control] = frozenset()
         #: Returns the reason why Fit is locked, or None.
@@ -61,6 +63,8 @@ class Workbench:
             "undo": lambda _: self.undo(),
             "redo": lambda _: self.redo(),
             "cancel": lambda _: self.cancel(),
+            "resume": lambda _: self.jobs.resume(),
+            "discard": lambda _: self.discard(),
             "suggest": lambda _: self.suggest(),
             "dismiss": lambda _: None,
             "desk": lambda given: self.arrange(given.get("field"), given.get("value")),
@@ -73,25 +77,32 @@ class Workbench:
         self._future: list[tuple[Source, State]] = []
         self._lock = RLock()
         self._depth = 0
+        self._changer: int | None = None
+
+    @property
+    def is_changing_here(self) -> bool:
+        """Whether this thread is inside `changing`, as an observer of the widget's traits is."""
+        return self._depth > 0 and self._changer == get_ident()
 
     @contextmanager
     def changing(self) -> Iterator[None]:
         """Views are redrawn once, when the outermost of these blocks ends."""
         try:
             with self._lock:
-                self._depth += 1
+                self._depth, self._changer = self._depth + 1, get_ident()
                 try:
                     yield
                 finally:
                     try:
-                        self._redraw()
+                        self.redraw()
                     finally:
                         self._depth -= 1
         finally:
             if not self._depth:
                 self.jobs.run()
 
-    def _redraw(self) -> None:
+    def redraw(self) -> None:
+        """Inside the outermost `changing`, for a caller that is about to wait."""
         drawn = None
         # An observer of the widget's traits may itself make an edit.
         while self._depth == 1 and drawn is not self.state:
@@ -129,16 +140,19 @@ class Workbench:
         if self.desk.tab is None and len(state.candidates) > 1:
             self.desk = replace(self.desk, tab="compare")
         self.source, self.state = source, state
+        self.refusals.drop_overtaken(state, source)
 
     def edit(self, name: str, refit: bool = False, /, **given: Any) -> None:
         """Apply an edit, and with `refit` press Fit too, as one step. A refusal is also shown."""
         with self.reporting():
+            if fits := refit or name in ("fit", "add"):
+                self.refusals.require_none()
             state = apply(self.state, self.source, name, given)
             state = apply(state, self.source, "fit", {}) if refit else state
-            if (refit or name in ("fit", "add")) and (reason := self.fit_lock(self)):
+            if fits and (reason := self.fit_lock(self)):
                 raise InputError(reason)
             self.go_to(state)
-            if refit or name in ("fit", "add"):
+            if fits:
                 self.jobs.resume()
             self.desk = replace(self.desk, sketching=False)
             if name == "set_model":
@@ -167,34 +181,56 @@ class Workbench:
 
     def undo(self) -> None:
         with self.changing():
+            self.discard()
             if self._past:
                 self._future.append((self.source, self.state))
                 self._arrive(*self._past.pop())
 
     def redo(self) -> None:
         with self.changing():
+            self.discard()
             if self._future:
                 self._past.append((self.source, self.state))
                 self._arrive(*self._future.pop())
+
+    def discard(self) -> None:
+        """Put the fields back to the settings that hold."""
+        self.refusals.clear()
+        self.desk, self.notice = replace(self.desk, formula=None), None
 
     def cancel(self) -> None:
         with self.changing():
             self.jobs.cancel()
             self.desk = replace(self.desk, suggest=False, bootstrap=False)
 
-    def fits(self) -> list[Fitted]:
+    def fits(self) -> tuple[Fitted, ...]:
         """Those of the candidates that can be fitted, computed now if need be."""
         found = []
         for candidate in self.state.candidates:
             with suppress(InputError):
-                found.append(self.jobs.now(*fitting(self.source, self.state, candidate)))
-        return found
+                found.append(fitted_as(self.jobs, self.source, self.state, candidate, wait=True))
+        return tuple(filter(None, found))
 
     def chosen_fit(self) -> Fitted:
         """That of the selected candidate, computed now if need be."""
         if self.state.chosen is None:
-            raise InputError("Nothing has been fitted yet. Press Fit first.")
-        return self.jobs.now(*fitting(self.source, self.state, self.state.chosen))
+            raise InputError(self.why_no_fit())
+        fitted = fitted_as(self.jobs, self.source, self.state, self.state.chosen, wait=True)
+        assert fitted is not None
+        return fitted
+
+    def why_no_fit(self) -> str:
+        """For a part of the page that needs the selected fit, and has none."""
+        name, others = self.state.selected, self.results.fits
+        if name is None and not self.state.candidates:
+            return "Nothing is fitted yet. Press Fit."
+        if name is None:
+            return "No fit is selected. Press Fit, or select one in the Compare tab."
+        if (failure := self.results.failures.get(name)) is None:
+            return "Fitting…"
+        cause = f"`{name}` could not be fitted."
+        cause = f"Fitting `{name}` was cancelled." if isinstance(failure, Stopped) else cause
+        return cause + " Other fits can be selected in the Compare tab." * bool(others)
 
     def suggest(self) -> None:
         self.desk = replace(self.desk, tab="models", suggest=True)
@@ -202,9 +238,7 @@ class Workbench:
 
     def _resume_questions(self) -> None:
         """A cancelled fit stays so until Fit is pressed."""
-        self.jobs.resume(
-            but=[fitting(self.source, self.state, c)[0] for c in self.state.candidates]
-        )
+        self.jobs.resume(but=[fit_key(self.source, self.state, c) for c in self.state.candidates])
 
     def close(self) -> None:
         """Stop the work, and let go of the views, the history and the results."""
@@ -233,6 +267,14 @@ class Workbench:
         refit = checked(bool, given.pop("refit", False), "refit")
         if not self.allows(message):
             raise InputError("That control is not available here.")
+        self.refusals.drop(message)
+        try:
+            self._act(name, refit, given)
+        except InputError as error:
+            self.refusals.add(message, str(error), self.state, self.source)
+            raise
+
+    def _act(self, name: str, refit: bool, given: dict[str, Any]) -> None:
         if name in self.actions:
             return self.actions[name](given)
         if name == "set_model" and given.pop("typed", False):

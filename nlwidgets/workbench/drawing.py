@@ -9,20 +9,20 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.api.result import Fit
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, broken_at_poles
 from nlwidgets.engine.grouping import parse_crossing
-from nlwidgets.engine.naming import column_expression
-from nlwidgets.errors import InputError
-from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.errors import InputError, counted
 from nlwidgets.inference.loess import smooth
-from nlwidgets.library.features import declared_features
-from nlwidgets.workbench.axes import Axis, axis_for
+from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench
-from nlwidgets.workbench.numbers import readable
+from nlwidgets.workbench.framing import axes_for, error_bars, out_of_view, places_of
+from nlwidgets.workbench.jobs import Stopped
+from nlwidgets.workbench.numbers import percent, readable
 from nlwidgets.workbench.points import Points
 from nlwidgets.workbench.predicting import new_rows
 from nlwidgets.workbench.results import Fitted
-from nlwidgets.workbench.starts import held_predictors, lead_group
+from nlwidgets.workbench.specs import response_name
+from nlwidgets.workbench.starts import held_predictors
 
 Kind = Literal["fit", "unit", "rival", "better", "smoother"]
 
@@ -46,7 +46,7 @@ class Line:
 @dataclass(frozen=True)
 class Key:
     text: str
-    kind: Kind | Literal["group", "excluded", "note"]
+    kind: Kind | Literal["band", "group", "excluded", "note"]
     color: int | None = None
 
 
@@ -56,6 +56,7 @@ class Drawing:
     y: Axis
     points: Points
     grid: Array
+    is_zoomed: bool
     lines: list[Line] = field(default_factory=list)
     bands: list[Line] = field(default_factory=list)
     #: The SD of each point of the sample.
@@ -64,62 +65,27 @@ class Drawing:
     weights: Array | None = None
     legend: list[Key] = field(default_factory=list)
 
+    def places(self, rows: Array) -> tuple[Array, Array]:
+        return places_of(self.points, rows, self.x, self.y, self.is_zoomed)
+
 
 def coefficients_of(fit: Fit) -> dict[str, float]:
     return {**dict(fit.fixed), **fit.params.to_dict()}
-
-
-def _features(bench: Workbench) -> list[float]:
-    """The heights that must be in view for the handles to be."""
-    state, source = bench.state, bench.source
-    try:
-        curves, start = source.curves(state), source.start(state)
-    except InputError:
-        return []
-    values = curves.values_in(lead_group(state, source) or 0, start)
-    others = held_predictors(state, source)
-    declared = declared_features(curves.curve, state.x, curves.fixed)
-    heights = [
-        float(evaluate(f.y, others, values)) for f in declared if f.y.variables <= set(others)
-    ]
-    along = curves.at_points(start, source.points(state))
-    return [*heights, *np.sort(along)[len(along) // 2 :][:1]]
-
-
-def _error_bars(bench: Workbench, points: Points) -> Array | None:
-    errors = bench.state.draft.errors
-    if not errors.weights or errors.weighting == "weights":
-        return None
-    tree = column_expression(errors.weights, bench.source.table)
-    rows = bench.source.table.take(points.positions[points.sample])
-    sd = evaluate(tree, {name: rows.numbers(name).values for name in tree.variables}, {})
-    return np.broadcast_to(sd, points.sample.shape)
-
-
-def _axes(bench: Workbench, points: Points, sd: Array | None) -> tuple[Axis, Axis]:
-    state, view = bench.state, bench.state.view
-    x, y = points.variables[state.x], points.y
-    if sd is not None and not points.is_sampled:
-        y = np.concatenate([y, *((y + side * sd)[np.isfinite(sd)] for side in (-1, 1))])
-    errors = state.draft.errors
-    trials = f" / {errors.trials}" if errors.family == "binomial" and errors.trials else ""
-    return (
-        axis_for(state.x, x, log=view.log_x, zoom=view.x_range, origin=points.origins[state.x]),
-        axis_for(state.y + trials, y, log=view.log_y, zoom=view.y_range, features=_features(bench)),
-    )
 
 
 class _Painter:
     def __init__(self, bench: Workbench) -> None:
         self.bench, self.state, self.source = bench, bench.state, bench.source
         points = self.source.points(self.state)
-        sd = _error_bars(bench, points)
-        x, y = _axes(bench, points, sd)
+        sd = error_bars(self.state, self.source)
+        x, y = axes_for(self.state, self.source, sd)
         grid, self.along = x.grid()
-        self.drawing = Drawing(x, y, points, grid, error_bars=sd)
+        is_zoomed = bool(self.state.view.x_range or self.state.view.y_range)
+        self.drawing = Drawing(x, y, points, grid, is_zoomed, error_bars=sd)
 
     def _add(self, kind: Kind, heights: Array, color: int | None, band: bool = False) -> None:
         drawing = self.drawing
+        heights = heights if band else broken_at_poles(heights)
         places, span = drawing.y.place(heights), drawing.y.high - drawing.y.low
         if band:
             places[0] = np.where(np.isnan(places[0]), -np.inf, places[0])
@@ -177,16 +143,17 @@ class _Painter:
             self._add("fit", heights, self._color(fitted, group))
         if curves.layout.grouped and curves.n_groups > MOST_CURVES:
             self.drawing.legend.append(Key(f"{MOST_CURVES} of {curves.n_groups:,} curves", "note"))
-        if self.state.view.band != "none":
-            self._bands(fitted, points)
         name = "last fit" if self.bench.results.is_stale else "fit"
         name += ", mean curve" * bool(fitted.candidate.errors.random)
         rmse = "≈ " * points.is_sampled + readable(curves.rmse(coefficients, points))
         self.drawing.legend.append(
             Key(f"{name} · RMSE {rmse}", "fit", -1 if curves.layout.grouped else None)
         )
+        if self.state.view.band != "none":
+            self._bands(fitted, points)
         if fitted.candidate.errors.loss != "squares":
-            self._weights(fitted)
+            with suppress(Stopped):
+                self._weights(fitted)
         if fitted.fit.better is not None:
             for _, heights in self._curves(fitted, fitted.fit.better):
                 self._add("better", heights, None)
@@ -202,12 +169,14 @@ class _Painter:
     def _predicted(
         self, fitted: Fitted, label: str, rows: Array, units: bool
     ) -> pd.DataFrame | None:
-        band, held = None if units else self.state.view.band, self._held(fitted)
+        band, level = None if units else self.state.view.band, self.state.view.level
+        held = self._held(fitted)
 
         def predict(fit: Fit) -> pd.DataFrame:
-            return fit.predict(new_rows(fitted, rows, self.along, held), band, per_unit=units)
+            new = new_rows(fitted, rows, self.along, held)
+            return fit.predict(new, band, level, per_unit=units)
 
-        key = band, self.drawing.x, tuple(held.items()), rows.tobytes()
+        key = band, level, self.drawing.x, tuple(held.items()), rows.tobytes()
         with suppress(InputError):
             return self.bench.results.of(fitted, label, predict, *key)
         return None
@@ -215,12 +184,14 @@ class _Painter:
     def _bands(self, fitted: Fitted, points: Points) -> None:
         if not (groups := self._groups(fitted, MOST_BANDS, 0)):
             return
-        rows = points.positions[points.firsts[groups]]
+        rows, view = points.positions[points.firsts[groups]], self.state.view
         if (found := self._predicted(fitted, "Drawing the band", rows, units=False)) is not None:
             limits = found[["lower", "upper"]].to_numpy(float).reshape(len(rows), -1, 2)
             for group, band in zip(groups, limits, strict=True):
                 ends = self._near_its_rows(fitted, group, band.T.copy())
                 self._add("fit", ends, self._color(fitted, group), band=True)
+            if np.isfinite(limits).any():
+                self.drawing.legend.append(Key(f"{percent(view.level)} {view.band} band", "band"))
 
     def _units(self, fitted: Fitted, points: Points) -> None:
         columns = parse_crossing(fitted.candidate.errors.unit, self.source.table)
@@ -249,8 +220,7 @@ class _Painter:
                 self.drawing.legend.append(Key(candidate.name, "rival", color))
 
     def in_same_units(self, fitted: Fitted) -> bool:
-        families = (fitted.candidate.errors.family, self.state.draft.errors.family)
-        return families.count("binomial") != 1
+        return response_name(self.state, fitted.candidate) == self.drawing.y.name
 
     def smoother(self) -> None:
         """Smooths what is seen, so on a log axis it smooths the logarithms."""
@@ -274,6 +244,8 @@ class _Painter:
             found = self.bench.jobs.later(
                 (points, drawing.x, drawing.y.log, span), guides, "Smoothing"
             )
+        except Stopped:
+            return
         except InputError:
             drawing.legend.append(Key("too few points for the smoother: widen its span", "note"))
             return
@@ -287,13 +259,17 @@ class _Painter:
         drawing, points = self.drawing, self.drawing.points
         if 1 < len(points.labels) <= MOST_BANDS:
             drawing.legend += [Key(label, "group", g) for g, label in enumerate(points.labels)]
+        is_hidden = np.zeros(len(points.y), dtype=bool)
+        if drawing.is_zoomed or drawing.x.log or drawing.y.log or self.state.excluded:
+            is_hidden = out_of_view(points, drawing.x, drawing.y)
         if self.state.excluded:
-            drawing.legend.append(Key(f"{len(self.state.excluded):,} excluded", "excluded"))
-        negative_x = drawing.x.log and (points.variables[self.state.x] < 0).any()
-        if negative_x or (drawing.y.log and (points.y <= 0).any()):
-            drawing.legend.append(
-                Key("a log axis hides some points; they are still fitted", "note")
+            beyond = np.count_nonzero(is_hidden & points.excluded)
+            text = f"{len(self.state.excluded):,} excluded" + f", {beyond:,} off the axes" * bool(
+                beyond
             )
+            drawing.legend.append(Key(text, "excluded"))
+        if count := int(np.count_nonzero(is_hidden & ~points.excluded)):
+            drawing.legend.append(Key(f"{counted(count, 'point')} not shown, but fitted", "note"))
 
 
 @np.errstate(all="ignore")

@@ -1,10 +1,9 @@
 """What the user takes away: a cell for the chosen fit, a cell that reopens the widget, a report."""
 
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from nlwidgets.api.comparing import compare
 from nlwidgets.api.result import Fit
 from nlwidgets.errors import InputError, listing
 from nlwidgets.workbench.answers import on_show
@@ -14,28 +13,24 @@ from nlwidgets.workbench.results import Fitted
 
 _DELIVERIES = {
     "inserted": "The cell is below this one.",
+    "updated": "The cell that you exported before is now up to date. Run it again.",
     "copied": "The code is on the clipboard: paste it into a new cell.",
     "shown": "This page lets no cell be added or copied, so the code is in the Code tab.",
 }
 
 
-def _rivals(chosen: Fitted, fits: list[Fitted] | tuple[Fitted, ...]) -> list[Fit]:
-    """The other fits, without any that would make the cell's comparison fail."""
-    rivals = []
-    for other in fits:
-        with suppress(InputError):
-            if other is not chosen:
-                compare(chosen.fit, other.fit)
-                rivals.append(other.fit)
-    return rivals
+def _rivals(bench: Workbench, chosen: Fitted, fits: tuple[Fitted, ...]) -> list[Fit]:
+    """The other fits that are ranked with the chosen one."""
+    ranked = bench.results.standings(fits).with_member(chosen.candidate.name).index
+    return [one.fit for one in fits if one is not chosen and one.candidate.name in ranked]
 
 
 def cell(bench: Workbench, target: str = "nlwidgets", **keywords: Any) -> str:
     if target == "widget":
         return reopening_cell(bench.state, bench.source, **keywords)
     chosen = bench.chosen_fit()
-    keywords = {"rivals": _rivals(chosen, bench.fits()), **keywords}
-    return chosen.fit.to_code(target=target, **keywords)
+    rivals, level = _rivals(bench, chosen, bench.fits()), bench.state.view.level
+    return chosen.fit.to_code(target=target, **{"rivals": rivals, "level": level, **keywords})
 
 
 def chosen_cell(bench: Workbench) -> str:
@@ -44,33 +39,59 @@ def chosen_cell(bench: Workbench) -> str:
 
 
 def preview(bench: Workbench) -> str | None:
-    target, embed_data = bench.desk.target, bench.desk.embed_data
+    target, embed_data, level = bench.desk.target, bench.desk.embed_data, bench.state.view.level
     if target == "widget":
         return chosen_cell(bench)
     chosen, fits = on_show(bench), bench.results.in_order
+    if chosen is not bench.results.current:
+        return None
+    rivals = _rivals(bench, chosen, fits)
 
     def write(fit: Fit) -> str:
-        return fit.to_code(target=target, embed_data=embed_data, rivals=_rivals(chosen, fits))
+        return fit.to_code(target=target, embed_data=embed_data, rivals=rivals, level=level)
 
-    return bench.results.of(chosen, "Writing the cell", write, target, embed_data, fits)
+    return bench.results.of(chosen, "Writing the cell", write, target, embed_data, level, fits)
+
+
+def _caveats(bench: Workbench, chosen: Fitted, rivals: Sequence[Fit]) -> str:
+    """What the widget holds, and a cell or a report of the chosen fit does not."""
+    kept, text = {chosen.fit.name, *(rival.name for rival in rivals)}, ""
+    if not chosen.candidate.fits_like(bench.state.draft):
+        text += f" The settings have changed since `{chosen.fit.name}` was fitted, and those "
+        text += "changes are not in it."
+    left = [one.name for one in bench.state.candidates if one.name not in kept]
+    if unfitted := [name for name in left if name in bench.results.failures]:
+        text += f" It leaves out {listing(unfitted)}, for want of a fit."
+    if apart := [name for name in left if name not in unfitted]:
+        text += f" It leaves out {listing(apart)}, which cannot be compared with it."
+    return text
 
 
 def report(bench: Workbench) -> str:
-    chosen = bench.chosen_fit()
-    return chosen.fit.report(rivals=_rivals(chosen, bench.fits()))
+    """The page, which says what it lacks; and so does the widget."""
+    chosen, embed_data = bench.chosen_fit(), bench.desk.embed_data
+    rivals = _rivals(bench, chosen, bench.fits())
+    caveats = _caveats(bench, chosen, rivals)
+    subject = f"The report is of `{chosen.fit.name}`."
+    page = chosen.fit.report(
+        rivals=rivals,
+        embed_data=embed_data,
+        level=bench.state.view.level,
+        notice=subject + caveats if caveats else None,
+    )
+    data = " It holds the data." if embed_data else " It draws the points, but lists no data."
+    bench.notice = Notice(subject + caveats + data, "warning" if caveats else "plain")
+    return page
 
 
 def delivered(bench: Workbench, how: Any) -> None:
     """The page says what became of the code. Say so, and what the code does not hold."""
     if not isinstance(how, str) or how not in _DELIVERIES:
         raise InputError("The page sent a message that cannot be read.")
-    text, chosen = _DELIVERIES[how], bench.results.current
+    text, chosen, caveats = _DELIVERIES[how], bench.results.current, ""
     if how == "shown":
         bench.desk = replace(bench.desk, tab="code")
     if chosen and bench.desk.target != "widget":
-        text += f" It reproduces `{chosen.candidate.name}`"
-        text += ", without the changes made since." if bench.results.is_stale else "."
-        kept = [chosen.fit, *_rivals(chosen, bench.results.in_order)]
-        if left := [one.candidate.name for one in bench.results.in_order if one.fit not in kept]:
-            text += f" It leaves out {listing(left)}, which cannot be compared with it."
-    bench.notice = Notice(text)
+        text += f" It reproduces `{chosen.candidate.name}`."
+        caveats = _caveats(bench, chosen, _rivals(bench, chosen, bench.results.in_order))
+    bench.notice = Notice(text + caveats, "warning" if caveats else "plain")

@@ -1,6 +1,7 @@
 """The widget's models, which are right-hand sides in `x`, as formulas over the user's columns."""
 
 import json
+import re
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 
@@ -46,9 +47,25 @@ def stored(given: object) -> tuple[str, tuple[str, ...]]:
     return model.name, () if known else (json.dumps(model.to_json()),)
 
 
-def tidied(text: str, x: str, y: str) -> str:
-    """What the user typed, without `y ~`, and with the chosen column written as `x`."""
-    text = text.strip()
+def after_equals(text: str, y: str, label: str = "") -> str:
+    """Without a leading `y =`, where y is the response by any of its names."""
+    left = re.match(r"((?:`[^`]*`|[^`=<>!~])+)=(?!=)", text)
+    named = next((n for n in (label, y) if n and re.match(rf"{re.escape(n)}\s*=(?!=)", text)), "")
+    if named:
+        return text[len(named) :].partition("=")[2].lstrip()
+    if left is None or left[1].count("(") != left[1].count(")"):
+        return text
+    name = re.sub(r"\s*\(\w+\)$", "", left[1].strip())
+    if name not in (y, backticked(y), "y", "Y", "f"):
+        raise InputError(
+            f"The response is the column chosen for y, `{y}`. Type only what follows the `=`."
+        )
+    return text[left.end() :].lstrip()
+
+
+def tidied(text: str, x: str, y: str, label: str = "") -> str:
+    """What the user typed, without `y ~` or `y =`, and with the chosen column written as `x`."""
+    text = after_equals(text.strip(), y, label)
     if "~" in text.split("`")[0] or text.startswith(f"{backticked(y)} ~"):
         response, parsed = parse_formula(text)
         if response.args or response.value not in (y, "y"):
@@ -93,6 +110,7 @@ def curve_of(candidate: Candidate, x: str) -> Curve:
 
 def columns_named(text: str, columns: Collection[str]) -> tuple[str | None, str | None]:
     """The x and the y that a formula such as "mass ~ logistic(day)" names, if it does."""
+    text = re.sub(r"^([^`=<>!~(]+)=(?!=)", r"\1~", text)
     has_response = "~" in text.split("`")[0]
     left, right = parse_formula(text) if has_response else (None, parse_expression(text))
     y = left.value if left is not None and not left.args else None

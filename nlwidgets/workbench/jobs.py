@@ -23,6 +23,9 @@ REMEMBERED = 200
 class Stopped(InputError):
     """The user cancelled the work that this result needs."""
 
+    def __init__(self, label: str) -> None:
+        super().__init__(f"{label} was cancelled.")
+
 
 class Memory(OrderedDict[Hashable, Any]):
     """The results last asked for. An error is remembered, and raised again, like any result."""
@@ -73,6 +76,8 @@ class Jobs:
         self._outcomes = Memory(REMEMBERED)
         self._pending: dict[Hashable, _Job] = {}
         self._asked: set[Hashable] = set()
+        #: The labels of the cancelled work that has been asked for since the last census began.
+        self.missed: dict[Hashable, str] = {}
         #: The lanes that have a worker, by whether their jobs are long.
         self._working: set[bool] = set()
         self._is_closed = False
@@ -88,10 +93,8 @@ class Jobs:
         return key in self._outcomes
 
     def now(self, key: Hashable, work: Callable[[], Value]) -> Value:
-        """The result, computed in this thread if need be."""
+        """The result, computed in this thread if need be. Cancelled work stays so."""
         with self._guard:
-            if isinstance(self._outcomes.get(key), Stopped):
-                del self._outcomes[key]
             if taken_over := self._pending.pop(key, None):
                 taken_over.stop.set()
         return self._outcomes.recall(key, work)
@@ -104,6 +107,8 @@ class Jobs:
         Long jobs have a lane of their own, so that a fit never waits for a bootstrap.
         """
         with self._guard:
+            if isinstance(self._outcomes.get(key), Stopped):
+                self.missed[key] = label
             if key in self._outcomes:
                 return self._outcomes.recall(key, work)
             self._asked.add(key)
@@ -113,7 +118,7 @@ class Jobs:
     @contextmanager
     def census(self) -> Iterator[None]:
         """Drop the pending work that nobody asks for again inside this block."""
-        self._asked = set()
+        self._asked, self.missed = set(), {}
         yield
         with self._guard:
             for key in self._pending.keys() - self._asked:
@@ -170,7 +175,7 @@ class Jobs:
         with self._guard:
             for job in list(self._pending.values()):
                 job.stop.set()
-                self._file(job.key, Stopped(f"{job.label} was cancelled."))
+                self._file(job.key, Stopped(job.label))
 
     def resume(self, but: Collection[Hashable] = ()) -> None:
         with self._guard:

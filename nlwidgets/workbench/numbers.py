@@ -6,9 +6,15 @@ import re
 import pandas as pd
 
 from nlwidgets.data.dates import DAY, days_since, is_date, read_origin
+from nlwidgets.data.numerals import readings
 from nlwidgets.errors import InputError
 
-_WITH_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+#: A number of no more digits than this is taken to have been typed.
+_TYPED_DIGITS = 12
+#: Past so many days from the origin, a value is shown as a number.
+_FARTHEST_DAYS = 1e5
+_DATE_UNITS = {"D": 1.0, "min": 1 / 1440, "s": 1 / 86_400}
+_NUMERALS = re.compile(r"[-+\d.,'’eE]+")
 
 
 def readable(value: float, digits: int = 4) -> str:
@@ -20,36 +26,97 @@ def readable(value: float, digits: int = 4) -> str:
     return f"{value + 0.0:,.{digits}g}"
 
 
+def percent(level: float) -> str:
+    return f"{100 * level:g}%"
+
+
 def date_at(days: float, origin: pd.Timestamp) -> pd.Timestamp:
     return origin.as_unit("us") + pd.Timedelta(microseconds=round(days * DAY.total_seconds() * 1e6))
 
 
+def _date_text(days: float, origin: pd.Timestamp, unit: str) -> str:
+    date = date_at(days, origin).tz_localize(None).round(unit)
+    return re.sub(r" 00:00:00$|:00$", "", date.isoformat(" "))
+
+
+def _date_unit(resolution: float) -> str:
+    return next((unit for unit, days in _DATE_UNITS.items() if not resolution < days), "s")
+
+
 def shown(value: float, origin: pd.Timestamp | None = None, within: float = math.inf) -> str:
     """A number, or the date this many days after `origin`, exact enough to tell `within` apart."""
-    if origin is None or not abs(value) < 1e5:
+    if origin is None or not abs(value) < _FARTHEST_DAYS:
         is_narrow = 0 < 100 * within < abs(value) < math.inf
         return readable(
             value, min(int(math.log10(abs(value) / within)) + 3, 15) if is_narrow else 4
         )
-    date = date_at(value, origin).tz_localize(None).round("min" if within < 1 else "D")
-    return date.isoformat(" ", "minutes").removesuffix(" 00:00")
+    return _date_text(value, origin, _date_unit(within))
+
+
+def in_full(value: float, origin: pd.Timestamp | None = None) -> str:
+    """A value that the user chose, as it would be typed."""
+    if origin is not None and abs(value) < _FARTHEST_DAYS:
+        return _date_text(value, origin, "ms")
+    return f"{value + 0.0:.15g}" if math.isfinite(value) else readable(value)
+
+
+def to_resolution(value: float, resolution: float, origin: pd.Timestamp | None = None) -> str:
+    """For a field: a typed value in full, and any other to within `resolution`.
+
+    js/src/numbers.ts does the same during a drag.
+    """
+    if not math.isfinite(value):
+        return readable(value)
+    if origin is not None and abs(value) < _FARTHEST_DAYS:
+        is_typed = abs(math.remainder(value * 86_400, 1)) < 1e-5
+        return _date_text(value, origin, "s" if is_typed else _date_unit(resolution))
+    if shortened(value, 1) == value:
+        return in_full(value)
+    power = math.floor(math.log10(abs(value)))
+    finest = math.floor(math.log10(resolution)) if 0 < resolution < math.inf else power
+    digits = max(4, power - finest + 1, power + 1 if power < _TYPED_DIGITS else 0)
+    return in_full(float(f"{value:.{min(digits, 15)}g}"))
 
 
 def shortened(value: float, digits: int) -> float:
     """Rounded, unless it is short enough to have been typed."""
-    return value if float(f"{value:.9g}") == value else float(f"{value:.{digits}g}")
+    return value if float(f"{value:.{_TYPED_DIGITS}g}") == value else float(f"{value:.{digits}g}")
 
 
-def typed(text: str, origin: pd.Timestamp | None = None) -> float:
-    """The number in a field. Where days count from `origin`, a date will do."""
+def _typed_date(text: str, origin: pd.Timestamp) -> float:
+    try:
+        return float(days_since(pd.DatetimeIndex([read_origin(text)]), origin)[0][0])
+    except InputError:
+        raise InputError(
+            f"“{text[:40]}” is no date, or could be either of two. Write the year first, as in "
+            "2024-03-31 or 2024-03-31 14:30."
+        ) from None
+
+
+def typed(text: str, origin: pd.Timestamp | None = None, near: float | None = None) -> float:
+    """The number in a field, with either decimal mark. With an `origin`, a date will do.
+
+    The page writes 1550 as 1,550, so that is how it is read, unless 1.55 is closer to the size
+    `near` that is expected. Then the user is asked.
+    """
     text = text.strip().replace("−", "-")
     if origin is not None and is_date(text):
-        return float(days_since(pd.DatetimeIndex([read_origin(text)]), origin)[0][0])
-    try:
-        value = float(text.replace(",", "") if _WITH_THOUSANDS.fullmatch(text) else text)
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        example = "0.25 or 1e-3" if origin is None else "12.5 or 2024-03-31"
-        raise InputError(f"“{text[:40]}” is not a number. Write it like {example}.")
+        return _typed_date(text, origin)
+    point, comma = readings(text) if _NUMERALS.fullmatch(text) else (None, None)
+    value = comma if point is None else point
+    if value is None or not math.isfinite(value):
+        kind = "a number" if origin is None else "a date or a number of days"
+        example = "0.25 or 1e-3" if origin is None else "2024-03-31 or 12.5"
+        raise InputError(f"“{text[:40]}” is not {kind}. Write it like {example}.")
+    if "," in text and point and comma and near is not None and near * near < point * comma:
+        raise InputError(f"“{text}” could be {in_full(point)} or {in_full(comma)}. Type which.")
     return value
+
+
+def typed_list(text: str, origin: pd.Timestamp | None, near: float) -> list[float]:
+    """A list such as "1; 2.5; 10". A comma with no space after it belongs to its number."""
+    pieces = [text] if is_date(text.strip()) else re.split(r";|,\s", text)
+    try:
+        return [typed(piece, origin, near) for piece in pieces if piece.strip()]
+    except InputError as error:
+        raise InputError(f"{error} Put semicolons between values, as in 1; 2; 4.") from None

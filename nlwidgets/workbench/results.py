@@ -1,17 +1,19 @@
 """The fits of one state, and what is computed from them. None means "not ready yet"."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
-from nlwidgets.api.comparing import compare
 from nlwidgets.api.fitting import fit_spec
 from nlwidgets.api.result import Fit
+from nlwidgets.engine.solution import Solution
 from nlwidgets.workbench.jobs import Jobs
 from nlwidgets.workbench.source import Source
+from nlwidgets.workbench.standings import Standings, standings
 from nlwidgets.workbench.state import Candidate, State
 
 if TYPE_CHECKING:
@@ -29,18 +31,46 @@ class Fitted:
     state: State
     candidate: Candidate
 
+    @property
+    def key(self) -> Hashable:
+        """The same under any name."""
+        return fit_key(self.source, self.state, self.candidate)
 
-def fitting(
-    source: Source, state: State, candidate: Candidate
-) -> tuple[Hashable, Callable[[], Fitted]]:
-    """The key and the work of a candidate's job."""
 
-    def work() -> Fitted:
+def fit_key(source: Source, state: State, candidate: Candidate) -> Hashable:
+    return source, state.key(candidate)
+
+
+def _with(frozen: Value, **changes: Any) -> Value:
+    """As `dataclasses.replace`, but what the original has computed is kept."""
+    changed = copy(frozen)
+    vars(changed).update(changes)
+    return changed
+
+
+def _renamed(solution: Solution, name: str) -> Solution:
+    problem = _with(solution.problem, spec=replace(solution.problem.spec, name=name))
+    better = solution.better and _renamed(solution.better, name)
+    return _with(solution, problem=problem, better=better)
+
+
+def fitted_as(
+    jobs: Jobs, source: Source, state: State, candidate: Candidate, wait: bool = False
+) -> Fitted | None:
+    """A candidate's fit under its present name. A new name needs no new fit."""
+
+    def work() -> Fit:
         fit = fit_spec(source.spec(state, candidate), source.table)
         _ = fit.flags  # They can be slow, so they are found here and not while drawing.
-        return Fitted(fit, source, state, candidate)
+        return fit
 
-    return (source, state.key(candidate)), work
+    def named(fit: Fit) -> Fitted:
+        own = _with(fit, solution=_renamed(fit.solution, candidate.name))
+        return Fitted(own, source, state, candidate)
+
+    key = fit_key(source, state, candidate)
+    fit = jobs.now(key, work) if wait else jobs.later(key, work, f"Fitting {candidate.name}")
+    return None if fit is None else jobs.now((key, candidate.name), partial(named, fit))
 
 
 class Results:
@@ -53,9 +83,7 @@ class Results:
         self.failures: dict[str, Exception] = {}
         for candidate in sorted(state.candidates, key=lambda c: c.name != state.selected):
             try:
-                if fitted := jobs.later(
-                    *fitting(source, state, candidate), f"Fitting {candidate.name}"
-                ):
+                if fitted := fitted_as(jobs, source, state, candidate):
                     self.fits[candidate.name] = fitted
             except Exception as error:
                 self.failures[candidate.name] = error
@@ -80,7 +108,7 @@ class Results:
         """Whether the fit on show no longer matches the settings."""
         if self.shown is None:
             return False
-        return self.current is None or self.shown.candidate.settings != self._state.draft.settings
+        return self.current is None or not self.shown.candidate.fits_like(self._state.draft)
 
     def of(
         self,
@@ -91,10 +119,11 @@ class Results:
         is_long: bool = False,
     ) -> Value | None:
         """Something slow about a fit. The label and `key` must say all that it depends on."""
-        if fitted is not self.current and not self._jobs.has((fitted, label, *key)):
+        whole = fitted.key, label, *key
+        if fitted is not self.current and not self._jobs.has(whole):
             # The fit that will replace this one must not wait for it.
             return None
-        return self._jobs.later((fitted, label, *key), partial(work, fitted.fit), label, is_long)
+        return self._jobs.later(whole, partial(work, fitted.fit), label, is_long)
 
     def residuals(self, fitted: Fitted) -> pd.DataFrame | None:
         return self.of(fitted, "Finding residuals", Fit.residual_table)
@@ -106,8 +135,11 @@ class Results:
     def in_order(self) -> tuple[Fitted, ...]:
         return tuple(self.fits[c.name] for c in self._state.candidates if c.name in self.fits)
 
+    def standings(self, fits: tuple[Fitted, ...] | None = None) -> Standings:
+        """By default, of the candidates that are fitted so far."""
+        fits = self.in_order if fits is None else fits
+        named = {one.candidate.name: one.fit for one in fits}
+        return self._jobs.now(("standings", fits), partial(standings, named))
+
     def comparison(self) -> pd.DataFrame | None:
-        """Of the candidates that are fitted so far; an `InputError` if they cannot be compared."""
-        if not (fits := self.in_order):
-            return None
-        return self._jobs.now(("comparison", fits), lambda: compare(*(one.fit for one in fits)))
+        return self.standings().table

@@ -1,23 +1,34 @@
-"""The residual sum of squares over two coefficients, with the others at their optimum."""
+"""What the fit minimises, over two coefficients, with all else held at its estimate."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nlwidgets.api.fitting import fit_spec
 from nlwidgets.arrays import Array
-from nlwidgets.engine.covariance import ONE_SET
+from nlwidgets.engine.fitting import solve_from
 from nlwidgets.engine.naming import bare
 from nlwidgets.engine.objective import Objective
-from nlwidgets.engine.problem import build_problem
+from nlwidgets.engine.robust import Robust
+from nlwidgets.engine.solution import Solution
 from nlwidgets.engine.solver import path_from
 from nlwidgets.errors import InputError
 from nlwidgets.formula.features import location_parameters
 from nlwidgets.progress import track
 from nlwidgets.workbench.axes import Axis
+from nlwidgets.workbench.bench import Workbench
+from nlwidgets.workbench.field_values import origin_of
 from nlwidgets.workbench.source import Source
-from nlwidgets.workbench.state import State
+from nlwidgets.workbench.starts import lead_group
+from nlwidgets.workbench.state import Errors, State
 
 CELLS = (96, 60)
+_MOST_OFFERED = 60
+_LOSSES = {
+    "huber": "Huber loss",
+    "bisquare": "bisquare loss",
+    "absolute": "sum of absolute residuals",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,60 +42,149 @@ class RssMap:
     path: Array
     #: At the start, at the end of the path, and at the optimum.
     scores: tuple[float, float, float]
+    #: Whether the scores are of only the group that the two coefficients belong to.
+    is_one_group: bool
 
 
-def _axis(name: str, best: float, start: float, span: float | None) -> Axis:
+def criterion_name(errors: Errors) -> str:
+    if errors.family != "normal":
+        return "deviance"
+    if errors.random:
+        return "penalised sum of squares"
+    if errors.correlation != "independent":
+        return "generalised sum of squares"
+    is_weighted = errors.weights or errors.variance != "constant"
+    squares = "weighted sum of squares" if is_weighted else "residual sum of squares"
+    return _LOSSES.get(errors.loss, squares)
+
+
+class _Criterion:
+    """With a solution's variance, correlation, robust scale and random effects held."""
+
+    def __init__(self, solution: Solution, rows: Array | None = None) -> None:
+        self._solution, scatter = solution, solution.problem.scatter
+        self._robust = scatter if isinstance(scatter, Robust) else None
+        whole = solution.problem.objective if self._robust else solution.objective
+        self._objective: Objective = whole if rows is None else whole.take_rows(rows)
+
+    def __call__(self, theta: Array) -> Array:
+        objective, sets = self._objective, np.zeros(len(theta), dtype=int)
+        effects = self._solution.point[theta.shape[1] :]
+        points = np.hstack([theta, np.broadcast_to(effects, (len(theta), len(effects)))])
+        value = objective.value(points, sets)
+        if self._robust is None:
+            return value
+        scale = 1.0 if self._robust.loss == "absolute" else self._solution.sigma
+        sizes = np.sqrt(objective.misfit(objective.fitted(points, sets), sets)) / scale
+        return np.where(np.isfinite(value), self._robust.penalty(sizes).sum(axis=1), np.inf)
+
+
+def _reached(solution: Solution, pair: list[int]) -> tuple[Array | None, bool]:
+    """The rows that the pair reaches, if the criterion is a sum over rows and they are not all.
+
+    Also whether they are a fit of their own, sharing nothing with the other rows.
+    """
+    problem = solution.problem
+    if solution.random or problem.correlation:
+        return None, False
+    index = np.array([np.broadcast_to(at, solution.n) for at in problem.mean.index])
+    reached = np.isin(index, pair).any(axis=0)
+    if reached.all():
+        return None, False
+    own = np.unique(index[:, reached])
+    is_apart = not np.isin(index[:, ~reached], own).any() and len(own) == len(index)
+    return np.flatnonzero(reached), is_apart
+
+
+def _axis(state: State, source: Source, name: str, best: float, start: float) -> Axis:
     """Around the optimum, in steps that leave it still when a click moves the start within it.
 
-    A place along x has the `span` of x as its scale, and any other coefficient its own size.
+    A place along x has the span of x as its scale, and any other coefficient its own size.
     """
-    reach = (abs(best) * 0.9 if span is None else span / 2) or 1.0
+    reach, points = abs(best) * 0.9, source.points(state)
+    if bare(name) in location_parameters(source.curves(state).curve.tree, state.x):
+        reach = float(np.ptp(points.variables[state.x][points.spanning])) / 2
+    reach = reach or 1.0
     while reach < abs(start - best):
         reach *= 2
-    return Axis(name, best - reach, best + reach)
+    return Axis(name, best - reach, best + reach, origin=origin_of(state, source, name))
 
 
-def _over_grid(
-    objective: Objective, best: Array, pair: list[int], across: Array, up: Array
-) -> Array:
-    """Only the rows that the pair reaches are evaluated again, which may be one group's."""
-    reached = np.zeros(objective.rows, dtype=bool)
-    for index in objective.mean.index:
-        reached |= np.isin(index, pair)
-    rest = objective.misfit(objective.fitted(best[None], ONE_SET), ONE_SET)[0, ~reached].sum()
-    part, box = (
-        objective.take_rows(np.flatnonzero(reached)),
-        objective.limits.select(np.array(pair)),
+def _over_grid(part: _Criterion, best: Solution, pair: list[int], x: Axis, y: Axis) -> Array:
+    across, up = (
+        axis.low + (np.arange(n) + 0.5) / n * (axis.high - axis.low)
+        for axis, n in zip((x, y), CELLS, strict=True)
     )
-    line, rss = np.tile(best, (len(across), 1)), []
+    box = best.problem.mean.limits.select(np.array(pair))
+    line, rss = np.tile(best.theta, (len(across), 1)), []
     line[:, pair[0]] = across
     for height in track(up.tolist(), "Mapping"):
         line[:, pair[1]] = height
         allowed = (box.inside(line[:, pair]) == line[:, pair]).all(axis=1)
-        found = rest + part.value(line, np.zeros(len(line), dtype=int))
-        rss.append(np.where(allowed, found, np.inf))
+        rss.append(np.where(allowed, part(line), np.inf))
     return np.array(rss)
 
 
-def rss_map(state: State, source: Source, names: tuple[str, str]) -> RssMap:
-    draft = state.draft
-    plain = replace(draft.settings, errors=replace(draft.errors, random=()))
-    problem = build_problem(*source.few_rows(state, plain))
-    objective = problem.objective
-    optimum, start = source.start(state, draft.settings), source.start(state)
-    best, first = (np.array([values[n] for n in problem.names]) for values in (optimum, start))
+@np.errstate(all="ignore")
+def rss_map(state: State, source: Source, names: tuple[str, str], best: Solution) -> RssMap:
+    """`best` is the optimum that the search finds. The start may lead to a better one."""
+    problem, start = best.problem, source.start(state)
+    first = np.array([start[name] for name in problem.names])
+    steps, ended = path_from(problem.objective, first)[0], solve_from(problem, first[None])
+    if ended is None or not len(steps):
+        raise InputError("The curve is undefined here, so there is no map. Press Guess.")
+    # The solver goes down under the given weights, and then estimates the scatter too.
+    steps = np.vstack([steps, ended.theta])
+    reached, lowest = _Criterion(best)(np.array([ended.theta, best.theta]))
+    best = ended if reached < lowest * (1 - 1e-6) else best
     pair = [problem.names.index(name) for name in names]
-    places = location_parameters(source.curves(state).curve.tree, state.x)
-    spans = dict.fromkeys(places, float(np.ptp(source.points(state).variables[state.x])))
-    with np.errstate(all="ignore"):
-        lowest = float(objective.value(best[None], ONE_SET)[0])
-        steps, values = path_from(objective, first)
-        if not np.isfinite(lowest) or not len(steps):
-            raise InputError("The curve is undefined here, so there is no map. Press Guess.")
-        x, y = (_axis(name, optimum[name], start[name], spans.get(bare(name))) for name in names)
-        across, up = (
-            a.low + (np.arange(n) + 0.5) / n * (a.high - a.low)
-            for a, n in zip((x, y), CELLS, strict=True)
+    optimum = dict(zip(problem.names, best.theta.tolist(), strict=True))
+    x, y = (_axis(state, source, name, optimum[name], start[name]) for name in names)
+    rows, is_apart = _reached(best, pair)
+    part = _Criterion(best, rows)
+    scored = part if is_apart else _Criterion(best)
+    at_start, at_end, at_best = scored(np.array([first, ended.theta, best.theta])).tolist()
+    rss = _over_grid(part, best, pair, x, y) + (at_best - part(best.theta[None])[0])
+    return RssMap(x, y, rss, optimum, steps[:, pair], (at_start, at_end, at_best), is_apart)
+
+
+def mapped_names(bench: Workbench) -> tuple[list[str], str, str]:
+    """The coefficients on offer, and the two that are mapped. They follow the handles' group."""
+    curves, lead = bench.source.curves(bench.state), lead_group(bench.state, bench.source)
+    names = [name for name, held in zip(curves.names, curves.limits.held, strict=True) if not held]
+    own = {
+        curves.names[at] for terms in curves.index.values() for at in terms[:, lead or 0] if at >= 0
+    }
+    if lead is not None or len(names) > _MOST_OFFERED:
+        names = [name for name in names if name in own]
+    if len(names) < 2:
+        raise InputError("The map needs two free parameters.")
+
+    def likeliest(wanted: str | None, beside: str) -> str:
+        return min(
+            (name for name in names if name != beside),
+            key=lambda n: (
+                n != wanted,
+                bare(n) != bare(wanted or ""),
+                bare(n) == bare(beside),
+                n not in own,
+            ),
         )
-        rss = _over_grid(objective, best, pair, across, up)
-    return RssMap(x, y, rss, optimum, steps[:, pair], (values[0], values[-1], lowest))
+
+    x = likeliest(bench.desk.map_x, "")
+    return names, x, likeliest(bench.desk.map_y, x)
+
+
+def mapped(bench: Workbench, names: tuple[str, str]) -> RssMap | None:
+    """None until it is ready."""
+    state, source = bench.state, bench.source
+    searched = replace(state.draft.settings, search=True)
+
+    def optimum() -> Solution:
+        return fit_spec(*source.few_rows(state, searched)).solution
+
+    label = "Drawing the map"
+    if (best := bench.jobs.later(("optimum", source, state.key(searched)), optimum, label)) is None:
+        return None
+    key = "map", source, state.key(state.draft), names
+    return bench.jobs.later(key, lambda: rss_map(state, source, names, best), label)

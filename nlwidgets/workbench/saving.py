@@ -3,7 +3,7 @@
 import json
 import os
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from nlwidgets.files import checked_path
 from nlwidgets.version import __version__
 from nlwidgets.workbench.checked import checked, to_plain
 from nlwidgets.workbench.source import Source
-from nlwidgets.workbench.state import State
+from nlwidgets.workbench.state import Candidate, State
 from nlwidgets.workbench.validity import columns_of, validate
 
 FORMAT = "nlwidgets-state"
@@ -45,7 +45,10 @@ def _data_of(state: State, source: Source) -> _Data:
 
 
 def to_json(state: State, source: Source) -> dict[str, Any]:
-    """Settings at their defaults are left out, so a change of default needs a new version."""
+    """Settings at their defaults are left out.
+
+    So a change of default needs a new version, and a new setting does not.
+    """
     saved = _Saved(FORMAT, VERSION, _data_of(state, source), state)
     return to_plain(saved)
 
@@ -120,6 +123,23 @@ def load(given: object, source: Source) -> tuple[State, str | None]:
             f"The saved state is damaged, or does not match the data. {error}"
         ) from error
     return state, warning
+
+
+def other_work(path: Path, known: Collection[Mapping[str, Any]]) -> bytes | None:
+    """What the file holds, unless that is a known state, or one in which nothing has been done."""
+    try:
+        text = path.read_bytes()
+    except (OSError, ValueError):
+        return None
+    try:
+        saved = _current(json.loads(text))
+    except (ValueError, RecursionError):
+        return text or None
+    state = saved.settings
+    is_blank = not (state.candidates or state.excluded) and state.draft == Candidate(
+        state.draft.model
+    )
+    return None if is_blank or to_plain(saved) in known else text
 
 
 def save(value: Mapping[str, Any], path: str | os.PathLike[str]) -> None:

@@ -1,6 +1,6 @@
 """A candidate as the `FitSpec` that is fitted and exported, and the name that describes it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from nlwidgets import spec as options
@@ -147,8 +147,17 @@ def _error_phrases(errors: Errors) -> list[str]:
     return phrases
 
 
-def title(candidate: Candidate, x: str) -> str:
-    """Such as "logistic by crop, k shared". Candidates with one title are versions of one model."""
+def response_name(state: State, candidate: Candidate) -> str:
+    """What the curve gives. For successes of trials that is a proportion, not the count."""
+    errors = candidate.errors
+    trials = errors.trials or errors.trial_count
+    return f"{state.y} / {trials}" if errors.family == "binomial" and trials != 1 else state.y
+
+
+def title(
+    candidate: Candidate, x: str, written: Callable[[str, float], str], with_bounds: bool
+) -> str:
+    """Such as "logistic by crop, k shared". `written` gives the text of a parameter's value."""
     curve = curve_of(candidate, x)
     ways = designs(candidate.groups)
     phrases = [candidate.model + (f" by {'*'.join(candidate.groups)}" if candidate.groups else "")]
@@ -156,6 +165,14 @@ def title(candidate: Candidate, x: str) -> str:
         if (way := candidate.sharing.get(name, "crossed")) != "crossed":
             phrases.append(f"{name} by {ways[way]}" if ways.get(way) else f"{name} shared")
     for name, value in candidate.fixed.items():
-        if value is None or name not in curve.constants:
-            phrases.append(f"{name} {'free' if value is None else 'fixed'}")
+        if value is None:
+            phrases.append(f"{name} free")
+        elif value != curve.constants.get(name):
+            phrases.append(f"{name} = {written(name, value)}")
+    for name, ends in candidate.bounds.items() if with_bounds else ():
+        phrases += [
+            f"{name} {sign} {written(name, end)}"
+            for sign, end in zip("≥≤", ends, strict=True)
+            if end is not None
+        ]
     return ", ".join([*phrases, *_error_phrases(candidate.errors)])

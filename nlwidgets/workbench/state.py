@@ -65,10 +65,24 @@ class Candidate:
         """What decides the answer, apart from where the solver sets out."""
         return replace(self, start={}, name="")
 
+    @property
+    def hypothesis(self) -> "Candidate":
+        """Equal for versions of one model, which differ only in how their optimum is sought."""
+        errors = replace(
+            self.errors,
+            weighting=self.errors.weighting if self.errors.weights else "weights",
+            unit=self.errors.unit if self.errors.random else None,
+        )
+        return replace(self.settings, errors=errors, search=True)
+
+    def fits_like(self, other: "Candidate") -> bool:
+        """Whether a fit of this one still stands for the other."""
+        return (self.hypothesis, self.search) == (other.hypothesis, other.search)
+
 
 @dataclass(frozen=True)
 class View:
-    """How the chart is drawn."""
+    """How the chart is drawn, and the level of every interval."""
 
     log_x: bool = False
     log_y: bool = False
@@ -85,6 +99,7 @@ class View:
     group: str | None = None
     #: Values of the predictors other than x. The default is the median.
     held: Mapping[str, float] = field(default_factory=dict)
+    level: float = 0.95
 
 
 @dataclass(frozen=True)
@@ -115,7 +130,7 @@ class State:
 
     def key(self, candidate: Candidate) -> Hashable:
         """All that a candidate's fit depends on."""
-        return self.rows_key, repr(candidate)
+        return self.rows_key, repr(replace(candidate, name=""))
 
     def with_draft(self, **changes: Any) -> "State":
         return replace(self, draft=replace(self.draft, **changes))
@@ -146,6 +161,8 @@ class Desk:
     contrast: str | None = None
     contrast_factor: str | None = None
     contrast_within: bool = False
+    #: The group that the others are compared with; None for all pairs.
+    contrast_reference: str | None = None
     contrast_kind: Literal["difference", "ratio"] = "difference"
     at_x: str = ""
     at_y: str = ""

@@ -59,6 +59,8 @@ def _check_candidate(candidate: Candidate, state: State, source: Source) -> None
 def _check_view(view: View) -> None:
     if not 0.05 <= view.span <= 2:
         raise InputError("The smoother's span must lie between 0.05 and 2.")
+    if not 0 < view.level < 1:
+        raise InputError("The level of the intervals must lie between 0 and 1, such as 0.95.")
     for low, high in filter(None, (view.x_range, view.y_range)):
         size = max(abs(low), abs(high), 1 / _FARTHEST)
         if not (size < _FARTHEST and high - low > 1e-9 * size):

@@ -17,17 +17,11 @@ from nlwidgets.workbench.edits.scatter import refusal
 from nlwidgets.workbench.jobs import Stopped
 from nlwidgets.workbench.points import MOST_POINTS
 from nlwidgets.workbench.results import Fitted
+from nlwidgets.workbench.wording import for_the_page
 
 _OF_SCATTER = ("constant_variance", "equal_variance", "dispersion")
 # The difference in AICc past which a model has essentially no support.
 _OUTCLASSED = 10
-# Advice about keywords, as the control that does the same.
-_IN_THE_PAGE = {
-    "use search=False": "turn the search off in the Start tab",
-    'use family="poisson"': "choose Poisson counts",
-    "use `nl.ConstPower`": "choose “constant plus power”",
-    "set correlated=False": "untick “correlated”",
-}
 
 
 @dataclass(frozen=True)
@@ -88,10 +82,10 @@ def _of_flag(flag: Flag, fitted: Fitted, bench: Workbench) -> Verdict:
     return Verdict(flag.message, "warning", tuple(_steps_for(flag, fitted, bench)))
 
 
-def sentences(verdict: str) -> list[str]:
-    """A check's finding and then its advice, without that on keywords, which buttons stand for."""
-    first, *rest = re.findall(r"(?:`[^`]*`|.)+?(?:\.(?= )|$)", verdict) or [verdict]
-    return [first, *(sentence.strip() for sentence in rest if not re.search(r"`\w+=", sentence))]
+def _finding(verdict: str) -> str:
+    """A check's first sentence. Buttons stand for the advice that follows it."""
+    first = re.match(r"(?:`[^`]*`|.)+?(?:\.(?= )|$)", verdict)
+    return first[0] if first else verdict
 
 
 def remedies(check: str, fitted: Fitted, bench: Workbench) -> Iterator[Step]:
@@ -119,13 +113,15 @@ def remedies(check: str, fitted: Fitted, bench: Workbench) -> Iterator[Step]:
 def _of_checks(fitted: Fitted, bench: Workbench) -> Verdict:
     try:
         checks = bench.results.diagnostics(fitted)
+    except Stopped:
+        return Verdict("Converged, but the residuals have not been checked.")
     except InputError as error:
         return Verdict(f"Converged, but the residuals were not checked. {error}")
     if checks is None:
         return Verdict("Converged. Checking the residuals…")
     if checks.failed:
         check = checks.failed[0]
-        text = sentences(checks.table.loc[check, "verdict"])[0]
+        text = _finding(checks.table.loc[check, "verdict"])
         text = f"Converged, but {text[0].lower()}{text[1:]}"
         if check in _OF_SCATTER and ", so " not in text:
             text = f"{text[:-1]}, so these intervals are unreliable."
@@ -138,17 +134,13 @@ def _of_checks(fitted: Fitted, bench: Workbench) -> Verdict:
 
 def _with_better_rival(found: Verdict, fitted: Fitted, bench: Workbench) -> Verdict:
     """Clean residuals are no reason to keep a model that an unflagged rival far outdoes."""
-    try:
-        table = bench.results.comparison()
-    except InputError:
+    if not bench.shows("compare"):
         return found
-    if table is None or not bench.shows("compare"):
-        return found
-    scores = dict(zip(bench.results.in_order, table["delta_aicc"], strict=True))
+    scores = bench.results.standings().with_member(fitted.candidate.name)["delta_aicc"]
     gaps = {
-        rival.candidate.name: scores[fitted] - score
-        for rival, score in scores.items()
-        if _OUTCLASSED < scores[fitted] - score < np.inf and not _doubts(rival)
+        rival: gap
+        for rival, gap in (scores[fitted.candidate.name] - scores).items()
+        if _OUTCLASSED < gap < np.inf and not _doubts(bench.results.fits[rival])
     }
     if not gaps:
         return found
@@ -187,22 +179,27 @@ def _steps_past_failure(bench: Workbench) -> Iterator[Step]:
 
 def _found(bench: Workbench) -> Verdict:
     state, results = bench.state, bench.results
+    if advice := bench.refusals.advice():
+        return Verdict(advice, "error", (_step("Discard", "discard"),))
     try:
         bench.source.check(state, state.draft)
     except InputError as error:
         return Verdict(str(error), "error")
     if bench.desk.sketching:
         return Verdict("Draw the curve on the chart in one stroke, and the model will follow it.")
+    if state.chosen is None and state.candidates:
+        return Verdict(bench.why_no_fit())
     if state.chosen is None:
         return Verdict(bench.fit_lock(bench) or _first_hint(bench))
     again = (_step("Update", "fit"),)
-    if state.chosen.settings != state.draft.settings:
+    if not state.chosen.fits_like(state.draft):
         text = f"Stale: the settings have changed since `{state.selected}` was fitted."
         return Verdict(text, "warning", again)
     if failure := results.failures.get(state.chosen.name):
+        if isinstance(failure, Stopped):
+            return Verdict(bench.why_no_fit(), "warning", (_step("Resume", "resume"),))
         notice = notice_of(failure)
-        steps = again if isinstance(failure, Stopped) else tuple(_steps_past_failure(bench))
-        return Verdict(notice.text, notice.tone, steps, notice.details)
+        return Verdict(notice.text, notice.tone, tuple(_steps_past_failure(bench)), notice.details)
     if results.current is None:
         return Verdict("Fitting…")
     return _of_fit(results.current, bench)
@@ -216,8 +213,5 @@ def _first_hint(bench: Workbench) -> str:
 
 def verdict(bench: Workbench) -> Verdict:
     found = _found(bench)
-    text = found.text
-    for keyword, control in _IN_THE_PAGE.items():
-        text = text.replace(keyword, control)
     steps = tuple(step for step in found.steps if bench.allows(step.message))
-    return replace(found, text=text, steps=steps)
+    return replace(found, text=for_the_page(found.text), steps=steps)

@@ -39,6 +39,7 @@ def show(lab):
     lab.page.on("pageerror", record)
 
     def show(arguments=GROWTH, before=""):
+        lab.page.evaluate("localStorage.clear()")
         lab.run(1, f"{before}\nw = nl.CurveFitter({arguments})\nw")
         return Fitter(lab.cell(1).locator(".nl-fitter"))
 

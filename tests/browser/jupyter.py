@@ -49,12 +49,25 @@ class Server:
             self.ask(f"api/kernels/{kernel['id']}", "DELETE")
 
 
+def _turn_off_nbgrader(config: Path) -> None:
+    """It is installed for the test of marking, and would add panels of its own to every page."""
+    (config / "labconfig").mkdir(parents=True, exist_ok=True)
+    page = {"disabledExtensions": {"@jupyter/nbgrader": True}}
+    (config / "labconfig" / "page_config.json").write_text(json.dumps(page))
+    parts = ["formgrader", "validate_assignment", "assignment_list", "course_list"]
+    off = {f"nbgrader.server_extensions.{part}": False for part in parts}
+    server = {"ServerApp": {"jpserver_extensions": off}}
+    (config / "jupyter_server_config.json").write_text(json.dumps(server))
+
+
 @contextmanager
-def serving(folder: Path):
+def serving(folder: Path, **variables: str):
+    """`variables` go into the environment of the server and its kernels."""
     for plugin, settings in SETTINGS.items():
         path = folder / ".settings" / f"{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(settings))
+    _turn_off_nbgrader(folder / ".JUPYTER_CONFIG_DIR")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -66,6 +79,7 @@ def serving(folder: Path):
         "JUPYTERLAB_SETTINGS_DIR": str(folder / ".settings"),
         "JUPYTER_TOKEN": server.token,
         "OMP_NUM_THREADS": "1",
+        **variables,
     }
     command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
     command += [f"--port={port}", "--expose-app-in-browser", "--LabApp.extension_manager=readonly"]

@@ -194,9 +194,9 @@ def test_every_remedy_that_the_hint_allows_earns_full_marks():
 @pytest.mark.parametrize(
     ("errors", "ending"),
     [
-        (Errors(correlation="ar1"), "so their order is unknown."),
-        (Errors(weights="x"), "A weight must be above zero."),
-        (Errors(variance="power"), "so a power of it gives them no variance."),
+        (Errors(correlation="ar1"), "orders them under “along”."),
+        (Errors(weights="x"), "exclude those rows by clicking them."),
+        (Errors(variance="power"), "choose “constant plus power”, which keeps a floor."),
     ],
 )
 def test_feedback_gives_the_reason_without_advice_to_call_python(errors, ending):

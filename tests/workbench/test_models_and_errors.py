@@ -88,7 +88,7 @@ def test_a_whole_formula_names_the_columns_and_a_name_goes_to_the_first_fit():
     bench = bench_on("trees", model="Girth ~ a*Height**b", name="allometry")
     assert (bench.state.x, bench.state.y, fitted(bench).name) == ("Height", "Girth", "allometry")
     send(bench, "fix", name="b", value=True)
-    assert fitted(bench).name == "a*x**b, b fixed"
+    assert fitted(bench).name == "a*x**b, b = 1.4902"
 
 
 def test_only_chosen_columns_are_variables_until_the_user_says_otherwise():

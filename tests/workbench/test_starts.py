@@ -7,7 +7,6 @@ from pytest import approx
 
 import nlwidgets as nl
 from nlwidgets.workbench.drawing import draw
-from nlwidgets.workbench.rss_map import rss_map
 from nlwidgets.workbench.verdict import verdict
 from tests.workbench.benches import (
     bench_on,
@@ -66,7 +65,7 @@ def test_typed_starts(text, value):
     assert start_of(bench)["ymax"] == value
 
 
-@pytest.mark.parametrize("text", ["", "abc", "nan", "1,5", "0,125", "1e999"])
+@pytest.mark.parametrize("text", ["", "abc", "nan", "1,5,0", "5%", "true", "1 200", "1e999"])
 def test_text_that_is_no_number_is_refused(text):
     assert "not a number" in refused(growth(), "type_value", name="ymax", value=text)
 
@@ -95,8 +94,9 @@ def test_bounds_hold_the_start_and_the_fit():
     assert start_of(bench)["ymax"] == 110_000
     send(bench, "move", values={"ymax": 200_000})
     assert start_of(bench)["ymax"] == 110_000
-    assert "between" in refused(bench, "type_value", name="ymax", value="120000")
+    assert "above 110000" in refused(bench, "type_value", name="ymax", value="120000")
     assert "below its upper" in refused(bench, "bound", name="ymax", side="lower", value="2e5")
+    send(bench, "discard")
     assert fitted(bench).params["ymax"] == approx(110_000)
     send(bench, "bound", name="ymax", side="upper", value="")
     assert bench.state.draft.bounds == {}
@@ -181,17 +181,6 @@ def test_with_the_search_off_the_fit_sets_out_from_the_values_on_show():
     assert (spec.search, spec.start) == (False, start_of(bench))
 
 
-def test_the_rss_map_has_its_floor_at_the_optimum_and_a_click_sets_the_start():
-    bench = enzyme(start={"vmax": 120, "km": 0.1})
-    found, fit = rss_map(bench.state, bench.source, ("vmax", "km")), fitted(bench)
-    assert found.path[0] == approx([120, 0.1])
-    assert found.path[-1] == approx(fit.params.to_numpy(), rel=1e-4)
-    assert fit.rss <= found.rss.min() < 1.02 * fit.rss
-    ranges = {"vmax": [100, 300], "km": [0, 1]}
-    send(bench, "pick_start", ranges=ranges, others=found.optimum, value=[0.25, 0.5])
-    assert start_of(bench) == {"vmax": 150, "km": 0.5}
-
-
 def test_a_place_on_an_axis_of_dates_is_typed_as_a_date():
     data = nl.datasets.load("xia_logistic")
     data["Time"] = pd.Timestamp("2024-03-01") + pd.to_timedelta(10 * data["Time"] - 5, unit="D")
@@ -211,31 +200,8 @@ def test_a_position_given_alone_names_its_peak(place):
     assert fitted(bench).params[["x0", "s"]].tolist() == approx([place, 1], abs=0.1)
 
 
-def test_the_map_of_a_place_spans_the_data_however_far_they_lie_from_zero():
-    data = nl.datasets.load("xia_logistic").assign(Time=lambda d: d["Time"] + 2000)
-    bench = bench_on(data, "Time", "N", "logistic")
-    years = rss_map(bench.state, bench.source, ("ymax", "tm")).y
-    assert years.high - years.low == approx(9.5)
-
-
 def test_an_unknown_start_lists_each_parameter_once():
     assert refused(enzyme(), "set_start", values={"zzz": 1}).endswith("It has `vmax` and `km`.")
-
-
-@pytest.mark.parametrize("names", [("vmax[treated]", "km"), ("vmax[treated]", "km[treated]")])
-def test_the_map_of_one_group_counts_the_rows_of_all(names):
-    data = nl.datasets.load("puromycin")
-    by = {name.partition("[")[0]: "state" for name in names if "[" in name}
-    bench = bench_on(data, "conc", "rate", "michaelis_menten", by=by)
-    found = rss_map(bench.state, bench.source, names)
-    cells = zip(names, (found.x, found.y), (70, 40), found.rss.shape[::-1], strict=True)
-    values = found.optimum | {n: a.low + (i + 0.5) / m * (a.high - a.low) for n, a, i, m in cells}
-    vmax, km = (
-        np.array([values.get(f"{name}[{state}]", values.get(name)) for state in data["state"]])
-        for name in ("vmax", "km")
-    )
-    residuals = data["rate"] - vmax * data["conc"] / (km + data["conc"])
-    assert found.rss[40, 70] == approx(np.sum(residuals**2))
 
 
 def test_the_guess_finds_the_few_groups_that_differ_among_many():

@@ -151,15 +151,6 @@ def test_contrasts_of_one_factor_within_or_over_the_other():
     assert_frame_equal(within, fit.contrasts("ymax", "Variety", within="Year"))
 
 
-def test_one_quantity_across_the_candidates():
-    bench = growth()
-    send(bench, "fit")
-    send(bench, "add", value="gompertz")
-    found = ask(bench, answers.across_candidates, rival_quantity="ymax")["estimate"]
-    assert found["logistic"] == approx(123_170, rel=1e-5)
-    assert found["logistic"] < found["model average"] < found["gompertz"]
-
-
 @pytest.mark.parametrize("target", ["nlwidgets", "scipy", "r", "widget"])
 def test_the_preview_is_the_cell_that_is_exported(target):
     bench = enzyme(exclude=[2])

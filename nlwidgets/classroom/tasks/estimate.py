@@ -19,7 +19,7 @@ from nlwidgets.classroom.rounding import (
 from nlwidgets.classroom.sheet import Sheet
 from nlwidgets.classroom.tasks.task import Secret, Task, Unsolvable, require_sound
 from nlwidgets.errors import InputError
-from nlwidgets.workbench.numbers import readable
+from nlwidgets.workbench.numbers import percent, readable
 
 #: The levels that an interval is given at by mistake.
 _LEVELS = (0.5, 0.68, 0.75, 0.8, 0.85, 0.9, 0.95, 0.975, 0.98, 0.99, 0.995, 0.999)
@@ -42,10 +42,6 @@ def _prepare(sheet: Sheet, _: Secret, __: np.random.Generator) -> Sheet:
     return sheet
 
 
-def _percent(level: float) -> str:
-    return f"{100 * level:g}%"
-
-
 @lru_cache(maxsize=8)
 def _intervals(fit: Fit, quantity: str, level: float) -> tuple[Forms, dict[float, Forms], int]:
     """The right one, those at other levels, and the digits that tell it from them."""
@@ -63,7 +59,7 @@ def _slips(sheet: Sheet, expected: pd.Series) -> dict[str, Forms]:
     t = sheet.best.solution.critical(sheet.level)
     way = "wider" if t > 1 else "narrower"
     widths = {
-        f"That is one standard error each way. A {_percent(sheet.level)} interval is {way}.": 1,
+        f"That is one standard error each way. A {percent(sheet.level)} interval is {way}.": 1,
         "The interval uses the normal distribution. The scatter is estimated, so use t on "
         f"{sheet.best.df_resid} degrees of freedom.": ndtri((1 + sheet.level) / 2),
     }
@@ -87,8 +83,8 @@ def _wrong_interval(sheet: Sheet, answer: Answer, expected: pd.Series) -> str | 
         return None
     if answer.lower >= answer.upper:
         return "The lower limit must be below the upper one."
-    asked = f"but the question asks for {_percent(sheet.level)}."
-    wrong = {f"That is the {_percent(at)} interval, {asked}": one for at, one in rivals.items()}
+    asked = f"but the question asks for {percent(sheet.level)}."
+    wrong = {f"That is the {percent(at)} interval, {asked}": one for at, one in rivals.items()}
     wrong |= _slips(sheet, expected)
     reasons = sorted(wrong, key=lambda reason: wrong[reason].distance(given))
     for reason in reasons:
@@ -144,7 +140,7 @@ def _instruction(sheet: Sheet) -> str:
         digits = FEWEST_DIGITS
     more = f", and {digits} in the limits" * (digits > FEWEST_DIGITS)
     return (
-        f"Fit the model, and enter your estimate with its {_percent(sheet.level)} confidence "
+        f"Fit the model, and enter your estimate with its {percent(sheet.level)} confidence "
         "interval (profile or Wald). Copy the numbers from the Predict tab, or keep at least "
         f"{FEWEST_DIGITS} significant digits{more}."
     )

@@ -1,6 +1,5 @@
 """What every kind of task provides."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -11,8 +10,7 @@ from nlwidgets.classroom.answer import Answer, Flaw, Mark, mark
 from nlwidgets.classroom.sheet import Sheet
 from nlwidgets.errors import InputError
 from nlwidgets.workbench.edits.registry import Control
-
-_PYTHON = re.compile(r'`\w+=|\w=(True|False|")|`(nl|w|fit)\.')
+from nlwidgets.workbench.wording import for_the_page
 
 
 class Unsolvable(InputError):
@@ -43,18 +41,12 @@ class Task:
             with np.errstate(all="ignore"):
                 found = self.judge(sheet, answer)
         except InputError as error:
-            found = mark(0, f"The answer cannot be used. {without_python(str(error))}")
+            found = mark(0, f"The answer cannot be used. {for_the_page(str(error))}")
         return replace(found, student=sheet.student)
 
 
-def without_python(message: str) -> str:
-    """The engine's advice on keywords is of no use to a student, who has only the widget."""
-    first, *rest = re.split(r"(?<=[.;]) ", message)
-    return re.sub(r";$", ".", " ".join([first, *(s for s in rest if not _PYTHON.search(s))]))
-
-
 def doubt_about(fit: Fit) -> str | None:
-    return next((without_python(flag.message) for flag in fit.trust.doubts), None)
+    return next((for_the_page(flag.message) for flag in fit.trust.doubts), None)
 
 
 def require_sound(fit: Fit) -> Fit:

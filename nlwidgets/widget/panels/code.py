@@ -19,7 +19,7 @@ def _preview(bench: Workbench) -> Html:
         return note("Writing the cell…")
     cut = len(code) > _MOST_SHOWN
     return join(
-        tag("pre.code", code[:_MOST_SHOWN], tabindex=0, aria_label="The cell"),
+        tag("pre.code.result", code[:_MOST_SHOWN], tabindex=0, aria_label="The cell"),
         cut and note("This preview is cut short. The cell itself is whole."),
     )
 

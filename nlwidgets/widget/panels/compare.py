@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from nlwidgets.errors import InputError
 from nlwidgets.widget.markup import (
     Html,
+    advice,
     button,
     checkbox,
     edit,
@@ -16,16 +16,17 @@ from nlwidgets.widget.markup import (
     join,
     menu,
     note,
-    prose,
     table,
     tag,
 )
+from nlwidgets.widget.panels.fields import complaints, setting_field
 from nlwidgets.widget.panels.side import model_options
 from nlwidgets.widget.panels.tables import estimates_table, p_value
 from nlwidgets.widget.panels.verdict import guarded
-from nlwidgets.workbench.answers import across_candidates
+from nlwidgets.workbench.averaging import across_candidates
 from nlwidgets.workbench.bench import Workbench
-from nlwidgets.workbench.edits.parameters import origin_of
+from nlwidgets.workbench.field_values import origin_of
+from nlwidgets.workbench.jobs import Stopped
 from nlwidgets.workbench.numbers import readable, shown
 from nlwidgets.workbench.results import Fitted
 
@@ -36,11 +37,11 @@ def _decimals(value: float, places: int) -> str:
     return f"{value:,.{places}f}" if math.isfinite(value) else readable(value)
 
 
-def _scores(fitted: Fitted, row: Mapping[str, Any]) -> list[Any]:
+def _scores(row: Mapping[str, Any]) -> list[Any]:
     weight = row["weight"]
     bar = pd.notna(weight) and tag("span.bar", style=f"width:{_BAR_PIXELS * weight:.0f}px")
     return [
-        len(fitted.fit.params) + len(fitted.fit.error_params),
+        row["parameters"],
         readable(row["rmse"]),
         _decimals(row["aicc"], 1),
         _decimals(row["delta_aicc"], 1),
@@ -59,9 +60,15 @@ def _test(row: Mapping[str, Any]) -> str:
 def _estimate(bench: Workbench, fitted: Fitted, name: str) -> str:
     if name not in fitted.fit.params:
         return ""
-    return shown(
-        fitted.fit.params[name], origin_of(bench.state, bench.source, name, fitted.candidate)
-    )
+    origin = origin_of(bench.state, bench.source, name, fitted.candidate)
+    return shown(fitted.fit.params[name], origin, 4 * fitted.fit.se[name])
+
+
+def _name(bench: Workbench, name: str) -> Html:
+    """The text wraps, so that all of it shows. The field lies over it, unseen until it is used."""
+    sends = edit("rename", name=name)
+    box = setting_field(bench, f"Name of {name}", name, sends, "field.name")
+    return tag("span.naming", tag("span", name, aria_hidden="true"), box)
 
 
 def _row(bench: Workbench, name: str, row: Mapping[str, Any] | None, key: str | None) -> Html:
@@ -79,21 +86,14 @@ def _row(bench: Workbench, name: str, row: Mapping[str, Any] | None, key: str | 
         if codes
         else None
     )
-    cells = [
-        tag(
-            "td",
-            choice,
-            field(f"Name of {name}", name, edit("rename", name=name), "field.name"),
-            flags,
-        )
-    ]
+    refused = complaints(bench, edit("rename", name=name))
+    cells = [tag("td.remark", tag("div.candidate", choice, _name(bench, name), flags), refused)]
     if row is not None and fitted:
-        cells += [
-            tag("td", cell) for cell in (*_scores(fitted, row), _estimate(bench, fitted, key or ""))
-        ]
+        cells += [tag("td", cell) for cell in (*_scores(row), _estimate(bench, fitted, key or ""))]
     else:
-        problem = bench.results.failures.get(name) or ("" if fitted else "Fitting…")
-        cells.append(tag("td.soft.remark", prose(str(problem)), colspan=6))
+        problem = bench.results.failures.get(name, "Fitting…")
+        text = "Cancelled." if isinstance(problem, Stopped) else str(problem)
+        cells.append(tag("td.soft.remark", advice(text), colspan=6))
     cells.append(
         tag("td", button("✕", edit("remove", name=name), "link.quiet", aria_label=f"Remove {name}"))
     )
@@ -101,27 +101,31 @@ def _row(bench: Workbench, name: str, row: Mapping[str, Any] | None, key: str | 
 
 
 def _candidates(bench: Workbench) -> Html:
-    rows: dict[str, dict[str, Any]] = {}
-    try:
-        found, names = (
-            bench.results.comparison(),
-            [f.candidate.name for f in bench.results.in_order],
-        )
-        notes = [] if found is None else list(found.attrs.get("notes", ()))
-        for name, row in zip(names, [] if found is None else found.to_dict("records"), strict=True):
-            rows[name] = {**row, "name": name}
-    except InputError as error:
-        notes = [str(error)]
-    notes = [*filter(None, map(_test, rows.values())), *notes]
-    ranks = {name: row["rank"] for name, row in rows.items() if pd.notna(row["rank"])}
-    order = sorted((c.name for c in bench.state.candidates), key=lambda n: ranks.get(n, math.inf))
-    chosen = bench.results.shown
+    chosen, standings = bench.results.shown, bench.results.standings()
     key = next(iter(chosen.fit.params.index), None) if chosen else None
     header = ["model", "parameters", "RMSE", "AICc", "ΔAICc", "weight", key, ""]
+    rows, notes = [], []
+    for ranked in standings.sets:
+        if ranked.apart:
+            why = tag("td.soft.remark", advice(f"Apart from the rest. {ranked.apart}"), colspan=8)
+            rows.append(tag("tr.apart", why))
+        for name, row in ranked.table.sort_values("rank", kind="stable").iterrows():
+            rows.append(_row(bench, name, row, key))
+            notes.append(_test({**row, "name": name}))
+    notes += [text for ranked in standings.sets for text in ranked.table.attrs["notes"]]
+    unfitted = [c.name for c in bench.state.candidates if c.name not in bench.results.fits]
+    rows += [_row(bench, name, None, key) for name in unfitted]
     return join(
-        table(header, [_row(bench, name, rows.get(name), key) for name in order], "candidates"),
-        (note(prose(text)) for text in notes),
+        table(header, rows, "candidates"),
+        (note(advice(text)) for text in dict.fromkeys(notes) if text),
     )
+
+
+def _across(bench: Workbench) -> Html:
+    if (found := across_candidates(bench)) is None:
+        return join()
+    notes = (note(advice(text)) for text in found.notes)
+    return join(not found.table.empty and estimates_table(found.table), notes)
 
 
 def compare_tab(bench: Workbench) -> Html:
@@ -144,5 +148,5 @@ def compare_tab(bench: Workbench) -> Html:
             else note("Each model that you fit is listed here."),
         ),
         tag("div.line", adding, several and [drawn, quantity]),
-        several and guarded(lambda bench: estimates_table(across_candidates(bench)), bench),
+        several and guarded(_across, bench),
     )

@@ -4,8 +4,11 @@ from nlwidgets.widget.markup import Html, edit, join, menu, note, options, secti
 from nlwidgets.widget.panels.tables import estimates_table
 from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench.answers import (
+    MOST_CONTRASTED,
     contrast_factors,
+    contrast_reference,
     contrasted,
+    contrasted_groups,
     contrasted_name,
     grouped_parameters,
 )
@@ -37,6 +40,16 @@ def _between(bench: Workbench) -> Html:
     )
 
 
+def _against(bench: Workbench) -> Html | None:
+    if len(groups := contrasted_groups(bench)) < 3:
+        return None
+    pairs = {None: "in all pairs"} if len(groups) <= MOST_CONTRASTED else {}
+    choices = options(
+        pairs | {one: f"each against {one}" for one in groups}, contrast_reference(bench)
+    )
+    return menu("Group to compare with", choices, edit("desk", field="contrast_reference"))
+
+
 def contrasts(bench: Workbench) -> Html:
     fitted = bench.results.shown
     if fitted is None or not (names := grouped_parameters(fitted.fit)):
@@ -50,5 +63,6 @@ def contrasts(bench: Workbench) -> Html:
         menu("Parameter to contrast", parameters, edit("desk", field="contrast")),
         "between",
         _between(bench),
+        _against(bench),
     )
     return section("Contrasts", choosers, guarded(_table, bench))

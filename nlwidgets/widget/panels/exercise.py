@@ -7,6 +7,7 @@ from nlwidgets.classroom.tasks.diagnose import FLAWS
 from nlwidgets.errors import InputError
 from nlwidgets.widget import markup
 from nlwidgets.widget.markup import Html, button, edit, join, prose, tag
+from nlwidgets.widget.panels.fields import complaints, setting_field
 from nlwidgets.widget.panels.verdict import sign
 
 _LABELS = {"estimate": "Estimate", "lower": "Lower limit", "upper": "Upper limit"}
@@ -26,11 +27,15 @@ def _models(attempt: Attempt) -> Html:
 
 
 def _numbers(attempt: Attempt) -> Html:
+    edits = {name: edit("enter", field=name) for name in NUMBERS}
     estimate, lower, upper = (
-        markup.field(_LABELS[name], attempt.numbers[name], edit("enter", field=name), "field.short")
-        for name in NUMBERS
+        setting_field(attempt.bench, _LABELS[name], attempt.numbers[name], sends, "field.short")
+        for name, sends in edits.items()
     )
-    return join(tag("code", attempt.sheet.quantity), "=", estimate, "from", lower, "to", upper)
+    return join(
+        [tag("code", attempt.sheet.quantity), "=", estimate, "from", lower, "to", upper],
+        complaints(attempt.bench, *edits.values()),
+    )
 
 
 def _form(attempt: Attempt) -> list[Any]:

@@ -5,18 +5,18 @@ from typing import Any
 
 from nlwidgets.widget.markup import (
     Html,
+    advice,
     checkbox,
     edit,
-    field,
     join,
     menu,
     note,
     options,
-    prose,
     section,
     tag,
 )
 from nlwidgets.widget.panels.contrasts import contrasts
+from nlwidgets.widget.panels.fields import complaints, setting_field
 from nlwidgets.widget.panels.toolbar import column_options
 from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench.bench import Workbench
@@ -109,7 +109,7 @@ class _Errors:
         return refusal(self.bench.state, self.bench.source, name, value)
 
     def _reason(self, reason: str | None) -> Html | None:
-        return tag("span.soft", prose(reason)) if reason else None
+        return tag("span.soft", advice(reason)) if reason else None
 
     def choice(self, label: str, name: str, texts: Mapping[str, str]) -> Html:
         chosen = getattr(self.errors, name)
@@ -128,29 +128,31 @@ class _Errors:
         return checkbox(label, getattr(self.errors, name), edit("set_errors", field=name))
 
     def family(self) -> list[Any]:
-        errors = self.errors
-        count = field(
-            "Number of trials",
-            str(errors.trial_count),
-            edit("set_errors", field="trial_count"),
-            "field.short",
-        )
+        errors, sends = self.errors, edit("set_errors", field="trial_count")
+        text = str(errors.trial_count)
+        count = setting_field(self.bench, "Number of trials", text, sends, "field.short")
         trials = self.column("out of", "Trials", "trials", self.numbers, "the same number")
         return [
             self.choice("Family", "family", _FAMILIES),
             errors.family == "binomial" and [trials, errors.trials is None and count],
             errors.family in ("binomial", "poisson")
             and self.switch("overdispersed (quasi)", "quasi"),
+            complaints(self.bench, sends),
         ]
 
     def weights(self) -> list[Any]:
         given, x = self.errors.weights, self.bench.state.x
         reason = None if given else self._why_not("weights", x)
         sends = edit("set_errors", field="weights")
-        hint = f"a column, or 1/{x}"
+        points = self.bench.source.points(self.bench.state)
+        is_positive = points.origins[x] is None and (points.variables[x][points.counted] > 0).all()
+        hint = f"a column, or 1/{x}" if is_positive else "a column, or a formula of columns"
         return [
-            field("Weights", given or "", sends, placeholder=hint, disabled=bool(reason)),
+            setting_field(
+                self.bench, "Weights", given or "", sends, placeholder=hint, disabled=bool(reason)
+            ),
             self._reason(reason) or self.choice("Weights are read", "weighting", _WEIGHTINGS),
+            complaints(self.bench, sends),
         ]
 
     def variance(self) -> list[Any]:

@@ -10,6 +10,7 @@ from nlwidgets.library.registry import FAMILIES
 from nlwidgets.library.registry import models as library
 from nlwidgets.widget.markup import (
     Html,
+    advice,
     button,
     edit,
     field,
@@ -26,25 +27,38 @@ from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.edits.model import with_model
+from nlwidgets.workbench.refusals import Refusal
+from nlwidgets.workbench.specs import response_name
 
 _SHAPES = ("rising", "falling", "sigmoid", "saturating", "peak", "plateau", "periodic")
+_TYPED = edit("set_model", typed=True)
+
+
+def _refusal(bench: Workbench, text: str) -> Refusal | None:
+    refusal = bench.refusals.of(_TYPED)
+    return refusal if refusal and refusal.text == text else None
 
 
 def _reading(bench: Workbench, text: str) -> Html:
     """How the typed formula is understood, or where it goes wrong."""
-    state = bench.state
+    state, right_side = bench.state, text
     try:
-        model = formulas.tidied(text, state.x, state.y)
+        right_side = formulas.after_equals(
+            text.lstrip(), state.y, response_name(state, state.draft)
+        )
+        model = formulas.tidied(right_side, state.x, state.y)
         typed = with_model(state.draft, state.x, model, state.draft.own_models)
         curve = formulas.curve_of(typed, state.x)
         for name in curve.variables:
             bench.source.table.column(name)
     except FormulaError as error:
-        at = error.position + len(text) - len(text.lstrip())
+        at = error.position + len(text) - len(right_side)
         marked = tag("code", text[:at], tag("mark.caret", text[at : at + 1] or " "), text[at + 1 :])
-        return join(tag("p", marked), tag("p.problem", prose(str(error)), role="alert"))
+        return join(tag("p", marked), tag("p.problem", advice(str(error)), role="alert"))
     except InputError as error:
-        return tag("p.problem", prose(str(error)), role="alert")
+        return tag("p.problem", advice(str(error)), role="alert")
+    if refusal := _refusal(bench, text):
+        return tag("p.problem", advice(refusal.reason), role="alert")
     is_applied = model == state.draft.model
     columns = [
         button(
@@ -70,14 +84,15 @@ def _formula(bench: Workbench) -> Html:
     box = field(
         "Formula",
         text,
-        edit("set_model", typed=True),
+        _TYPED,
         "field.wide.mono",
         data_live=json.dumps(edit("desk", field="formula")),
         placeholder="a*exp(-k*x) + c",
+        aria_invalid=_refusal(bench, text) and "true",
     )
     changes = (button(label, edit("modify", how=how)) for how, label in MODIFICATIONS.items())
     return join(
-        tag("div.line", tag("b", f"{bench.state.y} ="), box),
+        tag("div.line", tag("b", f"{response_name(bench.state, bench.state.draft)} ="), box),
         _reading(bench, text),
         tag("div.line", tag("span.soft", "Add a parameter:"), changes),
     )

@@ -2,62 +2,58 @@
 
 import math
 import re
-from contextlib import suppress
 
 import pandas as pd
 
 from nlwidgets.engine.naming import bare
 from nlwidgets.errors import InputError
 from nlwidgets.widget.chart import color
-from nlwidgets.widget.markup import Html, button, checkbox, edit, field, join, menu, options, tag
-from nlwidgets.widget.panels.tables import with_interval
+from nlwidgets.widget.markup import Edit, Html, button, checkbox, edit, join, menu, options, tag
+from nlwidgets.widget.panels.fields import complaints, setting_field
+from nlwidgets.widget.panels.tables import method_name, with_interval
+from nlwidgets.workbench.answers import intervals
 from nlwidgets.workbench.bench import Workbench
-from nlwidgets.workbench.edits.parameters import origin_of
+from nlwidgets.workbench.field_values import FieldValues
 from nlwidgets.workbench.formulas import curve_of
-from nlwidgets.workbench.numbers import shown
-from nlwidgets.workbench.specs import held_values
+from nlwidgets.workbench.jobs import Stopped
+from nlwidgets.workbench.numbers import in_full, percent, shown
 from nlwidgets.workbench.starts import lead_group
 
 _MOST_LISTED = 4
 _MOST_IN_A_MENU = 200
+_LEVELS = (0.5, 0.68, 0.8, 0.9, 0.95, 0.99)
+
+
+def _bound_edits(name: str) -> list[Edit]:
+    return [edit("bound", name=name, side=side) for side in ("lower", "upper")]
 
 
 class _Rows:
     def __init__(self, bench: Workbench) -> None:
-        self.bench, self.state, self.source = bench, bench.state, bench.source
+        self.bench, self.state = bench, bench.state
         self.curve = curve_of(self.state.draft, self.state.x)
-        self.held = held_values(self.state.draft, self.curve)
-        points = self.source.points(self.state)
-        xs = points.variables[self.state.x][points.sample]
-        self.labels, self.span = points.labels, float(xs.max() - xs.min()) if len(xs) else 0.0
-        self.lead = lead_group(self.state, self.source)
-        self.values = dict(self.held)
-        with suppress(InputError):
-            start = self.source.start(self.state)
-            self.values |= self.source.curves(self.state).values_in(self.lead or 0, start)
+        self.fields = FieldValues(self.state, bench.source)
+        self.labels = bench.source.points(self.state).labels
+        self.lead = lead_group(self.state, bench.source)
         fitted = bench.results.shown
         same_model = fitted and fitted.candidate.model == self.state.draft.model
         self.fit = fitted.fit if fitted and same_model else None
         self.limits: pd.DataFrame | None = None
-        if fitted and self.fit:
-            try:
-                self.limits = bench.results.of(fitted, "Finding intervals", lambda f: f.conf_int())
-            except InputError:
-                self.limits = pd.DataFrame(math.nan, self.fit.params.index, ["lower", "upper"])
-
-    def _text(self, name: str, value: float | None) -> str:
-        """For a field. A date has its time of day only where the data span less than a month."""
-        origin = origin_of(self.state, self.source, name)
-        within = self.span / 30 if origin is not None else math.inf
-        return "" if value is None else shown(value, origin, within)
+        #: What stands in the place of an interval while there are no limits.
+        self.lack = "…"
+        try:
+            self.limits = intervals(bench, fitted) if fitted and self.fit else None
+        except InputError as error:
+            self.lack = "cancelled" if isinstance(error, Stopped) else "not found"
 
     def _estimate(self, name: str, value: float, style: str | None = None) -> list[Html]:
         """The estimate and its interval, to as many digits as the interval calls for."""
-        origin = origin_of(self.state, self.source, name)
-        if self.limits is None:
-            return [tag("b", shown(value, origin), style=style), tag("span.soft", "…")]
-        lower, upper = self.limits.loc[name, ["lower", "upper"]]
-        estimate, interval = with_interval(value, lower, upper, origin)
+        origin, within = self.fields.origin(name), self.fields.resolutions.get(bare(name), math.inf)
+        within *= 1 if origin else 100
+        estimate, interval = shown(value, origin, within), self.lack
+        if self.limits is not None:
+            lower, upper = self.limits.loc[name, ["lower", "upper"]]
+            estimate, interval = with_interval(value, lower, upper, origin, within)
         return [tag("b", estimate, style=style), tag("span.soft", interval)]
 
     def _estimates(self, parameter: str) -> Html | None:
@@ -77,33 +73,45 @@ class _Rows:
                 else None
             )
             lines += [tag("span.soft", label, title=label), *self._estimate(name, own[name], key)]
-        hint = (
-            f"{len(listed)} of {len(own)}. The Summary tab has all."
-            if len(listed) < len(own)
-            else None
+        where = " The Summary tab has all." * self.bench.shows("summary")
+        rest = len(listed) < len(own) and tag(
+            "span.soft.rest", f"{len(listed)} of {len(own):,}.{where}"
         )
-        return tag("div.estimate.by-group", lines, title=hint) if lines else None
+        return tag("div.estimate.by-group", lines, rest) if lines else None
 
     def _bounds(self, name: str) -> Html:
         ends = self.state.draft.bounds.get(name, (None, None))
         lower, upper = (
-            field(
-                f"{side.capitalize()} bound of {name}",
-                self._text(name, end),
-                edit("bound", name=name, side=side),
+            setting_field(
+                self.bench,
+                f"{sends['side'].capitalize()} bound of {name}",
+                "" if end is None else in_full(end, self.fields.origin(name)),
+                sends,
                 "field.short",
                 placeholder="no limit",
             )
-            for side, end in zip(("lower", "upper"), ends, strict=True)
+            for sends, end in zip(_bound_edits(name), ends, strict=True)
         )
         return tag("div.line.limits", lower, f"≤ {name} ≤", upper)
+
+    def _interval_heading(self) -> Html:
+        level = self.state.view.level
+        levels = options({one: percent(one) for one in sorted({*_LEVELS, level})}, level)
+        chooser = menu("Level", levels, edit("set_view", field="level"), "menu.small")
+        method = self.fit and f"{method_name(self.fit.interval_method)} "
+        return tag("label.check.confidence", "estimate,", chooser, f"{method or ''}interval")
 
     def heading(self) -> Html:
         chosen = None if self.lead is None else self.labels[self.lead]
         sends = edit("set_view", field="group")
         if len(self.labels) > _MOST_IN_A_MENU:
-            chooser = field(
-                "Handles move", chosen or "", sends, "field.small", placeholder="all groups"
+            chooser = setting_field(
+                self.bench,
+                "Handles move",
+                chosen or "",
+                sends,
+                "field.small",
+                placeholder="all groups",
             )
         else:
             groups = options(
@@ -111,13 +119,15 @@ class _Rows:
             )
             chooser = menu("Handles move", groups, sends, "menu.small")
         start = tag("label.check", "start of", chooser) if len(self.labels) > 1 else "start"
-        return tag("div.spread.soft", tag("span", start), tag("span", "estimate, 95% interval"))
+        heading = tag("div.spread.soft.heading", tag("span", start), self._interval_heading())
+        return join(heading, complaints(self.bench, sends))
 
     def row(self, name: str) -> Html:
-        bench, is_held = self.bench, name in self.held
+        bench, is_held = self.bench, name in self.fields.held
         meaning = re.sub(r"\bx\b", lambda _: self.state.x, self.curve.meanings.get(name, ""))
-        is_missing = is_held and self.held[name] is None
-        is_open = bench.desk.bounds == name
+        is_missing = is_held and self.fields.held[name] is None
+        is_open = bench.desk.bounds == name or any(map(bench.refusals.of, _bound_edits(name)))
+        sends = edit("type_value", name=name)
         can_fix = bench.shows("fix")
         bounds = button(
             "bounded" if name in self.state.draft.bounds else "bounds",
@@ -126,10 +136,11 @@ class _Rows:
             aria_label=f"Bounds of {name}",
             aria_expanded=str(is_open).lower(),
         )
-        start = field(
+        start = setting_field(
+            bench,
             f"{'Value' if is_held else 'Start'} of {name}",
-            self._text(name, self.values.get(name)),
-            edit("type_value", name=name),
+            self.fields.text(name),
+            sends,
             "field.short" if is_held else "field.short.start",
             aria_invalid="true" if is_missing else None,
             placeholder="needed" if is_missing else None,
@@ -146,6 +157,7 @@ class _Rows:
             tag("div.line", start, can_fix and tag("span.soft", fix)),
             self._estimates(name),
             is_open and can_fix and not is_held and self._bounds(name),
+            complaints(bench, sends, *_bound_edits(name)),
             data_parameter=name,
         )
 

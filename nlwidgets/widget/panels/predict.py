@@ -1,11 +1,13 @@
 """The Predict tab: y at x, x at y, any quantity of the parameters, and the bootstrap."""
 
+import numpy as np
 import pandas as pd
 
 from nlwidgets.engine.naming import bare
+from nlwidgets.errors import counted, prose
 from nlwidgets.widget.markup import (
     Html,
-    button,
+    checkbox,
     edit,
     field,
     join,
@@ -19,8 +21,10 @@ from nlwidgets.widget.panels.tables import estimates_table
 from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench import answers
 from nlwidgets.workbench.bench import Workbench
-from nlwidgets.workbench.edits.parameters import origin_of
-from nlwidgets.workbench.numbers import readable, shown
+from nlwidgets.workbench.field_values import origin_of, x_resolution
+from nlwidgets.workbench.numbers import in_full, to_resolution
+from nlwidgets.workbench.specs import response_name
+from nlwidgets.workbench.starts import held_predictors
 
 _BANDS = {"confidence": "for the curve", "prediction": "for a new observation"}
 
@@ -33,18 +37,23 @@ def _question(bench: Workbench, label: str, name: str, example: str) -> Html:
 
 
 def _bootstrap(bench: Workbench) -> Html:
-    is_on = bench.desk.bootstrap
-    found = answers.bootstrapped(bench)
-    label = "Hide" if is_on else f"Run {answers.REPLICATES:,} replicates"
-    switch = tag("div.line", button(label, edit("desk", field="bootstrap", value=not is_on)))
-    if found is None:
-        return join(switch, is_on and note("Resampling…"))
-    done = note(
-        f"{answers.REPLICATES:,} replicates with seed 0, of which {found.attrs['failed']:,} failed."
-    )
+    label = f"find the intervals in this tab by bootstrap, with {answers.REPLICATES:,} replicates"
+    switch = checkbox(label, bench.desk.bootstrap, edit("desk", field="bootstrap"))
+    return tag("div.line", switch, bench.desk.bootstrap and guarded(_replicates, bench))
+
+
+def _replicates(bench: Workbench) -> Html:
+    if (found := answers.replicates(bench)) is None:
+        return note("Resampling…")
+    failed = f"{counted(found.n_failed, 'replicate')} failed, and the limits may be too narrow."
+    return note(f"A {found.kind} bootstrap with seed 0. ", bool(found.n_failed) and failed)
+
+
+def _parameters(bench: Workbench) -> Html:
     candidate = answers.on_show(bench).candidate
-    limits = estimates_table(found, lambda n: origin_of(bench.state, bench.source, n, candidate))
-    return join(switch, limits, done)
+    return estimates_table(
+        answers.bootstrapped(bench), lambda n: origin_of(bench.state, bench.source, n, candidate)
+    )
 
 
 def _x_at_y(bench: Workbench, origin: pd.Timestamp | None) -> Html:
@@ -60,30 +69,34 @@ def predict_tab(bench: Workbench) -> Html:
     fitted, state = answers.on_show(bench), bench.state
     points = bench.source.points(fitted.state, fitted.candidate)
     xs, origin = points.variables[state.x][points.counted], points.origins[state.x]
-    middle, last = (shown(x, origin) for x in (xs.min() / 2 + xs.max() / 2, xs.max()))
+    ys, step = points.y[points.counted], x_resolution(state, bench.source)
+    middle, last = (to_resolution(x, step, origin) for x in (xs.min() / 2 + xs.max() / 2, xs.max()))
     band = "prediction" if state.view.band == "prediction" else "confidence"
     bands = menu("Interval", options(_BANDS, band), edit("set_view", field="band"))
-    parameter = bare(fitted.fit.params.index[0])
-    return tag(
+    parameter, y = bare(fitted.fit.params.index[0]), response_name(state, fitted.candidate)
+    y = f"proportion {y}" if fitted.candidate.errors.family == "binomial" else y
+    held = held_predictors(state, bench.source, fitted.candidate).items()
+    where = prose([f"{name} = {in_full(at, points.origins[name])}" for name, at in held])
+    answered = tag(
         "div.columns",
         section(
-            f"{state.y} at a given {state.x}",
+            f"{y} at a given {state.x}",
             tag("div.line", _question(bench, "At x", "at_x", f"{middle}; {last}"), bands),
             guarded(lambda bench: estimates_table(answers.y_at_x(bench)), bench),
         ),
         section(
-            f"{state.x} at a given {state.y}",
-            tag(
-                "div.line",
-                _question(bench, "At y", "at_y", readable(points.y[points.counted].mean(), 2)),
-            ),
+            f"{state.x} at a given {y}",
+            tag("div.line", _question(bench, "At y", "at_y", to_resolution(ys.mean(), np.ptp(ys)))),
             guarded(lambda bench: _x_at_y(bench, origin), bench),
         ),
         section(
             "A quantity made of the parameters",
             tag("div.line", _question(bench, "Quantity", "quantity", f"0.9*{parameter}")),
             guarded(lambda bench: estimates_table(answers.derived(bench)), bench),
-            origin is not None and note(f"Here dates count in days since {shown(0, origin, 0)}."),
+            origin is not None and note(f"Here dates count in days since {in_full(0, origin)}."),
         ),
-        section("Bootstrap intervals", guarded(_bootstrap, bench)),
+        bench.desk.bootstrap and section("The parameters", guarded(_parameters, bench)),
+    )
+    return join(
+        answered, bool(where) and note(f"The curve is taken at {where}."), _bootstrap(bench)
     )

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from nlwidgets.widget.markup import Html, button, note, prose, table, tag
+from nlwidgets.widget.markup import Html, advice, button, note, table, tag
 from nlwidgets.widget.panels.tables import p_value
 from nlwidgets.widget.panels.verdict import sign
 from nlwidgets.workbench.answers import on_show
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.results import Fitted
-from nlwidgets.workbench.verdict import remedies, sentences
+from nlwidgets.workbench.verdict import remedies
 
 _TONES = {"ok": "good", "caution": "warning", "failed": "error"}
 
@@ -17,7 +17,7 @@ def _row(bench: Workbench, fitted: Fitted, check: Any) -> list[Any]:
     is_bad = check.status in ("caution", "failed")
     steps = remedies(check.Index, fitted, bench) if is_bad and not bench.results.is_stale else ()
     links = [[" ", button(s.label, s.message, "link")] for s in steps if bench.allows(s.message)]
-    text = prose(" ".join(sentences(check.verdict)))
+    text = advice(check.verdict)
     return [
         tag("span.check", sign(_TONES.get(check.status, "")), check.Index.replace("_", " ")),
         tag("span.soft" if check.status == "untested" else "span", text, links),

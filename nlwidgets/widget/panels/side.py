@@ -2,16 +2,16 @@
 
 import json
 
-from nlwidgets.formula.mathml import to_mathml
-from nlwidgets.formula.stable import as_shown
-from nlwidgets.formula.tree import Node, var
 from nlwidgets.library.registry import FAMILIES
 from nlwidgets.library.registry import models as library
-from nlwidgets.widget.markup import Html, button, checkbox, edit, field, join, menu, options, tag
+from nlwidgets.widget.markup import Html, button, checkbox, edit, join, menu, options, tag
+from nlwidgets.widget.panels.equation import equation
+from nlwidgets.widget.panels.fields import complaints, setting_field
 from nlwidgets.widget.panels.parameters import parameters
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.formulas import curve_of
-from nlwidgets.workbench.numbers import readable, shown
+from nlwidgets.workbench.numbers import in_full, readable
+from nlwidgets.workbench.specs import response_name
 from nlwidgets.workbench.starts import held_predictors
 
 
@@ -29,16 +29,6 @@ def model_options(chosen: str | None, first: str | None = None) -> Html:
     return join(options(own, chosen), families)
 
 
-def _equation(tree: Node, y: str) -> Html:
-    """A piece for each term of a sum, because browsers break no line inside MathML."""
-    first = as_shown(tree)
-    rest: list[str] = []
-    while first.op in ("add", "sub"):
-        rest.insert(0, to_mathml(Node(first.op, (var(""), first.args[1]))))
-        first = first.args[0]
-    return Html("".join([to_mathml(first, var(y)), *rest]))
-
-
 def _model(bench: Workbench) -> Html:
     state = bench.state
     curve = curve_of(state.draft, state.x)
@@ -46,7 +36,7 @@ def _model(bench: Workbench) -> Html:
     suggest = button("Suggest", edit("suggest"), title="Rank the library's models on your data")
     return join(
         bench.shows("model") and tag("div.line", picker, bench.shows("suggest") and suggest),
-        tag("div.equation", _equation(curve.tree, state.y)),
+        equation(curve.tree, response_name(state, state.draft)),
     )
 
 
@@ -69,16 +59,11 @@ def _options(bench: Workbench) -> Html:
         aria_label="Span",
         data_send=json.dumps(edit("set_view", field="span")),
     )
-    held = (
-        tag(
-            "label.check",
-            f"drawn at {name} =",
-            field(
-                f"{name} held at", shown(at, origins[name]), edit("hold", name=name), "field.short"
-            ),
-        )
-        for name, at in held_predictors(state, bench.source).items()
-    )
+    held = []
+    for name, at in held_predictors(state, bench.source).items():
+        sends, text = edit("hold", name=name), in_full(at, origins[name])
+        box = setting_field(bench, f"{name} held at", text, sends, "field.short")
+        held += [tag("label.check", f"drawn at {name} =", box), complaints(bench, sends)]
     return tag(
         "div.line.options.soft",
         (checkbox(label, on, edit("set_view", field=name)) for label, name, on in switches),

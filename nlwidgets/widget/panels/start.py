@@ -1,11 +1,10 @@
-"""The Start tab: where the start came from, what Fit does with it, and the RSS map."""
+"""The Start tab: where the start came from, what Fit does with it, and the map."""
 
 import json
 from base64 import b64encode
 
 import numpy as np
 
-from nlwidgets.engine.naming import bare
 from nlwidgets.widget.chart import png_of
 from nlwidgets.widget.markup import (
     Html,
@@ -22,17 +21,15 @@ from nlwidgets.widget.markup import (
 from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench.bench import GUESSED, Workbench
 from nlwidgets.workbench.numbers import readable
-from nlwidgets.workbench.rss_map import RssMap, rss_map
-from nlwidgets.workbench.starts import lead_group
+from nlwidgets.workbench.rss_map import RssMap, criterion_name, mapped, mapped_names
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 70, 8, 432, 270
-_MOST_OFFERED = 60
 _SHADES = 9
 _MAGNIFIED = 5
 
 
 def _shading(found: RssMap) -> str:
-    """Bands of the logarithm of the RSS, darkest at the optimum."""
+    """Bands of the logarithm of the criterion, darkest at the optimum."""
     from scipy.ndimage import zoom
 
     defined = np.isfinite(found.rss)
@@ -47,7 +44,7 @@ def _shading(found: RssMap) -> str:
     return f"data:image/png;base64,{b64encode(png_of(pixels)).decode()}"
 
 
-def _picture(found: RssMap) -> Html:
+def _picture(found: RssMap, criterion: str) -> Html:
     x, y = found.x, found.y
 
     def across(value: float) -> float:
@@ -60,7 +57,7 @@ def _picture(found: RssMap) -> Html:
     steps = [(across(a), down(b)) for a, b in found.path.clip(-1e100, 1e100).tolist()]
     best = {"x": across(found.optimum[x.name]), "y": down(found.optimum[y.name]) + 6}
     spans = {axis.name: (axis.low, axis.high) for axis in (x, y)}
-    picks = edit("pick_start", ranges=spans, others=found.optimum)
+    picks = edit("pick_start", ranges=spans)
     bottom = _TOP + _HEIGHT
     return tag(
         "svg.map",
@@ -98,41 +95,31 @@ def _picture(found: RssMap) -> Html:
         ),
         viewBox=f"0 0 {_LEFT + _WIDTH + 18} {bottom + 40}",
         role="img",
-        aria_label=f"Map of the residual sum of squares over {x.name} and {y.name}",
+        aria_label=f"Map of the {criterion} over {x.name} and {y.name}",
     )
 
 
 def _map(bench: Workbench) -> Html:
-    state, source, desk = bench.state, bench.source, bench.desk
-    curves = source.curves(state)
-    names = [name for name, held in zip(curves.names, curves.limits.held, strict=True) if not held]
-    if len(names) > _MOST_OFFERED:
-        lead = lead_group(state, source) or 0
-        own = {curves.names[at] for terms in curves.index.values() for at in terms[:, lead]}
-        names = [name for name in names if name in own]
-    if len(names) < 2:
-        return note("The map needs two free parameters.")
-    x = desk.map_x if desk.map_x in names else names[0]
+    names, x, y = mapped_names(bench)
     others = [name for name in names if name != x]
-    y = desk.map_y if desk.map_y in others else min(others, key=lambda n: bare(n) == bare(x))
     pickers = tag(
         "div.line",
         menu("Map's y", options({n: n for n in others}, y), edit("desk", field="map_y")),
         "against",
         menu("Map's x", options({n: n for n in names}, x), edit("desk", field="map_x")),
     )
-    key = "map", source, state.key(state.draft), x, y
-    found = bench.jobs.later(key, lambda: rss_map(state, source, (x, y)), "Mapping the RSS")
-    if found is None:
+    if (found := mapped(bench, (x, y))) is None:
         return join(pickers, tag("div.map.note", "Mapping…"))
+    points, criterion = bench.source.points(bench.state), criterion_name(bench.state.draft.errors)
     start, end, lowest = map(readable, found.scores)
     return join(
         pickers,
-        _picture(found),
+        _picture(found, criterion),
         note(
-            f"From your start ○ (RSS {start}) the solver goes down to {end}; the best known, ★, "
-            f"is {lowest}. Stronger blue fits better, with the other parameters at their best. "
-            "Click the map to start there."
+            f"The {criterion}{' of this group' * found.is_one_group} is {start} at your start, ○, "
+            f"and the solver takes it to {end}. The best known, ★, is {lowest}. Stronger blue fits "
+            "better, with all else held at its estimate. A click moves the start of these two.",
+            points.is_sampled and f" The map is of {len(points.spanning):,} sampled rows.",
         ),
     )
 
@@ -158,6 +145,5 @@ def start_tab(bench: Workbench) -> Html:
             else "Fit goes downhill from the start, and nowhere else."
         ),
     )
-    return tag(
-        "div.columns", section("Map of the residual sum of squares", guarded(_map, bench)), origin
-    )
+    chart = section(f"Map of the {criterion_name(draft.errors)}", guarded(_map, bench))
+    return tag("div.columns", chart, origin)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nlwidgets.api.suggesting import ADVICE
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, broken_at_poles
 from nlwidgets.errors import counted
 from nlwidgets.library.registry import FAMILIES
 from nlwidgets.library.registry import models as library
@@ -21,6 +21,12 @@ def _pixels(axis: Axis, values: Array, size: int) -> Array:
     return (size * (axis.place(values) - axis.low) / (axis.high - axis.low)).clip(-size, 2 * size)
 
 
+def _trace(across: Array, up: Array) -> str:
+    """A path that is broken wherever the curve is undefined."""
+    stretches = np.ma.clump_unmasked(np.ma.masked_invalid(up))
+    return "".join("M" + " ".join(_pairs(across[one], up[one])) for one in stretches)
+
+
 def _pairs(across: Array, up: Array) -> list[str]:
     seen = np.isfinite(across + up)
     return [f"{x:.1f},{_HEIGHT - y:.1f}" for x, y in zip(across[seen], up[seen], strict=True)]
@@ -30,8 +36,8 @@ def _card(one: Suggestion, bench: Workbench, x: Axis, y: Axis, dots: Html) -> Ht
     across = np.linspace(0, _WIDTH, _CURVE_POINTS)
     curves = [
         tag(
-            "polyline",
-            points=" ".join(_pairs(across, _pixels(y, heights, _HEIGHT))),
+            "path.trace",
+            d=_trace(across, _pixels(y, broken_at_poles(heights), _HEIGHT)),
             style=f"stroke:{color('group', group)}",
         )
         for group, heights in enumerate(one.heights(bench.state, bench.source, x, _CURVE_POINTS))
@@ -67,7 +73,7 @@ def suggestions(bench: Workbench) -> Html:
     x = axis_for(state.x, across, log=state.view.log_x)
     y = axis_for(state.y, up, log=state.view.log_y, features=())
     spots = _pairs(_pixels(x, across, _WIDTH), _pixels(y, up, _HEIGHT))
-    dots = tag("path", d="".join(f"M{spot}h0" for spot in spots))
+    dots = tag("path.spots", d="".join(f"M{spot}h0" for spot in spots))
     sampled = f" They were ranked on {len(points.spanning):,} sampled rows." * points.is_sampled
     return join(
         heading,

@@ -1,14 +1,20 @@
 """Tables of estimates, as the tabs show them."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
 from nlwidgets.widget.markup import Html, join, note, table, tag
-from nlwidgets.workbench.numbers import readable, shown
+from nlwidgets.workbench.numbers import in_full, percent, readable, shown
+from nlwidgets.workbench.points import MOST_GROUPS
 
-_MOST_ROWS = 200
+_METHODS = {"wald": "Wald"}
+
+
+def method_name(method: str) -> str:
+    return _METHODS.get(method, method)
 
 
 def p_value(p: float) -> str:
@@ -16,17 +22,25 @@ def p_value(p: float) -> str:
 
 
 def with_interval(
-    value: float, lower: float, upper: float, origin: pd.Timestamp | None = None
+    value: float,
+    lower: float,
+    upper: float,
+    origin: pd.Timestamp | None = None,
+    within: float = math.inf,
 ) -> tuple[str, str]:
-    """An estimate and its limits as text, to as many digits as tell them apart."""
-    value_text, low, high = (shown(v, origin, upper - lower) for v in (value, lower, upper))
+    """An estimate and its limits as text, to as many digits as tell them apart.
+
+    `within` stands in for the width where the interval has none.
+    """
+    within = upper - lower if math.isfinite(upper - lower) else within
+    value_text, low, high = (shown(v, origin, within) for v in (value, lower, upper))
     return value_text, "no interval" if pd.isna(lower) and pd.isna(upper) else f"{low} to {high}"
 
 
 def _label(label: Any) -> str:
     if isinstance(label, tuple):
         return ", ".join(map(_label, label))
-    return readable(label) if isinstance(label, float) else str(label)
+    return in_full(label) if isinstance(label, float) else str(label)
 
 
 def _row(row: Any, origin: pd.Timestamp | None) -> list[Any]:
@@ -36,6 +50,7 @@ def _row(row: Any, origin: pd.Timestamp | None) -> list[Any]:
         tag("b", estimate),
         *([readable(row.se, 3)] if hasattr(row, "se") else []),
         interval,
+        *([method_name(row.method)] if hasattr(row, "method") else []),
         *([p_value(row.p)] if hasattr(row, "p") else []),
     ]
 
@@ -43,24 +58,28 @@ def _row(row: Any, origin: pd.Timestamp | None) -> list[Any]:
 def estimates_table(
     frame: pd.DataFrame | None, origin_of: Callable[[Any], pd.Timestamp | None] = lambda _: None
 ) -> Html:
-    """Columns estimate, lower and upper, and se and p where there are such.
+    """Columns estimate, lower and upper, and se, method and p where there are such.
 
+    The frame's `attrs` give the level, and the method if all rows have the same.
     `origin_of` gives day 0 for the label of a row that is a date.
     """
     if frame is None:
         return join()
     heading = ", ".join(str(name) for name in frame.index.names if name is not None)
+    kind = [percent(frame.attrs["level"]), method_name(frame.attrs.get("method", "")), "interval"]
     header = [
         heading,
         "estimate",
         *["SE"] * ("se" in frame),
-        "95% interval",
+        " ".join(filter(None, kind)),
+        *["method"] * ("method" in frame),
         *["P"] * ("p" in frame),
     ]
-    rows = frame.head(_MOST_ROWS).itertuples()
+    rows = frame.head(MOST_GROUPS).itertuples()
     is_outside = "extrapolated" in frame and bool(frame["extrapolated"].any())
     return join(
         table(header, (_row(row, origin_of(row.Index)) for row in rows), "result"),
         is_outside and note("* Outside the range of the data."),
-        len(frame) > _MOST_ROWS and note(f"The first {_MOST_ROWS} of {len(frame):,} rows."),
+        len(frame) > MOST_GROUPS
+        and note(f"The first {MOST_GROUPS:,} of {len(frame):,} rows. Ask for fewer at a time."),
     )

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from nlwidgets.widget.markup import Html, button, edit, join, prose, tag
+from nlwidgets import errors
+from nlwidgets.widget.markup import Html, advice, button, edit, join, prose, tag
 from nlwidgets.workbench.bench import Notice, Workbench, notice_of
 from nlwidgets.workbench.jobs import Progress
+from nlwidgets.workbench.recovery import Recovery, described
 from nlwidgets.workbench.verdict import verdict
 
 _SIGNS = {"good": "✓", "warning": "⚠", "error": "⚠"}
@@ -24,7 +26,7 @@ def message(notice: Notice, *controls: Any) -> Html:
         tag(
             f"div.message.{notice.tone}",
             sign(notice.tone),
-            tag("p", prose(notice.text)),
+            tag("p", advice(notice.text)),
             controls,
             role="alert" if notice.tone == "error" else None,
         ),
@@ -38,7 +40,7 @@ def guarded(panel: Callable[..., Html], bench: Workbench, *more: Any) -> Html:
         return panel(bench, *more)
     except Exception as error:
         notice = notice_of(error)
-        return message(notice) if notice.details else tag("p.note", prose(notice.text))
+        return message(notice) if notice.details else tag("p.note", advice(notice.text))
 
 
 def _verdict(bench: Workbench) -> Html:
@@ -47,11 +49,37 @@ def _verdict(bench: Workbench) -> Html:
     return message(Notice(found.text, found.tone, found.details), steps)
 
 
+def _cancelled(bench: Workbench) -> Html | None:
+    """What the page lacks because of Cancel. The verdict speaks for the selected fit."""
+    labels = dict.fromkeys(bench.jobs.missed.values())
+    if bench.shows("verdict") and bench.state.chosen and bench.results.current is None:
+        labels.pop(f"Fitting {bench.state.selected}", None)
+    if not labels:
+        return None
+    work = errors.prose([label[0].lower() + label[1:] for label in labels])
+    return message(Notice(f"Cancelled: {work}.", "warning"), button("Resume", edit("resume")))
+
+
 def verdict_bar(bench: Workbench) -> Html:
     dismiss = button("✕", edit("dismiss"), "link.quiet", aria_label="Dismiss")
+    notice, shows_verdict = bench.notice, bench.shows("verdict")
+    is_said = notice and shows_verdict and notice.text in (bench.refusals.advice() or "")
     return join(
-        bench.shows("verdict") and guarded(_verdict, bench),
-        bench.notice and message(bench.notice, dismiss),
+        shows_verdict and guarded(_verdict, bench),
+        _cancelled(bench),
+        notice and not is_said and message(notice, dismiss),
+    )
+
+
+def offer_bar(recovery: Recovery) -> Html:
+    if (work := recovery.offer) is None:
+        return join()
+    return tag(
+        "div.message",
+        tag("p", prose(f"{recovery.whence} earlier work on these data: {described(work)}.")),
+        button("Bring it back", edit("restore"), "button.primary"),
+        button("No, thanks", edit("decline")),
+        role="status",
     )
 
 
@@ -60,4 +88,6 @@ def progress_bar(progress: Progress | None) -> str:
         return ""
     label, done = progress
     bar = tag("progress", value=f"{done:.2f}" if done else None, aria_label=label)
-    return str(join(tag("span.soft", f"{label[:40]}…"), bar, button("Cancel", edit("cancel"))))
+    return str(
+        join(tag("span.soft", f"{label}…", title=label), bar, button("Cancel", edit("cancel")))
+    )

@@ -5,6 +5,8 @@ from dataclasses import replace
 from nlwidgets.errors import InputError, did_you_mean
 from nlwidgets.workbench.edits.model import set_model
 from nlwidgets.workbench.edits.registry import edit
+from nlwidgets.workbench.field_values import origin_of
+from nlwidgets.workbench.numbers import in_full
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import title
 from nlwidgets.workbench.state import Candidate, State
@@ -17,12 +19,25 @@ def _named(state: State, name: str) -> Candidate:
     return names[name]
 
 
+def _title(state: State, source: Source, candidate: Candidate) -> str:
+    """Bounds are named only where they are needed to tell two candidates apart."""
+
+    def written(name: str, value: float) -> str:
+        return in_full(value, origin_of(state, source, name, candidate))
+
+    brief, whole = (title(candidate, state.x, written, bounds) for bounds in (False, True))
+    return whole if any(other.name == brief for other in state.candidates) else brief
+
+
+def _earlier(state: State, candidate: Candidate) -> Candidate | None:
+    return next((c for c in state.candidates if c.hypothesis == candidate.hypothesis), None)
+
+
 def _entered(state: State, source: Source, candidate: Candidate) -> tuple[State, str]:
     """The candidate takes the place of an earlier version of itself, or else joins the list."""
     source.check(state, candidate)
-    name = title(candidate, state.x)
-    earlier = next((c for c in state.candidates if title(c, state.x) == name), None)
-    name = candidate.name or name
+    earlier = _earlier(state, candidate)
+    name = candidate.name or _title(state, source, candidate)
     while not earlier and any(other.name == name for other in state.candidates):
         name += "′"
     candidate = replace(candidate, name=earlier.name if earlier else name)
@@ -41,7 +56,7 @@ def fit(state: State, source: Source, /) -> State:
 def add(state: State, source: Source, /, value: str) -> State:
     """Fit a rival with the draft's groups and errors, and leave the draft as it is."""
     rival = set_model(state.with_draft(start={}, name=""), source, value).draft
-    if any(title(rival, state.x) == title(other, state.x) for other in state.candidates):
+    if _earlier(state, rival):
         return state
     state, name = _entered(state, source, rival)
     return state if state.selected else select(state, source, name)
@@ -56,7 +71,7 @@ def select(state: State, source: Source, /, name: str) -> State:
 @edit("compare")
 def rename(state: State, source: Source, /, name: str, value: str) -> State:
     old = _named(state, name)
-    new = replace(old, name=value.strip() or title(old, state.x))
+    new = replace(old, name=value.strip() or _title(state, source, old))
     candidates = tuple(new if other is old else other for other in state.candidates)
     selected = new.name if state.selected == name else state.selected
     return replace(state, candidates=candidates, selected=selected)

@@ -9,6 +9,7 @@ from nlwidgets.workbench.checked import with_field
 from nlwidgets.workbench.edits.registry import edit
 from nlwidgets.workbench.numbers import typed
 from nlwidgets.workbench.source import Source
+from nlwidgets.workbench.starts import held_predictors
 from nlwidgets.workbench.state import Interval, State
 
 
@@ -22,13 +23,18 @@ def toggle_rows(state: State, source: Source, /, rows: tuple[int, ...]) -> State
 
 
 @edit("exclude")
+def set_rows(state: State, source: Source, /, rows: tuple[int, ...], exclude: bool) -> State:
+    before = set(state.excluded)
+    return _excluding(state, before.union(rows) if exclude else before.difference(rows))
+
+
+@edit("exclude")
 def brush(state: State, source: Source, /, x: Interval, y: Interval, exclude: bool) -> State:
-    """Exclude, or restore, the points in a box."""
+    """Exclude, or restore, the rows in a box: for a density, whose rows the page lacks."""
     points = source.points(state)
     across = points.variables[state.x]
     inside = (across >= x[0]) & (across <= x[1]) & (points.y >= y[0]) & (points.y <= y[1])
-    rows, before = set(points.positions[inside].tolist()), set(state.excluded)
-    return _excluding(state, before | rows if exclude else before - rows)
+    return set_rows(state, source, points.positions[inside].tolist(), exclude)
 
 
 @edit("exclude")
@@ -52,6 +58,8 @@ def zoom(
 def set_view(state: State, source: Source, /, field: str, value: Any) -> State:
     if field == "band" and isinstance(value, bool):
         value = "confidence" if value else "none"
+    if field == "group" and value == "":
+        value = None
     changed = replace(state, view=with_field(state.view, field, value))
     if field == "group" and value and value not in (labels := source.points(state).labels):
         raise InputError(f"There is no group `{value}`.{did_you_mean(value, labels)}")
@@ -61,5 +69,6 @@ def set_view(state: State, source: Source, /, field: str, value: Any) -> State:
 @edit("options")
 def hold(state: State, source: Source, /, name: str, value: str) -> State:
     """Draw the curve with another predictor at this value."""
-    number = typed(value, source.table.numbers(name, state.origin).origin)
+    origin = source.table.numbers(name, state.origin).origin
+    number = typed(value, origin, held_predictors(state, source).get(name))
     return state.with_view(held={**state.view.held, name: number})

@@ -11,7 +11,7 @@ from nlwidgets.library.registry import models as library
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.edits.registry import edit
 from nlwidgets.workbench.source import Source
-from nlwidgets.workbench.specs import designs, free_parameters
+from nlwidgets.workbench.specs import designs, free_parameters, response_name
 from nlwidgets.workbench.starts import carried_over
 from nlwidgets.workbench.state import Candidate, Sharing, State, View
 
@@ -30,7 +30,8 @@ def set_column(state: State, source: Source, /, axis: Literal["x", "y"], value: 
     draft = replace(
         state.draft.settings, groups=tuple(g for g in state.draft.groups if g not in (x, y))
     )
-    view = View(smoother=state.view.smoother, span=state.view.span, band=state.view.band)
+    was = state.view
+    view = View(smoother=was.smoother, span=was.span, band=was.band, level=was.level)
     if x == state.x:
         view = replace(view, log_x=state.view.log_x)
     constants = formulas.curve_of(draft, x).constants
@@ -82,7 +83,7 @@ def set_model(
     state: State, source: Source, /, value: str, own_models: tuple[str, ...] | None = None
 ) -> State:
     own_models = state.draft.own_models if own_models is None else own_models
-    text = formulas.tidied(value, state.x, state.y)
+    text = formulas.tidied(value, state.x, state.y, response_name(state, state.draft))
     if (text, own_models) == (state.draft.model, state.draft.own_models):
         return state
     draft = with_model(state.draft, state.x, text, own_models)

@@ -4,28 +4,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal
 
-import pandas as pd
+import numpy as np
 
+from nlwidgets.engine.covariance import ONE_SET
 from nlwidgets.engine.naming import bare
+from nlwidgets.engine.problem import build_problem
 from nlwidgets.errors import InputError, match_or_all
-from nlwidgets.formula.features import location_parameters
 from nlwidgets.workbench.edits.registry import edit
+from nlwidgets.workbench.field_values import FieldValues
 from nlwidgets.workbench.formulas import curve_of
-from nlwidgets.workbench.numbers import readable, typed
+from nlwidgets.workbench.numbers import in_full, typed
 from nlwidgets.workbench.source import Source
-from nlwidgets.workbench.specs import held_values
 from nlwidgets.workbench.starts import carried_over, lead_group, sketched
-from nlwidgets.workbench.state import Candidate, Interval, State
-
-
-def origin_of(
-    state: State, source: Source, name: str, candidate: Candidate | None = None
-) -> pd.Timestamp | None:
-    """Day 0, if the parameter is a place on an axis of dates, and no shift of one."""
-    curve = curve_of(candidate or state.draft, state.x)
-    is_offset = "[+" in name
-    is_place = not is_offset and bare(name) in location_parameters(curve.tree, state.x)
-    return source.points(state).origins[state.x] if is_place else None
+from nlwidgets.workbench.state import Interval, State
 
 
 def _known(name: str, names: tuple[str, ...]) -> None:
@@ -58,17 +49,19 @@ def set_start(state: State, source: Source, /, values: Mapping[str, float]) -> S
 
 @edit("start")
 def pick_start(
-    state: State,
-    source: Source,
-    /,
-    ranges: Mapping[str, Interval],
-    others: Mapping[str, float],
-    value: tuple[float, ...],
+    state: State, source: Source, /, ranges: Mapping[str, Interval], value: tuple[float, ...]
 ) -> State:
-    """A click on a map, as a fraction of each of its ranges."""
+    """A click on a map, as a fraction of each of its ranges. The other parameters stay."""
     pairs = zip(ranges.items(), value, strict=False)
     picked = {name: low + min(max(at, 0), 1) * (high - low) for (name, (low, high)), at in pairs}
-    return set_start(state, source, {**others, **picked})
+    changed = set_start(state, source, picked)
+    start, problem = source.start(changed), build_problem(*source.few_rows(state, state.draft))
+    if any(start.get(name) != at for name, at in picked.items()):
+        raise InputError("That place is outside the bounds, so the start has not moved.")
+    theta = np.array([[start[name] for name in problem.names]])
+    if not np.isfinite(problem.objective.value(theta, ONE_SET)[0]):
+        raise InputError("The curve is undefined at that place, so the start has not moved.")
+    return changed
 
 
 def _with_fixed(state: State, source: Source, fixed: Mapping[str, float | None]) -> State:
@@ -78,19 +71,47 @@ def _with_fixed(state: State, source: Source, fixed: Mapping[str, float | None])
     return carried_over(state, changed, source)
 
 
+def _read(state: State, source: Source, name: str, text: str) -> float:
+    _known(name, curve_of(state.draft, state.x).parameters)
+    fields = FieldValues(state, source)
+    return typed(text, fields.origin(name), fields.values.get(name))
+
+
+def _check_within(fields: FieldValues, name: str, number: float, ends: Interval) -> None:
+    if ends[0] <= number <= ends[1]:
+        return
+    low, high = (in_full(end, fields.origin(name)) for end in ends)
+    room = f"lie between {low} and {high}"
+    room = f"not be above {high}" if np.isinf(ends[0]) else room
+    room = f"not be below {low}" if np.isinf(ends[1]) else room
+    raise InputError(f"`{name}` must {room}.")
+
+
+def _own_bounds(state: State, name: str) -> Interval:
+    lower, upper = state.draft.bounds.get(name, (None, None))
+    return -np.inf if lower is None else lower, np.inf if upper is None else upper
+
+
 @edit("handles")
 def type_value(state: State, source: Source, /, name: str, value: str) -> State:
     """A number typed beside a parameter: its start, or its value if it is held."""
-    curve = curve_of(state.draft, state.x)
-    _known(name, curve.parameters)
-    number = typed(value, origin_of(state, source, name))
-    if name in held_values(state.draft, curve):
+    number, fields = _read(state, source, name, value), FieldValues(state, source)
+    if name in fields.held:
+        _check_within(fields, name, number, _own_bounds(state, name))
         return _with_fixed(state, source, {**state.draft.fixed, name: number})
     room = source.curves(state).room(lead_group(state, source) or 0)
-    low, high = room.get(name, (number, number))
-    if not low <= number <= high:
-        raise InputError(f"`{name}` must lie between {readable(low)} and {readable(high)}.")
+    if name not in room:
+        raise InputError(f"`{name}` is fixed for this group.")
+    _check_within(fields, name, number, room[name])
     return move(state, source, {name: number})
+
+
+def _as_shown(state: State, source: Source, name: str) -> float:
+    """The value in a free parameter's field, unless its rounding crosses a bound."""
+    fields, room = FieldValues(state, source), source.curves(state).room
+    low, high = room(lead_group(state, source) or 0).get(name, (-np.inf, np.inf))
+    shown = typed(fields.text(name), fields.origin(name))
+    return min(max(shown, low), high)
 
 
 @edit("fix")
@@ -99,13 +120,9 @@ def fix(state: State, source: Source, /, name: str, value: bool, at: float | Non
     curve = curve_of(state.draft, state.x)
     _known(name, curve.parameters)
     fixed = {other: held for other, held in state.draft.fixed.items() if bare(other) != name}
-    if value and at is not None:
-        fixed[name] = at
-    elif value and curve.constants.get(name) is None:
-        curves = source.curves(state)
-        start = curves.rounded(source.start(state), source.points(state))
-        fixed[name] = curves.values_in(lead_group(state, source) or 0, start)[name]
-    elif not value and name in curve.constants:
+    if value:
+        fixed[name] = _as_shown(state, source, name) if at is None else at
+    elif name in curve.constants:
         fixed[name] = None
     return _with_fixed(state, source, fixed)
 
@@ -116,7 +133,7 @@ def bound(
 ) -> State:
     """An empty field is no bound. A start outside the new bounds moves inside."""
     _known(name, curve_of(state.draft, state.x).parameters)
-    number = typed(value, origin_of(state, source, name)) if value.strip() else None
+    number = _read(state, source, name, value) if value.strip() else None
     lower, upper = state.draft.bounds.get(name, (None, None))
     bounds = {**state.draft.bounds, name: (number, upper) if side == "lower" else (lower, number)}
     changed = state.with_draft(bounds={n: b for n, b in bounds.items() if b != (None, None)})

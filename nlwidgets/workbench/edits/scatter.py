@@ -1,11 +1,13 @@
 """How the observations scatter: family, loss, weights, variance, correlation, random effects."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
 from nlwidgets.engine.legality import conflict
 from nlwidgets.engine.naming import column_expression
 from nlwidgets.errors import InputError
+from nlwidgets.formula.text import quote
 from nlwidgets.spec import FitSpec
 from nlwidgets.workbench.checked import with_field
 from nlwidgets.workbench.edits.registry import edit
@@ -89,15 +91,27 @@ def refusal(state: State, source: Source, field: str, value: Any) -> str | None:
     return None
 
 
+def _weights(text: str, source: Source) -> str:
+    """An expression of columns. A name such as `conc (M)` may be typed without its backticks."""
+    try:
+        column_expression(text, source.table)
+    except InputError:
+        odd = sorted((n for n in source.table.names if n and quote(n) != n), key=len, reverse=True)
+        names = "|".join([r"`[^`]*`", *map(re.escape, odd)])
+        text = re.sub(names, lambda found: quote(found[0]) if found[0] in odd else found[0], text)
+        column_expression(text, source.table)
+    return text
+
+
 @edit("groups")
 def set_errors(state: State, source: Source, /, field: str, value: Any) -> State:
     if field == "weights" and isinstance(value, str):
-        value = value.strip() or None
-        if value:
-            column_expression(value, source.table)
+        value = _weights(value.strip(), source) if value.strip() else None
     if field == "trial_count" and isinstance(value, str):
         count = typed(value)
-        value = int(count) if count.is_integer() else count
+        if not count.is_integer():
+            raise InputError("The number of trials must be a whole number.")
+        value = int(count)
     errors = proposed(state, source, field, value)
     changed = state.with_draft(errors=errors)
     before = state.draft.errors

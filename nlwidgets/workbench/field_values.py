@@ -1,0 +1,79 @@
+"""The values that the parameters' fields show, with the digits that the chart calls for."""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.engine.naming import bare
+from nlwidgets.errors import InputError
+from nlwidgets.formula.evaluate import evaluate_with_slopes
+from nlwidgets.formula.features import location_parameters
+from nlwidgets.workbench.formulas import curve_of
+from nlwidgets.workbench.numbers import in_full, to_resolution
+from nlwidgets.workbench.source import Source
+from nlwidgets.workbench.specs import held_values
+from nlwidgets.workbench.starts import lead_group
+from nlwidgets.workbench.state import Candidate, State
+
+#: About a pixel, as a share of an axis.
+_PIXEL = 4e-3
+#: Dates have a time of day where the data span fewer days than this.
+_MONTH = 30
+
+
+def origin_of(
+    state: State, source: Source, name: str, candidate: Candidate | None = None
+) -> pd.Timestamp | None:
+    """Day 0, if the parameter is a place on an axis of dates, and no shift of one."""
+    curve = curve_of(candidate or state.draft, state.x)
+    is_offset = "[+" in name
+    is_place = not is_offset and bare(name) in location_parameters(curve.tree, state.x)
+    return source.points(state).origins[state.x] if is_place else None
+
+
+def x_resolution(state: State, source: Source) -> float:
+    """The least difference in x that is worth writing."""
+    points = source.points(state)
+    xs = points.variables[state.x][points.counted]
+    span = float(np.ptp(xs)) if len(xs) else math.inf
+    return span * _PIXEL if points.origins[state.x] is None else span / _MONTH
+
+
+class FieldValues:
+    """Of the draft, in the group that the handles move."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, state: State, source: Source) -> None:
+        self._state, self._source = state, source
+        curve = curve_of(state.draft, state.x)
+        self.held = held_values(state.draft, curve)
+        #: None is a constant that has yet to be given.
+        self.values = dict(self.held)
+        #: For each free parameter, the change that moves the curve by about a pixel.
+        self.resolutions: dict[str, float] = {}
+        with suppress(InputError):
+            curves, points = source.curves(state), source.points(state)
+            values = curves.values_in(lead_group(state, source) or 0, source.start(state))
+            self.values |= values
+            rows, names = points.spanning, curves.layout.parameters
+            at = {**points.variables_at(rows), "": np.zeros(len(rows))}
+            slopes = np.abs(evaluate_with_slopes(curve.tree, at, values, names)[1])
+            steepest = np.where(np.isfinite(slopes), slopes, 0).max(axis=1)
+            steps = np.nan_to_num(_PIXEL * np.ptp(points.y[rows]) / steepest, nan=np.inf)
+            self.resolutions = dict(zip(names, steps.tolist(), strict=True))
+            along = x_resolution(state, source)
+            for name in location_parameters(curve.tree, state.x).intersection(names):
+                is_date = self.origin(name) is not None
+                self.resolutions[name] = along if is_date else min(along, self.resolutions[name])
+
+    def origin(self, name: str) -> pd.Timestamp | None:
+        return origin_of(self._state, self._source, name)
+
+    def text(self, name: str) -> str:
+        if (value := self.values.get(name)) is None:
+            return ""
+        if name in self.held:
+            return in_full(value, self.origin(name))
+        return to_resolution(value, self.resolutions[name], self.origin(name))

@@ -1,0 +1,75 @@
+"""Advice that is written for code, in the words of the page's own controls.
+
+A test reads every message that can reach the page, and fails if one still names Python.
+"""
+
+import re
+
+_GROUPS_TAB = "in the Groups and errors tab"
+_IN_THE_PAGE = {
+    # The checks.
+    r"Add `variance=nl\.Power\(\)`, or take logs of both sides": "Choose a power variance",
+    r"Add `variance=nl\.Exponential\(of=.*\)`": "Choose an exponential variance that follows x",
+    r"Add `variance=nl\.ConstPower\(\)`": "Choose the variance “constant plus power”",
+    r"Add `variance=nl\.PerGroup\(.*\)`": "Choose a separate variance for each",
+    r"add `correlation=nl\.AR1\(within=\.\.\.\)`": "choose a correlation",
+    r"strata with `by=`": "a value for each group",
+    r"Fit them apart, with `nl\.fit_each`": "Fit them apart, by excluding the other groups' rows",
+    r"Use `quasi=True`": "Tick “overdispersed”",
+    r'or `family="negative_binomial"`': "or choose clumped counts",
+    r"Leave out `known_sd`": "Read them as relative SDs",
+    r'a transformed response, a family, `loss="huber"`': "another family, the Huber loss",
+    r", or transform the response": "",
+    r"missing from `by`": "missing",
+    r'compare with `loss="bisquare"`': "compare with a fit that ignores outliers (bisquare)",
+    r"change with `exclude=`": "change when you exclude that data",
+    # The flags.
+    r"use search=False": "turn the search off in the Start tab",
+    r'use family="poisson"': "choose Poisson counts",
+    r"set correlated=False": "untick “correlated”",
+    # Settings that cannot be fitted.
+    r"use `nl\.ConstPower`": "choose “constant plus power”",
+    r"leave rows out with `exclude=`": "exclude those rows by clicking them",
+    r"check `nl\.Binomial\(trials=\.\.\.\)`": f"check “out of” {_GROUPS_TAB}",
+    r"use `fixed`": "tick “fix”",
+    r"Give its value with fixed=.*None\}": "Type its value, or untick “fix” to estimate it",
+    r"Free it with fixed=.*": "Untick “fix” to free it.",
+    r"with `within=`, or a column that orders them with `\w+=`": "under “within”, or a column that "
+    "orders them under “along”",
+    r"Give values of its parameters with `start=` or `fixed=`": "Its parameters have fields of "
+    "their own",
+    r" `nl\.models\.search\(\.\.\.\)` finds": " The Models tab finds",
+    r"`nl\.fit` takes more": "Join further columns into one before you open it",
+    r"Use `nl\.fit_each` or `nl\.fit` for so many": "Choose a column with fewer",
+    # The questions of the tabs.
+    r"or use `predict`": "or ask for the curve at a given x",
+    r'Use method="wald"\.': "Use the bootstrap in the Predict tab.",
+    r'Give a number for it in `at`, or use interval="confidence"': "Ask for the curve instead",
+    r", so a prediction interval needs that in the new data too": ". Ask for the curve instead",
+    r'\s*Use kind="\w+"(?: or kind="\w+")?\.': "",
+    r"\s*Use `cross_validate` on each\.": "",
+    r"Compare each group with one `reference=`, or use `means`": "Choose one group to compare with",
+    r"between groups with `by=`": f"between groups {_GROUPS_TAB}",
+    # The Code tab.
+    r" \(`(?:variance=[\w.]+|correlation=[\w.]+|random|at_bound)`\)": "",
+    r'([Uu])se `target="nlwidgets"`': r"\1se the cell for nlwidgets",
+    r' or `target="r"`': " or for R",
+    r"Keep (?:them|the data) in a variable, .*(?:`data_name=`|`save\(path\)`)": (
+        "Open the widget on a variable that holds them, and untick “embed the data”"
+    ),
+    # Faults in the table, which only a new table can mend.
+    r"Convert the column with `pandas\.to_datetime`.*": "Write the year first in the table.",
+    r"Say which when you read the file: .*": "Read the file again, and say which mark it uses.",
+    r"Read (?:it|the file) with `pandas\.read_csv.*": "Read the file again with its own separator.",
+    r"read the file with `pandas\.read_csv.*": "read the file again with no index column.",
+    r"Pass over them with `pandas\.read_csv.*": "Read the file again without them.",
+    r"Keep them apart with `\.astype.*": "Give them names that differ by more than their case, or "
+    "write them alike.",
+}
+_REWORDINGS = [(re.compile(code), control) for code, control in _IN_THE_PAGE.items()]
+
+
+def for_the_page(message: str) -> str:
+    for code, control in _REWORDINGS:
+        message = code.sub(control, message)
+    return message
