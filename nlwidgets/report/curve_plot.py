@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, broken_at_poles
 from nlwidgets.data.table import Factor
 from nlwidgets.engine.families import BINOMIAL
 from nlwidgets.engine.grouping import parse_crossing
@@ -110,7 +110,14 @@ class _Chart:
         style: dict[str, Any] = (
             {"linewidth": 1.8} if unit is None else {"linewidth": 0.6, "alpha": 0.5}
         )
-        ax.plot(x, found["fit"], color=colour, zorder=3, scaley=False, **style)
+        ax.plot(
+            x,
+            broken_at_poles(found["fit"]),
+            color=colour,
+            zorder=3,
+            scaley=False,
+            **style,
+        )
         if interval:
             ax.fill_between(
                 x, found["lower"], found["upper"], color=colour, alpha=0.16, linewidth=0

@@ -31,6 +31,7 @@ MOST_BANDS = 8
 _MOST_TO_SMOOTH = 20_000
 # How far a group's curve runs past its own rows, as a share of the axis.
 _OVERHANG = 0.04
+_BAND_NAMES = {"confidence": "band", "prediction": "prediction band"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,7 +192,9 @@ class _Painter:
                 ends = self._near_its_rows(fitted, group, band.T.copy())
                 self._add("fit", ends, self._color(fitted, group), band=True)
             if np.isfinite(limits).any():
-                self.drawing.legend.append(Key(f"{percent(view.level)} {view.band} band", "band"))
+                self.drawing.legend.append(
+                    Key(f"{percent(view.level)} {_BAND_NAMES[view.band]}", "band")
+                )
 
     def _units(self, fitted: Fitted, points: Points) -> None:
         columns = parse_crossing(fitted.candidate.errors.unit, self.source.table)

@@ -36,6 +36,7 @@ _IN_THE_PAGE = {
     r"Free it with fixed=.*": "Untick “fix” to free it.",
     r"with `within=`, or a column that orders them with `\w+=`": "under “within”, or a column that "
     "orders them under “along”",
+    r"rows of a unit with `\w+=`": "rows of a unit under “along”",
     r"Give values of its parameters with `start=` or `fixed=`": "Its parameters have fields of "
     "their own",
     r" `nl\.models\.search\(\.\.\.\)` finds": " The Models tab finds",

@@ -37,10 +37,20 @@ class Server:
         with direct.open(request, timeout=30) as response:
             return response.read()
 
-    def write(self, cells: list[str]) -> str:
+    def _kernel_with(self, hash_seed: int) -> str:
+        name = f"seed{hash_seed}"
+        command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        variables = {"PYTHONHASHSEED": str(hash_seed)}
+        spec = {"argv": command, "display_name": name, "language": "python", "env": variables}
+        (folder := self.folder / ".JUPYTER_DATA_DIR" / "kernels" / name).mkdir(parents=True)
+        (folder / "kernel.json").write_text(json.dumps(spec))
+        return name
+
+    def write(self, cells: list[str], hash_seed: int | None = None) -> str:
         name = f"notebook{next(self._numbers)}"
         notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(c) for c in cells])
-        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+        kernel = "python3" if hash_seed is None else self._kernel_with(hash_seed)
+        notebook.metadata.kernelspec = {"name": kernel, "display_name": kernel}
         nbformat.write(notebook, self.folder / f"{name}.ipynb")
         return name
 
@@ -61,8 +71,7 @@ def _turn_off_nbgrader(config: Path) -> None:
 
 
 @contextmanager
-def serving(folder: Path, **variables: str):
-    """`variables` go into the environment of the server and its kernels."""
+def serving(folder: Path):
     for plugin, settings in SETTINGS.items():
         path = folder / ".settings" / f"{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -79,7 +88,6 @@ def serving(folder: Path, **variables: str):
         "JUPYTERLAB_SETTINGS_DIR": str(folder / ".settings"),
         "JUPYTER_TOKEN": server.token,
         "OMP_NUM_THREADS": "1",
-        **variables,
     }
     command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
     command += [f"--port={port}", "--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
@@ -121,8 +129,8 @@ def browsing():
 class Notebook:
     """A notebook open in `host`: "lab", "notebook" or "voila"."""
 
-    def __init__(self, browser, server, cells, host="lab", **page_options):
-        self.server, self.name = server, server.write(cells)
+    def __init__(self, browser, server, cells, host="lab", hash_seed=None, **page_options):
+        self.server, self.name = server, server.write(cells, hash_seed)
         options = {"viewport": {"width": 1400, "height": 1300}, **page_options}
         self.page = browser.new_page(**options)
         self.page.set_default_timeout(PATIENCE_MS)
@@ -162,6 +170,18 @@ class Notebook:
     def source(self, index):
         return self.page.evaluate(
             "i => window.jupyterapp.shell.currentWidget.model.sharedModel.cells[i].source", index
+        )
+
+    def sources(self):
+        return self.page.evaluate(
+            "() => window.jupyterapp.shell.currentWidget.model.sharedModel.cells.map(c => c.source)"
+        )
+
+    def run_all(self):
+        self.command("notebook:run-all-cells")
+        self.page.wait_for_function(
+            """() => window.jupyterapp.shell.currentWidget.model.sharedModel.cells.every(
+                (cell) => cell.execution_count && cell.executionState === "idle")"""
         )
 
     def run(self, index, source=None, wait=True):

@@ -1,72 +1,185 @@
-"""Use whatever controls the page offers, at random. Nothing may go wrong, and all can be undone."""
+"""Random sequences of edits, fits, cancels, undos, new data and exports.
+
+After each step the widget must look as one does that is opened afresh on its state, and the cell
+that it exports must give the numbers that it shows.
+"""
 
 import json
 import random
-from html.parser import HTMLParser
+import re
+from html import unescape
 
+import numpy as np
+import pandas as pd
 import pytest
+from pytest import approx
 
 import nlwidgets as nl
+from nlwidgets.workbench.checked import to_plain
+from nlwidgets.workbench.numbers import typed
+from tests.export.runners import run_fits
+from tests.widget.pages import controls, drawn, held_back, page_of, post, reply_to, send, text_of
+from tests.widget.test_wording import PYTHON
 
-TYPED = ["", "0", "1", "-2", "0.5", "30", "1e9", "abc", "2024-01-01", "1/x", "a*x**b + c"]
+TYPED = ["", "0", "1", "-2", "0,5", "30", "1e9", "abc", "2024-01-01", "1/x", "a*x**b + c"]
 #: Slow, and tested on their own.
 LEFT_OUT = ("suggest", "bootstrap", "report")
 
 
-class Controls(HTMLParser):
-    """Each enabled control, as its message and the values that it could send with it."""
+def simulated_long_table():
+    x, chance = np.linspace(0, 10, 3_200), np.random.default_rng(0)
+    noise = chance.normal(0, 0.2, (2, len(x)))
+    return pd.DataFrame(
+        {"x": x, "z": 6 * np.exp(-x / 3) + noise[0], "y": 5 * x / (2 + x) + noise[1]}
+    )
 
-    def __init__(self, markup):
-        super().__init__()
-        self.found, self._options = [], []
-        self.feed(markup)
 
-    def handle_starttag(self, name, attributes):
-        given = dict(attributes)
-        if name == "select":
-            self._options = []
-        if "disabled" in given:
+def is_quick(value):
+    return value not in nl.models or len(nl.models[value].names) < 4
+
+
+class User:
+    def __init__(self, data, seed):
+        self.chance, self.data = random.Random(seed), data
+        self.w = nl.CurveFitter(data)
+        self.history = []
+        send(self.w, "appear")
+
+    def _any_control(self):
+        usable = [
+            one
+            for one in controls(self.w)
+            if "disabled" not in one
+            and "nl-card" not in one.get("class", "")
+            and not any(word in one["data-send"] for word in LEFT_OUT)
+        ]
+        one = self.chance.choice(usable)
+        values = {
+            "select": list(filter(is_quick, one["options"])) or one["options"],
+            "image": [[0.1, 0.9], [0.6, 0.4]],
+            "text": TYPED,
+            "checkbox": ["checked" not in one],
+            "range": [0.1, 1.5],
+        }.get(one.get("type", one["tag"]))
+        return one["message"] | ({"value": self.chance.choice(values)} if values else {})
+
+    def _message(self):
+        rows = [self.chance.randrange(8)]
+        usual = [{"do": "fit"}, {"do": "fit"}, {"do": "toggle_rows", "rows": rows}, {"do": "undo"}]
+        message = self.chance.choice(usual) if self.chance.random() < 0.4 else self._any_control()
+        self.history.append(message)
+        return message
+
+    def edit(self):
+        send(self.w, **self._message())
+
+    def cancel(self):
+        """During the fits, or during what follows them."""
+        with held_back(self.w):
+            post(self.w, **self._message())
+            self.check_while_waiting()
+            if self.chance.random() < 0.5:
+                self.w.bench.fits()
+                self.w.bench.refresh()
+            post(self.w, "cancel")
+        self.w.bench.jobs.wait()
+        self.check_while_waiting()
+        cancelled = text_of(page_of(self.w).side).count("no interval")
+        send(self.w, "resume")
+        assert cancelled <= text_of(page_of(self.w).side).count("no interval")
+
+    def change_data(self):
+        changed = self.data.sample(frac=0.97, random_state=self.chance.randrange(3))
+        with held_back(self.w):
+            self.w.data = self.chance.choice([changed, changed.sort_index(), self.data])
+            if self.w.bench.results.current is None:
+                assert "nl-estimate" not in page_of(self.w).side
+        self.w.bench.jobs.wait()
+
+    def step(self):
+        action = self.chance.choices([self.edit, self.cancel, self.change_data], [16, 3, 1])[0]
+        self.history.append(action.__name__)
+        action()
+        self.check_words()
+        if list(self.w.bench.refusals):
+            send(self.w, "discard")
+        send(self.w, "dismiss")
+        self.check_against_a_fresh_widget()
+        self.check_export()
+
+    def check_while_waiting(self):
+        page = page_of(self.w)
+        if self.w.bench.results.current is None:
+            assert "Converged" not in page.verdict
+            assert "nl-estimate" not in page.side or "nl-stale" in page.side
+        if self.w.bench.state.candidates:
+            assert "Nothing is fitted" not in page.tabs
+
+    def check_words(self):
+        page = page_of(self.w)
+        markup = (
+            page.side + page.verdict + re.sub("<pre[^>]*nl-code.*</pre>", "", page.tabs, flags=re.S)
+        )
+        assert "went wrong" not in markup, markup[markup.index("went wrong") :][:3000]
+        assert not PYTHON.search(text_of(markup))
+        assert json.dumps(page.scene, allow_nan=False)
+
+    def _looks(self, widget):
+        page = page_of(widget)
+        toolbar = re.sub('<button[^>]*aria-label="(Un|Re)do"[^>]*>', "", page.toolbar)
+        # Handles that the formula does not place stay where the user left them.
+        scene = {name: value for name, value in page.scene.items() if name != "description"}
+        below = [[drawn(one) for one in box.children] for box in widget.children[2:]]
+        dimmed = [box._dom_classes for box in widget.children[2:]]
+        parts = toolbar, page.side, page.verdict, page.tabs, scene, page.rows, drawn(widget.figure)
+        return [*parts, below, dimmed, widget.start, widget.model]
+
+    def check_against_a_fresh_widget(self):
+        fresh = nl.CurveFitter(self.w.data, state=json.loads(json.dumps(self.w.state)))
+        fresh.bench.desk = self.w.bench.desk
+        send(fresh, "appear")
+        for ours, theirs in zip(self._looks(self.w), self._looks(fresh), strict=True):
+            assert ours == theirs, to_plain(self.w.bench.desk)
+        fresh.close()
+
+    def check_export(self):
+        w, desk = self.w, self.w.bench.desk
+        if w.result is None or desk.target != "nlwidgets":
             return
-        if name == "option":
-            value = json.loads(given["value"])
-            if value not in nl.models or len(nl.models[value].names) < 4:
-                self._options.append(value)
-        elif "data-send" in given and not any(word in given["data-send"] for word in LEFT_OUT):
-            kinds = {"select": self._options, "image": [[0.1, 0.9]], "text": TYPED}
-            kinds |= {"checkbox": ["checked" not in given], "range": [0.1, 1.5]}
-            is_card = "nl-card" in given.get("class", "")
-            if not is_card:
-                self.found.append(
-                    (json.loads(given["data-send"]), kinds.get(given.get("type", name)))
-                )
+        cell = run_fits(reply_to(w, "export"))
+        assert cell.fit.name == w.result.name
+        assert cell.fit.params.to_dict() == approx(w.result.params.to_dict(), rel=1e-8)
+        if hasattr(cell, "comparison"):
+            shown = w.comparison.loc[cell.comparison.index, ["aicc", "weight"]].to_numpy()
+            assert cell.comparison[["aicc", "weight"]].to_numpy() == approx(shown, nan_ok=True)
+        for text in re.findall(r"<b(?: style=[^>]*)?>([-\d][^<]*)</b>", page_of(w).side):
+            assert np.isclose(cell.fit.params, typed(unescape(text)), rtol=6e-4, atol=0).any()
 
 
 def wander(data, seed, steps):
-    chance, w = random.Random(seed), nl.CurveFitter(nl.datasets.load(data))
-    page, first, history = w.children[1], w.state, []
+    user = User(simulated_long_table() if data == "long" else nl.datasets.load(data), seed)
+    first = user.w.state
     for _ in range(steps):
-        markup = page.toolbar + page.side + page.verdict + page.tabs
-        assert "went wrong" not in markup, (
-            history[-4:],
-            markup[markup.index("went wrong") :][:3000],
-        )
-        assert json.dumps(page.scene, allow_nan=False)
-        message, values = chance.choice(Controls(markup).found)
-        message = message if values is None else {**message, "value": chance.choice(values)}
-        if chance.random() < 0.2:
-            message = chance.choice(
-                [{"do": "fit"}, {"do": "toggle_rows", "rows": [chance.randrange(8)]}]
-            )
-        history.append(message)
-        page._handle_custom_msg(message, [])
-        w.bench.jobs.wait()
-    assert nl.CurveFitter(w.data, state=w.state).state == w.state
-    while w.bench.can_undo:
-        w.bench.undo()
-    assert w.state == first
-    w.close()
+        try:
+            user.step()
+        except Exception as error:
+            error.add_note(f"After {user.history[-8:]}")
+            raise
+    while user.w.bench.can_undo:
+        user.w.undo()
+    assert user.w.state == first
+    user.w.close()
 
 
-@pytest.mark.parametrize("data", ["puromycin", "budworm", "orange"])
-def test_wandering(data):
-    wander(data, seed=0, steps=80)
+@pytest.mark.parametrize(
+    ("data", "seed", "steps"),
+    [
+        ("puromycin", 0, 60),
+        ("puromycin", 1, 60),
+        ("budworm", 2, 60),
+        ("orange", 3, 60),
+        ("long", 4, 30),
+    ],
+)
+def test_wandering(data, seed, steps):
+    wander(data, seed, steps)

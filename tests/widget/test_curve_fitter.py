@@ -20,21 +20,8 @@ from pytest import approx
 import nlwidgets as nl
 from nlwidgets.widget.markup import tag
 from nlwidgets.widget.panels.tabs import TABS
-
-DATA = nl.datasets.load("puromycin")
-
-
-def fitter(data=DATA, model="michaelis_menten", **keywords):
-    return nl.CurveFitter(data, x="conc", y="rate", model=model, **keywords)
-
-
-def page_of(widget):
-    return widget.children[1]
-
-
-def send(widget, do, **arguments):
-    page_of(widget)._handle_custom_msg({"do": do, **arguments}, [])
-    widget.bench.jobs.wait()
+from tests.widget.pages import RATES as DATA
+from tests.widget.pages import fitter, page_of, send
 
 
 def test_traits_follow_the_state_and_tell_their_observers():

@@ -206,3 +206,39 @@ def test_a_groups_curve_and_band_end_near_its_own_rows():
     for treated, untreated in (drawing.lines, drawing.bands):
         assert np.isfinite(np.atleast_2d(treated.y)[-1][drawing.grid > 0]).all()
         assert 0.56 < drawing.grid[np.isfinite(np.atleast_2d(untreated.y)[-1])].max() < 0.62
+
+
+DOSES = {"dose": [0, 0, 0.01, 0.1, 1, 10, 100], "y": [99, 101, 98, 85, 48, 12, 3]}
+
+
+def notes(drawing):
+    return [key.text for key in drawing.legend if key.kind in ("note", "excluded")]
+
+
+def test_a_zoom_that_reaches_the_gap_shows_the_zeros_and_any_other_says_what_it_hides():
+    bench = bench_on(DOSES, "dose", "y", "log_logistic4")
+    send(bench, "zoom", x=[0.05, 20], y=[0, 0])
+    assert notes(draw(bench)) == ["4 points not shown, but fitted"]
+    send(bench, "zoom", x=[1e-6, 1e5], y=[0, 0])
+    drawing = draw(bench)
+    assert drawing.x.low < drawing.x.place(0) < drawing.x.gap < -2
+    assert notes(drawing) == []
+
+
+def test_an_excluded_outlier_does_not_set_the_axis_and_waits_at_its_edge():
+    data = PUROMYCIN.assign(rate=PUROMYCIN["rate"].mask(PUROMYCIN.index == 5, 5000), sd=3)
+    bench = bench_on(data, "conc", "rate", "michaelis_menten", exclude=[5], sd="sd")
+    drawing = draw(bench)
+    assert drawing.y.high < 300
+    assert 0.95 * drawing.y.high < drawing.places(np.array([5]))[1][0] < drawing.y.high
+    assert notes(drawing) == ["1 excluded, 1 off the axes"]
+
+
+def test_no_line_is_drawn_across_a_pole():
+    x = np.r_[np.linspace(0, 4, 12), np.linspace(6, 10, 12)]
+    y = 2 / (x - 5.01) + np.random.default_rng(0).normal(0, 0.01, len(x))
+    bench = bench_on({"x": x, "y": y}, "x", "y", "a/(x - b)", start={"a": 2, "b": 5})
+    plotted = max(fitted(bench).plot().axes[0].lines, key=lambda line: len(line.get_ydata()))
+    for heights in (lines(settled(bench, draw), "fit")[0], plotted.get_ydata()):
+        assert np.isnan(heights).sum() == 1
+        assert not (heights[1:] * heights[:-1] < 0).any()

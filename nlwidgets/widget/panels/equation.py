@@ -1,16 +1,18 @@
 """A model's equation in lines that fit beside the chart. Browsers break no line inside MathML."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain, count
 
 from nlwidgets.formula.mathml import to_mathml
 from nlwidgets.formula.stable import as_shown
 from nlwidgets.formula.text import number_text
-from nlwidgets.formula.tree import Node, fold, rewrite, var, walk
-from nlwidgets.widget.markup import Html, join, tag
+from nlwidgets.formula.tree import Node, fold, leaf_names, rewrite, substitute, var, walk
+from nlwidgets.widget.markup import Html, note, tag
 
 #: Characters on a line. The page shrinks the type a little where they are wider than most.
-_ROOM = 38
+_ROOM = 33
+_LONGEST_NAME = 14
 _OPERATORS = {"add": 2.0, "sub": 2.0, "mul": 0.7, "neg": 1.2, "sqrt": 1.5, "abs": 1.0}
 
 
@@ -47,41 +49,46 @@ def _replaced(tree: Node, part: Node, by: Node) -> Node:
     return rewrite(tree, lambda node: by if node is part else node)
 
 
+def _free_names(tree: Node, letters: str) -> Iterator[Node]:
+    taken = {node.value for node in walk(tree) if not node.args}
+    every = chain(letters, (f"{letters[0]}{number}" for number in count(1)))
+    return (var(name) for name in every if name not in taken)
+
+
+def _best_part(term: Node, name: Node) -> Node | None:
+    """The part to name: one that makes the term fit, and of those a sum, and a wide one."""
+    inner = [n for n in walk(term) if n.args and n is not term and not _excess(n)]
+
+    def cost(part: Node) -> tuple[float, bool, float]:
+        return _excess(_replaced(term, part, name)), part.op not in ("add", "sub"), -_width(part)
+
+    return min(inner, key=cost, default=None)
+
+
 def _with_named_parts(tree: Node) -> tuple[Node, dict[Node, Node]]:
     """Parts of any term that is too wide get names of their own, until every term fits."""
-    taken = {node.value for node in walk(tree) if not node.args}
-    letters = chain("uvwzUVWZ", (f"u{number}" for number in count(1)))
-    names, parts = (var(letter) for letter in letters if letter not in taken), {}
+    names, parts = _free_names(tree, "uvwzUVWZ"), {}
     while wide := [term for term in _terms(tree) if _width(term) > _ROOM]:
-        term, name = wide[0], next(names)
-        inner = [n for n in walk(term) if n.args and n is not term and not _excess(n)]
-        if not inner:
+        if (part := _best_part(wide[0], name := next(names))) is None:
             break
-        # The narrowest result; of those that fit, the one that hides least.
-        part = min(
-            inner,
-            key=lambda n: (
-                _excess(_replaced(term, n, name)),
-                n.op not in ("add", "sub"),
-                -_width(n),
-            ),
-        )
         tree, parts[name] = _replaced(tree, part, name), part
     return tree, parts
 
 
 def _line(left: Node, tree: Node) -> Html:
-    first, *rest = _terms(tree)
-    pieces = [to_mathml(Node("eq", (left, var("")))), *map(to_mathml, (first, *rest))]
+    pieces = [to_mathml(Node("eq", (left, var("")))), *map(to_mathml, _terms(tree))]
     return tag("div.equation-line", Html("".join(pieces)))
 
 
 @lru_cache(maxsize=32)
 def equation(tree: Node, response: str) -> Html:
-    main, parts = _with_named_parts(as_shown(tree))
+    tree, left = as_shown(tree), var(response)
+    long = [var(name) for name in leaf_names(tree, "var") if len(name) > _LONGEST_NAME]
+    letters = dict(zip(long, _free_names(tree, "xX"), strict=False))
+    if len(response) > _LONGEST_NAME:
+        letters[left] = next(_free_names(tree, "yY"))
+    main, parts = _with_named_parts(substitute(tree, letters))
     named = [_line(name, part) for name, part in reversed(parts.items())]
-    return tag(
-        "div.equation",
-        _line(var(response), main),
-        bool(named) and join(tag("span.soft", "where"), named),
-    )
+    named += [note(tag("i", short.value), f" = {name.value}") for name, short in letters.items()]
+    below = bool(named) and tag("div.equation-parts", note("with"), named)
+    return tag("div.equation", _line(letters.get(left, left), main), below)

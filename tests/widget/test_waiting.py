@@ -1,0 +1,78 @@
+"""What the page says while work is under way, and after it is cancelled."""
+
+import pytest
+from pytest import approx
+
+import nlwidgets as nl
+from tests.widget.pages import RATES, ask, fitter, held_back, page_of, post, reply_to, send, text_of
+
+
+def fitted(**keywords):
+    w = fitter(**keywords)
+    send(w, "fit")
+    return w
+
+
+def test_the_residual_figures_are_dimmed_until_they_are_those_of_the_present_fit():
+    w = fitted()
+    ask(w, tab="residuals")
+    figures = w.children[-1]
+    with held_back(w):
+        post(w, "toggle_rows", rows=[0])
+        assert "nl-stale-figures" in figures._dom_classes
+        w.bench.fits()
+        w.bench.refresh()
+        assert "nl-stale-figures" in figures._dom_classes
+    w.bench.jobs.wait()
+    assert "nl-stale-figures" not in figures._dom_classes
+    assert len(figures.children[0].marks[1].x) == 22
+
+
+def test_new_data_take_the_old_results_away_at_once_and_their_fit_can_be_cancelled():
+    w = fitted()
+    with held_back(w):
+        w.data = RATES.head(12)
+        assert text_of(page_of(w).verdict) == "Fitting…"
+        assert "nl-estimate" not in page_of(w).side
+        post(w, "cancel")
+    assert "was cancelled" in page_of(w).verdict
+    assert w.result is None
+    send(w, "resume")
+    assert w.result.n == 12
+
+
+def test_code_that_reads_the_result_after_new_data_gets_the_new_one():
+    w = fitted()
+    with held_back(w):
+        w.data = RATES.head(12)
+        assert w.result.params["vmax"] == approx(212.68, rel=1e-4)
+
+
+def test_cancelled_intervals_are_not_taken_for_none_and_can_be_resumed():
+    w = fitter(loss="huber")
+    send(w, "set_view", field="smoother", value=True)
+    with held_back(w):
+        post(w, "toggle_rows", rows=[0])
+        w.fit()
+        post(w, "cancel")
+    page = page_of(w)
+    assert "no interval" not in page.side and "cancelled" in page.side
+    assert "finding intervals" in page.verdict and "nl-good" not in page.verdict
+    assert "too few" not in str(page.scene["legend"])
+    send(w, "resume")
+    assert "ancelled" not in page.side + page.verdict and " to " in page.side
+
+
+def test_after_a_cancelled_fit_the_tabs_say_so_and_nothing_is_exported():
+    w = fitted()
+    with held_back(w):
+        post(w, "set_model", value="power", refit=True)
+        post(w, "cancel")
+    assert "Fitting power was cancelled. Other fits can be selected" in ask(w, tab="predict")
+    assert reply_to(w, "export") is None
+    with pytest.raises(nl.InputError, match="cancelled"):
+        w.to_code()
+    send(w, "select", name="michaelis_menten")
+    assert "power" not in reply_to(w, "export")
+    send(w, "delivered", how="inserted")
+    assert "leaves out power, for want of a fit" in text_of(page_of(w).verdict)
