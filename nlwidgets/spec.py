@@ -122,6 +122,8 @@ class FitSpec:
     search: bool = True
     #: Keep the optimum that `start` leads to if it is sound, as the widget does.
     keep_start: bool = False
+    #: Of the search's random draws.
+    seed: int = 0
     #: The date that counts as day 0.
     origin: Any = None
     #: The column that orders the rows for the independence checks, if not x.

@@ -29,14 +29,14 @@ class Assessment(Uncertainty):
 
     @property
     def fitted(self) -> pd.Series:
-        from nlwidgets.inference.places import in_users_order
+        from nlwidgets.inference.evaluation import in_users_order
 
         return in_users_order(self.solution.problem, {"fitted": self.solution.fitted})["fitted"]
 
     @property
     def residuals(self) -> pd.Series:
         """Observed minus fitted."""
-        from nlwidgets.inference.places import in_users_order
+        from nlwidgets.inference.evaluation import in_users_order
 
         columns = {"residual": self.solution.residuals}
         return in_users_order(self.solution.problem, columns)["residual"]
@@ -67,13 +67,13 @@ class Assessment(Uncertainty):
 
     def goodness(self) -> pd.Series:
         """Bias, MSE, RMSE, MAE, pseudo-R² and adjusted, modelling efficiency and concordance."""
-        from nlwidgets.inference.goodness import measures
+        from nlwidgets.inference.diagnostics.goodness import measures
 
         return pd.Series(measures(self.solution, self.pseudo_r2), name="goodness")
 
     def errors_by_range(self, ranges: Any = 3, of: str = "observed") -> pd.DataFrame:
         """Bias, MSE and RMSE in so many ranges of the response, or between these values."""
-        from nlwidgets.inference.goodness import by_range
+        from nlwidgets.inference.diagnostics.goodness import by_range
 
         return by_range(self.solution, ranges, of)
 
@@ -93,15 +93,15 @@ class Assessment(Uncertainty):
         1,000. `by` holds out whole groups, as is always done for units.
         """
         from nlwidgets.api.outcomes import CrossValidation
-        from nlwidgets.inference.validation import held_out
+        from nlwidgets.inference.resampling.cross_validation import held_out
 
         return CrossValidation(self, held_out(self.solution, folds, by, seed))
 
     def anova(self, kind: str | None = None) -> pd.DataFrame:
         """With groups, "terms": a Wald test of each factor, adjusted for all else. Otherwise
         "regression": the regression, residual and total sums of squares."""
-        from nlwidgets.inference.goodness import regression_anova
-        from nlwidgets.inference.treatments import anova
+        from nlwidgets.inference.comparison.treatments import anova
+        from nlwidgets.inference.diagnostics.goodness import regression_anova
 
         grouped = self.solution.problem.mean.layout.grouped
         kind = ("terms" if grouped else "regression") if kind is None else kind
@@ -128,7 +128,7 @@ class Assessment(Uncertainty):
         `reference` compares each level with that one only. `adjust` is "tukey" (the default for all
         pairs), "holm" (for a reference), "bonferroni" or "none".
         """
-        from nlwidgets.inference.treatments import Comparison
+        from nlwidgets.inference.comparison.treatments import Comparison
 
         groups = Comparison.of(self.trust, parameter, factor, within, checked_level(level))
         return groups.contrasts(ratio, reference, adjust)
@@ -143,7 +143,7 @@ class Assessment(Uncertainty):
         level: float = 0.95,
     ) -> pd.DataFrame:
         """The values that `contrasts` compares. Those that share a letter do not differ."""
-        from nlwidgets.inference.treatments import Comparison
+        from nlwidgets.inference.comparison.treatments import Comparison
 
         return Comparison.of(self.trust, parameter, factor, within, checked_level(level)).means(
             adjust

@@ -10,7 +10,7 @@ from nlwidgets.api.estimates import parameter_count
 from nlwidgets.api.result import Fit
 from nlwidgets.errors import InputError, listing
 from nlwidgets.inference.arguments import checked_level
-from nlwidgets.inference.ranking import averaged, ranking
+from nlwidgets.inference.comparison.ranking import averaged, ranking
 from nlwidgets.report.settings import settings
 
 MOST_FITS = 200

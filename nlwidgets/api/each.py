@@ -12,14 +12,15 @@ from nlwidgets.api.each_result import STATISTICS, Fits, Groups, Outcome, Outcome
 from nlwidgets.api.fitting import make_spec
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
-from nlwidgets.engine.grouping import parse_crossing
-from nlwidgets.engine.problem import Problem, build_problem
+from nlwidgets.engine.problem.building import build_problem
+from nlwidgets.engine.problem.coefficients import parse_crossing
+from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.problem.subsets import split
 from nlwidgets.engine.rows import RowsError, excluded_by
-from nlwidgets.engine.splitting import split
 from nlwidgets.errors import FitWarning, InputError, counted, listing
 from nlwidgets.export.notebook import named_table
 from nlwidgets.formula.text import backticked
-from nlwidgets.inference.sifting import Batch, sift
+from nlwidgets.inference.flags.batch_screen import DataSets, screen_batch
 from nlwidgets.progress import track
 from nlwidgets.spec import FitSpec
 
@@ -70,7 +71,7 @@ def _lots(sizes: Array, fewest: int) -> Iterator[Array]:
         yield from np.array_split(alike, -(-sizes[alike].sum() // _ROWS_PER_BATCH))
 
 
-def _batches(problem: Problem, codes: Array, sizes: Array) -> Iterator[tuple[Array, Batch]]:
+def _batches(problem: Problem, codes: Array, sizes: Array) -> Iterator[tuple[Array, DataSets]]:
     """`codes` has the group of each of the problem's rows, and `sizes` counts them."""
     spec, order, first = problem.spec, None, np.cumsum(sizes) - sizes + len(codes) - sizes.sum()
     for members in _lots(sizes, problem.mean.size + 1):
@@ -82,7 +83,7 @@ def _batches(problem: Problem, codes: Array, sizes: Array) -> Iterator[tuple[Arr
             objective = objective.take_rows(order[np.arange(len(sets)) + shifts[sets]])
         yield (
             members,
-            Batch(split(objective, sets), problem.start[None], spec.search, spec.known_sd),
+            DataSets(split(objective, sets), problem.start[None], spec.search, spec.known_sd),
         )
 
 
@@ -115,7 +116,7 @@ def _fit_all(groups: Groups, executor: Executor | None) -> Outcomes:
         used = np.bincount(codes + 1, minlength=count + 1)[1:]
         batches = list(_batches(problem, codes, used))
         intact = used == (groups.sizes if len(codes) < len(groups.table) else used)
-        results = _run(sift, [batch for _, batch in batches], executor)
+        results = _run(screen_batch, [batch for _, batch in batches], executor)
         for (members, _), found in zip(batches, results, strict=True):
             outcomes.put_batch(
                 members, found.theta, found.se, [found.statistics[s] for s in STATISTICS]

@@ -10,10 +10,11 @@ import pandas as pd
 from nlwidgets.api.fitting import fit_spec
 from nlwidgets.api.result import Fit
 from nlwidgets.arrays import Array
-from nlwidgets.data.table import Factor, Table
-from nlwidgets.engine.fitting import solve_from
-from nlwidgets.engine.grouping import crossed
-from nlwidgets.engine.problem import build_problem
+from nlwidgets.data.labels import Factor
+from nlwidgets.data.table import Table
+from nlwidgets.engine.estimators.pipeline import solve_from
+from nlwidgets.engine.problem.building import build_problem
+from nlwidgets.engine.rows import crossed
 from nlwidgets.errors import InputError, counted, did_you_mean, listing
 from nlwidgets.formula.mathml import NOT_TEX
 from nlwidgets.inference.flag import codes_of

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.solution import Solution, information_criteria
+from nlwidgets.engine.estimators.solution import Solution, information_criteria
 from nlwidgets.formula.parse import parse_formula
 from nlwidgets.formula.text import to_text
 from nlwidgets.inference.flag import Flag, without_se
-from nlwidgets.inference.flags import flags_of
+from nlwidgets.inference.flags.collection import flags_of
 from nlwidgets.library.curve import Curve
 from nlwidgets.spec import FitSpec
 

@@ -9,15 +9,15 @@ import numpy as np
 
 from nlwidgets.api.result import Fit
 from nlwidgets.data.table import Table
-from nlwidgets.engine.fitting import solve
-from nlwidgets.engine.problem import build_problem
-from nlwidgets.engine.starting import completed_start, searched
+from nlwidgets.engine.estimators.pipeline import solve
+from nlwidgets.engine.problem.building import build_problem
+from nlwidgets.engine.starts.starting import completed_start, searched
 from nlwidgets.errors import FitWarning, InputError, did_you_mean, listing
 from nlwidgets.export.notebook import named_table
 from nlwidgets.formula.parse import parse_expression
 from nlwidgets.formula.text import backticked, quote, to_text
 from nlwidgets.formula.tree import Node, substitute
-from nlwidgets.inference.flags import is_sound
+from nlwidgets.inference.flags.collection import is_sound
 from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
 from nlwidgets.library.tracing import as_model

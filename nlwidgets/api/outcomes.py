@@ -10,16 +10,17 @@ from nlwidgets.api.estimates import Estimates
 from nlwidgets.arrays import Array
 from nlwidgets.errors import counted
 from nlwidgets.inference.arguments import checked_level
-from nlwidgets.inference.deriving import derive
-from nlwidgets.inference.diagnosing import Diagnosis
-from nlwidgets.inference.intervals import coefficient_limits
-from nlwidgets.inference.inversion import inverse
-from nlwidgets.inference.places import in_users_order
-from nlwidgets.inference.predicting import predict
-from nlwidgets.inference.resampling import Replicates
-from nlwidgets.inference.slices import Slice
+from nlwidgets.inference.diagnostics.diagnosis import Diagnosis
+from nlwidgets.inference.evaluation import in_users_order
+from nlwidgets.inference.intervals.limits import coefficient_limits
+from nlwidgets.inference.prediction.derived import derive
+from nlwidgets.inference.prediction.inverse import inverse
+from nlwidgets.inference.prediction.slices import Slice
+from nlwidgets.inference.prediction.tables import predict
+from nlwidgets.inference.resampling.bands import resampled_band
+from nlwidgets.inference.resampling.bootstrap import Replicates
+from nlwidgets.inference.resampling.cross_validation import HeldOut
 from nlwidgets.inference.trust import Trust
-from nlwidgets.inference.validation import HeldOut
 from nlwidgets.report.document import Block, Document, Grid, Paragraph, Printable, number, p_text
 
 
@@ -90,6 +91,9 @@ class Bootstrap(Printable):
         table.attrs = {"method": "bootstrap", "level": level, "n_failed": self.n_failed}
         return table
 
+    def _band(self, *asked: Any) -> tuple[dict[str, Array], Array]:
+        return resampled_band(self._trust, self._replicates, *asked)
+
     def predict(
         self,
         new: Any = None,
@@ -100,9 +104,7 @@ class Bootstrap(Printable):
         original_scale: bool = False,
     ) -> pd.DataFrame:
         """As `Fit.predict`, from these replicates. `se` is the SD of their curves."""
-        return predict(
-            self._trust, new, interval, level, per_unit, original_scale, lambda: self._replicates
-        )
+        return predict(self._trust, new, interval, level, per_unit, original_scale, self._band)
 
     def derive(self, expression: str, level: float = 0.95) -> pd.DataFrame:
         """As `Fit.derive`, from these replicates."""

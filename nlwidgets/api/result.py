@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.api.assessment import Assessment
-from nlwidgets.engine.solver import path_from
+from nlwidgets.engine.lsq.levenberg_marquardt import path_from
 from nlwidgets.export.notebook import named_table
 from nlwidgets.inference.arguments import checked_level
 

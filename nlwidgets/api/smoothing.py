@@ -10,16 +10,16 @@ import pandas as pd
 from nlwidgets.arrays import Array
 from nlwidgets.data.dates import date_text
 from nlwidgets.data.table import Numbers, Table
-from nlwidgets.engine.solution import critical_value
+from nlwidgets.engine.estimators.solution import critical_value
 from nlwidgets.errors import FitWarning, InputError, checked_choice, counted, listing
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.parse import parse_formula
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, leaf_names, rewrite, var
 from nlwidgets.inference.arguments import checked_level
-from nlwidgets.inference.loess import CRITERIA, EXACT_ROWS, Smoother, best_span, span_criteria
-from nlwidgets.inference.places import new_table
+from nlwidgets.inference.evaluation import new_table
 from nlwidgets.report.document import Document, Facts, Paragraph, Printable
+from nlwidgets.smoothing import CRITERIA, EXACT_ROWS, Smoother, best_span, span_criteria
 
 
 def loess(

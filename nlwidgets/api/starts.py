@@ -11,11 +11,12 @@ import pandas as pd
 from nlwidgets.api.fitting import guess, make_spec
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
-from nlwidgets.engine.covariance import ONE_SET
-from nlwidgets.engine.downhill import downhill
-from nlwidgets.engine.problem import Problem, build_problem
-from nlwidgets.engine.splitting import pooled
-from nlwidgets.engine.starting import completed_start
+from nlwidgets.engine.estimators.least_squares import downhill
+from nlwidgets.engine.problem.building import build_problem
+from nlwidgets.engine.problem.objective import ONE_SET
+from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.problem.subsets import pooled
+from nlwidgets.engine.starts.starting import completed_start
 from nlwidgets.errors import InputError, listing, match_or_all
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.library.linearising import linearised_start, transform_of

@@ -14,13 +14,14 @@ from nlwidgets.api.estimates import parameter_count
 from nlwidgets.api.fitting import fit_spec, make_spec
 from nlwidgets.api.result import Fit
 from nlwidgets.data.table import Table
-from nlwidgets.engine.problem import Problem, build_problem
-from nlwidgets.engine.solution import information_criteria, normal_loglik
+from nlwidgets.engine.estimators.solution import information_criteria, normal_loglik
+from nlwidgets.engine.problem.building import build_problem
+from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError, did_you_mean, listing
 from nlwidgets.export.notebook import named_table
 from nlwidgets.formula.evaluate import evaluate
-from nlwidgets.inference.flags import doubt_codes
-from nlwidgets.inference.places import row_weights
+from nlwidgets.inference.evaluation import row_weights
+from nlwidgets.inference.flags.collection import doubt_codes
 from nlwidgets.library.model import Model, conditions_in
 from nlwidgets.library.nesting import is_within_parent, library_name
 from nlwidgets.library.registry import models as library

@@ -42,13 +42,13 @@ class Uncertainty(Estimates):
         return self._method(None)
 
     def _method(self, method: str | None, *more: str) -> str:
-        from nlwidgets.inference.intervals import chosen_method
+        from nlwidgets.inference.intervals.limits import chosen_method
 
         return chosen_method(self.solution, method, more)
 
     def conf_int(self, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
         """Columns `lower` and `upper`, a row per parameter. `attrs["method"]` says which kind."""
-        from nlwidgets.inference.intervals import coefficient_limits
+        from nlwidgets.inference.intervals.limits import coefficient_limits
 
         level, method = checked_level(level), self._method(method)
         if method == "bootstrap":
@@ -79,11 +79,11 @@ class Uncertainty(Estimates):
         `original_scale` undoes a transform of the response, such as `log(y)`. `method` is "wald",
         which is the default here, or "bootstrap".
         """
-        from nlwidgets.inference.predicting import METHODS, predict
+        from nlwidgets.inference.prediction.tables import METHODS, predict
 
         is_wald = method is None or checked_choice("method", method, METHODS) == "wald"
-        replicates = None if is_wald else lambda: self._default_bootstrap._replicates
-        return predict(self.trust, new, interval, level, per_unit, original_scale, replicates)
+        band = None if is_wald else lambda *asked: self._default_bootstrap._band(*asked)
+        return predict(self.trust, new, interval, level, per_unit, original_scale, band)
 
     def derive(
         self, expression: str, level: float = 0.95, method: str | None = None
@@ -92,7 +92,7 @@ class Uncertainty(Estimates):
 
         It may also name particular groups, as in "K[treated]/K[untreated]".
         """
-        from nlwidgets.inference.deriving import derive
+        from nlwidgets.inference.prediction.derived import derive
 
         if (method := self._method(method)) == "bootstrap":
             return self._default_bootstrap.derive(expression, level)
@@ -115,9 +115,9 @@ class Uncertainty(Estimates):
         also be "inversion": where the band crosses `y`. `at` holds any other predictors, and
         `between=(low, high)` limits the search.
         """
-        from nlwidgets.inference.bands import INTERVALS
-        from nlwidgets.inference.inversion import inverse
-        from nlwidgets.inference.slices import Slice
+        from nlwidgets.inference.prediction.bands import INTERVALS
+        from nlwidgets.inference.prediction.inverse import inverse
+        from nlwidgets.inference.prediction.slices import Slice
 
         for_new = checked_choice("interval", interval, INTERVALS) == "prediction"
         if for_new and method in ("profile", "bootstrap"):
@@ -136,8 +136,8 @@ class Uncertainty(Estimates):
         They are over the data's range of x, or `between=(low, high)`. `at_edge` marks those found
         at an end of it, where the curve may well go further.
         """
-        from nlwidgets.inference.landmarks import features
-        from nlwidgets.inference.slices import Slice
+        from nlwidgets.inference.prediction.features import features
+        from nlwidgets.inference.prediction.slices import Slice
 
         curve = Slice.of(self.solution.problem, x, at)
         return features(self.trust, curve, between, checked_level(level))
@@ -151,7 +151,7 @@ class Uncertainty(Estimates):
         otherwise the residuals are.
         """
         from nlwidgets.api.outcomes import Bootstrap
-        from nlwidgets.inference.resampling import bootstrap
+        from nlwidgets.inference.resampling.bootstrap import bootstrap
 
         found = bootstrap(self.solution, replicates, kind, seed)
         if found.n_failed > replicates / 100:
@@ -164,7 +164,7 @@ class Uncertainty(Estimates):
 
     def profile(self, parameter: str, level: float = 0.99, points: int = 41) -> pd.DataFrame:
         """A profile trace: `tau`, and every estimate, as one is moved out to its limits."""
-        from nlwidgets.inference.surfaces import trace
+        from nlwidgets.inference.intervals.traces import trace
 
         return trace(self.solution, parameter, checked_level(level), points)
 
@@ -173,6 +173,6 @@ class Uncertainty(Estimates):
 
         `attrs["levels"]` maps confidence levels to the contours that bound those joint regions.
         """
-        from nlwidgets.inference.surfaces import contours
+        from nlwidgets.inference.intervals.traces import contours
 
         return contours(self.solution, (x, y), checked_level(level), points)

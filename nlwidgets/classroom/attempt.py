@@ -8,7 +8,7 @@ import numpy as np
 from nlwidgets.classroom.answer import Answer, Flaw, Mark
 from nlwidgets.classroom.sheet import Sheet
 from nlwidgets.classroom.tasks import TASKS
-from nlwidgets.engine.solver import path_from
+from nlwidgets.engine.lsq.levenberg_marquardt import path_from
 from nlwidgets.errors import InputError
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import substitute, var

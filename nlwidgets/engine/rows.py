@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array, is_finite
-from nlwidgets.data.table import Factor, Table
+from nlwidgets.data.labels import Factor
+from nlwidgets.data.table import Table
 from nlwidgets.errors import InputError, counted, listing
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.text import to_text
@@ -152,3 +153,19 @@ def usable(rows: Rows, excluded: Array) -> tuple[Array, dict[str, int]]:
     for gap in gaps.values():
         keep = keep & ~gap
     return keep, {name: count for name, count in counts.items() if count}
+
+
+def crossed(factors: Sequence[Factor]) -> Factor:
+    """One level for each combination that occurs."""
+    cells, *others = factors
+    for other in others:
+        used, codes = np.unique(cells.codes * len(other.levels) + other.codes, return_inverse=True)
+        pairs = zip(*np.divmod(used, len(other.levels)), strict=True)
+        cells = Factor(codes, tuple(f"{cells.levels[i]},{other.levels[j]}" for i, j in pairs))
+    return cells
+
+
+def units_of(rows: Rows, names: Sequence[str]) -> Factor:
+    if not names:
+        return Factor(np.zeros(len(rows), dtype=int), ("",))
+    return crossed([rows.factors[name] for name in names])

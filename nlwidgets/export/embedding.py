@@ -11,7 +11,7 @@ import pandas as pd
 from nlwidgets.arrays import Array
 from nlwidgets.data.dates import date_text
 from nlwidgets.data.table import Table
-from nlwidgets.engine.problem import Problem
+from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.rows import excluded_by
 from nlwidgets.errors import InputError
 from nlwidgets.export.literals import INDENT, filled, flat

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from nlwidgets.data.table import Table
-from nlwidgets.engine.problem import Problem, build_problem
+from nlwidgets.engine.problem.building import build_problem
+from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError
 from nlwidgets.export.fingerprint import fingerprint
 from nlwidgets.export.showing import running_shell

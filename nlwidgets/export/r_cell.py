@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nlwidgets.engine.grouping import ABSENT, Term
+from nlwidgets.engine.problem.coefficients import ABSENT, Term
 from nlwidgets.export.literals import Call, Code, call, comment, paragraphs, unused
 from nlwidgets.export.r_errors import correlation_call, random_call, variance_call
 from nlwidgets.export.r_language import RFrame, RPlan, local, r_statement, r_text, vector

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nlwidgets.engine.correlation import Serial
+from nlwidgets.engine.error_models.correlations import Serial
 from nlwidgets.export.literals import Call, Code, call
 from nlwidgets.export.r_language import RFrame, RPlan, r_string
 from nlwidgets.export.translation import rounded

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.data.dates import date_text
-from nlwidgets.engine.grouping import ABSENT, Term
+from nlwidgets.engine.problem.coefficients import ABSENT, Term
 from nlwidgets.export.embedding import Column, check_size, columns_text
 from nlwidgets.export.fingerprint import CHANGED
 from nlwidgets.export.literals import (
@@ -32,7 +32,7 @@ from nlwidgets.export.notebook import RESERVED, name_of_data, names_to_spare, va
 from nlwidgets.export.translation import Translation, options_beyond_least_squares, rounded
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, rewrite, walk
-from nlwidgets.inference.places import first_rows, row_weights
+from nlwidgets.inference.evaluation import first_rows, row_weights
 
 if TYPE_CHECKING:
     from nlwidgets.api.result import Fit

@@ -10,9 +10,9 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.data.dates import date_text
-from nlwidgets.engine.problem import Problem
+from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.rows import excluded_by
-from nlwidgets.engine.starting import cell_parameters
+from nlwidgets.engine.starts.starting import cell_parameters
 from nlwidgets.errors import InputError, counted, listing
 from nlwidgets.export.literals import comment, fits, unused
 from nlwidgets.formula.evaluate import evaluate
@@ -20,8 +20,8 @@ from nlwidgets.formula.operations import COMPARISONS, IMPLEMENTATIONS
 from nlwidgets.formula.stable import as_shown, stabilise
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import PI, Node, fold, rewrite, walk, written_size
+from nlwidgets.inference.evaluation import users_order
 from nlwidgets.inference.flag import codes_of
-from nlwidgets.inference.places import users_order
 from nlwidgets.spec import Binomial, FitSpec
 from nlwidgets.version import __version__
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nlwidgets.engine.problem import Problem
+from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError, checked_choice
 
 

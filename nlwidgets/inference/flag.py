@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.naming import bare
-from nlwidgets.engine.solution import Solution
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.problem.naming import bare
 from nlwidgets.formula.features import location_parameters
 
 LEVEL = 0.95

@@ -11,10 +11,10 @@ from zlib import crc32
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.covariance import ONE_SET
-from nlwidgets.engine.families import BINOMIAL, NEGATIVE_BINOMIAL
-from nlwidgets.engine.solution import Solution
-from nlwidgets.inference.places import linearised
+from nlwidgets.engine.error_models.families import BINOMIAL, NEGATIVE_BINOMIAL
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.problem.objective import ONE_SET
+from nlwidgets.inference.evaluation import linearised
 
 #: Above this leverage a row decides its own fitted value, and its residual says nothing.
 _PINNED = 1 - 1e-8

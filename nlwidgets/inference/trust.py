@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.covariance import ONE_SET
-from nlwidgets.engine.solution import Solution
-from nlwidgets.engine.systems import unit_scale
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.linalg.small_systems import unit_scale
+from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.inference.flag import NOTICES, Flag, under, without_limits, without_se
 
 #: With one of these, the estimates are not an optimum that anything can be inferred from.

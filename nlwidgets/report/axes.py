@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.families import BINOMIAL
-from nlwidgets.engine.problem import Problem
+from nlwidgets.engine.error_models.families import BINOMIAL
+from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.formula.text import to_text
 
 

@@ -11,9 +11,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.solution import Solution
-from nlwidgets.inference.diagnosing import Diagnosis
-from nlwidgets.inference.places import group_factors, groups_of
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.inference.diagnostics.diagnosis import Diagnosis
+from nlwidgets.inference.evaluation import group_factors, groups_of
 from nlwidgets.report import canvas
 from nlwidgets.report.axes import (
     day_zero,

@@ -10,23 +10,23 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from nlwidgets.arrays import Array, broken_at_poles
-from nlwidgets.data.table import Factor
-from nlwidgets.engine.families import BINOMIAL
-from nlwidgets.engine.grouping import parse_crossing
-from nlwidgets.engine.problem import Problem
+from nlwidgets.data.labels import Factor
+from nlwidgets.engine.error_models.families import BINOMIAL
+from nlwidgets.engine.problem.coefficients import parse_crossing
+from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.rows import Rows, excluded_by
 from nlwidgets.errors import InputError, checked_choice, listing
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.inference.arguments import checked_level
-from nlwidgets.inference.bands import INTERVALS, band, scatter_columns
-from nlwidgets.inference.flag import codes_of
-from nlwidgets.inference.places import (
+from nlwidgets.inference.evaluation import (
     axis_of,
     grid_along,
     group_factors,
     groups_of,
     rows_like,
 )
+from nlwidgets.inference.flag import codes_of
+from nlwidgets.inference.prediction.bands import INTERVALS, band, scatter_columns
 from nlwidgets.inference.trust import Trust
 from nlwidgets.report import canvas
 from nlwidgets.report.axes import day_zero, is_log_spaced, log_axis, response_label, show_dates

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.data.dates import date_text
-from nlwidgets.engine.robust import TUNING
+from nlwidgets.engine.error_models.losses import TUNING
 from nlwidgets.engine.rows import excluded_by
 from nlwidgets.errors import counted, listing, prose
 from nlwidgets.formula.text import to_text

@@ -1,6 +1,6 @@
 """A fit's choices, in a few words each."""
 
-from nlwidgets.engine.solution import Solution
+from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.formula.text import to_text
 from nlwidgets.report.document import number
 from nlwidgets.spec import Binomial, ConstPower, Exponential, PerGroup, Power

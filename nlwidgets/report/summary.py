@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.data.dates import date_text
-from nlwidgets.engine.naming import bare
+from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import counted, listing
 from nlwidgets.formula.derive import linear_parameters
 from nlwidgets.formula.features import location_parameters
 from nlwidgets.formula.text import to_text
-from nlwidgets.inference import goodness
+from nlwidgets.inference.diagnostics import goodness
 from nlwidgets.inference.flag import NOTICES
-from nlwidgets.inference.intervals import can_profile
-from nlwidgets.inference.scales import measured_column, original_scale
+from nlwidgets.inference.intervals.limits import can_profile
+from nlwidgets.inference.prediction.transforms import measured_column, original_scale
 from nlwidgets.report.document import (
     MOST_ROWS,
     Block,

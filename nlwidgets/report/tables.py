@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from nlwidgets.inference import goodness
+from nlwidgets.inference.diagnostics import goodness
+from nlwidgets.inference.distributions import two_sided_p
+from nlwidgets.inference.evaluation import in_users_order
 from nlwidgets.inference.flag import codes_of
-from nlwidgets.inference.places import in_users_order
+from nlwidgets.inference.prediction.transforms import original_scale
 from nlwidgets.inference.residuals import Residuals
-from nlwidgets.inference.scales import original_scale
-from nlwidgets.inference.tails import two_sided_p
 
 if TYPE_CHECKING:
     from nlwidgets.api.assessment import Assessment

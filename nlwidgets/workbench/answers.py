@@ -9,7 +9,7 @@ import pandas as pd
 
 from nlwidgets.api.result import Fit
 from nlwidgets.arrays import Array
-from nlwidgets.engine.naming import bare
+from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import InputError
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.numbers import in_full, typed_list

@@ -8,7 +8,7 @@ import pandas as pd
 from nlwidgets.api.comparing import AVERAGE
 from nlwidgets.api.result import Fit
 from nlwidgets.errors import InputError, listing
-from nlwidgets.inference.ranking import averaged
+from nlwidgets.inference.comparison.ranking import averaged
 from nlwidgets.workbench.bench import Workbench
 
 

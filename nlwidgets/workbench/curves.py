@@ -9,10 +9,11 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
-from nlwidgets.engine.grouping import ABSENT, Layout, build_layout, parse_design
-from nlwidgets.engine.limits import Limits, parameter_limits
-from nlwidgets.engine.naming import bare
-from nlwidgets.engine.settings import Settings
+from nlwidgets.engine.lsq.bounds import Limits
+from nlwidgets.engine.problem.coefficients import ABSENT, Layout, build_layout, parse_design
+from nlwidgets.engine.problem.domain import parameter_limits
+from nlwidgets.engine.problem.naming import bare
+from nlwidgets.engine.problem.settings import Settings
 from nlwidgets.errors import InputError
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.library.curve import Curve

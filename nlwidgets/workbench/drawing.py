@@ -10,9 +10,9 @@ import pandas as pd
 
 from nlwidgets.api.result import Fit
 from nlwidgets.arrays import Array, broken_at_poles
-from nlwidgets.engine.grouping import parse_crossing
+from nlwidgets.engine.problem.coefficients import parse_crossing
 from nlwidgets.errors import InputError, counted
-from nlwidgets.inference.loess import smooth
+from nlwidgets.smoothing import smooth
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.framing import axes_for, error_bars, out_of_view, places_of

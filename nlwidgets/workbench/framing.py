@@ -3,7 +3,7 @@
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.naming import column_expression
+from nlwidgets.engine.problem.naming import column_expression
 from nlwidgets.errors import InputError
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.library.features import declared_features

@@ -12,10 +12,10 @@ from nlwidgets import spec as options
 from nlwidgets.api.fitting import make_spec
 from nlwidgets.arrays import Array
 from nlwidgets.data.dates import read_origin
-from nlwidgets.engine.grouping import Design, parse_design
-from nlwidgets.engine.legality import check_options
+from nlwidgets.engine.problem.coefficients import Design, parse_design
+from nlwidgets.engine.problem.combinations import check_options
+from nlwidgets.engine.problem.settings import Settings
 from nlwidgets.engine.rows import excluded_by
-from nlwidgets.engine.settings import Settings
 from nlwidgets.errors import InputError, listing
 from nlwidgets.spec import FITTED, FitSpec
 from nlwidgets.workbench import formulas
@@ -172,7 +172,7 @@ def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[st
     state = State(
         x,
         y,
-        Candidate(text, own, errors=_errors(spec), search=search, name=name),
+        Candidate(text, own, errors=_errors(spec), search=search, seed=int(spec.seed), name=name),
         excluded=tuple(np.flatnonzero(excluded_by(spec, source.table.index)).tolist()),
         origin=None if spec.origin is None else read_origin(spec.origin).isoformat(),
         order=spec.order,

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
-from nlwidgets.data.table import Factor, Table
+from nlwidgets.data.labels import Factor
+from nlwidgets.data.table import Table
 from nlwidgets.errors import InputError, listing
 from nlwidgets.workbench.state import Errors, State
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from nlwidgets.engine.naming import bare
+from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import InputError
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.state import State

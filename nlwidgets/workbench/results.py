@@ -10,7 +10,7 @@ import pandas as pd
 
 from nlwidgets.api.fitting import fit_spec
 from nlwidgets.api.result import Fit
-from nlwidgets.engine.solution import Solution
+from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.workbench.jobs import Jobs
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.standings import Standings, standings

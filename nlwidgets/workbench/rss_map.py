@@ -6,12 +6,12 @@ import numpy as np
 
 from nlwidgets.api.fitting import fit_spec
 from nlwidgets.arrays import Array
-from nlwidgets.engine.fitting import solve_from
-from nlwidgets.engine.naming import bare
-from nlwidgets.engine.objective import Objective
-from nlwidgets.engine.robust import Robust
-from nlwidgets.engine.solution import Solution
-from nlwidgets.engine.solver import path_from
+from nlwidgets.engine.error_models.losses import Robust
+from nlwidgets.engine.estimators.pipeline import solve_from
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.lsq.levenberg_marquardt import path_from
+from nlwidgets.engine.problem.naming import bare
+from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.errors import InputError
 from nlwidgets.formula.features import location_parameters
 from nlwidgets.progress import track

@@ -11,8 +11,8 @@ import pandas as pd
 
 from nlwidgets.api.fitting import guess
 from nlwidgets.data.table import Table
-from nlwidgets.engine.problem import build_problem
-from nlwidgets.engine.solver import path_from
+from nlwidgets.engine.lsq.levenberg_marquardt import path_from
+from nlwidgets.engine.problem.building import build_problem
 from nlwidgets.errors import InputError
 from nlwidgets.spec import FitSpec
 from nlwidgets.workbench.curves import Curves, build_curves

@@ -5,7 +5,7 @@ from typing import Any
 
 from nlwidgets import spec as options
 from nlwidgets.data.table import Table
-from nlwidgets.engine.naming import bare
+from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import closest
 from nlwidgets.formula.text import quote
 from nlwidgets.library.curve import Curve
@@ -114,6 +114,7 @@ def spec_of(state: State, candidate: Candidate, table: Table) -> FitSpec:
         bounds={**candidate.bounds, **dict.fromkeys(like_columns, (None, None))},
         by=_by(candidate, curve),
         search=candidate.search,
+        seed=candidate.seed,
         origin=state.origin,
         order=state.order,
         models=own_models(candidate),

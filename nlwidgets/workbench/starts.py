@@ -7,7 +7,7 @@ import numpy as np
 
 from nlwidgets.api.fitting import fit_spec, guess
 from nlwidgets.data.table import Table
-from nlwidgets.engine.naming import bare
+from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import InputError
 from nlwidgets.workbench.curves import Curves
 from nlwidgets.workbench.formulas import curve_of

@@ -57,6 +57,7 @@ class Candidate:
     sharing: Mapping[str, Sharing] = field(default_factory=dict)
     errors: Errors = Errors()
     search: bool = True
+    seed: int = 0
     #: Given when it is first fitted, and unique among the candidates.
     name: str = ""
 
@@ -73,11 +74,14 @@ class Candidate:
             weighting=self.errors.weighting if self.errors.weights else "weights",
             unit=self.errors.unit if self.errors.random else None,
         )
-        return replace(self.settings, errors=errors, search=True)
+        return replace(self.settings, errors=errors, search=True, seed=0)
 
     def fits_like(self, other: "Candidate") -> bool:
         """Whether a fit of this one still stands for the other."""
-        return (self.hypothesis, self.search) == (other.hypothesis, other.search)
+        return self.hypothesis == other.hypothesis and (self.search, self.seed) == (
+            other.search,
+            other.seed,
+        )
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ too few rows: the verdict says so, and the user's work stays.
 from collections import Counter
 
 from nlwidgets.data.dates import read_origin
-from nlwidgets.engine.grouping import parse_crossing
-from nlwidgets.engine.legality import conflict
-from nlwidgets.engine.naming import bare, column_expression
+from nlwidgets.engine.problem.coefficients import parse_crossing
+from nlwidgets.engine.problem.combinations import check_options
+from nlwidgets.engine.problem.naming import bare, column_expression
 from nlwidgets.errors import InputError, match_or_all
 from nlwidgets.spec import FitSpec
 from nlwidgets.workbench.formulas import curve_of
@@ -52,8 +52,7 @@ def _check_candidate(candidate: Candidate, state: State, source: Source) -> None
         raise InputError("That way of sharing a parameter needs two grouping columns.")
     if candidate.errors.trial_count < 1:
         raise InputError("The number of trials must be at least 1.")
-    if reason := conflict(FitSpec("", **error_options(candidate.errors))):
-        raise InputError(reason)
+    check_options(FitSpec("", seed=candidate.seed, **error_options(candidate.errors)))
 
 
 def _check_view(view: View) -> None:

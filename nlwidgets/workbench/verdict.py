@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nlwidgets.engine.naming import bare
+from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import InputError
 from nlwidgets.inference.flag import Flag
 from nlwidgets.library.registry import models as library

@@ -8,11 +8,11 @@ import pytest
 
 from nlwidgets.api.fitting import make_spec
 from nlwidgets.data.table import Table
-from nlwidgets.engine.normal_equations import CHUNK, DENSE, Blocked
-from nlwidgets.engine.objective import Pin
-from nlwidgets.engine.problem import build_problem
-from nlwidgets.engine.solver import CONVERGED, descend
-from nlwidgets.engine.systems import unit_scale
+from nlwidgets.engine.linalg.normal_equations import CHUNK, DENSE, Blocked
+from nlwidgets.engine.linalg.small_systems import unit_scale
+from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, descend
+from nlwidgets.engine.problem.building import build_problem
+from nlwidgets.engine.problem.objective import Pin
 
 START = {"ymax": 22.0, "k": 0.1, "tm": 55.0}
 DESIGNS = [None, "g", {"ymax": "g"}, {"ymax": "g + h", "tm": "g"}]

@@ -8,7 +8,7 @@ import pytest
 
 import nlwidgets as nl
 from benchmarks.reliability import NOISE_MODELS, flagged_on_noise
-from nlwidgets.inference.profile import profile_limits
+from nlwidgets.inference.intervals.profile import profile_limits
 
 X = np.linspace(0, 120, 20)
 DOSES = {"dose": [0, 1, 2, 4, 8, 16], "n": [20] * 6}

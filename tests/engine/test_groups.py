@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import nlwidgets as nl
-from nlwidgets.engine import units
-from nlwidgets.engine.correlation import Exchangeable, Serial
-from nlwidgets.engine.mixed import MixedModel
-from nlwidgets.engine.refitting import refit
+from nlwidgets.engine.error_models.correlations import Exchangeable, Serial
+from nlwidgets.engine.estimators.mixed_effects import MixedModel
+from nlwidgets.engine.estimators.refitting import refit
+from nlwidgets.engine.problem import units
 from tests.reference import case_named, data_of
 
 LOGISTIC = "y ~ logistic(x)"

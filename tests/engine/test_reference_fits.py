@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nlwidgets.inference.profile import profile_limits
+from nlwidgets.inference.intervals.profile import profile_limits
 from tests.reference import case_named, cases, fit_of
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import nlwidgets as nl
-from nlwidgets.engine.refitting import refit
+from nlwidgets.engine.estimators.refitting import refit
 from tests.reference import cases
 
 

@@ -9,8 +9,8 @@ from scipy.signal import lfilter
 
 import nlwidgets as nl
 from benchmarks.coverage import simulate
+from nlwidgets.inference.diagnostics.serial_correlation import Series
 from nlwidgets.inference.residuals import Residuals
-from nlwidgets.inference.serial import Series
 from tests.inference.zoo import SOUND, counts, fit_named, many_groups, sigmoid, simulated
 
 X = np.linspace(0, 10, 120)

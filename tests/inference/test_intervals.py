@@ -72,7 +72,7 @@ def test_separate_groups_have_the_same_limits_apart_as_together(options, monkeyp
         return pd.concat([table[LIMITS] for table in tables]).to_numpy()
 
     apart = limits()
-    monkeypatch.setattr("nlwidgets.inference.apart._FEWEST_GROUPS", 99)
+    monkeypatch.setattr("nlwidgets.inference.intervals.independent_groups._FEWEST_GROUPS", 99)
     assert_allclose(apart, limits(), rtol=1e-5)
 
 

@@ -60,7 +60,7 @@ def test_a_seed_repeats_and_limits_are_percentiles():
 
 
 def test_failures_are_counted_and_reported(monkeypatch):
-    from nlwidgets.inference import resampling
+    from nlwidgets.inference.resampling import bootstrap as resampling
 
     def failing(*args, refit=resampling.refit, **options):
         found = refit(*args, **options)

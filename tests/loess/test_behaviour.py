@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import nlwidgets as nl
-from nlwidgets.inference.loess import smooth, smoother
+from nlwidgets.smoothing import smooth, smoother
 
 GESE = nl.datasets.load("xia_gese")
 

@@ -11,7 +11,7 @@ from nlwidgets.classroom.rounding import number_in
 from nlwidgets.classroom.shapes import Contrast, grid_over
 from nlwidgets.classroom.sheet import Sheet
 from nlwidgets.classroom.tasks.task import Secret, Task, Unsolvable, require_sound, same_curve
-from nlwidgets.engine.limits import Limits
+from nlwidgets.engine.lsq.bounds import Limits
 from nlwidgets.errors import InputError
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.features import location_parameters

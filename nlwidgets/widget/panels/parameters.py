@@ -5,7 +5,7 @@ import re
 
 import pandas as pd
 
-from nlwidgets.engine.naming import bare
+from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import InputError
 from nlwidgets.widget.chart import color
 from nlwidgets.widget.markup import Edit, Html, button, checkbox, edit, join, menu, options, tag

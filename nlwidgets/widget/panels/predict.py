@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from nlwidgets.engine.naming import bare
+from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import counted, prose
 from nlwidgets.widget.markup import (
     Html,

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from nlwidgets.engine.covariance import ONE_SET
-from nlwidgets.engine.naming import bare
-from nlwidgets.engine.problem import build_problem
+from nlwidgets.engine.problem.building import build_problem
+from nlwidgets.engine.problem.naming import bare
+from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.errors import InputError, match_or_all
 from nlwidgets.workbench.edits.registry import edit
 from nlwidgets.workbench.field_values import FieldValues

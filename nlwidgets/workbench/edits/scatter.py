@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from nlwidgets.engine.legality import conflict
-from nlwidgets.engine.naming import column_expression
+from nlwidgets.engine.problem.combinations import conflict
+from nlwidgets.engine.problem.naming import column_expression
 from nlwidgets.errors import InputError
 from nlwidgets.formula.text import quote
 from nlwidgets.spec import FitSpec

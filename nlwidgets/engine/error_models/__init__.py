@@ -1,0 +1,1 @@
+"""Error models: how the observations scatter about the curve. One file for each kind."""

@@ -1,0 +1,134 @@
+"""Variance functions, as the logarithm of each row's SD relative to sigma (as in R's nlme).
+
+`eta` (batch, m) holds the parameters on a scale where any value is allowed: each stratum's first
+parameter, then each one's second.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.data.labels import Factor
+from nlwidgets.engine.rows import Rows, units_of
+from nlwidgets.errors import InputError, listing
+from nlwidgets.spec import FITTED, ConstPower, Exponential, PerGroup, Power, Variance
+
+MAX_STRATA = 2_000
+_KINDS = {
+    Power: ("power",),
+    Exponential: ("expon",),
+    ConstPower: ("const", "power"),
+    PerGroup: ("ratio",),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class VarianceStructure:
+    """A variance function on particular rows."""
+
+    function: Variance
+    #: The columns whose combinations are the strata.
+    factors: tuple[str, ...]
+    strata: Factor
+    #: None where the SD follows the fitted value.
+    covariate: Array | None
+    #: Subtracted from a covariate such as the year, whose exponential could overflow.
+    centre: float = 0.0
+
+    @classmethod
+    def on(cls, function: Variance, factors: tuple[str, ...], rows: Rows) -> "VarianceStructure":
+        strata = units_of(rows, factors)
+        if len(strata.levels) > MAX_STRATA:
+            raise InputError(f"A variance function may have at most {MAX_STRATA:,} strata.")
+        if isinstance(function, PerGroup):
+            return cls(function, factors, strata, np.ones(len(rows)))
+        return cls(
+            function, factors, strata, None if function.of == FITTED else rows.numbers[function.of]
+        )
+
+    def checked(self) -> "VarianceStructure":
+        """Ready to be estimated from its rows."""
+        sizes, v = np.bincount(self.strata.codes), self.covariate
+        if lonely := [self.strata.levels[at] for at in np.flatnonzero(sizes < 2)]:
+            raise InputError(
+                f"One row shows no variance, and `{'*'.join(self.factors)}` has only one for "
+                f"{listing(lonely)}. Exclude it, or join it to another stratum."
+            )
+        exponential = isinstance(self.function, Exponential) and not self.factors
+        if exponential and v is not None and np.abs(v).min() > 20 * np.ptp(v):
+            return replace(self, centre=float(v.mean()))
+        return self
+
+    def for_rows(self, rows: Rows) -> "VarianceStructure":
+        """The same function and strata on new rows."""
+        new = VarianceStructure.on(self.function, self.factors, rows)
+        if unseen := set(new.strata.levels).difference(self.strata.levels):
+            raise InputError(f"The fit has no variance for {listing(sorted(unseen))}.")
+        codes = np.array([self.strata.levels.index(level) for level in new.strata.levels])
+        strata = Factor(codes[new.strata.codes], self.strata.levels)
+        return VarianceStructure(self.function, self.factors, strata, new.covariate, self.centre)
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return _KINDS[type(self.function)]
+
+    @property
+    def _skipped(self) -> int:
+        """The first group's ratio is 1."""
+        return int(isinstance(self.function, PerGroup))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        levels = self.strata.levels[self._skipped :]
+        return tuple(f"{k}[{level}]" if self.factors else k for k in self.kinds for level in levels)
+
+    def initial(self) -> Array:
+        start = np.zeros((len(self.kinds), len(self.strata.levels) - self._skipped))
+        start[1:] = 0.5
+        return start.ravel()
+
+    def reported(self, eta: Array) -> Array:
+        logged = [name.startswith(("const", "ratio")) for name in self.names]
+        return np.where(logged, np.exp(np.minimum(eta, 700)), eta)
+
+    def log_sd(self, eta: Array, fitted: Array) -> tuple[Array, list[Array]]:
+        """The log SD (batch, rows), and its slope for each kind of parameter."""
+        v = fitted if self.covariate is None else self.covariate
+        if self._skipped:
+            eta = np.concatenate([np.zeros((len(eta), 1)), eta], axis=1)
+        own = eta.reshape(len(eta), len(self.kinds), -1)
+        own = own[..., self.strata.codes] if self.factors else own
+        if isinstance(self.function, Exponential | PerGroup):
+            return own[:, 0] * (v - self.centre), [v - self.centre]
+        log_v = np.log(np.maximum(np.abs(v), 1e-300))
+        if isinstance(self.function, Power):
+            return own[:, 0] * log_v, [log_v]
+        total = np.logaddexp(own[:, 0], own[:, 1] * log_v)
+        share = np.exp(own[:, 0] - total)
+        return total, [share, (1 - share) * log_v]
+
+    @cached_property
+    def _runs(self) -> tuple[Array, Array]:
+        order = np.argsort(self.strata.codes, kind="stable")
+        return order, np.searchsorted(self.strata.codes[order], np.arange(len(self.strata.levels)))
+
+    def _by_stratum(self, values: Array) -> Array:
+        order, starts = self._runs
+        sums = np.add.reduceat(values[:, order] if self.factors else values, starts, axis=1)
+        return sums[:, self._skipped :]
+
+    def gradient(self, slopes: list[Array], by_log_sd: Array) -> Array:
+        """A gradient with respect to each row's log SD, carried back to the parameters."""
+        return np.concatenate([self._by_stratum(by_log_sd * slope) for slope in slopes], axis=1)
+
+    def information(self, slopes: list[Array], counts: Array) -> Array:
+        """The Fisher information (batch, m, m), with sigma estimated too."""
+        sums = self.gradient(slopes, counts)
+        information = -sums[:, :, None] * sums[:, None, :] / counts.sum(axis=1)[:, None, None]
+        at = np.arange(sums.shape[1]).reshape(len(slopes), -1)
+        for i, first in enumerate(slopes):
+            for j, second in enumerate(slopes):
+                information[:, at[i], at[j]] += self._by_stratum(counts * first * second)
+        return 2 * information

@@ -1,0 +1,143 @@
+"""The inverse of J'J as a factor, and the directions that the data do not determine.
+
+A well-conditioned Gram matrix is factorised as it is. Otherwise its squared condition number would
+cost digits, and the Jacobian's own QR is used.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.linalg.normal_equations import CHUNK, Blocked, damped
+from nlwidgets.engine.linalg.small_systems import unit_scale
+from nlwidgets.engine.problem.objective import ONE_SET, Objective
+
+#: Singular values of the column-scaled Jacobian below this are rounding error.
+_RANK_TOLERANCE = 3e-13
+_GRAM_RANK_TOLERANCE = 1e-13
+WELL_CONDITIONED = 1e-5
+_SENSITIVE = 1e-2
+_INVOLVED = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """cov[i, j] = factor[i] @ factor[j]; across blocks, only the first `shared` columns count."""
+
+    factor: Array
+    shared: int
+    #: Each coefficient's block.
+    block: Array
+    #: Coefficients that a change in the others can stand in for.
+    lost: Array
+    rank: int
+    #: The Gauss-Newton step that remains, where the Jacobian's QR was taken.
+    step: Array | None = None
+
+    def scaled(self, dispersion: float) -> "Covariance":
+        return replace(self, factor=self.factor * np.sqrt(dispersion))
+
+    def first(self, size: int) -> "Covariance":
+        return replace(
+            self, factor=self.factor[:size], block=self.block[:size], lost=self.lost[:size]
+        )
+
+    @property
+    def se(self) -> Array:
+        return np.hypot.reduce(self.factor, axis=1, initial=0.0)
+
+    def rows(self, which: Array | slice = slice(None), wide: bool = False) -> Array:
+        """Rows of the matrix; all of them by default. `wide` holds the square of 1e-200."""
+        factor = self.factor.astype(np.longdouble) if wide else self.factor
+        if self.shared == factor.shape[1]:
+            return factor[which] @ factor.T
+        common, own = factor[:, : self.shared], factor[:, self.shared :]
+        together = self.block[which, None] == self.block
+        return common[which] @ common.T + (own[which] @ own.T) * together
+
+    def se_of(self, slopes: Array, index: Array) -> Array:
+        """Delta-method standard errors, for one member's result of `Mean.with_slopes`."""
+        factor = np.vstack([self.factor, np.zeros(self.factor.shape[1])])
+        size = max(1, 2_000_000 // max(factor.shape[1], 1))
+        se = np.empty(slopes.shape[1])
+        for rows in (slice(at, at + size) for at in range(0, len(se), size)):
+            total = sum(s[rows, None] * factor[i[rows]] for s, i in zip(slopes, index, strict=True))
+            se[rows] = np.linalg.norm(total, axis=1)
+        return se
+
+
+def _spectrum(gram: Array, scale: Array) -> tuple[Array, Array]:
+    """The eigenvalues and vectors of each scaled J'J. A held coefficient's value is 1."""
+    return np.linalg.eigh(damped(gram, scale, scale == 0).astype(float, copy=False))
+
+
+def _inverse_root(gram: Array, scale: Array, least: float) -> tuple[Array, Array]:
+    """For a batch of Gram matrices: F with F F' the pseudo-inverse of J'J, and the null vectors."""
+    values, vectors = _spectrum(gram, scale)
+    kept = values[:, None, :] > least
+    roots = vectors * kept / np.sqrt(np.maximum(values, least))[:, None, :]
+    return (roots * scale[..., None]).astype(float), vectors * ~kept
+
+
+def _dense(objective: Objective, theta: Array, gram: Array, scale: Array) -> Covariance:
+    size, block = len(theta), np.zeros(len(theta), dtype=int)
+    values, vectors = _spectrum(gram[None], scale[None])
+    if WELL_CONDITIONED < values[0, 0] < _SENSITIVE:
+        # The solver's Gram matrix is from before its last tiny step, which would cost digits here.
+        values, vectors = _spectrum(objective.gram(theta[None], ONE_SET), scale[None])
+    if values[0, 0] > WELL_CONDITIONED:
+        factor = (vectors[0] / np.sqrt(values) * scale[:, None]).astype(float, copy=False)
+        rank = int(np.count_nonzero(scale))
+        return Covariance(factor, size, block, np.zeros(size, dtype=bool), rank)
+    scale, moving = scale.astype(float), scale > 0
+    stack = objective.stack(theta[None], ONE_SET)[:, 0]
+    if objective.family is None and (objective.mean.is_linear or objective.rows <= CHUNK):
+        # Large terms that cancel, as in a polynomial in years, leave too few digits in a double.
+        stack[-1] = objective.stack(theta[None].astype(np.longdouble), ONE_SET)[-1, 0]
+    columns = np.vstack([stack[:-1][moving] * scale[moving, None], stack[-1]])
+    triangle = np.zeros((len(columns), len(columns)))
+    triangle[: objective.rows] = np.linalg.qr(columns.T, mode="r")
+    left, singular, right = np.linalg.svd(triangle[:-1, :-1])
+    kept = singular > _RANK_TOLERANCE * singular[0]
+    factor, lost = np.zeros((size, kept.sum())), np.zeros(size, dtype=bool)
+    factor[moving] = right[kept].T / singular[kept] * scale[moving, None]
+    lost[moving] = np.linalg.norm(right[~kept], axis=0) > _INVOLVED
+    step = factor @ (left[:, kept].T @ triangle[:-1, -1])
+    return Covariance(factor, factor.shape[1], block, lost, int(kept.sum()), step)
+
+
+def _blocked(form: Blocked, gram: Array, scale: Array) -> Covariance:
+    q, shared = form.own.shape[1], form.shared
+    (rows,), (rest,) = form.parts(gram[None])
+    rows, own_scale = rows.transpose(2, 0, 1), form.deal(scale[None])[0, :q].T
+    own, own_null = _inverse_root(rows[..., :q].copy(), own_scale, _GRAM_RANK_TOLERANCE)
+    border = rows[..., q:-1]
+    follows = own @ (own.swapaxes(1, 2) @ border)
+    schur = rest[:-1, :-1] - np.tensordot(border, follows, ((0, 1), (0, 1)))
+    (common,), (null,) = _inverse_root(schur[None], scale[None, shared], 100 * _GRAM_RANK_TOLERANCE)
+
+    factor, lost = np.zeros((form.size + 1, len(shared) + q)), np.zeros(form.size + 1, dtype=bool)
+    factor[form.own] = np.concatenate([-follows @ common, own], axis=2)
+    factor[shared, : len(shared)] = common
+    dragged = follows @ (null * scale[shared, None]) / np.where(own_scale, own_scale, 1)[..., None]
+    lost[form.own] = np.linalg.norm(np.concatenate([own_null, dragged], axis=2), axis=2) > _INVOLVED
+    lost[shared] = np.linalg.norm(null, axis=1) > _INVOLVED
+    block = np.full(form.size + 1, -1)
+    block[form.own] = np.arange(len(rows))[:, None]
+    missing = round(float(np.sum(own_null**2) + np.sum(null**2)))
+    rank = int(np.count_nonzero(scale)) - missing
+    return Covariance(factor[:-1], len(shared), block[:-1], lost[:-1], rank)
+
+
+def factorise(objective: Objective, theta: Array, gram: Array, free: Array) -> Covariance:
+    """For one fit and its Gram matrix, with the coefficients that are not `free` held."""
+    form = objective.form
+    scale = unit_scale(form.diagonal(gram[None]))[0] * free
+    if isinstance(form, Blocked):
+        found = _blocked(form, gram, scale)
+    else:
+        found = _dense(objective, theta, gram, scale)
+    if np.count_nonzero(scale) < len(scale):
+        found.lost[free & (scale == 0)] = True
+    return found

@@ -1,0 +1,44 @@
+"""Least absolute deviations, finished by linear programming."""
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.problem.objective import ONE_SET, Objective
+
+
+def least_absolute(objective: Objective, theta: Array) -> Array:
+    """Finish one fit of the absolute loss, whose optimum is a corner, by linear programs.
+
+    Each program minimises the linearised loss within a box that shrinks when a step fails.
+    """
+    from scipy.optimize import linprog
+
+    limits = objective.limits
+    stack = objective.stack(theta[None], ONE_SET)[:, 0]
+    radius = 1.0
+    for _ in range(60):
+        loss, size = np.abs(stack[-1]).sum(), np.linalg.norm(stack[:-1], axis=1)
+        if not loss > 0:
+            break
+        unit = loss / np.where(size > 0, size, np.inf)
+        down = np.fmax(-radius, (limits.inside(theta - radius * unit) - theta) / unit)
+        up = np.fmin(radius, (limits.inside(theta + radius * unit) - theta) / unit)
+        # The dual has a row per coefficient, and its multipliers are the step.
+        columns, p = stack[:-1] * (unit / loss)[:, None], len(theta)
+        solved = linprog(
+            np.concatenate([-stack[-1] / loss, up, -down]),
+            A_eq=np.hstack([columns, -np.eye(p), np.eye(p)]),
+            b_eq=np.zeros(p),
+            bounds=[(-1, 1)] * objective.rows + [(0, None)] * (2 * p),
+        )
+        if not solved.success or 1 + solved.fun < 1e-13:
+            break
+        trial = limits.inside(theta - solved.eqlin.marginals * unit)
+        trial_stack = objective.stack(trial[None], ONE_SET)[:, 0]
+        if np.abs(trial_stack[-1]).sum() < loss and np.isfinite(
+            objective.value(trial[None], ONE_SET)
+        ):
+            theta, stack = trial, trial_stack
+        elif (radius := radius / 8) < 1e-10:
+            break
+    return theta

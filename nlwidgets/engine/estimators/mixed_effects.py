@@ -1,0 +1,186 @@
+"""Nonlinear mixed effects by the alternating algorithm of Lindstrom and Bates (1990).
+
+A unit's effects are b = L u, with u ~ N(0, sigma**2 I). One step minimises the penalised sum of
+squares over the coefficients and u. That is an ordinary blocked fit, once each u is given a row of
+its own that pulls it to zero. The other step linearises the curve there, and maximises the
+likelihood of the linear mixed model over L and the variance function.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.data.labels import Factor
+from nlwidgets.engine.estimators.linear_mixed import LinearMixed
+from nlwidgets.engine.estimators.refinement import conclude
+from nlwidgets.engine.estimators.solution import RandomEffects, Solution, normal_loglik
+from nlwidgets.engine.lsq.aitken import Aitken
+from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, RUNNING, Descent, descend
+from nlwidgets.engine.problem.coefficients import Layout, Term
+from nlwidgets.engine.problem.grouped_mean import Mean
+from nlwidgets.engine.problem.objective import ONE_SET, Objective
+from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.formula.algebra import add, mul
+from nlwidgets.formula.evaluate import evaluate_with_slopes
+from nlwidgets.formula.tree import ZERO, apply, param, substitute, var
+
+_MOST_CYCLES = 100
+#: No formula can hold these names.
+_UNIT, _PENALTY = "\n`unit", "\n`penalty"
+
+
+def _effect(k: int) -> str:
+    return f"\n`u{k}"
+
+
+def _loading(j: int, k: int) -> str:
+    return f"\n`L{j},{k}"
+
+
+@dataclass(frozen=True, eq=False)
+class MixedModel:
+    """The rows of a unit are adjacent. `counts` says how often each unit is present."""
+
+    problem: Problem
+    y: Array
+    counts: Array
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        assert self.problem.spec.random is not None
+        return tuple(dict.fromkeys(self.problem.spec.random.params))
+
+    @cached_property
+    def entries(self) -> tuple[Array, Array]:
+        """The rows and columns of L that are estimated."""
+        q, random = len(self.names), self.problem.spec.random
+        rows, columns = np.nonzero(np.tri(q) if random and random.correlated else np.eye(q))
+        return rows, columns
+
+    @property
+    def units(self) -> Factor:
+        return self.problem.units
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.searchsorted(self.units.codes, np.arange(len(self.units.levels)))
+
+    @cached_property
+    def _rows(self) -> tuple[Array, Array]:
+        """For the data with the penalty's rows put in: the row copied, and 0 or the effect + 1."""
+        q, n = len(self.names), len(self.y)
+        source = np.concatenate([np.arange(n), np.repeat(self.starts, q)])
+        kind = np.concatenate([np.zeros(n), np.tile(np.arange(1.0, q + 1), len(self.starts))])
+        order = np.argsort(source, kind="stable")
+        return source[order], kind[order]
+
+    @cached_property
+    def _mean(self) -> Mean:
+        mean, q, count = self.problem.mean, len(self.names), len(self.starts)
+        shifted = {param(name): param(name) for name in self.names}
+        for j, k in zip(*self.entries, strict=True):
+            own = param(self.names[j])
+            shifted[own] = add(shifted[own], mul(var(_loading(j, k)), param(_effect(k))))
+        pulls = (mul(var(f"{_PENALTY}{k}"), param(_effect(k))) for k in range(q))
+        tree = apply(
+            "where",
+            apply("gt", var(_PENALTY), ZERO),
+            reduce(add, pulls),
+            substitute(mean.tree, shifted),
+        )
+        terms = [
+            Term(_effect(k), (_UNIT,), mean.size + k * count + np.arange(count)) for k in range(q)
+        ]
+        layout = Layout(
+            (*mean.names, *map(_effect, range(q))),
+            (*mean.layout.names, *[""] * (q * count)),
+            (*mean.layout.terms, *terms),
+            {**mean.layout.levels, _UNIT: self.units.levels},
+        )
+        codes = {
+            name: c[self._rows[0]] for name, c in {**mean.codes, _UNIT: self.units.codes}.items()
+        }
+        return Mean(tree, layout, mean.limits.with_more(q * count), codes, (_UNIT,))
+
+    def penalised(self, factor: Array, root_weights: Array) -> Objective:
+        source, kind = self._rows
+        variables = {name: values[None, source] for name, values in self.problem.variables.items()}
+        variables[_PENALTY] = kind[None]
+        variables |= {f"{_PENALTY}{k}": 1.0 * (kind[None] == k + 1) for k in range(len(self.names))}
+        for j, k in zip(*self.entries, strict=True):
+            variables[_loading(j, k)] = factor[None, None, j, k]
+        weights = np.where(kind, 1.0, root_weights[source])
+        weights *= np.sqrt(self.counts)[self.units.codes[source]]
+        return Objective(
+            self._mean, np.where(kind, 0.0, self.y[source])[None], variables, weights[None]
+        )
+
+    def linearise(self, theta: Array, effects: Array) -> LinearMixed:
+        mean, q = self.problem.mean, len(self.names)
+        values, own = mean.values(theta[None]), effects[self.units.codes].T
+        values |= {name: values[name] + own[k] for k, name in enumerate(self.names)}
+        fitted, slopes = evaluate_with_slopes(mean.tree, self.problem.variables, values, mean.names)
+        columns = np.empty((q + mean.size + 1, 1, len(self.y)))
+        columns[:q] = slopes[[mean.names.index(name) for name in self.names]]
+        mean.fill(columns[q:], list(slopes))
+        columns[-1] = self.y - fitted + np.sum(columns[:q, 0] * own, axis=0)
+        columns[q:-1][
+            mean.limits.held | (theta <= mean.limits.lower) | (theta >= mean.limits.upper)
+        ] = 0
+        return LinearMixed(self.problem, self.starts, self.counts, columns[:, 0], q, fitted[0])
+
+    def alternate(
+        self,
+        theta: Array,
+        factor: Array | None = None,
+        eta: Array | None = None,
+        still: float = 1e-6,
+    ) -> tuple[Objective, Descent, Array, RandomEffects]:
+        problem, q, size = self.problem, len(self.names), len(theta)
+        if eta is None:
+            eta = problem.spread.initial() if problem.spread else np.zeros(0)
+        effects = np.zeros((len(self.starts), q))
+        linear, settled, distance = self.linearise(theta, effects), False, np.inf
+        relaxation, n = Aitken((1, size + effects.size)), linear.n
+        for _ in range(_MOST_CYCLES):
+            # Neither step need be much more exact than the next cycle's change.
+            enough = min(max(1e-3 * distance, still / 10), 0.1)
+            factor, eta = linear.best(self.entries, factor, eta, enough / 100)
+            objective = self.penalised(factor, linear.root_weights(eta)[0])
+            start = np.append(theta, np.linalg.pinv(factor, 1e-8) @ effects.T)[None]
+            ended = descend(objective, start, damping=1e-5, steps=50, tolerance=enough / n)
+            if not np.isfinite(ended.value[0]):
+                break
+            found = (factor @ ended.theta[0, size:].reshape(q, -1)).T
+            move = ended.theta - start
+            pull = objective.form.times(ended.gram, move)
+            distance = float(np.vecdot(move, pull)[0] * n / ended.value[0])
+            near = np.array([distance < 1 and not objective.limits.conditions])
+            (share,) = relaxation.share(ONE_SET, move, pull, near)
+            theta = problem.mean.limits.inside(theta + share * move[0, :size])
+            effects = effects + share * (found - effects)
+            linear = self.linearise(theta, effects)
+            if settled := distance < still and enough < 100 * still:
+                break
+        ended.status[0] = CONVERGED if settled else RUNNING
+        assert factor is not None
+        cost, total, *_ = linear.likelihood(factor, eta)
+        log_weights = 0.0 if problem.weights is None else np.log(problem.weights).sum()
+        loglik = float(normal_loglik(total, n, log_weights, False) - cost + n / 2 * np.log(total))
+        sigma = float(np.sqrt(total / n))
+        return (
+            objective,
+            ended,
+            eta,
+            RandomEffects(self.names, factor, effects, linear.fitted, sigma, loglik),
+        )
+
+
+def fit_mixed(problem: Problem, theta: Array) -> Solution:
+    """From coefficients that fit all the units together."""
+    model = MixedModel(problem, problem.y, np.ones(len(problem.units.levels)))
+    objective, ended, eta, random = model.alternate(theta)
+    ended = replace(ended, gram=objective.gram(ended.theta, ONE_SET))
+    return conclude(problem, objective, ended, eta, polish=False, random=random)

@@ -1,0 +1,73 @@
+"""Fitting the same model again, many times over: to other responses, or to other rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.estimators.mixed_effects import MixedModel
+from nlwidgets.engine.estimators.orthogonalisation import turned
+from nlwidgets.engine.estimators.reweighting import estimate
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, TOLERANCE
+
+#: The square of the last step, in standard errors. It leaves about 1e-4 of one to go.
+_TOLERANCE = 1e-5
+
+
+@dataclass(frozen=True)
+class Refits:
+    """A row per member. `eta` are the scatter's parameters, as in `Solution`."""
+
+    theta: Array
+    eta: Array
+    converged: Array
+
+
+def refit(
+    solution: Solution,
+    *,
+    y: Array | None = None,
+    counts: Array | None = None,
+    precise: bool = False,
+) -> Refits:
+    """Start from the solution, and estimate everything again, the scatter included.
+
+    `y` and `counts` are (batch, rows), in the order of `problem.rows`. `counts` says how often each
+    row is present; with a correlation or random effects it must be the same throughout a unit.
+    The caller keeps batch * rows to a size that fits in memory.
+    """
+    problem, batch = solution.problem, max(len(a) for a in (y, counts) if a is not None)
+    if steady := turned(solution):
+        refits = refit(steady[0], y=y, counts=counts, precise=precise)
+        return replace(refits, theta=steady[1].plain(refits.theta))
+    with np.errstate(all="ignore"):
+        if solution.random is None:
+            tolerance = TOLERANCE if precise else _TOLERANCE / solution.n
+            start = np.tile(solution.theta, (batch, 1))
+            found = estimate(problem, start, solution.eta, y=y, counts=counts, tolerance=tolerance)
+            return Refits(found.theta, found.eta, found.converged)
+        first = np.searchsorted(problem.units.codes, np.arange(len(problem.units.levels)))
+        ys = np.broadcast_to(problem.y if y is None else y, (batch, solution.n))
+        present = np.broadcast_to(1.0 if counts is None else counts[:, first], (batch, len(first)))
+        fits = [
+            MixedModel(problem, *data).alternate(
+                solution.theta, solution.random.factor, solution.eta, 1e-5
+            )
+            for data in zip(ys, present, strict=True)
+        ]
+    return Refits(
+        np.array([ended.theta[0, : problem.mean.size] for _, ended, _, _ in fits]),
+        np.array([eta for _, _, eta, _ in fits]),
+        np.array([ended.status[0] == CONVERGED for _, ended, _, _ in fits]),
+    )
+
+
+_ELEMENTS_AT_ONCE = 400_000
+
+
+def batches(solution: Solution, count: int) -> list[range]:
+    """Refits in lots that fit in memory, and are short enough to show progress between."""
+    width = solution.problem.mean.width
+    size = 1 if solution.random else max(1, _ELEMENTS_AT_ONCE // max(solution.n, width**2))
+    return [range(at, min(at + size, count)) for at in range(0, count, size)]

@@ -1,0 +1,122 @@
+"""The outer loop: fit the curve, re-estimate the scatter, and repeat until neither moves."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.error_models.interface import Residuals
+from nlwidgets.engine.error_models.losses import Robust
+from nlwidgets.engine.estimators.safeguards import finish
+from nlwidgets.engine.lsq.aitken import Aitken
+from nlwidgets.engine.lsq.levenberg_marquardt import (
+    CONVERGED,
+    TOLERANCE,
+    UNDEFINED,
+    Descent,
+    descend,
+)
+from nlwidgets.engine.problem.objective import Objective, Pin
+from nlwidgets.engine.problem.problem import Problem
+
+_MOST_CYCLES = 300
+#: The squared move of the coefficients in one cycle, in standard errors.
+_STILL = 1e-10
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """A batch of fits. Member i is data set i of `objective`, whose weights are the final ones."""
+
+    objective: Objective
+    descent: Descent
+    eta: Array
+    #: What the whole fit minimises, on the scale of a sum of squares or a deviance.
+    criterion: Array
+
+    @property
+    def theta(self) -> Array:
+        return self.descent.theta
+
+    @property
+    def converged(self) -> Array:
+        return self.descent.status == CONVERGED
+
+
+def _recast(problem: Problem, y: Array | None, counts: Array | None, pin: Pin | None) -> Objective:
+    objective = problem.objective
+    if counts is not None:
+        weights = counts if problem.weights is None else counts * problem.weights
+        objective = replace(objective, root_weights=np.sqrt(weights))
+    if y is not None or pin is not None:
+        objective = replace(objective, y=objective.y if y is None else y, pin=pin)
+    return objective
+
+
+def estimate(
+    problem: Problem,
+    start: Array,
+    eta: Array | None = None,
+    *,
+    y: Array | None = None,
+    counts: Array | None = None,
+    free: Array | None = None,
+    pin: Pin | None = None,
+    tolerance: float = TOLERANCE,
+) -> Estimates:
+    """Fit from starts (batch, p), each member to its own `y` and row `counts` if they are given."""
+    scatter, base = problem.scatter, _recast(problem, y, counts, pin)
+    batch, shape = len(start), (len(start), base.rows)
+    everyone = np.arange(batch)
+    eta = np.tile(scatter.initial() if eta is None else eta, (batch, 1))
+    if not scatter.names:
+        ended = descend(base, start, everyone, free=free, damping=1e-5, tolerance=tolerance)
+        return Estimates(base, finish(base, ended, everyone, free), eta, ended.value)
+
+    free = np.broadcast_to(True if free is None else free, start.shape)
+    counts = np.broadcast_to(1.0 if counts is None else counts, shape)
+    responses = np.broadcast_to(base.y, shape)
+    given = np.broadcast_to(1.0 if base.root_weights is None else base.root_weights, shape)
+    prior = 1.0 if problem.weights is None else np.sqrt(problem.weights)
+    weights, theta = np.ones(shape), start.copy()
+    memory: dict[str, Any] = {}
+    live, relaxation = everyone, Aitken(start.shape)
+    still = max(_STILL, tolerance * base.rows / 100)
+    for cycle in range(_MOST_CYCLES):
+        fitted = base.fitted(theta[live], live)
+        found = Residuals(responses[live], fitted, (responses[live] - fitted) * prior, counts[live])
+        eta[live] = scatter.update(eta[live], found, memory)
+        weights[live] = given[live] * scatter.root_weights(eta[live], found)
+        frozen = replace(
+            base, root_weights=weights, correlation=problem.correlation, extra=scatter.extra(eta)
+        )
+        # The weights will change again, so a full descent now would be wasted.
+        ended = descend(
+            frozen,
+            theta[live],
+            live,
+            free=free[live],
+            steps=1 + cycle % 4 // 3 * 20,
+            damping=1e-9,
+            tolerance=still / base.rows / 10,
+        )
+        move = ended.theta - theta[live]
+        pull = frozen.form.times(ended.gram, move)
+        size = np.vecdot(move, pull) * base.rows / ended.value
+        share = relaxation.share(live, move, pull, (size < 1) & (not frozen.limits.conditions))
+        theta[live] = frozen.limits.inside(theta[live] + share[:, None] * move)
+        settled = ~(size > still) & ((ended.status == CONVERGED) | (cycle % 4 == 3))
+        going = ~(settled | (ended.status == UNDEFINED))
+        live, memory = live[going], {key: kept[going] for key, kept in memory.items()}
+        if not live.size:
+            break
+    ended = descend(
+        frozen, theta, everyone, free=free, damping=1e-9, tolerance=max(tolerance, 1e-13)
+    )
+    finish(frozen, ended, everyone, free)
+    # Reweighting only creeps towards the corner that an absolute loss ends in.
+    if not (isinstance(scatter, Robust) and scatter.loss == "absolute"):
+        ended.status[live] = UNDEFINED
+    volume = scatter.log_volume(eta, base.fitted(ended.theta, everyone), counts)
+    return Estimates(frozen, ended, eta, ended.value * np.exp(2 * volume / counts.sum(axis=1)))

@@ -1,0 +1,1 @@
+"""Many small linear systems at once."""

@@ -1,0 +1,1 @@
+"""Batched optimisers. They see arrays, and know nothing of formulas or tables."""

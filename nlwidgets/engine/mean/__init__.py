@@ -1,0 +1,1 @@
+"""Mean functions: the curve, given its parameters. One file for each kind."""

@@ -1,0 +1,1 @@
+"""A spec bound to data: its rows, its coefficients, and the objective to minimise."""

@@ -1,0 +1,213 @@
+"""Checking a spec against a table, and binding the two into a `Problem`."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.data.table import Table
+from nlwidgets.engine.error_models.families import scatter_of_family
+from nlwidgets.engine.error_models.generalised import Generalised
+from nlwidgets.engine.error_models.interface import ErrorModel
+from nlwidgets.engine.error_models.losses import Robust
+from nlwidgets.engine.error_models.variance_functions import VarianceStructure
+from nlwidgets.engine.lsq.bounds import Range
+from nlwidgets.engine.problem.coefficients import Design, build_layout, parse_crossing, parse_design
+from nlwidgets.engine.problem.combinations import check_options
+from nlwidgets.engine.problem.domain import implied_conditions, parameter_limits
+from nlwidgets.engine.problem.grouped_mean import Mean
+from nlwidgets.engine.problem.naming import bind_names, column_expression
+from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.problem.response import family_of, prior_weights, response_values
+from nlwidgets.engine.problem.settings import Settings
+from nlwidgets.engine.problem.units import canonical_order, choose_blocks, correlation_structure
+from nlwidgets.engine.rows import Rows, excluded_by, read_rows, units_of, usable
+from nlwidgets.errors import InputError, counted, listing
+from nlwidgets.formula.tree import Node, leaf_names, num, with_values
+from nlwidgets.library.curve import Curve
+from nlwidgets.library.model import Condition
+from nlwidgets.spec import FITTED, Binomial, FitSpec
+
+
+@lru_cache(maxsize=512)
+def _fixed_in(tree: Node, fixed: tuple[tuple[str, float], ...]) -> Node:
+    return with_values(tree, dict(fixed))
+
+
+@lru_cache(maxsize=512)
+def _ungrouped_mean(
+    tree: Node,
+    names: tuple[str, ...],
+    conditions: tuple[Condition, ...],
+    fixed: tuple[tuple[str, float], ...],
+    bounds: tuple[tuple[str, Range], ...],
+    usual_signs: tuple[tuple[str, int], ...],
+) -> Mean:
+    """It holds no data, so fits of one formula share all that it has worked out."""
+    limits = parameter_limits(names, conditions, dict(fixed), dict(bounds))
+    return Mean(tree, build_layout(names, {}, {}), limits, usual_signs=dict(usual_signs))
+
+
+def _designs(spec: FitSpec, curve: Curve, table: Table) -> dict[str, Design]:
+    held = {n for n, value in {**curve.constants, **spec.fixed}.items() if value is not None}
+    if isinstance(spec.by, str):
+        return dict.fromkeys(set(curve.parameters) - held, parse_design(spec.by, table))
+    varying = [*(spec.by or ()), *(spec.random.params if spec.random else ())]
+    for name in varying:
+        if name in held:
+            group = f', or fix one group only, as in "{name}[level]"' * (name in (spec.by or ()))
+            raise InputError(
+                f"`{name}` is fixed, so it cannot vary between groups. Free it with "
+                f'fixed={{"{name}": None}}{group}.'
+            )
+        if name not in curve.parameters:
+            raise InputError(f"`by` and `random` take the formula's own names, not `{name}`.")
+    return {name: parse_design(text, table) for name, text in (spec.by or {}).items()}
+
+
+def _weight_source(spec: FitSpec, table: Table) -> Node | None:
+    given = spec.family.trials if isinstance(spec.family, Binomial) else spec.weights or spec.sd
+    if given is None:
+        return None
+    return num(given) if isinstance(given, int | np.integer) else column_expression(given, table)
+
+
+def _check_enough(rows: Rows, total: int, size: int, scatter: ErrorModel) -> None:
+    needed = size + 1 + (len(scatter.names) if isinstance(scatter, Generalised) else 0)
+    if len(rows) < needed:
+        left = "" if len(rows) == total else f" of the {total:,} are complete and not excluded"
+        raise InputError(
+            f"Too few rows: estimating {counted(size, 'parameter')} and the scatter takes at "
+            f"least {needed}, and {f'only {len(rows):,}{left}' if left else f'there are {total}'}. "
+            "Fix some parameters, choose a simpler model, or add data."
+        )
+
+
+def _varies(values: Array) -> bool:
+    return bool(values[0] != values[-1] or np.ptp(values))
+
+
+def _check_variation(problem: Problem) -> None:
+    variables, (first, *_) = problem.variables, sorted(problem.response.variables)
+    if variables and problem.mean.size > 1 and not any(map(_varies, variables.values())):
+        name, values = next(iter(variables.items()))
+        if len(problem.mean.names) > 1:
+            raise InputError(
+                f"`{name}` is {values[0]:g} in every row used, so the data show no curve along it. "
+                "Choose another column as x."
+            )
+    if not _varies(problem.y):
+        raise InputError(
+            f"The response `{first}` is the same ({problem.rows.numbers[first][0]:g}) in every row "
+            "used, so there is nothing for a curve to explain. Check the column and the rows."
+        )
+    if problem.spec.random and not 1 < len(problem.units.levels) < len(problem.rows):
+        raise InputError(
+            f"Random effects need several levels of `{problem.spec.random.by}`, some with more "
+            f"than one row; there are {len(problem.units.levels)} in {len(problem.rows)} rows."
+        )
+
+
+def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem:
+    """Check a spec against a table. With `each`, its rows are to be fitted in separate groups."""
+    check_options(spec)
+    bound = bind_names(spec, table)
+    curve, designs = bound.curve, _designs(spec, bound.curve, table)
+    source = _weight_source(spec, table)
+    strata = parse_crossing(spec.variance.by, table) if spec.variance and spec.variance.by else ()
+    unit = spec.random.by if spec.random else getattr(spec.correlation, "within", None)
+    within = () if unit is None else parse_crossing(unit, table)
+    named_time = getattr(spec.correlation, "time", None) or getattr(spec.correlation, "order", None)
+    covariate = getattr(spec.variance, "of", FITTED)
+    excluded = excluded_by(spec, table.index)
+    every = read_rows(
+        table,
+        [
+            *curve.variables,
+            *leaf_names([bound.response, source or bound.response], "var"),
+            *(name for name in (named_time, spec.order) if name),
+            *([] if covariate == FITTED else [covariate]),
+        ],
+        [*(n for d in designs.values() for term in d for n in term), *strata, *within],
+        spec.origin,
+        excluded,
+    )
+    keep, missing = usable(every, excluded)
+    n_kept = np.count_nonzero(keep)
+    rows = every if n_kept == len(keep) and not every.factors else every.take(np.flatnonzero(keep))
+    if not len(rows):
+        lacking = f" Values are missing in {listing(missing)}." if missing else ""
+        raise InputError(f"No rows are left to fit, of the {len(every):,} in the data.{lacking}")
+
+    time = named_time or spec.order or _time_among(curve.variables, rows, within)
+    units = units_of(rows, within) if spec.correlation else None
+    blocks = () if spec.random else choose_blocks(designs, rows, units)
+    leading = [time] if time and spec.correlation else curve.variables
+    order = None if each else canonical_order(rows, [*blocks, *within], leading)
+    if order is None and spec.correlation and time and not (blocks or within):
+        order = np.argsort(rows.numbers[time], kind="stable")
+    rows = rows if order is None else rows.take(order)
+
+    origins = [rows.origins[name] for name in curve.variables if name in rows.origins]
+    settings = Settings(spec, curve, origins[0] if origins else None)
+    names = tuple(name for name in curve.parameters if name not in settings.fixed)
+    if not names:
+        raise InputError("Every parameter is fixed, so there is nothing to estimate.")
+    fixed = tuple(settings.fixed.items())
+    bounds = tuple((name, pair) for name, pair in settings.bounds.items() if name in names)
+    tree = _fixed_in(curve.tree, fixed)
+    conditions = curve.conditions + (
+        () if each else implied_conditions(tree, rows.numbers, designs)
+    )
+    signs = tuple(curve.usual_signs.items())
+    mean = plain = _ungrouped_mean(tree, names, conditions, fixed, bounds, signs)
+    layout = build_layout(names, designs, rows.factors) if designs else plain.layout
+    limits = settings.coefficient_limits(layout, plain.limits)
+    if designs:
+        codes = {name: rows.factors[name].codes for name in layout.levels}
+        mean = Mean(tree, layout, limits, codes, blocks, curve.usual_signs)
+
+    family, weights = family_of(spec), prior_weights(spec, source, rows)
+    spread = VarianceStructure.on(spec.variance, strata, rows).checked() if spec.variance else None
+    structure = None
+    if spec.correlation:
+        structure = correlation_structure(spec.correlation, within, time, rows, every)
+    scatter = scatter_of_family(family) if spec.loss == "squares" else Robust(spec.loss)
+    if structure or (spread and spread.names):
+        scatter = Generalised(spread if spread and spread.names else None, structure)
+    problem = Problem(
+        spec=spec,
+        table=table,
+        response=bound.response,
+        curve=curve,
+        fixed=settings.fixed,
+        rows=rows,
+        y=response_values(bound.response, rows, family, weights),
+        weights=weights,
+        weight_source=source,
+        mean=mean,
+        parameter_limits=plain.limits,
+        designs=designs,
+        start=settings.coefficient_start(layout),
+        family=family,
+        scatter=scatter,
+        spread=spread if spread and spread.names else None,
+        correlation=structure,
+        unit_factors=within,
+        time=time,
+        missing=missing,
+        n_dropped=int(len(keep) - n_kept - np.count_nonzero(excluded)),
+        doubts=bound.doubts,
+    )
+    if not each:
+        _check_enough(rows, len(every), len(limits.estimated), scatter)
+        _check_variation(problem)
+    return problem
+
+
+def _time_among(variables: tuple[str, ...], rows: Rows, within: tuple[str, ...]) -> str | None:
+    """The x among several predictors: the one with the most distinct values within units."""
+    if len(variables) < 2:
+        return variables[0] if variables else None
+    codes = units_of(rows, within).codes
+    return max(variables, key=lambda name: len(np.unique(codes + 1j * rows.numbers[name])))

@@ -1,0 +1,169 @@
+"""From coefficients to each row's parameter values.
+
+A parameter is a sum of terms. A term has one coefficient per cell of its factors: none for a
+shared parameter, several for `a*b`. An additive `a + b` is a base and a term for each factor,
+whose first level has no coefficient.
+"""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.data.labels import Factor
+from nlwidgets.data.table import Table
+from nlwidgets.errors import InputError
+
+MAX_COEFFICIENTS = 100_000
+#: Stands for "no coefficient"; it indexes a zero appended to the coefficients.
+ABSENT = -1
+
+#: Sums of products of columns: "a*b + c" is (("a", "b"), ("c",)).
+Design = tuple[tuple[str, ...], ...]
+
+
+def parse_design(text: object, table: Table) -> Design:
+    if not isinstance(text, str):
+        raise InputError(f'Groups are named as text, such as "crop" or "crop*input", not {text!r}.')
+    if text in table:
+        return ((table.name_of(text),),)
+    terms: list[list[str]] = [[]]
+    for quoted, plain, sign in re.findall(r"\s*(?:`((?:[^`]|``)*)`|([^*:+]*))\s*([*:+]|$)", text):
+        terms[-1].append(table.name_of(quoted.replace("``", "`") or plain.strip()))
+        if not sign:
+            break
+        terms += [[]] if sign == "+" else []
+    return tuple(dict.fromkeys(tuple(dict.fromkeys(term)) for term in terms))
+
+
+def parse_crossing(text: object, table: Table) -> tuple[str, ...]:
+    """The columns whose combinations are units or strata."""
+    design = parse_design(text, table)
+    if len(design) > 1:
+        raise InputError(f"`{text}` must be one column, or several joined by `*`.")
+    return design[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    parameter: str
+    factors: tuple[str, ...]
+    #: Each cell's coefficient, with an axis per factor.
+    coefficients: Array
+
+    def at(self, codes: Mapping[str, Array]) -> Array:
+        """The coefficient of each row; a single one if the term is shared."""
+        return np.atleast_1d(self.coefficients[tuple(codes[name] for name in self.factors)])
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The coefficients, and the terms that they belong to."""
+
+    parameters: tuple[str, ...]
+    names: tuple[str, ...]
+    terms: tuple[Term, ...]
+    levels: Mapping[str, tuple[str, ...]]
+
+    @cached_property
+    def grouped(self) -> bool:
+        return bool(self.levels)
+
+    @cached_property
+    def additive(self) -> frozenset[str]:
+        owners = [term.parameter for term in self.terms]
+        return frozenset(name for name in self.parameters if owners.count(name) > 1)
+
+    @cached_property
+    def owners(self) -> Array:
+        """For each coefficient, the position of its parameter."""
+        owners = np.empty(len(self.names) + 1, dtype=int)
+        for term in self.terms:
+            owners[term.coefficients] = self.parameters.index(term.parameter)
+        return owners[:-1]
+
+    def values(self, theta: Array, index: Sequence[Array]) -> dict[str, Array]:
+        """Each parameter, (batch, rows), given each term's coefficient in each row."""
+        if self.additive:
+            theta = np.concatenate([theta, np.zeros((len(theta), 1))], axis=1)
+        values: dict[str, Array] = {}
+        for term, coefficients in zip(self.terms, index, strict=True):
+            part, name = theta.take(coefficients, axis=1), term.parameter
+            values[name] = values[name] + part if name in values else part
+        return values
+
+    def index(self, codes: Mapping[str, Array]) -> list[Array]:
+        return [term.at(codes) for term in self.terms]
+
+    def fitted_to(self, values: Array, codes: Mapping[str, Array]) -> Array:
+        """The coefficients nearest to parameter values (cells, parameters) given cell by cell."""
+        theta = np.zeros(len(self.names) + 1)
+        for column, name in enumerate(self.parameters):
+            left = values[:, column].copy()
+            for term in (term for term in self.terms if term.parameter == name):
+                at = np.broadcast_to(term.at(codes), left.shape)
+                theta[np.unique(at)] = _medians(left, at)
+                theta[ABSENT] = 0
+                left -= theta[at]
+        return theta[:-1]
+
+    def spread(self, values: Array) -> Array:
+        """Coefficients that give every group these parameter values (batch, parameters)."""
+        theta = values[:, self.owners]
+        for term in self.terms:
+            if term.factors and term.parameter in self.additive:
+                theta[:, term.coefficients[term.coefficients != ABSENT]] = 0
+        return theta
+
+
+def _medians(values: Array, groups: Array) -> Array:
+    order = np.lexsort((values, groups))
+    _, first, sizes = np.unique(groups[order], return_index=True, return_counts=True)
+    return (values[order[first + (sizes - 1) // 2]] + values[order[first + sizes // 2]]) / 2
+
+
+def _cell_labels(names: tuple[str, ...], factors: Mapping[str, Factor]) -> list[str]:
+    shape = [len(factors[name].levels) for name in names]
+    if math.prod(shape) > MAX_COEFFICIENTS:
+        raise InputError(f"`{'*'.join(names)}` has more than {MAX_COEFFICIENTS:,} cells.")
+    cells = list(product(*(factors[name].levels for name in names)))
+    used = np.ravel_multi_index([factors[name].codes for name in names], shape)
+    empty = np.flatnonzero(np.bincount(used, minlength=len(cells)) == 0)
+    if empty.size:
+        cell = " and ".join(f"`{n}` = {v}" for n, v in zip(names, cells[empty[0]], strict=True))
+        raise InputError(
+            f"No row has {cell}, so `{'*'.join(names)}` has a cell with nothing to fit "
+            f'({empty.size} of {len(cells)} are empty). Use "{" + ".join(names)}" for additive '
+            "effects, or make one column that labels the combinations you have."
+        )
+    return [",".join(cell) for cell in cells]
+
+
+def build_layout(
+    parameters: tuple[str, ...], designs: Mapping[str, Design], factors: Mapping[str, Factor]
+) -> Layout:
+    names: list[str] = []
+    terms: list[Term] = []
+    for parameter in parameters:
+        design = designs.get(parameter, ())
+        if len(design) != 1:
+            terms.append(Term(parameter, (), np.array(len(names))))
+            names.append(f"{parameter}[base]" if design else parameter)
+        for crossing in design:
+            labels = _cell_labels(crossing, factors)
+            coefficients = len(names) + np.arange(len(labels))
+            if len(design) > 1:
+                labels = [f"+{'*'.join(crossing)}={label}" for label in labels[1:]]
+                coefficients = np.append(ABSENT, coefficients[:-1])
+            shape = [len(factors[name].levels) for name in crossing]
+            terms.append(Term(parameter, crossing, coefficients.reshape(shape)))
+            names += [f"{parameter}[{label}]" for label in labels]
+    if len(names) > MAX_COEFFICIENTS:
+        raise InputError(f"The model has more than {MAX_COEFFICIENTS:,} coefficients.")
+    levels = {name: factors[name].levels for term in terms for name in term.factors}
+    return Layout(parameters, tuple(names), tuple(terms), levels)

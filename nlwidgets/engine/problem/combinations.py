@@ -1,0 +1,90 @@
+"""Which options make sense, alone and together. Errors and disabled controls both read this."""
+
+from collections.abc import Callable, Iterable, Mapping
+from itertools import combinations
+from numbers import Integral
+
+from nlwidgets.errors import InputError, checked_choice
+from nlwidgets.spec import (
+    FAMILIES,
+    LOSSES,
+    Binomial,
+    Correlation,
+    FitSpec,
+    PerGroup,
+    Random,
+    Variance,
+)
+
+_CHOSEN: dict[str, Callable[[FitSpec], bool]] = {
+    "weights": lambda spec: spec.weights is not None,
+    "sd": lambda spec: spec.sd is not None,
+    "known_sd": lambda spec: spec.known_sd,
+    "variance": lambda spec: spec.variance is not None,
+    "correlation": lambda spec: spec.correlation is not None,
+    "family": lambda spec: spec.family != "normal",
+    "loss": lambda spec: spec.loss != "squares",
+    "random": lambda spec: spec.random is not None,
+}
+_FAMILY_SETS_VARIANCE = "the family already says how the variance follows the mean"
+_SCATTER_IS_ESTIMATED = "known SDs leave no scatter to estimate"
+_NO_LIKELIHOOD = "it is estimated by likelihood, and a robust fit has none"
+_CONFLICTS = {
+    ("weights", "sd"): "they say the same thing twice (a weight is 1/sd**2)",
+    ("weights", "family"): _FAMILY_SETS_VARIANCE,
+    ("sd", "family"): _FAMILY_SETS_VARIANCE,
+    ("known_sd", "variance"): _SCATTER_IS_ESTIMATED,
+    ("known_sd", "correlation"): _SCATTER_IS_ESTIMATED,
+    ("known_sd", "loss"): "a robust fit estimates its own scale from the residuals",
+    ("known_sd", "random"): _SCATTER_IS_ESTIMATED,
+    ("variance", "family"): _FAMILY_SETS_VARIANCE,
+    ("variance", "loss"): _NO_LIKELIHOOD.replace("it", "a variance function", 1),
+    ("correlation", "family"): "correlated errors are supported for normal responses only",
+    ("correlation", "loss"): _NO_LIKELIHOOD.replace("it", "a correlation", 1),
+    ("correlation", "random"): "both describe how a unit's rows resemble each other; choose one",
+    ("family", "loss"): "a family is fitted by its own likelihood, not by a loss",
+    ("family", "random"): "random effects are supported for normal responses only",
+    ("loss", "random"): _NO_LIKELIHOOD.replace("it", "a variance component", 1),
+}
+
+
+def conflict(spec: FitSpec) -> str | None:
+    """Why the spec's options cannot be used together, or None if they can."""
+    chosen = [name for name, is_chosen in _CHOSEN.items() if is_chosen(spec)]
+    for first, second in combinations(chosen, 2):
+        if reason := _CONFLICTS.get((first, second)):
+            return f"`{first}` cannot be combined with `{second}`: {reason}."
+    if spec.known_sd and spec.sd is None:
+        return "`known_sd` needs `sd`, the column that holds the SDs."
+    if spec.quasi and not (spec.family == "poisson" or isinstance(spec.family, Binomial)):
+        return "`quasi` is for the Poisson and binomial families; the rest estimate their scatter."
+    return None
+
+
+def _check_type(option: str, value: object, kind: type | tuple[type, ...], example: str) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise InputError(f"`{option}` cannot be a {type(value).__name__}. Write it as {example}.")
+
+
+def check_options(spec: FitSpec) -> None:
+    """Raise an `InputError` for an option of the wrong kind, or for a conflict."""
+    _check_type("formula", spec.formula, str, '"y ~ logistic(x)"')
+    _check_type("start", spec.start, Mapping, '{"k": 0.1}')
+    _check_type("fixed", spec.fixed, Mapping, '{"k": 0.1}')
+    _check_type("bounds", spec.bounds, Mapping, '{"k": (0, None)}')
+    _check_type("exclude", spec.exclude, Iterable, "a list of index labels")
+    _check_type("weights", spec.weights, str, 'the name of a column, such as "w"')
+    _check_type("sd", spec.sd, str, 'the name of a column, such as "sd"')
+    _check_type("by", spec.by, (str, Mapping), '"state", "crop*input" or {"Vm": "state"}')
+    _check_type("variance", spec.variance, Variance.__args__, "nl.Power()")
+    _check_type("correlation", spec.correlation, Correlation.__args__, 'nl.AR1(within="plot")')
+    _check_type("random", spec.random, Random, 'nl.Random(["ymax"], by="plot")')
+    if isinstance(spec.seed, bool) or not isinstance(spec.seed, Integral) or spec.seed < 0:
+        raise InputError(f"`seed` must be a whole number from 0 up, not {spec.seed!r:.40}.")
+    if isinstance(spec.variance, PerGroup) and spec.variance.by is None:
+        raise InputError("`nl.PerGroup` needs the column that holds the groups.")
+    if not isinstance(spec.family, Binomial):
+        checked_choice("family", spec.family, FAMILIES, ', or `nl.Binomial(trials="n")`')
+    checked_choice("loss", spec.loss, LOSSES)
+    if reason := conflict(spec):
+        raise InputError(reason)

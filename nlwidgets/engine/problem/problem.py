@@ -1,0 +1,111 @@
+"""A spec bound to data: everything checked, and nothing fitted yet."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.data.labels import Factor
+from nlwidgets.data.table import Table
+from nlwidgets.engine.error_models.correlations import Structure
+from nlwidgets.engine.error_models.families import Family, scatter_of_family
+from nlwidgets.engine.error_models.interface import ErrorModel
+from nlwidgets.engine.error_models.variance_functions import VarianceStructure
+from nlwidgets.engine.lsq.bounds import Limits
+from nlwidgets.engine.problem.coefficients import Design
+from nlwidgets.engine.problem.grouped_mean import Mean
+from nlwidgets.engine.problem.objective import Objective
+from nlwidgets.engine.rows import Rows, read_rows, units_of
+from nlwidgets.errors import InputError, match_or_all
+from nlwidgets.formula.features import location_parameters
+from nlwidgets.formula.tree import Node
+from nlwidgets.library.curve import Curve
+from nlwidgets.spec import FitSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Arrays follow `rows`, whose order is the engine's and not the user's."""
+
+    spec: FitSpec
+    table: Table
+    response: Node
+    curve: Curve
+    #: Fixed parameters and constants, and coefficients that are fixed for one group.
+    fixed: Mapping[str, float]
+    rows: Rows
+    #: A binomial response is a proportion here, and its weights are the trials.
+    y: Array
+    weights: Array | None
+    weight_source: Node | None
+    mean: Mean
+    #: Per parameter of the formula, where `mean.limits` is per coefficient.
+    parameter_limits: Limits
+    designs: Mapping[str, Design]
+    #: NaN where the user gave none.
+    start: Array
+    family: Family | None
+    scatter: ErrorModel
+    spread: VarianceStructure | None
+    correlation: Structure | None
+    #: The columns that name the units of a correlation or of random effects.
+    unit_factors: tuple[str, ...]
+    #: The column that orders the rows of a unit: x, unless another was named.
+    time: str | None
+    #: How many values each column lacked, and how many rows that cost.
+    missing: Mapping[str, int]
+    n_dropped: int
+    doubts: tuple[str, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.mean.layout.names
+
+    @property
+    def variables(self) -> dict[str, Array]:
+        return {name: self.rows.numbers[name] for name in self.curve.variables}
+
+    @cached_property
+    def units(self) -> Factor:
+        return units_of(self.rows, self.unit_factors)
+
+    @cached_property
+    def objective(self) -> Objective:
+        """With the user's weights and family, and no variance function or correlation yet."""
+        return Objective(
+            self.mean,
+            self.y[None],
+            {name: values[None] for name, values in self.variables.items()},
+            None if self.weights is None else np.sqrt(self.weights)[None],
+            family=self.family,
+            extra=scatter_of_family(self.family).extra(np.array([[2.0]])),
+            seed=self.spec.seed,
+            wide=any(self._grows_from_afar(name) for name in self.curve.variables),
+        )
+
+    def _grows_from_afar(self, name: str) -> bool:
+        """Whether x is far from zero, and an exponential of it has no parameter to shift it."""
+        if self.mean.is_linear or location_parameters(self.mean.tree, name):
+            return False
+        x = self.rows.numbers[name]
+        return bool(abs(x[0]) > 10 * abs(x[-1] - x[0]) and abs(x[0]) > 10 * np.ptp(x))
+
+    def new_rows(self, data: Any, numeric: Iterable[str], categorical: Iterable[str]) -> Rows:
+        """Columns of other data, with this fit's origins and levels."""
+        rows = read_rows(Table(data), numeric, categorical, self.rows.origins)
+        factors = {}
+        for name, factor in rows.factors.items():
+            known = self.rows.factors[name].levels
+            position = {level: at for at, level in enumerate(known)}
+            for code in np.unique(factor.codes):
+                if code < 0:
+                    raise InputError(f"`{name}` is missing in {rows.named(factor.codes < 0)}.")
+                if (level := factor.levels[code]) not in position:
+                    advice = match_or_all(level, known)
+                    raise InputError(f"The fit has no `{name}` called `{level}`.{advice}")
+            codes = np.array([position.get(level, -1) for level in factor.levels], dtype=int)
+            factors[name] = Factor(codes[factor.codes], known)
+        return replace(rows, factors=factors)

@@ -1,0 +1,90 @@
+"""Putting rows in the order that a fit needs, and finding each unit's correlation structure."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.data.labels import Factor
+from nlwidgets.engine.error_models.correlations import Exchangeable, Serial, Structure
+from nlwidgets.engine.problem.coefficients import Design
+from nlwidgets.engine.rows import Rows, crossed, units_of
+from nlwidgets.errors import InputError
+from nlwidgets.spec import AR1, CAR1, Correlation
+
+#: With more coefficients of one kind than this, eliminating them block by block is quicker.
+_MANY_COEFFICIENTS = 24
+#: With more rows than this, sorting costs more than the fit, and only rounding depends on it.
+SORTED_ROWS = 20_000
+
+
+def choose_blocks(
+    designs: Mapping[str, Design], rows: Rows, unit: Factor | None
+) -> tuple[str, ...]:
+    """The factors with the most coefficients, if no correlated unit straddles their cells."""
+    counts: dict[tuple[str, ...], int] = {}
+    for crossing in (tuple(sorted(term)) for design in designs.values() for term in design):
+        cells = int(np.prod([len(rows.factors[name].levels) for name in crossing]))
+        counts[crossing] = counts.get(crossing, 0) + cells
+    for crossing in sorted(counts, key=counts.__getitem__, reverse=True):
+        if counts[crossing] > _MANY_COEFFICIENTS and (
+            unit is None
+            or len(crossed([unit, *(rows.factors[n] for n in crossing)]).levels) == len(unit.levels)
+        ):
+            return crossing
+    return ()
+
+
+def _strictly_rising(keys: list[Array]) -> bool:
+    rising = keys[-1][1:] > keys[-1][:-1]
+    for key in reversed(keys[:-1]):
+        rising = (key[1:] > key[:-1]) | ((key[1:] == key[:-1]) & rising)
+    return np.count_nonzero(rising) == len(rising)
+
+
+def canonical_order(rows: Rows, factors: Sequence[str], numbers: Sequence[str]) -> Array | None:
+    """By these factors, then these numbers, then all else: the user's order then cannot matter."""
+    if len(rows) > SORTED_ROWS and not factors:
+        return None
+    keys = [*(rows.factors[n].codes for n in factors), *(rows.numbers[n] for n in numbers)]
+    if keys and _strictly_rising(keys):
+        return None
+    if len(rows) <= SORTED_ROWS:
+        keys += [*rows.numbers.values(), *rows.codes.values()]
+    return np.lexsort(keys[::-1])
+
+
+def _ranks(every: Rows, within: Sequence[str], time: str) -> Array:
+    """Each row's place in its unit, counting the rows that were left out, so they leave gaps."""
+    keys = [*(every.factors[name].codes for name in within), every.numbers[time]]
+    order = np.lexsort(keys[::-1])
+    moved = np.any([np.diff(key[order], prepend=np.nan) != 0 for key in keys], axis=0)
+    ranks = np.empty(len(every))
+    ranks[order] = np.cumsum(moved)
+    return ranks
+
+
+def correlation_structure(
+    correlation: Correlation, within: Sequence[str], time: str | None, rows: Rows, every: Rows
+) -> Structure:
+    """For `rows` in order of unit and time; `every` is the whole table in its own order."""
+    codes = units_of(rows, within).codes
+    first = np.diff(codes, prepend=-1) != 0
+    if first.all():
+        raise InputError(f"Every `{'*'.join(within)}` has one row, so nothing can be correlated.")
+    if not isinstance(correlation, AR1 | CAR1):
+        if not first[1:].any():
+            raise InputError("Compound symmetry needs more than one unit.")
+        return Exchangeable(np.diff(np.flatnonzero(first), append=len(codes)))
+    option = "order" if isinstance(correlation, AR1) else "time"
+    if time is None:
+        raise InputError(f"Name the column that orders the rows of a unit with `{option}=`.")
+    continuous = isinstance(correlation, CAR1)
+    clock = rows.numbers[time] if continuous else _ranks(every, within, time)[rows.positions]
+    gaps = np.where(first, np.inf, np.diff(clock, prepend=0.0))
+    if (gaps == 0).any():
+        raise InputError(
+            f"`{time}` repeats within a unit in {rows.named(gaps == 0)}, so their order is "
+            f"unknown. Name the unit with `within=`, or a column that orders them with `{option}=`."
+        )
+    return Serial(gaps, continuous)

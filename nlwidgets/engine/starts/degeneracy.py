@@ -1,0 +1,145 @@
+"""Optima that fit the points by a degeneracy, and say nothing true about what lies between them."""
+
+from collections.abc import Container, Mapping
+from functools import lru_cache
+
+import numpy as np
+
+from nlwidgets.arrays import Array, pick
+from nlwidgets.engine.problem.grouped_mean import Mean
+from nlwidgets.engine.problem.objective import Objective
+from nlwidgets.engine.starts.periodogram import highest_frequency
+from nlwidgets.formula.derive import gradient
+from nlwidgets.formula.evaluate import program
+from nlwidgets.formula.features import features, location_parameters
+from nlwidgets.formula.tree import Node, var
+
+REGULAR, POLE, SPIKE, ALIAS = range(4)
+_FINER = 6
+_MOST_ROWS = 4000
+
+
+def can_degenerate(mean: Mean) -> bool:
+    shape = features(mean.tree)
+    return bool(shape.centres or shape.phases or shape.divisors or len(shape.corners) > 1)
+
+
+def can_narrow(mean: Mean, free: Container[str]) -> bool:
+    """Whether these parameters can set a peak's width, and not just its place and height."""
+    shaping = [name for name in mean.names if name in free and name not in mean.linear_names]
+    places = {name for x in mean.tree.variables for name in location_parameters(mean.tree, x)}
+    return not places.issuperset(shaping) or len(shaping) > max(len(features(mean.tree).centres), 1)
+
+
+def _spaced(rows: int, most: int) -> Array:
+    return np.linspace(0, rows - 1, min(rows, most)).astype(int)
+
+
+def _finer(x: Array) -> Array:
+    """The values of x with several more in each gap."""
+    steps = np.arange(_FINER) / _FINER
+    between = x[:, :-1, None] + np.diff(x, axis=1)[:, :, None] * steps
+    return np.concatenate([between.reshape(len(x), -1), x[:, -1:]], axis=1)
+
+
+@lru_cache(maxsize=512)
+def _are_straight(divisors: tuple[Node, ...], name: str) -> bool:
+    """Whether the ends of x are enough to see a change of sign."""
+    return not any(gradient(divisor, (var(name),))[0].variables for divisor in divisors)
+
+
+def _has_pole(mean: Mean, name: str, x: Array, theta: Array, rows: Array) -> Array:
+    """Whether the curve is infinite where a divisor changes sign; sin(x)/x is not."""
+    found = np.zeros(len(theta), dtype=bool)
+    for divisor in map(program, features(mean.tree).divisors):
+        negative = divisor({name: x}, mean.values(theta))[0] < 0
+        if not (negative.any() and (changes := negative[:, 1:] != negative[:, :-1]).any()):
+            continue
+        members, at = np.nonzero(changes)
+        grid, values = np.broadcast_to(x, negative.shape), mean.values(theta[members])
+        left, right = grid[members, at, None], grid[members, at + 1, None]
+        for _ in range(30):
+            middle = (left + right) / 2
+            same = (divisor({name: middle}, values)[0] < 0) == negative[members, at, None]
+            left, right = np.where(same, middle, left), np.where(same, right, middle)
+        beside = mean.fitted(theta[members], {name: np.hstack([left, right])})
+        fitted = mean.fitted(theta[members], {name: pick(rows, members)})
+        tall = np.fmax.reduce(np.abs(beside), axis=1) > 20 * np.abs(fitted).max(axis=1)
+        found[members[tall]] = True
+    return found
+
+
+def _has_spike(mean: Mean, name: str, x: Array, theta: Array) -> Array:
+    """Whether a part of the curve leaves its baseline at no more than one or two values of x."""
+    staged = mean.staged_program
+    distinct = np.diff(x, axis=1, prepend=-np.inf) > 0
+    found = np.zeros(len(theta), dtype=bool)
+    for number, part in enumerate(staged({name: x}, mean.values(theta))):
+        if np.shape(part) != (len(theta), x.shape[1]):
+            continue
+        level = np.median(part[:, :: 1 + x.shape[1] // 100], axis=1, keepdims=True)
+        rise = np.abs(part - level) * distinct
+        few = np.count_nonzero(rise > 0.1 * rise.max(axis=1, keepdims=True), axis=1) <= 4
+        if not (members := np.flatnonzero(few)).size:
+            continue
+        # The top may lie between two points, far above both.
+        fine = staged({name: _finer(pick(x, members))}, mean.values(theta[members]))[number]
+        fine, rise = np.abs(fine - level[members]), rise[members]
+        top = fine.max(axis=1, keepdims=True)
+        felt, high = (np.count_nonzero(rise > share * top, axis=1) for share in (0.1, 0.5))
+        inside = np.maximum(fine[:, 0], fine[:, -1]) < 0.5 * top[:, 0]
+        peaked = inside | bool(features(mean.tree).centres)
+        found[members] |= (top[:, 0] > 0) & (felt <= 2) & (high <= 1) & peaked
+    return found & (np.count_nonzero(distinct, axis=1) > 4)
+
+
+def _is_aliased(mean: Mean, variables: Mapping[str, Array], theta: Array) -> Array:
+    found = np.zeros(len(theta), dtype=bool)
+    for phase in (phase for phase in features(mean.tree).phases if len(phase.variables) == 1):
+        (name,) = phase.variables
+        x = variables[name]
+        ends = np.stack([x.min(axis=1), x.max(axis=1)], axis=1)
+        # A long series is regular enough for a stretch of it to show its spacing.
+        highest = highest_frequency(x[:, :_MOST_ROWS] if len(variables) == 1 else x)
+        turned = np.diff(program(phase)({name: ends}, mean.values(theta))[0])[:, 0]
+        found |= np.abs(turned) > highest * np.diff(ends)[:, 0] * (1 - 1e-6)
+    return found
+
+
+def fits_rounding(objective: Objective, theta: Array, sets: Array, value: Array) -> Array:
+    """Whether huge terms cancel so badly that their rounding errors are part of the fit."""
+    precise = objective.value(theta.astype(np.longdouble), sets)
+    return np.abs(precise - value) > 1e-5 * value + 1e-18 * pick(objective.magnitude, sets)
+
+
+def degeneracy_of(objective: Objective, theta: Array, sets: Array) -> Array:
+    """The degeneracy that each member uses, for an ungrouped curve sorted by x.
+
+    With several variables, only aliases are looked for.
+    """
+    mean, kind = objective.mean, np.full(len(theta), REGULAR)
+    if not can_degenerate(mean) or not len(theta):
+        return kind
+    if len(objective.variables) != 1:
+        return np.where(_is_aliased(mean, objective.variables_of(sets), theta), ALIAS, kind)
+    size = max(1, 200_000 // min(objective.rows, _MOST_ROWS))
+    if len(theta) > size:
+        parts = [slice(at, at + size) for at in range(0, len(theta), size)]
+        return np.concatenate([degeneracy_of(objective, theta[p], sets[p]) for p in parts])
+    ((name, x),) = objective.variables_of(sets).items()
+    shape = features(mean.tree)
+    thinned = x.shape[1] > _MOST_ROWS
+    if shape.phases:
+        kind[_is_aliased(mean, {name: x}, theta)] = ALIAS
+    if thinned:
+        x = x[:, _spaced(x.shape[1], _MOST_ROWS)]
+    if shape.divisors:
+        grid = (
+            x[:, [0, -1]]
+            if _are_straight(shape.divisors, name)
+            else _finer(x[:, _spaced(x.shape[1], 300)])
+        )
+        kind[_has_pole(mean, name, grid, theta, x)] = POLE
+    if (shape.centres or len(shape.corners) > 1) and not thinned and can_narrow(mean, mean.names):
+        kind[_has_spike(mean, name, x, theta)] = SPIKE
+    return kind

@@ -1,0 +1,193 @@
+"""Starts for a whole problem: the user's completed, a quick guess, or the search's best."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nlwidgets.arrays import Array, is_finite
+from nlwidgets.engine.problem.coefficients import build_layout
+from nlwidgets.engine.problem.grouped_mean import Mean
+from nlwidgets.engine.problem.objective import ONE_SET, Objective
+from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.problem.subsets import pooled, split, subsample, ungrouped
+from nlwidgets.engine.starts.degeneracy import (
+    REGULAR,
+    SPIKE,
+    can_degenerate,
+    can_narrow,
+    degeneracy_of,
+)
+from nlwidgets.engine.starts.draws import StartSampler
+from nlwidgets.engine.starts.search import Optima, best_draws, refine, rounding_floor, search
+from nlwidgets.engine.starts.symmetry import canonical, equivalents
+from nlwidgets.formula.tree import with_values
+from nlwidgets.progress import track
+
+_ROWS_PER_SET = 300
+_ROWS_PER_LOT = 25_000
+_SAMPLED_CELLS = 60
+_MOST_LABELLINGS = 6
+
+
+def parameter_start(problem: Problem) -> Array:
+    """(1, parameters): the user's start with the groups averaged, and NaN where there is none."""
+    layout, given = problem.mean.layout, ~np.isnan(problem.start)
+    given[[at for at, name in enumerate(layout.names) if "[+" in name]] = False
+    size = len(layout.parameters)
+    sums = np.bincount(layout.owners[given], problem.start[given], minlength=size)
+    return (sums / np.bincount(layout.owners[given], minlength=size))[None]
+
+
+def complete(objective: Objective, given: Array, sets: Array) -> Array:
+    """Ungrouped starts (sets, p): what is given, and the best of some draws for the rest."""
+    given, missing = objective.limits.inside(given), np.isnan(given)
+    if not missing.any():
+        return given
+    draws = StartSampler(objective).draw(
+        sets, 128 if (missing & ~objective.mean.linear).any() else 1, given
+    )
+    draws = np.where(missing[:, None], draws, given[:, None])
+    return best_draws(objective, draws, sets, 1, missing[0])[:, 0]
+
+
+def pooled_sample(problem: Problem, rows: int = 200) -> Objective:
+    """About this many of the problem's rows, with all its groups as one."""
+    return subsample(pooled(problem.objective, problem.parameter_limits), rows)
+
+
+def completed_start(problem: Problem) -> Array:
+    start, mean = problem.start, problem.mean
+    if not is_finite(start):
+        flat = pooled_sample(problem, 600)
+        filled = mean.layout.spread(complete(flat, parameter_start(problem), ONE_SET))[0]
+        start = np.where(np.isnan(start), filled, start)
+    return mean.limits.inside(start[None])
+
+
+def by_cell(problem: Problem, objective: Objective, most: int | None = _ROWS_PER_SET) -> Objective:
+    return split(ungrouped(objective, problem.parameter_limits), problem.mean.cells[1], most)
+
+
+def cell_parameters(mean: Mean, theta: Array) -> Array:
+    """(cells, parameters) for one vector of coefficients."""
+    return np.stack(np.broadcast_arrays(*mean.cell_values(theta[None]).values()), axis=-1)[0]
+
+
+def group_degeneracy(problem: Problem, theta: Array) -> Array:
+    """The degeneracy that each member (batch, p) relies on, in any group."""
+    mean = problem.mean
+    if not can_degenerate(mean):
+        return np.zeros(len(theta), dtype=int)
+    if not mean.layout.grouped:
+        flat = pooled(problem.objective, problem.parameter_limits)
+        return degeneracy_of(flat, theta, np.zeros(len(theta), dtype=int))
+    cells = by_cell(problem, problem.objective, 2000)
+    sets = np.arange(len(cells.y))
+    kinds = np.array([degeneracy_of(cells, cell_parameters(mean, t), sets) for t in theta])
+    if not can_narrow(mean, problem.designs):
+        # A width that most groups can see is no guess in one that has few points on its peak.
+        spikes = kinds == SPIKE
+        kinds[spikes & (spikes.mean(axis=1, keepdims=True) < 0.5)] = REGULAR
+    return np.asarray(kinds.max(axis=1))
+
+
+def labellings(flat: Objective, theta: Array) -> Array:
+    """`theta` (1, p) and its ties, which groups or random effects may tell apart."""
+    candidates, tied, windows = equivalents(flat, theta, ONE_SET, theta)
+    ties = candidates[0, tied[0]]
+    # A sign or a phase can be changed in every group alike; a swap of labels cannot.
+    sizes = np.abs(np.delete(ties, list(windows), axis=1)).astype(np.float32)
+    return ties[np.sort(np.unique(sizes, axis=0, return_index=True)[1])][:_MOST_LABELLINGS]
+
+
+def _searched_by_cell(cells: Objective, now: Array, hold: Array) -> Array:
+    """Each cell's parameters from a search of its own, with those to `hold` as they are `now`."""
+    mean = cells.mean
+    held = {name: now[0, at] for at, name in enumerate(mean.names) if hold[at]}
+    names = tuple(name for name in mean.names if name not in held)
+    conditions = [replace(c, margin=with_values(c.margin, held)) for c in mean.limits.conditions]
+    limits = replace(
+        mean.limits.select(~hold), conditions=tuple(c for c in conditions if c.margin.params)
+    )
+    layout = build_layout(names, {}, {})
+    mean = replace(mean, tree=with_values(mean.tree, held), layout=layout, limits=limits)
+    values, own, usual = now.copy(), now[:, ~hold], np.median(now[:, ~hold], axis=0)
+    lots = np.array_split(np.arange(len(now)), -(-cells.y.size // _ROWS_PER_LOT))
+    for lot in track(lots, "Searching each group"):
+        some, sets = replace(cells.take_sets(lot), mean=mean), np.arange(len(lot))
+        found = search(some, len(lot), own[lot])
+        best = canonical(some, found.theta[:, 0], sets, usual)
+        values[np.ix_(lot, ~hold)] = np.where(np.isfinite(found.value[:, :1]), best, own[lot])
+    return values
+
+
+def _suits_a_sample(cells: Objective, now: Array, n_shared: int) -> bool:
+    """Whether searches of their own gain some of many cells only what chance would give them."""
+    sample, sets = (
+        np.linspace(0, len(now) - 1, _SAMPLED_CELLS, dtype=int),
+        np.arange(_SAMPLED_CELLS),
+    )
+    some, hold = cells.take_sets(sample), np.zeros(now.shape[1], dtype=bool)
+    apart = some.value(_searched_by_cell(some, now[sample], hold), sets)
+    gains = (some.counts - now.shape[1]) * np.log(some.value(now[sample], sets) / apart)
+    return bool(np.mean(gains < 1 + 4 * n_shared) >= 0.9)
+
+
+def _descended(problem: Problem, objective: Objective, starts: Array) -> Optima:
+    ended = refine(objective, objective.limits.inside(starts)[None], ONE_SET, 60, 1e-9)
+    return Optima(ended.theta, ended.value, group_degeneracy(problem, ended.theta[0])[None])
+
+
+def _grouped_optima(
+    problem: Problem, objective: Objective, flat: Objective, found: Array
+) -> Optima:
+    """From the pooled curves, and from each cell's own, for groups may differ beyond reach."""
+    mean, floor = problem.mean, rounding_floor(objective, ONE_SET)
+    shared = np.array([name not in problem.designs for name in mean.names])
+    starts = np.vstack([labellings(flat, found[:1]), found[1:2]])
+    optima = _descended(problem, objective, mean.layout.spread(starts))
+    if flat.mean.linear.all():
+        return optima
+    cells = by_cell(problem, objective)
+    fewest = np.median(np.bincount(mean.cells[1]))
+    holds = [np.zeros_like(shared)]
+    if shared.any() and (~shared & ~flat.mean.linear).any():
+        holds.append(shared)
+    holds = [hold for hold in holds if fewest > np.count_nonzero(~hold)]
+
+    def best_so_far() -> Array:
+        return cell_parameters(mean, optima.best(1, floor).theta[0, 0])
+
+    # The search with nothing held is there to mend the shared values, which a sample can clear.
+    skippable = shared.any() and fewest > len(shared) and len(cells.y) > 2 * _SAMPLED_CELLS
+    if skippable and _suits_a_sample(cells, best_so_far(), int(shared.sum())):
+        holds = holds[1:]
+    for hold in holds:
+        values = _searched_by_cell(cells, best_so_far(), hold)
+        start = mean.layout.fitted_to(values, mean.cells[0])[None]
+        optima = optima.beside(_descended(problem, objective, start))
+    return optima
+
+
+def searched(problem: Problem, objective: Objective) -> Optima:
+    """The best few optima (1, k, coefficients) of the problem under this objective's weights."""
+    flat, hint = pooled(objective, problem.parameter_limits), parameter_start(problem)
+    found = search(flat, 1, None if np.isnan(hint).all() else hint)
+    usable = np.isfinite(found.value[0]) & (
+        (found.degeneracy[0] == REGULAR) | (np.arange(found.value.size) == 0)
+    )
+    if not usable.any():
+        return found.take(slice(None), slice(0))
+    found = found.take(slice(None), np.flatnonzero(usable))
+    few = subsample(flat, 200)
+    floor = rounding_floor(objective, ONE_SET)
+    if problem.mean.layout.grouped:
+        starts = canonical(few, found.theta[0], np.zeros(usable.sum(), dtype=int), hint)
+        return _grouped_optima(problem, objective, few, starts).best(3, floor)
+    if few.rows < flat.rows or objective.correlation is not None:
+        # On part of the rows, close rivals may have been ranked the wrong way round.
+        close = found.theta[0, found.value[0] < 1.3 * found.value[0, 0] + floor]
+        found = _descended(problem, flat if objective.correlation is None else objective, close)
+        found = found.best(3, floor)
+    found.theta[0, :1] = canonical(few, found.theta[0, :1], ONE_SET, hint)
+    return found

@@ -1,0 +1,149 @@
+"""Choosing among parameter values that draw the same curve: flipped signs, swapped labels, phases.
+
+Candidates are made by flipping and swapping the nonlinear parameters and solving the linear ones
+again. Those that reproduce the curve are ties, and nothing need be known about the formula.
+"""
+
+from dataclasses import replace
+from functools import lru_cache
+from itertools import combinations, islice
+
+import numpy as np
+
+from nlwidgets.arrays import Array, pick
+from nlwidgets.engine.mean.dimensions import size_exponents
+from nlwidgets.engine.problem.objective import Objective
+from nlwidgets.formula.derive import gradient
+from nlwidgets.formula.evaluate import program
+from nlwidgets.formula.features import WAVES, features
+from nlwidgets.formula.stable import as_shown
+from nlwidgets.formula.tree import ZERO, Node, param, rewrite
+
+_MOST_MOVES = 400
+
+
+@lru_cache(maxsize=512)
+def _moves(
+    tree: Node, names: tuple[str, ...], variables: tuple[str, ...], linear: tuple[str, ...]
+) -> tuple[Array, Array]:
+    """Each move as a permutation (moves, p) and the signs that follow it."""
+    sizes = size_exponents(as_shown(tree), names, variables)[:, :-1]
+    shaping = [at for at, name in enumerate(names) if name not in linear]
+    pairs = [p for p in combinations(shaping, 2) if np.allclose(sizes[p[0]], sizes[p[1]], atol=0.3)]
+    flips = (chosen for count in (1, 2, 3) for chosen in combinations(shaping, count))
+    swaps = (
+        chosen
+        for count in (1, 2, 3)
+        for chosen in islice(combinations(pairs, count), 20 * _MOST_MOVES)
+        if len({at for pair in chosen for at in pair}) == 2 * count
+    )
+    moves = [(np.arange(len(names)), np.ones(len(names)))]
+    for flipped in islice(flips, _MOST_MOVES):
+        moves.append((moves[0][0], np.where(np.isin(moves[0][0], flipped), -1.0, 1.0)))
+    for swapped in islice(swaps, _MOST_MOVES):
+        order = moves[0][0].copy()
+        order[np.ravel(swapped)] = np.ravel([pair[::-1] for pair in swapped])
+        moves.append((order, moves[0][1]))
+    return np.array([order for order, _ in moves]), np.array([signs for _, signs in moves])
+
+
+def _without_wave(tree: Node, phase: Node) -> Node:
+    return rewrite(as_shown(tree), lambda n: ZERO if n.op in WAVES and n.args[0] is phase else n)
+
+
+@lru_cache(maxsize=512)
+def _phase_shifts(tree: Node) -> list[tuple[str, Node, str]]:
+    """The parameters that only shift one wave: the rate at which they do, and the wave's x."""
+    shifts = []
+    for phase in features(tree).phases:
+        names = sorted(phase.params - _without_wave(tree, phase).params)
+        for name, slope in zip(names, gradient(phase, tuple(map(param, names))), strict=True):
+            if not slope.variables and name not in slope.params:
+                shifts.append((name, slope, min(phase.variables)))
+    return shifts
+
+
+def _phase_windows(
+    objective: Objective, theta: Array, sets: Array, near: Array
+) -> dict[int, Array]:
+    """For each parameter that shifts a wave: the middle of its usual range, and half a period."""
+    mean, windows = objective.mean, {}
+    for name, slope, variable in _phase_shifts(mean.tree):
+        at = mean.names.index(name)
+        half = np.pi / np.abs(program(slope)({}, mean.values(theta))[0]).ravel()
+        first = pick(objective.variables[variable], sets).min(axis=1)
+        middle = np.where(half == np.pi, 0.0, first + half)
+        middle = np.where(np.isnan(near[:, at]), middle, near[:, at])
+        windows[at] = np.array(np.broadcast_arrays(middle, half))
+    return windows
+
+
+def _wrapped(phase: Array, middle: Array, half: Array) -> Array:
+    return (phase - middle + half) % (2 * half) + middle - half
+
+
+def equivalents(
+    objective: Objective, theta: Array, sets: Array, near: Array
+) -> tuple[Array, Array, dict[int, Array]]:
+    """Candidates (sets, k, p) one move from `theta`, and which of them draw the same curve."""
+    mean, limits = objective.mean, objective.limits
+    windows = _phase_windows(objective, theta, sets, near)
+    curve = Objective(mean, objective.fitted(theta, sets), objective.variables_of(sets))
+    other = replace(mean, solve_last_first=True)
+    found, tied = [theta[:, None]], [np.ones((len(theta), 1), dtype=bool)]
+    for solver in [mean, other][: 1 + (other.linear_names != mean.linear_names)]:
+        order, signs = _moves(mean.tree, mean.names, tuple(curve.variables), solver.linear_names)
+        moved = [(theta[:, order] * signs)[:, 1:]]
+        for at, (middle, half) in windows.items():
+            for turn in (0, half):
+                moved.append(theta[:, None].copy())
+                moved[-1][:, 0, at] = _wrapped(theta[:, at] + turn, middle, half)
+        candidates = np.concatenate(moved, axis=1)
+        inside = np.sum(~((candidates >= limits.lower) & (candidates <= limits.upper)), axis=2) == 0
+        owners, tried = np.nonzero(inside)[0], candidates[inside]
+        if owners.size:
+            gap = replace(curve, mean=solver).value(tried, owners, tried == tried)
+            candidates[inside] = tried
+            inside[inside.copy()] = gap <= 1e-15 * curve.magnitude[owners]
+        found.append(candidates)
+        tied.append(inside)
+    return np.concatenate(found, axis=1), np.concatenate(tied, axis=1), windows
+
+
+def canonical(objective: Objective, theta: Array, sets: Array, near: Array) -> Array:
+    """Of the ties of each member: the nearest to `near` (NaN for no wish), else the conventional.
+
+    That is the one with the fewest unusual signs, and then with values that rise in order.
+    """
+    mean, theta = objective.mean, theta.copy()
+    usual = np.array([mean.usual_signs.get(name, 1) for name in mean.names])
+    near, live = np.broadcast_to(near, theta.shape), np.arange(len(theta))
+    for at, window in _phase_windows(objective, theta, sets, near).items():
+        # A phase that strayed very far has too few digits left to be recognised as a tie.
+        wrapped = _wrapped(theta[:, at], *window)
+        allowed = (wrapped >= mean.limits.lower[at]) & (wrapped <= mean.limits.upper[at])
+        theta[:, at] = np.where(allowed, wrapped, theta[:, at])
+    for _ in range(3 * mean.size):
+        wish = near[live]
+        candidates, tied, windows = equivalents(objective, theta[live], sets[live], wish)
+        if tied.sum() == len(live):
+            break
+        gaps = (candidates - wish[:, None]) / (np.abs(candidates) + np.abs(wish[:, None]))
+        unusual, astray = candidates * usual < 0, np.zeros(tied.shape)
+        for at, (middle, half) in windows.items():
+            unusual[..., at] = False
+            astray += np.abs(candidates[..., at] - middle[:, None]) > half[:, None] * (1 + 1e-9)
+        keys = [
+            ~tied,
+            np.round(np.nansum(gaps**2, axis=2), 7),
+            unusual.sum(axis=2),
+            unusual[..., ~mean.linear].sum(axis=2),
+            astray,
+            *np.moveaxis(candidates[..., ~mean.linear].astype(np.float32), 2, 0),
+        ]
+        best = np.lexsort(keys[::-1])[:, 0]
+        theta[live] = candidates[np.arange(len(live)), best]
+        live = live[best > 0]
+        if not live.size:
+            break
+    return theta

@@ -1,0 +1,237 @@
+"""Whether one fit's model is a special case of another's.
+
+The errors' models are compared by rule. The curves are compared by experiment, which treats fixed
+values, groups and typed formulas alike: the larger model must reproduce, to rounding error, a curve
+of the smaller one that is near its estimate, at values of x between those of the data.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.error_models.families import NEGATIVE_BINOMIAL, POISSON
+from nlwidgets.engine.error_models.interface import ErrorModel
+from nlwidgets.engine.estimators.pipeline import solve, solve_from
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.problem.objective import ONE_SET
+from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.errors import InputError
+from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.inference.evaluation import (
+    first_rows,
+    groups_of,
+    parameters_at,
+    row_weights,
+    rows_like,
+)
+from nlwidgets.inference.prediction.transforms import measured_column
+from nlwidgets.library.nesting import KINDS, nesting_between
+from nlwidgets.spec import CAR1, ConstPower, FitSpec, Power
+
+_EXACT = 1e-9
+_COLLINEAR = 1e11
+
+
+def matching_rows(first: Problem, second: Problem) -> Array | None:
+    """For each row of `first`, the same observation's row in `second`; None if they differ."""
+    a, b = first.rows, second.rows
+    column = measured_column(first)
+    if len(a) != len(b):
+        return None
+    shared = [n for n in a.numbers if n in b.numbers and a.origins.get(n) == b.origins.get(n)]
+    keys = [(a.numbers[n], b.numbers[n]) for n in sorted(shared, key=lambda n: n != column)]
+    if not first.response.variables & second.response.variables:
+        keys.insert(0, (first.y, second.y))
+    match = np.empty(len(a), dtype=int)
+    for ties in ([], keys):
+        orders = [
+            np.lexsort([r.positions, *(k[i] for k in ties[::-1])]) for i, r in enumerate((a, b))
+        ]
+        match[orders[0]] = orders[1]
+        if all(np.allclose(mine, theirs[match], rtol=1e-10, atol=0) for mine, theirs in keys):
+            return match
+    return None
+
+
+def _refines(fine: Array, coarse: Array) -> bool:
+    return bool((coarse == coarse[first_rows(fine)][fine]).all())
+
+
+def _variance_nesting(large: Problem, small: Problem, match: Array) -> str | None:
+    if large.spread is None or small.spread is None:
+        if small.spread is not None:
+            return None
+        return (
+            "lost" if large.spread and isinstance(large.spread.function, ConstPower) else "interior"
+        )
+    outer, inner = large.spread.function, small.spread.function
+    finer = _refines(large.spread.strata.codes, small.spread.strata.codes[match])
+    if not finer or getattr(outer, "of", None) != getattr(inner, "of", None):
+        return None
+    if isinstance(outer, ConstPower) and isinstance(inner, Power):
+        return "boundary"
+    # Strata share one sigma, so each kind contains only its own coarser forms.
+    return "interior" if type(outer) is type(inner) else None
+
+
+def _dependence_nesting(large: Problem, small: Problem, match: Array) -> str | None:
+    outer, inner = (p.spec.correlation or p.spec.random for p in (large, small))
+    if inner is None:
+        return "boundary" if large.spec.random or isinstance(outer, CAR1) else "interior"
+    mine, theirs = large.units.codes, small.units.codes[match]
+    if type(outer) is not type(inner) or not (_refines(mine, theirs) and _refines(theirs, mine)):
+        return None
+    if large.spec.random is None or small.spec.random is None:
+        return "interior" if large.time == small.time else None
+    wide, narrow = large.spec.random, small.spec.random
+    tied = narrow.correlated and len(narrow.params) > 1 and not wide.correlated
+    if tied or not set(narrow.params) <= set(wide.params):
+        return None
+    # An effect on a parameter means the same in both only if one formula extends the other.
+    if not set(small.curve.parameters) <= set(large.curve.parameters):
+        return None
+    return "interior" if set(narrow.params) == set(wide.params) else "boundary"
+
+
+def _error_nesting(large: Problem, small: Problem, match: Array) -> list[str | None]:
+    options = [(p.spec.loss, p.spec.quasi, p.spec.known_sd) for p in (large, small)]
+    mine, theirs = row_weights(large), row_weights(small)
+    alike = np.allclose(mine, theirs[match], 1e-9, 0) and np.allclose(
+        large.y, small.y[match], 1e-9, 0
+    )
+    if not alike or options[0] != options[1]:
+        return [None]
+    if large.family is not small.family:
+        return [
+            "boundary" if (large.family, small.family) == (NEGATIVE_BINOMIAL, POISSON) else None
+        ]
+    return [_variance_nesting(large, small, match), _dependence_nesting(large, small, match)]
+
+
+def _nearby(solution: Solution, rng: np.random.Generator) -> Array:
+    """Coefficients near the estimates, so that nothing special about those passes for nesting."""
+    theta, limits = solution.theta, solution.problem.mean.limits
+    size = np.where(theta != 0, 0.05 * np.abs(theta), 0.01)
+    se = np.nan_to_num(solution.covariance.se)
+    move = np.where(
+        solution.problem.mean.linear,
+        np.maximum(size, se),
+        np.where(se > 0, np.fmin(size, se), size),
+    )
+    move *= rng.uniform(0.3, 1, len(theta)) * np.where(limits.upper - theta < move, -1, 1)
+    for _ in range(10):
+        moved = limits.inside(theta + move)
+        if np.isfinite(solution.problem.objective.value(moved[None], ONE_SET)[0]):
+            return moved
+        move *= -0.5
+    return theta
+
+
+def _imitation(large: Solution, small: Solution, match: Array) -> tuple[Problem, Array] | None:
+    """The larger model with a curve of the smaller one for its data, and a likely start."""
+    outer, inner, rng = large.problem, small.problem, np.random.default_rng(0)
+    theirs = groups_of(inner).codes[match]
+    firsts = np.sort(first_rows(groups_of(outer).codes * (theirs.max() + 1) + theirs))
+    picks = np.repeat(firsts, max(3 * len(outer.mean.names), 60 // len(firsts)))
+    # Each new point lies between two rows, which is the same point whatever a date's origin.
+    ends, share = rng.integers(large.n, size=(2, len(picks))), rng.random(len(picks))
+
+    def between(problem: Problem, rows: Array) -> dict[str, Array]:
+        return {
+            name: x[rows[0]] + share * (x[rows[1]] - x[rows[0]]) * (len(np.unique(x[:1000])) > 2)
+            for name, x in problem.variables.items()
+        }
+
+    rows = rows_like(inner.rows, match[picks], between(inner, match[ends]))
+    values = parameters_at(small, rows, _nearby(small, rng)[None])
+    y = evaluate(inner.mean.tree, {**rows.numbers, "": np.zeros((1, len(picks)))}, values)[0]
+    if not np.isfinite(y).all():
+        return None
+    problem = replace(
+        outer,
+        spec=FitSpec(outer.spec.formula),
+        rows=rows_like(outer.rows, picks, between(outer, ends)),
+        y=y,
+        weights=None,
+        mean=outer.mean.on_rows(picks),
+        start=np.full(outer.mean.size, np.nan),
+        family=None,
+        scatter=ErrorModel(),
+        spread=None,
+        correlation=None,
+    )
+    known = parameters_at(large, problem.rows, large.theta[None]) | dict(inner.fixed) | values
+    by_row = np.array([np.broadcast_to(known[name], (1, len(y)))[0] for name in outer.mean.names])
+    return problem, outer.mean.limits.inside(
+        outer.mean.layout.fitted_to(by_row.T, problem.mean.codes)
+    )
+
+
+def _regularity(found: Solution) -> str:
+    if found.inverse.lost.any() and not found.n_redundant:
+        return "lost"
+    mean, objective = found.problem.mean, found.objective
+    diagonal = objective.form.diagonal(objective.gram(found.theta[None], ONE_SET))[0]
+    if not mean.is_linear and np.max(found.inverse.se**2 * diagonal) > _COLLINEAR:
+        return "limit"
+    near = np.minimum(found.theta - mean.limits.lower, mean.limits.upper - found.theta)
+    touching = near * np.sqrt(diagonal) <= 1e-6 * np.linalg.norm(found.problem.y)
+    return "boundary" if (touching & ~mean.limits.held).any() else "interior"
+
+
+def _by_catalogue(large: Problem, small: Problem) -> str | None:
+    """For whole library models that the user has restricted in no way."""
+    if not (large.curve.model and small.curve.model) or large.spec.by != small.spec.by:
+        return None
+    held = [n for p in (large, small) for n, value in p.spec.fixed.items() if value is not None]
+    same_x = large.curve.parts[0].argument is small.curve.parts[0].argument
+    if held or large.spec.bounds or not same_x or not isinstance(large.spec.by, str | None):
+        return None
+    nesting = nesting_between(large.curve.model, small.curve.model, list(large.spec.fixed))
+    return None if nesting is None or small.spec.fixed else nesting.kind
+
+
+def _curve_nesting(large: Solution, small: Solution, match: Array) -> str | None:
+    if kind := _by_catalogue(large.problem, small.problem):
+        return kind
+    if large.n_coefficients < small.n_coefficients:
+        return None
+    if (imitation := _imitation(large, small, match)) is None:
+        return None
+    problem, start = imitation
+    enough = _EXACT**2 * float(problem.y @ problem.y)
+    for theta in (start, large.theta):
+        found = solve_from(problem, theta[None])
+        if found is not None and found.value <= enough:
+            return _regularity(found)
+    # A larger model that fits the data worse cannot contain the smaller, or has not found its best.
+    if large.loglik < small.loglik - 1e-6 or problem.mean.is_linear:
+        return None
+    try:
+        found = solve(problem, lambda _: True)
+    except InputError:
+        return None
+    return _regularity(found) if found.value <= enough else None
+
+
+@dataclass(frozen=True)
+class Nested:
+    #: One of `library.nesting.KINDS`.
+    kind: str
+    #: Whether only the curves differ.
+    same_errors: bool
+
+
+def nesting(large: Solution, small: Solution) -> Nested | None:
+    match = matching_rows(large.problem, small.problem)
+    if match is None or large.n_parameters <= small.n_parameters:
+        return None
+    kinds = _error_nesting(large.problem, small.problem, match)
+    if None in kinds:
+        return None
+    with np.errstate(all="ignore"):
+        if (kind := _curve_nesting(large, small, match)) is None:
+            return None
+    others = [s.n_parameters - s.n_coefficients for s in (large, small)]
+    return Nested(max([kind, *filter(None, kinds)], key=KINDS.index), others[0] == others[1])

@@ -1,0 +1,273 @@
+"""Wald tests and contrasts between groups, on unweighted means over the other factors."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.problem.coefficients import parse_crossing
+from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.errors import InputError, checked_choice, listing
+from nlwidgets.formula.tree import Node, param
+from nlwidgets.inference.diagnostics.goodness import is_linear_model
+from nlwidgets.inference.distributions import SIDES, f_tail, two_sided_p
+from nlwidgets.inference.intervals.limits import wald_limits
+from nlwidgets.inference.multiplicity import holm, letters, tukey_critical, tukey_p
+from nlwidgets.inference.prediction.derived import expression_at, parse_quantity
+from nlwidgets.inference.trust import Trust, involves
+
+ADJUSTMENTS = ("tukey", "holm", "bonferroni", "none")
+MOST_MEANS = 5_000
+MOST_PAIRS = 20_000
+_MOST_CELLS = 1_000_000
+
+
+def _factors_of(problem: Problem, tree: Node) -> tuple[str, ...]:
+    terms = [term for term in problem.mean.layout.terms if term.parameter in tree.params]
+    return tuple(dict.fromkeys(name for term in terms for name in term.factors))
+
+
+@dataclass(frozen=True, eq=False)
+class _Means:
+    """A quantity at each combination of some factors, the last changing fastest."""
+
+    value: Array
+    covariance: Array
+    #: Where a flag leaves no standard error.
+    blind: Array
+
+    @property
+    def se(self) -> Array:
+        return np.where(self.blind, np.nan, np.sqrt(np.maximum(np.diag(self.covariance), 0)))
+
+
+def _marginal(trust: Trust, tree: Node, factors: Sequence[str]) -> _Means:
+    from scipy.sparse import csr_array
+
+    solution, problem = trust.solution, trust.solution.problem
+    every = list(dict.fromkeys([*factors, *_factors_of(problem, tree)]))
+    shape = [len(problem.mean.layout.levels[name]) for name in every]
+    count, cells = math.prod(shape[: len(factors)]), math.prod(shape)
+    if count > MOST_MEANS or cells > _MOST_CELLS:
+        raise InputError(
+            f"At most {MOST_MEANS:,} groups can be compared, averaged over {_MOST_CELLS:,} cells; "
+            f"`{'*'.join(every)}` has {cells:,}."
+        )
+    codes = dict(zip(every, np.unravel_index(np.arange(cells), shape), strict=True))
+    quantities = expression_at(problem, tree, codes, cells)
+    (value, slopes), index = quantities.at(solution.theta), quantities.index
+    mean, present = np.arange(cells) // (cells // count), index >= 0
+    entries = (
+        slopes[present] * count / cells,
+        (np.broadcast_to(mean, index.shape)[present], index[present]),
+    )
+    gradient, whole = csr_array(entries, shape=(count, len(solution.theta))), solution.covariance
+    common = gradient @ whole.factor[:, : whole.shared]
+    covariance, each = common @ common.T, np.arange(len(whole.block))
+    for column in whole.factor[:, whole.shared :].T:
+        own = gradient @ csr_array((column, (each, whole.block + 1)))
+        covariance += (own @ own.T).toarray()
+    doubtful = involves(trust.no_se & ~solution.redundant, index) | ~trust.estimable(slopes, index)
+    blind = (doubtful | ~np.isfinite(value)).reshape(count, -1).any(axis=1) | trust.is_void
+    return _Means(value.reshape(count, -1).mean(axis=1), covariance, np.asarray(blind))
+
+
+def _wald(means: _Means, shape: list[int]) -> tuple[float, int]:
+    """Chi-squared and its df, for the highest interaction among the axes of `shape`."""
+    from scipy.linalg import cho_factor, cho_solve, pinvh
+
+    value, covariance = means.value.reshape(shape), means.covariance.reshape(shape * 2)
+    for axis in range(len(shape)):
+        value = np.diff(value, axis=axis)
+        covariance = np.diff(np.diff(covariance, axis=axis), axis=axis + len(shape))
+    df, value = value.size, value.ravel()
+    if means.blind.any() or not df:
+        return np.nan, df
+    try:
+        return float(value @ cho_solve(cho_factor(covariance.reshape(df, df)), value)), df
+    except np.linalg.LinAlgError:
+        inverse, rank = pinvh(covariance.reshape(df, df), return_rank=True)
+        return (float(value @ inverse @ value), rank) if rank else (np.nan, df)
+
+
+def _tests_of(trust: Trust, name: str) -> Iterator[tuple[str, float, int]]:
+    problem = trust.solution.problem
+    levels, design = problem.mean.layout.levels, problem.designs.get(name, ())
+    subsets = [s for term in design for k in range(len(term)) for s in combinations(term, k + 1)]
+    for factors in sorted({frozenset(s): s for s in subsets}.values(), key=len):
+        shape = [len(levels[factor]) for factor in factors]
+        yield "*".join(factors), *_wald(_marginal(trust, param(name), factors), shape)
+    if len(design) == 1 and len(design[0]) > 1:
+        means = _marginal(trust, param(name), design[0])
+        yield "all groups", *_wald(means, [len(means.value)])
+
+
+def anova(trust: Trust) -> pd.DataFrame:
+    """Each factor and interaction of each parameter, adjusted for all else (type III)."""
+    solution, rows = trust.solution, {}
+    # Only in a linear model is a Wald statistic also an extra sum of squares.
+    scale = solution.dispersion if is_linear_model(solution) else np.nan
+    for name in solution.problem.mean.names:
+        for term, chi_squared, df in _tests_of(trust, name):
+            f = chi_squared / max(df, 1)
+            p = f_tail(f, df, solution.test_df)
+            rows[f"{name}: {term}"] = df, chi_squared * scale, f * scale, f, p
+    rss = solution.rss if is_linear_model(solution) else np.nan
+    rows["Residual"] = solution.df, rss, rss / solution.df, np.nan, np.nan
+    table = pd.DataFrame(rows.values(), pd.Index(rows, name="term"), ["df", "ss", "ms", "f", "p"])
+    return table if is_linear_model(solution) else table.drop(columns=["ss", "ms"])
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """The levels of `factors`, compared within each level of `within`."""
+
+    trust: Trust
+    tree: Node
+    factors: tuple[str, ...]
+    within: tuple[str, ...]
+    level: float
+
+    @classmethod
+    def of(
+        cls, trust: Trust, quantity: Any, factor: Any, within: Any, level: float
+    ) -> "Comparison":
+        problem = trust.solution.problem
+        tree = parse_quantity(problem, quantity)
+        if not (own := _factors_of(problem, tree)):
+            raise InputError(
+                f"`{quantity}` is the same for all rows, so there is nothing to compare. Let it "
+                "differ between groups with `by=`."
+            )
+        factors, slices = (
+            () if text is None else parse_crossing(text, problem.table) for text in (factor, within)
+        )
+        if strange := [name for name in (*factors, *slices) if name not in own]:
+            raise InputError(f"`{quantity}` varies by {listing(own)}, not by {listing(strange)}.")
+        factors = factors or tuple(name for name in own if name not in slices)
+        if not factors or set(factors) & set(slices):
+            raise InputError("`within` must name another factor than the one that is compared.")
+        return cls(trust, tree, factors, slices, level)
+
+    def _labels(self, factors: tuple[str, ...]) -> list[str]:
+        levels = self.trust.solution.problem.mean.layout.levels
+        return [",".join(cell) for cell in product(*(levels[name] for name in factors))]
+
+    @cached_property
+    def _levels(self) -> list[str]:
+        return self._labels(self.factors)
+
+    @cached_property
+    def _means(self) -> _Means:
+        return _marginal(self.trust, self.tree, (*self.within, *self.factors))
+
+    def _index(self, inner: pd.Index) -> pd.Index:
+        outer = pd.Index(self._labels(self.within), name="*".join(self.within))
+        return pd.MultiIndex.from_product([outer, inner]) if self.within else inner
+
+    @property
+    def _n_pairs(self) -> int:
+        return len(self._means.value) * (len(self._levels) - 1) // 2
+
+    def _pairs(self, reference: Any) -> tuple[Array, Array]:
+        """(slices, pairs): the positions of the two means."""
+        k = len(self._levels)
+        if k < 2:
+            raise InputError(f"`{'*'.join(self.factors)}` has one level: nothing to compare.")
+        if reference is not None:
+            control = self._levels.index(checked_choice("reference", str(reference), self._levels))
+            first, second = np.delete(np.arange(k), control), np.full(k - 1, control)
+        elif self._n_pairs > MOST_PAIRS:
+            raise InputError(
+                f"That is {self._n_pairs:,} pairs, and the most is {MOST_PAIRS:,}. Compare each "
+                "group with one `reference=`, or use `means`."
+            )
+        else:
+            first, second = np.triu_indices(k, 1)
+        offsets = np.arange(0, len(self._means.value), k)[:, None]
+        return offsets + first, offsets + second
+
+    def _differences(self, first: Array, second: Array, ratio: bool) -> tuple[Array, Array]:
+        """A ratio is a difference of logarithms."""
+        means = self._means
+        a, b, covariance = means.value[first], means.value[second], means.covariance
+        u, v = (1 / a, 1 / b) if ratio else (1.0, 1.0)
+        variance = u * u * covariance[first, first] + v * v * covariance[second, second]
+        variance -= 2 * u * v * covariance[first, second]
+        se = np.where(means.blind[first] | means.blind[second], np.nan, np.sqrt(variance))
+        return np.log(a / b) if ratio else a - b, se
+
+    def _adjusted(self, t: Array, adjust: str) -> tuple[Array, float]:
+        """The P values, and the critical value of limits that hold together."""
+        solution, k = self.trust.solution, len(self._levels)
+        p, count = two_sided_p(solution, t), t.shape[1]
+        if adjust == "none" or count == 1:
+            return p, solution.critical(self.level)
+        if adjust == "tukey":
+            p = tukey_p(t.ravel(), k, solution.test_df).reshape(t.shape)
+            return p, tukey_critical(self.level, k, solution.test_df)
+        p = np.array([holm(row) for row in p]) if adjust == "holm" else np.minimum(p * count, 1)
+        return p, solution.critical(1 - (1 - self.level) / count)
+
+    def _letters(self, p: Array) -> Array:
+        """From the P of all pairs. Groups that could not be tested get none."""
+        k, found = len(self._levels), []
+        each = zip(
+            p, self._means.value.reshape(-1, k), self._means.blind.reshape(-1, k), strict=True
+        )
+        for own, value, blind in each:
+            differ = np.zeros((k, k), dtype=bool)
+            differ[np.triu_indices(k, 1)] = own < 1 - self.level
+            names = np.full(k, "", dtype=object)
+            seen = np.flatnonzero(~blind)
+            names[seen] = letters((differ | differ.T)[np.ix_(seen, seen)], np.argsort(-value[seen]))
+            found.append(names)
+        return np.concatenate(found)
+
+    def contrasts(self, ratio: bool, reference: Any, adjust: str | None) -> pd.DataFrame:
+        default = "tukey" if reference is None else "holm"
+        adjust = checked_choice("adjust", default if adjust is None else adjust, ADJUSTMENTS)
+        (first, second), value = self._pairs(reference), self._means.value
+        if ratio and (np.sign(value[first]) * np.sign(value[second]) <= 0).any():
+            raise InputError("A ratio needs estimates of one sign, and none zero. Use differences.")
+        with np.errstate(all="ignore"):
+            estimate, se = self._differences(first, second, ratio)
+            p, critical = self._adjusted(t := estimate / se, adjust)
+            lower, upper = (estimate + side * critical * se for side in SIDES)
+            if ratio:
+                estimate, lower, upper = np.exp([estimate, lower, upper])
+        columns = {"estimate": estimate, "se": se * estimate if ratio else se, "statistic": t}
+        columns |= {"p_unadjusted": two_sided_p(self.trust.solution, t), "p": p}
+        columns |= {"lower": lower, "upper": upper}
+        if reference is None:
+            names = self._letters(p)
+            columns["letters"] = names[first] + " | " + names[second]
+        sign, pairs = "/" if ratio else "-", zip(first[0], second[0], strict=True)
+        labels = pd.Index(
+            [f"{self._levels[i]} {sign} {self._levels[j]}" for i, j in pairs], name="contrast"
+        )
+        table = pd.DataFrame(
+            {n: values.ravel() for n, values in columns.items()}, self._index(labels)
+        )
+        table.attrs = {"method": "wald", "level": self.level, "adjust": adjust}
+        return table
+
+    def means(self, adjust: str) -> pd.DataFrame:
+        adjust, means = checked_choice("adjust", adjust, ADJUSTMENTS), self._means
+        lower, upper = wald_limits(self.trust.solution, means.value, means.se, self.level).T
+        columns = {"estimate": means.value, "se": means.se, "lower": lower, "upper": upper}
+        if 0 < self._n_pairs <= MOST_PAIRS:
+            with np.errstate(all="ignore"):
+                t = np.divide(*self._differences(*self._pairs(None), ratio=False))
+                columns["letters"] = self._letters(self._adjusted(t, adjust)[0])
+        table = pd.DataFrame(
+            columns, self._index(pd.Index(self._levels, name="*".join(self.factors)))
+        )
+        table.attrs = {"method": "wald", "level": self.level, "adjust": adjust}
+        return table

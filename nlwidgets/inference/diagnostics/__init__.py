@@ -1,0 +1,1 @@
+"""Checks of the residuals, and measures of agreement."""

@@ -1,0 +1,160 @@
+"""All the checks of one fit, judged together so that a correct model is seldom condemned."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.arrays import Array
+from nlwidgets.inference.diagnostics import checks
+from nlwidgets.inference.diagnostics.checks import Check
+from nlwidgets.inference.diagnostics.serial_correlation import Series
+from nlwidgets.inference.evaluation import in_users_order, users_order
+from nlwidgets.inference.multiplicity import holm
+from nlwidgets.inference.residuals import Residuals
+from nlwidgets.inference.trust import Trust
+
+_MOST_LAGS = 20
+_MOST_EXACT_ENVELOPE = 2_000
+#: A wrong shape or variance upsets the later checks too, so the earlier are mended first.
+_SHAPE_OR_SCATTER = ("lack_of_fit", "runs", "dispersion", "constant_variance", "equal_variance")
+_MENDING_ORDER = (
+    "lack_of_fit",
+    "dispersion",
+    "constant_variance",
+    "equal_variance",
+    "runs",
+    "autocorrelation",
+    "outliers",
+    "normality",
+    "random_effects",
+    "influence",
+    "leverage",
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis:
+    """`alpha` is the chance that a correct model fails any check."""
+
+    trust: Trust
+    residuals: Residuals
+    alpha: float = 0.05
+
+    @cached_property
+    def _series(self) -> Series | None:
+        return Series(self.residuals) if self.trust.solution.problem.time else None
+
+    @cached_property
+    def _checks(self) -> list[Check]:
+        residuals = self.residuals
+        with np.errstate(all="ignore"):
+            found = [
+                checks.lack_of_fit(residuals),
+                *checks.dispersion(residuals),
+                checks.constant_variance(residuals),
+                *checks.equal_variance(residuals),
+                *checks.independence(residuals, self._series),
+                *checks.normality(residuals),
+                *checks.unusual_rows(residuals, self.alpha),
+            ]
+        if residuals.is_exact:
+            found = [Check(c.name, c.test, "The curve passes through every point.") for c in found]
+        vague = [c for c in found if c.trouble and np.isnan(c.p) and c.notable is None]
+        found = [replace(c, fine="Needs more rows.") if c in vague else c for c in found]
+        ordered = sorted(found, key=lambda check: _MENDING_ORDER.index(check.name))
+        # A wrong shape can pass for a wrong variance, and the reverse: the clearest goes first.
+        rivals = [c for c in ordered if c.name in _SHAPE_OR_SCATTER and c.p < self.alpha]
+        if any(check.name.endswith("variance") for check in rivals):
+            clearest = min(rivals, key=lambda check: check.p)
+            ordered.sort(key=lambda check: check is not clearest)
+        return ordered
+
+    def _judged(self, check: Check, adjusted: float) -> tuple[str, str]:
+        if check.notable is not None:
+            return ("caution", check.trouble) if check.notable else ("ok", check.fine)
+        if adjusted < self.alpha:
+            return "failed", check.trouble
+        if check.p < self.alpha:
+            return "caution", f"This may be chance, among so many checks. {check.trouble}"
+        return "untested" if np.isnan(check.p) else "ok", check.fine
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row per check. `status` is "ok", "caution", "failed" or "untested"."""
+        adjusted = holm(np.array([check.p for check in self._checks]))
+        rows = [
+            (check.test, check.statistic, check.df1, check.df2, check.p, p, *self._judged(check, p))
+            for check, p in zip(self._checks, adjusted, strict=True)
+        ]
+        columns = ["test", "statistic", "df1", "df2", "p", "p_holm", "status", "verdict"]
+        return pd.DataFrame(rows, pd.Index([c.name for c in self._checks], name="check"), columns)
+
+    @cached_property
+    def failed(self) -> tuple[str, ...]:
+        """The names of the failed checks, in the order in which to mend them."""
+        table = self.table
+        return tuple(table.index[table["status"] == "failed"])
+
+    @property
+    def passed(self) -> bool:
+        return not self.failed
+
+    @property
+    def verdict(self) -> str:
+        table = self.table
+        tested = int(table["p"].notna().sum())
+        if self.failed:
+            return str(table.loc[self.failed[0], "verdict"])
+        if self.trust.doubts:
+            return "The residuals show no fault, but the fit has flags: read those first."
+        if not tested:
+            return "The residuals are too few or too small for the assumptions to be checked."
+        few = " With so few rows, only a gross fault would show." if self.residuals.df < 10 else ""
+        return f"The residuals show no fault in {tested} checks taken together.{few}"
+
+    @property
+    def outliers(self) -> pd.Index:
+        """The labels of the rows that are too far from the curve to be chance."""
+        problem = self.trust.solution.problem
+        far = (checks.outlier_p(self.residuals)[1] < self.alpha) & (not self.residuals.is_exact)
+        return problem.rows.index[np.sort(problem.rows.positions[far])]
+
+    @property
+    def autocorrelation(self) -> pd.DataFrame:
+        """A row per lag, with the limits that independent errors stay within 95% of the time."""
+        series, solution = self._series, self.trust.solution
+        rows = {}
+        if series is not None and not self.residuals.is_exact:
+            values = checks.tamed(self.residuals, solution.whitened_residuals)
+            least = max(checks.FEWEST_PAIRS, len(series.pairs(1)[0]) // 2)
+            for lag in range(1, _MOST_LAGS + 1):
+                if len(series.pairs(lag)[0]) >= least:
+                    found, mean, sd = series.autocorrelation(values, lag)
+                    rows[lag] = found, mean - 1.96 * sd, mean + 1.96 * sd
+        index = pd.Index(list(rows), name="lag", dtype=int)
+        return pd.DataFrame(list(rows.values()), index, ["acf", "lower", "upper"], dtype=float)
+
+    @property
+    def qq(self) -> pd.DataFrame:
+        """Each residual against its normal quantile, with a pointwise 95% envelope."""
+        problem, sample = self.trust.solution.problem, self.residuals.normal
+        ranked = np.argsort(sample)[: np.count_nonzero(~np.isnan(sample))]
+        theoretical, lower, upper = columns = np.full((3, len(sample)), np.nan)
+        columns[:, ranked] = _order_statistics(len(ranked))
+        found = {"theoretical": theoretical, "sample": sample, "lower": lower, "upper": upper}
+        table = in_users_order(problem, found | {"position": problem.rows.positions})
+        return table[~np.isnan(sample)[users_order(problem)]]
+
+
+def _order_statistics(n: int) -> Array:
+    """The middle and the 95% range of each of n sorted normal values."""
+    from scipy.special import betaincinv, ndtri
+
+    rank = np.arange(1.0, n + 1)
+    middle = (rank - 0.375) / (n + 0.25)
+    limits = middle + np.array([[-1.96], [1.96]]) * np.sqrt(middle * (1 - middle) / (n + 2))
+    ends = np.minimum(rank, n + 1 - rank) <= _MOST_EXACT_ENVELOPE / 2
+    limits[:, ends] = betaincinv(rank[ends], n + 1 - rank[ends], np.array([[0.025], [0.975]]))
+    return np.asarray(ndtri(np.vstack([middle, limits])))

@@ -1,0 +1,143 @@
+"""How near the curve is to the data, and the analysis of variance of the regression."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.errors import InputError, checked_choice
+from nlwidgets.inference.arguments import checked_count
+from nlwidgets.inference.distributions import f_tail
+from nlwidgets.inference.evaluation import linearised, row_weights
+
+R2_CAVEAT = (
+    "Pseudo-R² is 1 - RSS/TSS. For a nonlinear model it is not a share of variance explained, and "
+    "it is no way to choose between models."
+)
+_TERMS = pd.Index(["Regression", "Residual", "Total"], name="term")
+
+
+def is_linear_model(solution: Solution) -> bool:
+    problem = solution.problem
+    plain = not (problem.family or problem.scatter.names or solution.random)
+    return plain and problem.mean.is_linear
+
+
+def has_intercept(solution: Solution) -> bool:
+    """Whether some change of the coefficients would lift a linear model evenly."""
+    rows, weights = solution.problem.rows, row_weights(solution.problem)
+    _, slopes, index = linearised(solution, rows)
+    size, inverse = len(solution.theta), solution.inverse
+    pull = np.bincount(index.ravel() % (size + 1), (slopes * weights).ravel(), size + 1)[:size]
+    common, own = np.split(inverse.factor * pull[:, None], [inverse.shared], axis=1)
+    reached = np.sum(common.sum(axis=0) ** 2)
+    reached += sum(np.sum(np.bincount(inverse.block + 1, column) ** 2) for column in own.T)
+    return bool(abs(reached / weights.sum() - 1) < 1e-5)
+
+
+def measures(solution: Solution, pseudo_r2: float) -> dict[str, float]:
+    """All but the pseudo-R² ignore weights. Bias is observed minus fitted."""
+    y, fitted, errors = solution.problem.y, solution.fitted, solution.residuals
+    bias, mse = float(errors.mean()), float(np.mean(errors**2))
+    return {
+        "bias": bias,
+        "mse": mse,
+        "rmse": float(np.sqrt(mse)),
+        "mae": float(np.abs(errors).mean()),
+        "pseudo_r2": pseudo_r2,
+        "adjusted_r2": 1 - (1 - pseudo_r2) * (solution.n - 1) / solution.df,
+        "efficiency": float(1 - mse / np.var(y)),
+        "concordance": float(1 - mse / (np.var(y) + np.var(fitted) + bias**2)),
+    }
+
+
+def family_measures(solution: Solution) -> dict[str, float]:
+    if solution.problem.family is None:
+        return {}
+    with np.errstate(all="ignore"):
+        null = float(solution.objective.flat_value[0])
+    dispersion = solution.pearson_dispersion
+    return {"deviance": solution.value, "null_deviance": null, "pearson_dispersion": dispersion}
+
+
+def by_range(solution: Solution, ranges: Any, of: str) -> pd.DataFrame:
+    """`ranges` is a number of equally filled ranges, or the values at which to cut."""
+    observed = checked_choice("of", of, ("observed", "fitted")) == "observed"
+    values = solution.problem.y if observed else solution.fitted
+    if np.ndim(ranges) == 0:
+        count = checked_count("ranges", ranges, 1, 1000)
+        cuts = np.quantile(values, np.arange(1, count) / count)
+    else:
+        cuts = pd.to_numeric(pd.Series(list(ranges), dtype=object), errors="coerce").to_numpy(float)
+        if np.isnan(cuts).any():
+            raise InputError("`ranges` must be a count, or the numbers at which to cut.")
+    edges = np.unique([-np.inf, *cuts, np.inf])
+    part = np.searchsorted(edges, values) - 1
+    n = np.bincount(part, minlength=len(edges) - 1)
+    bias, mse = (
+        np.bincount(part, solution.residuals**k, len(n)) / np.where(n, n, np.nan) for k in (1, 2)
+    )
+    index = pd.IntervalIndex.from_breaks(edges, name=of)
+    return pd.DataFrame({"n": n, "bias": bias, "mse": mse, "rmse": np.sqrt(mse)}, index)
+
+
+def _deviance_table(solution: Solution) -> pd.DataFrame:
+    null = family_measures(solution)["null_deviance"]
+    df = [solution.n - 1 - solution.df, solution.df, solution.n - 1]
+    return pd.DataFrame(
+        {"df": df, "deviance": [null - solution.value, solution.value, null]}, _TERMS.copy()
+    )
+
+
+def regression_anova(solution: Solution) -> pd.DataFrame:
+    """With the user's weights. Only a linear model's sums add up, and only it gets an F.
+
+    As in R, a linear model with no intercept is measured from zero. A family has deviances.
+    """
+    if solution.problem.family is not None:
+        return _deviance_table(solution)
+    y, weights, linear = (
+        solution.problem.y,
+        row_weights(solution.problem),
+        is_linear_model(solution),
+    )
+    centred = not linear or has_intercept(solution)
+    centre = np.average(y, weights=weights) if centred else 0.0
+    ss = np.square([solution.fitted - centre, solution.residuals, y - centre]) @ weights
+    df = np.array([solution.n - centred - solution.df, solution.df, solution.n - centred])
+    ms, f = ss / np.where(df > 0, df, np.nan), np.full(3, np.nan)
+    adds_up = linear and abs(ss[2] - ss[0] - ss[1]) <= 1e-6 * ss[2]
+    with np.errstate(all="ignore"):
+        f[0] = ms[0] / solution.dispersion if adds_up else np.nan
+    p = [f_tail(value, df[0], solution.test_df) for value in f]
+    return pd.DataFrame({"df": df, "ss": ss, "ms": ms, "f": f, "p": p}, _TERMS.copy())
+
+
+def linear_measures(solution: Solution) -> dict[str, float]:
+    if not is_linear_model(solution):
+        return {}
+    regression, residual, total = (row for _, row in regression_anova(solution).iterrows())
+    if np.isnan(regression["f"]):
+        return {}
+    r2 = 1 - residual["ss"] / total["ss"]
+    return {
+        "r2": r2,
+        "adjusted_r2": 1 - residual["ms"] / total["ms"],
+        "multiple_r": np.sqrt(max(r2, 0)),
+        "f": regression["f"],
+        "p": regression["p"],
+    }
+
+
+def inflation_factors(solution: Solution) -> Array | None:
+    """The variance inflation of each slope of a multiple regression."""
+    problem = solution.problem
+    several = problem.mean.size > 2 and not problem.mean.layout.grouped
+    if not (several and is_linear_model(solution) and has_intercept(solution)):
+        return None
+    weights = row_weights(problem)
+    columns = linearised(solution, problem.rows)[1]
+    spread = (columns - np.average(columns, axis=1, weights=weights)[:, None]) ** 2 @ weights
+    return np.where(np.ptp(columns, axis=1) > 0, spread * solution.inverse.se**2, np.nan)

@@ -1,0 +1,146 @@
+"""The curve and its slopes at any rows: the fit's own, the user's new ones, or a grid."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.arrays import Array
+from nlwidgets.data.labels import Factor
+from nlwidgets.data.table import Table
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.rows import Rows, units_of
+from nlwidgets.errors import InputError, checked_choice, listing
+from nlwidgets.formula.evaluate import evaluate_with_slopes
+
+
+def group_factors(problem: Problem) -> tuple[str, ...]:
+    return tuple(problem.mean.layout.levels)
+
+
+def groups_of(problem: Problem, factors: tuple[str, ...] | None = None) -> Factor:
+    """Each row's combination of these factors; by default, of those in `by`."""
+    factors = group_factors(problem) if factors is None else tuple(dict.fromkeys(factors))
+    return units_of(problem.rows, factors)
+
+
+def first_rows(codes: Array) -> Array:
+    return np.unique(codes, return_index=True)[1]
+
+
+def users_order(problem: Problem) -> Array:
+    return np.argsort(problem.rows.positions)
+
+
+def row_weights(problem: Problem) -> Array:
+    """The user's weights, or ones."""
+    return np.ones(len(problem.y)) if problem.weights is None else problem.weights
+
+
+def in_users_order(problem: Problem, columns: Mapping[str, Array]) -> pd.DataFrame:
+    order = users_order(problem)
+    ordered = {name: values[order] for name, values in columns.items()}
+    return pd.DataFrame(ordered, problem.rows.labels[order])
+
+
+def rows_like(rows: Rows, picks: Array, numbers: Mapping[str, Array]) -> Rows:
+    """Copies of some rows with other numbers in them. Every level is remembered."""
+    return replace(
+        rows,
+        positions=rows.positions[picks],
+        numbers={name: values[picks] for name, values in rows.numbers.items()} | dict(numbers),
+        factors={name: Factor(f.codes[picks], f.levels) for name, f in rows.factors.items()},
+    )
+
+
+def axis_of(problem: Problem, x: Any) -> str:
+    """The predictor to go along."""
+    variables = problem.curve.variables
+    if not variables:
+        raise InputError("This model has no predictor, so there is no curve to go along.")
+    if x is None:
+        return problem.time if problem.time in variables else variables[0]
+    return checked_choice("x", problem.table.name_of(x), variables)
+
+
+def read_number(problem: Problem, name: str, value: Any) -> float:
+    """One value of a predictor, which may be a date."""
+    if np.ndim(value) == 0:
+        number = problem.new_rows(Table({name: [value]}), [name], []).numbers[name][0]
+        if np.isfinite(number):
+            return float(number)
+    raise InputError(f"`{name}` needs one finite value here, not {value!r:.40}.")
+
+
+def new_table(new: Any, predictors: Sequence[str]) -> Table:
+    """What `predict` is given: a table, or the values of the only predictor."""
+    is_table = hasattr(new, "columns") or isinstance(new, Mapping | Table)
+    return Table({predictors[0]: new} if len(predictors) == 1 and not is_table else new)
+
+
+def grid_along(values: Array, points: int, ends: tuple[float, float] | None = None) -> Array:
+    """Even steps across the values, with more near zero if they span orders of magnitude."""
+    low, high = (values.min(), values.max()) if ends is None else ends
+    grid, positive = np.linspace(low, high, points), values[values > 0]
+    if low >= 0 and positive.size and (least := max(low, positive.min() / 100)) < high / 50:
+        return np.union1d(grid, np.geomspace(least, high, points)[1:-1])
+    return grid
+
+
+def unit_codes(problem: Problem, rows: Rows) -> Array:
+    """Each row's position among the fit's units."""
+    units = units_of(rows, problem.unit_factors)
+    codes = pd.Index(problem.units.levels).get_indexer(pd.Index(units.levels))
+    if (codes < 0).any():
+        unseen = [level for level, code in zip(units.levels, codes, strict=True) if code < 0]
+        raise InputError(f"The fit has no unit {listing(unseen)}. Use per_unit=False for new ones.")
+    return np.asarray(codes[units.codes])
+
+
+def parameters_at(
+    solution: Solution, rows: Rows, theta: Array, effects: Array | None = None
+) -> dict[str, Array]:
+    """Each parameter (batch, rows), with the random `effects` (batch, rows, q) added."""
+    layout = solution.problem.mean.layout
+    values = layout.values(theta, layout.index(rows.codes))
+    if effects is not None and solution.random is not None:
+        values |= {n: values[n] + effects[..., k] for k, n in enumerate(solution.random.names)}
+    return values
+
+
+def linearised(
+    solution: Solution, rows: Rows, units: Array | None = None
+) -> tuple[Array, Array, Array]:
+    """The curve, and its sparse gradient over `solution.point`; with `units`, each unit's own."""
+    mean, random, shape = solution.problem.mean, solution.random, (1, len(rows))
+    effects = None if random is None or units is None else random.effects[None, units]
+    values = parameters_at(solution, rows, solution.theta[None], effects)
+    variables = {**rows.numbers, "": np.zeros(shape)}
+    value, by_parameter = evaluate_with_slopes(mean.tree, variables, values, mean.names)
+    slopes = [by_parameter[mean.names.index(term.parameter), 0] for term in mean.layout.terms]
+    index = [np.broadcast_to(at, len(rows)) for at in mean.layout.index(rows.codes)]
+    if random is not None and units is not None:
+        slopes += list(random.factor.T @ by_parameter[list(map(mean.names.index, random.names)), 0])
+        index += [mean.size + k * len(random.effects) + units for k in range(len(random.names))]
+    return value[0], np.array(slopes), np.array(index)
+
+
+def outside_data(problem: Problem, rows: Rows) -> Array:
+    """Whether any predictor is beyond its range in the row's own group."""
+    cells, of_row = problem.mean.cells
+    outside, own = np.zeros(len(rows), dtype=bool), np.zeros(len(rows), dtype=int)
+    if cells:
+        shape = [len(problem.mean.layout.levels[name]) for name in cells]
+        known = np.ravel_multi_index(tuple(cells.values()), shape)
+        asked = np.ravel_multi_index([rows.codes[name] for name in cells], shape)
+        own = np.minimum(np.searchsorted(known, asked), len(known) - 1)
+        outside = known[own] != asked
+    for name, values in problem.variables.items():
+        low, high = np.full((2, of_row.max() + 1), [[np.inf], [-np.inf]])
+        np.minimum.at(low, np.broadcast_to(of_row, values.shape), values)
+        np.maximum.at(high, np.broadcast_to(of_row, values.shape), values)
+        outside |= (rows.numbers[name] < low[own]) | (rows.numbers[name] > high[own])
+    return outside

@@ -1,0 +1,1 @@
+"""Reasons to doubt a fit. One file for each code."""

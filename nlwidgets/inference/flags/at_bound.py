@@ -1,0 +1,134 @@
+"""The flags for an estimate that sits on a limit, or that the data set no limit to."""
+
+from collections.abc import Iterator
+from itertools import compress
+
+import numpy as np
+
+from nlwidgets.engine.estimators.solution import RandomEffects, Solution
+from nlwidgets.engine.problem.naming import bare
+from nlwidgets.engine.problem.objective import ONE_SET
+from nlwidgets.errors import listing
+from nlwidgets.formula.evaluate import evaluate_with_slopes
+from nlwidgets.formula.text import to_text
+from nlwidgets.inference.flag import Flag, named
+from nlwidgets.library.registry import models
+from nlwidgets.library.simpler import simpler_at
+
+#: A random effect's SD, as a share of one unit's own error, below which it is zero.
+_VANISHED = 1e-2
+
+
+def at_limit(names: tuple[str, ...], finding: str, simpler: str | None, otherwise: str) -> Flag:
+    advice = otherwise
+    if simpler:
+        advice = f"That limit is the model “{models[simpler].title}”: fit `{simpler}` instead."
+    return Flag("at_bound", names, f"{finding} {advice}", simpler)
+
+
+def at_bounds(solution: Solution) -> Iterator[Flag]:
+    problem, limits = solution.problem, solution.problem.mean.limits
+    reached: dict[tuple[str, float], list[str]] = {}
+    for at in solution.at_bound.nonzero()[0].tolist():
+        edge = min(limits.lower[at], limits.upper[at], key=lambda e: abs(e - solution.theta[at]))
+        reached.setdefault((bare(problem.names[at]), edge), []).append(problem.names[at])
+    for (parameter, edge), names in reached.items():
+        yield at_limit(
+            tuple(names),
+            f"{listing(names)} ran into the bound of {edge:g}, which gives no standard error; the "
+            "other parameters treat it as fixed.",
+            simpler_at(problem.curve, parameter, edge),
+            "If the bound is right, fix it there; if not, widen the bound or try another model.",
+        )
+
+
+def at_orderings(solution: Solution) -> Iterator[Flag]:
+    mean, theta = solution.problem.mean, solution.theta
+    for condition in mean.limits.conditions:
+        (margin,), slopes, index = mean.with_slopes(
+            condition.margin, theta[None], {}, mean.cells[0]
+        )
+        slopes = slopes[:, 0]
+        size = np.sum(np.abs(slopes * np.append(theta, 0)[index]), axis=0)
+        tight = margin <= np.minimum(1e-3 * solution.covariance.se_of(slopes, index), 1e-2 * size)
+        involved = index[:, tight][slopes[:, tight] != 0]
+        if names := named(solution, np.isin(np.arange(mean.size), involved)):
+            first, *rest = map(bare, names)
+            yield at_limit(
+                names,
+                f"{listing(names)} ran into the model's limit {to_text(condition.comparison)}.",
+                simpler_at(solution.problem.curve, first, rest[-1]) if rest else None,
+                "The data want a shape that this model cannot take: try another.",
+            )
+
+
+def at_range_of_response(solution: Solution) -> Iterator[Flag]:
+    """Coefficients that are held only by the curve touching a probability or a mean of zero."""
+    problem, form = solution.problem, solution.objective.form
+    if problem.family is None:
+        return
+    edge = problem.family.at_edge(problem.y, solution.fitted)
+    if not edge.any():
+        return
+    stack = solution.objective.stack(solution.point[None], ONE_SET)
+    there, everywhere = (form.diagonal(form.gram(part))[0] for part in (stack * edge, stack))
+    held = there > 0.999 * everywhere
+    if (held & problem.mean.linear).any():
+        held &= problem.mean.linear
+    if names := named(solution, held & ~solution.at_bound):
+        yield at_limit(
+            names,
+            f"The curve touches the end of the response's range in {problem.rows.named(edge)}, "
+            f"which holds {listing(names)} at a limit.",
+            None,
+            "Fix it there, or choose a model that has that limit built in.",
+        )
+
+
+def _vanished_effects(solution: Solution, random: RandomEffects) -> Iterator[Flag]:
+    problem, mean = solution.problem, solution.problem.mean
+    values = mean.values(solution.theta[None])
+    _, slopes = evaluate_with_slopes(mean.tree, problem.variables, values, random.names)
+    sd = solution.relative_sd(solution.fitted, problem.weights)
+    felt = np.linalg.norm(slopes[:, 0] / sd, axis=1) / np.sqrt(len(random.effects))
+    sizes = np.linalg.norm(random.factor, axis=1) * felt
+    if vanished := [n for n, size in zip(random.names, sizes, strict=True) if size < _VANISHED]:
+        yield at_limit(
+            tuple(f"sd[{name}]" for name in vanished),
+            f"The variance between units in {listing(vanished)} is estimated as zero.",
+            None,
+            "The fit is valid, and would be the same without that random effect.",
+        )
+    elif (np.abs(np.diag(random.factor)) * felt < _VANISHED).any():
+        names = tuple(f"sd[{name}]" for name in random.names)
+        finding = "The random effects are perfectly correlated."
+        yield at_limit(names, finding, None, "Drop one, or set correlated=False.")
+
+
+def scatter_at_limits(solution: Solution) -> Iterator[Flag]:
+    scatter = solution.problem.scatter
+    if not (scatter.names or solution.random):
+        return
+    reported = dict(zip(scatter.names, scatter.reported(solution.eta), strict=True))
+    if reported.get("size") == np.inf:
+        advice = 'The counts scatter no more than Poisson counts do: use family="poisson".'
+        yield at_limit(("size",), "The negative binomial's `size` runs to infinity.", None, advice)
+    if extreme := tuple(compress(scatter.names, solution.scatter_at_limit)):
+        advice = "Simplify the model of the errors, or check the shape of the curve."
+        yield at_limit(extreme, f"{listing(extreme)} ran to the end of its range.", None, advice)
+    if solution.random is not None:
+        yield from _vanished_effects(solution, solution.random)
+
+
+def collapsed_scale(solution: Solution) -> Iterator[Flag]:
+    if solution.robustness_weights is None:
+        return
+    largest, size = np.abs(solution.weighted_residuals).max(), solution.problem.objective.magnitude
+    if solution.sigma < 1e-4 * largest and largest**2 > 1e-20 * size[0]:
+        yield Flag(
+            "at_bound",
+            named(solution, ~solution.problem.mean.limits.held),
+            "Over half of the points lie on the curve, so the robust scale is next to zero, the "
+            "other points count for nothing, and there are no standard errors. Use least squares, "
+            "or a family if the response is a count.",
+        )

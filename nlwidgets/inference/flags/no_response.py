@@ -1,0 +1,133 @@
+"""The flag for a nonlinear curve that explains no more than chance would."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.problem.objective import ONE_SET, Objective
+from nlwidgets.errors import listing
+from nlwidgets.formula.derive import gradient
+from nlwidgets.formula.features import features
+from nlwidgets.formula.tree import param
+from nlwidgets.inference.flag import LEVEL, Flag, named
+
+_ADVICE = "Look for outliers, try a model of another shape, or report that none was detected."
+
+
+def places_searched(objective: Objective, distinct: int) -> float:
+    """About how many independent curves the search chose among, beyond what the F test counts."""
+    mean, shape = objective.mean, features(objective.mean.tree)
+    per_value = 1.0 if shape.phases else 0.5 if shape.centres or len(shape.corners) > 1 else 0.0
+    least = 1.0 + (mean.size - np.count_nonzero(mean.linear) > 1 or bool(shape.corners))
+    return max(per_value * distinct, least)
+
+
+def misfit_to_levels(objective: Objective, cell: Array) -> Array:
+    """Each row's misfit to a constant for each cell, for a single data set."""
+    (y,), roots = objective.y, objective.root_weights
+    weights = np.ones(len(y)) if roots is None else roots[0] ** 2
+    levels = np.bincount(cell, y * weights) / np.bincount(cell, weights)
+    return objective.misfit(levels[None, cell], ONE_SET)[0]
+
+
+def _chance_of_gain(gain: Array | float, extra: int, df: Array | float, places: float) -> Array:
+    """The chance that noise gains this much (in dispersions) over a constant, at the best place."""
+    from scipy.special import chdtrc, fdtrc
+
+    gain, extra = np.maximum(gain, 0), max(extra, 1)
+    single = chdtrc(extra, gain) if np.isinf(df).all() else fdtrc(extra, df, gain / extra)
+    return -np.expm1(places * np.log1p(-single))
+
+
+def beats_chance(gain: Array | float, extra: int, df: Array | float, places: float) -> Array:
+    """Whether a gain is significant. Chernoff's bound on F settles clear cases without SciPy."""
+    k, m = max(extra, 1), np.minimum(df, 1e9)
+    log_bound = k * np.log(gain / k) - (k + m) * np.log1p((gain - k) / (k + m))
+    clear = (gain > k) & (log_bound < 2 * math.log((1 - LEVEL) / places))
+    if np.count_nonzero(clear) == clear.size:
+        return np.asarray(clear)
+    return np.asarray(_chance_of_gain(gain, extra, df, places) <= 1 - LEVEL)
+
+
+def _trend_misfit(solution: Solution) -> tuple[float, int] | None:
+    """The misfit and size of the formula's purely linear terms, if a peak or a wave joins them."""
+    objective, mean = solution.objective, solution.problem.mean
+    shape = features(mean.tree)
+    if not (shape.centres or shape.phases) or mean.blocks or objective.family or solution.random:
+        return None
+    slopes = gradient(mean.tree, tuple(map(param, mean.names)))
+    if not any(slope.variables and not slope.params for slope in slopes):
+        return None
+    plain = np.array([not slope.params for slope in slopes])[mean.layout.owners]
+    columns = objective.stack(solution.point[None], ONE_SET)[:-1][plain, 0]
+    ones, y = objective.whiten(np.stack([np.ones(objective.y.shape), objective.y]), ONE_SET)[:, 0]
+    design = np.vstack([ones, columns / np.linalg.norm(columns, axis=1, keepdims=True)]).T
+    coefficients, _, rank, _ = np.linalg.lstsq(design, y)
+    return float(np.sum((y - design @ coefficients) ** 2)), int(rank)
+
+
+def _null_cells(solution: Solution) -> Array | None:
+    """Each row's group or unit, if these may each have a constant of their own."""
+    problem = solution.problem
+    if solution.random:
+        codes = problem.units.codes
+        within = any(
+            (np.diff(x)[np.diff(codes) == 0] != 0).any() for x in problem.variables.values()
+        )
+        return codes if within else None
+    cell = problem.mean.cells[1]
+    grouped = problem.mean.layout.grouped
+    return cell if grouped and 0 < cell.max() < solution.n_coefficients - 1 else None
+
+
+def _flat_groups(solution: Solution, gains: Array, distinct: int) -> Array:
+    """The nonlinear coefficients that serve only groups with no response of their own."""
+    mean = solution.problem.mean
+    extra = max(round(solution.n_coefficients / len(gains)) - 1, 1)
+    places = places_searched(solution.objective, distinct)
+    responds = beats_chance(gains, extra, solution.test_df, places)
+    served = np.zeros(mean.size + 1, dtype=bool)
+    if responds.all():
+        return served[:-1]
+    for index in mean.layout.index(mean.cells[0]):
+        served[np.broadcast_to(index, responds.shape)[responds]] = True
+    return ~served[:-1] & ~mean.linear & ~mean.limits.held & responds.any()
+
+
+def no_response(solution: Solution) -> Iterator[Flag]:
+    problem, mean, objective = solution.problem, solution.problem.mean, solution.objective
+    if mean.is_linear or not problem.variables:
+        return
+    if solution.random:
+        roots = 1 / solution.relative_sd(solution.fitted, problem.weights)
+        objective = replace(problem.objective, root_weights=roots[None])
+    cell = _null_cells(solution)
+    flat = objective.flat_value if cell is None else misfit_to_levels(objective, cell)
+    value, rival = solution.value, "a flat line"
+    null, size = flat.sum(), 1 if cell is None or solution.random else int(cell.max()) + 1
+    if (trend := _trend_misfit(solution)) and trend[0] < null:
+        (null, size), rival = trend, "its linear terms alone"
+    known = problem.family or solution.scale_is_known
+    dispersion = solution.dispersion if known else value / solution.df
+    test = np.float64(null - value) / dispersion, solution.n_coefficients - size, solution.test_df
+    chance = 0.0
+    if not beats_chance(*test, places_searched(objective, solution.n)):
+        distinct = max(len(np.unique(values)) for values in problem.variables.values())
+        chance = float(_chance_of_gain(*test, places_searched(objective, distinct)))
+    if chance > 1 - LEVEL:
+        names = named(solution, ~mean.linear & ~mean.limits.held)
+        finding = f"The curve fits no better than {rival} (P = {chance:.2f})"
+    elif cell is not None and not solution.random:
+        gains = np.bincount(cell, flat - objective.misfit(solution.fitted[None], ONE_SET)[0])
+        rows = max(solution.n // len(gains), 1)
+        names = named(solution, _flat_groups(solution, gains / dispersion, rows))
+        finding = "In some groups the curve fits no better than a flat line"
+    else:
+        return
+    if names:
+        message = f"{finding}, so {listing(names)} may describe noise and not a response. {_ADVICE}"
+        yield Flag("no_response", names, message)

@@ -1,0 +1,65 @@
+"""The flag for an estimate that the data set no limit to: its profile levels off."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.error_models.families import BINOMIAL
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.problem.naming import bare
+from nlwidgets.errors import listing
+from nlwidgets.formula.features import features
+from nlwidgets.inference.flag import Flag, named
+from nlwidgets.inference.flags.at_bound import at_limit
+from nlwidgets.library.simpler import simpler_at
+
+
+def _is_separated(solution: Solution) -> bool:
+    y, fitted = solution.problem.y, solution.fitted
+    extreme = (y == 0) | (y == 1)
+    matched = np.abs(y - fitted)[extreme].max(initial=0) < 1e-3
+    return solution.problem.family is BINOMIAL and bool(matched and extreme.sum() > len(y) / 2)
+
+
+def unbounded(solution: Solution, sides: Array) -> Iterator[Flag]:
+    """`sides` (p, 2) says which coefficients lack a lower and an upper limit."""
+    below, above = sides.T
+    kinds = {
+        "no limit on either side": below & above,
+        "no upper limit": above & ~below,
+        "no lower limit": below & ~above,
+    }
+    lacks = [f"{kind} for {listing(named(solution, m))}" for kind, m in kinds.items() if m.any()]
+    remedy = (
+        "The points miss the part of the curve that would settle it, such as a plateau or a steep "
+        "rise. Add data there, fix a parameter at a known value, or choose a simpler model."
+    )
+    if features(solution.problem.mean.tree).phases:
+        remedy = "Record more cycles or fix the period; and if x is far from zero, shift it."
+    if _is_separated(solution):
+        remedy = (
+            "This is complete separation: the successes and the failures do not overlap, so any "
+            "steep enough curve fits. Add doses between them, or fix the steepness."
+        )
+    simpler, covariance = None, solution.covariance
+    for at in np.flatnonzero(above)[:10]:
+        name = solution.problem.names[at]
+        if simpler := simpler_at(solution.problem.curve, bare(name), np.inf):
+            remedy = f"With `{name}` infinite this is `{simpler}`, which fits as well: try it."
+            if covariance.lost[at] or not covariance.se[at] < 30 * abs(solution.theta[at]):
+                yield at_limit((name,), f"`{name}` runs to infinity.", simpler, "")
+            break
+    message = f"The data set {' and '.join(lacks)}. {remedy}"
+    pairs = tuple((lower, upper) for lower, upper in sides[below | above].tolist())
+    yield Flag("unbounded", named(solution, below | above), message, simpler, pairs)
+
+
+def between_samples(solution: Solution, jumps: Array) -> Iterator[Flag]:
+    if names := named(solution, jumps):
+        yield Flag(
+            "unbounded",
+            names,
+            f"The curve steps between two samples, and any value of {listing(names)} between them "
+            "fits as well. Report the interval, or sample more closely there.",
+        )

@@ -1,0 +1,1 @@
+"""Wald, profile and percentile limits."""

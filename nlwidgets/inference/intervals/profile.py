@@ -1,0 +1,309 @@
+"""Profile limits and traces for coefficients."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.error_models.generalised import Generalised
+from nlwidgets.engine.estimators.reweighting import estimate
+from nlwidgets.engine.estimators.safeguards import finish
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.lsq.levenberg_marquardt import descend
+from nlwidgets.engine.problem.objective import Objective, Pin
+from nlwidgets.engine.problem.subsets import LONG
+from nlwidgets.engine.problem.units import SORTED_ROWS
+from nlwidgets.engine.starts.draws import StartSampler
+from nlwidgets.formula.derive import limit_slopes
+from nlwidgets.formula.features import features
+from nlwidgets.inference.distributions import SIDES
+from nlwidgets.inference.intervals.root_batch import HalfProfiles, Refit, find_limits
+from nlwidgets.progress import track
+
+#: Of tau, relative to its critical value.
+TOLERANCE = 2e-5
+_NUDGES, _DRAWS = 4, 64
+#: The gain over a constant, in dispersions, of a curve that stands well clear of its noise.
+_STRONG = 800
+_ELEMENTS_AT_ONCE = 4_000_000
+
+
+@dataclass(frozen=True)
+class Surface:
+    """What is profiled. `least` and `dispersion` have a value per data set of the objective."""
+
+    objective: Objective
+    least: Array
+    dispersion: Array
+    #: Set where the scatter must be estimated again at every point.
+    solution: Solution | None = None
+    #: Coefficients that stay as they are throughout.
+    hold: Array | None = None
+    precision: float = 1e-6
+    #: Whether a profile may move to another optimum. Not if the user has chosen this one.
+    roams: bool = True
+
+    @classmethod
+    def frozen(cls, solution: Solution, roam: bool = True, floor: float = 0.0) -> "Surface":
+        """With the weights held as they ended: quick, and defined for every estimator.
+
+        `floor` is added to the dispersion, as a share of the response's mean square.
+        """
+        objective, spec = solution.objective, solution.problem.spec
+        dispersion = solution.dispersion if spec.loss == "squares" else solution.value / solution.df
+        dispersion += floor * float(objective.magnitude[0]) / solution.n
+        roams = roam and spec.search and solution.better is None
+        return cls(objective, np.array([solution.value]), np.array([dispersion]), roams=roams)
+
+    @classmethod
+    def likelihood(cls, solution: Solution) -> "Surface":
+        frozen = cls.frozen(solution)
+        if not isinstance(solution.problem.scatter, Generalised) or solution.random:
+            return frozen
+        least = frozen.least * np.exp(2 * solution.log_volume / solution.n)
+        return replace(frozen, least=least, dispersion=least / solution.df, solution=solution)
+
+    @property
+    def is_faint(self) -> Array:
+        """Per set: whether a far simpler curve may be in reach, however quadratic it is nearby."""
+        objective, mean = self.objective, self.objective.mean
+        if objective.rows > SORTED_ROWS or mean.blocks:
+            return np.zeros(len(self.least), dtype=bool)
+        # A corner that leaves the data changes the profile at once, however clear the curve is.
+        if features(mean.tree).corners and objective.rows <= LONG:
+            return np.ones(len(self.least), dtype=bool)
+        needed = _STRONG * mean.size / len(mean.names)
+        return np.asarray(objective.flat_value - self.least < needed * self.dispersion)
+
+    def tau(self, criterion: Array, sets: Array) -> Array:
+        return np.sqrt(np.maximum(criterion - self.least[sets], 0) / self.dispersion[sets])
+
+    def minimum(
+        self, start: Array, sets: Array, free: Array, pin: Pin | None, project: bool = True
+    ) -> tuple[Array, Array, Array]:
+        """The coefficients, tau, and the further rise in tau that would take a pin to its target.
+
+        A pin gives way until its pull equals the profile's slope, which is how that is known. With
+        one, each member is a data set of its own.
+        """
+        members = np.arange(len(start)) if pin else sets
+        damping = 1e-9 if pin else 1e-6
+        if self.solution is not None:
+            problem = self.solution.problem
+            found = estimate(problem, start, self.solution.eta, free=free, pin=pin, tolerance=1e-13)
+            theta, value = found.theta, found.criterion
+            if pin:
+                plain = replace(found.objective, pin=None).value(theta, members)
+                value = np.where(np.isfinite(value), value * plain / found.descent.value, np.inf)
+            return theta, *self._tau_and_rest(value, found.criterion, sets)
+        objective = replace(self.objective, pin=pin) if pin else self.objective
+        tolerance = self.precision / objective.rows
+        ended = descend(
+            objective,
+            start,
+            members,
+            free=free,
+            project=project or bool(features(objective.mean.tree).corners),
+            damping=damping,
+            steps=80,
+            tolerance=tolerance,
+        )
+        if features(objective.mean.tree).corners and self.precision < 1e-4:
+            finish(objective, ended, members, free)
+        if pin is None:
+            return ended.theta, self.tau(ended.value, sets), np.zeros(len(sets))
+        plain = self.objective.value(ended.theta, sets)
+        return ended.theta, *self._tau_and_rest(plain, ended.value, sets)
+
+    def _tau_and_rest(self, plain: Array, pinned: Array, sets: Array) -> tuple[Array, Array]:
+        tau, charged = self.tau(plain, sets), (pinned - plain) / self.dispersion[sets]
+        return tau, np.where(charged > 0, charged / np.maximum(tau, np.sqrt(charged) / 30), 0.0)
+
+
+def best_of(starts: Array, values: Array) -> Array:
+    best = np.argmin(values.reshape(starts.shape[:2]), axis=0)
+    return starts[best, np.arange(starts.shape[1])]
+
+
+def _nudges(solution: Solution) -> Array | None:
+    """Moves of a few standard errors, if the curve has corners; None for a smooth one."""
+    mean = solution.problem.mean
+    if not features(mean.tree).corners or mean.blocks or solution.n > LONG:
+        return None
+    factor = solution.inverse.factor * np.sqrt(solution.dispersion)
+    draws = 2 * np.random.default_rng(0).normal(size=(_NUDGES, factor.shape[1])) @ factor.T
+    return np.vstack([0 * draws[:1], draws, -draws])
+
+
+def _best_descended(
+    objective: Objective, tries: Array, sets: Array, free: Array, steps: int
+) -> Array:
+    """For starts (rivals, k, p): where the best of each member's ends after a few steps."""
+    flat, owners = tries.reshape(-1, tries.shape[2]), np.tile(sets, len(tries))
+    free = np.tile(free, (len(tries), 1))
+    ended = descend(objective, flat, owners, free=free, project=True, steps=steps, tolerance=1e-6)
+    return best_of(ended.theta.reshape(tries.shape), ended.value)
+
+
+def holding(surface: Surface, sets: Array, which: Array, nudges: Array | None = None) -> Refit:
+    """Refits in which ray i holds coefficient `which[i]` of data set `sets[i]`."""
+    objective = surface.objective
+
+    def refit(starts: Array, rays: Array, targets: Array) -> tuple[Array, Array, Array]:
+        members, rivals = np.arange(len(rays)), len(starts)
+        free = np.ones(starts.shape[1:], dtype=bool) & ~objective.limits.held
+        free &= True if surface.hold is None else ~surface.hold
+        free[members, which[rays]] = False
+        starts = objective.limits.inside(starts)
+        starts[:, members, which[rays]] = targets
+        start = starts[0]
+        if rivals > 1:
+            flat, owners = starts.reshape(-1, starts.shape[2]), np.tile(sets[rays], rivals)
+            solved = np.tile(free, (rivals, 1)) if objective.projected.any() else None
+            start = best_of(starts, objective.value(flat, owners, solved))
+        if nudges is not None:
+            # A corner has a local optimum between each two values of x: try the neighbouring ones.
+            tries = np.where(free, objective.limits.inside(start + nudges[:, None]), start)
+            start = _best_descended(objective, tries, sets[rays], free, 12)
+        theta, tau, _ = surface.minimum(start, sets[rays], free, None, project=rivals > 1)
+        return theta, targets, tau
+
+    return refit
+
+
+def searching(surface: Surface, sets: Array, which: Array) -> Refit | None:
+    """As `holding`, but from the search's draws. None where the rows are not one sorted curve."""
+    objective, mean = surface.objective, surface.objective.mean
+    if mean.layout.grouped or objective.correlation or objective.rows > LONG or mean.linear.all():
+        return None
+    if not surface.roams:
+        return None
+
+    def refit(starts: Array, rays: Array, targets: Array) -> tuple[Array, Array, Array]:
+        members, base = np.arange(len(rays)), np.full(starts.shape[1:], np.nan)
+        if surface.hold is not None:
+            base[:, surface.hold] = starts[0][:, surface.hold]
+        base[members, which[rays]] = targets
+        free = np.isnan(base)
+        draws = np.where(
+            free[:, None], StartSampler(objective).draw(sets[rays], _DRAWS, base), base[:, None]
+        )
+        flat = draws.reshape(-1, mean.size)
+        values = objective.value(flat, sets[rays].repeat(_DRAWS), free.repeat(_DRAWS, axis=0))
+        best = np.argsort(values.reshape(-1, _DRAWS), axis=1)[:, [0, 1, 2, 4, 8, 16]]
+        tries = flat.reshape(draws.shape)[members, best.T]
+        start = _best_descended(objective, tries, sets[rays], free, 25)
+        theta, tau, _ = surface.minimum(start, sets[rays], free, None)
+        return theta, targets, tau
+
+    return refit
+
+
+def _jitter(surface: Surface, theta: Array, sets: Array) -> Array:
+    """How far the last few bits of the coefficients move the criterion, in dispersions."""
+    (count, size), objective = theta.shape, surface.objective
+    nudges = 1 + 16 * np.finfo(float).eps * np.sin(np.arange(3.0)[:, None] * np.arange(1, size + 1))
+    values = objective.value((theta * nudges[:, None]).reshape(-1, size), np.tile(sets, 3))
+    values = np.where(np.isfinite(values), values, np.nan).reshape(3, count)
+    return np.asarray(np.ptp(values, axis=0) / surface.dispersion[sets])
+
+
+def rounding_check(surface: Surface, sets: Array, theta: Array) -> Callable[[Array, Array], Array]:
+    """As `HalfProfiles.is_rounding`, for rays that begin at `theta`."""
+
+    def is_rounding(ends: Array, rays: Array) -> Array:
+        spent = _jitter(surface, ends, sets[rays]) > 0.05
+        if spent.any():
+            # Data with no noise leave nothing but rounding errors, even at the estimates.
+            spent &= _jitter(surface, theta[rays], sets[rays]) < 5e-4
+        return spent
+
+    return is_rounding
+
+
+def coefficient_rays(
+    objective: Objective,
+    theta: Array,
+    which: Array,
+    side: Array,
+    covariances: Array,
+    critical: Array,
+) -> HalfProfiles:
+    """For each ray: its fit's coefficients, and the row of the covariance matrix for its own."""
+    each = np.arange(len(which))
+    variance = covariances[each, which]
+    trend = limit_slopes((covariances / variance[:, None]).astype(float))
+    bound = np.where(side < 0, objective.limits.lower[which], objective.limits.upper[which])
+    return HalfProfiles(
+        theta,
+        trend,
+        theta[each, which],
+        side,
+        critical * np.sqrt(variance).astype(float),
+        bound,
+        critical,
+    )
+
+
+def _rays_of(solution: Solution, which: Array, level: float) -> tuple[HalfProfiles, Array]:
+    which = which.repeat(2)
+    rows = solution.inverse.rows(which, solution.objective.wide) * solution.dispersion
+    theta, side = solution.point[None].repeat(len(which), 0), SIDES[np.arange(len(which)) % 2]
+    critical = np.full(len(which), solution.critical(level))
+    return coefficient_rays(solution.objective, theta, which, side, rows, critical), which
+
+
+def is_exact_line(solution: Solution) -> bool:
+    """Whether every profile is straight, so that its limits are Wald's."""
+    problem = solution.problem
+    plain = problem.family is None and not problem.scatter.names and not problem.mean.limits.boxed
+    exact = (
+        solution.value <= 1e-24 * solution.objective.magnitude[0] and not solution.scale_is_known
+    )
+    return exact or (plain and problem.mean.is_linear and not problem.mean.limits.conditions)
+
+
+def profile_limits(
+    solution: Solution, which: Array, level: float, endless: Array | bool = False
+) -> Array:
+    """(len(which), 2): these coefficients' lower and upper limits; infinite if there is none.
+
+    The sides that are already known to be `endless` are not followed.
+    """
+    if is_exact_line(solution):
+        reach = solution.critical(level) * solution.covariance.se[which, None]
+        return solution.theta[which, None] + SIDES * reach
+    limits, surface = np.empty((len(which), 2)), Surface.likelihood(solution)
+    endless = endless | np.zeros(limits.shape, dtype=bool)
+    size = max(1, _ELEMENTS_AT_ONCE // (6 * solution.n))
+    with np.errstate(all="ignore"):
+        nudges = _nudges(solution)
+        doubtful = solution.is_loose or Surface.frozen(solution).is_faint[0]
+        for at in track(range(0, len(which), size), "Profiling"):
+            rays, held = _rays_of(solution, which[at : at + size], level)
+            refit = holding(surface, 0 * held, held, nudges)
+            second_look = searching(surface, 0 * held, held) if doubtful else None
+            bound = np.where(endless[at : at + size].ravel(), rays.estimate, rays.bound)
+            check = rounding_check(surface, 0 * held, rays.theta)
+            rays = replace(rays, bound=bound, look_straight=not doubtful, is_rounding=check)
+            limits[at : at + size] = find_limits(rays, refit, TOLERANCE, second_look).reshape(-1, 2)
+    return np.where(endless, SIDES * np.inf, limits)
+
+
+def profile_trace(solution: Solution, which: int, values: Array) -> tuple[Array, Array]:
+    """Signed tau, and the coefficients (len(values), p), with one of them held at each value."""
+    estimate, tau = solution.theta[which], np.empty(len(values))
+    found = np.empty((len(values), len(solution.point)))
+    with np.errstate(all="ignore"):
+        rays, held = _rays_of(solution, np.array([which]), 0.95)
+        refit = holding(Surface.likelihood(solution), np.zeros(2, dtype=int), held)
+        for side in (values < estimate, values >= estimate):
+            theta, trend = solution.point, rays.trend[0]
+            for at in sorted(np.flatnonzero(side), key=lambda at: abs(values[at] - estimate)):
+                step = values[at] - theta[which]
+                starts = np.stack([theta + trend * step, theta])[:, None]
+                (found[at],), _, (tau[at],) = refit(starts, held[:1] * 0, values[at, None])
+                if np.isfinite(tau[at]) and step:
+                    theta, trend = found[at], (found[at] - theta) / step
+    return np.copysign(tau, values - estimate), found[:, : len(solution.theta)]

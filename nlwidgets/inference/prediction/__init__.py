@@ -1,0 +1,1 @@
+"""Functions of the estimates: bands, inverse prediction, derived quantities, features."""

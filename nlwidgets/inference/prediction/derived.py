@@ -1,0 +1,93 @@
+"""Quantities that users type, such as `log(2)/k`: reading them, and a row for each group."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.errors import InputError, match_or_all
+from nlwidgets.formula.derive import is_linear
+from nlwidgets.formula.evaluate import evaluate_with_slopes
+from nlwidgets.formula.parse import NAME, parse_expression
+from nlwidgets.formula.text import backticked
+from nlwidgets.formula.tree import Node, leaf_names, num, param, rewrite, walk
+from nlwidgets.inference.intervals.profile import is_exact_line
+from nlwidgets.inference.prediction.quantities import Quantities, estimates, group_rows
+from nlwidgets.inference.trust import Trust
+
+
+def parse_quantity(problem: Problem, text: Any) -> Node:
+    """An expression of parameters, fixed values, and coefficients such as `Vm[treated]`."""
+    if not isinstance(text, str):
+        raise InputError(f'Give the quantity as text, such as "log(2)/k", not {text!r:.40}.')
+    known = dict.fromkeys([*problem.mean.names, *problem.fixed, *problem.names])
+
+    def quoted(match: re.Match[str]) -> str:
+        return match[0] if match[0].startswith("`") else backticked(match[0])
+
+    def settle(node: Node) -> Node:
+        if node.op == "call":
+            raise InputError(f"`{node.value}` is not a function.")
+        if node.op not in ("name", "var"):
+            return node
+        if node.value in problem.table and node.value not in known:
+            raise InputError(
+                f"`{node.value}` is a column, and a derived quantity is made of parameters. Put a "
+                "number in its place, or use `predict`."
+            )
+        if node.value not in known:
+            advice = match_or_all(node.value, known)
+            raise InputError(f"The fit has no parameter `{node.value}`.{advice}")
+        return num(problem.fixed[node.value]) if node.value in problem.fixed else param(node.value)
+
+    return rewrite(parse_expression(re.sub(rf"`[^`]*`|(?:{NAME})\[[^\]]*\]", quoted, text)), settle)
+
+
+def expression_at(
+    problem: Problem, tree: Node, codes: Mapping[str, Array], count: int
+) -> Quantities:
+    leaves = leaf_names(tree, "param")
+
+    def function(values: dict[str, Array], which: Array) -> tuple[Array, Array]:
+        return evaluate_with_slopes(tree, {"": np.zeros(len(which))}, values, leaves)
+
+    return Quantities.of(problem, function, leaves, codes, count)
+
+
+def _divisors(tree: Node) -> list[Node]:
+    return [node.args[1] for node in walk(tree) if node.op == "div" and node.args[1].params]
+
+
+def derive(
+    trust: Trust, expression: Any, level: float, method: str, replicates: Array | None = None
+) -> pd.DataFrame:
+    """A row per group; one row if the expression names only particular groups' coefficients."""
+    problem = trust.solution.problem
+    tree = parse_quantity(problem, expression)
+    rows, labels = group_rows(problem)
+    varying = {term.parameter for term in problem.mean.layout.terms if term.factors}
+    if not varying or (tree.params.difference(problem.mean.names) and not tree.params & varying):
+        rows, labels = rows[:1], pd.Index([expression], name="quantity")
+    codes = {name: values[rows] for name, values in problem.mean.codes.items()}
+    # Groups that share all that the expression uses are computed once.
+    index = np.vstack([rows * 0, expression_at(problem, tree, codes, len(rows)).index])
+    _, distinct, copies = np.unique(index, axis=1, return_index=True, return_inverse=True)
+    codes = {name: values[distinct] for name, values in codes.items()}
+    quantities = expression_at(problem, tree, codes, len(distinct))
+    straight = is_exact_line(trust.solution) and is_linear(tree, tree.params)
+    way = "wald" if straight and method == "profile" else method
+    drawn = None if replicates is None else quantities.over(replicates)
+    columns = estimates(trust, quantities, level, way, drawn=drawn)
+    half_open = np.isinf(columns["lower"]) != np.isinf(columns["upper"])
+    for divisor in _divisors(tree) if way == "profile" and half_open.any() else ():
+        # Past a divisor's zero the quantity returns from the other infinity (Fieller 1954).
+        own = estimates(trust, expression_at(problem, divisor, codes, len(distinct)), level, way)
+        crosses = half_open & (own["lower"] < 0) & (own["upper"] > 0)
+        columns["lower"][crosses], columns["upper"][crosses] = -np.inf, np.inf
+    found = pd.DataFrame({name: values[copies.ravel()] for name, values in columns.items()}, labels)
+    found.attrs = {"method": method, "level": level}
+    return found

@@ -1,0 +1,70 @@
+"""Each group's curve along one predictor, with any others held."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.errors import InputError, listing
+from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes
+from nlwidgets.formula.tree import var
+from nlwidgets.inference.evaluation import axis_of, read_number
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """`values` has each parameter as (k,), and `x` is (k,) or (k, points)."""
+
+    problem: Problem
+    x: str
+    held: Mapping[str, float]
+
+    @classmethod
+    def of(cls, problem: Problem, x: Any, at: Any) -> "Slice":
+        if not isinstance(at, Mapping | None):
+            raise InputError('`at` gives the other predictors, as in at={"temperature": 20}.')
+        given = {problem.table.name_of(name): value for name, value in (at or {}).items()}
+        free = [name for name in problem.curve.variables if name not in given]
+        x = axis_of(problem, free[0] if x is None and len(free) == 1 else x)
+        if lacking := [name for name in free if name != x]:
+            raise InputError(
+                f"To go along `{x}`, the other predictors need values. Give {listing(lacking)} in "
+                f'`at`, as in at={{"{lacking[0]}": {np.median(problem.variables[lacking[0]]):g}}}.'
+            )
+        if unused := [n for n in given if n == x or n not in problem.rows.numbers]:
+            raise InputError(f"`at` cannot hold {listing(unused)}: it is for the other predictors.")
+        return cls(problem, x, {name: read_number(problem, name, v) for name, v in given.items()})
+
+    @property
+    def data(self) -> Array:
+        return self.problem.variables[self.x]
+
+    def ends(self, between: Any) -> tuple[float, float]:
+        if between is None:
+            return float(self.data.min()), float(self.data.max())
+        if np.ndim(between) == 1 and len(between) == 2:
+            low, high = (read_number(self.problem, self.x, end) for end in between)
+            if low < high:
+                return low, high
+        raise InputError(f"`between` must be a low and a high value of `{self.x}`.")
+
+    def _inputs(
+        self, values: Mapping[str, Array], x: Array
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        shaped = {name: v[:, None] if x.ndim == 2 else v for name, v in values.items()}
+        return {**self.held, self.x: x}, shaped
+
+    def height(self, values: Mapping[str, Array], x: Array) -> Array:
+        return evaluate(self.problem.mean.tree, *self._inputs(values, x))
+
+    def steepness(self, values: Mapping[str, Array], x: Array) -> Array:
+        tree = self.problem.mean.tree
+        return evaluate_with_slopes(tree, *self._inputs(values, x), [var(self.x)])[1][0]
+
+    def with_slopes(self, values: Mapping[str, Array], x: Array) -> tuple[Array, Array]:
+        """The height, and its slope for each parameter."""
+        mean = self.problem.mean
+        return evaluate_with_slopes(mean.tree, *self._inputs(values, x), mean.names)

@@ -1,0 +1,182 @@
+"""The bootstrap (Davison and Hinkley 1997, chapters 6 and 7). All is estimated again each time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.error_models.families import BINOMIAL, NEGATIVE_BINOMIAL
+from nlwidgets.engine.estimators.refitting import batches, refit
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.errors import InputError, checked_choice
+from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.inference.arguments import checked_count, generator
+from nlwidgets.inference.evaluation import first_rows, groups_of, parameters_at
+from nlwidgets.inference.residuals import Residuals
+from nlwidgets.progress import track
+
+KINDS = ("residual", "case", "wild", "parametric")
+REPLICATES = 2_000
+MOST_REPLICATES = 100_000
+_MOST_STORED = 50_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    """`theta` has a row for each replicate that converged."""
+
+    theta: Array
+    n_failed: int
+    kind: str
+
+
+def _clusters(solution: Solution) -> tuple[Array, Array]:
+    """What is resampled whole (each row's unit, or the row itself), and the stratum of each."""
+    problem = solution.problem
+    if not problem.unit_factors:
+        alone = problem.correlation is None
+        return np.arange(solution.n) * alone, groups_of(problem).codes[: None if alone else 1]
+    units = problem.units.codes
+    first = first_rows(units)
+    between = [n for n, codes in problem.mean.codes.items() if (codes == codes[first][units]).all()]
+    return units, groups_of(problem, tuple(between)).codes[first]
+
+
+def _has_units_to_draw(solution: Solution) -> bool:
+    return bool(np.bincount(_clusters(solution)[1]).min() > 1)
+
+
+def default_kind(solution: Solution) -> str:
+    problem = solution.problem
+    if problem.spec.quasi or (problem.unit_factors and _has_units_to_draw(solution)):
+        return "case"
+    return "parametric" if problem.family or problem.spec.known_sd else "residual"
+
+
+def _check_kind(solution: Solution, kind: str) -> None:
+    problem = solution.problem
+    if problem.family and kind in ("residual", "wild"):
+        raise InputError(
+            f"A {kind} bootstrap would make responses that this family cannot have. Use "
+            'kind="parametric" or kind="case".'
+        )
+    if problem.spec.quasi and kind == "parametric":
+        raise InputError('A quasi-likelihood has no distribution to draw from. Use kind="case".')
+    if kind == "case" and not _has_units_to_draw(solution):
+        what = "unit" if problem.unit_factors or problem.correlation else "row"
+        raise InputError(
+            f"A case bootstrap draws whole {what}s within each group, and there is only one "
+            f'{what} to draw. Use kind="parametric".'
+        )
+
+
+def _cases(solution: Solution, rng: Generator) -> Callable[[int], Array]:
+    cluster, strata = _clusters(solution)
+    members, sizes = np.argsort(strata, kind="stable"), np.bincount(strata)
+    first, count = (np.cumsum(sizes) - sizes)[strata], len(strata)
+
+    def counts(batch: int) -> Array:
+        drawn = members[first + (rng.random((batch, count)) * sizes[strata]).astype(int)]
+        drawn += count * np.arange(batch)[:, None]
+        times = np.bincount(drawn.ravel(), minlength=batch * count).reshape(batch, count)
+        return times[:, cluster].astype(float)
+
+    return counts
+
+
+def _from_family(solution: Solution, rng: Generator, batch: int) -> Array:
+    problem, mu = solution.problem, np.broadcast_to(solution.fitted, (batch, solution.n))
+    assert problem.family is not None
+    if problem.family is BINOMIAL and problem.weights is not None:
+        return np.asarray(rng.binomial(problem.weights.astype(int), mu) / problem.weights)
+    if not problem.family.discrete:
+        return np.maximum(rng.gamma(1 / solution.dispersion, mu * solution.dispersion), 1e-300)
+    if problem.family is NEGATIVE_BINOMIAL:
+        mu = rng.gamma(solution.size, mu / solution.size)
+    return rng.poisson(mu).astype(float)
+
+
+def _unit_curves(solution: Solution, kind: str, rng: Generator, signs: Array) -> Array:
+    """Each row's value on its unit's curve, under new random effects."""
+    problem, random = solution.problem, solution.random
+    assert random is not None
+    shape, loading = (len(signs), *random.effects.shape), random.sigma * random.factor
+    if kind == "wild":
+        effects = signs[..., None] * random.effects
+    elif kind == "parametric":
+        effects = rng.standard_normal(shape) @ loading.T
+    else:
+        # Predicted effects are shrunken, so they are given the estimated covariance first.
+        centred = (random.effects - random.effects.mean(axis=0)) @ np.linalg.pinv(loading).T
+        left, _, right = np.linalg.svd(centred, full_matrices=False)
+        pool = np.sqrt(len(left)) * left @ right @ loading.T
+        effects = pool[rng.integers(len(pool), size=shape[:2])]
+    own = effects[:, problem.units.codes]
+    values = parameters_at(solution, problem.rows, solution.theta[None], own)
+    return evaluate(problem.mean.tree, problem.variables, values)
+
+
+def residual_pool(solution: Solution, pool: Array) -> Array:
+    """Residuals of one variance, made as large as the errors that they stand for."""
+    loss = solution.problem.spec.loss
+    if loss == "absolute":
+        # The curve passes through as many points as it has coefficients.
+        return pool[np.sort(np.argsort(np.abs(pool))[solution.n_coefficients :])]
+    if loss != "squares":
+        return np.asarray(pool * np.sqrt(solution.n / solution.df))
+    spread = np.std(pool)
+    return (pool - pool.mean()) * solution.sigma / spread if spread else pool
+
+
+def _responses(solution: Solution, kind: str, rng: Generator) -> Callable[[int], Array]:
+    problem, n = solution.problem, solution.n
+    if problem.family is not None:
+        return lambda batch: _from_family(solution, rng, batch)
+    pool = residual_pool(solution, solution.whitened_residuals)
+    cluster = np.arange(n)
+    if problem.unit_factors and _has_units_to_draw(solution):
+        cluster = problem.units.codes
+    if kind == "wild":
+        pool = Residuals(solution).adjusted
+
+    def responses(batch: int) -> Array:
+        signs = np.ones((batch, 1))
+        if kind == "residual":
+            errors = pool[rng.integers(len(pool), size=(batch, n))]
+        elif kind == "parametric":
+            errors = solution.sigma * rng.standard_normal((batch, n))
+        else:
+            signs = 2.0 * rng.integers(2, size=(batch, cluster.max() + 1)) - 1
+            errors = signs[:, cluster] * pool
+        if problem.correlation is not None:
+            errors = problem.correlation.colour(errors, solution.objective.extra)
+        if solution.random is None:
+            return solution.fitted + errors * solution.relative_sd(solution.fitted, problem.weights)
+        curves = _unit_curves(solution, kind, rng, signs)
+        return curves + errors * solution.relative_sd(curves[0], problem.weights)
+
+    return responses
+
+
+def bootstrap(
+    solution: Solution, replicates: int = REPLICATES, kind: str | None = None, seed: Any = 0
+) -> Replicates:
+    most = min(MOST_REPLICATES, _MOST_STORED // len(solution.theta))
+    replicates, rng = checked_count("replicates", replicates, 2, most), generator(seed)
+    kind = default_kind(solution) if kind is None else checked_choice("kind", kind, KINDS)
+    _check_kind(solution, kind)
+    draw = _cases(solution, rng) if kind == "case" else _responses(solution, kind, rng)
+    kept, residuals = [], Residuals(solution)
+    for lot in track(batches(solution, replicates), "Bootstrap"):
+        with np.errstate(all="ignore"):
+            drawn = draw(len(lot))
+        found = refit(solution, counts=drawn) if kind == "case" else refit(solution, y=drawn)
+        sound = found.converged & np.isfinite(found.theta).all(axis=1)
+        if kind == "case":
+            sound &= ~residuals.undetermined(drawn).any(axis=1)
+        kept.append(found.theta[sound])
+    theta = np.concatenate(kept)
+    return Replicates(theta, replicates - len(theta), kind)
