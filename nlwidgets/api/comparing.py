@@ -1,12 +1,13 @@
 """`nl.compare`: rival fits of the same rows, side by side."""
 
+from __future__ import annotations
+
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from nlwidgets.api.estimates import parameter_count
 from nlwidgets.api.result import Fit
 from nlwidgets.errors import InputError, listing
 from nlwidgets.inference.arguments import checked_level
@@ -16,6 +17,8 @@ from nlwidgets.report.settings import settings
 MOST_FITS = 200
 AVERAGE = "model average"
 _ESTIMATE = ["estimate", "se", "lower", "upper"]
+#: An expression of the parameters, or a function that returns what `Fit.derive` does.
+Quantity = str | Callable[[Fit], pd.DataFrame | pd.Series]
 
 
 def _names(fits: Sequence[Fit]) -> list[str]:
@@ -66,29 +69,37 @@ def _one_for_each(derive: Any, names: list[str]) -> list[Any]:
     return list(derive)
 
 
-def compare(*fits: Any, derive: Any = None, group: Any = None, level: float = 0.95) -> pd.DataFrame:
-    """A row per fit, in the order given; a list of fits, or a dict of them by name, will do too.
+def compare(
+    *fits: Fit | Sequence[Fit] | Mapping[str, Fit],
+    derive: Quantity | Sequence[Quantity] | Mapping[str, Quantity] | None = None,
+    group: Hashable | None = None,
+    level: float = 0.95,
+) -> pd.DataFrame:
+    """A row per fit, in the order given; a list of `fits`, or a dict by name, will do too.
 
     `rank` and `weight` follow AICc. A fit that contains another as a special case is tested against
     the largest such, named in `against`. `attrs["notes"]` explains the `note` column.
 
     `derive` adds one quantity from each fit, and a last row with its model average. It is an
-    expression or a function of a fit, or a list with one for each. `group` picks a group's value.
+    expression or a function of a fit, or a list with one for each. `group` picks a group's value,
+    and `level` is that of the limits.
     """
     given = fits[0] if len(fits) == 1 and isinstance(fits[0], list | tuple | Mapping) else fits
-    fits = tuple(given.values() if isinstance(given, Mapping) else given)
-    if strange := [type(fit).__name__ for fit in fits if not isinstance(fit, Fit)]:
+    rivals: tuple[Any, ...] = tuple(given.values() if isinstance(given, Mapping) else given)
+    if strange := [type(fit).__name__ for fit in rivals if not isinstance(fit, Fit)]:
         raise InputError(f"`nl.compare` takes the results of `nl.fit`, not a {strange[0]}.")
-    if not 0 < len(fits) <= MOST_FITS:
+    if not 0 < len(rivals) <= MOST_FITS:
         raise InputError(f"Give `nl.compare` from 1 to {MOST_FITS} fits.")
-    names = list(map(str, given)) if isinstance(given, Mapping) else _names(fits)
-    table = ranking([fit.trust for fit in fits], names)
-    table.insert(table.columns.get_loc("k"), "parameters", list(map(parameter_count, fits)))
+    names = list(map(str, given)) if isinstance(given, Mapping) else _names(rivals)
+    table = ranking([fit.trust for fit in rivals], names)
+    counts = [fit.analysis.parameter_count for fit in rivals]
+    table.insert(table.columns.get_loc("k"), "parameters", counts)
     if derive is None:
         return table
-    level, each = checked_level(level), zip(fits, names, _one_for_each(derive, names), strict=True)
+    level = checked_level(level)
+    each = zip(rivals, names, _one_for_each(derive, names), strict=True)
     found = pd.DataFrame([_derived(*one, group, level) for one in each], table.index, dtype=float)
-    critical = max(fit.solution.critical(level) for fit in fits)
+    critical = max(fit.solution.critical(level) for fit in rivals)
     found.loc[AVERAGE] = averaged(found, table["weight"].to_numpy(), critical)
     joined = pd.concat([table, found], axis=1).fillna(
         dict.fromkeys(["against", "flags", "note"], "")

@@ -1,15 +1,18 @@
 """`nl.fit_each`: the same model fitted to every group on its own."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar, Unpack
 
 import numpy as np
 
 from nlwidgets.api.each_result import STATISTICS, Fits, Groups, Outcome, Outcomes, fit_group
 from nlwidgets.api.fitting import make_spec
+from nlwidgets.api.options import Column, Data, FitOptions, ModelLike, lists_options
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
 from nlwidgets.engine.problem.building import build_problem
@@ -136,10 +139,16 @@ def _fit_all(groups: Groups, executor: Executor | None) -> Outcomes:
     return outcomes
 
 
+@lists_options(FitOptions)
 def fit_each(
-    formula: Any, data: Any, each: Any, *, executor: Executor | None = None, **options: Any
+    formula: ModelLike,
+    data: Data,
+    each: Column | Sequence[Column],
+    *,
+    executor: Executor | None = None,
+    **options: Unpack[FitOptions],
 ) -> Fits:
-    """Fit the model to each group on its own. Takes the options of `nl.fit`.
+    """Fit the `formula` to each group of the `data` on its own, as `nl.fit` would.
 
     `each` is a column, or several as a list or as `"crop*block"`. The result maps each group to
     its `Fit`, and has `.params`, `.se` and `.glance()` with a row per group. A group that cannot

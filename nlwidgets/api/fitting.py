@@ -1,12 +1,15 @@
 """`nl.fit`: from a formula and a table to a `Fit`."""
 
+from __future__ import annotations
+
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
+from nlwidgets.api.options import Column, Data, Date, FitOptions, ModelLike, Value, lists_options
 from nlwidgets.api.result import Fit
 from nlwidgets.data.table import Table
 from nlwidgets.engine.estimators.pipeline import solve
@@ -21,7 +24,7 @@ from nlwidgets.inference.flags.collection import is_sound
 from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
 from nlwidgets.library.tracing import as_model
-from nlwidgets.spec import FitSpec, Random
+from nlwidgets.spec import Binomial, Correlation, FitSpec, Random, Variance
 
 OPTIONS = tuple(field.name for field in fields(FitSpec))[1:]
 
@@ -98,31 +101,52 @@ def warn_about(fit: Fit) -> Fit:
     return fit
 
 
-def fit(formula: Any, data: Any, **options: Any) -> Fit:
-    """Fit a curve to a table. No start is needed.
+def refit(fit: Fit, formula: Any, data: Any, changes: Mapping[str, Any]) -> Fit:
+    """As `Fit.update`, with no warning."""
+    options = {**{name: getattr(fit.spec, name) for name in OPTIONS}, **changes}
+    table = fit.solution.problem.table if data is None else named_table(data)
+    return fit_spec(make_spec(fit.formula if formula is None else formula, table, options), table)
+
+
+@lists_options(FitOptions)
+def fit(
+    formula: ModelLike,
+    data: Data,
+    *,
+    x: Column | None = None,
+    y: Column | None = None,
+    start: Mapping[str, Value] | None = None,
+    fixed: Mapping[str, Value | None] | None = None,
+    bounds: Mapping[str, tuple[Value | None, Value | None]] | None = None,
+    exclude: Hashable | Iterable[Hashable] | None = None,
+    exclude_rows: int | Iterable[int] | None = None,
+    weights: Column | None = None,
+    sd: Column | None = None,
+    known_sd: bool = False,
+    by: Column | Sequence[Column] | Mapping[str, str] | None = None,
+    variance: Variance | None = None,
+    correlation: Correlation | None = None,
+    family: str | Binomial = "normal",
+    quasi: bool = False,
+    loss: str = "squares",
+    random: Random | None = None,
+    search: bool = True,
+    keep_start: bool = False,
+    seed: int = 0,
+    origin: Date | None = None,
+    order: Column | None = None,
+    models: ModelLike | Iterable[ModelLike] | None = None,
+    name: str | None = None,
+    **misspelt: Never,
+) -> Fit:
+    """Fit a curve to the table `data`. No start is needed.
 
     `formula` is text such as `"rate ~ Vm*conc/(K + conc)"` or `"mass ~ logistic(day)"`; or, with
     `x=` and `y=`, a library name, a right-hand side, a `Model` or a function `f(x, a, b)`.
 
-    Options:
-        start, fixed, bounds: by parameter (`"K"`) or by one group's coefficient (`"Vm[treated]"`).
-            `fixed={"tref": None}` frees a model's constant. A bound of None is no bound.
-        exclude, exclude_rows: rows to leave out, by index label or by position.
-        weights: inverse variances, as a column or an expression of columns. Or `sd`, a column of
-            standard deviations, with `known_sd=True` if they are not to be rescaled.
-        by: `"state"`, `"a*b"` or `"a + b"` for every parameter, or a dict with one for each.
-        variance: `Power`, `Exponential`, `ConstPower` or `PerGroup`.
-        correlation: `AR1`, `CAR1` or `CompoundSymmetry`.
-        family: `"poisson"`, `"negative_binomial"`, `"gamma"` or `Binomial`; `quasi=True` allows
-            for overdispersion.
-        loss: `"huber"`, `"bisquare"` or `"absolute"`.
-        random: `Random`.
-        search: False goes downhill from the start and nowhere else. `keep_start=True` searches,
-            but keeps the start's optimum if it is sound.
-        origin: the date that is day 0. order: the column that orders rows, if not x.
-        models: your own models that the formula calls. name: what tables call this fit.
-
     A fit with flags issues one `FitWarning`; input that cannot be used raises an `InputError`.
     """
+    arguments = dict(locals())
+    options = {name: arguments[name] for name in FitOptions.__annotations__} | misspelt
     table = named_table(data)
     return warn_about(fit_spec(make_spec(formula, table, options), table))

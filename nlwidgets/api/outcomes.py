@@ -1,102 +1,67 @@
-"""What `diagnostics`, `bootstrap` and `cross_validate` return."""
+"""What `bootstrap` and `cross_validate` return."""
 
-from dataclasses import dataclass
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from nlwidgets.api.estimates import Estimates
+from nlwidgets.api.options import Column, Data, Value
 from nlwidgets.arrays import Array
+from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.errors import counted
-from nlwidgets.inference.arguments import checked_level
-from nlwidgets.inference.diagnostics.diagnosis import Diagnosis
+from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.evaluation import in_users_order
-from nlwidgets.inference.intervals.limits import coefficient_limits
-from nlwidgets.inference.prediction.derived import derive
-from nlwidgets.inference.prediction.inverse import inverse
-from nlwidgets.inference.prediction.slices import Slice
-from nlwidgets.inference.prediction.tables import predict
-from nlwidgets.inference.resampling.bands import resampled_band
 from nlwidgets.inference.resampling.bootstrap import Replicates
 from nlwidgets.inference.resampling.cross_validation import HeldOut
-from nlwidgets.inference.trust import Trust
-from nlwidgets.report.document import Block, Document, Grid, Paragraph, Printable, number, p_text
-
-
-class Diagnostics(Printable, Diagnosis):
-    """The checks of a fit's assumptions: see `table`, `verdict`, `passed` and `failed`."""
-
-    def document(self) -> Document:
-        table = self.table
-        shown = pd.DataFrame(
-            {
-                "status": table["status"],
-                "test": table["test"],
-                "statistic": [number(v, 3) if v == v else "" for v in table["statistic"]],
-                "P": [p_text(p) if p == p else "" for p in table["p"]],
-                "Holm P": [p_text(p) if p == p else "" for p in table["p_holm"]],
-            }
-        ).rename(lambda name: name.replace("_", " "))
-        tone = "warning" if self.failed else "notice" if self.trust.doubts else "good"
-        rule = (
-            f"A check fails when its P after Holm's adjustment is below {self.alpha:g}, so a "
-            "correct model seldom fails any. Look at `plot_diagnostics()` too."
-        )
-        tones = table["status"].map({"failed": "warning", "caution": "notice"}).fillna("")
-        remarks = list(map(Paragraph, table["verdict"], tones))
-        grid = Grid(shown.rename_axis(None), ("status", "test"), remarks=remarks)
-        return Document(
-            "Diagnostics", [Paragraph(self.verdict, tone), grid, Paragraph(rule, "quiet")]
-        )
+from nlwidgets.report.document import Block, Document, Grid, Paragraph, Printable, number
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bootstrap(Printable):
     """Refits to resampled data. Intervals are percentiles of the replicates that converged."""
 
-    _fit: Estimates
-    _trust: Trust
-    _replicates: Replicates
+    _analysis: Analysis
+
+    @classmethod
+    def of(cls, analysis: Analysis, replicates: Replicates) -> Bootstrap:
+        return cls(replace(analysis, replicates=replicates))
 
     @property
     def kind(self) -> str:
-        return self._replicates.kind
+        return self._analysis.resampled.kind
 
     @property
     def n_failed(self) -> int:
-        return self._replicates.n_failed
+        return self._analysis.resampled.n_failed
 
     @property
     def n_replicates(self) -> int:
         """Those that failed included."""
-        return len(self._replicates.theta) + self.n_failed
+        return len(self._analysis.resampled.theta) + self.n_failed
 
     @property
     def params(self) -> pd.DataFrame:
         """A row per replicate that converged."""
-        values = self._replicates.theta[:, self._fit.estimated]
-        return pd.DataFrame(values, columns=self._fit.params.index).rename_axis("replicate")
+        values = self._analysis.resampled.theta[:, self._analysis.estimated]
+        return pd.DataFrame(values, columns=self._analysis.params.index).rename_axis("replicate")
 
     @property
     def se(self) -> pd.Series:
-        trust = self._trust
+        trust = self._analysis.trust
         meaningless = (trust.no_se & ~trust.solution.at_bound) | trust.unbounded.any(axis=1)
-        return self.params.std().mask(meaningless[self._fit.estimated]).rename("se")
+        return self.params.std().mask(meaningless[self._analysis.estimated]).rename("se")
 
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:
-        level, theta = checked_level(level), self._replicates.theta
-        limits = coefficient_limits(self._trust, self._fit.estimated, level, "bootstrap", theta)
-        table = pd.DataFrame(limits, self._fit.params.index, ["lower", "upper"])
-        table.attrs = {"method": "bootstrap", "level": level, "n_failed": self.n_failed}
-        return table
-
-    def _band(self, *asked: Any) -> tuple[dict[str, Array], Array]:
-        return resampled_band(self._trust, self._replicates, *asked)
+        """As `Fit.conf_int`, from these replicates."""
+        return self._analysis.conf_int(level, "bootstrap")
 
     def predict(
         self,
-        new: Any = None,
+        new: Data | ArrayLike | None = None,
         interval: str | None = "confidence",
         level: float = 0.95,
         *,
@@ -104,24 +69,26 @@ class Bootstrap(Printable):
         original_scale: bool = False,
     ) -> pd.DataFrame:
         """As `Fit.predict`, from these replicates. `se` is the SD of their curves."""
-        return predict(self._trust, new, interval, level, per_unit, original_scale, self._band)
+        return self._analysis.predict(new, interval, level, per_unit, original_scale, "bootstrap")
 
     def derive(self, expression: str, level: float = 0.95) -> pd.DataFrame:
         """As `Fit.derive`, from these replicates."""
-        theta = self._replicates.theta
-        return derive(self._trust, expression, checked_level(level), "bootstrap", theta)
+        return self._analysis.derive(expression, level, "bootstrap")
 
     def inverse(
-        self, y: Any, level: float = 0.95, *, x: Any = None, at: Any = None, between: Any = None
+        self,
+        y: ArrayLike,
+        level: float = 0.95,
+        *,
+        x: Column | None = None,
+        at: Mapping[str, Value] | None = None,
+        between: Sequence[Value] | None = None,
     ) -> pd.DataFrame:
         """As `Fit.inverse`, from these replicates."""
-        curve, theta = Slice.of(self._trust.solution.problem, x, at), self._replicates.theta
-        return inverse(
-            self._trust, curve, y, between, False, checked_level(level), "bootstrap", theta
-        )
+        return self._analysis.inverse(y, level, "bootstrap", "confidence", x, at, between)
 
     def document(self) -> Document:
-        estimate, problem = self._fit.params, self._trust.solution.problem
+        estimate, problem = self._analysis.params, self._analysis.solution.problem
         bias = (self.params.mean() - estimate).where(self.se.notna())
         table = pd.DataFrame({"estimate": estimate, "bias": bias, "SE": self.se, **self.conf_int()})
         by = f" by {'*'.join(problem.unit_factors)}" * bool(
@@ -142,17 +109,17 @@ class Bootstrap(Printable):
 class CrossValidation(Printable):
     """Errors are observed minus predicted, unweighted, on the scale of the response as written."""
 
-    _fit: Estimates
+    _solution: Solution
     _held_out: HeldOut
 
     @property
     def _errors(self) -> Array:
-        return self._fit.solution.problem.y - self._held_out.predicted
+        return self._solution.problem.y - self._held_out.predicted
 
     @property
     def table(self) -> pd.DataFrame:
         """A row per observation: its fold, observed, predicted and error."""
-        problem, found = self._fit.solution.problem, self._held_out
+        problem, found = self._solution.problem, self._held_out
         columns = {"fold": found.fold, "observed": problem.y, "predicted": found.predicted}
         return in_users_order(problem, columns | {"error": self._errors})
 
@@ -187,7 +154,7 @@ class CrossValidation(Printable):
         return float(pd.Series(self._errors).mean())
 
     def document(self) -> Document:
-        own = self._fit.solution.residuals
+        own = self._solution.residuals
         rows = {
             "held out": [self.rmse, self.mae, self.bias],
             "fitted": [np.sqrt(np.mean(own**2)), np.abs(own).mean(), own.mean()],

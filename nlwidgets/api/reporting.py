@@ -1,17 +1,18 @@
-"""`Fit.report` and `Fit.methods`: a fit and its rivals, written up."""
+"""`Fit.to_code`, `Fit.methods` and `Fit.report`: a fit and its rivals, written up."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any
 
 import pandas as pd
 
 from nlwidgets.api.comparing import compare
-from nlwidgets.export.cells import other_fits
+from nlwidgets.api.result import Fit
+from nlwidgets.errors import InputError
+from nlwidgets.export.cells import cell
 from nlwidgets.export.own_cell import own_cell
 from nlwidgets.files import checked_path, save_text
 from nlwidgets.inference.arguments import checked_level
-
-if TYPE_CHECKING:
-    from nlwidgets.api.result import Fit
+from nlwidgets.report.methods import methods
 
 
 class Report(str):
@@ -21,13 +22,32 @@ class Report(str):
         return f"<HTML report, {len(self) // 1000:,} kB>"
 
 
-def comparison_with(fit: "Fit", rivals: Any) -> pd.DataFrame | None:
-    others = other_fits(fit, rivals)
+def _others(fit: Fit, rivals: Any) -> list[Fit]:
+    """The rivals as a list, without the fit itself."""
+    found = list(rivals) if isinstance(rivals, Iterable) else [rivals]
+    for rival in found:
+        if not isinstance(rival, Fit):
+            raise InputError(f"`rivals` takes a list of fits, not a {type(rival).__name__}.")
+    return [rival for rival in dict.fromkeys(found) if rival is not fit]
+
+
+def _comparison(fit: Fit, others: list[Fit]) -> pd.DataFrame | None:
     return compare(fit, *others) if others else None
 
 
+def write_cell(
+    fit: Fit, target: str, embed_data: bool, rivals: Any, data_name: str | None, level: float
+) -> str:
+    others = [rival.analysis for rival in _others(fit, rivals)]
+    return cell(fit.analysis, target, embed_data, others, data_name, checked_level(level))
+
+
+def write_methods(fit: Fit, rivals: Any, level: float) -> str:
+    return methods(fit.analysis, _comparison(fit, _others(fit, rivals)), checked_level(level))
+
+
 def write_report(
-    fit: "Fit",
+    fit: Fit,
     path: Any,
     rivals: Any,
     title: str | None,
@@ -38,11 +58,12 @@ def write_report(
     from nlwidgets.report.page import report
 
     path = None if path is None else checked_path(path, "report")
-    rivals, level = other_fits(fit, rivals), checked_level(level)
+    rivals, level = _others(fit, rivals), checked_level(level)
+    others = [rival.analysis for rival in rivals]
     page = report(
-        fit,
-        comparison_with(fit, rivals),
-        own_cell(fit, rivals, embed_data, None, level, may_embed=embed_data),
+        fit.analysis,
+        _comparison(fit, rivals),
+        own_cell(fit.analysis, others, embed_data, None, level, may_embed=embed_data),
         title=str(title or fit.spec.name or fit.formula),
         embed_data=embed_data,
         level=level,

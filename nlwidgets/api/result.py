@@ -1,155 +1,494 @@
-"""`Fit`: what `nl.fit` returns."""
+"""`Fit`: what `nl.fit` returns. It names and documents results, and the layers below find them."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from __future__ import annotations
 
-import numpy as np
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import TYPE_CHECKING, Unpack
+
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from nlwidgets.api.assessment import Assessment
-from nlwidgets.engine.lsq.levenberg_marquardt import path_from
-from nlwidgets.export.notebook import named_table
+from nlwidgets.api.options import Column, Data, FitOptions, ModelLike, Seed, Value, lists_options
+from nlwidgets.api.outcomes import Bootstrap, CrossValidation
+from nlwidgets.arrays import Array
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.inference.analysis import REPLICATES, Analysis
 from nlwidgets.inference.arguments import checked_level
+from nlwidgets.inference.comparison.treatments import Comparison
+from nlwidgets.inference.diagnostics.goodness import by_range, measures
+from nlwidgets.inference.evaluation import in_users_order
+from nlwidgets.inference.flag import Flag
+from nlwidgets.inference.intervals.traces import contours, trace
+from nlwidgets.inference.prediction.features import features
+from nlwidgets.inference.prediction.slices import Slice
+from nlwidgets.inference.resampling.cross_validation import held_out
+from nlwidgets.inference.trust import Trust
+from nlwidgets.library.curve import Curve
+from nlwidgets.report import tables
+from nlwidgets.report.diagnostics import Diagnostics, diagnostics
+from nlwidgets.report.document import Document
+from nlwidgets.report.summary import brief, summary
+from nlwidgets.spec import FitSpec
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Matplotlib is slow to import, so the plots are imported on first use.
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from nlwidgets.report.document import Document
 
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Fit:
+    """A fitted model. It never changes, and later changes to the data do not reach it.
 
-class Fit(Assessment):
-    """A fitted model. It never changes, and later changes to the data do not reach it."""
+    A limit is infinite where the data set none, and NaN where a flag makes it meaningless.
+    Tables with a row per observation have the rows used, in the data's order and index.
+    """
+
+    analysis: Analysis
+
+    def __init__(self, solution: Solution | Analysis) -> None:
+        analysis = solution if isinstance(solution, Analysis) else Analysis(solution)
+        object.__setattr__(self, "analysis", analysis)
+
+    def __repr__(self) -> str:
+        return repr(brief(self.analysis))
+
+    def _repr_html_(self) -> str:
+        return brief(self.analysis)._repr_html_()
 
     @property
-    def better(self) -> "Fit | None":
+    def solution(self) -> Solution:
+        return self.analysis.solution
+
+    @property
+    def spec(self) -> FitSpec:
+        return self.analysis.spec
+
+    @property
+    def curve(self) -> Curve:
+        return self.analysis.curve
+
+    @property
+    def formula(self) -> str:
+        return self.spec.formula
+
+    @property
+    def name(self) -> str:
+        """The name given, else the model's, else the right-hand side."""
+        return self.analysis.name
+
+    @property
+    def origins(self) -> dict[str, pd.Timestamp]:
+        """Day 0 of each column of dates."""
+        return dict(self.solution.problem.rows.origins)
+
+    @property
+    def flags(self) -> tuple[Flag, ...]:
+        return self.analysis.flags
+
+    @property
+    def trust(self) -> Trust:
+        return self.analysis.trust
+
+    @property
+    def converged(self) -> bool:
+        return self.solution.converged
+
+    @property
+    def estimator(self) -> str:
+        return self.solution.estimator
+
+    @property
+    def better(self) -> Fit | None:
         """The better optimum that the flag `better_fit_exists` speaks of."""
         return None if self.solution.better is None else Fit(self.solution.better)
 
-    def update(self, formula: Any = None, data: Any = None, **changes: Any) -> "Fit":
-        """Fit again with some arguments changed. None restores an option's default."""
-        from nlwidgets.api.fitting import fit_spec, make_spec, warn_about
+    @property
+    def estimated(self) -> Array:
+        """The positions, among the engine's coefficients, of those in `params`."""
+        return self.analysis.estimated
 
-        options = {field.name: getattr(self.spec, field.name) for field in fields(self.spec)}
-        del options["formula"]
-        formula = self.formula if formula is None else formula
-        table = self.solution.problem.table if data is None else named_table(data)
-        return warn_about(fit_spec(make_spec(formula, table, options | changes), table))
+    @property
+    def params(self) -> pd.Series:
+        return self.analysis.params
 
-    def __repr__(self) -> str:
-        from nlwidgets.report.summary import brief
+    @property
+    def se(self) -> pd.Series:
+        """NaN where a flag makes it meaningless."""
+        return self.analysis.se
 
-        return repr(brief(self))
+    @property
+    def cov(self) -> pd.DataFrame:
+        return self.analysis.cov
 
-    def _repr_html_(self) -> str:
-        from nlwidgets.report.summary import brief
+    @property
+    def fixed(self) -> pd.Series:
+        return pd.Series(self.solution.problem.fixed, dtype=float, name="fixed")
 
-        return brief(self)._repr_html_()
+    @property
+    def error_params(self) -> pd.Series:
+        """Of the variance function, correlation, family or loss; and `sd[...]`, `corr[...]`."""
+        return self.analysis.error_params
+
+    @property
+    def random_effects(self) -> pd.DataFrame | None:
+        """A row per unit: what is added to each random parameter."""
+        return self.analysis.random_effects
+
+    @property
+    def n(self) -> int:
+        return self.solution.n
+
+    @property
+    def df_resid(self) -> int:
+        return self.solution.df
+
+    @property
+    def rss(self) -> float:
+        return self.solution.rss
+
+    @property
+    def deviance(self) -> float:
+        """A family's deviance; otherwise the residual sum of squares."""
+        return self.analysis.deviance
+
+    @property
+    def sigma(self) -> float:
+        return self.solution.sigma
+
+    @property
+    def loglik(self) -> float:
+        return self.solution.loglik
+
+    @property
+    def aic(self) -> float:
+        return self.analysis.criteria["aic"]
+
+    @property
+    def aicc(self) -> float:
+        return self.analysis.criteria["aicc"]
+
+    @property
+    def bic(self) -> float:
+        return self.analysis.criteria["bic"]
+
+    @property
+    def pseudo_r2(self) -> float:
+        """1 - RSS/TSS, with the user's weights. It is no share of variance, nor for ranking."""
+        return self.analysis.pseudo_r2
+
+    @property
+    def fitted(self) -> pd.Series:
+        return in_users_order(self.solution.problem, {"fitted": self.solution.fitted})["fitted"]
+
+    @property
+    def residuals(self) -> pd.Series:
+        """Observed minus fitted."""
+        columns = {"residual": self.solution.residuals}
+        return in_users_order(self.solution.problem, columns)["residual"]
+
+    @property
+    def interval_method(self) -> str:
+        """The default: "profile" where there is a likelihood and it is not huge, else "wald"."""
+        return self.analysis.interval_method
+
+    @lists_options(FitOptions, default=...)
+    def update(
+        self,
+        formula: ModelLike | None = None,
+        data: Data | None = None,
+        **changes: Unpack[FitOptions],
+    ) -> Fit:
+        """Fit again with another `formula`, `data` or options.
+
+        An option that is left out, which the signature shows as Ellipsis, keeps this fit's value.
+        """
+        from nlwidgets.api.fitting import refit, warn_about
+
+        return warn_about(refit(self, formula, data, changes))
+
+    def rename(self, name: str) -> Fit:
+        """This fit under another `name`. Nothing is fitted or computed again."""
+        return Fit(self.analysis.renamed(name))
 
     def summary(
         self, level: float = 0.95, method: str | None = None, *, every_row: bool = False
-    ) -> "Document":
+    ) -> Document:
         """Flags, estimates with their intervals, statistics and settings, as text and as HTML.
 
-        It lists the first 60 coefficients, or all of them with `every_row`.
+        `level` and `method` are those of `conf_int`. It lists the first 60 coefficients, or all
+        of them with `every_row`.
         """
-        from nlwidgets.report.summary import summary
+        return summary(self.analysis, level, method, every_row)
 
-        return summary(self, level, method, every_row)
+    def tidy(self, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
+        """A row per parameter: `estimate`, `se`, Wald's `statistic` and `p`, `lower`, `upper`.
+
+        `level` and `method` are those of `conf_int`.
+        """
+        return tables.tidy(self.analysis, level, method)
+
+    def glance(self) -> pd.DataFrame:
+        """One row, with the fit's statistics."""
+        return tables.glance(self.analysis)
+
+    def augment(self) -> pd.DataFrame:
+        """The data with fitted values, residuals and influence. A taken name gets a leading dot."""
+        return tables.augment(self.analysis.residuals)
+
+    def residual_table(self) -> pd.DataFrame:
+        """As `augment`, with each row's `position` and `observed` value in place of the data."""
+        return tables.residual_table(self.analysis.residuals)
+
+    def conf_int(self, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
+        """Columns `lower` and `upper` at the confidence `level`, a row per parameter.
+
+        `method` is "profile", "wald" or "bootstrap"; None is the fit's `interval_method`.
+        `attrs["method"]` says which was used.
+        """
+        return self.analysis.conf_int(level, method)
+
+    def bootstrap(
+        self, replicates: int = REPLICATES, kind: str | None = None, *, seed: Seed = 0
+    ) -> Bootstrap:
+        """Fit again to so many `replicates` of the data, drawn with this `seed`.
+
+        `kind` is "residual", "case", "wild" or "parametric". By default whole units are drawn
+        where there are units, a family is drawn from, and otherwise the residuals are.
+        """
+        return Bootstrap.of(self.analysis, self.analysis.bootstrap(replicates, kind, seed))
+
+    def profile(self, parameter: str, level: float = 0.99, points: int = 41) -> pd.DataFrame:
+        """A profile trace: `tau`, and every estimate, at so many `points` as one `parameter` is
+        moved out to its limits at this `level`."""
+        return trace(self.solution, parameter, checked_level(level), points)
+
+    def contours(self, x: str, y: str, level: float = 0.99, points: int = 41) -> pd.DataFrame:
+        """The least RSS or deviance on a grid of two parameters, `x` across and `y` down.
+
+        The grid has so many `points` a side, and spans the joint region at this `level`.
+        `attrs["levels"]` maps confidence levels to the contours that bound those joint regions.
+        """
+        return contours(self.solution, (x, y), checked_level(level), points)
+
+    def predict(
+        self,
+        new: Data | ArrayLike | None = None,
+        interval: str | None = "confidence",
+        level: float = 0.95,
+        *,
+        per_unit: bool | None = None,
+        original_scale: bool = False,
+        method: str | None = None,
+    ) -> pd.DataFrame:
+        """The curve at `new` (a table, or values of the only predictor), or at the rows fitted.
+
+        The columns are `fit`, `se` (of the curve), `lower` and `upper` at this `level`, and
+        `extrapolated`. `interval` may also be "prediction", for a new observation, or None, for
+        the curve alone. A mixed fit gives each unit's own curve if `new` names the units, unless
+        `per_unit` is False. `original_scale` undoes a transform of the response, such as `log(y)`.
+        `method` is "wald", which is the default here, or "bootstrap".
+        """
+        return self.analysis.predict(new, interval, level, per_unit, original_scale, method)
+
+    def derive(
+        self, expression: str, level: float = 0.95, method: str | None = None
+    ) -> pd.DataFrame:
+        """Any `expression` of the parameters: `estimate`, `se`, `lower`, `upper`, a row per group.
+
+        It may also name particular groups, as in "K[treated]/K[untreated]". `level` and `method`
+        are those of `conf_int`.
+        """
+        return self.analysis.derive(expression, level, method)
+
+    def inverse(
+        self,
+        y: ArrayLike,
+        level: float = 0.95,
+        method: str | None = None,
+        *,
+        interval: str = "confidence",
+        x: Column | None = None,
+        at: Mapping[str, Value] | None = None,
+        between: Sequence[Value] | None = None,
+    ) -> pd.DataFrame:
+        """The x at which the curve reaches `y`: a row per group, per `y`, and per crossing.
+
+        With `interval="prediction"`, `y` is one new observation, as in calibration. `level` and
+        `method` are those of `conf_int`, or "inversion": where the band crosses `y`. `x` names the
+        predictor, `at` holds any others, and `between=(low, high)` limits the search.
+        """
+        return self.analysis.inverse(y, level, method, interval, x, at, between)
+
+    def features(
+        self,
+        level: float = 0.95,
+        *,
+        x: Column | None = None,
+        at: Mapping[str, Value] | None = None,
+        between: Sequence[Value] | None = None,
+    ) -> pd.DataFrame:
+        """The maximum, minimum and steepest slope, their places, and the area, with Wald limits.
+
+        They are over the data's range of x, or `between=(low, high)`. `at_edge` marks those found
+        at an end of it, where the curve may well go further. `level`, `x` and `at` are those of
+        `inverse`.
+        """
+        curve = Slice.of(self.solution.problem, x, at)
+        return features(self.trust, curve, between, checked_level(level))
+
+    def anova(self, kind: str | None = None) -> pd.DataFrame:
+        """With groups, `kind` is "terms": a Wald test of each factor, adjusted for all else.
+        Otherwise it is "regression": the regression, residual and total sums of squares."""
+        return self.analysis.anova(kind)
+
+    def contrasts(
+        self,
+        parameter: str,
+        factor: str | None = None,
+        *,
+        within: str | None = None,
+        ratio: bool = False,
+        reference: Hashable | None = None,
+        adjust: str | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Differences of a `parameter`, or of an expression, between pairs of groups.
+
+        `ratio` gives ratios instead. `factor` compares its levels, averaged over any other factor,
+        or `within` each level of one. `reference` compares each level with that one only. `adjust`
+        is "tukey" (the default for all pairs), "holm" (for a reference), "bonferroni" or "none".
+        `level` is that of the limits.
+        """
+        groups = Comparison.of(self.trust, parameter, factor, within, checked_level(level))
+        return groups.contrasts(ratio, reference, adjust)
+
+    def means(
+        self,
+        parameter: str,
+        factor: str | None = None,
+        *,
+        within: str | None = None,
+        adjust: str = "tukey",
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The values that `contrasts` compares, given the same `parameter`, `factor`, `within`,
+        `adjust` and `level`. Those that share a letter do not differ."""
+        groups = Comparison.of(self.trust, parameter, factor, within, checked_level(level))
+        return groups.means(adjust)
+
+    def diagnostics(self, alpha: float = 0.05) -> Diagnostics:
+        """Tests of the assumptions. `alpha` is the chance that a correct model fails any."""
+        return diagnostics(self.analysis, alpha)
+
+    def goodness(self) -> pd.Series:
+        """Bias, MSE, RMSE, MAE, pseudo-R² and adjusted, modelling efficiency and concordance."""
+        return pd.Series(measures(self.solution, self.pseudo_r2), name="goodness")
+
+    def errors_by_range(self, ranges: int | ArrayLike = 3, of: str = "observed") -> pd.DataFrame:
+        """Bias, MSE and RMSE in so many `ranges` of the response, or between these values.
+
+        `of` is "observed" or "fitted": the values that are cut into ranges.
+        """
+        return by_range(self.solution, ranges, of)
+
+    def cross_validate(
+        self, folds: int | str | None = None, *, by: str | None = None, seed: Seed = 0
+    ) -> CrossValidation:
+        """Predict each fold from a fit to the rest. Rows are dealt to the folds with this `seed`.
+
+        `folds` is a number, or "loo" to leave out one at a time, which is the default for up to
+        1,000. `by` holds out whole groups, as is always done for units.
+        """
+        return CrossValidation(self.solution, held_out(self.solution, folds, by, seed))
+
+    def solver_path(self, start: Mapping[str, Value] | None = None) -> pd.DataFrame:
+        """Each accepted step downhill from a `start`, by default the fit's own, with its RSS."""
+        from nlwidgets.api.starts import solver_path
+
+        return solver_path(self.solution, start)
 
     def plot(
         self,
         interval: str | None = "confidence",
         level: float = 0.95,
         *,
-        x: Any = None,
+        x: Column | None = None,
         panels: bool | str | None = None,
         log_x: bool | None = None,
         log_y: bool = False,
-        ax: Any = None,
-    ) -> "Figure":
+        ax: Axes | None = None,
+    ) -> Figure:
         """The data, the curves and their bands, with a colour per group.
 
-        `panels` is True for a panel per group, or names the factor. Doses that span orders of
-        magnitude get a log axis unless `log_x` is False.
+        `interval` and `level` are those of `predict`, and `x` names the predictor. `panels` is True
+        for a panel per group, or names the factor. Doses that span orders of magnitude get a log
+        axis unless `log_x` is False; `log_y` gives the response one. `ax` is an Axes to draw in.
         """
         from nlwidgets.report.curve_plot import plot
 
         return plot(self.trust, interval, level, x, panels, log_x, log_y, ax)
 
-    def plot_diagnostics(self) -> "Figure":
+    def plot_diagnostics(self) -> Figure:
         """Six views of the residuals."""
         from nlwidgets.report.check_plots import plot_diagnostics
 
         return plot_diagnostics(self.diagnostics())
 
-    def plot_profile(self, *parameters: str, level: float = 0.95) -> "Figure":
-        """Profile traces, by default of the first twelve parameters. A straight V is Wald's."""
+    def plot_profile(self, *parameters: str, level: float = 0.95) -> Figure:
+        """Profile traces of these `parameters`, by default the first twelve, with a line at this
+        confidence `level`. A straight V is Wald's."""
         from nlwidgets.report.check_plots import plot_profiles
 
-        wider = 1 - (1 - checked_level(level)) / 5
-        traces = {name: self.profile(name, wider) for name in parameters or self._index[:12]}
-        return plot_profiles(self.solution, traces, level)
+        return plot_profiles(self.solution, parameters or self.params.index[:12], level)
 
-    def plot_contours(self, x: str, y: str) -> "Figure":
-        """The joint confidence regions of two parameters."""
+    def plot_contours(self, x: str, y: str) -> Figure:
+        """The joint confidence regions of the parameters `x` and `y`."""
         from nlwidgets.report.check_plots import plot_contours
 
         return plot_contours(self.contours(x, y), (self.params[x], self.params[y]))
-
-    def solver_path(self, start: Mapping[str, float] | None = None) -> pd.DataFrame:
-        """Each accepted step downhill from a start, by default the fit's own, with its RSS."""
-        from nlwidgets.api.starts import with_start
-
-        problem = self.solution.problem
-        given = (problem if start is None else with_start(problem, start, "start")).start
-        theta = problem.mean.limits.inside(np.where(np.isnan(given), self.solution.theta, given))
-        objective = problem.objective if self.solution.random else self.solution.objective
-        points, values = path_from(objective, theta)
-        steps = pd.DataFrame(points, columns=list(problem.names)).rename_axis("step")
-        steps.insert(len(problem.names), "rss", values, allow_duplicates=True)
-        return steps
 
     def to_code(
         self,
         target: str = "nlwidgets",
         embed_data: bool = False,
         *,
-        rivals: "Iterable[Fit]" = (),
+        rivals: Iterable[Fit] = (),
         data_name: str | None = None,
         level: float = 0.95,
     ) -> str:
-        """A cell that repeats this fit, for `"nlwidgets"`, `"scipy"` or `"r"`.
+        """A cell that repeats this fit. `target` is "nlwidgets", "scipy" or "r".
 
         It refers to the data by `data_name`, or else by the notebook variable that was fitted, if
-        that still holds them. Otherwise, or with `embed_data`, it embeds the columns used.
-        `level` is that of the intervals and the band that the nlwidgets cell shows.
+        that still holds them. Otherwise, or with `embed_data`, it embeds the columns used. The
+        nlwidgets cell also compares the `rivals`, and shows intervals and a band at this `level`.
         """
-        from nlwidgets.export.cells import cell
+        from nlwidgets.api.reporting import write_cell
 
-        return cell(self, target, embed_data, rivals, data_name, checked_level(level))
+        return write_cell(self, target, embed_data, rivals, data_name, level)
 
-    def methods(self, rivals: "Iterable[Fit]" = (), *, level: float = 0.95) -> str:
-        """A paragraph for a paper, on how this fit was made, compared and checked."""
-        from nlwidgets.api.reporting import comparison_with
-        from nlwidgets.report.methods import methods
+    def methods(self, rivals: Iterable[Fit] = (), *, level: float = 0.95) -> str:
+        """A paragraph for a paper, on how this fit was made, compared with its `rivals` and
+        checked. `level` is that of the intervals."""
+        from nlwidgets.api.reporting import write_methods
 
-        return methods(self, comparison_with(self, rivals), checked_level(level))
+        return write_methods(self, rivals, level)
 
     def report(
         self,
-        path: Any = None,
+        path: str | PathLike[str] | None = None,
         *,
-        rivals: "Iterable[Fit]" = (),
+        rivals: Iterable[Fit] = (),
         title: str | None = None,
         embed_data: bool = False,
         level: float = 0.95,
         notice: str | None = None,
     ) -> str:
-        """One self-contained HTML page about this fit. It is also saved, if there is a `path`.
+        """One self-contained HTML page on this fit and its `rivals`, saved if there is a `path`.
 
         Its figures draw the points, but it lists their values only with `embed_data`. `level` is
-        that of its intervals and band, and `notice` is a sentence to show at the top.
+        that of its intervals and band. `title` heads it, and `notice` is a sentence below that.
         """
         from nlwidgets.api.reporting import write_report
 

@@ -1,12 +1,16 @@
 """`nl.loess`: a smooth curve or surface, for when no model is in mind."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from nlwidgets.api.options import Data, Date
 from nlwidgets.arrays import Array
 from nlwidgets.data.dates import date_text
 from nlwidgets.data.table import Numbers, Table
@@ -24,19 +28,20 @@ from nlwidgets.smoothing import CRITERIA, EXACT_ROWS, Smoother, best_span, span_
 
 def loess(
     formula: str,
-    data: Any,
+    data: Data,
     span: float | str = 0.75,
     degree: int = 2,
     robust: bool = False,
     normalize: bool = True,
     *,
-    origin: Any = None,
-) -> "Loess":
-    """Local regression of `y ~ x`, or of `y ~ x1 + x2` with up to four predictors.
+    origin: Date | None = None,
+) -> Loess:
+    """Local regression of the `data`. `formula` is `y ~ x1 + x2`, with one to four predictors.
 
     `span` is the share of the rows in each neighbourhood, or the criterion to choose it by: "cv",
-    "gcv" or "aicc". `robust` lessens the pull of outliers; with `degree=1` that is lowess.
-    `normalize` puts several predictors on one scale. Dates count as days since `origin`.
+    "gcv" or "aicc". `degree` is 1 for local lines and 2 for parabolas. `robust` lessens the pull of
+    outliers; with `degree=1` that is lowess. `normalize` puts several predictors on one scale.
+    Dates count as days since `origin`.
     """
     table = Table(data)
     response, *predictors = terms = _terms(formula)
@@ -177,12 +182,15 @@ class Loess(Printable):
         return (*self._notes, *notes)
 
     def predict(
-        self, new: Any = None, interval: str | None = "confidence", level: float = 0.95
+        self,
+        new: Data | ArrayLike | None = None,
+        interval: str | None = "confidence",
+        level: float = 0.95,
     ) -> pd.DataFrame:
         """The curve at `new` (a table, or values of the only predictor), or at the rows fitted.
 
-        The columns are `fit`, `se`, `lower`, `upper` and `extrapolated`. `interval` may also be
-        "prediction", for a new observation, or None, for the curve alone.
+        The columns are `fit`, `se`, `lower` and `upper` at this `level`, and `extrapolated`.
+        `interval` may also be "prediction", for a new observation, or None, for the curve alone.
         """
         if interval is not None:
             checked_choice("interval", interval, ("confidence", "prediction"))
@@ -209,7 +217,7 @@ class Loess(Printable):
         return _evaluated(self._predictors, columns), table.index
 
     def span_criteria(self, spans: Sequence[float] | None = None) -> pd.DataFrame:
-        """A row for each span: `trace_hat`, `rss`, and the criteria `cv`, `gcv` and `aicc`."""
+        """A row for each of the `spans`: `trace_hat`, `rss`, `cv`, `gcv` and `aicc`."""
         return span_criteria(self._smoother, spans)
 
     def glance(self) -> pd.DataFrame:

@@ -1,17 +1,23 @@
 """`nl.starts`: the five ways to starting values of Archontoulis and Miguez, side by side."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol, Unpack
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from nlwidgets.api.fitting import guess, make_spec
+from nlwidgets.api.options import Data, FitOptions, ModelLike, Value, lists_options
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
 from nlwidgets.engine.estimators.least_squares import downhill
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.lsq.levenberg_marquardt import path_from
 from nlwidgets.engine.problem.building import build_problem
 from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.engine.problem.problem import Problem
@@ -29,7 +35,13 @@ _BUDGET = 20_000
 _ELEMENTS_AT_ONCE = 2_000_000
 
 
-def with_start(problem: Problem, values: Any, label: str) -> Problem:
+class HasStart(Protocol):
+    """A widget."""
+
+    start: Any
+
+
+def _with_start(problem: Problem, values: Any, label: str) -> Problem:
     """The engine reads and checks the values as it does a fit's start."""
     values = values if hasattr(values, "keys") else getattr(values, "start", None)
     if not hasattr(values, "keys"):
@@ -37,8 +49,18 @@ def with_start(problem: Problem, values: Any, label: str) -> Problem:
     return build_problem(replace(problem.spec, start=dict(values)), problem.table)
 
 
+def solver_path(solution: Solution, start: Any) -> pd.DataFrame:
+    problem = solution.problem
+    given = (problem if start is None else _with_start(problem, start, "start")).start
+    theta = problem.mean.limits.inside(np.where(np.isnan(given), solution.theta, given))
+    points, values = path_from(problem.objective if solution.random else solution.objective, theta)
+    steps = pd.DataFrame(points, columns=list(problem.names)).rename_axis("step")
+    steps.insert(len(problem.names), "rss", values, allow_duplicates=True)
+    return steps
+
+
 def _from_values(problem: Problem, values: Any, label: str) -> Array:
-    return completed_start(with_start(problem, values, label))
+    return completed_start(_with_start(problem, values, label))
 
 
 def _linearised(problem: Problem) -> Array | None:
@@ -111,21 +133,22 @@ def _best_on_grid(problem: Problem, grid: Any) -> Array:
     return problem.mean.layout.spread(points[[np.argmin(values)]])
 
 
+@lists_options(FitOptions)
 def starts(
-    formula: Any,
-    data: Any,
+    formula: ModelLike,
+    data: Data,
     *,
-    typed: Any = None,
-    dragged: Any = None,
-    grid: Mapping[str, Any] | None = None,
-    **options: Any,
+    typed: Mapping[str, Value] | None = None,
+    dragged: HasStart | Mapping[str, Value] | None = None,
+    grid: Mapping[str, ArrayLike] | None = None,
+    **options: Unpack[FitOptions],
 ) -> pd.DataFrame:
     """A row for each way to a start: its values, its `rss`, and the `rss_downhill` it leads to.
 
     `typed` holds values that you know, and `dragged` a widget or its `start`. `grid` gives each
     nonlinear parameter a range, as a tuple, or a list of values. There is a row "linearised" if the
-    model has a transform that suits the data, and always a row "search". Other arguments are those
-    of `nl.fit`. The sums of squares use its weights; for a family they are deviances.
+    model has a transform that suits the data, and always a row "search". `formula` and `data` are
+    as for `nl.fit`. The sums of squares use the weights; for a family they are deviances.
     """
     table = Table(data).snapshot()
     spec = make_spec(formula, table, options)

@@ -1,17 +1,19 @@
 """`nl.suggest`: the library's models, fitted to the user's data and ranked."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
 from operator import itemgetter
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from nlwidgets.api.estimates import parameter_count
 from nlwidgets.api.fitting import fit_spec, make_spec
+from nlwidgets.api.options import Column, Data, ModelLike, SharedOptions, lists_options
 from nlwidgets.api.result import Fit
 from nlwidgets.data.table import Table
 from nlwidgets.engine.estimators.solution import information_criteria, normal_loglik
@@ -77,7 +79,7 @@ class Suggestions(pd.DataFrame):
     """A ranking, which prints with advice on how to read it."""
 
     @property
-    def _constructor(self) -> type["Suggestions"]:
+    def _constructor(self) -> type[Suggestions]:
         return Suggestions
 
     def __repr__(self) -> str:
@@ -210,7 +212,7 @@ def ranking(ranked: Sequence[Candidate]) -> Suggestions:
             {
                 "model": one.model.name,
                 "family": one.model.family,
-                "parameters": parameter_count(one.fit),
+                "parameters": one.fit.analysis.parameter_count,
                 "aicc": one.aicc,
                 "delta_aicc": delta,
                 "tied": delta <= TIE and bool(one.flags) == bool(first.flags),
@@ -227,27 +229,34 @@ def _several(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
+@lists_options(SharedOptions)
 def suggest(
-    data: Any, x: Any, y: Any, *, family: Any = None, models: Any = None, **options: Any
+    data: Data,
+    x: Column,
+    y: Column,
+    *,
+    family: str | Iterable[str] | Binomial | None = None,
+    models: ModelLike | Iterable[ModelLike] | None = None,
+    **options: Unpack[SharedOptions],
 ) -> pd.DataFrame:
-    """Fit the library's models to two columns, and rank them by AICc.
+    """Fit the library's models to the columns `x` and `y` of the `data`, and rank them by AICc.
 
     `family` keeps to one family of the library, or a list of them; a family of errors such as
     `"poisson"` is passed to the fits instead. `models` lists candidates: names, `Model`s,
-    functions, or the result of `nl.models.search`. `fixed` gives constants such as `tb`, and other
-    options are those of `nl.fit`.
+    functions, or the result of `nl.models.search`. `fixed` gives constants such as `tb`.
 
     Flagged fits come after sound ones, and `tied` marks those within 2 of the best.
     `attrs["left_out"]` says why each model that does not apply has no row.
     """
+    given: dict[str, Any] = {**options, "x": x, "y": y}
     if isinstance(family, Binomial) or (isinstance(family, str) and family in FAMILIES):
-        options["family"], family = family, None
+        given["family"], family = family, None
     pool = [] if models is None else [as_model(one) for one in _several(models)]
     for name in [] if family is None else _several(family):
         pool += library.family(name).values()
     if models is None and family is None:
         pool = list(library.values())
-    ranked, left_out = ranked_candidates(named_table(data), pool, {**options, "x": x, "y": y})
+    ranked, left_out = ranked_candidates(named_table(data), pool, given)
     result = ranking(ranked)
     result.attrs.update(advice=ADVICE, left_out=left_out)
     return result

@@ -3,17 +3,15 @@
 import warnings
 from collections.abc import Iterable
 from hashlib import blake2b
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.rows import Rows
 from nlwidgets.errors import FitWarning
-
-if TYPE_CHECKING:
-    from nlwidgets.api.result import Fit
 
 CHANGED = "The data have changed since this cell was exported."
 #: Another machine may parse or compute a column differently in its last digits.
@@ -40,8 +38,13 @@ def fingerprint(each: Iterable[Rows]) -> str:
     return blake2b(repr(digests).encode(), digest_size=5).hexdigest()
 
 
-def check_data(expected: str, *fits: "Fit") -> bool:
-    """Whether these fits used the data that an exported cell was written for. Warns if not."""
+class HasSolution(Protocol):
+    @property
+    def solution(self) -> Solution: ...
+
+
+def check_data(expected: str, *fits: HasSolution) -> bool:
+    """Whether the `fits` used the data whose digest an exported cell `expected`. Warns if not."""
     same = fingerprint(fit.solution.problem.rows for fit in fits) == expected
     if not same:
         advice = "The results are those of the new data. Check that any excluded rows are right."

@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,11 +27,9 @@ from nlwidgets.export.literals import (
 )
 from nlwidgets.export.notebook import name_of_data, names_to_spare
 from nlwidgets.formula.tree import leaf_names
+from nlwidgets.inference.analysis import Analysis
 from nlwidgets.library.model import Model
 from nlwidgets.version import __version__
-
-if TYPE_CHECKING:
-    from nlwidgets.api.result import Fit
 
 #: The fields of a model that bear on a fit or its summary. The rest serve the widget.
 _MODEL_FIELDS = ("meanings", "domain", "usual_signs", "constants", "computed_as")
@@ -86,8 +84,8 @@ def _is_plain_label(label: Any) -> bool:
     return isinstance(label, str | int | np.integer)
 
 
-def _fit_call(fit: "Fit", data: str, is_embedded: bool) -> Call:
-    problem = fit.solution.problem
+def _fit_call(analysis: Analysis, data: str, is_embedded: bool) -> Call:
+    problem = analysis.solution.problem
     spec, origins = problem.spec, set(problem.rows.origins.values())
     if is_embedded or not all(map(_is_plain_label, spec.exclude)):
         positions = np.flatnonzero(excluded_by(spec, problem.rows.index)).tolist()
@@ -106,7 +104,7 @@ def _fit_call(fit: "Fit", data: str, is_embedded: bool) -> Call:
     return call("nl.fit", options.pop("formula"), Code(data), **options)
 
 
-def _name_long_exclusions(calls: dict["Fit", Call], taken: set[str]) -> list[str]:
+def _name_long_exclusions(calls: dict[Analysis, Call], taken: set[str]) -> list[str]:
     """Rivals leave out the same rows, so a long list is written once and the calls refer to it."""
     names: dict[str, Code] = {}
     lines = []
@@ -122,18 +120,18 @@ def _name_long_exclusions(calls: dict["Fit", Call], taken: set[str]) -> list[str
     return lines
 
 
-def _by_table(every: Sequence["Fit"]) -> list[list["Fit"]]:
+def _by_table(every: Sequence[Analysis]) -> list[list[Analysis]]:
     """Rivals nearly always share one table, but need not."""
-    groups: list[list[Fit]] = []
-    for fit in every:
-        frame = fit.solution.problem.table.frame
+    groups: list[list[Analysis]] = []
+    for analysis in every:
+        frame = analysis.solution.problem.table.frame
         for group in groups:
             other = group[0].solution.problem.table.frame
             if other is frame or other.equals(frame):
-                group.append(fit)
+                group.append(analysis)
                 break
         else:
-            groups.append([fit])
+            groups.append([analysis])
     return groups
 
 
@@ -146,8 +144,8 @@ def _mentions_pandas(value: Any) -> bool:
 
 
 def own_cell(
-    fit: "Fit",
-    rivals: Sequence["Fit"],
+    analysis: Analysis,
+    rivals: Sequence[Analysis],
     embed_data: bool,
     data_name: str | None,
     level: float,
@@ -155,7 +153,7 @@ def own_cell(
     may_embed: bool = True,
 ) -> str:
     """Unless it `may_embed` them, data that have no name get a placeholder."""
-    groups = _by_table([fit, *rivals])
+    groups = _by_table([analysis, *rivals])
     problems = [[one.solution.problem for one in group] for group in groups]
     given = [data_name, *[None] * len(groups)]
     names = [None if embed_data else given[at] or name_of_data(p) for at, p in enumerate(problems)]
@@ -164,7 +162,7 @@ def own_cell(
     for at in [at for at, name in enumerate(names) if name is None and not may_embed]:
         names[at] = unused("your_data", taken)
         notes.append(comment(_PLACEHOLDER.format(names[at])))
-    calls: dict[Fit, Call] = {}
+    calls: dict[Analysis, Call] = {}
     tables, needs_pandas = [], False
     for group, shared, name in zip(groups, problems, names, strict=True):
         variable = name or unused("fit_data", taken)
@@ -175,7 +173,7 @@ def own_cell(
         calls |= {one: _fit_call(one, variable, name is None) for one in group}
 
     exclusions = _name_long_exclusions(calls, taken)
-    results, fitting = ["fit"], [statement("fit = ", calls[fit])]
+    results, fitting = ["fit"], [statement("fit = ", calls[analysis])]
     at_level = "" if level == _USUAL_LEVEL else f"level={flat(level)}"
     everyone, comparing = [Code("fit")], []
     shown = [f"fit.summary({at_level})", "fit.diagnostics()"]

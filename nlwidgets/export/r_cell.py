@@ -1,7 +1,7 @@
 """A fit as R code: `nls` for least squares, and nlme's `gnls` or `nlme` for the rest."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,7 @@ from nlwidgets.export.translation import options_beyond_least_squares
 from nlwidgets.formula.features import location_parameters
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import ONE, TWO, apply
-
-if TYPE_CHECKING:
-    from nlwidgets.api.result import Fit
+from nlwidgets.inference.analysis import Analysis
 
 _FARTHEST_ORIGIN = 2_000
 _ROWS = Code(".(here)$rows")
@@ -46,13 +44,13 @@ def _curve(plan: RPlan) -> list[str]:
 def _formula(plan: RPlan, parameters: Sequence[str]) -> Code:
     curve = f".(here)$curve({', '.join([*plan.variables, *parameters])})"
     curve = f"suppressWarnings({curve})" if plan.passes_through_infinity else curve
-    curve = curve if plan.variables else f"rep_len({curve}, {plan.fit.n})"
+    curve = curve if plan.variables else f"rep_len({curve}, {plan.solution.n})"
     return Code(f"{plan.expression(plan.problem.response)} ~ {curve}")
 
 
 def _nls_term(plan: RPlan, frame: RFrame, term: Term, start: dict[str, list[int]]) -> str:
     """A term's value in each row. Its estimated coefficients are added to `start`."""
-    held = plan.problem.mean.limits.held | plan.fit.solution.at_bound
+    held = plan.problem.mean.limits.held | plan.solution.at_bound
     name, cells = plan.identifier("param", term.parameter), term.coefficients.ravel()
     if term.factors and term.parameter in plan.problem.mean.layout.additive:
         name = unused(f"{name}_{frame.groups(term.factors)}", plan.taken)
@@ -108,9 +106,9 @@ def _nls(plan: RPlan, frame: RFrame) -> list[list[str]]:
         if np.isfinite(ends := getattr(limits, side)[free]).any():
             options |= {"algorithm": "port", side: vector(ends)}
     control: dict[str, Any] = {"nDcentral": True}
-    if plan.is_piecewise or plan.fit.flags:
+    if plan.is_piecewise or plan.analysis.flags:
         control["warnOnly"] = True
-    if plan.fit.rss <= 1e-16 * np.sum(problem.y**2):
+    if plan.solution.rss <= 1e-16 * np.sum(problem.y**2):
         control["scaleOffset"] = 1
     fitting = call(
         "nls",
@@ -119,7 +117,7 @@ def _nls(plan: RPlan, frame: RFrame) -> list[list[str]]:
         **options,
         control=call("list", **control),
     )
-    on_bound = [problem.names[at] for at in np.flatnonzero(plan.fit.solution.at_bound)]
+    on_bound = [problem.names[at] for at in np.flatnonzero(plan.solution.at_bound)]
     note = comment(f"Held on the bound that they reached: {', '.join(on_bound)}.") * bool(on_bound)
     table = ["estimates <- summary(fit)$coefficients"]
     if problem.spec.known_sd:
@@ -135,7 +133,7 @@ def _nls(plan: RPlan, frame: RFrame) -> list[list[str]]:
 def _showing(plan: RPlan, table: list[str], free: Sequence[int]) -> list[str]:
     names = [plan.problem.names[at] for at in free]
     lines = [*table, r_statement("rownames(estimates) <- ", vector(names))]
-    if blank := [name for name in names if np.isnan(plan.fit.se[name])]:
+    if blank := [name for name in names if np.isnan(plan.analysis.se[name])]:
         lines.append("# These standard errors mean nothing: see the caution above.")
         lines.append(r_statement("estimates[", vector(blank), ", -1] <- NA"))
     return [*lines, "print(estimates)"]
@@ -157,7 +155,7 @@ def _check_for_nlme(plan: RPlan, function: str) -> None:
     problem, things = plan.problem, []
     if any(end is not None for pair in problem.spec.bounds.values() for end in pair):
         things.append("`bounds`")
-    elif plan.fit.solution.at_bound.any():
+    elif plan.solution.at_bound.any():
         things.append("an estimate on a bound (`at_bound`)")
     if problem.mean.limits.held.any():
         things.append("a value that is `fixed` for one group only")
@@ -180,7 +178,7 @@ def _with_nlme(plan: RPlan, frame: RFrame) -> list[list[str]]:
     control = call("nlmeControl", msMaxIter=200, returnObject=True)
     if function == "gnls":
         # Its test of convergence grows with the sum of squares, so no one tolerance suits all.
-        tolerance = float(f"{1e-4 * plan.fit.rss:.0e}")
+        tolerance = float(f"{1e-4 * plan.solution.rss:.0e}")
         control = call("gnlsControl", nlsTol=tolerance, returnObject=True)
     formula = _formula(plan, [plan.identifier("param", name) for name in problem.mean.names])
     fitting = call(function, formula, data=_ROWS, **options, control=control)
@@ -195,10 +193,10 @@ def _model_limits(plan: RPlan) -> list[str]:
     return [to_text(one.comparison) for one in conditions if one.margin.params & free]
 
 
-def r_cell(fit: "Fit", rivals: Sequence["Fit"], *_: object) -> str:
+def r_cell(analysis: Analysis, rivals: Sequence[Analysis], *_: object) -> str:
     """R cannot see the notebook's dataframe, so the rows are always embedded."""
-    plan = RPlan.of(fit)
-    beyond = options_beyond_least_squares(fit.spec)
+    plan = RPlan.of(analysis)
+    beyond = options_beyond_least_squares(analysis.spec)
     if refused := [beyond[option] for option in ("family", "loss") if option in beyond]:
         plan.refuse(refused)
     plan.require_clear_optimum()

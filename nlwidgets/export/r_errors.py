@@ -14,7 +14,7 @@ def _short(value: float) -> float:
 
 
 def _variance_function(plan: RPlan, frame: RFrame) -> Call | None:
-    spread, estimates = plan.problem.spread, plan.fit.error_params
+    spread, estimates = plan.problem.spread, plan.analysis.error_params
     if spread is None:
         return None
     function, levels = spread.function, spread.strata.levels
@@ -48,7 +48,7 @@ def correlation_call(plan: RPlan, frame: RFrame) -> Call | None:
     problem, structure = plan.problem, plan.problem.correlation
     if structure is None:
         return None
-    rho = _short(plan.fit.error_params["rho"])
+    rho = _short(plan.analysis.error_params["rho"])
     units = f" | {frame.groups(problem.unit_factors)}" if problem.unit_factors else ""
     if not isinstance(structure, Serial):
         return call("corCompSymm", rho, form=Code(f"~1{units}"))
@@ -64,7 +64,7 @@ def correlation_call(plan: RPlan, frame: RFrame) -> Call | None:
 
 
 def random_call(plan: RPlan) -> Call:
-    effects, random = plan.fit.solution.random, plan.problem.spec.random
+    effects, random = plan.solution.random, plan.problem.spec.random
     assert effects is not None and random is not None
     form = Code(f"{' + '.join(plan.identifier('param', name) for name in effects.names)} ~ 1")
     return call("pdLogChol" if random.correlated else "pdDiag", form)

@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nlwidgets.arrays import Array
 from nlwidgets.export.embedding import check_size
@@ -11,9 +11,7 @@ from nlwidgets.export.literals import Call, Code, ascii_name, call, comment, fil
 from nlwidgets.export.translation import Translation
 from nlwidgets.formula.text import number_text, to_text
 from nlwidgets.formula.tree import Node
-
-if TYPE_CHECKING:
-    from nlwidgets.api.result import Fit
+from nlwidgets.inference.analysis import Analysis
 
 _STEP = "  "
 _RESERVED = (
@@ -85,8 +83,8 @@ def local(name: str, body: str) -> str:
 
 class RPlan(Translation):
     @classmethod
-    def of(cls, fit: "Fit") -> "RPlan":
-        plan = cls(fit, "R", ascii_name, _RESERVED.split())
+    def of(cls, analysis: Analysis) -> "RPlan":
+        plan = cls(analysis, "R", ascii_name, _RESERVED.split())
         for name in plan.problem.curve.parameters:
             plan.identifier("param", name)
         return plan
@@ -101,7 +99,7 @@ class RPlan(Translation):
                 return node.value if node.op == "name" else self.identifier(node.op, node.value)
             if node.op == "where" and not node.args[0].variables:
                 # `ifelse` gives as many values as its test has.
-                args = [f"rep_len({args[0]}, {self.fit.n})", *args[1:]]
+                args = [f"rep_len({args[0]}, {self.solution.n})", *args[1:]]
             return _SPELLINGS.get(node.op, f"{node.op}({{}})").format(*args)
 
         return re.sub("[*/]", r" \g<0> ", to_text(tree, spell, power="^"))

@@ -4,7 +4,7 @@ import builtins
 import keyword
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,10 +32,8 @@ from nlwidgets.export.notebook import RESERVED, name_of_data, names_to_spare, va
 from nlwidgets.export.translation import Translation, options_beyond_least_squares, rounded
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, rewrite, walk
+from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.evaluation import first_rows, row_weights
-
-if TYPE_CHECKING:
-    from nlwidgets.api.result import Fit
 
 _OWN_NAMES = frozenset(
     {"rows", "origin", "curve", "residuals", "start", "misfit", "p", "least_squares", "special"}
@@ -214,18 +212,18 @@ def _residuals(plan: Translation) -> list[str]:
 
 def _difference_steps(plan: Translation) -> Any:
     """Relative steps. One size suits all but a value near 0, or a date far from its origin."""
-    free = plan.fit.estimated
-    size, se = np.abs(plan.start[free]), plan.fit.solution.covariance.se[free]
+    free = plan.analysis.estimated
+    size, se = np.abs(plan.start[free]), plan.solution.covariance.se[free]
     with np.errstate(all="ignore"):
         steps = np.clip(1e-6, 1e-7 * se / size, np.maximum(0.01 * se / size, 1e-9))
-    steps = np.where(np.isfinite(steps * plan.fit.se.to_numpy()) & (steps > 0), steps, 1e-6)
+    steps = np.where(np.isfinite(steps * plan.analysis.se.to_numpy()) & (steps > 0), steps, 1e-6)
     steps = [float(f"1e{power:.0f}") for power in np.rint(np.log10(steps))]
     return 1e-6 if all(1e-7 <= step <= 1e-5 for step in steps) else steps
 
 
 def _solving(plan: Translation, checks: list[str]) -> list[str]:
-    fit, limits = plan.fit, plan.problem.mean.limits
-    free, options = fit.estimated, {}
+    analysis, limits = plan.analysis, plan.problem.mean.limits
+    free, options = analysis.estimated, {}
     sides = [limits.lower[free], limits.upper[free]]
     if np.isfinite(sides).any():
         endless = {np.inf: Code("np.inf"), -np.inf: Code("-np.inf")}
@@ -236,7 +234,7 @@ def _solving(plan: Translation, checks: list[str]) -> list[str]:
         Code("residuals"),
         Code("start"),
         **options,
-        **({"method": "dogbox"} if fit.solution.at_bound.any() else {}),
+        **({"method": "dogbox"} if analysis.solution.at_bound.any() else {}),
         jac="3-point",
         diff_step=_difference_steps(plan),
         x_scale="jac",
@@ -244,7 +242,7 @@ def _solving(plan: Translation, checks: list[str]) -> list[str]:
         xtol=1e-14,
         gtol=None,
     )
-    start = dict(zip(fit.params.index, plan.start[free], strict=True))
+    start = dict(zip(analysis.params.index, plan.start[free], strict=True))
     return [
         statement("start = ", call("pd.Series", start, dtype=Code("float"))),
         *checks,
@@ -253,8 +251,8 @@ def _solving(plan: Translation, checks: list[str]) -> list[str]:
 
 
 def _tabulating(plan: Translation, estimates: str) -> list[str]:
-    fit, solution = plan.fit, plan.fit.solution
-    held = solution.at_bound[fit.estimated]
+    analysis, solution = plan.analysis, plan.solution
+    held = solution.at_bound[analysis.estimated]
     lines = ["jacobian = fit.jac"]
     if held.any():
         lines = [
@@ -266,12 +264,14 @@ def _tabulating(plan: Translation, estimates: str) -> list[str]:
         "scale[scale == 0] = 1" * bool(held.any()),
         "se = np.linalg.norm(np.linalg.pinv(jacobian / scale), axis=1) / scale",
     ]
-    if not fit.spec.known_sd:
-        lines.append(f"se *= np.sqrt(np.sum(fit.fun**2) / (len(rows) - {fit.n - fit.df_resid}))")
+    if not analysis.spec.known_sd:
+        lines.append(
+            f"se *= np.sqrt(np.sum(fit.fun**2) / (len(rows) - {solution.n - solution.df}))"
+        )
     columns = {"estimate": Code("fit.x"), "se": Code("se")}
     table = call("pd.DataFrame", columns, index=Code("start.index"))
     lines.append(statement(f"{estimates} = ", table))
-    if blank := fit.se.index[fit.se.isna()].tolist():
+    if blank := analysis.se.index[analysis.se.isna()].tolist():
         lines.append("# These standard errors mean nothing: see the caution above.")
         lines.append(statement("meaningless = ", blank))
         lines.append(f'{estimates}.loc[meaningless, "se"] = np.nan')
@@ -294,13 +294,17 @@ def _change_check(plan: Translation) -> list[str]:
 
 
 def scipy_cell(
-    fit: "Fit", rivals: Sequence["Fit"], embed_data: bool, data_name: str | None, *_: object
+    analysis: Analysis,
+    rivals: Sequence[Analysis],
+    embed_data: bool,
+    data_name: str | None,
+    *_: object,
 ) -> str:
-    problem = fit.solution.problem
+    problem = analysis.solution.problem
     data = None if embed_data else data_name or name_of_data([problem])
     estimates = unused("estimates", names_to_spare([problem.table], data))
-    plan = Translation(fit, "SciPy", _legal_name, {*_OWN_NAMES, *RESERVED, estimates})
-    if beyond := options_beyond_least_squares(fit.spec):
+    plan = Translation(analysis, "SciPy", _legal_name, {*_OWN_NAMES, *RESERVED, estimates})
+    if beyond := options_beyond_least_squares(analysis.spec):
         in_r = set(beyond) <= {"variance", "correlation", "random"}
         plan.refuse([*beyond.values()], 'Use `target="nlwidgets"` or `target="r"`.' * in_r)
     plan.require_clear_optimum()

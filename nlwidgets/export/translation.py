@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.data.dates import date_text
+from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.rows import excluded_by
 from nlwidgets.engine.starts.starting import cell_parameters
@@ -20,13 +21,11 @@ from nlwidgets.formula.operations import COMPARISONS, IMPLEMENTATIONS
 from nlwidgets.formula.stable import as_shown, stabilise
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import PI, Node, fold, rewrite, walk, written_size
+from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.evaluation import users_order
 from nlwidgets.inference.flag import codes_of
 from nlwidgets.spec import Binomial, FitSpec
 from nlwidgets.version import __version__
-
-if TYPE_CHECKING:
-    from nlwidgets.api.result import Fit
 
 #: A standard error so many times its estimate is beyond what differences can resolve.
 _VAGUEST = 100.0
@@ -58,7 +57,7 @@ def rounded(value: float, error: float) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Translation:
-    fit: "Fit"
+    analysis: Analysis
     #: What messages call the cell.
     target: str
     #: Turns a column's or a parameter's name into one that the language allows.
@@ -67,8 +66,12 @@ class Translation:
     reserved: Collection[str]
 
     @property
+    def solution(self) -> Solution:
+        return self.analysis.solution
+
+    @property
     def problem(self) -> Problem:
-        return self.fit.solution.problem
+        return self.solution.problem
 
     def refuse(self, things: Sequence[str], remedy: str = "") -> NoReturn:
         remedy = remedy or 'Use `target="nlwidgets"`.'
@@ -96,7 +99,7 @@ class Translation:
     @cached_property
     def start(self) -> Array:
         """The estimates, to well within their precision. The other program has no search."""
-        solution, limits = self.fit.solution, self.problem.mean.limits
+        solution, limits = self.solution, self.problem.mean.limits
         theta, se = solution.theta, np.nan_to_num(solution.covariance.se, posinf=0.0)
         # Where estimates are strongly correlated, each is pinned far more finely than its SE.
         for share in (1e-6, 1e-9, 1e-12):
@@ -114,14 +117,14 @@ class Translation:
 
     @cached_property
     def _exact(self) -> Array:
-        return self.curve_at(self.fit.solution.theta)
+        return self.curve_at(self.solution.theta)
 
     def curve_at(self, theta: Array) -> Array:
         return evaluate(self.problem.curve.tree, self.problem.variables, self._parameters(theta))
 
     def _as_written(self, tree: Node) -> tuple[Array, bool]:
         """The curve with none of our care over rounding, and whether NumPy would warn."""
-        leaves = {"var": self.problem.variables, "param": self._parameters(self.fit.solution.theta)}
+        leaves = {"var": self.problem.variables, "param": self._parameters(self.solution.theta)}
 
         def compute(node: Node, args: list[Array]) -> Array:
             if node.args:
@@ -174,8 +177,8 @@ class Translation:
 
     def require_clear_optimum(self) -> None:
         """On a ridge or a plain, another solver would stop with an error or drift elsewhere."""
-        fit, solution = self.fit, self.fit.solution
-        doubts = [flag for flag in fit.trust.doubts if flag.code != "at_bound"]
+        analysis, solution = self.analysis, self.solution
+        doubts = [flag for flag in analysis.trust.doubts if flag.code != "at_bound"]
         if not doubts:
             return
         free = np.flatnonzero(~(solution.at_bound | self.problem.mean.limits.held))
@@ -196,7 +199,7 @@ class Translation:
     def unenforced(self) -> list[str]:
         """Conditions between parameters, which hold at the estimates with room to spare."""
         mean, texts = self.problem.mean, []
-        cells = dict(zip(mean.names, cell_parameters(mean, self.fit.solution.theta).T, strict=True))
+        cells = dict(zip(mean.names, cell_parameters(mean, self.solution.theta).T, strict=True))
         for condition in mean.limits.conditions:
             text = to_text(condition.comparison)
             size = sum(np.abs(cells[name]) for name in condition.margin.params)
@@ -205,14 +208,14 @@ class Translation:
             texts.append(text)
         return texts
 
-    def heading(self, rivals: Sequence["Fit"], unenforced: Sequence[str]) -> list[str]:
+    def heading(self, rivals: Sequence[Analysis], unenforced: Sequence[str]) -> list[str]:
         """Comments on all that the reader should know, and the cell does not compute."""
         problem, rows = self.problem, self.problem.rows
         notes = [
             f"{problem.spec.formula}, exported by nlwidgets {__version__}. The starting values "
             "are the estimates that it found."
         ]
-        notes += [f"Caution: {flag.message}" for flag in self.fit.flags]
+        notes += [f"Caution: {flag.message}" for flag in self.analysis.flags]
         notes += [f"`{n}` is in days since {date_text(day)}." for n, day in rows.origins.items()]
         if unenforced:
             notes.append(f"Not enforced here, and met by the estimates: {', '.join(unenforced)}.")

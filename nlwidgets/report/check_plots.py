@@ -1,6 +1,6 @@
 """Pictures of the residuals, and of the criterion around the optimum."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,10 @@ from matplotlib.ticker import MaxNLocator
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.diagnostics.diagnosis import Diagnosis
 from nlwidgets.inference.evaluation import group_factors, groups_of
+from nlwidgets.inference.intervals.traces import trace
 from nlwidgets.report import canvas
 from nlwidgets.report.axes import (
     day_zero,
@@ -24,6 +26,7 @@ from nlwidgets.report.axes import (
 )
 
 _GUIDE: dict[str, Any] = {"color": canvas.GUIDE, "linewidth": 0.9, "zorder": 1}
+_TRACE_POINTS = 41
 
 
 def _trend(ax: Axes, x: Array, y: Array) -> None:
@@ -122,11 +125,13 @@ def plot_diagnostics(diagnosis: Diagnosis) -> Figure:
     return figure
 
 
-def plot_profiles(solution: Solution, traces: Mapping[str, pd.DataFrame], level: float) -> Figure:
+def plot_profiles(solution: Solution, names: Iterable[str], level: float) -> Figure:
+    wider = 1 - (1 - checked_level(level)) / 5
+    traces = {name: trace(solution, name, wider, _TRACE_POINTS) for name in names}
     figure, axes = canvas.panels(len(traces), 3 if len(traces) != 4 else 2, (3.5, 2.9))
-    for ax, (name, trace) in zip(axes, traces.items(), strict=True):
-        at, values = solution.problem.names.index(name), trace[name].to_numpy()
-        ax.plot(values, trace.iloc[:, 0].abs(), color=canvas.CURVE)
+    for ax, (name, table) in zip(axes, traces.items(), strict=True):
+        at, values = solution.problem.names.index(name), table[name].to_numpy()
+        ax.plot(values, table.iloc[:, 0].abs(), color=canvas.CURVE)
         ax.axhline(solution.critical(level), **_GUIDE)
         ax.set_ylim(0, max(ax.get_ylim()[1], 1.1 * solution.critical(level)))
         if (se := solution.covariance.se[at]) > 0:

@@ -231,11 +231,11 @@ def plot(
     trust: Trust,
     interval: str | None,
     level: float,
-    x: Any,
-    panels: Any,
-    log_x: bool | None,
-    log_y: bool,
-    ax: Any,
+    x: Any = None,
+    panels: Any = None,
+    log_x: bool | None = None,
+    log_y: bool = False,
+    ax: Any = None,
 ) -> Any:
     problem = trust.solution.problem
     if interval is not None:

@@ -1,7 +1,6 @@
 """A methods paragraph. Every sentence is written from the fit, so it says only what was done."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,14 +10,13 @@ from nlwidgets.engine.error_models.losses import TUNING
 from nlwidgets.engine.rows import excluded_by
 from nlwidgets.errors import counted, listing, prose
 from nlwidgets.formula.text import to_text
+from nlwidgets.inference.analysis import Analysis
+from nlwidgets.report.diagnostics import diagnostics
 from nlwidgets.report.document import number
 from nlwidgets.report.settings import fixed_text, settings
 from nlwidgets.report.summary import METHOD_NAMES
 from nlwidgets.spec import AR1, CAR1, FITTED, Binomial, ConstPower, Exponential, PerGroup, Power
 from nlwidgets.version import __version__
-
-if TYPE_CHECKING:
-    from nlwidgets.api.assessment import Assessment
 
 _VARIANCES = {
     Power: "proportional to an estimated power of",
@@ -32,32 +30,32 @@ def _code(text: str) -> str:
     return f"`{text.replace('`', '')}`"
 
 
-def _model(fit: "Assessment") -> Iterator[str]:
-    problem, model = fit.solution.problem, fit.curve.model
-    equation = _code(f"{to_text(problem.response)} = {to_text(fit.curve.tree)}")
+def _model(analysis: Analysis) -> Iterator[str]:
+    solution, problem, model = analysis.solution, analysis.solution.problem, analysis.curve.model
+    equation = _code(f"{to_text(problem.response)} = {to_text(analysis.curve.tree)}")
     title = f" ({model.title})" if model and model.title else ""
     yield (
-        f"The model {equation}{title} was fitted to {counted(fit.n, 'observation')} by "
-        f"{fit.estimator}, using nlwidgets {__version__}."
+        f"The model {equation}{title} was fitted to {counted(solution.n, 'observation')} by "
+        f"{solution.estimator}, using nlwidgets {__version__}."
     )
-    if excluded := int(excluded_by(fit.spec, problem.rows.index).sum()):
+    if excluded := int(excluded_by(analysis.spec, problem.rows.index).sum()):
         yield f"The analyst excluded {counted(excluded, 'other row')}."
     if problem.n_dropped:
         yield (
             f"Missing values in {listing(problem.missing)} left out "
             f"{counted(problem.n_dropped, 'row')}."
         )
-    for name, day in fit.origins.items():
+    for name, day in problem.rows.origins.items():
         yield f"`{name}` was counted in days since {date_text(day)}."
-    if groups := settings(fit.solution).get("groups"):
+    if groups := settings(analysis.solution).get("groups"):
         shared = [name for name in problem.mean.names if name not in problem.designs]
         rest = f", and all groups shared {listing(shared, 30)}" if shared else ""
         yield f"Parameters were estimated by group ({groups}){rest}."
     if problem.fixed:
-        yield f"These values were held fixed: {fixed_text(fit.solution)}."
+        yield f"These values were held fixed: {fixed_text(analysis.solution)}."
     bounds = [
         f"`{name}` to " + " and ".join(ends)
-        for name, pair in fit.spec.bounds.items()
+        for name, pair in analysis.spec.bounds.items()
         if (
             ends := [
                 f"{words} {end}"
@@ -70,8 +68,8 @@ def _model(fit: "Assessment") -> Iterator[str]:
         yield f"Bounds limited {prose(bounds)}."
 
 
-def _scatter(fit: "Assessment") -> Iterator[str]:
-    spec, problem = fit.spec, fit.solution.problem
+def _scatter(analysis: Analysis) -> Iterator[str]:
+    spec, problem = analysis.spec, analysis.solution.problem
     if isinstance(spec.family, Binomial):
         yield f"The response was taken as binomial, out of `{spec.family.trials}` trials."
     elif problem.family:
@@ -108,8 +106,8 @@ def _scatter(fit: "Assessment") -> Iterator[str]:
         yield f"Errors were taken as independent{shape}, with a constant variance."
 
 
-def _starting(fit: "Assessment") -> Iterator[str]:
-    spec, solution = fit.spec, fit.solution
+def _starting(analysis: Analysis) -> Iterator[str]:
+    spec, solution = analysis.spec, analysis.solution
     if solution.problem.mean.is_linear and solution.problem.family is None:
         return
     if not spec.search:
@@ -143,8 +141,8 @@ def _comparing(table: pd.DataFrame) -> Iterator[str]:
     )
 
 
-def _checking(fit: "Assessment") -> Iterator[str]:
-    checks = fit.diagnostics()
+def _checking(analysis: Analysis) -> Iterator[str]:
+    checks = diagnostics(analysis)
     tested = [name.replace("_", " ") for name, p in checks.table["p"].items() if pd.notna(p)]
     failed = [name.replace("_", " ") for name in checks.failed]
     if not tested:
@@ -155,15 +153,16 @@ def _checking(fit: "Assessment") -> Iterator[str]:
             f"The residuals were tested ({prose(tested)}) at the {100 * checks.alpha:g}% level "
             f"with Holm's adjustment, and {outcome}."
         )
-    if doubts := fit.trust.doubts:
+    if doubts := analysis.trust.doubts:
         named = [
             f.code.replace("_", " ") + f" ({listing(f.params)})" * bool(f.params) for f in doubts
         ]
         yield f"The estimates are in doubt: the fit was flagged as {prose(named)}."
 
 
-def methods(fit: "Assessment", comparison: pd.DataFrame | None, level: float) -> str:
-    intervals = f"Intervals are {100 * level:g}% {METHOD_NAMES[fit.interval_method]} intervals."
+def methods(analysis: Analysis, comparison: pd.DataFrame | None, level: float) -> str:
+    method = METHOD_NAMES[analysis.interval_method]
+    intervals = f"Intervals are {100 * level:g}% {method} intervals."
     compared = [] if comparison is None else list(_comparing(comparison))
-    sentences = [*_model(fit), *_scatter(fit), *_starting(fit), intervals, *compared]
-    return " ".join([*sentences, *_checking(fit)])
+    sentences = [*_model(analysis), *_scatter(analysis), *_starting(analysis), intervals, *compared]
+    return " ".join([*sentences, *_checking(analysis)])

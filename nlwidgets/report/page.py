@@ -5,19 +5,19 @@ import warnings
 from base64 import b64encode
 from html import escape
 from io import BytesIO
-from typing import TYPE_CHECKING
 
 import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
 from nlwidgets.formula.mathml import to_mathml
+from nlwidgets.inference.analysis import Analysis
+from nlwidgets.report.check_plots import plot_diagnostics
+from nlwidgets.report.curve_plot import plot
+from nlwidgets.report.diagnostics import diagnostics
 from nlwidgets.report.document import Block, Document, Grid, Paragraph, number, p_text
 from nlwidgets.report.methods import methods
-from nlwidgets.report.summary import flag_blocks
-
-if TYPE_CHECKING:
-    from nlwidgets.api.result import Fit
+from nlwidgets.report.summary import flag_blocks, summary
 
 _STYLE = """
 body { max-width: 58em; margin: 2em auto; padding: 0 1em; color: #1f2328; background: #fff;
@@ -51,11 +51,12 @@ def _html(*blocks: Block) -> str:
     return Document("", blocks)._repr_html_()
 
 
-def _estimates(fit: "Fit", level: float, embed_data: bool) -> str:
+def _estimates(analysis: Analysis, level: float, embed_data: bool) -> str:
     """The summary without its flags, which lead the page, and with every coefficient."""
-    notes = () if embed_data else filter(_QUOTES_A_VALUE.search, fit.solution.problem.rows.notes)
-    left_out = [*flag_blocks(fit), *(Paragraph(note, "notice") for note in notes)]
-    return _html(*(b for b in fit.summary(level, every_row=True).blocks if b not in left_out))
+    rows = analysis.solution.problem.rows
+    notes = () if embed_data else filter(_QUOTES_A_VALUE.search, rows.notes)
+    left_out = [*flag_blocks(analysis), *(Paragraph(note, "notice") for note in notes)]
+    return _html(*(b for b in summary(analysis, level, None, True).blocks if b not in left_out))
 
 
 def _comparison(table: pd.DataFrame) -> str:
@@ -80,7 +81,7 @@ def _comparison(table: pd.DataFrame) -> str:
 
 
 def report(
-    fit: "Fit",
+    analysis: Analysis,
     comparison: pd.DataFrame | None,
     code: str,
     *,
@@ -89,13 +90,14 @@ def report(
     level: float,
     notice: str,
 ) -> str:
-    equation = to_mathml(fit.curve.tree, fit.solution.problem.response)
+    equation = to_mathml(analysis.curve.tree, analysis.solution.problem.response)
+    checks = diagnostics(analysis)
     sections = {
-        "Estimates": _estimates(fit, level, embed_data),
+        "Estimates": _estimates(analysis, level, embed_data),
         "Comparison": "" if comparison is None else _comparison(comparison),
-        "Diagnostics": _html(*fit.diagnostics().document().blocks)
-        + _image(fit.plot_diagnostics(), "Plots of the residuals"),
-        "Methods": _html(Paragraph(methods(fit, comparison, level))),
+        "Diagnostics": _html(*checks.document().blocks)
+        + _image(plot_diagnostics(checks), "Plots of the residuals"),
+        "Methods": _html(Paragraph(methods(analysis, comparison, level))),
         "Code": f"<details><summary>Show the cell</summary><pre>{escape(code)}</pre></details>",
     }
     lines = [
@@ -104,9 +106,9 @@ def report(
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         f"<title>{escape(title)}</title>\n<style>{_STYLE}</style>\n</head>\n<body>",
         f"<h1>{escape(title)}</h1>",
-        _html(*[Paragraph(notice, "warning")] * bool(notice), *flag_blocks(fit)),
+        _html(*[Paragraph(notice, "warning")] * bool(notice), *flag_blocks(analysis)),
         f'<div class="equation">{equation}</div>',
-        _image(fit.plot(level=level), "The data and the fitted curve"),
+        _image(plot(analysis.trust, "confidence", level), "The data and the fitted curve"),
         *(f"<h2>{heading}</h2>\n{body}" for heading, body in sections.items() if body),
         "</body>\n</html>\n",
     ]

@@ -1,7 +1,6 @@
 """A fit for reading: what is wrong with it first, then the estimates, then how it was made."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from nlwidgets.errors import counted, listing
 from nlwidgets.formula.derive import linear_parameters
 from nlwidgets.formula.features import location_parameters
 from nlwidgets.formula.text import to_text
+from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.diagnostics import goodness
 from nlwidgets.inference.flag import NOTICES
 from nlwidgets.inference.intervals.limits import can_profile
@@ -27,9 +27,7 @@ from nlwidgets.report.document import (
     p_text,
 )
 from nlwidgets.report.settings import error_settings, fixed_text, settings
-
-if TYPE_CHECKING:
-    from nlwidgets.api.assessment import Assessment
+from nlwidgets.report.tables import tidy
 
 METHOD_NAMES = {
     "profile": "profile likelihood",
@@ -39,8 +37,8 @@ METHOD_NAMES = {
 _MOST_LISTED = 12
 
 
-def flag_blocks(fit: "Assessment") -> list[Block]:
-    flags = sorted(fit.flags, key=lambda flag: flag.code in NOTICES)
+def flag_blocks(analysis: Analysis) -> list[Block]:
+    flags = sorted(analysis.flags, key=lambda flag: flag.code in NOTICES)
     return [
         Paragraph(f"{flag.code}: {flag.message}", "notice" if flag.code in NOTICES else "warning")
         for flag in flags
@@ -61,19 +59,20 @@ def _digits(estimate: float, se: float) -> int:
     return int(np.clip(np.ceil(np.log10(sharpness + 1)) + 2, 4, 8))
 
 
-def _dates(fit: "Assessment", table: pd.DataFrame, every_row: bool) -> list[str]:
-    problem, texts = fit.solution.problem, [""] * len(table)
+def _dates(analysis: Analysis, table: pd.DataFrame, every_row: bool) -> list[str]:
+    problem, texts = analysis.solution.problem, [""] * len(table)
     shown = table.filter(["estimate", "lower", "upper"]).iloc[: None if every_row else MOST_ROWS]
-    for x in set(fit.origins).intersection(problem.variables):
-        places, span = location_parameters(fit.curve.tree, x), np.ptp(problem.variables[x])
+    origins = problem.rows.origins
+    for x in set(origins).intersection(problem.variables):
+        places, span = location_parameters(analysis.curve.tree, x), np.ptp(problem.variables[x])
         for at, (name, *row) in enumerate(shown.itertuples(name=None)):
             if bare(name) in places and "[+" not in name:
-                day, *limits = (_date_after(days, fit.origins[x], span) for days in row)
+                day, *limits = (_date_after(days, origins[x], span) for days in row)
                 texts[at] = f"{day} ({' to '.join(limits)})" if limits else day
     return texts
 
 
-def estimates_grid(fit: "Assessment", table: pd.DataFrame, every_row: bool = False) -> Grid:
+def estimates_grid(analysis: Analysis, table: pd.DataFrame, every_row: bool = False) -> Grid:
     """From any of the columns of `tidy`."""
     shown = table.rename_axis(None).astype(object)
     digits = list(map(_digits, table["estimate"], table["se"]))
@@ -82,14 +81,14 @@ def estimates_grid(fit: "Assessment", table: pd.DataFrame, every_row: bool = Fal
     if "p" in table:
         shown["p"] = list(map(p_text, table["p"]))
         shown["statistic"] = [number(value, 3) for value in table["statistic"]]
-    meanings = [fit.curve.meanings.get(bare(name), "") for name in table.index]
+    meanings = [analysis.curve.meanings.get(bare(name), "") for name in table.index]
     meanings = [
         now * (now != before) for before, now in zip(["", *meanings], meanings, strict=False)
     ]
-    for name, texts in {"date": _dates(fit, table, every_row), "meaning": meanings}.items():
+    for name, texts in {"date": _dates(analysis, table, every_row), "meaning": meanings}.items():
         if any(texts):
             shown[name] = texts
-    headers = {"se": "SE", "p": "P", "statistic": "z" if fit.solution.scale_is_known else "t"}
+    headers = {"se": "SE", "p": "P", "statistic": "z" if analysis.solution.scale_is_known else "t"}
     shown = shown.rename(columns=headers | {"vif": "VIF"})
     return Grid(shown, ("date", "meaning"), "fit.tidy()", every_row=every_row)
 
@@ -100,19 +99,23 @@ def _listed(values: dict[str, float]) -> str:
     return ", ".join(texts) + (f" and {more:,} more" if more > 0 else "")
 
 
-def _scale_text(fit: "Assessment") -> str:
-    if fit.solution.problem.family is not None:
-        dispersion = number(fit.solution.pearson_dispersion)
-        return f"deviance {number(fit.deviance)} on {fit.df_resid:,} df, dispersion {dispersion}"
-    if fit.solution.scale_is_known:
-        return f"chi-squared {number(fit.rss)} on {fit.df_resid:,} df"
-    return f"sigma {number(fit.sigma)} on {fit.df_resid:,} df, RSS {number(fit.rss)}"
+def _scale_text(analysis: Analysis) -> str:
+    solution, df = analysis.solution, f"on {analysis.solution.df:,} df"
+    if solution.problem.family is not None:
+        dispersion = number(solution.pearson_dispersion)
+        return f"deviance {number(analysis.deviance)} {df}, dispersion {dispersion}"
+    if solution.scale_is_known:
+        return f"chi-squared {number(solution.rss)} {df}"
+    return f"sigma {number(solution.sigma)} {df}, RSS {number(solution.rss)}"
 
 
-def _statistics(fit: "Assessment", linear: dict[str, float]) -> dict[str, str]:
-    solution = fit.solution
-    measures = goodness.measures(solution, fit.pseudo_r2)
-    lines = {"Scatter": _scale_text(fit), "Error model": _listed(fit.error_params.to_dict())}
+def _statistics(analysis: Analysis, linear: dict[str, float]) -> dict[str, str]:
+    solution = analysis.solution
+    measures = goodness.measures(solution, analysis.pseudo_r2)
+    lines = {
+        "Scatter": _scale_text(analysis),
+        "Error model": _listed(analysis.error_params.to_dict()),
+    }
     lines["Agreement"] = _listed({"RMSE": measures["rmse"]}) + ", "
     if linear:
         shares = {"R²": "r2", "adjusted": "adjusted_r2", "multiple R": "multiple_r", "F": "f"}
@@ -121,8 +124,9 @@ def _statistics(fit: "Assessment", linear: dict[str, float]) -> dict[str, str]:
     else:
         shares = {"pseudo-R²": "pseudo_r2", "adjusted": "adjusted_r2", "concordance": "concordance"}
         lines["Agreement"] += _listed({label: measures[key] for label, key in shares.items()})
-    if not np.isnan(fit.loglik):
-        criteria = {"log-likelihood": fit.loglik, "AIC": fit.aic, "AICc": fit.aicc, "BIC": fit.bic}
+    if not np.isnan(solution.loglik):
+        aic, aicc, bic = (analysis.criteria[name] for name in ("aic", "aicc", "bic"))
+        criteria = {"log-likelihood": solution.loglik, "AIC": aic, "AICc": aicc, "BIC": bic}
         lines["Likelihood"] = ", ".join(f"{name} {value:.2f}" for name, value in criteria.items())
     if np.isfinite(aic := original_scale(solution).get("aic_original_scale", np.nan)):
         lines["Likelihood"] += (
@@ -131,32 +135,34 @@ def _statistics(fit: "Assessment", linear: dict[str, float]) -> dict[str, str]:
     return lines
 
 
-def _model(fit: "Assessment") -> dict[str, str]:
-    problem, mean = fit.solution.problem, fit.solution.problem.mean
-    columns = dict.fromkeys([*sorted(problem.response.variables), *fit.curve.variables])
+def _model(analysis: Analysis) -> dict[str, str]:
+    solution, curve = analysis.solution, analysis.curve
+    problem, mean = solution.problem, solution.problem.mean
+    columns = dict.fromkeys([*sorted(problem.response.variables), *curve.variables])
     linear = linear_parameters(mean.tree, mean.names)
     kinds = {"linear": linear, "nonlinear": [name for name in mean.names if name not in linear]}
-    left_out = len(problem.table) - fit.n
+    left_out = len(problem.table) - solution.n
     return {
-        "Curve": f"`{to_text(fit.curve.tree).replace('`', '')}`" if fit.curve.parts else "",
+        "Curve": f"`{to_text(curve.tree).replace('`', '')}`" if curve.parts else "",
         "Columns": listing(columns, 30),
         "Parameters": "; ".join(f"{listing(v, 30)} ({kind})" for kind, v in kinds.items() if v),
-        "Fixed": fixed_text(fit.solution),
-        "Groups": settings(fit.solution).get("groups", ""),
-        "Errors": "; ".join(error_settings(fit.solution).values()),
+        "Fixed": fixed_text(solution),
+        "Groups": settings(solution).get("groups", ""),
+        "Errors": "; ".join(error_settings(solution).values()),
         "Dates": "; ".join(
-            f"`{name}` is in days since {date_text(day)}" for name, day in fit.origins.items()
+            f"`{name}` is in days since {date_text(day)}"
+            for name, day in problem.rows.origins.items()
         ),
-        "Method": f"{fit.estimator}, on {counted(fit.n, 'row')}"
+        "Method": f"{solution.estimator}, on {counted(solution.n, 'row')}"
         + (f" in {counted(len(problem.units.levels), 'unit')}" if problem.unit_factors else "")
         + (f" ({left_out:,} left out)" if left_out else ""),
     }
 
 
-def _notes(fit: "Assessment", table: pd.DataFrame, has_r2: bool) -> Iterator[str]:
-    solution, method = fit.solution, table.attrs["method"]
+def _notes(analysis: Analysis, table: pd.DataFrame, has_r2: bool) -> Iterator[str]:
+    solution, method = analysis.solution, table.attrs["method"]
     why = ""
-    if method == "wald" == fit.interval_method:
+    if method == "wald" == analysis.interval_method:
         why = ", as there is no exact likelihood to profile"
         why = ", as profiling so many coefficients is slow" if can_profile(solution) else why
     yield (
@@ -169,26 +175,28 @@ def _notes(fit: "Assessment", table: pd.DataFrame, has_r2: bool) -> Iterator[str
         yield goodness.R2_CAVEAT
 
 
-def summary(fit: "Assessment", level: float, method: str | None, every_row: bool) -> Document:
-    table, problem = fit.tidy(level, method), fit.solution.problem
-    linear = goodness.linear_measures(fit.solution)
-    facts = _statistics(fit, linear) | _model(fit)
+def summary(analysis: Analysis, level: float, method: str | None, every_row: bool) -> Document:
+    table, problem = tidy(analysis, level, method), analysis.solution.problem
+    linear = goodness.linear_measures(analysis.solution)
+    facts = _statistics(analysis, linear) | _model(analysis)
     return Document(
-        fit.formula,
+        analysis.spec.formula,
         [
-            *flag_blocks(fit),
+            *flag_blocks(analysis),
             *(Paragraph(doubt, "warning") for doubt in problem.doubts),
-            estimates_grid(fit, table, every_row),
+            estimates_grid(analysis, table, every_row),
             Facts({label: text for label, text in facts.items() if text}),
             *(Paragraph(note, "notice") for note in problem.rows.notes),
-            *(Paragraph(note, "quiet") for note in _notes(fit, table, bool(linear))),
+            *(Paragraph(note, "quiet") for note in _notes(analysis, table, bool(linear))),
         ],
     )
 
 
-def brief(fit: "Assessment") -> Document:
+def brief(analysis: Analysis) -> Document:
     """What a fit shows of itself. It needs no profile, so it is always quick."""
-    table = pd.DataFrame({"estimate": fit.params, "se": fit.se})
-    facts = [*settings(fit.solution).values(), counted(fit.n, "row"), _scale_text(fit)]
+    table = pd.DataFrame({"estimate": analysis.params, "se": analysis.se})
+    solution = analysis.solution
+    facts = [*settings(solution).values(), counted(solution.n, "row"), _scale_text(analysis)]
     closing = Paragraph(f"{'; '.join(facts)}. More in `.summary()`.", "quiet")
-    return Document(fit.formula, [*flag_blocks(fit), estimates_grid(fit, table), closing])
+    blocks = [*flag_blocks(analysis), estimates_grid(analysis, table), closing]
+    return Document(analysis.spec.formula, blocks)

@@ -1,10 +1,9 @@
 """A row per parameter, per fit, and per observation."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
+from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.diagnostics import goodness
 from nlwidgets.inference.distributions import two_sided_p
 from nlwidgets.inference.evaluation import in_users_order
@@ -12,33 +11,31 @@ from nlwidgets.inference.flag import codes_of
 from nlwidgets.inference.prediction.transforms import original_scale
 from nlwidgets.inference.residuals import Residuals
 
-if TYPE_CHECKING:
-    from nlwidgets.api.assessment import Assessment
 
-
-def tidy(fit: "Assessment", level: float, method: str | None) -> pd.DataFrame:
-    limits, estimate, se = fit.conf_int(level, method), fit.params, fit.se
+def tidy(analysis: Analysis, level: float, method: str | None) -> pd.DataFrame:
+    limits, estimate, se = analysis.conf_int(level, method), analysis.params, analysis.se
     with np.errstate(all="ignore"):
         statistic = estimate.to_numpy() / se.to_numpy()
     columns = {"estimate": estimate.to_numpy(), "se": se.to_numpy(), "statistic": statistic}
-    columns |= {"p": two_sided_p(fit.solution, statistic)}
+    columns |= {"p": two_sided_p(analysis.solution, statistic)}
     columns |= {name: limits[name].to_numpy() for name in ("lower", "upper")}
-    if (inflation := goodness.inflation_factors(fit.solution)) is not None:
-        columns["vif"] = inflation[fit.estimated] + 0 * columns["se"]
+    if (inflation := goodness.inflation_factors(analysis.solution)) is not None:
+        columns["vif"] = inflation[analysis.estimated] + 0 * columns["se"]
     table = pd.DataFrame(columns, estimate.index.rename("term"))
     table.attrs = limits.attrs
     return table
 
 
-def glance(fit: "Assessment") -> pd.DataFrame:
-    solution = fit.solution
-    own = ("n", "df_resid", "rss", "sigma", "loglik", "aic", "aicc", "bic")
-    row = {name: getattr(fit, name) for name in own} | {"k": solution.n_parameters}
-    row |= goodness.measures(solution, fit.pseudo_r2) | goodness.linear_measures(solution)
+def glance(analysis: Analysis) -> pd.DataFrame:
+    solution = analysis.solution
+    row: dict[str, object] = {"n": solution.n, "df_resid": solution.df, "rss": solution.rss}
+    row |= {"sigma": solution.sigma, "loglik": solution.loglik}
+    row |= analysis.criteria | {"k": solution.n_parameters}
+    row |= goodness.measures(solution, analysis.pseudo_r2) | goodness.linear_measures(solution)
     row |= goodness.family_measures(solution) | original_scale(solution)
-    row |= {"converged": fit.converged, "estimator": fit.estimator}
-    row["flags"] = ", ".join(codes_of(fit.flags))
-    return pd.DataFrame([row], pd.Index([fit.name], name="model"))
+    row |= {"converged": solution.converged, "estimator": solution.estimator}
+    row["flags"] = ", ".join(codes_of(analysis.flags))
+    return pd.DataFrame([row], pd.Index([analysis.name], name="model"))
 
 
 def residual_table(residuals: Residuals) -> pd.DataFrame:

@@ -1,23 +1,19 @@
 """The fits of one state, and what is computed from them. None means "not ready yet"."""
 
 from collections.abc import Callable, Hashable
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
 import pandas as pd
 
 from nlwidgets.api.fitting import fit_spec
 from nlwidgets.api.result import Fit
-from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.report.diagnostics import Diagnostics
 from nlwidgets.workbench.jobs import Jobs
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.standings import Standings, standings
 from nlwidgets.workbench.state import Candidate, State
-
-if TYPE_CHECKING:
-    from nlwidgets.api.outcomes import Diagnostics
 
 Value = TypeVar("Value")
 
@@ -41,19 +37,6 @@ def fit_key(source: Source, state: State, candidate: Candidate) -> Hashable:
     return source, state.key(candidate)
 
 
-def _with(frozen: Value, **changes: Any) -> Value:
-    """As `dataclasses.replace`, but what the original has computed is kept."""
-    changed = copy(frozen)
-    vars(changed).update(changes)
-    return changed
-
-
-def _renamed(solution: Solution, name: str) -> Solution:
-    problem = _with(solution.problem, spec=replace(solution.problem.spec, name=name))
-    better = solution.better and _renamed(solution.better, name)
-    return _with(solution, problem=problem, better=better)
-
-
 def fitted_as(
     jobs: Jobs, source: Source, state: State, candidate: Candidate, wait: bool = False
 ) -> Fitted | None:
@@ -65,8 +48,7 @@ def fitted_as(
         return fit
 
     def named(fit: Fit) -> Fitted:
-        own = _with(fit, solution=_renamed(fit.solution, candidate.name))
-        return Fitted(own, source, state, candidate)
+        return Fitted(fit.rename(candidate.name), source, state, candidate)
 
     key = fit_key(source, state, candidate)
     fit = jobs.now(key, work) if wait else jobs.later(key, work, f"Fitting {candidate.name}")
@@ -128,7 +110,7 @@ class Results:
     def residuals(self, fitted: Fitted) -> pd.DataFrame | None:
         return self.of(fitted, "Finding residuals", Fit.residual_table)
 
-    def diagnostics(self, fitted: Fitted) -> "Diagnostics | None":
+    def diagnostics(self, fitted: Fitted) -> Diagnostics | None:
         return self.of(fitted, "Checking the residuals", Fit.diagnostics)
 
     @property
