@@ -10,7 +10,6 @@ from nlwidgets.export.literals import Call, Code, call, comment, paragraphs, unu
 from nlwidgets.export.r_errors import correlation_call, random_call, variance_call
 from nlwidgets.export.r_language import RFrame, RPlan, local, r_statement, r_text, vector
 from nlwidgets.export.translation import options_beyond_least_squares
-from nlwidgets.formula.features import location_parameters
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import ONE, TWO, apply
 from nlwidgets.inference.analysis import Analysis
@@ -76,7 +75,7 @@ def _nls_term(plan: RPlan, frame: RFrame, term: Term, start: dict[str, list[int]
 def _check_origin(plan: RPlan) -> None:
     """`nls` differentiates with steps in proportion to each value, however narrow the curve."""
     for name, x in plan.problem.variables.items():
-        has_place = location_parameters(plan.problem.mean.tree, name)
+        has_place = plan.problem.mean.function.places(name)
         if has_place and np.abs(x).min() > _FARTHEST_ORIGIN * np.ptp(x):
             remedy = f"Subtract {x.min():.0f} from the column first."
             plan.refuse([f"a curve in `{name}`, which is so far from zero for its range"], remedy)

@@ -120,7 +120,7 @@ class Translation:
         return self.curve_at(self.solution.theta)
 
     def curve_at(self, theta: Array) -> Array:
-        return evaluate(self.problem.curve.tree, self.problem.variables, self._parameters(theta))
+        return self.problem.curve.evaluate(self.problem.variables, self._parameters(theta))
 
     def _as_written(self, tree: Node) -> tuple[Array, bool]:
         """The curve with none of our care over rounding, and whether NumPy would warn."""

@@ -14,7 +14,6 @@ from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.rows import Rows, units_of
 from nlwidgets.errors import InputError, checked_choice, listing
-from nlwidgets.formula.evaluate import evaluate_with_slopes
 
 
 def group_factors(problem: Problem) -> tuple[str, ...]:
@@ -119,7 +118,7 @@ def linearised(
     effects = None if random is None or units is None else random.effects[None, units]
     values = parameters_at(solution, rows, solution.theta[None], effects)
     variables = {**rows.numbers, "": np.zeros(shape)}
-    value, by_parameter = evaluate_with_slopes(mean.tree, variables, values, mean.names)
+    value, by_parameter = mean.function.with_slopes(variables, values)
     slopes = [by_parameter[mean.names.index(term.parameter), 0] for term in mean.layout.terms]
     index = [np.broadcast_to(at, len(rows)) for at in mean.layout.index(rows.codes)]
     if random is not None and units is not None:

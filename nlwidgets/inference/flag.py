@@ -7,8 +7,6 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
-from nlwidgets.engine.problem.naming import bare
-from nlwidgets.formula.features import location_parameters
 
 LEVEL = 0.95
 #: Flags that cast no doubt on the optimum itself.
@@ -53,9 +51,9 @@ def without_se(flags: tuple[Flag, ...], solution: Solution) -> Array:
     # A rate can be sharply defined near its estimate, and a far steeper curve still be just
     # possible. Its standard error describes the first fact, and its interval the second.
     problem = solution.problem
-    places = {n for x in problem.variables for n in location_parameters(problem.mean.tree, x)}
+    places = {n for x in problem.variables for n in problem.mean.function.places(x)}
     sharp = np.abs(solution.theta) > 2 * solution.critical(LEVEL) * solution.covariance.se
-    sharp &= ~problem.mean.linear & [bare(name) not in places for name in problem.names]
+    sharp &= ~problem.mean.linear & [c.parameter not in places for c in problem.coefficients]
     # Where a rate has run off, as in complete separation, no row feels the curve's place either.
     mask |= solution.covariance.se > 1e6 * np.maximum(np.abs(solution.theta), 1)
     return mask | (unbounded & ~(sharp & (unbounded.sum() == 1)))

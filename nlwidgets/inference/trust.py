@@ -11,7 +11,6 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
-from nlwidgets.engine.linalg.small_systems import unit_scale
 from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.inference.flag import NOTICES, Flag, under, without_limits, without_se
 
@@ -69,7 +68,7 @@ class Trust:
         form = solution.objective.form
         with np.errstate(all="ignore"):
             gram = solution.objective.gram(solution.point[None], ONE_SET)
-        scale = unit_scale(form.diagonal(gram))[0]
+        scale = form.scale(gram)[0]
         scale = np.where(scale > 0, scale, 1 + np.abs(solution.point))
         move = scale * inverse.lost * np.random.default_rng(0).uniform(0.5, 1.5, len(scale))
         felt = form.times(gram, move[None])[0]

@@ -49,7 +49,7 @@ def _fields_of(curve: Curve) -> dict[str, Any]:
         for feature in declared_features(curve, "x")
     ]
     return {
-        "formula": to_text(curve.tree),
+        "formula": curve.text,
         "computed_as": None if computed is curve.tree else to_text(computed),
         "meanings": {name: curve.meanings.get(name, "") for name in curve.parameters},
         "domain": [to_text(condition.comparison) for condition in curve.conditions],

@@ -1,8 +1,14 @@
 """A formula with its library models expanded and every name settled: what the engine fits."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
+from nlwidgets.arrays import Array
+from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes
+from nlwidgets.formula.features import location_parameters
+from nlwidgets.formula.mathml import to_mathml
+from nlwidgets.formula.program import Values
+from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node
 from nlwidgets.library.model import Condition, Model
 
@@ -28,12 +34,32 @@ class Curve:
     parameters: tuple[str, ...]
     variables: tuple[str, ...]
     #: Held unless freed. None where the user must give the value.
-    constants: Mapping[str, float | None]
-    meanings: Mapping[str, str]
-    conditions: tuple[Condition, ...]
+    constants: Mapping[str, float | None] = field(default_factory=dict)
+    meanings: Mapping[str, str] = field(default_factory=dict)
+    conditions: tuple[Condition, ...] = ()
     #: +1 or -1 for amplitudes and rates whose sign is a convention, not a limit.
-    usual_signs: Mapping[str, int]
-    parts: tuple[Part, ...]
+    usual_signs: Mapping[str, int] = field(default_factory=dict)
+    parts: tuple[Part, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return to_text(self.tree)
+
+    def typeset(self, response: Node) -> str:
+        """The equation as MathML."""
+        return to_mathml(self.tree, response)
+
+    def evaluate(self, variables: Values, values: Values) -> Array:
+        return evaluate(self.tree, variables, values)
+
+    def with_slopes(
+        self, variables: Values, values: Values, names: Sequence[str]
+    ) -> tuple[Array, Array]:
+        return evaluate_with_slopes(self.tree, variables, values, names)
+
+    def places(self, x: str) -> frozenset[str]:
+        """The parameters that are places on this variable's axis, such as the day of a peak."""
+        return location_parameters(self.tree, x)
 
     @property
     def model(self) -> Model | None:

@@ -32,7 +32,7 @@ def _code(text: str) -> str:
 
 def _model(analysis: Analysis) -> Iterator[str]:
     solution, problem, model = analysis.solution, analysis.solution.problem, analysis.curve.model
-    equation = _code(f"{to_text(problem.response)} = {to_text(analysis.curve.tree)}")
+    equation = _code(f"{to_text(problem.response)} = {analysis.curve.text}")
     title = f" ({model.title})" if model and model.title else ""
     yield (
         f"The model {equation}{title} was fitted to {counted(solution.n, 'observation')} by "

@@ -10,7 +10,6 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from nlwidgets.formula.mathml import to_mathml
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.report.check_plots import plot_diagnostics
 from nlwidgets.report.curve_plot import plot
@@ -90,7 +89,7 @@ def report(
     level: float,
     notice: str,
 ) -> str:
-    equation = to_mathml(analysis.curve.tree, analysis.solution.problem.response)
+    equation = analysis.curve.typeset(analysis.solution.problem.response)
     checks = diagnostics(analysis)
     sections = {
         "Estimates": _estimates(analysis, level, embed_data),

@@ -6,11 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.data.dates import date_text
-from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import counted, listing
-from nlwidgets.formula.derive import linear_parameters
-from nlwidgets.formula.features import location_parameters
-from nlwidgets.formula.text import to_text
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.diagnostics import goodness
 from nlwidgets.inference.flag import NOTICES
@@ -64,9 +60,11 @@ def _dates(analysis: Analysis, table: pd.DataFrame, every_row: bool) -> list[str
     shown = table.filter(["estimate", "lower", "upper"]).iloc[: None if every_row else MOST_ROWS]
     origins = problem.rows.origins
     for x in set(origins).intersection(problem.variables):
-        places, span = location_parameters(analysis.curve.tree, x), np.ptp(problem.variables[x])
-        for at, (name, *row) in enumerate(shown.itertuples(name=None)):
-            if bare(name) in places and "[+" not in name:
+        places, span = analysis.curve.places(x), np.ptp(problem.variables[x])
+        for at, row in enumerate(shown.itertuples(index=False, name=None)):
+            if (
+                own := problem.mean.layout.coefficients[at]
+            ).parameter in places and not own.is_offset:
                 day, *limits = (_date_after(days, origins[x], span) for days in row)
                 texts[at] = f"{day} ({' to '.join(limits)})" if limits else day
     return texts
@@ -81,7 +79,10 @@ def estimates_grid(analysis: Analysis, table: pd.DataFrame, every_row: bool = Fa
     if "p" in table:
         shown["p"] = list(map(p_text, table["p"]))
         shown["statistic"] = [number(value, 3) for value in table["statistic"]]
-    meanings = [analysis.curve.meanings.get(bare(name), "") for name in table.index]
+    meanings = [
+        analysis.curve.meanings.get(c.parameter, "")
+        for c in analysis.solution.problem.mean.layout.coefficients
+    ]
     meanings = [
         now * (now != before) for before, now in zip(["", *meanings], meanings, strict=False)
     ]
@@ -139,11 +140,11 @@ def _model(analysis: Analysis) -> dict[str, str]:
     solution, curve = analysis.solution, analysis.curve
     problem, mean = solution.problem, solution.problem.mean
     columns = dict.fromkeys([*sorted(problem.response.variables), *curve.variables])
-    linear = linear_parameters(mean.tree, mean.names)
+    linear = mean.function.linear_among(mean.names)
     kinds = {"linear": linear, "nonlinear": [name for name in mean.names if name not in linear]}
     left_out = len(problem.table) - solution.n
     return {
-        "Curve": f"`{to_text(curve.tree).replace('`', '')}`" if curve.parts else "",
+        "Curve": f"`{curve.text.replace('`', '')}`" if curve.parts else "",
         "Columns": listing(columns, 30),
         "Parameters": "; ".join(f"{listing(v, 30)} ({kind})" for kind, v in kinds.items() if v),
         "Fixed": fixed_text(solution),

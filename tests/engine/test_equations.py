@@ -9,7 +9,6 @@ import pytest
 from nlwidgets.api.fitting import make_spec
 from nlwidgets.data.table import Table
 from nlwidgets.engine.linalg.normal_equations import CHUNK, DENSE, Blocked
-from nlwidgets.engine.linalg.small_systems import unit_scale
 from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, descend
 from nlwidgets.engine.problem.building import build_problem
 from nlwidgets.engine.problem.objective import Pin
@@ -51,11 +50,11 @@ def test_gram_matrices_and_steps(rng, rows, sizes, by):
     assert isinstance(form, Blocked) == (by is not None)
     theta = problem.start * rng.uniform(0.9, 1.1, (2, problem.mean.size))
     gram, plain = objective.gram(theta, sets), plain_gram(objective, theta)
-    assert form.dense(gram) == pytest.approx(plain, rel=1e-9)
+    assert form.with_rows(gram, 0 * plain[:, :1]) == pytest.approx(plain, rel=1e-9)
     assert objective.value(theta, sets) == pytest.approx(plain[:, -1, -1], rel=1e-11)
 
     free = rng.random(theta.shape) < 0.9
-    step = form.solve(gram, form.gradient(gram), unit_scale(form.diagonal(gram)) * free, 1e-3)
+    step = form.solve(gram, form.gradient(gram), form.scale(gram) * free, 1e-3)
     for found, moving, full in zip(step, free, plain, strict=True):
         system = full[:-1, :-1][np.ix_(moving, moving)]
         wanted = np.linalg.solve(system + 1e-3 * np.diag(np.diag(system)), full[:-1, -1][moving])
@@ -92,8 +91,10 @@ def test_a_pin_ties_coefficients_of_different_blocks(rng):
 def test_small_systems_in_any_number(rng, batch, size):
     stack = rng.normal(size=(size + 1, batch, 30)) * np.logspace(-6, 6, size + 1)[:, None, None]
     gram = DENSE.gram(stack)
-    scale = unit_scale(DENSE.diagonal(gram))
+    scale = DENSE.scale(gram)
     wanted = np.linalg.pinv(stack[:-1].transpose(1, 2, 0) * scale[:, None]) * scale[..., None]
     step = DENSE.solve(gram, DENSE.gradient(gram), scale, 0.0)
     assert step == pytest.approx((wanted @ stack[-1, ..., None])[..., 0], rel=1e-7)
-    assert DENSE.inverse(gram, scale) == pytest.approx(wanted @ wanted.transpose(0, 2, 1), rel=1e-7)
+    moves = DENSE.moves(gram, scale)
+    inverse = moves * moves.diagonal(0, 1, 2)[:, :, None]
+    assert inverse == pytest.approx(wanted @ wanted.transpose(0, 2, 1), rel=1e-7)

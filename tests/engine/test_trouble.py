@@ -50,7 +50,6 @@ def test_units_and_origin_do_not_matter(growth, x_unit, origin, y_unit):
     assert moved.flags == ()
 
 
-@pytest.mark.skipif(np.finfo(np.longdouble).maxexp <= 1024, reason="needs extended precision")
 @pytest.mark.parametrize(("rate", "noise"), [(0.2, 0.02), (-0.3, 0.02), (0.08, 0.15)])
 def test_an_exponential_in_calendar_years(rng, rate, noise):
     year = np.linspace(2000, 2010, 25)

@@ -10,7 +10,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.linalg.normal_equations import CHUNK, Blocked, damped
-from nlwidgets.engine.linalg.small_systems import unit_scale
+from nlwidgets.engine.linalg.small_systems import reciprocal
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
 
 #: Singular values of the column-scaled Jacobian below this are rounding error.
@@ -47,14 +47,24 @@ class Covariance:
     def se(self) -> Array:
         return np.hypot.reduce(self.factor, axis=1, initial=0.0)
 
-    def rows(self, which: Array | slice = slice(None), wide: bool = False) -> Array:
-        """Rows of the matrix; all of them by default. `wide` holds the square of 1e-200."""
-        factor = self.factor.astype(np.longdouble) if wide else self.factor
-        if self.shared == factor.shape[1]:
-            return factor[which] @ factor.T
-        common, own = factor[:, : self.shared], factor[:, self.shared :]
+    def _products(self, left: Array, which: Array | slice) -> Array:
+        products = left[:, : self.shared] @ self.factor[:, : self.shared].T
+        if self.shared == self.factor.shape[1]:
+            return products
         together = self.block[which, None] == self.block
-        return common[which] @ common.T + (own[which] @ own.T) * together
+        return products + (left[:, self.shared :] @ self.factor[:, self.shared :].T) * together
+
+    def rows(self, which: Array | slice = slice(None)) -> Array:
+        """Rows of the matrix; all of them by default."""
+        return self._products(self.factor[which], which)
+
+    def moves(self, which: Array) -> Array:
+        """How all the coefficients follow as each of these moves by one standard error.
+
+        They are its rows over that error, and stay in range where a variance of 1e-400 does not.
+        """
+        se = self.se[which, None]
+        return self._products(self.factor[which] / np.where(se > 0, se, 1.0), which)
 
     def se_of(self, slopes: Array, index: Array) -> Array:
         """Delta-method standard errors, for one member's result of `Mean.with_slopes`."""
@@ -69,7 +79,7 @@ class Covariance:
 
 def _spectrum(gram: Array, scale: Array) -> tuple[Array, Array]:
     """The eigenvalues and vectors of each scaled J'J. A held coefficient's value is 1."""
-    return np.linalg.eigh(damped(gram, scale, scale == 0).astype(float, copy=False))
+    return np.linalg.eigh(damped(gram, scale, scale == 0))
 
 
 def _inverse_root(gram: Array, scale: Array, least: float) -> tuple[Array, Array]:
@@ -77,24 +87,29 @@ def _inverse_root(gram: Array, scale: Array, least: float) -> tuple[Array, Array
     values, vectors = _spectrum(gram, scale)
     kept = values[:, None, :] > least
     roots = vectors * kept / np.sqrt(np.maximum(values, least))[:, None, :]
-    return (roots * scale[..., None]).astype(float), vectors * ~kept
+    return roots * scale[..., None], vectors * ~kept
 
 
 def _dense(objective: Objective, theta: Array, gram: Array, scale: Array) -> Covariance:
     size, block = len(theta), np.zeros(len(theta), dtype=int)
-    values, vectors = _spectrum(gram[None], scale[None])
+
+    def spectrum(grams: Array) -> tuple[Array, Array]:
+        _, stored, sizes = objective.form.stored(grams)
+        return _spectrum(stored, scale[None] * sizes)
+
+    values, vectors = spectrum(gram[None])
     if WELL_CONDITIONED < values[0, 0] < _SENSITIVE:
         # The solver's Gram matrix is from before its last tiny step, which would cost digits here.
-        values, vectors = _spectrum(objective.gram(theta[None], ONE_SET), scale[None])
+        values, vectors = spectrum(objective.gram(theta[None], ONE_SET))
     if values[0, 0] > WELL_CONDITIONED:
-        factor = (vectors[0] / np.sqrt(values) * scale[:, None]).astype(float, copy=False)
+        factor = vectors[0] / np.sqrt(values) * scale[:, None]
         rank = int(np.count_nonzero(scale))
         return Covariance(factor, size, block, np.zeros(size, dtype=bool), rank)
-    scale, moving = scale.astype(float), scale > 0
+    moving = scale > 0
     stack = objective.stack(theta[None], ONE_SET)[:, 0]
     if objective.family is None and (objective.mean.is_linear or objective.rows <= CHUNK):
         # Large terms that cancel, as in a polynomial in years, leave too few digits in a double.
-        stack[-1] = objective.stack(theta[None].astype(np.longdouble), ONE_SET)[-1, 0]
+        stack[-1] = objective.precise_residuals(theta)
     columns = np.vstack([stack[:-1][moving] * scale[moving, None], stack[-1]])
     triangle = np.zeros((len(columns), len(columns)))
     triangle[: objective.rows] = np.linalg.qr(columns.T, mode="r")
@@ -132,10 +147,11 @@ def _blocked(form: Blocked, gram: Array, scale: Array) -> Covariance:
 
 def factorise(objective: Objective, theta: Array, gram: Array, free: Array) -> Covariance:
     """For one fit and its Gram matrix, with the coefficients that are not `free` held."""
-    form = objective.form
-    scale = unit_scale(form.diagonal(gram[None]))[0] * free
+    scale = objective.form.scale(gram[None])[0] * free
+    form, stored, sizes = objective.form.stored(gram[None])
     if isinstance(form, Blocked):
-        found = _blocked(form, gram, scale)
+        found = _blocked(form, stored[0], scale * np.ravel(sizes))
+        found = replace(found, factor=found.factor * reciprocal(np.reshape(sizes, (-1, 1))))
     else:
         found = _dense(objective, theta, gram, scale)
     if np.count_nonzero(scale) < len(scale):

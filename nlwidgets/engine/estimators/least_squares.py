@@ -62,7 +62,7 @@ def _plainly(objective: Objective, start: Array, damping: float) -> Descent:
         if not fits_rounding(objective, early.theta, ONE_SET, early.value)[0]:
             early.status[early.status == STALLED] = CONVERGED
             return early
-    effect = objective.form.diagonal(ended.gram)[0] * np.square(np.maximum(now, began))[0]
+    effect = np.square(objective.form.norms(ended.gram) * np.maximum(now, began))[0]
     if damping >= COLD and np.count_nonzero(
         (effect < 1e-6 * ended.value[0]) & ~objective.mean.linear
     ):

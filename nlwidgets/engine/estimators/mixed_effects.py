@@ -7,7 +7,7 @@ likelihood of the linear mixed model over L and the variance function.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
@@ -18,25 +18,15 @@ from nlwidgets.engine.estimators.refinement import conclude
 from nlwidgets.engine.estimators.solution import RandomEffects, Solution, normal_loglik
 from nlwidgets.engine.lsq.aitken import Aitken
 from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, RUNNING, Descent, descend
-from nlwidgets.engine.problem.coefficients import Layout, Term
-from nlwidgets.engine.problem.grouped_mean import Mean
+from nlwidgets.engine.mean.with_effects import PENALTY, WithEffects, loading
+from nlwidgets.engine.problem.coefficients import Coefficient, Layout, Term
+from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
 from nlwidgets.engine.problem.problem import Problem
-from nlwidgets.formula.algebra import add, mul
-from nlwidgets.formula.evaluate import evaluate_with_slopes
-from nlwidgets.formula.tree import ZERO, apply, param, substitute, var
 
 _MOST_CYCLES = 100
-#: No formula can hold these names.
-_UNIT, _PENALTY = "\n`unit", "\n`penalty"
-
-
-def _effect(k: int) -> str:
-    return f"\n`u{k}"
-
-
-def _loading(j: int, k: int) -> str:
-    return f"\n`L{j},{k}"
+#: No column can have this name.
+_UNIT = "\n`unit"
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,40 +67,31 @@ class MixedModel:
         return source[order], kind[order]
 
     @cached_property
-    def _mean(self) -> Mean:
+    def _mean(self) -> GroupedMean:
         mean, q, count = self.problem.mean, len(self.names), len(self.starts)
-        shifted = {param(name): param(name) for name in self.names}
-        for j, k in zip(*self.entries, strict=True):
-            own = param(self.names[j])
-            shifted[own] = add(shifted[own], mul(var(_loading(j, k)), param(_effect(k))))
-        pulls = (mul(var(f"{_PENALTY}{k}"), param(_effect(k))) for k in range(q))
-        tree = apply(
-            "where",
-            apply("gt", var(_PENALTY), ZERO),
-            reduce(add, pulls),
-            substitute(mean.tree, shifted),
-        )
+        function = WithEffects(mean.function, self.names, tuple(zip(*self.entries, strict=True)))
         terms = [
-            Term(_effect(k), (_UNIT,), mean.size + k * count + np.arange(count)) for k in range(q)
+            Term(name, (_UNIT,), mean.size + k * count + np.arange(count))
+            for k, name in enumerate(function.effects)
         ]
+        own = [Coefficient(name) for name in function.effects for _ in range(count)]
         layout = Layout(
-            (*mean.names, *map(_effect, range(q))),
-            (*mean.layout.names, *[""] * (q * count)),
+            function.parameters,
+            (*mean.layout.coefficients, *own),
             (*mean.layout.terms, *terms),
             {**mean.layout.levels, _UNIT: self.units.levels},
         )
         codes = {
             name: c[self._rows[0]] for name, c in {**mean.codes, _UNIT: self.units.codes}.items()
         }
-        return Mean(tree, layout, mean.limits.with_more(q * count), codes, (_UNIT,))
+        return GroupedMean(function, layout, mean.limits.with_more(q * count), codes, (_UNIT,))
 
     def penalised(self, factor: Array, root_weights: Array) -> Objective:
         source, kind = self._rows
         variables = {name: values[None, source] for name, values in self.problem.variables.items()}
-        variables[_PENALTY] = kind[None]
-        variables |= {f"{_PENALTY}{k}": 1.0 * (kind[None] == k + 1) for k in range(len(self.names))}
+        variables[PENALTY] = kind[None]
         for j, k in zip(*self.entries, strict=True):
-            variables[_loading(j, k)] = factor[None, None, j, k]
+            variables[loading(j, k)] = factor[None, None, j, k]
         weights = np.where(kind, 1.0, root_weights[source])
         weights *= np.sqrt(self.counts)[self.units.codes[source]]
         return Objective(
@@ -121,7 +102,7 @@ class MixedModel:
         mean, q = self.problem.mean, len(self.names)
         values, own = mean.values(theta[None]), effects[self.units.codes].T
         values |= {name: values[name] + own[k] for k, name in enumerate(self.names)}
-        fitted, slopes = evaluate_with_slopes(mean.tree, self.problem.variables, values, mean.names)
+        fitted, slopes = mean.function.with_slopes(self.problem.variables, values)
         columns = np.empty((q + mean.size + 1, 1, len(self.y)))
         columns[:q] = slopes[[mean.names.index(name) for name in self.names]]
         mean.fill(columns[q:], list(slopes))

@@ -10,7 +10,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.least_absolute import least_absolute
 from nlwidgets.engine.estimators.least_squares import COLD, downhill, is_exact
 from nlwidgets.engine.estimators.mixed_effects import fit_mixed
-from nlwidgets.engine.estimators.orthogonalisation import turned
+from nlwidgets.engine.estimators.orthogonalisation import orthogonalised
 from nlwidgets.engine.estimators.refinement import conclude
 from nlwidgets.engine.estimators.reweighting import estimate
 from nlwidgets.engine.estimators.solution import Solution
@@ -37,12 +37,13 @@ _SAME = 1e-3
 def _with_scatter(problem: Problem, plain: Descent) -> tuple[Objective, Descent, Array]:
     steady = None
     if is_exact(problem.objective):
-        steady = turned(conclude(problem, problem.objective, plain, np.zeros(0)))
+        steady = orthogonalised(conclude(problem, problem.objective, plain, np.zeros(0)))
     if steady is None:
         found = estimate(problem, plain.theta)
         return found.objective, found.descent, found.eta[0]
-    found = estimate(steady[0].problem, steady[0].point[None])
-    objective, theta = replace(found.objective, mean=problem.mean), steady[1].plain(found.theta)
+    found = estimate(steady.solution.problem, steady.solution.point[None])
+    objective = replace(found.objective, mean=problem.mean, variables=problem.objective.variables)
+    theta = steady.plain(found.theta)
     ended = replace(found.descent, theta=theta, gram=objective.gram(theta, ONE_SET))
     return objective, ended, found.eta[0]
 

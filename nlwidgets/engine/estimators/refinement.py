@@ -21,7 +21,7 @@ from nlwidgets.engine.starts.starting import pooled_sample
 def _precise_value(objective: Objective, theta: Array) -> float:
     if objective.family is not None or not np.isfinite(objective.value(theta[None], ONE_SET)[0]):
         return float(objective.value(theta[None], ONE_SET)[0])
-    residuals = objective.stack(theta[None].astype(np.longdouble), ONE_SET)[-1, 0]
+    residuals = objective.precise_residuals(theta)
     return float(np.sum(residuals * residuals))
 
 
@@ -58,7 +58,7 @@ def _on_bounds(objective: Objective, ended: Descent) -> Array:
 
 def beyond_range(objective: Objective, theta: Array) -> Array:
     """The coefficients that an x far from zero has driven to the end of the doubles."""
-    if not objective.wide:
+    if not objective.mean.has_extreme_slopes:
         return np.zeros(len(theta), dtype=bool)
     return np.asarray(np.abs(np.log10(np.abs(theta) + (theta == 0))) > 280)
 

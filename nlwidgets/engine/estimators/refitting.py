@@ -6,7 +6,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.mixed_effects import MixedModel
-from nlwidgets.engine.estimators.orthogonalisation import turned
+from nlwidgets.engine.estimators.orthogonalisation import orthogonalised
 from nlwidgets.engine.estimators.reweighting import estimate
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, TOLERANCE
@@ -38,9 +38,9 @@ def refit(
     The caller keeps batch * rows to a size that fits in memory.
     """
     problem, batch = solution.problem, max(len(a) for a in (y, counts) if a is not None)
-    if steady := turned(solution):
-        refits = refit(steady[0], y=y, counts=counts, precise=precise)
-        return replace(refits, theta=steady[1].plain(refits.theta))
+    if steady := orthogonalised(solution):
+        refits = refit(steady.solution, y=y, counts=counts, precise=precise)
+        return replace(refits, theta=steady.plain(refits.theta))
     with np.errstate(all="ignore"):
         if solution.random is None:
             tolerance = TOLERANCE if precise else _TOLERANCE / solution.n

@@ -5,12 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from nlwidgets.arrays import Array, pick
-from nlwidgets.engine.linalg.normal_equations import Dense
-from nlwidgets.engine.linalg.small_systems import unit_scale
 from nlwidgets.engine.lsq.bounds import pressed
 from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, RUNNING, STALLED, Descent, descend
 from nlwidgets.engine.problem.objective import Objective, Pin
-from nlwidgets.formula.features import features
 from nlwidgets.formula.tree import Node
 
 _NEGLIGIBLE = 1e-7
@@ -26,12 +23,12 @@ def _gained_nothing(objective: Objective, before: Array, after: Array) -> Array:
 def _is_level(objective: Objective, ended: Descent, sets: Array, free: Array) -> Array:
     """Whether a lightly damped step promises next to nothing."""
     form, gram = objective.form, ended.gram
-    gradient, diagonal = form.gradient(gram), form.diagonal(gram)
+    gradient = form.gradient(gram)
     # One that has run off until it has no effect still points onward, to beyond infinity.
-    spent = diagonal * ended.theta**2 < 1e-10 * ended.value[:, None]
+    spent = np.square(form.norms(gram) * ended.theta) < 1e-10 * ended.value[:, None]
     moving = free & ~pressed(objective.limits, ended.theta, form, gram)
     moving &= ~(spent & (gradient * ended.theta > 0) & ~objective.mean.linear)
-    step = form.solve(gram, gradient, unit_scale(diagonal) * moving, 1e-6)
+    step = form.solve(gram, gradient, form.scale(gram) * moving, 1e-6)
     floor = 1e-24 * pick(objective.magnitude, sets)
     return np.vecdot(step, gradient) <= _NEGLIGIBLE * ended.value + floor
 
@@ -39,13 +36,13 @@ def _is_level(objective: Objective, ended: Descent, sets: Array, free: Array) ->
 def _edges(objective: Objective) -> list[Node]:
     """Expressions whose zeros an optimum may sit on: corners, and the limits of orderings."""
     margins = [condition.margin for condition in objective.limits.conditions]
-    return [*features(objective.mean.tree).corners, *margins]
+    return [*objective.mean.shape.corners, *margins]
 
 
 def _along_edges(objective: Objective, at: Descent, sets: Array, free: Array) -> Descent | None:
     """Descend one member along the edges that it sits on. None if it sits on none."""
     mean, variables = objective.mean, objective.variables_of(sets)
-    scale = np.append(unit_scale(objective.form.diagonal(at.gram))[0] * free[0], 0.0)
+    scale = np.append(objective.form.scale(at.gram)[0] * free[0], 0.0)
     touched, hold = [], np.zeros(mean.size + 1, dtype=bool)
     for edge in _edges(objective):
         value, slopes, index = mean.with_slopes(edge, at.theta, variables, mean.codes)
@@ -59,7 +56,7 @@ def _along_edges(objective: Objective, at: Descent, sets: Array, free: Array) ->
             touched.append((edge, near, inside * reach[near], 1e5 / reach[near]))
     if not touched:
         return None
-    pinnable = isinstance(objective.form, Dense) and objective.pin is None
+    pinnable = not (objective.form.is_blocked or objective.pin)
     if not pinnable or sum(len(near) for _, near, *_ in touched) > _MOST_PINS:
         return descend(objective, at.theta, sets, free=free & ~hold[:-1], project=True)
 
@@ -115,7 +112,7 @@ def _without_strays(
     """All groups share one damping, so one that wanders can stall the rest. Hold it, and go on."""
     form, moving = objective.form, free.copy()
     for _ in range(4):
-        scale = unit_scale(form.diagonal(at.gram)) * moving
+        scale = form.scale(at.gram) * moving
         step = form.solve(at.gram, form.gradient(at.gram), scale, 1e-9)
         moving &= objective.projected | (np.abs(step) <= 0.05 * np.abs(at.theta))
         after = descend(objective, at.theta, sets, free=moving, project=True, damping=1e-6)
@@ -141,7 +138,7 @@ def _rescue(objective: Objective, at: Descent, sets: Array, free: Array) -> Desc
         at = after if after.value[0] <= at.value[0] else at
         if not gained or at.status[0] == CONVERGED:
             break
-    plain = isinstance(objective.form, Dense) and not (objective.pin or objective.family)
+    plain = not (objective.form.is_blocked or objective.pin or objective.family)
     if not on_edge and plain:
         after = descend(objective, _by_scipy(objective, at, sets, free), sets, free=free, steps=30)
         at = after if after.value[0] <= at.value[0] else at
@@ -174,7 +171,7 @@ def finish(objective: Objective, ended: Descent, sets: Array, free: Array | None
         if not (short := short[improved & (ended.status[short] == RUNNING)]).size:
             break
     short = np.flatnonzero((ended.status == RUNNING) | (ended.status == STALLED))
-    if short.size and features(objective.mean.tree).corners:
+    if short.size and objective.mean.shape.corners:
         # With one nonlinear coefficient left to move, a corner that stops it is the optimum.
         alone = np.count_nonzero(free[short] & ~objective.projected, axis=1) <= 1
         ended.status[short[alone & (ended.status[short] == STALLED)]] = CONVERGED

@@ -12,7 +12,7 @@ from nlwidgets.engine.error_models.families import GAMMA
 from nlwidgets.engine.error_models.generalised import Generalised
 from nlwidgets.engine.error_models.losses import Robust
 from nlwidgets.engine.estimators.covariance import Covariance
-from nlwidgets.engine.problem.objective import ONE_SET, Objective
+from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.rows import Rows
 
@@ -114,14 +114,11 @@ class Solution:
         """With random effects, on each unit's own curve."""
         if self.random:
             return self.random.fitted
+        mean, family = self.problem.mean, self.problem.family
+        curve = mean.fitted if self.inverse.step is None else mean.precisely_fitted
         with np.errstate(all="ignore"):
-            fitted = self.objective.fitted(self.point[None].astype(self._precision), ONE_SET)
-        fitted, family = fitted[0].astype(float), self.problem.family
-        return np.clip(fitted, *family.support) if family else fitted
-
-    @property
-    def _precision(self) -> type:
-        return float if self.inverse.step is None else np.longdouble
+            fitted = curve(self.point[None], self.objective.variables) + np.zeros((1, self.n))
+        return np.clip(fitted[0], *family.support) if family else fitted[0]
 
     @property
     def residuals(self) -> Array:

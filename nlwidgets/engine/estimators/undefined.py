@@ -8,27 +8,8 @@ from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.starts.draws import StartSampler
 from nlwidgets.engine.starts.starting import pooled_sample
 from nlwidgets.errors import InputError
-from nlwidgets.formula.evaluate import evaluate
-from nlwidgets.formula.stable import as_shown
 from nlwidgets.formula.text import to_text
-from nlwidgets.formula.tree import walk
 from nlwidgets.spec import Power
-
-_ACTS = {"log": "takes its logarithm", "div": "divides by it", "sqrt": "takes its square root"}
-_ACTS |= {"log10": _ACTS["log"], "log2": _ACTS["log"], "pow": "raises it to a power"}
-
-
-def _cause(problem: Problem, theta: Array, row: int) -> str:
-    """What the first operation to fail in this row does to which value."""
-    point = {name: values[row] for name, values in problem.variables.items()}
-    values = {n: v[0, min(row, v.size - 1)] for n, v in problem.mean.values(theta).items()}
-    for node in walk(as_shown(problem.mean.tree)):
-        if node.args and not np.isfinite(evaluate(node, point, values)):
-            culprit = node.args[node.op == "div"]
-            act = _ACTS.get(node.op, "overflows" if node.op == "exp" else "cannot use it")
-            value = float(evaluate(culprit, point, values))
-            return f"`{to_text(culprit)}` is {value:g} there, and the model {act}"
-    return "the curve overflows there"
 
 
 def undefined_error(problem: Problem, start: Array | None) -> InputError:
@@ -59,7 +40,10 @@ def undefined_error(problem: Problem, start: Array | None) -> InputError:
             f"{problem.rows.named(rows)}: it is {fitted:g} where the response is "
             f"{problem.y[row]:g}. {remedy}"
         )
-    cause = _cause(problem, theta, row)
+    there = {
+        name: np.broadcast_to(v, (1, len(rows)))[0, row] for name, v in mean.values(theta).items()
+    }
+    cause = mean.function.why_undefined({n: x[row] for n, x in problem.variables.items()}, there)
     return InputError(
         f"The model is undefined{where} in {problem.rows.named(rows)}: {cause}. {remedy}"
     )

@@ -1,50 +1,34 @@
-"""The normal equations of many least-squares problems at once.
+"""The normal equations, J'J step = J'r, of many least-squares problems at once.
 
 A Gram matrix is that of [J r], so it holds J'J, the gradient J'r and the sum of squares r'r.
-Both forms solve (S J'J S + ridge) z = S b and return S z. The scale S gives the system a unit
-diagonal, and a scale of zero holds a coefficient where it is.
+Each form solves (S J'J S + ridge) z = S b and returns S z. The scale S gives the system a unit
+diagonal (Marquardt 1963), and a scale of zero holds a coefficient where it is.
 """
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.linalg.small_systems import LEAST_RIDGE, eliminate, solve_each
+from nlwidgets.engine.linalg.small_systems import (
+    LEAST_RIDGE,
+    eliminate,
+    reciprocal,
+    root,
+    solve_each,
+    unit_scale,
+)
 
 #: Elements per temporary array. Larger ones leave the cache, and the allocator's fast path.
 CHUNK = 12_000
 
 
-class _Places(NamedTuple):
-    """Positions in a flattened Gram matrix. Taking them is quicker than working on a view."""
-
-    diagonal: Array
-    gradient: Array
-    #: J'J, and the row and the column of each of its entries.
-    matrix: Array
-    rows: Array
-    columns: Array
-
-
-@lru_cache(maxsize=64)
-def _places(width: int, size: int) -> _Places:
-    """For the first `size` coefficients of a matrix that is `width` square."""
-    each, (rows, columns) = np.arange(size), np.indices((size, size))
-    return _Places(
-        each * (width + 1), (each + 1) * width - 1, rows * width + columns, rows, columns
-    )
-
-
 def damped(gram: Array, scale: Array, ridge: Array | float) -> Array:
     """The scaled and damped J'J of the first k coefficients, for scales (batch, k)."""
-    (batch, size), width = scale.shape, gram.shape[-1]
-    places = _places(width, size)
-    system = gram.reshape(batch, width * width).take(places.matrix, 1)
-    system *= scale.take(places.rows, 1)
-    system *= scale.take(places.columns, 1)
+    batch, size = scale.shape
+    system = np.multiply(gram[:, :size, :size], scale[:, :, None], order="C")
+    system *= scale[:, None, :]
     system.reshape(batch, size * size)[:, :: size + 1] += ridge
     return system
 
@@ -52,7 +36,7 @@ def damped(gram: Array, scale: Array, ridge: Array | float) -> Array:
 def _solve_many(gram: Array, right: Array, scale: Array, ridge: Array | float) -> Array:
     """For right sides (batch, p, k)."""
     size, scale = scale.shape[1], scale.T.copy()
-    rows = np.empty((size, size + right.shape[2], len(gram)), gram.dtype)
+    rows = np.empty((size, size + right.shape[2], len(gram)))
     rows[:, :size], rows[:, size:] = gram[:, :-1, :-1].transpose(1, 2, 0), right.transpose(1, 2, 0)
     rows *= scale[:, None]
     rows[:, :size] *= scale
@@ -61,18 +45,70 @@ def _solve_many(gram: Array, right: Array, scale: Array, ridge: Array | float) -
     return (rows[:, size:] * scale[:, None]).transpose(2, 0, 1).copy()
 
 
-@dataclass(frozen=True)
-class Dense:
-    """Gram matrices of shape (batch, p + 1, p + 1)."""
+class Form:
+    """How a batch's Gram matrices are stored. Each method but `gram` is given such a batch."""
+
+    @property
+    def is_blocked(self) -> bool:
+        return isinstance(self, Blocked)
 
     def gram(self, stack: Array) -> Array:
         """From columns of shape (p + 1, batch, rows)."""
+        raise NotImplementedError
+
+    def value(self, gram: Array) -> Array:
+        """r'r, as a view that can be written to."""
+        return gram[:, -1]
+
+    def gradient(self, gram: Array) -> Array:
+        raise NotImplementedError
+
+    def norms(self, gram: Array) -> Array:
+        """The lengths of the Jacobian's columns."""
+        raise NotImplementedError
+
+    def scale(self, gram: Array) -> Array:
+        return reciprocal(self.norms(gram))
+
+    def times(self, gram: Array, step: Array) -> Array:
+        raise NotImplementedError
+
+    def solve(self, gram: Array, right: Array, scale: Array, ridge: Array | float) -> Array:
+        raise NotImplementedError
+
+    @property
+    def unblocked(self) -> "Form":
+        return DENSE
+
+    def with_rows(self, gram: Array, rows: Array) -> Array:
+        """In the `unblocked` form, with more rows (batch, k, p + 1) of [J r]."""
+        raise NotImplementedError
+
+    def moves(self, gram: Array, scale: Array) -> Array:
+        """Of an unblocked form: the inverse of J'J, with each row over the root of its diagonal."""
+        (batch, size), (_, stored, sizes) = scale.shape, self.stored(gram)
+        inverse = _solve_many(
+            stored, np.eye(size)[None].repeat(batch, 0), scale * sizes, LEAST_RIDGE
+        )
+        rows = unit_scale(inverse.diagonal(0, 1, 2))[:, :, None]
+        return inverse * rows * np.atleast_2d(reciprocal(np.asarray(sizes)))[:, None]
+
+    def stored(self, gram: Array) -> tuple["Dense | Blocked", Array, Array | float]:
+        """A plain form and its Gram matrices, and what the Jacobian's columns were divided by."""
+        assert isinstance(self, Dense | Blocked)
+        return self, gram, 1.0
+
+
+class Dense(Form):
+    """Gram matrices of shape (batch, p + 1, p + 1)."""
+
+    def gram(self, stack: Array) -> Array:
         columns = stack.transpose(1, 0, 2)
         if len(stack) > 6:
             return columns @ columns.transpose(0, 2, 1)
         if stack[0].size < 2_000:
             return np.vecdot(columns[:, :, None], columns[:, None], order="C")
-        gram = np.empty((len(columns), len(stack), len(stack)), dtype=stack.dtype)
+        gram = np.empty((len(columns), len(stack), len(stack)))
         for i in range(len(stack)):
             gram[:, i, i:] = gram[:, i:, i] = np.vecdot(stack[i], stack[i:]).T
         return gram
@@ -85,29 +121,26 @@ class Dense:
         """Of the runs' Gram matrices."""
         return np.sum(grams, axis=0)
 
-    def dense(self, gram: Array) -> Array:
-        return gram
+    def with_rows(self, gram: Array, rows: Array) -> Array:
+        return gram + rows.swapaxes(1, 2) @ rows
+
+    def equilibrate(self, stack: Array) -> Array:
+        """Divide the Jacobian's columns by their largest entries (batch, p), and return those."""
+        sizes = np.abs(stack[:-1]).max(axis=2, keepdims=True)
+        stack[:-1] *= reciprocal(sizes)
+        return sizes[..., 0].T
 
     def value(self, gram: Array) -> Array:
         return gram[:, -1, -1]
 
-    def set_value(self, gram: Array, value: Array) -> None:
-        gram[:, -1, -1] = value
-
     def gradient(self, gram: Array) -> Array:
-        batch, width, _ = gram.shape
-        return gram.reshape(batch, -1).take(_places(width, width - 1).gradient, 1)
+        return gram[:, :-1, -1].copy()
 
-    def diagonal(self, gram: Array) -> Array:
-        batch, width, _ = gram.shape
-        return gram.reshape(batch, -1).take(_places(width, width - 1).diagonal, 1)
+    def norms(self, gram: Array) -> Array:
+        return root(gram.diagonal(0, 1, 2)[:, :-1])
 
     def times(self, gram: Array, step: Array) -> Array:
         return np.vecdot(gram[:, :-1, :-1], step[:, None])
-
-    def inverse(self, gram: Array, scale: Array) -> Array:
-        batch, size = scale.shape
-        return _solve_many(gram, np.eye(size)[None].repeat(batch, 0), scale, LEAST_RIDGE)
 
     def solve(self, gram: Array, right: Array, scale: Array, ridge: Array | float) -> Array:
         batch, size = scale.shape
@@ -120,7 +153,7 @@ class Dense:
 
 
 @dataclass(frozen=True, eq=False)
-class Blocked:
+class Blocked(Form):
     """Rows fall into blocks, each with coefficients of its own beside some that all share.
 
     The m columns come in the order: own, shared, residual. A Gram matrix is kept flat: first each
@@ -138,7 +171,7 @@ class Blocked:
 
     def gram(self, stack: Array) -> Array:
         (m, batch, rows), (blocks, q) = stack.shape, self.own.shape
-        own = np.empty((batch, q, m, blocks), dtype=stack.dtype)
+        own = np.empty((batch, q, m, blocks))
         sums = own.transpose(1, 2, 0, 3)
         equal = self._equal and self.starts[-1] * blocks == rows * (blocks - 1)
         columns = stack.reshape(m, batch, blocks, -1) if equal else stack
@@ -164,7 +197,7 @@ class Blocked:
         return np.union1d(np.where(even - earlier < CHUNK / 2, earlier, even), long)
 
     def total(self, grams: list[Array], rows: int) -> Array:
-        total = np.zeros((len(grams[0]), self._length), grams[0].dtype)
+        total = np.zeros((len(grams[0]), self._length))
         own, common = self.parts(total)
         firsts = np.searchsorted(self.starts, self.cuts(rows), "right") - 1
         for first, (some, more) in zip(firsts.tolist(), map(self.parts, grams), strict=True):
@@ -172,15 +205,20 @@ class Blocked:
             common += more
         return total
 
-    def dense(self, gram: Array) -> Array:
-        """The same Gram matrices in the other form."""
+    def equilibrate(self, stack: Array) -> Array:
+        q, lengths = self.own.shape[1], np.diff(self.starts, append=stack.shape[2])
+        sizes = np.maximum.reduceat(np.abs(stack[:q]), self.starts, axis=2)
+        stack[:q] *= reciprocal(sizes).repeat(lengths, axis=2)
+        return self._joined(sizes.swapaxes(0, 1), DENSE.equilibrate(stack[q:]))
+
+    def with_rows(self, gram: Array, rows: Array) -> Array:
         (own, common), q, width = self.parts(gram), self.own.shape[1], self.size + 2
         # A coefficient that a block lacks goes to a spare last row and column.
         seen = np.vstack([self._seen, np.full(len(self.starts), self.size)])
-        full = np.zeros((len(gram), width, width), gram.dtype)
+        full = np.zeros((len(gram), width, width))
         full[:, seen[:q, None], seen] = full[:, seen, seen[:q, None]] = own
         full[:, seen[q:, :1], seen[q:, 0]] = common
-        return full[:, :-1, :-1].copy()
+        return DENSE.with_rows(full[:, :-1, :-1], rows)
 
     def _joined(self, own: Array, shared: Array) -> Array:
         """A vector of coefficients from its parts, (batch, q, blocks) and (batch, shared)."""
@@ -200,7 +238,9 @@ class Blocked:
     def _diagonal_and_gradient(self) -> tuple[Array, Array]:
         """Their positions in a Gram matrix."""
         own, common = self.parts(np.arange(self._length)[None])
-        diagonal = self._joined(own.diagonal(0, 1, 2).swapaxes(1, 2), DENSE.diagonal(common))
+        diagonal = self._joined(
+            own.diagonal(0, 1, 2).swapaxes(1, 2), common.diagonal(0, 1, 2)[:, :-1]
+        )
         return diagonal[0], self._joined(own[:, :, -1], DENSE.gradient(common))[0]
 
     @cached_property
@@ -222,17 +262,11 @@ class Blocked:
         lengths = self.starts[1:] - self.starts[:-1]
         return not np.count_nonzero(lengths != lengths[:1])
 
-    def value(self, gram: Array) -> Array:
-        return gram[:, -1]
-
-    def set_value(self, gram: Array, value: Array) -> None:
-        gram[:, -1] = value
-
     def gradient(self, gram: Array) -> Array:
         return gram.take(self._diagonal_and_gradient[1], 1)
 
-    def diagonal(self, gram: Array) -> Array:
-        return gram.take(self._diagonal_and_gradient[0], 1)
+    def norms(self, gram: Array) -> Array:
+        return root(gram.take(self._diagonal_and_gradient[0], 1))
 
     def times(self, gram: Array, step: Array) -> Array:
         (own, common), q, dealt = self.parts(gram), self.own.shape[1], self.deal(step)
@@ -259,5 +293,4 @@ class Blocked:
         return self._joined(rows[:, :, -1] - follows[:, :, 0], found[..., 0]) * scale
 
 
-Form = Dense | Blocked
 DENSE = Dense()

@@ -6,13 +6,22 @@ from nlwidgets.arrays import Array
 
 #: Keeps a singular system solvable without disturbing one that is merely ill-conditioned.
 LEAST_RIDGE = 4e-15
-_LEAST = np.array(1e-290)
-_LEAST_WIDE = np.longdouble(1e-290) ** (2 if np.finfo(np.longdouble).maxexp > 1024 else 1)
+#: Below this, a reciprocal would be too near to overflow.
+LEAST = 1e-290
+
+
+def reciprocal(lengths: Array) -> Array:
+    """0 for a length that is as good as none."""
+    return (lengths > LEAST) / np.maximum(lengths, LEAST)
+
+
+def root(squares: Array) -> Array:
+    """0 for a square that has lost its digits to underflow."""
+    return np.sqrt(np.where(squares > LEAST, squares, 0.0))
 
 
 def unit_scale(diagonal: Array) -> Array:
-    least = _LEAST if diagonal.dtype == float else _LEAST_WIDE
-    return (diagonal > least).astype(float) / np.sqrt(np.maximum(diagonal, least))
+    return (diagonal > LEAST) / np.sqrt(np.maximum(diagonal, LEAST))
 
 
 def eliminate(rows: Array, pivots: int) -> Array:
@@ -21,7 +30,7 @@ def eliminate(rows: Array, pivots: int) -> Array:
     A LAPACK call for each is slower. They are positive definite, so they need no pivoting.
     Returns the pivots, whose product is the determinant.
     """
-    divisors = np.empty((pivots, *rows.shape[2:]), rows.dtype)
+    divisors = np.empty((pivots, *rows.shape[2:]))
     for k in range(pivots):
         pivot = rows[k, k + 1 :] / np.maximum(rows[k, k], LEAST_RIDGE / 8, out=divisors[k])
         rows[:, k + 1 :] -= rows[:, k, None] * pivot
@@ -32,8 +41,6 @@ def eliminate(rows: Array, pivots: int) -> Array:
 def solve_each(system: Array, right: Array) -> Array:
     if system.shape[-1] == 1:
         return right / system
-    if system.dtype != float:
-        system, right = system.astype(float), right.astype(float)
     try:
         return np.linalg.solve(system, right)
     except np.linalg.LinAlgError:

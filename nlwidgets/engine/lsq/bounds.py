@@ -7,7 +7,6 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.linalg.normal_equations import Form
-from nlwidgets.engine.linalg.small_systems import unit_scale
 from nlwidgets.library.model import Condition
 
 #: The least and the most (batch, p) that each coefficient may move.
@@ -114,7 +113,7 @@ class Box:
 
 def pressed(limits: Limits, theta: Array, form: Form, gram: Array, near: float = 1e-7) -> Array:
     """The coefficients that push against a bound, from so near that the gap makes no difference."""
-    reach = near * np.sqrt(form.value(gram))[:, None] * unit_scale(form.diagonal(gram))
+    reach = near * np.sqrt(form.value(gram))[:, None] * form.scale(gram)
     return Box(limits, len(theta)).pressed(theta, form.gradient(gram), reach)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array, pick
 from nlwidgets.engine.linalg.normal_equations import Form
-from nlwidgets.engine.linalg.small_systems import LEAST_RIDGE, unit_scale
+from nlwidgets.engine.linalg.small_systems import LEAST_RIDGE, reciprocal
 from nlwidgets.engine.lsq.bounds import Box, Limits, boxed_step
 from nlwidgets.progress import checkpoint
 
@@ -24,9 +24,7 @@ TOLERANCE = 2e-14
 #: The most that the last step may gain, unless the tolerance is wider. R's `nls` stops here.
 _NEAR = 1e-10
 _PATIENCE = 12
-# NumPy takes an array of no dimensions in half the time of a number, and these are in every step.
-_ONE, _ROUNDING, _RIDGE = np.array(1.0), np.array(8 * np.finfo(float).eps), np.array(LEAST_RIDGE)
-_LEAST_RATIO, _MOST_RELIEF, _LEAST_DAMPING = np.array(1e-4), np.array(0.05), np.array(1e-16)
+_ROUNDING = 8 * np.finfo(float).eps
 
 
 class SumOfSquares(Protocol):
@@ -82,7 +80,7 @@ def descend(
     watch: Callable[[Array, Array], None] | None = None,
 ) -> Descent:
     """Go downhill from each start (batch, p), moving only the `free` coefficients."""
-    form, limits, (batch, size) = objective.form, objective.limits, start.shape
+    form, limits, batch = objective.form, objective.limits, len(start)
     box = Box(limits, batch) if limits.boxed else None
     theta = start.astype(float) if box is None else box.clip(start)
     owners = np.zeros(batch, dtype=int) if sets is None else sets
@@ -91,16 +89,16 @@ def descend(
     project = project and bool(np.count_nonzero(objective.projected))
     damped, moving = np.empty(theta.shape), movable.astype(float)
     damped[:] = ~objective.projected if project else 1.0
-    fading, closeness = 0.25 * damped, np.array(tolerance)
-    quickest = np.array(1.0 if limits.conditions else min(max(tolerance / _NEAR, 1e-3), 1.0))
+    fading = 0.5 * damped
+    quickest = 1.0 if limits.conditions else min(max(tolerance / _NEAR, 1e-3), 1.0)
 
     grams = objective.grams(theta, owners, movable if project else None)
     gram = grams(theta)
-    value = form.value(gram).astype(float)
+    value = form.value(gram).copy()
     members = np.arange(batch)
     ends: tuple[Array, ...] = ()
-    idle, hoped, diagonal = np.zeros(batch), np.zeros(batch), np.zeros(theta.shape)
-    rounding, lam = _ROUNDING * _ROUNDING * pick(objective.magnitude, owners) + idle, idle + damping
+    idle, hoped, norms = np.zeros(batch), np.zeros(batch), np.zeros(theta.shape)
+    rounding, lam = _ROUNDING**2 * pick(objective.magnitude, owners) + idle, idle + damping
 
     for count in range(steps + 1):
         checkpoint()
@@ -108,26 +106,26 @@ def descend(
             watch(theta, value)
         gradient = form.gradient(gram)
         # A column that fades keeps some of its scale, or its coefficient would fly off.
-        diagonal = np.maximum(form.diagonal(gram), fading * diagonal)
-        scale, ridge = unit_scale(diagonal) * moving, lam[:, None].repeat(size, 1) * damped + _RIDGE
+        norms = np.maximum(form.norms(gram), fading * norms)
+        scale, ridge = reciprocal(norms) * moving, lam[:, None] * damped + LEAST_RIDGE
         if box is None:
             step = form.solve(gram, gradient, scale, ridge)
-            trial = (theta + step).astype(float, copy=False)
+            trial = theta + step
         else:
-            reach = np.sqrt(1e-14 * value)[:, None].repeat(size, 1) * scale
+            reach = np.sqrt(1e-14 * value)[:, None] * scale
             np.copyto(scale, 0.0, where=box.pressed(theta, gradient, reach))
             step = boxed_step(form, gram, gradient, scale, ridge, box.room(theta))
-            trial = box.clip((theta + step).astype(float, copy=False))
+            trial = box.clip(theta + step)
         previous = hoped
-        hoped = np.abs(np.vecdot(step, gradient + gradient - form.times(gram, step)))
+        hoped = np.abs(np.vecdot(step, 2 * gradient - form.times(gram, step)))
 
-        enough = closeness * value + rounding
+        enough = tolerance * value + rounding
         if count >= min(steps, _PATIENCE) or np.count_nonzero(hoped * quickest <= enough):
             # The last step is taken unseen, and will leave as small a share as the one before did.
             share = hoped / previous
             left = np.where(share < 0.03, hoped * np.maximum(share, quickest), hoped)
             # Heavy damping makes any step look small, so it must not pass for convergence.
-            converged, stalled = left * np.maximum(_ONE, 1e5 * lam) <= enough, idle >= _PATIENCE
+            converged, stalled = left * np.maximum(1, 1e5 * lam) <= enough, idle >= _PATIENCE
             (keep,) = (~(converged | stalled)).nonzero()
             if len(keep) < len(members) or count == steps:
                 # Those that go on are written too, and later overwritten.
@@ -138,20 +136,20 @@ def descend(
                 members, owners, movable, moving = _kept(keep, members, owners, movable, moving)
                 theta, trial, value, gram = _kept(keep, theta, trial, value, gram)
                 hoped, enough, rounding = _kept(keep, hoped, enough, rounding)
-                lam, idle, diagonal = _kept(keep, lam, idle, diagonal)
+                lam, idle, norms = _kept(keep, lam, idle, norms)
                 damped, fading = damped[: len(keep)], fading[: len(keep)]
                 grams = objective.grams(theta, owners, movable if project else None)
                 if box is not None:
                     box.keep(keep)
 
         trial_gram = grams(trial)
-        trial_value = form.value(trial_gram).astype(float)
+        trial_value = form.value(trial_gram).copy()
         gain, noise = value - trial_value, np.sqrt(rounding * value) + _ROUNDING * value
         ratio = (gain + noise) / (hoped + noise)
-        excess = ratio + ratio - _ONE
-        relief = np.maximum(_MOST_RELIEF, _ONE - excess * excess * excess)
-        idle = idle + _ONE
-        if np.count_nonzero(better := ratio > _LEAST_RATIO) < len(better):
+        excess = 2 * ratio - 1
+        relief = np.maximum(0.05, 1 - excess**3)
+        idle = idle + 1
+        if np.count_nonzero(better := ratio > 1e-4) < len(better):
             (worse,) = (~better).nonzero()
             if box is not None and np.count_nonzero(undefined := np.isinf(trial_value)):
                 # The curve may be undefined on the bound itself, as Richards' is at v = 0.
@@ -160,7 +158,7 @@ def descend(
             trial_value[worse], relief[worse] = value[worse], np.exp2(np.minimum(idle[worse], 8.0))
             hoped[worse] = 0.0
         theta, value, gram = trial, trial_value, trial_gram
-        lam, idle = np.maximum(lam * relief, _LEAST_DAMPING), idle * (gain <= noise + enough)
+        lam, idle = np.maximum(lam * relief, 1e-16), idle * (gain <= noise + enough)
     return _descent(*ends, unseen_step=not limits.conditions)
 
 

@@ -49,6 +49,10 @@ class BalancePoint:
         return 2 if informed else 3 + self.rough
 
 
+#: Each nonlinear parameter, with the points that can set it.
+DrawingOrder = tuple[tuple[str, tuple[BalancePoint, ...]], ...]
+
+
 def _undo(node: Node, side: int) -> Node | None:
     """The value of one argument, given that the node's is WANTED."""
     other = node.args[-1 - side]
@@ -129,7 +133,7 @@ def _sites(
 @lru_cache(maxsize=1024)
 def drawing_order(
     tree: Node, names: tuple[str, ...], variables: tuple[str, ...], linear: tuple[str, ...]
-) -> tuple[tuple[str, tuple[BalancePoint, ...]], ...]:
+) -> DrawingOrder:
     """Each nonlinear parameter with its sites, in an order in which they can be drawn."""
     exponents = dict(zip(names, size_exponents(tree, names, variables), strict=True))
     left = [name for name in names if name not in linear]

@@ -1,5 +1,6 @@
 """Checking a spec against a table, and binding the two into a `Problem`."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -12,10 +13,11 @@ from nlwidgets.engine.error_models.interface import ErrorModel
 from nlwidgets.engine.error_models.losses import Robust
 from nlwidgets.engine.error_models.variance_functions import VarianceStructure
 from nlwidgets.engine.lsq.bounds import Range
+from nlwidgets.engine.mean.interface import MeanFunction
 from nlwidgets.engine.problem.coefficients import Design, build_layout, parse_crossing, parse_design
 from nlwidgets.engine.problem.combinations import check_options
-from nlwidgets.engine.problem.domain import implied_conditions, parameter_limits
-from nlwidgets.engine.problem.grouped_mean import Mean
+from nlwidgets.engine.problem.domain import parameter_limits
+from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.engine.problem.naming import bind_names, column_expression
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.problem.response import family_of, prior_weights, response_values
@@ -23,29 +25,29 @@ from nlwidgets.engine.problem.settings import Settings
 from nlwidgets.engine.problem.units import canonical_order, choose_blocks, correlation_structure
 from nlwidgets.engine.rows import Rows, excluded_by, read_rows, units_of, usable
 from nlwidgets.errors import InputError, counted, listing
-from nlwidgets.formula.tree import Node, leaf_names, num, with_values
+from nlwidgets.formula.tree import Node, leaf_names, num
 from nlwidgets.library.curve import Curve
 from nlwidgets.library.model import Condition
 from nlwidgets.spec import FITTED, Binomial, FitSpec
 
 
 @lru_cache(maxsize=512)
-def _fixed_in(tree: Node, fixed: tuple[tuple[str, float], ...]) -> Node:
-    return with_values(tree, dict(fixed))
+def _holding(function: MeanFunction, fixed: tuple[tuple[str, float], ...]) -> MeanFunction:
+    return function.holding(dict(fixed))
 
 
 @lru_cache(maxsize=512)
 def _ungrouped_mean(
-    tree: Node,
-    names: tuple[str, ...],
+    function: MeanFunction,
     conditions: tuple[Condition, ...],
     fixed: tuple[tuple[str, float], ...],
     bounds: tuple[tuple[str, Range], ...],
     usual_signs: tuple[tuple[str, int], ...],
-) -> Mean:
+) -> GroupedMean:
     """It holds no data, so fits of one formula share all that it has worked out."""
+    names = function.parameters
     limits = parameter_limits(names, conditions, dict(fixed), dict(bounds))
-    return Mean(tree, build_layout(names, {}, {}), limits, usual_signs=dict(usual_signs))
+    return GroupedMean(function, build_layout(names, {}, {}), limits, usual_signs=dict(usual_signs))
 
 
 def _designs(spec: FitSpec, curve: Curve, table: Table) -> dict[str, Design]:
@@ -81,6 +83,16 @@ def _check_enough(rows: Rows, total: int, size: int, scatter: ErrorModel) -> Non
             f"least {needed}, and {f'only {len(rows):,}{left}' if left else f'there are {total}'}. "
             "Fix some parameters, choose a simpler model, or add data."
         )
+
+
+def _is_far_off(function: MeanFunction, name: str, rows: Rows) -> bool:
+    """Whether x is far from zero, and an exponential of it would have no parameter to shift it."""
+    x = rows.numbers[name]
+    return bool(
+        abs(x[0]) > 10 * abs(x[-1] - x[0])
+        and abs(x[0]) > 10 * np.ptp(x)
+        and not function.places(name)
+    )
 
 
 def _varies(values: Array) -> bool:
@@ -155,17 +167,17 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
         raise InputError("Every parameter is fixed, so there is nothing to estimate.")
     fixed = tuple(settings.fixed.items())
     bounds = tuple((name, pair) for name, pair in settings.bounds.items() if name in names)
-    tree = _fixed_in(curve.tree, fixed)
-    conditions = curve.conditions + (
-        () if each else implied_conditions(tree, rows.numbers, designs)
-    )
+    function = _holding(bound.function, fixed)
+    conditions = curve.conditions + (() if each else function.domain(rows.numbers, designs))
     signs = tuple(curve.usual_signs.items())
-    mean = plain = _ungrouped_mean(tree, names, conditions, fixed, bounds, signs)
+    mean = plain = _ungrouped_mean(function, conditions, fixed, bounds, signs)
     layout = build_layout(names, designs, rows.factors) if designs else plain.layout
     limits = settings.coefficient_limits(layout, plain.limits)
     if designs:
         codes = {name: rows.factors[name].codes for name in layout.levels}
-        mean = Mean(tree, layout, limits, codes, blocks, curve.usual_signs)
+        mean = GroupedMean(function, layout, limits, codes, blocks, curve.usual_signs)
+    if not plain.is_linear and any(_is_far_off(function, x, rows) for x in curve.variables):
+        mean = replace(mean, has_extreme_slopes=True)
 
     family, weights = family_of(spec), prior_weights(spec, source, rows)
     spread = VarianceStructure.on(spec.variance, strata, rows).checked() if spec.variance else None

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -49,6 +50,26 @@ def parse_crossing(text: object, table: Table) -> tuple[str, ...]:
     return design[0]
 
 
+class Coefficient(NamedTuple):
+    """One number that is estimated. Its label is for printing; read the fields instead."""
+
+    parameter: str
+    #: The columns that set its group apart, and the group's level of each.
+    factors: tuple[str, ...] = ()
+    levels: tuple[str, ...] = ()
+    #: In an additive design: the value for the first levels, or a difference from that.
+    is_base: bool = False
+    is_offset: bool = False
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+
+    @property
+    def label(self) -> str:
+        group = "base" if self.is_base else ",".join(self.levels)
+        if self.is_offset:
+            group = f"+{'*'.join(self.factors)}={group}"
+        return f"{self.parameter}[{group}]" if self.is_base or self.levels else self.parameter
+
+
 @dataclass(frozen=True, eq=False)
 class Term:
     parameter: str
@@ -66,9 +87,13 @@ class Layout:
     """The coefficients, and the terms that they belong to."""
 
     parameters: tuple[str, ...]
-    names: tuple[str, ...]
+    coefficients: tuple[Coefficient, ...]
     terms: tuple[Term, ...]
     levels: Mapping[str, tuple[str, ...]]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(coefficient.label for coefficient in self.coefficients)
 
     @cached_property
     def grouped(self) -> bool:
@@ -82,7 +107,7 @@ class Layout:
     @cached_property
     def owners(self) -> Array:
         """For each coefficient, the position of its parameter."""
-        owners = np.empty(len(self.names) + 1, dtype=int)
+        owners = np.empty(len(self.coefficients) + 1, dtype=int)
         for term in self.terms:
             owners[term.coefficients] = self.parameters.index(term.parameter)
         return owners[:-1]
@@ -102,7 +127,7 @@ class Layout:
 
     def fitted_to(self, values: Array, codes: Mapping[str, Array]) -> Array:
         """The coefficients nearest to parameter values (cells, parameters) given cell by cell."""
-        theta = np.zeros(len(self.names) + 1)
+        theta = np.zeros(len(self.coefficients) + 1)
         for column, name in enumerate(self.parameters):
             left = values[:, column].copy()
             for term in (term for term in self.terms if term.parameter == name):
@@ -127,7 +152,7 @@ def _medians(values: Array, groups: Array) -> Array:
     return (values[order[first + (sizes - 1) // 2]] + values[order[first + sizes // 2]]) / 2
 
 
-def _cell_labels(names: tuple[str, ...], factors: Mapping[str, Factor]) -> list[str]:
+def _cells(names: tuple[str, ...], factors: Mapping[str, Factor]) -> list[tuple[str, ...]]:
     shape = [len(factors[name].levels) for name in names]
     if math.prod(shape) > MAX_COEFFICIENTS:
         raise InputError(f"`{'*'.join(names)}` has more than {MAX_COEFFICIENTS:,} cells.")
@@ -141,29 +166,29 @@ def _cell_labels(names: tuple[str, ...], factors: Mapping[str, Factor]) -> list[
             f'({empty.size} of {len(cells)} are empty). Use "{" + ".join(names)}" for additive '
             "effects, or make one column that labels the combinations you have."
         )
-    return [",".join(cell) for cell in cells]
+    return cells
 
 
 def build_layout(
     parameters: tuple[str, ...], designs: Mapping[str, Design], factors: Mapping[str, Factor]
 ) -> Layout:
-    names: list[str] = []
+    records: list[Coefficient] = []
     terms: list[Term] = []
     for parameter in parameters:
         design = designs.get(parameter, ())
+        additive = len(design) > 1
         if len(design) != 1:
-            terms.append(Term(parameter, (), np.array(len(names))))
-            names.append(f"{parameter}[base]" if design else parameter)
+            terms.append(Term(parameter, (), np.array(len(records))))
+            records.append(Coefficient(parameter, is_base=additive))
         for crossing in design:
-            labels = _cell_labels(crossing, factors)
-            coefficients = len(names) + np.arange(len(labels))
-            if len(design) > 1:
-                labels = [f"+{'*'.join(crossing)}={label}" for label in labels[1:]]
-                coefficients = np.append(ABSENT, coefficients[:-1])
+            cells = _cells(crossing, factors)
+            positions = len(records) + np.arange(len(cells))
+            if additive:
+                cells, positions = cells[1:], np.append(ABSENT, positions[:-1])
             shape = [len(factors[name].levels) for name in crossing]
-            terms.append(Term(parameter, crossing, coefficients.reshape(shape)))
-            names += [f"{parameter}[{label}]" for label in labels]
-    if len(names) > MAX_COEFFICIENTS:
+            terms.append(Term(parameter, crossing, positions.reshape(shape)))
+            records += [Coefficient(parameter, crossing, c, is_offset=additive) for c in cells]
+    if len(records) > MAX_COEFFICIENTS:
         raise InputError(f"The model has more than {MAX_COEFFICIENTS:,} coefficients.")
     levels = {name: factors[name].levels for term in terms for name in term.factors}
-    return Layout(parameters, tuple(names), tuple(terms), levels)
+    return Layout(parameters, tuple(records), tuple(terms), levels)

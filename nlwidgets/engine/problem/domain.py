@@ -1,20 +1,16 @@
 """Where the coefficients may go: a box, and conditions that tie several together."""
 
-from collections.abc import Container, Mapping
-from functools import lru_cache
-from itertools import permutations
+from collections.abc import Mapping
 
 import numpy as np
 
-from nlwidgets.arrays import Array
 from nlwidgets.engine.lsq.bounds import Limits, Range
 from nlwidgets.errors import InputError
 from nlwidgets.formula.algebra import sub
 from nlwidgets.formula.derive import is_linear
 from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes
-from nlwidgets.formula.stable import as_shown
 from nlwidgets.formula.text import to_text
-from nlwidgets.formula.tree import ZERO, Node, apply, num, param, walk, with_values
+from nlwidgets.formula.tree import apply, num, param, with_values
 from nlwidgets.library.model import Condition
 
 
@@ -26,39 +22,6 @@ def _as_bound(condition: Condition) -> tuple[str, bool, float] | None:
     (name,) = margin.params
     offset, (slope,) = evaluate_with_slopes(margin, {}, {name: 0.0}, [name])
     return (name, bool(slope > 0), float(-offset / slope) + 0.0) if slope else None
-
-
-@lru_cache(maxsize=512)
-def _must_be_positive(tree: Node) -> list[tuple[Node, bool]]:
-    """Arguments of roots, logarithms and powers that are one parameter's shift of the data."""
-    nodes, found = walk(as_shown(tree)), []
-    for node in [] if any(node.op == "where" for node in nodes) else nodes:
-        whole = node.op == "pow" and node.args[1].op == "num" and node.args[1].value % 1 == 0
-        if node.op in ("sqrt", "pow", "log", "log10", "log2") and not whole:
-            base = node.args[0]
-            sides = permutations(base.args) if base.op in ("add", "sub") else ()
-            if any(
-                one.op == "param" and other.variables and not other.params for one, other in sides
-            ):
-                found.append((base, node.op != "sqrt"))
-    return found
-
-
-def implied_conditions(
-    tree: Node, columns: Mapping[str, Array], grouped: Container[str]
-) -> tuple[Condition, ...]:
-    """The bounds without which the curve has no value, such as c <= min(x) in sqrt(x - c)."""
-    conditions = []
-    for base, strict in _must_be_positive(tree):
-        (name,) = base.params
-        least = float(evaluate(base, {v: columns[v] for v in base.variables}, {name: 0.0}).min())
-        if name not in grouped and np.isfinite(least):
-            falls = base.op == "sub" and base.args[1].op == "param"
-            margin = apply("sub" if falls else "add", num(least), param(name))
-            conditions.append(
-                Condition(margin, strict, apply("gt" if strict else "ge", base, ZERO))
-            )
-    return tuple(conditions)
 
 
 def _with_fixed(conditions: tuple[Condition, ...], fixed: Mapping[str, float]) -> list[Condition]:

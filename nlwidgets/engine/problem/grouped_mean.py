@@ -2,38 +2,29 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache, partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import pairwise, starmap
 
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.linalg.normal_equations import DENSE, Blocked, Form
+from nlwidgets.engine.linalg.compensated import compensated_dot
+from nlwidgets.engine.linalg.equilibration import Equilibrated
+from nlwidgets.engine.linalg.normal_equations import DENSE, Blocked, Dense, Form
 from nlwidgets.engine.lsq.bounds import Limits
+from nlwidgets.engine.mean.interface import MeanFunction
 from nlwidgets.engine.problem.coefficients import ABSENT, Layout, Term
-from nlwidgets.formula.algebra import simplify
-from nlwidgets.formula.derive import gradient, linear_parameters
-from nlwidgets.formula.evaluate import evaluate_with_slopes, program, slope_program
-from nlwidgets.formula.features import features
+from nlwidgets.formula.evaluate import evaluate_with_slopes, program
+from nlwidgets.formula.features import Features
 from nlwidgets.formula.program import Program
-from nlwidgets.formula.stable import stabilise
-from nlwidgets.formula.tree import ZERO, Node, apply, param, with_values
-
-
-@lru_cache(maxsize=1024)
-def _staged_program(tree: Node, names: tuple[str, ...], linear: tuple[str, ...]) -> Program:
-    """Three stages: the linear parameters' columns and the offset; the value; all the slopes."""
-    slopes = gradient(tree, tuple(map(param, names)))
-    offset = simplify(with_values(stabilise(tree), dict.fromkeys(linear, 0.0)))
-    columns = [slopes[names.index(name)] for name in linear]
-    return Program([*columns, offset], [stabilise(tree)], slopes)
+from nlwidgets.formula.tree import ZERO, Node, apply
 
 
 @dataclass(frozen=True, eq=False)
-class Mean:
-    """A formula, with its fixed values put in, and how coefficients reach its parameters."""
+class GroupedMean:
+    """A mean function, with its fixed values put in, and how coefficients reach its parameters."""
 
-    tree: Node
+    function: MeanFunction
     layout: Layout
     limits: Limits
     #: Each row's level of each factor.
@@ -43,20 +34,26 @@ class Mean:
     usual_signs: Mapping[str, int] = field(default_factory=dict)
     #: Of two parameters that are linear only one at a time, as in a*b*x, take the later one.
     solve_last_first: bool = False
+    #: Whether the squares of its slopes may overflow, as those of a*exp(r*year) do.
+    has_extreme_slopes: bool = False
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         return self.layout.parameters
 
+    @property
+    def shape(self) -> Features:
+        return self.function.shape
+
     @cached_property
     def size(self) -> int:
-        return len(self.layout.names)
+        return len(self.layout.coefficients)
 
     @cached_property
     def linear_names(self) -> tuple[str, ...]:
         """Solved exactly at each step of the search. Tied parameters are left to the solver."""
         tied = {name for c in self.limits.conditions for name in c.margin.params}
-        chosen = linear_parameters(self.tree, self.names[:: -1 if self.solve_last_first else 1])
+        chosen = self.function.linear_among(self.names[:: -1 if self.solve_last_first else 1])
         return tuple(name for name in self.names if name in chosen and name not in tied)
 
     @cached_property
@@ -66,15 +63,14 @@ class Mean:
 
     @cached_property
     def is_linear(self) -> bool:
-        return len(linear_parameters(self.tree, self.names)) == len(self.names)
+        return len(self.function.linear_among(self.names)) == len(self.names)
 
     @cached_property
     def jumps(self) -> Array:
         """The coefficients that only place a jump, as c does in where(x < c, a, b): no slope."""
-        if not features(self.tree).corners:
-            return np.zeros(self.size, dtype=bool)
-        slopes = gradient(self.tree, tuple(map(param, self.names)))
-        return np.array([slope is ZERO for slope in slopes])[self.layout.owners] & ~self.limits.held
+        slopes = self.function.known_slopes() if self.shape.corners else {}
+        is_jump = np.array([slopes.get(name) is ZERO for name in self.names])
+        return is_jump[self.layout.owners] & ~self.limits.held
 
     @cached_property
     def linear_system(self) -> tuple[Array, Limits, Array]:
@@ -83,14 +79,6 @@ class Mean:
         boxed = self.limits.select(self.linear).boxed
         limits = self.limits.select(columns) if boxed else Limits.none(len(columns))
         return columns, limits, limits.inside(np.zeros(len(columns)))
-
-    @cached_property
-    def slope_program(self) -> Program:
-        return slope_program(self.tree, tuple(map(param, self.names)))
-
-    @cached_property
-    def staged_program(self) -> Program:
-        return _staged_program(self.tree, self.names, self.linear_names)
 
     @cached_property
     def index(self) -> list[Array]:
@@ -115,6 +103,10 @@ class Mean:
 
     @cached_property
     def form(self) -> Form:
+        return Equilibrated(self.blocking) if self.has_extreme_slopes else self.blocking
+
+    @cached_property
+    def blocking(self) -> Dense | Blocked:
         if not self.blocks:
             return DENSE
         changes = np.any([np.diff(self.codes[name]) != 0 for name in self.blocks], axis=0)
@@ -142,21 +134,21 @@ class Mean:
     def width(self) -> int:
         return len(self._columns)
 
-    def on_rows(self, rows: slice | Array) -> "Mean":
+    def on_rows(self, rows: slice | Array) -> "GroupedMean":
         if not self.layout.grouped:
             return self
         return replace(self, codes={name: codes[rows] for name, codes in self.codes.items()})
 
-    def runs(self, rows: int) -> list[tuple[slice, "Mean"]]:
+    def runs(self, rows: int) -> list[tuple[slice, "GroupedMean"]]:
         """A long table's rows in runs, each with the mean on its rows."""
         return self._grouped_runs if self.layout.grouped else self._runs(rows)
 
-    def _runs(self, rows: int) -> list[tuple[slice, "Mean"]]:
-        edges = pairwise([*self.form.cuts(rows).tolist(), rows])
+    def _runs(self, rows: int) -> list[tuple[slice, "GroupedMean"]]:
+        edges = pairwise([*self.blocking.cuts(rows).tolist(), rows])
         return [(run, self.on_rows(run)) for run in starmap(slice, edges)]
 
     @cached_property
-    def _grouped_runs(self) -> list[tuple[slice, "Mean"]]:
+    def _grouped_runs(self) -> list[tuple[slice, "GroupedMean"]]:
         return self._runs(len(next(iter(self.codes.values()))))
 
     def values(self, theta: Array) -> dict[str, Array]:
@@ -172,9 +164,19 @@ class Mean:
             return self.layout.values(theta, self.layout.index(self.cells[0]))
         return self.values(theta)
 
-    def fitted(self, theta: Array, variables: Mapping[str, Array], rows: int = 0) -> Array:
-        """`rows` is as for `Program.load`."""
-        return program(self.tree)(variables, self.values(theta), rows)[0]
+    def fitted(self, theta: Array, variables: Mapping[str, Array]) -> Array:
+        return self.function.evaluate(variables, self.values(theta))
+
+    def linear_terms(self, theta: Array, variables: Mapping[str, Array]) -> list[Array]:
+        return self.function.evaluator(variables, self.linear_names).linear_terms(
+            self.values(theta)
+        )
+
+    def precisely_fitted(self, theta: Array, variables: Mapping[str, Array]) -> Array:
+        """With the digits that large terms lose as they cancel, as in a polynomial in years."""
+        *columns, offset = self.linear_terms(theta, variables)
+        values = self.values(theta)
+        return compensated_dot([values[name] for name in self.linear_names], columns, offset)
 
     def fill(self, stack: Array, slopes: Sequence[Array]) -> None:
         """Write the Jacobian's columns, given the derivative for each parameter."""

@@ -1,15 +1,18 @@
 """Binding a formula's names to a table, and catching the slips that would pass in silence."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from nlwidgets.data.table import Table
+from nlwidgets.engine.mean.formula import as_mean_function
+from nlwidgets.engine.mean.interface import Adapted, MeanFunction
 from nlwidgets.errors import InputError, closest, did_you_mean, listing, match_or_all
 from nlwidgets.formula.operations import FUNCTIONS
 from nlwidgets.formula.parse import parse_expression, parse_formula
 from nlwidgets.formula.text import backticked, quote
 from nlwidgets.formula.tree import Node, leaf_names, param, rewrite, substitute, var, walk
 from nlwidgets.library.curve import Curve
+from nlwidgets.library.model import Model
 from nlwidgets.library.resolve import resolve
 from nlwidgets.spec import FitSpec
 
@@ -20,12 +23,13 @@ class Bound:
 
     response: Node
     curve: Curve
+    function: MeanFunction
     #: Readings that are legal but may not be what the user meant.
     doubts: tuple[str, ...]
 
 
 def bare(name: str) -> str:
-    """The formula's parameter that a coefficient such as `Vm[treated]` belongs to."""
+    """The parameter in a key that a user has typed, such as `Vm` in `Vm[treated]`."""
     return str(name).partition("[")[0]
 
 
@@ -98,6 +102,25 @@ def _doubts(parsed: Node, curve: Curve, others: list[str], typed: list[str]) -> 
     return tuple(doubts)
 
 
+def _called_function(
+    right: Node, own: Sequence[object], table: Table
+) -> tuple[Curve, MeanFunction] | None:
+    """For a formula that calls a mean function which has no tree. Its curve is only for showing."""
+    called = {node.value for node in walk(right) if node.op == "call"}
+    function = next((f for f in own if isinstance(f, MeanFunction) and f.name in called), None)
+    if function is None:
+        return None
+    plain = right.op == "call" and all(arg.op in ("name", "var") for arg in right.args)
+    if not plain or len(right.args) != len(function.variables):
+        raise InputError(
+            f"`{function.name}` must be the whole curve, with columns as its arguments, as in "
+            f"`y ~ {function.name}({', '.join(function.variables)})`."
+        )
+    columns = tuple(table.name_of(arg.value) for arg in right.args)
+    shown = Node("call", (*map(var, columns), *map(param, function.parameters)), function.name)
+    return Curve(shown, function.parameters, columns), Adapted(function, columns, {})
+
+
 def bind_names(spec: FitSpec, table: Table) -> Bound:
     left, right = parse_formula(spec.formula)
     response = _of_columns(left, table)
@@ -106,7 +129,11 @@ def bind_names(spec: FitSpec, table: Table) -> Bound:
     declared = _declared(spec)
     if untidy := right.variables.difference(table.names):
         right = substitute(right, {var(name): var(table.name_of(name)) for name in untidy})
-    curve = resolve(right, table.names, declared, spec.models)
+    if own := _called_function(right, spec.models, table):
+        curve, function = own
+    else:
+        models = [model for model in spec.models if isinstance(model, Model)]
+        function = as_mean_function(curve := resolve(right, table.names, declared, models))
     if len(response.variables) == 1 and response.variables <= set(curve.variables):
         (name,) = response.variables
         raise InputError(
@@ -122,4 +149,4 @@ def bind_names(spec: FitSpec, table: Table) -> Bound:
     others = [name for name in table.names if name not in response.variables]
     typed = [n for n in leaf_names(right, "name") if n in curve.parameters and n not in declared]
     _check_predictors(spec, curve, others, typed)
-    return Bound(response, curve, _doubts(right, curve, others, typed))
+    return Bound(response, curve, function, _doubts(right, curve, others, typed))

@@ -13,11 +13,12 @@ import numpy as np
 from nlwidgets.arrays import Array, is_finite, pick
 from nlwidgets.engine.error_models.correlations import Structure
 from nlwidgets.engine.error_models.families import Family
-from nlwidgets.engine.linalg.normal_equations import CHUNK, DENSE, Form
+from nlwidgets.engine.linalg.normal_equations import CHUNK, Form
+from nlwidgets.engine.linalg.small_systems import unit_scale
 from nlwidgets.engine.lsq.bounds import Limits
-from nlwidgets.engine.problem.batch import Batch, ProjectedBatch
-from nlwidgets.engine.problem.grouped_mean import Mean
+from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.engine.problem.variable_projection import Projection
+from nlwidgets.formula.derive import limit_slopes
 
 #: From coefficients and sets to k values (batch, k) and their gradients (batch, k, p).
 Quantity = Callable[[Array, Array], tuple[Array, Array]]
@@ -25,7 +26,7 @@ Quantity = Callable[[Array, Array], tuple[Array, Array]]
 At = Callable[[Array], Array]
 #: The `sets` of a single fit.
 ONE_SET = np.zeros(1, dtype=int)
-_Measure = Callable[[Batch, Array], Array]
+_Measure = Callable[["Batch", Array], Array]
 
 
 @dataclass(frozen=True)
@@ -40,18 +41,18 @@ class Pin:
         gaps = (pick(self.target, sets) - self.quantity(theta, sets)[0]) * pick(self.weight, sets)
         return np.nan_to_num(np.vecdot(gaps, gaps), nan=np.inf, posinf=np.inf)
 
-    def gram(self, theta: Array, sets: Array) -> Array:
+    def rows(self, theta: Array, sets: Array) -> Array:
+        """Of [J r]: (batch, k, p + 1)."""
         value, slopes = self.quantity(theta, sets)
         rows = np.concatenate([slopes, (pick(self.target, sets) - value)[..., None]], axis=-1)
-        rows *= pick(self.weight, sets)[..., None]
-        return rows.swapaxes(1, 2) @ rows
+        return rows * pick(self.weight, sets)[..., None]
 
 
 @dataclass(frozen=True, eq=False)
 class Objective:
     """Arrays have shape (sets, rows), or (1, rows) if all the sets share them."""
 
-    mean: Mean
+    mean: GroupedMean
     y: Array
     variables: Mapping[str, Array]
     root_weights: Array | None = None
@@ -60,15 +61,13 @@ class Objective:
     #: (sets, 1): the correlation, or the negative binomial's size.
     extra: Array = field(default_factory=lambda: np.ones((1, 1)))
     pin: Pin | None = None
-    #: Sum the Gram matrices in extended range: the square of exp(0.2*year) overflows a double.
-    wide: bool = False
     #: Of the draws of a search.
     seed: int = 0
 
     @property
     def form(self) -> Form:
         """A pin may tie any coefficients together, so with one the equations are dense."""
-        return self.mean.form if self.pin is None else DENSE
+        return self.mean.form if self.pin is None else self.mean.form.unblocked
 
     @property
     def limits(self) -> Limits:
@@ -104,7 +103,7 @@ class Objective:
         members = Batch(self, np.arange(count))
         return members.value_of(members.level())
 
-    def take_rows(self, rows: slice | Array, mean: Mean | None = None) -> "Objective":
+    def take_rows(self, rows: slice | Array, mean: GroupedMean | None = None) -> "Objective":
         """`mean` is the mean on those rows, if it is at hand."""
 
         def cut(values: Array) -> Array:
@@ -134,6 +133,27 @@ class Objective:
         fitted = self.mean.fitted(theta, self.variables_of(sets))
         return np.broadcast_to(fitted, (len(theta), self.rows))
 
+    def precise_residuals(self, theta: Array) -> Array:
+        """Of one normal fit, whitened; see `GroupedMean.precisely_fitted`."""
+        residuals = self.y - self.mean.precisely_fitted(theta[None], self.variables)
+        return self.whiten(residuals, ONE_SET)[0]
+
+    def jittered_value(self, theta: Array, sets: Array) -> Array:
+        """As `value`, under other rounding errors."""
+        pattern = np.random.default_rng(0).choice([-1.0, 1.0], (3, self.rows))
+        batch, factors = Batch(self, sets), 1 + np.finfo(float).eps * pattern
+        return batch.value_of(
+            self.mean.function.jittered(batch.variables, self.mean.values(theta), factors)
+        )
+
+    def rounding_noise(self, theta: Array, sets: Array, bits: int) -> Array:
+        """How far the value moves with the last few bits of the coefficients."""
+        count, size = theta.shape
+        pattern = np.sin(np.arange(3.0)[:, None] * np.arange(1, size + 1))
+        nudges = 1 + 2**bits * np.finfo(float).eps * pattern
+        values = self.value((theta * nudges[:, None]).reshape(-1, size), np.tile(sets, 3))
+        return np.ptp(np.where(np.isfinite(values), values, np.nan).reshape(3, count), axis=0)
+
     def whiten(self, columns: Array, sets: Array) -> Array:
         return Batch(self, sets).whiten(columns)
 
@@ -152,7 +172,7 @@ class Objective:
     def _in_slices(self, measure: _Measure, sets: Array, projection: Projection | None) -> At:
         def total(parts: list[Array]) -> Array:
             return (
-                self.mean.form.total(parts, self.rows)
+                self.mean.blocking.total(parts, self.rows)
                 if parts[0].ndim > 1
                 else sum(parts[1:], parts[0])
             )
@@ -177,7 +197,7 @@ class Objective:
             chunks = [slice(first, first + size) for first in range(0, len(sets), size)]
             return lambda at: np.concatenate([piece(at, some) for some in chunks])
         projection = None if free is None else Projection(self.mean, theta, free)
-        if self.rows > 2 * CHUNK and self.correlation is None:
+        if self.rows > 2 * CHUNK and not (self.correlation or self.mean.has_extreme_slopes):
             return self._in_slices(measure, sets, projection)
         if projection is None:
             return partial(measure, Batch(self, sets))
@@ -191,7 +211,7 @@ class Objective:
             sound = finite if sound is None else sound & finite
         if sound is not None and np.count_nonzero(sound) < len(sound):
             gram[~sound] = 0
-            self.form.set_value(gram, np.where(sound, self.form.value(gram), np.inf))
+            self.form.value(gram)[~sound] = np.inf
         return gram
 
     def grams(self, theta: Array, sets: Array, free: Array | None = None) -> At:
@@ -202,8 +222,8 @@ class Objective:
         measured, pin = self._measuring(Batch.gram, theta, sets, free), self.pin
         if pin is None:
             return lambda at: self._vetted(measured(at), at)
-        dense = self.mean.form.dense
-        return lambda at: self._vetted(dense(measured(at)) + pin.gram(at, sets), at)
+        with_rows = self.mean.form.with_rows
+        return lambda at: self._vetted(with_rows(measured(at), pin.rows(at, sets)), at)
 
     def gram(self, theta: Array, sets: Array) -> Array:
         return self.grams(theta, sets)(theta)
@@ -216,3 +236,133 @@ class Objective:
         if self.limits.conditions:
             sound &= self.mean.obeys_conditions(theta)
         return np.where(sound, value, np.inf)
+
+
+#: On rows up to this many, a NumPy call that broadcasts costs three times one that does not. So
+#: the data are laid out once in the batch's own shape.
+_SHORT = 2_000
+
+
+class Batch:
+    """An objective as the members of a batch see it. Member i is fitted to data set `sets[i]`."""
+
+    def __init__(self, objective: "Objective", sets: Array) -> None:
+        self.objective, self.mean = objective, objective.mean
+        self.shape = (len(sets), objective.rows)
+        short = objective.rows <= _SHORT
+        spread = objective.rows if short and not self.mean.layout.grouped else 0
+
+        def laid_out(array: Array) -> Array:
+            # Clipping gives every member the one row of an array that all the sets share.
+            return array.take(sets, 0, mode="clip") if short else pick(array, sets)
+
+        self.y = laid_out(objective.y)
+        self.variables = {name: laid_out(values) for name, values in objective.variables.items()}
+        roots = objective.root_weights
+        self.root_weights = None if roots is None else laid_out(roots)
+        self.extra = pick(objective.extra, sets)
+        self._evaluator = self.mean.function.evaluator(
+            self.variables, self.mean.linear_names, spread
+        )
+
+    def whiten(self, columns: Array) -> Array:
+        """May overwrite `columns`, whose last two axes are the members and the rows."""
+        if self.root_weights is not None:
+            columns *= self.root_weights
+        if (correlation := self.objective.correlation) is not None:
+            return correlation.whiten(columns, self.extra)
+        return columns
+
+    def _residuals(self, fitted: Array) -> Array:
+        return self.whiten(np.subtract(self.y, fitted, out=np.empty(self.shape)))
+
+    def misfit(self, fitted: Array) -> Array:
+        """Each row's share of the value: its squared whitened residual, or its deviance."""
+        if (family := self.objective.family) is None:
+            return np.square(self._residuals(fitted))
+        deviance = np.maximum(family.working_deviance(self.y, fitted, self.extra), 0.0)
+        if self.root_weights is not None:
+            deviance = deviance * self.root_weights**2
+        return np.broadcast_to(deviance, self.shape)
+
+    def value_of(self, fitted: Array) -> Array:
+        if self.objective.family is not None:
+            return self.misfit(fitted).sum(axis=1)
+        residuals = self._residuals(fitted)
+        return np.vecdot(residuals, residuals)
+
+    def level(self) -> Array:
+        """(batch, 1): the constant that fits best."""
+        if self.root_weights is None and self.objective.correlation is None:
+            return np.add.reduce(self.y, 1, keepdims=True) / self.shape[1]
+        ones = self.whiten(np.ones(self.shape))
+        return (np.vecdot(ones, self._residuals(np.zeros(1))) / np.vecdot(ones, ones))[:, None]
+
+    def _curve(self, theta: Array, with_slopes: bool = True) -> list[Array]:
+        """The slope for each parameter, then the value."""
+        values = self.mean.values(theta)
+        return (
+            self._evaluator.derivatives(values) if with_slopes else [self._evaluator.value(values)]
+        )
+
+    def value(self, theta: Array) -> Array:
+        return self.value_of(self._curve(theta, with_slopes=False)[-1])
+
+    def _stack(self, curve: list[Array]) -> Array:
+        stack, fitted = np.empty((self.mean.width + 1, *self.shape)), curve[-1]
+        self.mean.fill(stack, curve)
+        np.subtract(self.y, fitted, out=stack[-1])
+        if (family := self.objective.family) is not None:
+            stack *= unit_scale(family.working_variance(self.y, fitted, self.extra))
+        if self.objective.correlation is not None:
+            limit_slopes(stack[:-1])
+        return self.whiten(stack)
+
+    def stack(self, theta: Array) -> Array:
+        stack = self._stack(self._curve(theta))
+        limit_slopes(stack[:-1])
+        return stack
+
+    def _finite_gram(self, stack: Array) -> Array:
+        if is_finite(gram := self.mean.form.gram(stack)):
+            return gram
+        limit_slopes(stack[:-1])
+        return self.mean.form.gram(stack)
+
+    def gram(self, theta: Array) -> Array:
+        curve = self._curve(theta)
+        gram = self._finite_gram(self._stack(curve))
+        if self.objective.family is not None:
+            self.mean.form.value(gram)[:] = self.value_of(curve[-1])
+        return gram
+
+
+class ProjectedBatch(Batch):
+    """Solves for the linear coefficients, in place, wherever it is evaluated."""
+
+    def __init__(self, objective: "Objective", sets: Array, projection: Projection) -> None:
+        super().__init__(objective, sets)
+        self._projection = projection
+
+    def linear_gram(self, theta: Array) -> Array:
+        """Of the linear coefficients' equations, formed with all of them at zero."""
+        mean = self.mean
+        *columns, offset = self._evaluator.linear_terms(mean.values(theta))
+        if mean.layout.grouped:
+            by_name = dict(zip(mean.linear_names, columns, strict=True))
+            stack = np.empty((mean.width + 1, *self.shape))
+            mean.fill(stack, [by_name.get(name, np.zeros(1)) for name in mean.names])
+        else:
+            stack = np.empty((len(columns) + 1, *self.shape))
+            for at, column in enumerate(columns):
+                stack[at] = column
+        np.subtract(self.y, offset, out=stack[-1])
+        if (family := self.objective.family) is not None:
+            weights = 1.0 if self.root_weights is None else self.root_weights**2
+            rough = family.rough_mean(self.y, np.asarray(weights))
+            stack *= unit_scale(family.variance(rough, self.extra))
+        return self._finite_gram(self.whiten(stack))
+
+    def _curve(self, theta: Array, with_slopes: bool = True) -> list[Array]:
+        self._projection.solve(theta, self.linear_gram(theta))
+        return self._evaluator.completed(self.mean.values(theta), with_slopes)

@@ -15,12 +15,11 @@ from nlwidgets.engine.error_models.families import Family, scatter_of_family
 from nlwidgets.engine.error_models.interface import ErrorModel
 from nlwidgets.engine.error_models.variance_functions import VarianceStructure
 from nlwidgets.engine.lsq.bounds import Limits
-from nlwidgets.engine.problem.coefficients import Design
-from nlwidgets.engine.problem.grouped_mean import Mean
+from nlwidgets.engine.problem.coefficients import Coefficient, Design
+from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.rows import Rows, read_rows, units_of
 from nlwidgets.errors import InputError, match_or_all
-from nlwidgets.formula.features import location_parameters
 from nlwidgets.formula.tree import Node
 from nlwidgets.library.curve import Curve
 from nlwidgets.spec import FitSpec
@@ -41,7 +40,7 @@ class Problem:
     y: Array
     weights: Array | None
     weight_source: Node | None
-    mean: Mean
+    mean: GroupedMean
     #: Per parameter of the formula, where `mean.limits` is per coefficient.
     parameter_limits: Limits
     designs: Mapping[str, Design]
@@ -64,6 +63,13 @@ class Problem:
     def names(self) -> tuple[str, ...]:
         return self.mean.layout.names
 
+    @cached_property
+    def coefficients(self) -> tuple[Coefficient, ...]:
+        """The layout's records, with their bounds."""
+        limits, records = self.mean.limits, self.mean.layout.coefficients
+        bounds = zip(limits.lower.tolist(), limits.upper.tolist(), strict=True)
+        return tuple(c._replace(bounds=pair) for c, pair in zip(records, bounds, strict=True))
+
     @property
     def variables(self) -> dict[str, Array]:
         return {name: self.rows.numbers[name] for name in self.curve.variables}
@@ -83,15 +89,7 @@ class Problem:
             family=self.family,
             extra=scatter_of_family(self.family).extra(np.array([[2.0]])),
             seed=self.spec.seed,
-            wide=any(self._grows_from_afar(name) for name in self.curve.variables),
         )
-
-    def _grows_from_afar(self, name: str) -> bool:
-        """Whether x is far from zero, and an exponential of it has no parameter to shift it."""
-        if self.mean.is_linear or location_parameters(self.mean.tree, name):
-            return False
-        x = self.rows.numbers[name]
-        return bool(abs(x[0]) > 10 * abs(x[-1] - x[0]) and abs(x[0]) > 10 * np.ptp(x))
 
     def new_rows(self, data: Any, numeric: Iterable[str], categorical: Iterable[str]) -> Rows:
         """Columns of other data, with this fit's origins and levels."""

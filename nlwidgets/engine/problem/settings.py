@@ -77,7 +77,7 @@ class Settings:
         position = {name: at for at, name in enumerate(layout.names)} if grouped else {}
         for name in grouped:
             if name not in position:
-                own = [n for n in layout.names if bare(n) == bare(name)]
+                own = [c.label for c in layout.coefficients if c.parameter == bare(name)]
                 advice = match_or_all(name, own)
                 raise InputError(f"The model has no coefficient `{name}`.{advice}")
         return {position[name]: given[name] for name in grouped}

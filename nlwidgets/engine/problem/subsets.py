@@ -7,10 +7,8 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.lsq.bounds import Limits
 from nlwidgets.engine.problem.coefficients import build_layout
-from nlwidgets.engine.problem.grouped_mean import Mean
 from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.problem.units import SORTED_ROWS
-from nlwidgets.formula.features import features
 
 #: With more rows than this, slow work on a smooth curve is done on `binned` means.
 LONG = 1_500
@@ -21,7 +19,7 @@ def ungrouped(objective: Objective, limits: Limits) -> Objective:
     mean = objective.mean
     if mean.layout.grouped:
         layout = build_layout(mean.names, {}, {})
-        mean = Mean(mean.tree, layout, limits, usual_signs=mean.usual_signs)
+        mean = replace(mean, layout=layout, limits=limits, codes={}, blocks=())
     return replace(objective, mean=mean, correlation=None)
 
 
@@ -32,7 +30,7 @@ def _leading(objective: Objective) -> Array:
 def pooled(objective: Objective, limits: Limits) -> Objective:
     """Ungrouped, and sorted by x. A long table is thinned first, to save sorting it all."""
     whole = ungrouped(objective, limits)
-    if whole.rows > SORTED_ROWS and not features(whole.mean.tree).phases:
+    if whole.rows > SORTED_ROWS and not whole.mean.shape.phases:
         whole = whole.take_rows(
             np.random.default_rng(0).integers(whole.rows, size=SORTED_ROWS // 2)
         )
@@ -48,7 +46,7 @@ def binned(objective: Objective, bins: int = 500) -> Objective | None:
     mean = objective.mean
     if len(objective.variables) != 1 or mean.layout.grouped or objective.correlation:
         return None
-    if features(mean.tree).phases:
+    if mean.shape.phases:
         return None
     ((name, (x,)),), bins = objective.variables.items(), bins // 2
     sample = np.sort(x[:: max(1, len(x) // (20 * bins))])

@@ -3,15 +3,15 @@
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.linalg.small_systems import LEAST_RIDGE, unit_scale
+from nlwidgets.engine.linalg.small_systems import LEAST_RIDGE
 from nlwidgets.engine.lsq.bounds import Box, boxed_step
-from nlwidgets.engine.problem.grouped_mean import Mean
+from nlwidgets.engine.problem.grouped_mean import GroupedMean
 
 
 class Projection:
     """For one batch. The linear coefficients that are not `free` stay as they are in `theta`."""
 
-    def __init__(self, mean: Mean, theta: Array, free: Array) -> None:
+    def __init__(self, mean: GroupedMean, theta: Array, free: Array) -> None:
         self._mean = mean
         self._columns, limits, origin = mean.linear_system
         solved = (free & mean.linear if mean.layout.grouped else free).take(self._columns, 1)
@@ -24,7 +24,7 @@ class Projection:
 
     def _best(self, gram: Array) -> Array:
         form = self._mean.form
-        scale, right = unit_scale(form.diagonal(gram)), form.gradient(gram)
+        scale, right = form.scale(gram), form.gradient(gram)
         if self._origin is None:
             return form.solve(gram, right, scale, LEAST_RIDGE)
         scale = scale if self._solved is None else scale * self._solved

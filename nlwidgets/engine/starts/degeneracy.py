@@ -6,12 +6,11 @@ from functools import lru_cache
 import numpy as np
 
 from nlwidgets.arrays import Array, pick
-from nlwidgets.engine.problem.grouped_mean import Mean
+from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.starts.periodogram import highest_frequency
 from nlwidgets.formula.derive import gradient
 from nlwidgets.formula.evaluate import program
-from nlwidgets.formula.features import features, location_parameters
 from nlwidgets.formula.tree import Node, var
 
 REGULAR, POLE, SPIKE, ALIAS = range(4)
@@ -19,16 +18,16 @@ _FINER = 6
 _MOST_ROWS = 4000
 
 
-def can_degenerate(mean: Mean) -> bool:
-    shape = features(mean.tree)
+def can_degenerate(mean: GroupedMean) -> bool:
+    shape = mean.shape
     return bool(shape.centres or shape.phases or shape.divisors or len(shape.corners) > 1)
 
 
-def can_narrow(mean: Mean, free: Container[str]) -> bool:
+def can_narrow(mean: GroupedMean, free: Container[str]) -> bool:
     """Whether these parameters can set a peak's width, and not just its place and height."""
     shaping = [name for name in mean.names if name in free and name not in mean.linear_names]
-    places = {name for x in mean.tree.variables for name in location_parameters(mean.tree, x)}
-    return not places.issuperset(shaping) or len(shaping) > max(len(features(mean.tree).centres), 1)
+    places = {name for x in mean.function.variables for name in mean.function.places(x)}
+    return not places.issuperset(shaping) or len(shaping) > max(len(mean.shape.centres), 1)
 
 
 def _spaced(rows: int, most: int) -> Array:
@@ -48,10 +47,10 @@ def _are_straight(divisors: tuple[Node, ...], name: str) -> bool:
     return not any(gradient(divisor, (var(name),))[0].variables for divisor in divisors)
 
 
-def _has_pole(mean: Mean, name: str, x: Array, theta: Array, rows: Array) -> Array:
+def _has_pole(mean: GroupedMean, name: str, x: Array, theta: Array, rows: Array) -> Array:
     """Whether the curve is infinite where a divisor changes sign; sin(x)/x is not."""
     found = np.zeros(len(theta), dtype=bool)
-    for divisor in map(program, features(mean.tree).divisors):
+    for divisor in map(program, mean.shape.divisors):
         negative = divisor({name: x}, mean.values(theta))[0] < 0
         if not (negative.any() and (changes := negative[:, 1:] != negative[:, :-1]).any()):
             continue
@@ -69,12 +68,11 @@ def _has_pole(mean: Mean, name: str, x: Array, theta: Array, rows: Array) -> Arr
     return found
 
 
-def _has_spike(mean: Mean, name: str, x: Array, theta: Array) -> Array:
+def _has_spike(mean: GroupedMean, name: str, x: Array, theta: Array) -> Array:
     """Whether a part of the curve leaves its baseline at no more than one or two values of x."""
-    staged = mean.staged_program
     distinct = np.diff(x, axis=1, prepend=-np.inf) > 0
     found = np.zeros(len(theta), dtype=bool)
-    for number, part in enumerate(staged({name: x}, mean.values(theta))):
+    for number, part in enumerate(mean.linear_terms(theta, {name: x})):
         if np.shape(part) != (len(theta), x.shape[1]):
             continue
         level = np.median(part[:, :: 1 + x.shape[1] // 100], axis=1, keepdims=True)
@@ -83,19 +81,19 @@ def _has_spike(mean: Mean, name: str, x: Array, theta: Array) -> Array:
         if not (members := np.flatnonzero(few)).size:
             continue
         # The top may lie between two points, far above both.
-        fine = staged({name: _finer(pick(x, members))}, mean.values(theta[members]))[number]
+        fine = mean.linear_terms(theta[members], {name: _finer(pick(x, members))})[number]
         fine, rise = np.abs(fine - level[members]), rise[members]
         top = fine.max(axis=1, keepdims=True)
         felt, high = (np.count_nonzero(rise > share * top, axis=1) for share in (0.1, 0.5))
         inside = np.maximum(fine[:, 0], fine[:, -1]) < 0.5 * top[:, 0]
-        peaked = inside | bool(features(mean.tree).centres)
+        peaked = inside | bool(mean.shape.centres)
         found[members] |= (top[:, 0] > 0) & (felt <= 2) & (high <= 1) & peaked
     return found & (np.count_nonzero(distinct, axis=1) > 4)
 
 
-def _is_aliased(mean: Mean, variables: Mapping[str, Array], theta: Array) -> Array:
+def _is_aliased(mean: GroupedMean, variables: Mapping[str, Array], theta: Array) -> Array:
     found = np.zeros(len(theta), dtype=bool)
-    for phase in (phase for phase in features(mean.tree).phases if len(phase.variables) == 1):
+    for phase in (phase for phase in mean.shape.phases if len(phase.variables) == 1):
         (name,) = phase.variables
         x = variables[name]
         ends = np.stack([x.min(axis=1), x.max(axis=1)], axis=1)
@@ -108,8 +106,8 @@ def _is_aliased(mean: Mean, variables: Mapping[str, Array], theta: Array) -> Arr
 
 def fits_rounding(objective: Objective, theta: Array, sets: Array, value: Array) -> Array:
     """Whether huge terms cancel so badly that their rounding errors are part of the fit."""
-    precise = objective.value(theta.astype(np.longdouble), sets)
-    return np.abs(precise - value) > 1e-5 * value + 1e-18 * pick(objective.magnitude, sets)
+    noise = np.abs(objective.jittered_value(theta, sets) - value)
+    return noise > 1e-5 * value + 1e-18 * pick(objective.magnitude, sets)
 
 
 def degeneracy_of(objective: Objective, theta: Array, sets: Array) -> Array:
@@ -127,7 +125,7 @@ def degeneracy_of(objective: Objective, theta: Array, sets: Array) -> Array:
         parts = [slice(at, at + size) for at in range(0, len(theta), size)]
         return np.concatenate([degeneracy_of(objective, theta[p], sets[p]) for p in parts])
     ((name, x),) = objective.variables_of(sets).items()
-    shape = features(mean.tree)
+    shape = mean.shape
     thinned = x.shape[1] > _MOST_ROWS
     if shape.phases:
         kind[_is_aliased(mean, {name: x}, theta)] = ALIAS

@@ -10,12 +10,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from nlwidgets.arrays import Array, pick
-from nlwidgets.engine.mean.balance_points import RESPONSE, WANTED, BalancePoint, drawing_order
-from nlwidgets.engine.mean.dimensions import size_exponents
+from nlwidgets.engine.mean.balance_points import RESPONSE, WANTED, BalancePoint
 from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.starts.periodogram import periodogram
 from nlwidgets.formula.evaluate import program
-from nlwidgets.formula.stable import as_shown
 from nlwidgets.formula.tree import Node
 
 
@@ -28,9 +26,8 @@ class StartSampler:
     def __init__(self, objective: Objective, full: Objective | None = None) -> None:
         self.objective, self.full = objective, full or objective
         mean = objective.mean
-        tree, variables = as_shown(mean.tree), tuple(objective.variables)
-        self.order = drawing_order(tree, mean.names, variables, mean.linear_names)
-        self.exponents = size_exponents(tree, mean.names, variables)
+        self.order = mean.function.drawing_order(tuple(objective.variables), mean.linear_names)
+        self.exponents = mean.function.size_exponents(tuple(objective.variables))
         self.columns = {**objective.variables, RESPONSE.value: objective.y}
         self.rng = np.random.default_rng(objective.seed)
         self._spectra: dict[tuple[str, int], tuple[Array, Array]] = {}
@@ -96,6 +93,12 @@ class StartSampler:
             )
         return wanted
 
+    def _guessed_exponents(self) -> Array:
+        """For unknown units: those of a place, a rate, a plain number, a height or a slope."""
+        count = len(self.objective.variables)
+        of_x = self.rng.choice([-1, 0, 1], (count, self.size))
+        return np.vstack([of_x, self._chance(0.3), np.zeros(self.size)])
+
     def _by_size(self, at: int) -> Array:
         point = self._points()[0]
         y = np.abs(pick(self.objective.y, self.sets)).max(axis=1, keepdims=True)
@@ -103,7 +106,8 @@ class StartSampler:
         size = self._sign(0.8) * np.where(
             self._chance(0.6), self._factor(0.3, 3), self._factor(0.01, 100)
         )
-        for base, exponent in zip(sizes, self.exponents[at], strict=True):
+        exponents = self._guessed_exponents() if self.exponents is None else self.exponents[at]
+        for base, exponent in zip(sizes, exponents, strict=True):
             size = size * np.where(base > 0, base, 1.0) ** exponent
         return size
 

@@ -17,7 +17,6 @@ from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.problem.subsets import subsample
 from nlwidgets.engine.starts.degeneracy import POLE, REGULAR, degeneracy_of, fits_rounding
 from nlwidgets.engine.starts.draws import StartSampler
-from nlwidgets.formula.features import features
 
 KEPT = 4
 _SAME = 1e-6
@@ -144,7 +143,7 @@ class _Effort:
 
 def _efforts(objective: Objective) -> tuple[_Effort, _Effort]:
     """For the first round and for the rest, by how many local optima the formula may have."""
-    mean, shape = objective.mean, features(objective.mean.tree)
+    mean, shape = objective.mean, objective.mean.shape
     nonlinear = mean.size - len(mean.linear_names)
     rugged = bool(shape.corners or shape.phases or shape.centres)
     if nonlinear <= 2 and not rugged:

@@ -6,7 +6,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array, is_finite
 from nlwidgets.engine.problem.coefficients import build_layout
-from nlwidgets.engine.problem.grouped_mean import Mean
+from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.problem.subsets import pooled, split, subsample, ungrouped
@@ -32,7 +32,7 @@ _MOST_LABELLINGS = 6
 def parameter_start(problem: Problem) -> Array:
     """(1, parameters): the user's start with the groups averaged, and NaN where there is none."""
     layout, given = problem.mean.layout, ~np.isnan(problem.start)
-    given[[at for at, name in enumerate(layout.names) if "[+" in name]] = False
+    given &= [not coefficient.is_offset for coefficient in layout.coefficients]
     size = len(layout.parameters)
     sums = np.bincount(layout.owners[given], problem.start[given], minlength=size)
     return (sums / np.bincount(layout.owners[given], minlength=size))[None]
@@ -68,7 +68,7 @@ def by_cell(problem: Problem, objective: Objective, most: int | None = _ROWS_PER
     return split(ungrouped(objective, problem.parameter_limits), problem.mean.cells[1], most)
 
 
-def cell_parameters(mean: Mean, theta: Array) -> Array:
+def cell_parameters(mean: GroupedMean, theta: Array) -> Array:
     """(cells, parameters) for one vector of coefficients."""
     return np.stack(np.broadcast_arrays(*mean.cell_values(theta[None]).values()), axis=-1)[0]
 
@@ -110,7 +110,7 @@ def _searched_by_cell(cells: Objective, now: Array, hold: Array) -> Array:
         mean.limits.select(~hold), conditions=tuple(c for c in conditions if c.margin.params)
     )
     layout = build_layout(names, {}, {})
-    mean = replace(mean, tree=with_values(mean.tree, held), layout=layout, limits=limits)
+    mean = replace(mean, function=mean.function.holding(held), layout=layout, limits=limits)
     values, own, usual = now.copy(), now[:, ~hold], np.median(now[:, ~hold], axis=0)
     lots = np.array_split(np.arange(len(now)), -(-cells.y.size // _ROWS_PER_LOT))
     for lot in track(lots, "Searching each group"):

@@ -11,23 +11,20 @@ from itertools import combinations, islice
 import numpy as np
 
 from nlwidgets.arrays import Array, pick
-from nlwidgets.engine.mean.dimensions import size_exponents
+from nlwidgets.engine.mean.interface import MeanFunction
 from nlwidgets.engine.problem.objective import Objective
-from nlwidgets.formula.derive import gradient
 from nlwidgets.formula.evaluate import program
-from nlwidgets.formula.features import WAVES, features
-from nlwidgets.formula.stable import as_shown
-from nlwidgets.formula.tree import ZERO, Node, param, rewrite
 
 _MOST_MOVES = 400
 
 
 @lru_cache(maxsize=512)
 def _moves(
-    tree: Node, names: tuple[str, ...], variables: tuple[str, ...], linear: tuple[str, ...]
+    function: MeanFunction, variables: tuple[str, ...], linear: tuple[str, ...]
 ) -> tuple[Array, Array]:
     """Each move as a permutation (moves, p) and the signs that follow it."""
-    sizes = size_exponents(as_shown(tree), names, variables)[:, :-1]
+    names, sizes = function.parameters, function.size_exponents(variables)
+    sizes = np.zeros(len(names)) if sizes is None else sizes[:, :-1]
     shaping = [at for at, name in enumerate(names) if name not in linear]
     pairs = [p for p in combinations(shaping, 2) if np.allclose(sizes[p[0]], sizes[p[1]], atol=0.3)]
     flips = (chosen for count in (1, 2, 3) for chosen in combinations(shaping, count))
@@ -47,28 +44,12 @@ def _moves(
     return np.array([order for order, _ in moves]), np.array([signs for _, signs in moves])
 
 
-def _without_wave(tree: Node, phase: Node) -> Node:
-    return rewrite(as_shown(tree), lambda n: ZERO if n.op in WAVES and n.args[0] is phase else n)
-
-
-@lru_cache(maxsize=512)
-def _phase_shifts(tree: Node) -> list[tuple[str, Node, str]]:
-    """The parameters that only shift one wave: the rate at which they do, and the wave's x."""
-    shifts = []
-    for phase in features(tree).phases:
-        names = sorted(phase.params - _without_wave(tree, phase).params)
-        for name, slope in zip(names, gradient(phase, tuple(map(param, names))), strict=True):
-            if not slope.variables and name not in slope.params:
-                shifts.append((name, slope, min(phase.variables)))
-    return shifts
-
-
 def _phase_windows(
     objective: Objective, theta: Array, sets: Array, near: Array
 ) -> dict[int, Array]:
     """For each parameter that shifts a wave: the middle of its usual range, and half a period."""
     mean, windows = objective.mean, {}
-    for name, slope, variable in _phase_shifts(mean.tree):
+    for name, slope, variable in mean.function.phase_shifts():
         at = mean.names.index(name)
         half = np.pi / np.abs(program(slope)({}, mean.values(theta))[0]).ravel()
         first = pick(objective.variables[variable], sets).min(axis=1)
@@ -92,7 +73,7 @@ def equivalents(
     other = replace(mean, solve_last_first=True)
     found, tied = [theta[:, None]], [np.ones((len(theta), 1), dtype=bool)]
     for solver in [mean, other][: 1 + (other.linear_names != mean.linear_names)]:
-        order, signs = _moves(mean.tree, mean.names, tuple(curve.variables), solver.linear_names)
+        order, signs = _moves(mean.function, tuple(curve.variables), solver.linear_names)
         moved = [(theta[:, order] * signs)[:, 1:]]
         for at, (middle, half) in windows.items():
             for turn in (0, half):

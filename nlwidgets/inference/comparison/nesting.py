@@ -17,7 +17,6 @@ from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError
-from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.inference.evaluation import (
     first_rows,
     groups_of,
@@ -145,7 +144,7 @@ def _imitation(large: Solution, small: Solution, match: Array) -> tuple[Problem,
 
     rows = rows_like(inner.rows, match[picks], between(inner, match[ends]))
     values = parameters_at(small, rows, _nearby(small, rng)[None])
-    y = evaluate(inner.mean.tree, {**rows.numbers, "": np.zeros((1, len(picks)))}, values)[0]
+    y = inner.mean.function.values({**rows.numbers, "": np.zeros((1, len(picks)))}, values)[0]
     if not np.isfinite(y).all():
         return None
     problem = replace(
@@ -172,11 +171,11 @@ def _regularity(found: Solution) -> str:
     if found.inverse.lost.any() and not found.n_redundant:
         return "lost"
     mean, objective = found.problem.mean, found.objective
-    diagonal = objective.form.diagonal(objective.gram(found.theta[None], ONE_SET))[0]
-    if not mean.is_linear and np.max(found.inverse.se**2 * diagonal) > _COLLINEAR:
+    norms = objective.form.norms(objective.gram(found.theta[None], ONE_SET))[0]
+    if not mean.is_linear and np.max(found.inverse.se * norms) ** 2 > _COLLINEAR:
         return "limit"
     near = np.minimum(found.theta - mean.limits.lower, mean.limits.upper - found.theta)
-    touching = near * np.sqrt(diagonal) <= 1e-6 * np.linalg.norm(found.problem.y)
+    touching = near * norms <= 1e-6 * np.linalg.norm(found.problem.y)
     return "boundary" if (touching & ~mean.limits.held).any() else "interior"
 
 

@@ -6,10 +6,8 @@ from itertools import compress
 import numpy as np
 
 from nlwidgets.engine.estimators.solution import RandomEffects, Solution
-from nlwidgets.engine.problem.naming import bare
 from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.errors import listing
-from nlwidgets.formula.evaluate import evaluate_with_slopes
 from nlwidgets.formula.text import to_text
 from nlwidgets.inference.flag import Flag, named
 from nlwidgets.library.registry import models
@@ -27,11 +25,12 @@ def at_limit(names: tuple[str, ...], finding: str, simpler: str | None, otherwis
 
 
 def at_bounds(solution: Solution) -> Iterator[Flag]:
-    problem, limits = solution.problem, solution.problem.mean.limits
+    problem = solution.problem
     reached: dict[tuple[str, float], list[str]] = {}
     for at in solution.at_bound.nonzero()[0].tolist():
-        edge = min(limits.lower[at], limits.upper[at], key=lambda e: abs(e - solution.theta[at]))
-        reached.setdefault((bare(problem.names[at]), edge), []).append(problem.names[at])
+        coefficient = problem.coefficients[at]
+        edge = min(coefficient.bounds, key=lambda e: abs(e - solution.theta[at]))
+        reached.setdefault((coefficient.parameter, edge), []).append(coefficient.label)
     for (parameter, edge), names in reached.items():
         yield at_limit(
             tuple(names),
@@ -53,7 +52,9 @@ def at_orderings(solution: Solution) -> Iterator[Flag]:
         tight = margin <= np.minimum(1e-3 * solution.covariance.se_of(slopes, index), 1e-2 * size)
         involved = index[:, tight][slopes[:, tight] != 0]
         if names := named(solution, np.isin(np.arange(mean.size), involved)):
-            first, *rest = map(bare, names)
+            first, *rest = (
+                mean.layout.coefficients[at].parameter for at in np.unique(involved[involved >= 0])
+            )
             yield at_limit(
                 names,
                 f"{listing(names)} ran into the model's limit {to_text(condition.comparison)}.",
@@ -71,8 +72,8 @@ def at_range_of_response(solution: Solution) -> Iterator[Flag]:
     if not edge.any():
         return
     stack = solution.objective.stack(solution.point[None], ONE_SET)
-    there, everywhere = (form.diagonal(form.gram(part))[0] for part in (stack * edge, stack))
-    held = there > 0.999 * everywhere
+    there, everywhere = (form.norms(form.gram(part))[0] for part in (stack * edge, stack))
+    held = there > np.sqrt(0.999) * everywhere
     if (held & problem.mean.linear).any():
         held &= problem.mean.linear
     if names := named(solution, held & ~solution.at_bound):
@@ -88,7 +89,8 @@ def at_range_of_response(solution: Solution) -> Iterator[Flag]:
 def _vanished_effects(solution: Solution, random: RandomEffects) -> Iterator[Flag]:
     problem, mean = solution.problem, solution.problem.mean
     values = mean.values(solution.theta[None])
-    _, slopes = evaluate_with_slopes(mean.tree, problem.variables, values, random.names)
+    slopes = mean.function.with_slopes(problem.variables, values)[1]
+    slopes = slopes[[mean.names.index(name) for name in random.names]]
     sd = solution.relative_sd(solution.fitted, problem.weights)
     felt = np.linalg.norm(slopes[:, 0] / sd, axis=1) / np.sqrt(len(random.effects))
     sizes = np.linalg.norm(random.factor, axis=1) * felt

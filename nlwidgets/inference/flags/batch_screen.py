@@ -6,8 +6,6 @@ import numpy as np
 
 from nlwidgets.arrays import Array, pick
 from nlwidgets.engine.estimators.solution import information_criteria, normal_loglik
-from nlwidgets.engine.linalg.normal_equations import DENSE
-from nlwidgets.engine.linalg.small_systems import unit_scale
 from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, Descent, descend
 from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.starts.degeneracy import REGULAR, degeneracy_of
@@ -93,11 +91,11 @@ def screen_batch(batch: DataSets) -> Screened:
         theta, rss, df = ended.theta, ended.value, n - size
         dispersion = np.ones(len(sets)) if batch.known_sd else rss / df
         test_df = np.where(batch.known_sd, np.inf, df)
-        scale = unit_scale(objective.form.diagonal(ended.gram))
-        inverse = DENSE.inverse(ended.gram, scale)
-        inflation = inverse.diagonal(0, 1, 2) / scale**2
-        covariance = (inverse * dispersion[:, None, None]).astype(float)
-        se, total = np.sqrt(covariance.diagonal(0, 1, 2)), objective.flat_value
+        scale = objective.form.scale(ended.gram)
+        moves = objective.form.moves(ended.gram, scale)
+        inflation = np.square(moves.diagonal(0, 1, 2) / scale)
+        moves *= np.sqrt(dispersion)[:, None, None]
+        se, total = moves.diagonal(0, 1, 2), objective.flat_value
 
         clear = (ended.status == CONVERGED) & ~disputed & (df > 0) & (rss > 1e-20 * total)
         clear &= ((inflation > 0) & (inflation < _MOST_INFLATION) & (se > 0)).all(axis=1)
@@ -106,7 +104,7 @@ def screen_batch(batch: DataSets) -> Screened:
         if not objective.mean.is_linear:
             ask = np.repeat(clear[:, None], size, axis=1)
             surface = Surface(objective, rss, dispersion, roams=batch.search)
-            clear &= ~unbounded_in_sets(surface, theta, covariance, ask, test_df).any(axis=(1, 2))
+            clear &= ~unbounded_in_sets(surface, theta, moves, ask, test_df).any(axis=(1, 2))
 
         log_weights = 2 * np.log(np.where(roots > 0, roots, 1.0)).sum(axis=1)
         loglik = normal_loglik(rss, n, log_weights, batch.known_sd)

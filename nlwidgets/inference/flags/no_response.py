@@ -10,9 +10,6 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
 from nlwidgets.errors import listing
-from nlwidgets.formula.derive import gradient
-from nlwidgets.formula.features import features
-from nlwidgets.formula.tree import param
 from nlwidgets.inference.flag import LEVEL, Flag, named
 
 _ADVICE = "Look for outliers, try a model of another shape, or report that none was detected."
@@ -20,7 +17,7 @@ _ADVICE = "Look for outliers, try a model of another shape, or report that none 
 
 def places_searched(objective: Objective, distinct: int) -> float:
     """About how many independent curves the search chose among, beyond what the F test counts."""
-    mean, shape = objective.mean, features(objective.mean.tree)
+    mean, shape = objective.mean, objective.mean.shape
     per_value = 1.0 if shape.phases else 0.5 if shape.centres or len(shape.corners) > 1 else 0.0
     least = 1.0 + (mean.size - np.count_nonzero(mean.linear) > 1 or bool(shape.corners))
     return max(per_value * distinct, least)
@@ -56,13 +53,13 @@ def beats_chance(gain: Array | float, extra: int, df: Array | float, places: flo
 def _trend_misfit(solution: Solution) -> tuple[float, int] | None:
     """The misfit and size of the formula's purely linear terms, if a peak or a wave joins them."""
     objective, mean = solution.objective, solution.problem.mean
-    shape = features(mean.tree)
+    shape = mean.shape
     if not (shape.centres or shape.phases) or mean.blocks or objective.family or solution.random:
         return None
-    slopes = gradient(mean.tree, tuple(map(param, mean.names)))
-    if not any(slope.variables and not slope.params for slope in slopes):
+    slopes = mean.function.known_slopes()
+    if not any(slope.variables for slope in slopes.values()):
         return None
-    plain = np.array([not slope.params for slope in slopes])[mean.layout.owners]
+    plain = np.array([name in slopes for name in mean.names])[mean.layout.owners]
     columns = objective.stack(solution.point[None], ONE_SET)[:-1][plain, 0]
     ones, y = objective.whiten(np.stack([np.ones(objective.y.shape), objective.y]), ONE_SET)[:, 0]
     design = np.vstack([ones, columns / np.linalg.norm(columns, axis=1, keepdims=True)]).T

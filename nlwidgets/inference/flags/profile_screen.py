@@ -8,8 +8,6 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution, critical_value
-from nlwidgets.engine.linalg.normal_equations import DENSE
-from nlwidgets.engine.linalg.small_systems import unit_scale
 from nlwidgets.engine.lsq.levenberg_marquardt import descend
 from nlwidgets.engine.problem.subsets import LONG, binned
 from nlwidgets.engine.starts.starting import by_cell, cell_parameters
@@ -34,12 +32,12 @@ _MANY_ROWS = 20_000
 
 class Asked(NamedTuple):
     """For each of k coefficients: its fit's estimates and data set, its own position among them,
-    and its row of the covariance matrix."""
+    and its row of `Covariance.moves`."""
 
     theta: Array
     sets: Array
     which: Array
-    covariances: Array
+    moves: Array
 
 
 def _beyond_critical(level: float, df: Array | float) -> Array:
@@ -50,9 +48,7 @@ def _beyond_critical(level: float, df: Array | float) -> Array:
 
 def _is_quadratic(surface: Surface, asked: Asked, reach: Array) -> Array:
     """Whether the surface rises as Wald assumes, out to `reach` standard errors on both sides."""
-    theta, sets, which, covariances = asked
-    variance = covariances[np.arange(len(which)), which]
-    move = (covariances * (reach / np.sqrt(variance))[:, None]).astype(float, copy=False)
+    theta, sets, move = asked.theta, asked.sets, asked.moves * reach[:, None]
     ends = surface.objective.value(
         np.concatenate([theta - move, theta + move]), np.concatenate([sets, sets])
     )
@@ -69,7 +65,7 @@ def unbounded_sides(
     If the surface out to the Wald limit is near to the quadratic that Wald assumes, that is all.
     `needed` is as for `find_limits`, with an entry per coefficient.
     """
-    objective, (theta, sets, which, covariances) = surface.objective, asked
+    objective, (theta, sets, which, moves) = surface.objective, asked
     unbounded = np.zeros((len(which), 2), dtype=bool)
     suspect = (
         ~_is_quadratic(surface, asked, _beyond_critical(level, df)[sets]) | surface.is_faint[sets]
@@ -90,7 +86,7 @@ def unbounded_sides(
 
     def rays_of(at: Array, side: Array) -> HalfProfiles:
         rays = coefficient_rays(
-            objective, theta[at], which[at], SIDES[side], covariances[at], critical[at]
+            objective, theta[at], which[at], SIDES[side], moves[at], critical[at]
         )
         return replace(rays, is_rounding=rounding_check(rough, sets[at], rays.theta))
 
@@ -106,14 +102,12 @@ def unbounded_sides(
     return unbounded
 
 
-def unbounded_in_sets(
-    surface: Surface, theta: Array, covariance: Array, ask: Array, df: Array
-) -> Array:
+def unbounded_in_sets(surface: Surface, theta: Array, moves: Array, ask: Array, df: Array) -> Array:
     """(sets, p, 2) for ungrouped fits (sets, p), where `ask` (sets, p) says so."""
     sets, which = np.nonzero(ask)
     unbounded = np.zeros((*ask.shape, 2), dtype=bool)
     if sets.size:
-        asked = Asked(theta.take(sets, 0), sets, which, covariance[sets, which])
+        asked = Asked(theta.take(sets, 0), sets, which, moves[sets, which])
         unbounded[sets, which] = unbounded_sides(surface, asked, df)
     return unbounded
 
@@ -140,9 +134,9 @@ def _unbounded_in_cells(solution: Solution, surface: Surface, unbounded: Array) 
     local = Surface(
         cells, cells.form.value(gram), dispersion, hold=ask.sum(axis=0) == 0, roams=surface.roams
     )
-    covariance = DENSE.inverse(gram, unit_scale(DENSE.diagonal(gram)) * ask) * dispersion[0]
+    moves = cells.form.moves(gram, cells.form.scale(gram) * ask) * np.sqrt(dispersion[0])
     df = np.full(len(sets), solution.test_df)
-    unbounded[index] = unbounded_in_sets(local, theta, covariance, ask, df)[:, columns]
+    unbounded[index] = unbounded_in_sets(local, theta, moves, ask, df)[:, columns]
     seen[index] = True
     return seen
 
@@ -183,7 +177,7 @@ def unbounded_coefficients(
         loosest = np.argsort(-_relative_se(solution, surface)[which], kind="stable")
         which = which[loosest[:_MOST_PROFILED]]
     if which.size:
-        rows = solution.inverse.rows(which, solution.objective.wide) * surface.dispersion
+        rows = solution.inverse.moves(which) * np.sqrt(surface.dispersion)
         rows[lost[which]] = 0
         theta, sets = solution.point[None].repeat(len(which), 0), np.zeros(len(which), dtype=int)
         df, wanted = np.array([solution.test_df]), None if needed is None else needed[which]

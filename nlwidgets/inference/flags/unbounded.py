@@ -7,9 +7,7 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.families import BINOMIAL
 from nlwidgets.engine.estimators.solution import Solution
-from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import listing
-from nlwidgets.formula.features import features
 from nlwidgets.inference.flag import Flag, named
 from nlwidgets.inference.flags.at_bound import at_limit
 from nlwidgets.library.simpler import simpler_at
@@ -35,7 +33,7 @@ def unbounded(solution: Solution, sides: Array) -> Iterator[Flag]:
         "The points miss the part of the curve that would settle it, such as a plateau or a steep "
         "rise. Add data there, fix a parameter at a known value, or choose a simpler model."
     )
-    if features(solution.problem.mean.tree).phases:
+    if solution.problem.mean.shape.phases:
         remedy = "Record more cycles or fix the period; and if x is far from zero, shift it."
     if _is_separated(solution):
         remedy = (
@@ -44,8 +42,8 @@ def unbounded(solution: Solution, sides: Array) -> Iterator[Flag]:
         )
     simpler, covariance = None, solution.covariance
     for at in np.flatnonzero(above)[:10]:
-        name = solution.problem.names[at]
-        if simpler := simpler_at(solution.problem.curve, bare(name), np.inf):
+        name, parameter = solution.problem.names[at], solution.problem.coefficients[at].parameter
+        if simpler := simpler_at(solution.problem.curve, parameter, np.inf):
             remedy = f"With `{name}` infinite this is `{simpler}`, which fits as well: try it."
             if covariance.lost[at] or not covariance.se[at] < 30 * abs(solution.theta[at]):
                 yield at_limit((name,), f"`{name}` runs to infinity.", simpler, "")

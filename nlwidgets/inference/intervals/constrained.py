@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.estimators.orthogonalisation import turned
+from nlwidgets.engine.estimators.orthogonalisation import orthogonalised
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import Pin
 from nlwidgets.inference.distributions import SIDES
@@ -34,14 +34,13 @@ def quantity_limits(solution: Solution, quantities: Quantities, count: int, leve
     A stiff extra residual pulls the quantity to each target. Wherever that fit ends is exactly on
     the profile, at the value that the quantity reached. The equations are solved densely.
     """
-    if steady := turned(solution):
-        mean = steady[1]
+    if steady := orthogonalised(solution):
 
         def in_turned(z: Array, which: Array) -> tuple[Array, Array]:
-            value, gradient = quantities(mean.plain(z), which)
-            return value, gradient @ mean.axes
+            value, gradient = quantities(steady.plain(z), which)
+            return value, gradient @ steady.axes
 
-        return quantity_limits(steady[0], in_turned, count, level)
+        return quantity_limits(steady.solution, in_turned, count, level)
     surface, asked = Surface.likelihood(solution), np.repeat(np.arange(count), 2)
     theta, side = np.tile(solution.theta, (2 * count, 1)), np.resize(SIDES, 2 * count)
     met_end, furthest = np.zeros(2 * count, dtype=bool), np.full(2 * count, np.nan)

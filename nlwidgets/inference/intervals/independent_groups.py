@@ -15,7 +15,6 @@ from nlwidgets.engine.estimators.covariance import factorise
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.engine.problem.subsets import ungrouped
-from nlwidgets.formula.features import features
 from nlwidgets.inference.evaluation import rows_like
 from nlwidgets.progress import track
 
@@ -49,9 +48,7 @@ def _coefficients_by_group(solution: Solution) -> Array | None:
     tied = solution.random or isinstance(problem.scatter, Generalised) or layout.additive
     if tied or problem.spec.loss != "squares" or not layout.grouped:
         return None
-    if len(sizes) < _FEWEST_GROUPS and not (
-        features(problem.mean.tree).corners or solution.is_loose
-    ):
+    if len(sizes) < _FEWEST_GROUPS and not (problem.mean.shape.corners or solution.is_loose):
         return None
     if sizes.min() <= len(layout.terms) or any(set(t.factors) != set(codes) for t in layout.terms):
         return None

@@ -16,7 +16,6 @@ from nlwidgets.engine.problem.subsets import LONG
 from nlwidgets.engine.problem.units import SORTED_ROWS
 from nlwidgets.engine.starts.draws import StartSampler
 from nlwidgets.formula.derive import limit_slopes
-from nlwidgets.formula.features import features
 from nlwidgets.inference.distributions import SIDES
 from nlwidgets.inference.intervals.root_batch import HalfProfiles, Refit, find_limits
 from nlwidgets.progress import track
@@ -71,7 +70,7 @@ class Surface:
         if objective.rows > SORTED_ROWS or mean.blocks:
             return np.zeros(len(self.least), dtype=bool)
         # A corner that leaves the data changes the profile at once, however clear the curve is.
-        if features(mean.tree).corners and objective.rows <= LONG:
+        if mean.shape.corners and objective.rows <= LONG:
             return np.ones(len(self.least), dtype=bool)
         needed = _STRONG * mean.size / len(mean.names)
         return np.asarray(objective.flat_value - self.least < needed * self.dispersion)
@@ -104,12 +103,12 @@ class Surface:
             start,
             members,
             free=free,
-            project=project or bool(features(objective.mean.tree).corners),
+            project=project or bool(objective.mean.shape.corners),
             damping=damping,
             steps=80,
             tolerance=tolerance,
         )
-        if features(objective.mean.tree).corners and self.precision < 1e-4:
+        if objective.mean.shape.corners and self.precision < 1e-4:
             finish(objective, ended, members, free)
         if pin is None:
             return ended.theta, self.tau(ended.value, sets), np.zeros(len(sets))
@@ -129,7 +128,7 @@ def best_of(starts: Array, values: Array) -> Array:
 def _nudges(solution: Solution) -> Array | None:
     """Moves of a few standard errors, if the curve has corners; None for a smooth one."""
     mean = solution.problem.mean
-    if not features(mean.tree).corners or mean.blocks or solution.n > LONG:
+    if not mean.shape.corners or mean.blocks or solution.n > LONG:
         return None
     factor = solution.inverse.factor * np.sqrt(solution.dispersion)
     draws = 2 * np.random.default_rng(0).normal(size=(_NUDGES, factor.shape[1])) @ factor.T
@@ -200,23 +199,17 @@ def searching(surface: Surface, sets: Array, which: Array) -> Refit | None:
     return refit
 
 
-def _jitter(surface: Surface, theta: Array, sets: Array) -> Array:
-    """How far the last few bits of the coefficients move the criterion, in dispersions."""
-    (count, size), objective = theta.shape, surface.objective
-    nudges = 1 + 16 * np.finfo(float).eps * np.sin(np.arange(3.0)[:, None] * np.arange(1, size + 1))
-    values = objective.value((theta * nudges[:, None]).reshape(-1, size), np.tile(sets, 3))
-    values = np.where(np.isfinite(values), values, np.nan).reshape(3, count)
-    return np.asarray(np.ptp(values, axis=0) / surface.dispersion[sets])
-
-
 def rounding_check(surface: Surface, sets: Array, theta: Array) -> Callable[[Array, Array], Array]:
     """As `HalfProfiles.is_rounding`, for rays that begin at `theta`."""
 
+    def jitter(at: Array, rays: Array) -> Array:
+        return surface.objective.rounding_noise(at, sets[rays], 4) / surface.dispersion[sets[rays]]
+
     def is_rounding(ends: Array, rays: Array) -> Array:
-        spent = _jitter(surface, ends, sets[rays]) > 0.05
+        spent = jitter(ends, rays) > 0.05
         if spent.any():
             # Data with no noise leave nothing but rounding errors, even at the estimates.
-            spent &= _jitter(surface, theta[rays], sets[rays]) < 5e-4
+            spent &= jitter(theta[rays], rays) < 5e-4
         return spent
 
     return is_rounding
@@ -227,20 +220,20 @@ def coefficient_rays(
     theta: Array,
     which: Array,
     side: Array,
-    covariances: Array,
+    moves: Array,
     critical: Array,
 ) -> HalfProfiles:
-    """For each ray: its fit's coefficients, and the row of the covariance matrix for its own."""
+    """For each ray: its fit's coefficients, and its own row of `Covariance.moves`."""
     each = np.arange(len(which))
-    variance = covariances[each, which]
-    trend = limit_slopes((covariances / variance[:, None]).astype(float))
+    se = moves[each, which]
+    trend = limit_slopes(moves / se[:, None])
     bound = np.where(side < 0, objective.limits.lower[which], objective.limits.upper[which])
     return HalfProfiles(
         theta,
         trend,
         theta[each, which],
         side,
-        critical * np.sqrt(variance).astype(float),
+        critical * se,
         bound,
         critical,
     )
@@ -248,7 +241,7 @@ def coefficient_rays(
 
 def _rays_of(solution: Solution, which: Array, level: float) -> tuple[HalfProfiles, Array]:
     which = which.repeat(2)
-    rows = solution.inverse.rows(which, solution.objective.wide) * solution.dispersion
+    rows = solution.inverse.moves(which) * np.sqrt(solution.dispersion)
     theta, side = solution.point[None].repeat(len(which), 0), SIDES[np.arange(len(which)) % 2]
     critical = np.full(len(which), solution.critical(level))
     return coefficient_rays(solution.objective, theta, which, side, rows, critical), which

@@ -9,8 +9,6 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError, listing
-from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes
-from nlwidgets.formula.tree import var
 from nlwidgets.inference.evaluation import axis_of, read_number
 
 
@@ -58,13 +56,12 @@ class Slice:
         return {**self.held, self.x: x}, shaped
 
     def height(self, values: Mapping[str, Array], x: Array) -> Array:
-        return evaluate(self.problem.mean.tree, *self._inputs(values, x))
+        return self.problem.mean.function.values(*self._inputs(values, x))
 
     def steepness(self, values: Mapping[str, Array], x: Array) -> Array:
-        tree = self.problem.mean.tree
-        return evaluate_with_slopes(tree, *self._inputs(values, x), [var(self.x)])[1][0]
+        return self.problem.mean.function.steepness(*self._inputs(values, x), self.x)
 
     def with_slopes(self, values: Mapping[str, Array], x: Array) -> tuple[Array, Array]:
         """The height, and its slope for each parameter."""
         mean = self.problem.mean
-        return evaluate_with_slopes(mean.tree, *self._inputs(values, x), mean.names)
+        return mean.function.with_slopes(*self._inputs(values, x))

@@ -13,7 +13,6 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.rows import Rows
 from nlwidgets.errors import InputError
-from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes
 from nlwidgets.inference.evaluation import outside_data, parameters_at, rows_like
 from nlwidgets.inference.intervals.percentile import percentiles, spread_of
 from nlwidgets.inference.prediction.bands import band, family_quantiles, new_variance
@@ -77,7 +76,7 @@ class _Draws:
         problem, theta = self.solution.problem, self.replicates.theta
         values = parameters_at(self.solution, rows, theta, effects)
         variables = {**rows.numbers, "": np.zeros((len(theta), len(rows)))}
-        found = evaluate(problem.mean.tree, variables, values)
+        found = problem.mean.function.values(variables, values)
         return np.clip(found, *problem.family.support) if problem.family else found
 
     def observations(self, rows: Rows) -> Array:
@@ -97,7 +96,7 @@ def _curve_at(solution: Solution, rows: Rows) -> Quantities:
     def function(values: dict[str, Array], which: Array) -> tuple[Array, Array]:
         variables = {name: column[which] for name, column in rows.numbers.items()}
         variables[""] = np.zeros(len(which))
-        return evaluate_with_slopes(mean.tree, variables, values, mean.names)
+        return mean.function.with_slopes(variables, values)
 
     return Quantities.of(solution.problem, function, mean.names, rows.codes, len(rows))
 

@@ -12,7 +12,6 @@ from nlwidgets.engine.error_models.families import BINOMIAL, NEGATIVE_BINOMIAL
 from nlwidgets.engine.estimators.refitting import batches, refit
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.errors import InputError, checked_choice
-from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.inference.arguments import checked_count, generator
 from nlwidgets.inference.evaluation import first_rows, groups_of, parameters_at
 from nlwidgets.inference.residuals import Residuals
@@ -116,7 +115,7 @@ def _unit_curves(solution: Solution, kind: str, rng: Generator, signs: Array) ->
         effects = pool[rng.integers(len(pool), size=shape[:2])]
     own = effects[:, problem.units.codes]
     values = parameters_at(solution, problem.rows, solution.theta[None], own)
-    return evaluate(problem.mean.tree, problem.variables, values)
+    return problem.mean.function.values(problem.variables, values)
 
 
 def residual_pool(solution: Solution, pool: Array) -> Array:
