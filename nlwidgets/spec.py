@@ -1,42 +1,15 @@
 """Every choice that defines a fit, and no data."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 from nlwidgets.errors import InputError
 from nlwidgets.library.model import Model
+from nlwidgets.variance import Variance
 
-FITTED = "fitted"
 FAMILIES = ("normal", "poisson", "gamma", "negative_binomial")
 LOSSES = ("squares", "huber", "bisquare", "absolute")
-
-
-@dataclass(frozen=True)
-class VarianceFunction:
-    """The residual SD follows `of`: the fitted value, or a column. `by` gives strata."""
-
-    of: str = FITTED
-    by: str | None = None
-
-
-class Power(VarianceFunction):
-    """SD = sigma * abs(v)**power."""
-
-
-class Exponential(VarianceFunction):
-    """SD = sigma * exp(expon * v)."""
-
-
-class ConstPower(VarianceFunction):
-    """SD = sigma * (const + abs(v)**power)."""
-
-
-@dataclass(frozen=True)
-class PerGroup:
-    """SD = sigma * ratio[level], with a ratio of 1 for the first level."""
-
-    by: str
 
 
 @dataclass(frozen=True)
@@ -90,7 +63,6 @@ class Random:
         object.__setattr__(self, "params", tuple(dict.fromkeys(names)))
 
 
-Variance = VarianceFunction | PerGroup
 Correlation = AR1 | CAR1 | CompoundSymmetry
 
 
@@ -132,3 +104,14 @@ class FitSpec:
     models: Sequence[Model] = ()
     #: What tables and legends call the fit.
     name: str | None = None
+
+    @property
+    def varying(self) -> tuple[str, ...]:
+        """The parameters that are named as differing between groups or units."""
+        by = self.by if isinstance(self.by, Mapping) else ()
+        return (*by, *(self.random.params if self.random else ()))
+
+    @property
+    def without_structure(self) -> "FitSpec":
+        """With no groups, and errors that are independent and of one variance."""
+        return replace(self, by=None, correlation=None, variance=None, random=None)

@@ -101,16 +101,14 @@ def _look_closely(jobs: Sequence[tuple[FitSpec, Table, Array | None]]) -> list[O
 
 
 def _is_plain(spec: FitSpec) -> bool:
-    simple = not (spec.by or spec.variance or spec.correlation or spec.random or spec.keep_start)
+    simple = spec == spec.without_structure and not spec.keep_start
     return simple and spec.family == "normal" and spec.loss == "squares"
 
 
 def _fit_all(groups: Groups, executor: Executor | None) -> Outcomes:
     spec, count = groups.spec, len(groups.factor.levels)
     # What is wrong for every group, such as a misspelt name, is raised here and not per group.
-    problem = _whole_problem(
-        replace(spec, by=None, correlation=None, variance=None, random=None), groups
-    )
+    problem = _whole_problem(spec.without_structure, groups)
     batched = problem is not None and _is_plain(spec)
     outcomes = Outcomes(count, problem.names if problem and batched else ())
     left = np.ones(count, dtype=bool)

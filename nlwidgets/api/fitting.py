@@ -13,6 +13,7 @@ from nlwidgets.api.options import Column, Data, Date, FitOptions, ModelLike, Val
 from nlwidgets.api.result import Fit
 from nlwidgets.data.table import Table
 from nlwidgets.engine.estimators.pipeline import solve
+from nlwidgets.engine.mean.interface import MeanFunction
 from nlwidgets.engine.problem.building import build_problem
 from nlwidgets.engine.starts.starting import completed_start, searched
 from nlwidgets.errors import FitWarning, InputError, did_you_mean, listing
@@ -24,7 +25,8 @@ from nlwidgets.inference.flags.collection import is_sound
 from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
 from nlwidgets.library.tracing import as_model
-from nlwidgets.spec import Binomial, Correlation, FitSpec, Random, Variance
+from nlwidgets.spec import Binomial, Correlation, FitSpec, Random
+from nlwidgets.variance import Variance
 
 OPTIONS = tuple(field.name for field in fields(FitSpec))[1:]
 
@@ -66,7 +68,7 @@ def make_spec(formula: Any, table: Table, options: Mapping[str, Any]) -> FitSpec
         given[name] = tuple(given[name]) if several else (given[name],)
     if isinstance(random := given.get("random"), Random) and not random.params:
         raise InputError('`nl.Random` takes parameters, such as ["ymax"], and was given none.')
-    own = tuple(map(as_model, given.pop("models", ())))
+    own = tuple(m if isinstance(m, MeanFunction) else as_model(m) for m in given.pop("models", ()))
     if not (isinstance(formula, str) and (x is None and y is None and formula not in library)):
         if isinstance(formula, str) and "~" in formula:
             raise InputError("The formula already names its columns, so leave out x= and y=.")

@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.library.model import Model
-from nlwidgets.spec import Binomial, Correlation, FitSpec, Random, Variance
+from nlwidgets.spec import Binomial, Correlation, FitSpec, Random
+from nlwidgets.variance import Variance
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -97,7 +97,7 @@ class Fit:
 
     @property
     def estimator(self) -> str:
-        return self.solution.estimator
+        return self.solution.errors.estimator
 
     @property
     def better(self) -> Fit | None:

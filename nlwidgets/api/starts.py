@@ -53,7 +53,9 @@ def solver_path(solution: Solution, start: Any) -> pd.DataFrame:
     problem = solution.problem
     given = (problem if start is None else _with_start(problem, start, "start")).start
     theta = problem.mean.limits.inside(np.where(np.isnan(given), solution.theta, given))
-    points, values = path_from(problem.objective if solution.random else solution.objective, theta)
+    points, values = path_from(
+        solution.objective if len(solution.point) == len(theta) else problem.objective, theta
+    )
     steps = pd.DataFrame(points, columns=list(problem.names)).rename_axis("step")
     steps.insert(len(problem.names), "rss", values, allow_duplicates=True)
     return steps

@@ -16,7 +16,8 @@ from nlwidgets.api.fitting import fit_spec, make_spec
 from nlwidgets.api.options import Column, Data, ModelLike, SharedOptions, lists_options
 from nlwidgets.api.result import Fit
 from nlwidgets.data.table import Table
-from nlwidgets.engine.estimators.solution import information_criteria, normal_loglik
+from nlwidgets.engine.error_models.interface import normal_loglik
+from nlwidgets.engine.estimators.solution import information_criteria
 from nlwidgets.engine.problem.building import build_problem
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError, did_you_mean, listing
@@ -60,8 +61,8 @@ class Candidate:
         problem, floor = solution.problem, _ROUNDING * solution.objective.magnitude[0]
         if (
             problem.family
-            or problem.scatter.names
-            or solution.scale_is_known
+            or problem.errors.names
+            or solution.errors.scale_is_known
             or solution.rss > floor
         ):
             return self.fit.aicc
@@ -144,7 +145,7 @@ def _best_of_variants(
 def _base_spec(table: Table, pool: Sequence[Model], options: Mapping[str, Any]) -> FitSpec:
     """A straight line under the user's options, to find the faults that no model could survive."""
     spec = make_spec("linear", table, options)
-    if spec.start or spec.bounds or spec.random or isinstance(spec.by, Mapping):
+    if spec.start or spec.bounds or spec.varying:
         raise InputError(
             "`start`, `bounds`, `random` and a dict for `by` name the parameters of one model, so "
             "they do not apply to suggestions."

@@ -164,11 +164,11 @@ def _check_for_nlme(plan: RPlan, function: str) -> None:
 
 def _with_nlme(plan: RPlan, frame: RFrame) -> list[list[str]]:
     problem = plan.problem
-    function = "nlme" if problem.spec.random else "gnls"
+    function = "nlme" if problem.errors.effect_names else "gnls"
     _check_for_nlme(plan, function)
     designs = call("list", *_designs(plan, frame))
-    options: dict[str, Any] = {"fixed" if problem.spec.random else "params": designs}
-    if problem.spec.random:
+    options: dict[str, Any] = {"fixed" if function == "nlme" else "params": designs}
+    if function == "nlme":
         options["random"] = random_call(plan)
         options["groups"] = Code(f"~{frame.groups(problem.unit_factors)}")
     options["start"] = vector(plan.start)

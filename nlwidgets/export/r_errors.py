@@ -6,7 +6,7 @@ from nlwidgets.engine.error_models.correlations import Serial
 from nlwidgets.export.literals import Call, Code, call
 from nlwidgets.export.r_language import RFrame, RPlan, r_string
 from nlwidgets.export.translation import rounded
-from nlwidgets.spec import FITTED, ConstPower, PerGroup, Power
+from nlwidgets.variance import FITTED, ConstPower, Power, VarianceFunction
 
 
 def _short(value: float) -> float:
@@ -22,11 +22,11 @@ def _variance_function(plan: RPlan, frame: RFrame) -> Call | None:
     strata = f" | {frame.groups(spread.factors)}" if is_stratified else ""
 
     def values(kind: str, levels: tuple[str, ...]) -> object:
-        found = [_short(estimates[name]) for name in spread.names if name.startswith(kind)]
+        found = [_short(estimates[name]) for name in spread.names_of(kind)]
         named = dict(zip(map(r_string, levels), found, strict=True))
         return Call("c", (), named) if is_stratified else found[0]
 
-    if isinstance(function, PerGroup):
+    if not isinstance(function, VarianceFunction):
         return call("varIdent", values("ratio", levels[1:]), form=Code(f"~1{strata}"))
     of = "fitted(.)" if function.of == FITTED else plan.identifier("var", function.of)
     names = {Power: "varPower", ConstPower: "varConstPower"}
@@ -64,7 +64,6 @@ def correlation_call(plan: RPlan, frame: RFrame) -> Call | None:
 
 
 def random_call(plan: RPlan) -> Call:
-    effects, random = plan.solution.random, plan.problem.spec.random
-    assert effects is not None and random is not None
-    form = Code(f"{' + '.join(plan.identifier('param', name) for name in effects.names)} ~ 1")
-    return call("pdLogChol" if random.correlated else "pdDiag", form)
+    errors = plan.problem.errors
+    form = Code(f"{' + '.join(plan.identifier('param', name) for name in errors.effect_names)} ~ 1")
+    return call("pdLogChol" if errors.has_correlated_effects else "pdDiag", form)

@@ -9,7 +9,6 @@ from collections.abc import Callable, Hashable
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import combinations
 from typing import Any, TypeVar
 
 import numpy as np
@@ -125,24 +124,16 @@ class Analysis:
 
     @property
     def error_params(self) -> pd.Series:
-        solution, scatter = self.solution, self.solution.problem.scatter
-        values = dict(zip(scatter.names, scatter.reported(solution.eta), strict=True))
-        if (random := solution.random) is not None:
-            sd = np.linalg.norm(random.factor, axis=1)
-            values |= {f"sd[{n}]": s * random.sigma for n, s in zip(random.names, sd, strict=True)}
-            if self.spec.random is not None and self.spec.random.correlated:
-                for (i, first), (j, second) in combinations(enumerate(random.names), 2):
-                    shared = random.factor[i] @ random.factor[j]
-                    values[f"corr[{first},{second}]"] = shared / (sd[i] * sd[j] or np.nan)
+        values = self.solution.errors.reported(self.solution)
         return pd.Series(values, dtype=float, name="estimate")
 
     @property
     def random_effects(self) -> pd.DataFrame | None:
-        random, problem = self.solution.random, self.solution.problem
-        if random is None:
+        effects, problem = self.solution.effects, self.solution.problem
+        if not effects.names:
             return None
         units = pd.Index(problem.units.levels, name="*".join(problem.unit_factors))
-        return pd.DataFrame(random.effects, units, list(random.names), copy=True)
+        return pd.DataFrame(effects.values, units, list(effects.names), copy=True)
 
     @property
     def parameter_count(self) -> int:

@@ -20,4 +20,6 @@ def two_sided_p(solution: Solution, statistic: Array) -> Array:
     from scipy.special import ndtr, stdtr
 
     below = -np.abs(statistic)
-    return np.asarray(2 * (ndtr(below) if solution.scale_is_known else stdtr(solution.df, below)))
+    return np.asarray(
+        2 * (ndtr(below) if solution.errors.scale_is_known else stdtr(solution.df, below))
+    )

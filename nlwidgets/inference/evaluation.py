@@ -105,25 +105,23 @@ def parameters_at(
     """Each parameter (batch, rows), with the random `effects` (batch, rows, q) added."""
     layout = solution.problem.mean.layout
     values = layout.values(theta, layout.index(rows.codes))
-    if effects is not None and solution.random is not None:
-        values |= {n: values[n] + effects[..., k] for k, n in enumerate(solution.random.names)}
-    return values
+    return values if effects is None else solution.effects.added(values, effects)
 
 
 def linearised(
     solution: Solution, rows: Rows, units: Array | None = None
 ) -> tuple[Array, Array, Array]:
     """The curve, and its sparse gradient over `solution.point`; with `units`, each unit's own."""
-    mean, random, shape = solution.problem.mean, solution.random, (1, len(rows))
-    effects = None if random is None or units is None else random.effects[None, units]
+    mean, own, shape = solution.problem.mean, solution.effects, (1, len(rows))
+    effects = None if units is None else own.values[None, units]
     values = parameters_at(solution, rows, solution.theta[None], effects)
     variables = {**rows.numbers, "": np.zeros(shape)}
     value, by_parameter = mean.function.with_slopes(variables, values)
     slopes = [by_parameter[mean.names.index(term.parameter), 0] for term in mean.layout.terms]
     index = [np.broadcast_to(at, len(rows)) for at in mean.layout.index(rows.codes)]
-    if random is not None and units is not None:
-        slopes += list(random.factor.T @ by_parameter[list(map(mean.names.index, random.names)), 0])
-        index += [mean.size + k * len(random.effects) + units for k in range(len(random.names))]
+    if units is not None:
+        slopes += list(own.factor.T @ own.select(by_parameter[:, 0], mean.names))
+        index += [mean.size + k * len(own.values) + units for k in range(len(own.names))]
     return value[0], np.array(slopes), np.array(index)
 
 

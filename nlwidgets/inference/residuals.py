@@ -39,8 +39,7 @@ class Residuals:
     @cached_property
     def basis(self) -> Basis:
         solution, problem, inverse = self.solution, self.solution.problem, self.solution.inverse
-        units = problem.units.codes if solution.random else None
-        _, slopes, index = linearised(solution, problem.rows, units)
+        _, slopes, index = linearised(solution, problem.rows, solution.effects.units)
         sd = solution.relative_sd(solution.fitted, problem.weights)
         scale = np.divide(1.0, sd, out=np.zeros(solution.n), where=sd > 0)
         if solution.robustness_weights is not None and problem.spec.loss != "absolute":
@@ -49,8 +48,7 @@ class Residuals:
         columns = np.empty((inverse.factor.shape[1], solution.n))
         for column, loadings in zip(columns, inverse.factor.T, strict=True):
             column[:] = np.sum(slopes * np.append(loadings, 0.0)[index], axis=0)
-        if problem.correlation is not None:
-            columns = problem.correlation.whiten(columns, solution.objective.extra)
+        columns = solution.errors.whiten(solution, columns)
         block = np.append(inverse.block, -1)[index].max(axis=0) + 1
         return Basis(columns, inverse.shared, block)
 
@@ -64,7 +62,7 @@ class Residuals:
         Only small tables are looked at: a large one does not lose a whole direction by chance.
         """
         solution = self.solution
-        if solution.random or solution.problem.mean.blocks or solution.n > _FEW_ROWS:
+        if solution.objective.form.is_blocked or solution.n > _FEW_ROWS:
             return np.zeros(counts.shape, dtype=bool)
         q = self.basis.columns
         values, vectors = np.linalg.eigh((q * (counts[:, None] > 0)) @ q.T)
@@ -75,7 +73,7 @@ class Residuals:
     def df(self) -> float:
         """With random effects, what the units' own curves leave."""
         solution = self.solution
-        return float(solution.n - self.leverage.sum()) if solution.random else solution.df
+        return float(solution.n - self.leverage.sum()) if solution.effects.names else solution.df
 
     @property
     def is_exact(self) -> bool:
@@ -104,7 +102,7 @@ class Residuals:
     def studentised(self) -> Array:
         """Against a sigma that the row itself had no part in."""
         solution, z = self.solution, self.standardised
-        if solution.scale_is_known or solution.robustness_weights is not None:
+        if solution.errors.scale_is_known or solution.robustness_weights is not None:
             return z
         with np.errstate(all="ignore"):
             return np.asarray(z * np.sqrt((self.df - 1) / np.maximum(self.df - z**2, 0)))
@@ -169,7 +167,7 @@ class Residuals:
             "leverage": self.leverage,
             "cooks_distance": self.cooks_distance,
         }
-        if solution.random is not None:
+        if solution.effects.names:
             columns["population"] = linearised(solution, problem.rows)[0]
         if solution.robustness_weights is not None:
             columns["robustness_weight"] = solution.robustness_weights

@@ -3,13 +3,9 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from nlwidgets.formula.algebra import add, div, mul, neg, power, sub
+from nlwidgets.formula.inverse import solved_for
 from nlwidgets.formula.tree import (
-    ONE,
-    TWO,
     Node,
-    apply,
-    num,
     renaming,
     rewrite,
     substitute,
@@ -39,47 +35,6 @@ class Feature:
         return self.moves[: len(self.along)]
 
 
-def _undo(node: Node, first: bool, value: Node) -> Node | None:
-    """What the node's first or second argument must be for the node to equal `value`."""
-    other = node.args[-1 if first else 0]
-    match node.op:
-        case "add":
-            return sub(value, other)
-        case "sub":
-            return add(value, other) if first else sub(other, value)
-        case "mul":
-            return div(value, other)
-        case "div":
-            return mul(value, other) if first else div(other, value)
-        case "pow" if first:
-            return power(value, div(ONE, other))
-        case "pow":
-            return div(apply("log", value), apply("log", other))
-    inverses = {
-        "neg": neg(value),
-        "sqrt": power(value, TWO),
-        "exp": apply("log", value),
-        "log": apply("exp", value),
-        "log1p": apply("expm1", value),
-        "log2": power(TWO, value),
-        "log10": power(num(10), value),
-    }
-    return inverses.get(node.op)
-
-
-def _solve(argument: Node, value: Node, x: str) -> Node | None:
-    """The x at which `argument` equals `value`, if x appears in it once and can be isolated."""
-    while argument is not var(x):
-        holders = [arg for arg in argument.args if x in arg.variables]
-        if len(holders) != 1:
-            return None
-        undone = _undo(argument, holders[0] is argument.args[0], value)
-        if undone is None:
-            return None
-        argument, value = holders[0], undone
-    return value
-
-
 def _carry(
     handle: Handle, part: Part, curve: Curve, x: str, held: Collection[str]
 ) -> Feature | None:
@@ -96,7 +51,7 @@ def _carry(
         own_height = substitute(position(handle.y), leaves)
         height = rewrite(height, lambda node: own_height if node is part.tree else node)
     if handle.x is not None:
-        at = _solve(part.argument, substitute(position(handle.x), leaves), x)
+        at = solved_for(x, part.argument, substitute(position(handle.x), leaves))
         if at is None:
             return None
         height = substitute(height, {var(x): at})

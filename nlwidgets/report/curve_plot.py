@@ -81,8 +81,9 @@ class _Chart:
             return x, problem.y
         held = {name: np.full(solution.n, value) for name, value in self._others.items()}
         moved = rows_like(problem.rows, np.arange(solution.n), held)
-        units = problem.units.codes if solution.random else None
-        return x, band(self.trust, moved, None, self.level, units)["fit"] + solution.residuals
+        return x, band(self.trust, moved, None, self.level, solution.effects.units)[
+            "fit"
+        ] + solution.residuals
 
     @cached_property
     def _others(self) -> dict[str, float]:
@@ -168,7 +169,7 @@ class _Chart:
         interval = self.interval if len(present) <= _MOST_BANDS or self.x is None else None
         for group in present[:MOST_CURVES]:
             self._curve(ax, rows[codes == group], interval)
-        if self.trust.solution.random and self.x is not None:
+        if self.trust.solution.effects.names and self.x is not None:
             lines = groups_of(problem, (*problem.unit_factors, *group_factors(problem))).codes[rows]
             for line in np.unique(lines)[:MOST_CURVES]:
                 own = rows[lines == line]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.data.dates import date_text
-from nlwidgets.engine.error_models.losses import TUNING
+from nlwidgets.engine.error_models.losses import Bisquare, Huber
 from nlwidgets.engine.rows import excluded_by
 from nlwidgets.errors import counted, listing, prose
 from nlwidgets.formula.text import to_text
@@ -15,14 +15,10 @@ from nlwidgets.report.diagnostics import diagnostics
 from nlwidgets.report.document import number
 from nlwidgets.report.settings import fixed_text, settings
 from nlwidgets.report.summary import METHOD_NAMES
-from nlwidgets.spec import AR1, CAR1, FITTED, Binomial, ConstPower, Exponential, PerGroup, Power
+from nlwidgets.spec import AR1, CAR1, Binomial
+from nlwidgets.variance import FITTED, PerGroup, VarianceFunction
 from nlwidgets.version import __version__
 
-_VARIANCES = {
-    Power: "proportional to an estimated power of",
-    Exponential: "an exponential function of",
-    ConstPower: "proportional to a constant plus an estimated power of",
-}
 _CRITERIA = {"aicc": "the small-sample Akaike criterion (AICc)", "aic": "Akaike's criterion (AIC)"}
 
 
@@ -36,7 +32,7 @@ def _model(analysis: Analysis) -> Iterator[str]:
     title = f" ({model.title})" if model and model.title else ""
     yield (
         f"The model {equation}{title} was fitted to {counted(solution.n, 'observation')} by "
-        f"{solution.estimator}, using nlwidgets {__version__}."
+        f"{solution.errors.estimator}, using nlwidgets {__version__}."
     )
     if excluded := int(excluded_by(analysis.spec, problem.rows.index).sum()):
         yield f"The analyst excluded {counted(excluded, 'other row')}."
@@ -77,8 +73,8 @@ def _scatter(analysis: Analysis) -> Iterator[str]:
         yield f"The response was taken to have a {family} distribution."
     if spec.quasi:
         yield "Standard errors were scaled by the Pearson dispersion."
-    if spec.loss in TUNING:
-        yield f"The tuning constant of the loss was {TUNING[spec.loss]}."
+    if isinstance(problem.errors, Huber | Bisquare):
+        yield f"The tuning constant of the loss was {problem.errors.tuning}."
     if spec.weights:
         yield f"Observations were weighted by {_code(spec.weights)}."
     if spec.sd:
@@ -86,10 +82,10 @@ def _scatter(analysis: Analysis) -> Iterator[str]:
         yield f"The standard deviations {_code(spec.sd)} were taken as {scale}."
     if isinstance(variance := spec.variance, PerGroup):
         yield f"Each level of {_code(variance.by)} had its own residual variance."
-    elif variance:
+    elif isinstance(variance, VarianceFunction):
         of = "the fitted value" if variance.of == FITTED else _code(variance.of)
         strata = f", separately for each level of {_code(variance.by)}" if variance.by else ""
-        yield f"The residual standard deviation was {_VARIANCES[type(variance)]} {of}{strata}."
+        yield f"The residual standard deviation was {variance.phrase} {of}{strata}."
     if correlation := spec.correlation:
         kind = {AR1: "first-order autoregressive", CAR1: "continuous-time autoregressive"}
         within = f" within each {_code(correlation.within)}" if correlation.within else ""

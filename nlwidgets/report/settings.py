@@ -3,9 +3,9 @@
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.formula.text import to_text
 from nlwidgets.report.document import number
-from nlwidgets.spec import Binomial, ConstPower, Exponential, PerGroup, Power
+from nlwidgets.spec import Binomial
+from nlwidgets.variance import VarianceFunction
 
-_VARIANCES = {Power: "power", Exponential: "exponential", ConstPower: "constant plus power"}
 _CORRELATIONS = {
     "AR1": "AR(1)",
     "CAR1": "continuous AR(1)",
@@ -24,9 +24,9 @@ def _variance(solution: Solution) -> str:
     given = solution.problem.spec.variance
     if given is None:
         return ""
-    if isinstance(given, PerGroup):
+    if not isinstance(given, VarianceFunction):
         return f"SD by {given.by}"
-    return f"SD {_VARIANCES[type(given)]} of {given.of}" + (f" by {given.by}" if given.by else "")
+    return f"SD {given.title} of {given.of}" + (f" by {given.by}" if given.by else "")
 
 
 def error_settings(solution: Solution) -> dict[str, str]:

@@ -89,7 +89,11 @@ def estimates_grid(analysis: Analysis, table: pd.DataFrame, every_row: bool = Fa
     for name, texts in {"date": _dates(analysis, table, every_row), "meaning": meanings}.items():
         if any(texts):
             shown[name] = texts
-    headers = {"se": "SE", "p": "P", "statistic": "z" if analysis.solution.scale_is_known else "t"}
+    headers = {
+        "se": "SE",
+        "p": "P",
+        "statistic": "z" if analysis.solution.errors.scale_is_known else "t",
+    }
     shown = shown.rename(columns=headers | {"vif": "VIF"})
     return Grid(shown, ("date", "meaning"), "fit.tidy()", every_row=every_row)
 
@@ -105,7 +109,7 @@ def _scale_text(analysis: Analysis) -> str:
     if solution.problem.family is not None:
         dispersion = number(solution.pearson_dispersion)
         return f"deviance {number(analysis.deviance)} {df}, dispersion {dispersion}"
-    if solution.scale_is_known:
+    if solution.errors.scale_is_known:
         return f"chi-squared {number(solution.rss)} {df}"
     return f"sigma {number(solution.sigma)} {df}, RSS {number(solution.rss)}"
 
@@ -154,7 +158,7 @@ def _model(analysis: Analysis) -> dict[str, str]:
             f"`{name}` is in days since {date_text(day)}"
             for name, day in problem.rows.origins.items()
         ),
-        "Method": f"{solution.estimator}, on {counted(solution.n, 'row')}"
+        "Method": f"{solution.errors.estimator}, on {counted(solution.n, 'row')}"
         + (f" in {counted(len(problem.units.levels), 'unit')}" if problem.unit_factors else "")
         + (f" ({left_out:,} left out)" if left_out else ""),
     }

@@ -33,7 +33,7 @@ def glance(analysis: Analysis) -> pd.DataFrame:
     row |= analysis.criteria | {"k": solution.n_parameters}
     row |= goodness.measures(solution, analysis.pseudo_r2) | goodness.linear_measures(solution)
     row |= goodness.family_measures(solution) | original_scale(solution)
-    row |= {"converged": solution.converged, "estimator": solution.estimator}
+    row |= {"converged": solution.converged, "estimator": solution.errors.estimator}
     row["flags"] = ", ".join(codes_of(analysis.flags))
     return pd.DataFrame([row], pd.Index([analysis.name], name="model"))
 

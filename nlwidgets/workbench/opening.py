@@ -17,7 +17,8 @@ from nlwidgets.engine.problem.combinations import check_options
 from nlwidgets.engine.problem.settings import Settings
 from nlwidgets.engine.rows import excluded_by
 from nlwidgets.errors import InputError, listing
-from nlwidgets.spec import FITTED, FitSpec
+from nlwidgets.spec import FitSpec
+from nlwidgets.variance import FITTED, PerGroup, VarianceFunction
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.checked import checked
 from nlwidgets.workbench.edits.model import suits_log_x
@@ -80,9 +81,9 @@ def _errors(spec: FitSpec) -> Errors:
         }
     given["weights"] = spec.weights or spec.sd
     given["weighting"] = "known_sd" if spec.known_sd else "sd" if spec.sd else "weights"
-    if isinstance(spec.variance, options.PerGroup):
+    if isinstance(spec.variance, PerGroup):
         given |= {"variance": "per_group", "variance_by": spec.variance.by}
-    elif spec.variance:
+    elif isinstance(spec.variance, VarianceFunction):
         kind = next(k for k, made in VARIANCE_FUNCTIONS.items() if isinstance(spec.variance, made))
         of = None if spec.variance.of == FITTED else spec.variance.of
         given |= {"variance": kind, "variance_of": of, "variance_by": spec.variance.by}

@@ -6,7 +6,7 @@ import numpy as np
 
 from nlwidgets.api.fitting import fit_spec
 from nlwidgets.arrays import Array
-from nlwidgets.engine.error_models.losses import Robust
+from nlwidgets.engine.error_models.losses import Absolute, Robust
 from nlwidgets.engine.estimators.pipeline import solve_from
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.lsq.levenberg_marquardt import path_from
@@ -62,7 +62,7 @@ class _Criterion:
     """With a solution's variance, correlation, robust scale and random effects held."""
 
     def __init__(self, solution: Solution, rows: Array | None = None) -> None:
-        self._solution, scatter = solution, solution.problem.scatter
+        self._solution, scatter = solution, solution.errors
         self._robust = scatter if isinstance(scatter, Robust) else None
         whole = solution.problem.objective if self._robust else solution.objective
         self._objective: Objective = whole if rows is None else whole.take_rows(rows)
@@ -74,7 +74,7 @@ class _Criterion:
         value = objective.value(points, sets)
         if self._robust is None:
             return value
-        scale = 1.0 if self._robust.loss == "absolute" else self._solution.sigma
+        scale = 1.0 if isinstance(self._robust, Absolute) else self._solution.sigma
         sizes = np.sqrt(objective.misfit(objective.fitted(points, sets), sets)) / scale
         return np.where(np.isfinite(value), self._robust.penalty(sizes).sum(axis=1), np.inf)
 
@@ -85,7 +85,7 @@ def _reached(solution: Solution, pair: list[int]) -> tuple[Array | None, bool]:
     Also whether they are a fit of their own, sharing nothing with the other rows.
     """
     problem = solution.problem
-    if solution.random or problem.correlation:
+    if not problem.errors.has_independent_rows:
         return None, False
     index = np.array([np.broadcast_to(at, solution.n) for at in problem.mean.index])
     reached = np.isin(index, pair).any(axis=0)

@@ -9,14 +9,15 @@ from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import closest
 from nlwidgets.formula.text import quote
 from nlwidgets.library.curve import Curve
-from nlwidgets.spec import FITTED, FitSpec
+from nlwidgets.spec import FitSpec
+from nlwidgets.variance import FITTED, ConstPower, Exponential, PerGroup, Power, Variance
 from nlwidgets.workbench.formulas import curve_of, formula_of, own_models, typed_parameters
 from nlwidgets.workbench.state import Candidate, Errors, Sharing, State
 
 VARIANCE_FUNCTIONS = {
-    "power": options.Power,
-    "exponential": options.Exponential,
-    "const_power": options.ConstPower,
+    "power": Power,
+    "exponential": Exponential,
+    "const_power": ConstPower,
 }
 _CORRELATION_NAMES = {"ar1": "AR(1)", "car1": "CAR(1)", "compound": "compound symmetry"}
 
@@ -55,9 +56,9 @@ def _by(candidate: Candidate, curve: Curve) -> str | Mapping[str, str] | None:
     return next(iter(each.values()), None)
 
 
-def _variance(errors: Errors) -> options.Variance | None:
+def _variance(errors: Errors) -> Variance | None:
     if errors.variance == "per_group":
-        return options.PerGroup(errors.variance_by or "")
+        return PerGroup(errors.variance_by or "")
     kind = VARIANCE_FUNCTIONS.get(errors.variance)
     return kind(errors.variance_of or FITTED, errors.variance_by) if kind else None
 

@@ -113,8 +113,8 @@ def test_the_mixed_likelihoods_gradient_is_exact(plots):
     solution, step = fit.solution, 1e-6
     model = MixedModel(solution.problem, solution.problem.y, np.ones(40))
     linear, factor = (
-        model.linearise(solution.theta, solution.random.effects),
-        solution.random.factor * 0.7,
+        model.linearise(solution.theta, solution.effects.values),
+        solution.effects.factor * 0.7,
     )
     cost, _, by_factor, by_eta = linear.likelihood(factor, solution.eta)
     nudged = factor + step * np.array([[0, 0], [1, 0]])

@@ -6,12 +6,11 @@ Fisher scoring. A binomial response is held as a proportion, with the trials as 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.error_models.interface import ErrorModel, Residuals
 
 _EDGE = 1e-10
 
@@ -64,6 +63,11 @@ class Family:
         """The log-probability of each observation under a mean equal to it."""
         raise NotImplementedError
 
+    def draw(
+        self, rng: Generator, mu: Array, weights: Array | None, size: Array, dispersion: float
+    ) -> Array:
+        raise NotImplementedError
+
     def log_likelihood(self, y: Array, mu: Array, weights: Array, size: Array) -> float:
         deviance = weights * self.deviance(y, np.clip(mu, *self.support), size)
         return float(np.sum(self.saturated(y, weights, size) - deviance / 2))
@@ -83,6 +87,11 @@ class Poisson(Family):
     def saturated(self, y: Array, weights: Array, size: Array) -> Array:
         return _y_log_ratio(y, np.ones(1)) - y - _log_gamma(y + 1)
 
+    def draw(
+        self, rng: Generator, mu: Array, weights: Array | None, size: Array, dispersion: float
+    ) -> Array:
+        return rng.poisson(mu).astype(float)
+
 
 class NegativeBinomial(Family):
     def variance(self, mu: Array, size: Array) -> Array:
@@ -96,6 +105,11 @@ class NegativeBinomial(Family):
 
         ways = -np.log(y + size) - betaln(size, y + 1)
         return ways - size * np.log1p(y / size) + _y_log_ratio(y, y + size)
+
+    def draw(
+        self, rng: Generator, mu: Array, weights: Array | None, size: Array, dispersion: float
+    ) -> Array:
+        return rng.poisson(rng.gamma(size, mu / size)).astype(float)
 
 
 class BinomialProportion(Family):
@@ -112,6 +126,12 @@ class BinomialProportion(Family):
 
     def rough_mean(self, y: Array, weights: Array) -> Array:
         return (weights * y + 0.5) / (weights + 1)
+
+    def draw(
+        self, rng: Generator, mu: Array, weights: Array | None, size: Array, dispersion: float
+    ) -> Array:
+        assert weights is not None
+        return np.asarray(rng.binomial(weights.astype(int), mu) / weights)
 
 
 class Gamma(Family):
@@ -130,6 +150,11 @@ class Gamma(Family):
     def rough_mean(self, y: Array, weights: Array) -> Array:
         return y
 
+    def draw(
+        self, rng: Generator, mu: Array, weights: Array | None, size: Array, dispersion: float
+    ) -> Array:
+        return np.maximum(rng.gamma(1 / dispersion, mu * dispersion), 1e-300)
+
 
 POISSON = Poisson("poisson")
 NEGATIVE_BINOMIAL = NegativeBinomial("negative_binomial")
@@ -140,45 +165,3 @@ BY_NAME = {family.name: family for family in (POISSON, NEGATIVE_BINOMIAL, BINOMI
 
 def _named(name: str) -> Family:
     return BY_NAME[name]
-
-
-_LARGEST_LOG_SIZE = 18.0
-
-
-class Overdispersed(ErrorModel):
-    """The negative binomial's size, by maximum likelihood at fixed fitted values."""
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return ("size",)
-
-    def initial(self) -> Array:
-        return np.array([1.0])
-
-    def reported(self, eta: Array) -> Array:
-        return np.where(eta >= _LARGEST_LOG_SIZE - 1e-6, np.inf, np.exp(eta))
-
-    def extra(self, eta: Array) -> Array:
-        return np.exp(eta)
-
-    def update(self, eta: Array, residuals: Residuals, memory: dict[str, Any]) -> Array:
-        """Bisection on the score, which is positive below the estimate and negative above it."""
-        from scipy.special import digamma
-
-        y, mu = residuals.y, residuals.fitted
-        low, high = np.full(eta.shape, -12.0), np.full(eta.shape, _LARGEST_LOG_SIZE)
-        for _ in range(38):
-            middle = (low + high) / 2
-            size = np.exp(middle)
-            # For a large size the digammas cancel, and their series is needed.
-            series = y / (2 * size * (size + y)) + (size**-2 - (size + y) ** -2) / 12
-            exact = digamma(y + size) - digamma(size) - np.log1p(y / size)
-            excess = (y - mu) / (mu + size)
-            score = np.where(size > 300, series, exact) + np.log1p(excess) - excess
-            rising = np.vecdot(score, residuals.counts)[:, None] > 0
-            low, high = np.where(rising, middle, low), np.where(rising, high, middle)
-        return high
-
-
-def scatter_of_family(family: object) -> ErrorModel:
-    return Overdispersed() if family is NEGATIVE_BINOMIAL else ErrorModel()

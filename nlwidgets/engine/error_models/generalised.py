@@ -1,19 +1,23 @@
-"""Generalised least squares."""
+"""Generalised least squares: a variance function, a correlation, or both.
 
-from dataclasses import dataclass
+With z the residuals over their relative SDs, R their correlation and sigma concentrated out, the
+negative log-likelihood is (n/2) log(z' inv(R) z) + sum(log SD) + log|R|/2. Minimising it at fixed
+fitted values, in turn with weighted least squares, is R's gnls (Pinheiro and Bates 2000, 7.5).
+"""
+
 from typing import Any
 
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.error_models.correlations import Structure
-from nlwidgets.engine.error_models.interface import ErrorModel, Residuals
+from nlwidgets.engine.error_models.correlations import Exchangeable, Structure
+from nlwidgets.engine.error_models.interface import ErrorModel, Fitted, Misfit
 from nlwidgets.engine.error_models.variance_functions import VarianceStructure
 from nlwidgets.engine.linalg.small_systems import unit_scale
 from nlwidgets.engine.lsq.bfgs import minimise
-
-#: How far a log SD and a correlation's free parameter may go before the arithmetic suffers.
-_WIDEST, _FREEST_RHO = 200.0, 9.0
+from nlwidgets.engine.rows import Rows
+from nlwidgets.thresholds import FREEST_CORRELATION, WIDEST_LOG_RATIO, WIDEST_LOG_SD
+from nlwidgets.variance import PerGroup
 
 
 def inverted(information: Array) -> Array:
@@ -23,43 +27,29 @@ def inverted(information: Array) -> Array:
     return np.linalg.inv(steady) * scales
 
 
-@dataclass(frozen=True, eq=False)
 class Generalised(ErrorModel):
-    """A variance function, a correlation, or both, by maximum likelihood at fixed fitted values.
+    is_reestimated_in_profiles = links_groups = True
 
-    With z the residuals over their relative SDs, R their correlation and sigma concentrated out,
-    the negative log-likelihood is (n/2) log(z' inv(R) z) + sum(log SD) + log|R|/2. Alternating
-    this with weighted least squares is the iteration of R's gnls.
-    """
-
-    spread: VarianceStructure | None
-    correlation: Structure | None
+    def __init__(self, spread: VarianceStructure | None, correlation: Structure | None) -> None:
+        self.spread, self.correlation = spread, correlation
+        if spread is not None and spread.covariate is None:
+            self.maximises_likelihood, self.estimator = False, "pseudo-likelihood"
 
     @property
     def names(self) -> tuple[str, ...]:
         return (*(self.spread.names if self.spread else ()), *["rho"] * bool(self.correlation))
 
-    @property
-    def maximises_likelihood(self) -> bool:
-        return self.spread is None or self.spread.covariate is not None
-
     def initial(self) -> Array:
         own = self.spread.initial() if self.spread else np.zeros(0)
         return np.append(own, [0.0] * bool(self.correlation))
-
-    def reported(self, eta: Array) -> Array:
-        own = self.spread.reported(eta[: len(self.spread.names)]) if self.spread else np.zeros(0)
-        if self.correlation is None:
-            return own
-        return np.append(own, self.correlation.reported(float(self.extra(eta[None])[0, 0])))
 
     def _log_sd(self, eta: Array, fitted: Array) -> tuple[Array, list[Array]]:
         if self.spread is None:
             return np.zeros((len(eta), 1)), []
         return self.spread.log_sd(eta[:, : len(self.spread.names)], fitted)
 
-    def root_weights(self, eta: Array, residuals: Residuals) -> Array:
-        return np.exp(-self._log_sd(eta, residuals.fitted)[0])
+    def root_weights(self, eta: Array, misfit: Misfit) -> Array:
+        return np.exp(-self._log_sd(eta, misfit.fitted)[0])
 
     def extra(self, eta: Array) -> Array:
         return self.correlation.rho(eta[:, -1:]) if self.correlation else super().extra(eta)
@@ -70,10 +60,10 @@ class Generalised(ErrorModel):
             volume += self.correlation.log_determinant(self.extra(eta), counts) / 2
         return volume
 
-    def _cost(self, eta: Array, residuals: Residuals) -> tuple[Array, Array]:
-        counts, n = residuals.counts, residuals.counts.sum(axis=1)
-        log_sd, slopes = self._log_sd(eta, residuals.fitted)
-        z = pulled = residuals.weighted * np.exp(-log_sd)
+    def _cost(self, eta: Array, misfit: Misfit) -> tuple[Array, Array]:
+        counts, n = misfit.counts, misfit.counts.sum(axis=1)
+        log_sd, slopes = self._log_sd(eta, misfit.fitted)
+        z = pulled = misfit.weighted * np.exp(-log_sd)
         value, gradient = np.sum(log_sd * counts, axis=1), []
         if self.correlation is not None:
             rho = self.correlation.rho(eta[:, -1:] + np.array([0, 1e-5, -1e-5])[:, None, None])
@@ -89,36 +79,76 @@ class Generalised(ErrorModel):
             value += n / 2 * np.log(total)
         if self.spread is not None:
             gradient.insert(0, self.spread.gradient(slopes, counts - shares * (n / total)[:, None]))
-        wild = np.abs(log_sd).max(axis=1) > _WIDEST
-        wild |= (self.correlation is not None) & (np.abs(eta[:, -1]) > _FREEST_RHO)
+        wild = np.abs(log_sd).max(axis=1) > WIDEST_LOG_SD
+        wild |= (self.correlation is not None) & (np.abs(eta[:, -1]) > FREEST_CORRELATION)
         return np.where(wild, np.inf, value), np.concatenate(gradient, axis=1)
 
-    def update(self, eta: Array, residuals: Residuals, memory: dict[str, Any]) -> Array:
+    def update(self, eta: Array, misfit: Misfit, memory: dict[str, Any]) -> Array:
         if not memory:
             information = np.zeros((*eta.shape, eta.shape[1]))
-            information[:, -1, -1] = residuals.counts.sum(axis=1)
+            information[:, -1, -1] = misfit.counts.sum(axis=1)
             if self.spread is not None:
                 own = len(self.spread.names)
-                slopes = self._log_sd(eta, residuals.fitted)[1]
-                information[:, :own, :own] = self.spread.information(slopes, residuals.counts)
+                slopes = self._log_sd(eta, misfit.fitted)[1]
+                information[:, :own, :own] = self.spread.information(slopes, misfit.counts)
             memory["inverse"] = inverted(information)
-            rows = residuals.counts.sum(axis=1, keepdims=True)
+            rows = misfit.counts.sum(axis=1, keepdims=True)
             memory["longest"] = np.sqrt(2 * rows * memory["inverse"].diagonal(0, 1, 2)) + 1e-300
         return minimise(
-            lambda at, who: self._cost(at, residuals.of(who)),
+            lambda at, who: self._cost(at, misfit.of(who)),
             eta,
             memory["inverse"],
             memory["longest"],
         )
 
-    def at_limit(self, eta: Array, fitted: Array) -> Array:
-        limits = np.zeros(len(eta), dtype=bool)
-        if self.spread is not None:
-            own, log_sd = len(self.spread.names), self._log_sd(eta[None], fitted[None])[0]
-            ratios = self.spread.kinds == ("ratio",)
-            limits[:own] = (
-                np.abs(eta[:own]) > 12 if ratios else np.abs(log_sd).max() > 0.9 * _WIDEST
-            )
+    def reported(self, fit: Fitted) -> dict[str, float]:
+        values = (
+            list(self.spread.reported(fit.eta[: len(self.spread.names)])) if self.spread else []
+        )
         if self.correlation is not None:
-            limits[-1] = abs(eta[-1]) > _FREEST_RHO - 1
+            values.append(self.correlation.reported(float(self.extra(fit.eta[None])[0, 0])))
+        return dict(zip(self.names, values, strict=True))
+
+    @property
+    def _has_ratios(self) -> bool:
+        return self.spread is not None and isinstance(self.spread.function, PerGroup)
+
+    def at_limit(self, fit: Fitted) -> Array:
+        eta, limits = fit.eta, super().at_limit(fit)
+        if self.spread is not None:
+            own, log_sd = len(self.spread.names), self._log_sd(eta[None], fit.fitted[None])[0]
+            is_wide = np.abs(log_sd).max() > 0.9 * WIDEST_LOG_SD
+            limits[:own] = np.abs(eta[:own]) > WIDEST_LOG_RATIO if self._has_ratios else is_wide
+        if self.correlation is not None:
+            limits[-1] = abs(eta[-1]) > FREEST_CORRELATION - 1
         return limits
+
+    def relative_sd(self, fit: Fitted, fitted: Array, rows: Rows | None) -> Array:
+        if self.spread is None:
+            return super().relative_sd(fit, fitted, rows)
+        spread = self.spread if rows is None else self.spread.for_rows(rows)
+        return np.exp(spread.log_sd(fit.eta[None, : len(spread.names)], fitted)[0][0])
+
+    def whiten(self, fit: Fitted, errors: Array) -> Array:
+        return (
+            self.correlation.whiten(errors, self.extra(fit.eta[None]))
+            if self.correlation
+            else errors
+        )
+
+    def colour(self, fit: Fitted, errors: Array) -> Array:
+        return (
+            self.correlation.colour(errors, self.extra(fit.eta[None]))
+            if self.correlation
+            else errors
+        )
+
+    def loglik(self, fit: Fitted) -> float:
+        """NaN where it diverges, as when a stratum's or a unit's residuals are all fitted away."""
+        limits, own = self.at_limit(fit), len(self.spread.names) if self.spread else 0
+        if self._has_ratios and limits[:own].any():
+            return np.nan
+        if isinstance(self.correlation, Exchangeable) and limits[-1]:
+            return np.nan
+        volume = self.log_volume(fit.eta[None], fit.fitted[None], np.ones((1, fit.n)))[0]
+        return super().loglik(fit) - float(volume)

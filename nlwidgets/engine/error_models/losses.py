@@ -3,18 +3,12 @@
 The scale is the median absolute residual over 0.6745, renewed at each iteration.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.error_models.interface import ErrorModel, Residuals
-
-#: Each keeps 95% of the efficiency of least squares when the errors are normal.
-TUNING = {"huber": 1.345, "bisquare": 4.685}
-#: In scales: an absolute loss is rounded off within this distance of zero.
-_ROUNDED = 1e-5
+from nlwidgets.engine.error_models.interface import ErrorModel, Fitted, Misfit
 
 
 def _median(values: Array, counts: Array) -> Array:
@@ -25,53 +19,118 @@ def _median(values: Array, counts: Array) -> Array:
     return np.take_along_axis(values, np.take_along_axis(order, middle, axis=1), axis=1).mean(1)
 
 
-@dataclass(frozen=True)
 class Robust(ErrorModel):
-    loss: str
+    """A subclass gives the loss, for residuals in units of the scale."""
+
+    has_likelihood = maximises_likelihood = False
+    links_groups = True
+    #: The one that keeps 95% of the efficiency of least squares when the errors are normal.
+    tuning: float
+
+    def weights(self, scaled: Array) -> Array:
+        raise NotImplementedError
+
+    def penalty(self, scaled: Array) -> Array:
+        """The loss that those weights minimise, scaled to be the square for small residuals."""
+        raise NotImplementedError
+
+    def curvature(self, scaled: Array) -> Array:
+        """Half the penalty's second derivative."""
+        raise NotImplementedError
 
     @property
     def names(self) -> tuple[str, ...]:
         return ("scale",)
 
     @property
-    def maximises_likelihood(self) -> bool:
-        return False
+    def n_parameters(self) -> int:
+        return 1
 
-    def update(self, eta: Array, residuals: Residuals, memory: dict[str, Any]) -> Array:
-        size = np.abs(residuals.weighted)
+    def update(self, eta: Array, misfit: Misfit, memory: dict[str, Any]) -> Array:
+        size = np.abs(misfit.weighted)
         # When most points lie exactly on the curve, the median alone would be zero.
         least = 1e-9 * size.max(axis=1) + 1e-300
-        return np.maximum(_median(size, residuals.counts) / 0.6745, least)[:, None]
+        return np.maximum(_median(size, misfit.counts) / 0.6745, least)[:, None]
+
+    def root_weights(self, eta: Array, misfit: Misfit) -> Array:
+        return np.sqrt(self.weights(misfit.weighted / eta))
+
+    def robustness_weights(self, fit: Fitted) -> Array:
+        return np.minimum(self.weights(fit.weighted_residuals / fit.sigma), 1.0)
+
+    def rss(self, fit: Fitted) -> float:
+        return float(np.sum(fit.weighted_residuals**2))
+
+    def sigma(self, fit: Fitted) -> float:
+        return float(fit.eta[0])
+
+    def dispersion(self, fit: Fitted) -> float:
+        scaled = fit.weighted_residuals / fit.sigma
+        return float(
+            fit.sigma**2 * np.mean(self.weights(scaled) ** 2) / np.mean(self.curvature(scaled)) ** 2
+        )
+
+    def loglik(self, fit: Fitted) -> float:
+        return np.nan
+
+    def cost(self, fit: Fitted, floor: float) -> float:
+        # The scale alone is the same for curves that differ at up to half of the points.
+        return fit.n * float(np.log(np.sqrt(fit.value / fit.n) + fit.sigma + np.sqrt(floor)))
+
+    def error_pool(self, fit: Fitted, residuals: Array) -> Array:
+        return np.asarray(residuals * np.sqrt(fit.n / fit.df))
+
+
+class Huber(Robust):
+    estimator, tuning = "Huber M-estimation", 1.345
 
     def weights(self, scaled: Array) -> Array:
-        """For residuals in units of the scale."""
-        if self.loss == "bisquare":
-            return np.maximum(1 - (scaled / TUNING[self.loss]) ** 2, 0) ** 2
-        if self.loss == "huber":
-            return TUNING[self.loss] / np.maximum(np.abs(scaled), TUNING[self.loss])
-        return 1 / np.maximum(np.abs(scaled), _ROUNDED)
+        return self.tuning / np.maximum(np.abs(scaled), self.tuning)
 
     def penalty(self, scaled: Array) -> Array:
-        """The loss that those weights minimise, scaled to be the square for small residuals."""
         size = np.abs(scaled)
-        if self.loss == "absolute":
-            return size
-        tuning = TUNING[self.loss]
-        if self.loss == "bisquare":
-            return tuning**2 / 3 * (1 - np.maximum(1 - (size / tuning) ** 2, 0) ** 3)
-        return np.where(size < tuning, size**2, tuning * (2 * size - tuning))
+        return np.where(size < self.tuning, size**2, self.tuning * (2 * size - self.tuning))
 
-    def root_weights(self, eta: Array, residuals: Residuals) -> Array:
-        return np.sqrt(self.weights(residuals.weighted / eta))
+    def curvature(self, scaled: Array) -> Array:
+        return np.abs(scaled) <= self.tuning
 
-    def dispersion(self, weighted: Array, scale: float, size: int) -> float:
-        """What multiplies the inverse of J'WJ; W is left out for the absolute loss."""
-        if self.loss == "absolute":
-            # The width of the middle residuals gives their density at 0 (McKean and Schrader 1984).
-            left = np.sort(weighted[np.argsort(np.abs(weighted))[size:]])
-            k = max(round((len(left) + 1) / 2 - 1.96 * np.sqrt(len(left) / 4)), 1)
-            return float(len(left) * ((left[-k] - left[k - 1]) / (2 * 1.96)) ** 2) or np.nan
-        scaled = weighted / scale
-        reach = (scaled / TUNING[self.loss]) ** 2
-        slope = (reach <= 1) * (1.0 if self.loss == "huber" else (1 - reach) * (1 - 5 * reach))
-        return float(scale**2 * np.mean(self.weights(scaled) ** 2) / np.mean(slope) ** 2)
+
+class Bisquare(Robust):
+    estimator, tuning = "bisquare M-estimation", 4.685
+
+    def weights(self, scaled: Array) -> Array:
+        return np.maximum(1 - (scaled / self.tuning) ** 2, 0) ** 2
+
+    def penalty(self, scaled: Array) -> Array:
+        return self.tuning**2 / 3 * (1 - self.weights(scaled) ** 1.5)
+
+    def curvature(self, scaled: Array) -> Array:
+        reach = (scaled / self.tuning) ** 2
+        return (reach <= 1) * (1 - reach) * (1 - 5 * reach)
+
+
+class Absolute(Robust):
+    estimator = "least absolute deviations"
+
+    def weights(self, scaled: Array) -> Array:
+        """Rounded off next to zero, where they would be infinite."""
+        return 1 / np.maximum(np.abs(scaled), 1e-5)
+
+    def penalty(self, scaled: Array) -> Array:
+        return np.abs(scaled)
+
+    def dispersion(self, fit: Fitted) -> float:
+        """The width of the middle residuals gives their density at 0 (McKean and Schrader 1984)."""
+        left = np.sort(self.error_pool(fit, fit.weighted_residuals))
+        k = max(round((len(left) + 1) / 2 - 1.96 * np.sqrt(len(left) / 4)), 1)
+        return float(len(left) * ((left[-k] - left[k - 1]) / (2 * 1.96)) ** 2) or np.nan
+
+    def cost(self, fit: Fitted, floor: float) -> float:
+        return fit.n * float(np.log(np.abs(fit.weighted_residuals).sum() + np.sqrt(floor)))
+
+    def error_pool(self, fit: Fitted, residuals: Array) -> Array:
+        # The curve passes through as many points as it has coefficients.
+        return residuals[np.sort(np.argsort(np.abs(residuals))[fit.n_coefficients :])]
+
+
+BY_LOSS = {"huber": Huber(), "bisquare": Bisquare(), "absolute": Absolute()}

@@ -4,6 +4,8 @@
 parameter, then each one's second.
 """
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,15 +15,15 @@ from nlwidgets.arrays import Array
 from nlwidgets.data.labels import Factor
 from nlwidgets.engine.rows import Rows, units_of
 from nlwidgets.errors import InputError, listing
-from nlwidgets.spec import FITTED, ConstPower, Exponential, PerGroup, Power, Variance
+from nlwidgets.variance import (
+    FITTED,
+    Exponential,
+    PerGroup,
+    Variance,
+    VarianceFunction,
+)
 
 MAX_STRATA = 2_000
-_KINDS = {
-    Power: ("power",),
-    Exponential: ("expon",),
-    ConstPower: ("const", "power"),
-    PerGroup: ("ratio",),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,7 @@ class VarianceStructure:
         strata = units_of(rows, factors)
         if len(strata.levels) > MAX_STRATA:
             raise InputError(f"A variance function may have at most {MAX_STRATA:,} strata.")
-        if isinstance(function, PerGroup):
+        if not isinstance(function, VarianceFunction):
             return cls(function, factors, strata, np.ones(len(rows)))
         return cls(
             function, factors, strata, None if function.of == FITTED else rows.numbers[function.of]
@@ -72,42 +74,40 @@ class VarianceStructure:
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        return _KINDS[type(self.function)]
+        return tuple(self.function.starts)
 
     @property
     def _skipped(self) -> int:
         """The first group's ratio is 1."""
         return int(isinstance(self.function, PerGroup))
 
+    def names_of(self, kind: str) -> list[str]:
+        levels = self.strata.levels[self._skipped :]
+        return [f"{kind}[{level}]" if self.factors else kind for level in levels]
+
     @cached_property
     def names(self) -> tuple[str, ...]:
-        levels = self.strata.levels[self._skipped :]
-        return tuple(f"{k}[{level}]" if self.factors else k for k in self.kinds for level in levels)
+        return tuple(name for kind in self.kinds for name in self.names_of(kind))
+
+    def _by_parameter(self, values: Iterable[float]) -> Array:
+        return np.repeat(list(values), len(self.strata.levels) - self._skipped)
 
     def initial(self) -> Array:
-        start = np.zeros((len(self.kinds), len(self.strata.levels) - self._skipped))
-        start[1:] = 0.5
-        return start.ravel()
+        starts, positive = self.function.starts, self.function.positive
+        return self._by_parameter(math.log(v) if k in positive else v for k, v in starts.items())
 
     def reported(self, eta: Array) -> Array:
-        logged = [name.startswith(("const", "ratio")) for name in self.names]
+        logged = self._by_parameter(kind in self.function.positive for kind in self.kinds)
         return np.where(logged, np.exp(np.minimum(eta, 700)), eta)
 
     def log_sd(self, eta: Array, fitted: Array) -> tuple[Array, list[Array]]:
         """The log SD (batch, rows), and its slope for each kind of parameter."""
-        v = fitted if self.covariate is None else self.covariate
+        v = fitted if self.covariate is None else self.covariate - self.centre
         if self._skipped:
             eta = np.concatenate([np.zeros((len(eta), 1)), eta], axis=1)
         own = eta.reshape(len(eta), len(self.kinds), -1)
         own = own[..., self.strata.codes] if self.factors else own
-        if isinstance(self.function, Exponential | PerGroup):
-            return own[:, 0] * (v - self.centre), [v - self.centre]
-        log_v = np.log(np.maximum(np.abs(v), 1e-300))
-        if isinstance(self.function, Power):
-            return own[:, 0] * log_v, [log_v]
-        total = np.logaddexp(own[:, 0], own[:, 1] * log_v)
-        share = np.exp(own[:, 0] - total)
-        return total, [share, (1 - share) * log_v]
+        return self.function.log_sd(v, *own.swapaxes(0, 1))
 
     @cached_property
     def _runs(self) -> tuple[Array, Array]:

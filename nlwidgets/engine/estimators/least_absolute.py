@@ -3,10 +3,15 @@
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.estimators.refinement import conclude
+from nlwidgets.engine.estimators.reweighting import reweighted
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.lsq.levenberg_marquardt import Descent
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
+from nlwidgets.engine.problem.problem import Problem
 
 
-def least_absolute(objective: Objective, theta: Array) -> Array:
+def _by_linear_programs(objective: Objective, theta: Array) -> Array:
     """Finish one fit of the absolute loss, whose optimum is a corner, by linear programs.
 
     Each program minimises the linearised loss within a box that shrinks when a step fails.
@@ -42,3 +47,13 @@ def least_absolute(objective: Objective, theta: Array) -> Array:
         elif (radius := radius / 8) < 1e-10:
             break
     return theta
+
+
+def fit_least_absolute(problem: Problem, plain: Descent) -> Solution:
+    objective, (_, near, eta) = problem.objective, reweighted(problem, plain)
+    theta = (
+        near.theta if problem.mean.blocks else _by_linear_programs(objective, near.theta[0])[None]
+    )
+    gram = objective.gram(theta, ONE_SET)
+    ended = Descent(theta, objective.form.value(gram), gram, near.status)
+    return conclude(problem, objective, ended, eta, polish=False)

@@ -106,7 +106,7 @@ class LinearMixed:
         return float(cost), float(total), by_factor, by_eta
 
     def best(
-        self, entries: tuple[Array, Array], factor: Array | None, eta: Array, enough: float
+        self, entries: tuple[Array, ...], factor: Array | None, eta: Array, enough: float
     ) -> tuple[Array, Array]:
         """L's `entries` and the variance function. Inside, an entry of 1 is a unit's own error."""
         q, (rows, columns) = self.q, entries

@@ -13,9 +13,12 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.data.labels import Factor
+from nlwidgets.engine.error_models.interface import normal_loglik
+from nlwidgets.engine.error_models.random_effects import Mixed
+from nlwidgets.engine.error_models.unit_effects import UnitEffects
 from nlwidgets.engine.estimators.linear_mixed import LinearMixed
 from nlwidgets.engine.estimators.refinement import conclude
-from nlwidgets.engine.estimators.solution import RandomEffects, Solution, normal_loglik
+from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.lsq.aitken import Aitken
 from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, RUNNING, Descent, descend
 from nlwidgets.engine.mean.with_effects import PENALTY, WithEffects, loading
@@ -37,17 +40,14 @@ class MixedModel:
     y: Array
     counts: Array
 
-    @cached_property
+    @property
     def names(self) -> tuple[str, ...]:
-        assert self.problem.spec.random is not None
-        return tuple(dict.fromkeys(self.problem.spec.random.params))
+        return self.problem.errors.effect_names
 
-    @cached_property
-    def entries(self) -> tuple[Array, Array]:
-        """The rows and columns of L that are estimated."""
-        q, random = len(self.names), self.problem.spec.random
-        rows, columns = np.nonzero(np.tri(q) if random and random.correlated else np.eye(q))
-        return rows, columns
+    @property
+    def entries(self) -> tuple[Array, ...]:
+        assert isinstance(self.problem.errors, Mixed)
+        return self.problem.errors.entries
 
     @property
     def units(self) -> Factor:
@@ -118,10 +118,9 @@ class MixedModel:
         factor: Array | None = None,
         eta: Array | None = None,
         still: float = 1e-6,
-    ) -> tuple[Objective, Descent, Array, RandomEffects]:
+    ) -> tuple[Objective, Descent, Array, UnitEffects]:
         problem, q, size = self.problem, len(self.names), len(theta)
-        if eta is None:
-            eta = problem.spread.initial() if problem.spread else np.zeros(0)
+        eta = problem.errors.initial() if eta is None else eta
         effects = np.zeros((len(self.starts), q))
         linear, settled, distance = self.linearise(theta, effects), False, np.inf
         relaxation, n = Aitken((1, size + effects.size)), linear.n
@@ -155,13 +154,24 @@ class MixedModel:
             objective,
             ended,
             eta,
-            RandomEffects(self.names, factor, effects, linear.fitted, sigma, loglik),
+            UnitEffects(
+                self.names, factor, effects, self.units.codes, linear.fitted, sigma, loglik
+            ),
         )
 
 
-def fit_mixed(problem: Problem, theta: Array) -> Solution:
+def fit_mixed(problem: Problem, pooled: Descent) -> Solution:
     """From coefficients that fit all the units together."""
     model = MixedModel(problem, problem.y, np.ones(len(problem.units.levels)))
-    objective, ended, eta, random = model.alternate(theta)
+    objective, ended, eta, effects = model.alternate(pooled.theta[0])
     ended = replace(ended, gram=objective.gram(ended.theta, ONE_SET))
-    return conclude(problem, objective, ended, eta, polish=False, random=random)
+    return conclude(problem, objective, ended, eta, polish=False, effects=effects)
+
+
+def refit_mixed(solution: Solution, y: Array, counts: Array) -> tuple[Array, Array, bool]:
+    """The coefficients and `eta` for other responses or units, and whether they converged."""
+    problem = solution.problem
+    first = np.searchsorted(problem.units.codes, np.arange(len(problem.units.levels)))
+    model = MixedModel(problem, y, counts[first])
+    _, ended, eta, _ = model.alternate(solution.theta, solution.effects.factor, solution.eta, 1e-5)
+    return ended.theta[0, : problem.mean.size], eta, ended.status[0] == CONVERGED

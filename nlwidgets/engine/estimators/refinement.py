@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.error_models.unit_effects import NO_EFFECTS, UnitEffects
 from nlwidgets.engine.estimators.covariance import Covariance, factorise
-from nlwidgets.engine.estimators.solution import RandomEffects, Solution
+from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.lsq.bounds import pressed
 from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, Descent
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
@@ -15,7 +16,7 @@ from nlwidgets.engine.problem.subsets import subsample
 from nlwidgets.engine.problem.units import SORTED_ROWS
 from nlwidgets.engine.starts.draws import StartSampler
 from nlwidgets.engine.starts.search import best_draws
-from nlwidgets.engine.starts.starting import pooled_sample
+from nlwidgets.engine.starts.starting import group_degeneracy, pooled_sample
 
 
 def _precise_value(objective: Objective, theta: Array) -> float:
@@ -91,8 +92,7 @@ def conclude(
     eta: Array,
     *,
     polish: bool = True,
-    random: RandomEffects | None = None,
-    degeneracy: int = 0,
+    effects: UnitEffects = NO_EFFECTS,
 ) -> Solution:
     """For a descent with one member."""
     theta, value, size = ended.theta[0], float(ended.value[0]), problem.mean.size
@@ -120,6 +120,6 @@ def conclude(
         at_bound=at_bound[:size],
         redundant=redundant & (n_redundant > 0),
         n_redundant=max(n_redundant, 0),
-        degeneracy=degeneracy,
-        random=random,
+        degeneracy=int(group_degeneracy(problem, ended.theta[:, :size])[0]),
+        effects=effects,
     )

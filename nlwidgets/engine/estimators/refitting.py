@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.estimators.mixed_effects import MixedModel
+from nlwidgets.engine.estimators.mixed_effects import refit_mixed
 from nlwidgets.engine.estimators.orthogonalisation import orthogonalised
 from nlwidgets.engine.estimators.reweighting import estimate
 from nlwidgets.engine.estimators.solution import Solution
-from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, TOLERANCE
+from nlwidgets.engine.lsq.levenberg_marquardt import TOLERANCE
 
 #: The square of the last step, in standard errors. It leaves about 1e-4 of one to go.
 _TOLERANCE = 1e-5
@@ -42,25 +42,15 @@ def refit(
         refits = refit(steady.solution, y=y, counts=counts, precise=precise)
         return replace(refits, theta=steady.plain(refits.theta))
     with np.errstate(all="ignore"):
-        if solution.random is None:
+        if problem.errors.is_batched:
             tolerance = TOLERANCE if precise else _TOLERANCE / solution.n
             start = np.tile(solution.theta, (batch, 1))
             found = estimate(problem, start, solution.eta, y=y, counts=counts, tolerance=tolerance)
             return Refits(found.theta, found.eta, found.converged)
-        first = np.searchsorted(problem.units.codes, np.arange(len(problem.units.levels)))
         ys = np.broadcast_to(problem.y if y is None else y, (batch, solution.n))
-        present = np.broadcast_to(1.0 if counts is None else counts[:, first], (batch, len(first)))
-        fits = [
-            MixedModel(problem, *data).alternate(
-                solution.theta, solution.random.factor, solution.eta, 1e-5
-            )
-            for data in zip(ys, present, strict=True)
-        ]
-    return Refits(
-        np.array([ended.theta[0, : problem.mean.size] for _, ended, _, _ in fits]),
-        np.array([eta for _, _, eta, _ in fits]),
-        np.array([ended.status[0] == CONVERGED for _, ended, _, _ in fits]),
-    )
+        present = np.broadcast_to(1.0 if counts is None else counts, ys.shape)
+        fits = [refit_mixed(solution, *data) for data in zip(ys, present, strict=True)]
+    return Refits(*map(np.array, zip(*fits, strict=True)))
 
 
 _ELEMENTS_AT_ONCE = 400_000
@@ -69,5 +59,7 @@ _ELEMENTS_AT_ONCE = 400_000
 def batches(solution: Solution, count: int) -> list[range]:
     """Refits in lots that fit in memory, and are short enough to show progress between."""
     width = solution.problem.mean.width
-    size = 1 if solution.random else max(1, _ELEMENTS_AT_ONCE // max(solution.n, width**2))
+    size = (
+        max(1, _ELEMENTS_AT_ONCE // max(solution.n, width**2)) if solution.errors.is_batched else 1
+    )
     return [range(at, min(at + size, count)) for at in range(0, count, size)]

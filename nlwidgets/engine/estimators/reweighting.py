@@ -6,9 +6,13 @@ from typing import Any
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.error_models.interface import Residuals
-from nlwidgets.engine.error_models.losses import Robust
+from nlwidgets.engine.error_models.interface import Misfit
+from nlwidgets.engine.error_models.losses import Absolute
+from nlwidgets.engine.estimators.least_squares import is_exact
+from nlwidgets.engine.estimators.orthogonalisation import orthogonalised
+from nlwidgets.engine.estimators.refinement import conclude
 from nlwidgets.engine.estimators.safeguards import finish
+from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.lsq.aitken import Aitken
 from nlwidgets.engine.lsq.levenberg_marquardt import (
     CONVERGED,
@@ -17,7 +21,7 @@ from nlwidgets.engine.lsq.levenberg_marquardt import (
     Descent,
     descend,
 )
-from nlwidgets.engine.problem.objective import Objective, Pin
+from nlwidgets.engine.problem.objective import ONE_SET, Objective, Pin
 from nlwidgets.engine.problem.problem import Problem
 
 _MOST_CYCLES = 300
@@ -66,11 +70,11 @@ def estimate(
     tolerance: float = TOLERANCE,
 ) -> Estimates:
     """Fit from starts (batch, p), each member to its own `y` and row `counts` if they are given."""
-    scatter, base = problem.scatter, _recast(problem, y, counts, pin)
+    errors, base = problem.errors, _recast(problem, y, counts, pin)
     batch, shape = len(start), (len(start), base.rows)
     everyone = np.arange(batch)
-    eta = np.tile(scatter.initial() if eta is None else eta, (batch, 1))
-    if not scatter.names:
+    eta = np.tile(errors.initial() if eta is None else eta, (batch, 1))
+    if not errors.names:
         ended = descend(base, start, everyone, free=free, damping=1e-5, tolerance=tolerance)
         return Estimates(base, finish(base, ended, everyone, free), eta, ended.value)
 
@@ -85,11 +89,11 @@ def estimate(
     still = max(_STILL, tolerance * base.rows / 100)
     for cycle in range(_MOST_CYCLES):
         fitted = base.fitted(theta[live], live)
-        found = Residuals(responses[live], fitted, (responses[live] - fitted) * prior, counts[live])
-        eta[live] = scatter.update(eta[live], found, memory)
-        weights[live] = given[live] * scatter.root_weights(eta[live], found)
+        found = Misfit(responses[live], fitted, (responses[live] - fitted) * prior, counts[live])
+        eta[live] = errors.update(eta[live], found, memory)
+        weights[live] = given[live] * errors.root_weights(eta[live], found)
         frozen = replace(
-            base, root_weights=weights, correlation=problem.correlation, extra=scatter.extra(eta)
+            base, root_weights=weights, correlation=problem.correlation, extra=errors.extra(eta)
         )
         # The weights will change again, so a full descent now would be wasted.
         ended = descend(
@@ -116,7 +120,28 @@ def estimate(
     )
     finish(frozen, ended, everyone, free)
     # Reweighting only creeps towards the corner that an absolute loss ends in.
-    if not (isinstance(scatter, Robust) and scatter.loss == "absolute"):
+    if not isinstance(errors, Absolute):
         ended.status[live] = UNDEFINED
-    volume = scatter.log_volume(eta, base.fitted(ended.theta, everyone), counts)
+    volume = errors.log_volume(eta, base.fitted(ended.theta, everyone), counts)
     return Estimates(frozen, ended, eta, ended.value * np.exp(2 * volume / counts.sum(axis=1)))
+
+
+def reweighted(problem: Problem, plain: Descent) -> tuple[Objective, Descent, Array]:
+    """One fit, from the optimum under the user's weights: its final objective, end and `eta`."""
+    if not problem.errors.names:
+        return problem.objective, plain, np.zeros(0)
+    steady = None
+    if is_exact(problem.objective):
+        steady = orthogonalised(conclude(problem, problem.objective, plain, np.zeros(0)))
+    if steady is None:
+        found = estimate(problem, plain.theta)
+        return found.objective, found.descent, found.eta[0]
+    found = estimate(steady.solution.problem, steady.solution.point[None])
+    objective = replace(found.objective, mean=problem.mean, variables=problem.objective.variables)
+    theta = steady.plain(found.theta)
+    ended = replace(found.descent, theta=theta, gram=objective.gram(theta, ONE_SET))
+    return objective, ended, found.eta[0]
+
+
+def fit_reweighted(problem: Problem, plain: Descent) -> Solution:
+    return conclude(problem, *reweighted(problem, plain))

@@ -9,7 +9,7 @@ from nlwidgets.engine.starts.draws import StartSampler
 from nlwidgets.engine.starts.starting import pooled_sample
 from nlwidgets.errors import InputError
 from nlwidgets.formula.text import to_text
-from nlwidgets.spec import Power
+from nlwidgets.variance import Power
 
 
 def undefined_error(problem: Problem, start: Array | None) -> InputError:

@@ -12,8 +12,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from nlwidgets.engine.mean.dimensions import size_exponents
-from nlwidgets.formula.algebra import div, mul, neg
+from nlwidgets.formula.algebra import neg
 from nlwidgets.formula.features import CONTESTS, WAVES
+from nlwidgets.formula.inverse import undo
 from nlwidgets.formula.tree import ONE, Node, apply, param, substitute, var
 
 #: No column can have these names, for they hold a backtick beside a newline.
@@ -33,10 +34,10 @@ class BalancePoint:
     #: Whether a term with parameters still unknown was passed over.
     rough: bool = False
 
-    def through(self, undo: Node, redo: Node) -> "BalancePoint":
+    def through(self, back: Node, redo: Node) -> "BalancePoint":
         return replace(
             self,
-            inverse=substitute(undo, {WANTED: self.inverse}),
+            inverse=substitute(back, {WANTED: self.inverse}),
             forward=substitute(self.forward, {WANTED: redo}),
         )
 
@@ -53,31 +54,17 @@ class BalancePoint:
 DrawingOrder = tuple[tuple[str, tuple[BalancePoint, ...]], ...]
 
 
-def _undo(node: Node, side: int) -> Node | None:
+def _wanted_of_argument(node: Node, side: int) -> Node | None:
     """The value of one argument, given that the node's is WANTED."""
-    other = node.args[-1 - side]
-    match node.op:
-        case "add":
-            return apply("sub", WANTED, other)
-        case "sub":
-            return apply("sub", other, WANTED) if side else apply("add", WANTED, other)
-        case "mul":
-            return div(WANTED, other)
-        case "div":
-            return div(other, WANTED) if side else mul(WANTED, other)
-        case "neg":
-            return neg(WANTED)
-        case "abs":
-            return WANTED
-        case "sqrt":
-            return mul(WANTED, WANTED)
-        case "exp":
-            return apply("log", apply("abs", WANTED))
-        case "pow" if side == 0:
-            return apply("pow", apply("abs", WANTED), div(ONE, other))
-        case "pow" if other.op == "num":
-            return div(apply("log", apply("abs", WANTED)), apply("log", other))
-    return None
+    if node.op == "abs":
+        return WANTED
+    if node.op in ("add", "sub", "mul", "div", "neg"):
+        return undo(node, side, WANTED)
+    # Only the size of a wanted value matters under these, so a negative one will do too.
+    by_size = node.op in ("sqrt", "exp") or (
+        node.op == "pow" and (not side or node.args[0].op == "num")
+    )
+    return undo(node, side, apply("abs", WANTED)) if by_size else None
 
 
 def _opened_at(node: Node, side: int, known: frozenset[str]) -> BalancePoint | None:
@@ -109,10 +96,10 @@ def _carried(
             return []
         sign = neg(WANTED) if node.op == "sub" and side else WANTED
         return [replace(site.through(sign, sign), rough=True) for site in sites]
-    if (undo := _undo(node, side)) is None:
+    if (back := _wanted_of_argument(node, side)) is None:
         return []
     redo = Node(node.op, (*node.args[:side], WANTED, *node.args[side + 1 :]))
-    return [site.through(undo, redo) for site in sites]
+    return [site.through(back, redo) for site in sites]
 
 
 def _sites(

@@ -7,28 +7,25 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
-from nlwidgets.engine.error_models.families import scatter_of_family
-from nlwidgets.engine.error_models.generalised import Generalised
 from nlwidgets.engine.error_models.interface import ErrorModel
-from nlwidgets.engine.error_models.losses import Robust
-from nlwidgets.engine.error_models.variance_functions import VarianceStructure
 from nlwidgets.engine.lsq.bounds import Range
 from nlwidgets.engine.mean.interface import MeanFunction
-from nlwidgets.engine.problem.coefficients import Design, build_layout, parse_crossing, parse_design
+from nlwidgets.engine.problem.coefficients import Design, build_layout, parse_design
 from nlwidgets.engine.problem.combinations import check_options
 from nlwidgets.engine.problem.domain import parameter_limits
+from nlwidgets.engine.problem.error_choice import error_columns, error_model
 from nlwidgets.engine.problem.grouped_mean import GroupedMean
-from nlwidgets.engine.problem.naming import bind_names, column_expression
+from nlwidgets.engine.problem.naming import bind_names
 from nlwidgets.engine.problem.problem import Problem
-from nlwidgets.engine.problem.response import family_of, prior_weights, response_values
+from nlwidgets.engine.problem.response import prior_weights, response_values
 from nlwidgets.engine.problem.settings import Settings
-from nlwidgets.engine.problem.units import canonical_order, choose_blocks, correlation_structure
+from nlwidgets.engine.problem.units import canonical_order, choose_blocks
 from nlwidgets.engine.rows import Rows, excluded_by, read_rows, units_of, usable
 from nlwidgets.errors import InputError, counted, listing
-from nlwidgets.formula.tree import Node, leaf_names, num
+from nlwidgets.formula.tree import leaf_names
 from nlwidgets.library.curve import Curve
 from nlwidgets.library.model import Condition
-from nlwidgets.spec import FITTED, Binomial, FitSpec
+from nlwidgets.spec import FitSpec
 
 
 @lru_cache(maxsize=512)
@@ -54,8 +51,7 @@ def _designs(spec: FitSpec, curve: Curve, table: Table) -> dict[str, Design]:
     held = {n for n, value in {**curve.constants, **spec.fixed}.items() if value is not None}
     if isinstance(spec.by, str):
         return dict.fromkeys(set(curve.parameters) - held, parse_design(spec.by, table))
-    varying = [*(spec.by or ()), *(spec.random.params if spec.random else ())]
-    for name in varying:
+    for name in spec.varying:
         if name in held:
             group = f', or fix one group only, as in "{name}[level]"' * (name in (spec.by or ()))
             raise InputError(
@@ -67,15 +63,8 @@ def _designs(spec: FitSpec, curve: Curve, table: Table) -> dict[str, Design]:
     return {name: parse_design(text, table) for name, text in (spec.by or {}).items()}
 
 
-def _weight_source(spec: FitSpec, table: Table) -> Node | None:
-    given = spec.family.trials if isinstance(spec.family, Binomial) else spec.weights or spec.sd
-    if given is None:
-        return None
-    return num(given) if isinstance(given, int | np.integer) else column_expression(given, table)
-
-
-def _check_enough(rows: Rows, total: int, size: int, scatter: ErrorModel) -> None:
-    needed = size + 1 + (len(scatter.names) if isinstance(scatter, Generalised) else 0)
+def _check_enough(rows: Rows, total: int, size: int, errors: ErrorModel) -> None:
+    needed = size + 1 + (0 if errors.family or not errors.has_likelihood else len(errors.names))
     if len(rows) < needed:
         left = "" if len(rows) == total else f" of the {total:,} are complete and not excluded"
         raise InputError(
@@ -113,9 +102,10 @@ def _check_variation(problem: Problem) -> None:
             f"The response `{first}` is the same ({problem.rows.numbers[first][0]:g}) in every row "
             "used, so there is nothing for a curve to explain. Check the column and the rows."
         )
-    if problem.spec.random and not 1 < len(problem.units.levels) < len(problem.rows):
+    if problem.errors.effect_names and not 1 < len(problem.units.levels) < len(problem.rows):
+        unit = "*".join(problem.unit_factors)
         raise InputError(
-            f"Random effects need several levels of `{problem.spec.random.by}`, some with more "
+            f"Random effects need several levels of `{unit}`, some with more "
             f"than one row; there are {len(problem.units.levels)} in {len(problem.rows)} rows."
         )
 
@@ -125,22 +115,17 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
     check_options(spec)
     bound = bind_names(spec, table)
     curve, designs = bound.curve, _designs(spec, bound.curve, table)
-    source = _weight_source(spec, table)
-    strata = parse_crossing(spec.variance.by, table) if spec.variance and spec.variance.by else ()
-    unit = spec.random.by if spec.random else getattr(spec.correlation, "within", None)
-    within = () if unit is None else parse_crossing(unit, table)
-    named_time = getattr(spec.correlation, "time", None) or getattr(spec.correlation, "order", None)
-    covariate = getattr(spec.variance, "of", FITTED)
+    columns = error_columns(spec, table)
+    source, within = columns.weights, columns.units
     excluded = excluded_by(spec, table.index)
     every = read_rows(
         table,
         [
             *curve.variables,
             *leaf_names([bound.response, source or bound.response], "var"),
-            *(name for name in (named_time, spec.order) if name),
-            *([] if covariate == FITTED else [covariate]),
+            *(name for name in (columns.time, spec.order, columns.covariate) if name),
         ],
-        [*(n for d in designs.values() for term in d for n in term), *strata, *within],
+        [*(n for d in designs.values() for term in d for n in term), *columns.strata, *within],
         spec.origin,
         excluded,
     )
@@ -151,9 +136,9 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
         lacking = f" Values are missing in {listing(missing)}." if missing else ""
         raise InputError(f"No rows are left to fit, of the {len(every):,} in the data.{lacking}")
 
-    time = named_time or spec.order or _time_among(curve.variables, rows, within)
+    time = columns.time or spec.order or _time_among(curve.variables, rows, within)
     units = units_of(rows, within) if spec.correlation else None
-    blocks = () if spec.random else choose_blocks(designs, rows, units)
+    blocks = () if within and not spec.correlation else choose_blocks(designs, rows, units)
     leading = [time] if time and spec.correlation else curve.variables
     order = None if each else canonical_order(rows, [*blocks, *within], leading)
     if order is None and spec.correlation and time and not (blocks or within):
@@ -179,14 +164,10 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
     if not plain.is_linear and any(_is_far_off(function, x, rows) for x in curve.variables):
         mean = replace(mean, has_extreme_slopes=True)
 
-    family, weights = family_of(spec), prior_weights(spec, source, rows)
-    spread = VarianceStructure.on(spec.variance, strata, rows).checked() if spec.variance else None
-    structure = None
-    if spec.correlation:
-        structure = correlation_structure(spec.correlation, within, time, rows, every)
-    scatter = scatter_of_family(family) if spec.loss == "squares" else Robust(spec.loss)
-    if structure or (spread and spread.names):
-        scatter = Generalised(spread if spread and spread.names else None, structure)
+    weights, errors = (
+        prior_weights(spec, source, rows),
+        error_model(spec, columns, time, rows, every),
+    )
     problem = Problem(
         spec=spec,
         table=table,
@@ -194,17 +175,14 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
         curve=curve,
         fixed=settings.fixed,
         rows=rows,
-        y=response_values(bound.response, rows, family, weights),
+        y=response_values(bound.response, rows, errors.family, weights),
         weights=weights,
         weight_source=source,
         mean=mean,
         parameter_limits=plain.limits,
         designs=designs,
         start=settings.coefficient_start(layout),
-        family=family,
-        scatter=scatter,
-        spread=spread if spread and spread.names else None,
-        correlation=structure,
+        errors=errors,
         unit_factors=within,
         time=time,
         missing=missing,
@@ -212,7 +190,7 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
         doubts=bound.doubts,
     )
     if not each:
-        _check_enough(rows, len(every), len(limits.estimated), scatter)
+        _check_enough(rows, len(every), len(limits.estimated), errors)
         _check_variation(problem)
     return problem
 

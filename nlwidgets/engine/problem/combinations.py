@@ -5,16 +5,8 @@ from itertools import combinations
 from numbers import Integral
 
 from nlwidgets.errors import InputError, checked_choice
-from nlwidgets.spec import (
-    FAMILIES,
-    LOSSES,
-    Binomial,
-    Correlation,
-    FitSpec,
-    PerGroup,
-    Random,
-    Variance,
-)
+from nlwidgets.spec import FAMILIES, LOSSES, Binomial, Correlation, FitSpec, Random
+from nlwidgets.variance import PerGroup, Variance
 
 _CHOSEN: dict[str, Callable[[FitSpec], bool]] = {
     "weights": lambda spec: spec.weights is not None,
@@ -76,7 +68,7 @@ def check_options(spec: FitSpec) -> None:
     _check_type("weights", spec.weights, str, 'the name of a column, such as "w"')
     _check_type("sd", spec.sd, str, 'the name of a column, such as "sd"')
     _check_type("by", spec.by, (str, Mapping), '"state", "crop*input" or {"Vm": "state"}')
-    _check_type("variance", spec.variance, Variance.__args__, "nl.Power()")
+    _check_type("variance", spec.variance, Variance, "nl.Power()")
     _check_type("correlation", spec.correlation, Correlation.__args__, 'nl.AR1(within="plot")')
     _check_type("random", spec.random, Random, 'nl.Random(["ymax"], by="plot")')
     if isinstance(spec.seed, bool) or not isinstance(spec.seed, Integral) or spec.seed < 0:

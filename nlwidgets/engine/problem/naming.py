@@ -1,6 +1,6 @@
 """Binding a formula's names to a table, and catching the slips that would pass in silence."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nlwidgets.data.table import Table
@@ -53,9 +53,7 @@ def column_expression(text: str, table: Table) -> Node:
 
 
 def _declared(spec: FitSpec) -> set[str]:
-    by = spec.by if isinstance(spec.by, Mapping) else ()
-    random = spec.random.params if spec.random else ()
-    return {bare(name) for name in (*spec.start, *spec.fixed, *spec.bounds, *by, *random)}
+    return {bare(name) for name in (*spec.start, *spec.fixed, *spec.bounds, *spec.varying)}
 
 
 def _check_predictors(spec: FitSpec, curve: Curve, others: list[str], typed: list[str]) -> None:

@@ -11,7 +11,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.data.labels import Factor
 from nlwidgets.data.table import Table
 from nlwidgets.engine.error_models.correlations import Structure
-from nlwidgets.engine.error_models.families import Family, scatter_of_family
+from nlwidgets.engine.error_models.families import Family
 from nlwidgets.engine.error_models.interface import ErrorModel
 from nlwidgets.engine.error_models.variance_functions import VarianceStructure
 from nlwidgets.engine.lsq.bounds import Limits
@@ -46,10 +46,7 @@ class Problem:
     designs: Mapping[str, Design]
     #: NaN where the user gave none.
     start: Array
-    family: Family | None
-    scatter: ErrorModel
-    spread: VarianceStructure | None
-    correlation: Structure | None
+    errors: ErrorModel
     #: The columns that name the units of a correlation or of random effects.
     unit_factors: tuple[str, ...]
     #: The column that orders the rows of a unit: x, unless another was named.
@@ -74,6 +71,18 @@ class Problem:
     def variables(self) -> dict[str, Array]:
         return {name: self.rows.numbers[name] for name in self.curve.variables}
 
+    @property
+    def family(self) -> Family | None:
+        return self.errors.family
+
+    @property
+    def spread(self) -> VarianceStructure | None:
+        return self.errors.spread
+
+    @property
+    def correlation(self) -> Structure | None:
+        return self.errors.correlation
+
     @cached_property
     def units(self) -> Factor:
         return units_of(self.rows, self.unit_factors)
@@ -87,7 +96,7 @@ class Problem:
             {name: values[None] for name, values in self.variables.items()},
             None if self.weights is None else np.sqrt(self.weights)[None],
             family=self.family,
-            extra=scatter_of_family(self.family).extra(np.array([[2.0]])),
+            extra=self.errors.extra(np.array([[2.0]])) if self.family else np.ones((1, 1)),
             seed=self.spec.seed,
         )
 

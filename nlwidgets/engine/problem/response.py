@@ -11,10 +11,6 @@ from nlwidgets.formula.tree import Node
 from nlwidgets.spec import Binomial, FitSpec
 
 
-def family_of(spec: FitSpec) -> Family | None:
-    return families.BY_NAME.get("binomial" if isinstance(spec.family, Binomial) else spec.family)
-
-
 def _refuse(rows: Rows, bad: Array, name: str, values: Array, problem: str, remedy: str) -> None:
     if bad.any():
         raise RowsError(

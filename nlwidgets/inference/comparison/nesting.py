@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.error_models.constant import Constant
 from nlwidgets.engine.error_models.families import NEGATIVE_BINOMIAL, POISSON
-from nlwidgets.engine.error_models.interface import ErrorModel
 from nlwidgets.engine.estimators.pipeline import solve, solve_from
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
@@ -26,7 +26,8 @@ from nlwidgets.inference.evaluation import (
 )
 from nlwidgets.inference.prediction.transforms import measured_column
 from nlwidgets.library.nesting import KINDS, nesting_between
-from nlwidgets.spec import CAR1, ConstPower, FitSpec, Power
+from nlwidgets.spec import CAR1, FitSpec
+from nlwidgets.variance import ConstPower, Power
 
 _EXACT = 1e-9
 _COLLINEAR = 1e11
@@ -75,22 +76,21 @@ def _variance_nesting(large: Problem, small: Problem, match: Array) -> str | Non
 
 
 def _dependence_nesting(large: Problem, small: Problem, match: Array) -> str | None:
-    outer, inner = (p.spec.correlation or p.spec.random for p in (large, small))
-    if inner is None:
-        return "boundary" if large.spec.random or isinstance(outer, CAR1) else "interior"
+    outer, inner, kind = large.errors, small.errors, type(large.spec.correlation)
+    if inner.has_independent_rows:
+        return "boundary" if outer.effect_names or kind is CAR1 else "interior"
     mine, theirs = large.units.codes, small.units.codes[match]
-    if type(outer) is not type(inner) or not (_refines(mine, theirs) and _refines(theirs, mine)):
+    is_alike = not outer.has_independent_rows and kind is type(small.spec.correlation)
+    if not (is_alike and _refines(mine, theirs) and _refines(theirs, mine)):
         return None
-    if large.spec.random is None or small.spec.random is None:
+    if outer.correlation is not None:
         return "interior" if large.time == small.time else None
-    wide, narrow = large.spec.random, small.spec.random
-    tied = narrow.correlated and len(narrow.params) > 1 and not wide.correlated
-    if tied or not set(narrow.params) <= set(wide.params):
-        return None
+    wide, narrow = set(outer.effect_names), set(inner.effect_names)
+    tied = inner.has_correlated_effects and len(narrow) > 1 and not outer.has_correlated_effects
     # An effect on a parameter means the same in both only if one formula extends the other.
-    if not set(small.curve.parameters) <= set(large.curve.parameters):
+    if tied or not (narrow <= wide and set(small.curve.parameters) <= set(large.curve.parameters)):
         return None
-    return "interior" if set(narrow.params) == set(wide.params) else "boundary"
+    return "interior" if narrow == wide else "boundary"
 
 
 def _error_nesting(large: Problem, small: Problem, match: Array) -> list[str | None]:
@@ -155,10 +155,7 @@ def _imitation(large: Solution, small: Solution, match: Array) -> tuple[Problem,
         weights=None,
         mean=outer.mean.on_rows(picks),
         start=np.full(outer.mean.size, np.nan),
-        family=None,
-        scatter=ErrorModel(),
-        spread=None,
-        correlation=None,
+        errors=Constant(),
     )
     known = parameters_at(large, problem.rows, large.theta[None]) | dict(inner.fixed) | values
     by_row = np.array([np.broadcast_to(known[name], (1, len(y)))[0] for name in outer.mean.names])

@@ -105,7 +105,7 @@ def _tests(large: Solution, small: Solution, nested: Nested) -> dict[str, float]
     if np.isfinite(large.loglik):
         found["lrt"] = max(2 * (large.loglik - small.loglik), 0.0)
         found["p_lrt"] = f_tail(found["lrt"] / df1, df1, np.inf)
-    if nested.same_errors and not (problem.scatter.names or large.random or large.scale_is_known):
+    if nested.same_errors and not (problem.errors.is_estimated or large.errors.scale_is_known):
         df2 = large.n - large.n_coefficients
         with np.errstate(all="ignore"):
             f = np.divide(
@@ -126,7 +126,7 @@ def _against_nearest(
     for name, small in rivals:
         if (nested := nesting(large, small)) is None:
             continue
-        exact = large.maximises_likelihood and small.maximises_likelihood
+        exact = large.errors.maximises_likelihood and small.errors.maximises_likelihood
         if exact and large.loglik < small.loglik - 1e-3:
             notes.append("worse than its special case")
             return {"against": name}

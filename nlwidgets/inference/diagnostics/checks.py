@@ -53,7 +53,7 @@ def _is_binary(residuals: Residuals) -> bool:
 def lack_of_fit(residuals: Residuals) -> Check:
     solution, problem = residuals.solution, residuals.solution.problem
     check = Check("lack_of_fit", "F against replicates", "Needs replicates at the same x.")
-    if solution.random or problem.correlation or problem.spec.loss != "squares":
+    if not problem.errors.has_independent_rows or problem.spec.loss != "squares":
         return replace(check, fine="Needs independent replicates and a fit that is not robust.")
     place = groups_of(problem).codes
     for values in problem.variables.values():
@@ -71,7 +71,7 @@ def lack_of_fit(residuals: Residuals) -> Check:
         if np.mean(np.bincount(place, rarer * row_weights(problem)) < 5) > 0.2:
             return replace(check, fine="The expected counts are too small for this test.")
     # Replicates that scatter more than is assumed must set the scale themselves.
-    if solution.scale_is_known and (
+    if solution.errors.scale_is_known and (
         _is_binary(residuals) or f_tail(pure / df2, df2, np.inf) > 0.05
     ):
         check, scale, df2 = replace(check, test="chi-squared/df against replicates"), 1.0, np.inf
@@ -104,9 +104,9 @@ def independence(residuals: Residuals, series: Series | None) -> Iterator[Check]
     )
     found, usual, _ = series.autocorrelation(values, 1)
     z, remedy = series.lag_one_z(values), "Check the curve's shape"
-    if not (problem.correlation or problem.family or solution.random):
+    if problem.errors.has_independent_rows and not problem.family:
         remedy += "; for repeated measures, add `correlation=nl.AR1(within=...)` or random effects"
-    elif solution.random:
+    elif solution.effects.names:
         remedy += ", or give another parameter a random effect"
     elif problem.correlation:
         remedy += ", or try another correlation structure"
@@ -198,7 +198,7 @@ def equal_variance(residuals: Residuals) -> Iterator[Check]:
 def dispersion(residuals: Residuals) -> Iterator[Check]:
     """Pearson's statistic, where the scale is taken as known."""
     solution, problem = residuals.solution, residuals.solution.problem
-    if not solution.scale_is_known or problem.scatter.names:
+    if not solution.errors.scale_is_known or problem.errors.names:
         return
     check = Check("dispersion", "Pearson chi-squared/df", "Needs more than one trial in a row.")
     if _is_binary(residuals):
@@ -259,10 +259,10 @@ def normality(residuals: Residuals) -> Iterator[Check]:
         fine = "The quantile residuals suit the family."
         trouble = "The quantile residuals do not suit the family. Try another."
     yield Check("normality", test, fine, statistic, p if residuals.df > 2 else np.nan, trouble)
-    if solution.random is not None:
-        tests = [_normality_test(effects) for effects in solution.random.effects.T]
+    if solution.effects.names:
+        tests = [_normality_test(effects) for effects in solution.effects.values.T]
         worst = int(np.argmin(np.nan_to_num([p for *_, p in tests], nan=2)))
-        (test, statistic, p), name = tests[worst], solution.random.names[worst]
+        (test, statistic, p), name = tests[worst], solution.effects.names[worst]
         trouble = f"The units' effects on `{name}` are not normal. Is a group missing from `by`?"
         fine = "The units' effects could well be normal."
         yield Check("random_effects", test, fine, statistic, min(p * len(tests), 1), trouble)
@@ -277,7 +277,7 @@ def outlier_p(residuals: Residuals) -> tuple[Array, Array]:
     p, count = np.where(np.isnan(size), np.nan, 1.0), residuals.informative.sum()
     # Smaller ones cannot be significant, but the largest is always given its P.
     large = size >= np.fmin(2, np.max(np.nan_to_num(size)))
-    exact = solution.scale_is_known or solution.problem.family
+    exact = solution.errors.scale_is_known or solution.problem.family
     tail = ndtr(-size[large]) if exact else stdtr(residuals.df - 1, -size[large])
     p[large] = np.minimum(2 * count * tail, 1)
     return size, p

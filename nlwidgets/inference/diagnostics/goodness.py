@@ -21,7 +21,7 @@ _TERMS = pd.Index(["Regression", "Residual", "Total"], name="term")
 
 def is_linear_model(solution: Solution) -> bool:
     problem = solution.problem
-    plain = not (problem.family or problem.scatter.names or solution.random)
+    plain = problem.errors.is_least_squares
     return plain and problem.mean.is_linear
 
 

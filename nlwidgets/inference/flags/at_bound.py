@@ -5,7 +5,8 @@ from itertools import compress
 
 import numpy as np
 
-from nlwidgets.engine.estimators.solution import RandomEffects, Solution
+from nlwidgets.engine.error_models.unit_effects import UnitEffects
+from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.errors import listing
 from nlwidgets.formula.text import to_text
@@ -86,40 +87,36 @@ def at_range_of_response(solution: Solution) -> Iterator[Flag]:
         )
 
 
-def _vanished_effects(solution: Solution, random: RandomEffects) -> Iterator[Flag]:
+def _vanished_effects(solution: Solution, effects: UnitEffects) -> Iterator[Flag]:
     problem, mean = solution.problem, solution.problem.mean
     values = mean.values(solution.theta[None])
-    slopes = mean.function.with_slopes(problem.variables, values)[1]
-    slopes = slopes[[mean.names.index(name) for name in random.names]]
+    slopes = effects.select(mean.function.with_slopes(problem.variables, values)[1], mean.names)
     sd = solution.relative_sd(solution.fitted, problem.weights)
-    felt = np.linalg.norm(slopes[:, 0] / sd, axis=1) / np.sqrt(len(random.effects))
-    sizes = np.linalg.norm(random.factor, axis=1) * felt
-    if vanished := [n for n, size in zip(random.names, sizes, strict=True) if size < _VANISHED]:
+    felt = np.linalg.norm(slopes[:, 0] / sd, axis=1) / np.sqrt(len(effects.values))
+    sizes = np.linalg.norm(effects.factor, axis=1) * felt
+    if vanished := [n for n, size in zip(effects.names, sizes, strict=True) if size < _VANISHED]:
         yield at_limit(
             tuple(f"sd[{name}]" for name in vanished),
             f"The variance between units in {listing(vanished)} is estimated as zero.",
             None,
             "The fit is valid, and would be the same without that random effect.",
         )
-    elif (np.abs(np.diag(random.factor)) * felt < _VANISHED).any():
-        names = tuple(f"sd[{name}]" for name in random.names)
+    elif (np.abs(np.diag(effects.factor)) * felt < _VANISHED).any():
+        names = tuple(f"sd[{name}]" for name in effects.names)
         finding = "The random effects are perfectly correlated."
         yield at_limit(names, finding, None, "Drop one, or set correlated=False.")
 
 
 def scatter_at_limits(solution: Solution) -> Iterator[Flag]:
-    scatter = solution.problem.scatter
-    if not (scatter.names or solution.random):
-        return
-    reported = dict(zip(scatter.names, scatter.reported(solution.eta), strict=True))
-    if reported.get("size") == np.inf:
+    errors = solution.errors
+    if errors.family and errors.reported(solution).get("size") == np.inf:
         advice = 'The counts scatter no more than Poisson counts do: use family="poisson".'
         yield at_limit(("size",), "The negative binomial's `size` runs to infinity.", None, advice)
-    if extreme := tuple(compress(scatter.names, solution.scatter_at_limit)):
+    if extreme := tuple(compress(errors.names, errors.at_limit(solution))):
         advice = "Simplify the model of the errors, or check the shape of the curve."
         yield at_limit(extreme, f"{listing(extreme)} ran to the end of its range.", None, advice)
-    if solution.random is not None:
-        yield from _vanished_effects(solution, solution.random)
+    if solution.effects.names:
+        yield from _vanished_effects(solution, solution.effects)
 
 
 def collapsed_scale(solution: Solution) -> Iterator[Flag]:

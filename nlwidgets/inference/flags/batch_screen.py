@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nlwidgets.arrays import Array, pick
-from nlwidgets.engine.estimators.solution import information_criteria, normal_loglik
+from nlwidgets.engine.error_models.interface import normal_loglik
+from nlwidgets.engine.estimators.solution import information_criteria
 from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, Descent, descend
 from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.starts.degeneracy import REGULAR, degeneracy_of

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.error_models.losses import Robust
-from nlwidgets.engine.estimators.pipeline import final_weights, solve_from
+from nlwidgets.engine.error_models.losses import Huber
+from nlwidgets.engine.estimators.pipeline import solve_from
+from nlwidgets.engine.estimators.rival_optima import final_weights
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.inference.flag import Flag, codes_of, under
 from nlwidgets.inference.flags.at_bound import (
@@ -34,7 +35,7 @@ def _resistant(solution: Solution) -> Solution:
     problem = solution.problem
     if problem.spec.loss != "absolute":
         return solution
-    huber = replace(problem, spec=replace(problem.spec, loss="huber"), scatter=Robust("huber"))
+    huber = replace(problem, spec=replace(problem.spec, loss="huber"), errors=Huber())
     return solve_from(huber, solution.theta[None], 1e-6, final_weights(solution)) or solution
 
 

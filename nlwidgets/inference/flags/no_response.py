@@ -54,7 +54,7 @@ def _trend_misfit(solution: Solution) -> tuple[float, int] | None:
     """The misfit and size of the formula's purely linear terms, if a peak or a wave joins them."""
     objective, mean = solution.objective, solution.problem.mean
     shape = mean.shape
-    if not (shape.centres or shape.phases) or mean.blocks or objective.family or solution.random:
+    if not (shape.centres or shape.phases) or objective.form.is_blocked or objective.family:
         return None
     slopes = mean.function.known_slopes()
     if not any(slope.variables for slope in slopes.values()):
@@ -70,8 +70,7 @@ def _trend_misfit(solution: Solution) -> tuple[float, int] | None:
 def _null_cells(solution: Solution) -> Array | None:
     """Each row's group or unit, if these may each have a constant of their own."""
     problem = solution.problem
-    if solution.random:
-        codes = problem.units.codes
+    if (codes := solution.effects.units) is not None:
         within = any(
             (np.diff(x)[np.diff(codes) == 0] != 0).any() for x in problem.variables.values()
         )
@@ -99,16 +98,16 @@ def no_response(solution: Solution) -> Iterator[Flag]:
     problem, mean, objective = solution.problem, solution.problem.mean, solution.objective
     if mean.is_linear or not problem.variables:
         return
-    if solution.random:
+    if by_unit := solution.effects.units is not None:
         roots = 1 / solution.relative_sd(solution.fitted, problem.weights)
         objective = replace(problem.objective, root_weights=roots[None])
     cell = _null_cells(solution)
     flat = objective.flat_value if cell is None else misfit_to_levels(objective, cell)
     value, rival = solution.value, "a flat line"
-    null, size = flat.sum(), 1 if cell is None or solution.random else int(cell.max()) + 1
+    null, size = flat.sum(), 1 if cell is None or by_unit else int(cell.max()) + 1
     if (trend := _trend_misfit(solution)) and trend[0] < null:
         (null, size), rival = trend, "its linear terms alone"
-    known = problem.family or solution.scale_is_known
+    known = problem.family or solution.errors.scale_is_known
     dispersion = solution.dispersion if known else value / solution.df
     test = np.float64(null - value) / dispersion, solution.n_coefficients - size, solution.test_df
     chance = 0.0
@@ -118,7 +117,7 @@ def no_response(solution: Solution) -> Iterator[Flag]:
     if chance > 1 - LEVEL:
         names = named(solution, ~mean.linear & ~mean.limits.held)
         finding = f"The curve fits no better than {rival} (P = {chance:.2f})"
-    elif cell is not None and not solution.random:
+    elif cell is not None and not by_unit:
         gains = np.bincount(cell, flat - objective.misfit(solution.fitted[None], ONE_SET)[0])
         rows = max(solution.n // len(gains), 1)
         names = named(solution, _flat_groups(solution, gains / dispersion, rows))

@@ -122,7 +122,7 @@ def _unbounded_in_cells(solution: Solution, surface: Surface, unbounded: Array) 
         if set(t.factors) == set(codes) and t.parameter not in layout.additive
     ]
     seen = np.zeros(mean.size, dtype=bool)
-    if not own or solution.random:
+    if not own or len(solution.point) > mean.size:
         return seen
     cells = by_cell(solution.problem, solution.objective, None)
     theta, sets = cell_parameters(mean, solution.theta), np.arange(len(cells.y))

@@ -10,7 +10,6 @@ from functools import cached_property
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.error_models.generalised import Generalised
 from nlwidgets.engine.estimators.covariance import factorise
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
@@ -45,8 +44,7 @@ def _coefficients_by_group(solution: Solution) -> Array | None:
     """(groups, parameters), if the groups can be taken apart."""
     problem, (codes, of_row) = solution.problem, solution.problem.mean.cells
     layout, sizes = problem.mean.layout, np.bincount(of_row)
-    tied = solution.random or isinstance(problem.scatter, Generalised) or layout.additive
-    if tied or problem.spec.loss != "squares" or not layout.grouped:
+    if problem.errors.links_groups or layout.additive or not layout.grouped:
         return None
     if len(sizes) < _FEWEST_GROUPS and not (problem.mean.shape.corners or solution.is_loose):
         return None

@@ -19,7 +19,7 @@ MOST_PROFILED_ELEMENTS = 5_000_000
 
 
 def can_profile(solution: Solution) -> bool:
-    return solution.maximises_likelihood
+    return solution.errors.maximises_likelihood
 
 
 def default_method(solution: Solution) -> str:
@@ -31,8 +31,8 @@ def default_method(solution: Solution) -> str:
 def check_can_profile(solution: Solution) -> None:
     if not can_profile(solution):
         raise InputError(
-            f"This fit is by {solution.estimator}, which leaves no exact likelihood to profile. "
-            'Use method="wald" or method="bootstrap".'
+            f"This fit is by {solution.errors.estimator}, which leaves no exact likelihood to "
+            'profile. Use method="wald" or method="bootstrap".'
         )
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.error_models.generalised import Generalised
 from nlwidgets.engine.estimators.reweighting import estimate
 from nlwidgets.engine.estimators.safeguards import finish
 from nlwidgets.engine.estimators.solution import Solution
@@ -58,9 +57,13 @@ class Surface:
     @classmethod
     def likelihood(cls, solution: Solution) -> "Surface":
         frozen = cls.frozen(solution)
-        if not isinstance(solution.problem.scatter, Generalised) or solution.random:
+        if not solution.errors.is_reestimated_in_profiles:
             return frozen
-        least = frozen.least * np.exp(2 * solution.log_volume / solution.n)
+        with np.errstate(all="ignore"):
+            volume = solution.errors.log_volume(
+                solution.eta[None], solution.fitted[None], np.ones((1, solution.n))
+            )
+        least = frozen.least * np.exp(2 * volume / solution.n)
         return replace(frozen, least=least, dispersion=least / solution.df, solution=solution)
 
     @property
@@ -250,9 +253,10 @@ def _rays_of(solution: Solution, which: Array, level: float) -> tuple[HalfProfil
 def is_exact_line(solution: Solution) -> bool:
     """Whether every profile is straight, so that its limits are Wald's."""
     problem = solution.problem
-    plain = problem.family is None and not problem.scatter.names and not problem.mean.limits.boxed
+    plain = problem.family is None and not problem.errors.names and not problem.mean.limits.boxed
     exact = (
-        solution.value <= 1e-24 * solution.objective.magnitude[0] and not solution.scale_is_known
+        solution.value <= 1e-24 * solution.objective.magnitude[0]
+        and not solution.errors.scale_is_known
     )
     return exact or (plain and problem.mean.is_linear and not problem.mean.limits.conditions)
 

@@ -23,7 +23,9 @@ def joint_tau(solution: Solution, level: float) -> float:
     """The tau of the joint confidence region of two coefficients."""
     from scipy.special import chdtri, fdtri
 
-    squared = chdtri(2, 1 - level) if solution.scale_is_known else 2 * fdtri(2, solution.df, level)
+    squared = (
+        chdtri(2, 1 - level) if solution.errors.scale_is_known else 2 * fdtri(2, solution.df, level)
+    )
     return float(np.sqrt(squared))
 
 

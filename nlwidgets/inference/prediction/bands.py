@@ -18,7 +18,7 @@ from nlwidgets.inference.evaluation import (
 )
 from nlwidgets.inference.intervals.limits import wald_limits
 from nlwidgets.inference.trust import Trust
-from nlwidgets.spec import FITTED
+from nlwidgets.variance import FITTED
 
 INTERVALS = ("confidence", "prediction")
 _MOST_TRIALS_SUMMED = 1_000
@@ -43,12 +43,11 @@ def weights_at(problem: Problem, rows: Rows) -> Array | None:
 
 def new_variance(solution: Solution, rows: Rows, fitted: Array, new_unit: bool) -> Array:
     """Of one observation about the curve."""
-    problem, random = solution.problem, solution.random
+    problem, effects = solution.problem, solution.effects
     variance = solution.relative_sd(fitted, weights_at(problem, rows), rows) ** 2
-    if random is not None and new_unit:
-        slopes = linearised(solution, rows)[1]
+    if new_unit and effects.names:
         owners = [term.parameter for term in problem.mean.layout.terms]
-        felt = random.factor.T @ slopes[list(map(owners.index, random.names))]
+        felt = effects.factor.T @ effects.select(linearised(solution, rows)[1], owners)
         variance = variance + np.sum(felt**2, axis=0)
     return np.asarray(variance * solution.sigma**2)
 

@@ -80,11 +80,13 @@ def predict(
     problem, level = trust.solution.problem, checked_level(level)
     if interval is not None:
         checked_choice("interval", interval, INTERVALS)
-    if per_unit and trust.solution.random is None:
+    if per_unit and not problem.errors.effect_names:
         raise InputError("`per_unit` needs a fit with random effects.")
     table = problem.table if new is None else new_table(new, problem.curve.variables)
     if per_unit is None:
-        per_unit = bool(problem.spec.random) and all(n in table for n in problem.unit_factors)
+        per_unit = bool(problem.errors.effect_names) and all(
+            n in table for n in problem.unit_factors
+        )
     if new is None:
         rows = rows_like(problem.rows, users_order(problem), {})
     else:

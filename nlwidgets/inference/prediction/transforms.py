@@ -1,34 +1,14 @@
 """A transformed response, such as `log(y)`, seen on the scale of its column."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes
+from nlwidgets.formula.inverse import solved_for
 from nlwidgets.formula.stable import as_shown
 from nlwidgets.formula.tree import var
-
-_UNDO: dict[str, Callable[..., Array]] = {
-    "log": np.exp,
-    "log10": lambda v: 10.0**v,
-    "log2": np.exp2,
-    "log1p": np.expm1,
-    "sqrt": lambda v: np.maximum(v, 0) ** 2,
-    "exp": np.log,
-    "neg": np.negative,
-    "sinh": np.arcsinh,
-}
-# Given the result and the other argument, for an unknown on the left and on the right.
-_UNDO_PAIRS: dict[str, tuple[Callable[..., Array], ...]] = {
-    "add": (np.subtract, np.subtract),
-    "sub": (np.add, lambda v, other: other - v),
-    "mul": (np.divide, np.divide),
-    "div": (np.multiply, lambda v, other: other / v),
-    "pow": (lambda v, other: v ** (1 / other), lambda v, other: np.log(v) / np.log(other)),
-}
 
 
 def measured_column(problem: Problem) -> str | None:
@@ -50,19 +30,15 @@ def log_jacobian(problem: Problem, column: str) -> float:
 
 def untransformed(problem: Problem, values: Array, numbers: dict[str, Array]) -> Array | None:
     """Values of the response as values of its column, if the transform can be undone."""
-    column, node = measured_column(problem), as_shown(problem.response)
-    with np.errstate(all="ignore"):
-        while node.op != "var":
-            holders = [at for at, arg in enumerate(node.args) if column in arg.variables]
-            if len(holders) != 1 or node.op not in (*_UNDO, *_UNDO_PAIRS):
-                return None
-            if node.op in _UNDO:
-                values = _UNDO[node.op](values)
-            else:
-                other = evaluate(node.args[1 - holders[0]], numbers, {})
-                values = _UNDO_PAIRS[node.op][holders[0]](values, other)
-            node = node.args[holders[0]]
-    return values
+    if (column := measured_column(problem)) is None:
+        return None
+    # The column's own name is free to stand for the response's values.
+    inverse = solved_for(column, as_shown(problem.response), var(column))
+    if inverse is None:
+        return None
+    return evaluate(
+        inverse, {n: values if n == column else numbers[n] for n in inverse.variables}, {}
+    )
 
 
 def original_residuals(solution: Solution) -> Array | None:
@@ -88,7 +64,7 @@ def original_scale(solution: Solution) -> dict[str, float]:
         "aic_original_scale": 2 * solution.n_parameters - 2 * loglik,
     }
     base = {"log": 1.0, "log10": np.log(10), "log2": np.log(2)}.get(problem.response.op)
-    if base and problem.weights is None and problem.spread is None and not solution.random:
+    if base and problem.weights is None and problem.spread is None and not solution.effects.names:
         # Undoing a log gives the median. Either factor turns that into the mean.
         with np.errstate(over="ignore"):
             found["lognormal_mean_factor"] = float(np.exp((base * solution.sigma) ** 2 / 2))

@@ -18,7 +18,7 @@ from nlwidgets.inference.intervals.percentile import percentiles, spread_of
 from nlwidgets.inference.prediction.bands import band, family_quantiles, new_variance
 from nlwidgets.inference.prediction.quantities import Quantities, estimates, profile_quantities
 from nlwidgets.inference.prediction.transforms import untransformed
-from nlwidgets.inference.resampling.bootstrap import Replicates, residual_pool
+from nlwidgets.inference.resampling.bootstrap import Replicates
 from nlwidgets.inference.trust import Trust
 from nlwidgets.progress import track
 
@@ -54,22 +54,22 @@ class _Draws:
             errors = ndtri(shares)
         else:
             # Not whitened: a new observation has no neighbour whose error is known.
-            pool = np.sort(residual_pool(solution, _relative_residuals(solution)))
+            pool = np.sort(solution.errors.error_pool(solution, solution.scaled_residuals))
             errors = pool[(shares * len(pool)).astype(int)] / (solution.sigma or 1.0)
-        return errors if solution.scale_is_known else errors * self._doubt(solution.df, 1)
+        return errors if solution.errors.scale_is_known else errors * self._doubt(solution.df, 1)
 
     @cached_property
     def effects(self) -> Array | None:
         """(replicates, 1, q), of a new unit. They are normal, as a few units show no tails."""
         from scipy.special import ndtri
 
-        if (random := self.solution.random) is None:
+        if not (own := self.solution.effects).names:
             return None
-        units, streams = len(random.effects), range(3, 3 + len(random.names))
+        units, streams = len(own.values), range(3, 3 + len(own.names))
         normal = ndtri(np.column_stack([self._shares(stream) for stream in streams]))
         # Maximum likelihood divides by the number of units, and not by one fewer.
-        size = random.sigma * np.sqrt(units / (units - 1)) * self._doubt(units - 1, 2)
-        return np.asarray(size[:, None] * normal @ random.factor.T)[:, None]
+        size = own.sigma * np.sqrt(units / (units - 1)) * self._doubt(units - 1, 2)
+        return np.asarray(size[:, None] * normal @ own.factor.T)[:, None]
 
     def curves(self, rows: Rows, effects: Array | None = None) -> Array:
         """(replicates, rows)."""
@@ -83,11 +83,6 @@ class _Draws:
         curves = self.curves(rows, self.effects)
         variance = new_variance(self.solution, rows, curves[None], False)
         return np.asarray(curves + self.errors[:, None] * np.sqrt(variance)).reshape(curves.shape)
-
-
-def _relative_residuals(solution: Solution) -> Array:
-    sd = solution.relative_sd(solution.fitted, solution.problem.weights)
-    return np.divide(solution.residuals, sd, out=np.zeros(solution.n), where=sd > 0)
 
 
 def _curve_at(solution: Solution, rows: Rows) -> Quantities:

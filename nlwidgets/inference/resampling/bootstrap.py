@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.error_models.families import BINOMIAL, NEGATIVE_BINOMIAL
 from nlwidgets.engine.estimators.refitting import batches, refit
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.errors import InputError, checked_choice
@@ -50,20 +50,14 @@ def _has_units_to_draw(solution: Solution) -> bool:
 
 def default_kind(solution: Solution) -> str:
     problem = solution.problem
-    if problem.spec.quasi or (problem.unit_factors and _has_units_to_draw(solution)):
-        return "case"
-    return "parametric" if problem.family or problem.spec.known_sd else "residual"
+    by_unit = problem.unit_factors and _has_units_to_draw(solution)
+    return "case" if by_unit else problem.errors.usual_bootstrap
 
 
 def _check_kind(solution: Solution, kind: str) -> None:
     problem = solution.problem
-    if problem.family and kind in ("residual", "wild"):
-        raise InputError(
-            f"A {kind} bootstrap would make responses that this family cannot have. Use "
-            'kind="parametric" or kind="case".'
-        )
-    if problem.spec.quasi and kind == "parametric":
-        raise InputError('A quasi-likelihood has no distribution to draw from. Use kind="case".')
+    if reason := problem.errors.refused_bootstraps.get(kind):
+        raise InputError(reason)
     if kind == "case" and not _has_units_to_draw(solution):
         what = "unit" if problem.unit_factors or problem.correlation else "row"
         raise InputError(
@@ -86,55 +80,19 @@ def _cases(solution: Solution, rng: Generator) -> Callable[[int], Array]:
     return counts
 
 
-def _from_family(solution: Solution, rng: Generator, batch: int) -> Array:
-    problem, mu = solution.problem, np.broadcast_to(solution.fitted, (batch, solution.n))
-    assert problem.family is not None
-    if problem.family is BINOMIAL and problem.weights is not None:
-        return np.asarray(rng.binomial(problem.weights.astype(int), mu) / problem.weights)
-    if not problem.family.discrete:
-        return np.maximum(rng.gamma(1 / solution.dispersion, mu * solution.dispersion), 1e-300)
-    if problem.family is NEGATIVE_BINOMIAL:
-        mu = rng.gamma(solution.size, mu / solution.size)
-    return rng.poisson(mu).astype(float)
-
-
-def _unit_curves(solution: Solution, kind: str, rng: Generator, signs: Array) -> Array:
-    """Each row's value on its unit's curve, under new random effects."""
-    problem, random = solution.problem, solution.random
-    assert random is not None
-    shape, loading = (len(signs), *random.effects.shape), random.sigma * random.factor
-    if kind == "wild":
-        effects = signs[..., None] * random.effects
-    elif kind == "parametric":
-        effects = rng.standard_normal(shape) @ loading.T
-    else:
-        # Predicted effects are shrunken, so they are given the estimated covariance first.
-        centred = (random.effects - random.effects.mean(axis=0)) @ np.linalg.pinv(loading).T
-        left, _, right = np.linalg.svd(centred, full_matrices=False)
-        pool = np.sqrt(len(left)) * left @ right @ loading.T
-        effects = pool[rng.integers(len(pool), size=shape[:2])]
-    own = effects[:, problem.units.codes]
+def _curves(solution: Solution, kind: str, rng: Generator, signs: Array) -> Array:
+    """Each row's value on the fitted curve, or on its unit's under new random effects."""
+    problem, effects = solution.problem, solution.effects
+    if effects.units is None:
+        return np.broadcast_to(solution.fitted, (len(signs), solution.n))
+    own = effects.redrawn(kind, rng, signs)[:, effects.units]
     values = parameters_at(solution, problem.rows, solution.theta[None], own)
     return problem.mean.function.values(problem.variables, values)
 
 
-def residual_pool(solution: Solution, pool: Array) -> Array:
-    """Residuals of one variance, made as large as the errors that they stand for."""
-    loss = solution.problem.spec.loss
-    if loss == "absolute":
-        # The curve passes through as many points as it has coefficients.
-        return pool[np.sort(np.argsort(np.abs(pool))[solution.n_coefficients :])]
-    if loss != "squares":
-        return np.asarray(pool * np.sqrt(solution.n / solution.df))
-    spread = np.std(pool)
-    return (pool - pool.mean()) * solution.sigma / spread if spread else pool
-
-
 def _responses(solution: Solution, kind: str, rng: Generator) -> Callable[[int], Array]:
     problem, n = solution.problem, solution.n
-    if problem.family is not None:
-        return lambda batch: _from_family(solution, rng, batch)
-    pool = residual_pool(solution, solution.whitened_residuals)
+    pool = solution.errors.error_pool(solution, solution.whitened_residuals)
     cluster = np.arange(n)
     if problem.unit_factors and _has_units_to_draw(solution):
         cluster = problem.units.codes
@@ -142,20 +100,14 @@ def _responses(solution: Solution, kind: str, rng: Generator) -> Callable[[int],
         pool = Residuals(solution).adjusted
 
     def responses(batch: int) -> Array:
-        signs = np.ones((batch, 1))
+        signs, errors = np.ones((batch, 1)), None
         if kind == "residual":
             errors = pool[rng.integers(len(pool), size=(batch, n))]
-        elif kind == "parametric":
-            errors = solution.sigma * rng.standard_normal((batch, n))
-        else:
+        elif kind == "wild":
             signs = 2.0 * rng.integers(2, size=(batch, cluster.max() + 1)) - 1
             errors = signs[:, cluster] * pool
-        if problem.correlation is not None:
-            errors = problem.correlation.colour(errors, solution.objective.extra)
-        if solution.random is None:
-            return solution.fitted + errors * solution.relative_sd(solution.fitted, problem.weights)
-        curves = _unit_curves(solution, kind, rng, signs)
-        return curves + errors * solution.relative_sd(curves[0], problem.weights)
+        curves = partial(_curves, solution, kind, rng, signs)
+        return solution.errors.simulate(solution, (batch, n), curves, rng, errors)
 
     return responses
 

@@ -1,0 +1,64 @@
+"""Which of two optima is the better, and where else to look for one once the errors are known."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.problem.objective import ONE_SET, Objective
+from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.starts.degeneracy import POLE, REGULAR
+from nlwidgets.engine.starts.starting import (
+    cell_parameters,
+    labellings,
+    parameter_start,
+    pooled_sample,
+)
+from nlwidgets.engine.starts.symmetry import canonical
+from nlwidgets.thresholds import SAME_LOGLIK
+
+
+def cost(solution: Solution) -> float:
+    return solution.errors.cost(solution, 1e-26 * float(solution.problem.objective.magnitude[0]))
+
+
+def beats(challenger: Solution, holder: Solution) -> bool:
+    gain = cost(holder) - cost(challenger)
+    if (challenger.degeneracy == REGULAR) != (holder.degeneracy == REGULAR):
+        true_pole = (
+            POLE in (challenger.degeneracy, holder.degeneracy) and abs(gain) > 2.3 * holder.n
+        )
+        return gain > 0 if true_pole else challenger.degeneracy == REGULAR
+    if challenger.converged != holder.converged and holder.problem.errors.names:
+        return challenger.converged
+    return gain > SAME_LOGLIK or (
+        gain > -SAME_LOGLIK and challenger.converged and not holder.converged
+    )
+
+
+def relabelled(problem: Problem, theta: Array) -> Array:
+    """Starts under each tied labelling: random effects can tell them apart."""
+    flat = pooled_sample(problem)
+    typical = np.median(cell_parameters(problem.mean, theta), axis=0)[None]
+    others = labellings(flat, canonical(flat, typical, ONE_SET, parameter_start(problem)))[1:]
+    return np.vstack([theta, problem.mean.layout.spread(others)])
+
+
+def final_weights(solution: Solution) -> Objective:
+    """Least squares under the weights that a fit ended with."""
+    problem, robustness = solution.problem, solution.robustness_weights
+    if robustness is None:
+        return solution.objective
+    prior = 1.0 if problem.weights is None else problem.weights
+    return replace(problem.objective, root_weights=np.sqrt(robustness * prior)[None])
+
+
+def relative_weights(problem: Problem) -> Objective | None:
+    """Where the SD follows a response that spans decades, equal weights may not see its tail."""
+    spread, y = problem.spread, problem.y
+    if spread is None or spread.covariate is not None or not 0 < 30 * y.min() < y.max():
+        return None
+    if np.sum(~problem.mean.linear) < 2:
+        return None
+    return replace(problem.objective, root_weights=1 / y[None])

@@ -1,0 +1,78 @@
+"""From a spec's options to the one error model that they describe."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nlwidgets.data.table import Table
+from nlwidgets.engine.error_models.constant import Constant
+from nlwidgets.engine.error_models.exponential_family import FamilyErrors, Overdispersed
+from nlwidgets.engine.error_models.families import BY_NAME, NEGATIVE_BINOMIAL
+from nlwidgets.engine.error_models.generalised import Generalised
+from nlwidgets.engine.error_models.interface import ErrorModel
+from nlwidgets.engine.error_models.losses import BY_LOSS
+from nlwidgets.engine.error_models.random_effects import Mixed
+from nlwidgets.engine.error_models.variance_functions import VarianceStructure
+from nlwidgets.engine.problem.coefficients import parse_crossing
+from nlwidgets.engine.problem.naming import column_expression
+from nlwidgets.engine.problem.units import correlation_structure
+from nlwidgets.engine.rows import Rows
+from nlwidgets.formula.tree import Node, num
+from nlwidgets.spec import Binomial, FitSpec
+from nlwidgets.variance import FITTED
+
+
+@dataclass(frozen=True)
+class ErrorColumns:
+    """What those options take from the table."""
+
+    weights: Node | None
+    #: Of a variance function.
+    strata: tuple[str, ...]
+    covariate: str | None
+    #: Of a correlation or of random effects.
+    units: tuple[str, ...]
+    time: str | None
+
+
+def error_columns(spec: FitSpec, table: Table) -> ErrorColumns:
+    given = spec.family.trials if isinstance(spec.family, Binomial) else spec.weights or spec.sd
+    weights = num(given) if isinstance(given, int | np.integer) else None
+    if isinstance(given, str):
+        weights = column_expression(given, table)
+    unit = spec.random.by if spec.random else getattr(spec.correlation, "within", None)
+    covariate = getattr(spec.variance, "of", FITTED)
+    return ErrorColumns(
+        weights,
+        parse_crossing(spec.variance.by, table) if spec.variance and spec.variance.by else (),
+        None if covariate == FITTED else covariate,
+        () if unit is None else parse_crossing(unit, table),
+        getattr(spec.correlation, "time", None) or getattr(spec.correlation, "order", None),
+    )
+
+
+def error_model(
+    spec: FitSpec, columns: ErrorColumns, time: str | None, rows: Rows, every: Rows
+) -> ErrorModel:
+    """For the `rows` that are fitted, out of `every` row of the table."""
+    if family := BY_NAME.get("binomial" if isinstance(spec.family, Binomial) else spec.family):
+        return (Overdispersed if family is NEGATIVE_BINOMIAL else FamilyErrors)(family, spec.quasi)
+    if spec.loss in BY_LOSS:
+        return BY_LOSS[spec.loss]
+    spread = (
+        VarianceStructure.on(spec.variance, columns.strata, rows).checked()
+        if spec.variance
+        else None
+    )
+    spread = spread if spread and spread.names else None
+    if spec.random:
+        return Mixed(spec.random, spread)
+    if spec.correlation:
+        return Generalised(
+            spread, correlation_structure(spec.correlation, columns.units, time, rows, every)
+        )
+    return (
+        Generalised(spread, None)
+        if spread
+        else Constant(columns.weights is not None, spec.known_sd)
+    )
