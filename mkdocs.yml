@@ -10,6 +10,7 @@ markdown_extensions:
   - toc:
       permalink: true
 hooks:
+  - docs/hooks/combinations.py
   - docs/hooks/gallery.py
 exclude_docs: hooks/
 nav:

@@ -2,11 +2,11 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 from nlwidgets.errors import InputError
 from nlwidgets.library.model import Model
-from nlwidgets.variance import Variance
+from nlwidgets.variance import BUILT_IN, Variance
 
 FAMILIES = ("normal", "poisson", "gamma", "negative_binomial")
 LOSSES = ("squares", "huber", "bisquare", "absolute")
@@ -66,6 +66,13 @@ class Random:
 Correlation = AR1 | CAR1 | CompoundSymmetry
 
 
+class Callee(Protocol):
+    """What a formula may call: a `Model`, or a `MeanFunction` of the engine."""
+
+    @property
+    def name(self) -> str: ...
+
+
 @dataclass(frozen=True)
 class FitSpec:
     """The arguments of `nl.fit`, with the same names and defaults."""
@@ -101,7 +108,7 @@ class FitSpec:
     #: The column that orders the rows for the independence checks, if not x.
     order: str | None = None
     #: The user's own models that the formula calls.
-    models: Sequence[Model] = ()
+    models: Sequence[Callee] = ()
     #: What tables and legends call the fit.
     name: str | None = None
 
@@ -115,3 +122,10 @@ class FitSpec:
     def without_structure(self) -> "FitSpec":
         """With no groups, and errors that are independent and of one variance."""
         return replace(self, by=None, correlation=None, variance=None, random=None)
+
+    @property
+    def own_code(self) -> list[str]:
+        """The names of the parts that the user wrote as Python classes, which cannot be stored."""
+        names = [model.name for model in self.models if not isinstance(model, Model)]
+        kind = type(self.variance)
+        return names + [kind.__name__] * (self.variance is not None and kind not in BUILT_IN)

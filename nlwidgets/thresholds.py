@@ -3,8 +3,82 @@
 A number that only steers a solver or a search, and cannot change a verdict, stays beside its use.
 """
 
-# at_bound, for the parameters of an error model.
+# All flags.
 
+#: Flags judge a fit at the level that its intervals have by default.
+LEVEL = 0.95
+
+# not_converged.
+
+#: A share of the sum of squares that further steps may still promise. No printed digit moves.
+NEGLIGIBLE_GAIN = 1e-7
+#: A coefficient beyond 1e280, or below its reciprocal, was stopped by the range of doubles.
+LARGEST_DECADE = 280
+#: Where other rounding errors move the sum of squares by this share, the fit has used them.
+ROUNDING_SHARE = 1e-5
+
+# not_identifiable.
+
+#: Singular values of the column-scaled Jacobian below this, a thousand bits, are rounding error.
+RANK_TOLERANCE = 3e-13
+#: The same for the eigenvalues of a scaled Gram matrix, which a blocked fit has in its place.
+GRAM_RANK_TOLERANCE = 1e-13
+#: A coefficient is named if it has more than this part in a null vector; less is rounding.
+NULL_LOADING = 1e-5
+#: A function of confounded coefficients is estimable if a move that no row feels changes it by
+#: less than this share of what an ordinary move does.
+ESTIMABLE_DRIFT = 1e-4
+
+# unbounded.
+
+#: The gain over a constant, in dispersions, beyond which no simpler curve is within reach of a
+#: profile. A fainter curve is always profiled.
+STRONG_SIGNAL = 800
+#: A profile is not followed if the criterion rises as Wald assumes, to within this in its
+#: logarithm: a factor of 2.
+QUADRATIC_WITHIN = 0.7
+#: Of tau in a rough profile. It only has to show that a limit exists, and not where it is.
+SCREEN_TOLERANCE = 0.2
+#: On a long table, a coefficient that is known this well is not worth a pass over all the rows.
+SHARP_RELATIVE_SE = 0.02
+#: A profile has levelled off when a fivefold stride gains less than this share of the tau that is
+#: still missing, twice running, and it is `FAR_OUT` times the estimate from it.
+LEVEL_RISE = 0.01
+FAR_OUT = 30
+#: In dispersions: a profile whose height moves this much with rounding has shown no limit.
+ROUNDING_IN_PROFILE = 0.05
+#: The user's optimum is kept beside a better one if its limits exist at this low level. One peak
+#: of two leaves the other in its residuals, so 95% would be too hard a test.
+SOUND_LEVEL = 0.2
+#: A standard error this many times its estimate only says where the solver stopped.
+ABSURD_SE = 1e6
+#: Fitted probabilities this near to every observed 0 and 1 are complete separation.
+SEPARATED_WITHIN = 1e-3
+
+# degenerate.
+
+#: Beside a zero of its divisor, a true pole is this many times the curve at any row; sin(x)/x is
+#: not.
+POLE_HEIGHT = 20
+#: A peak has three parameters. It is a spike if at most two values of x reach the first share of
+#: its height, and at most one the second.
+SPIKE_FOOT, SPIKE_SHOULDER = 0.1, 0.5
+#: A curve with a pole is believed if it divides the best regular sum of squares by this.
+TRUE_POLE_GAIN = 100
+
+# at_bound.
+
+#: A coefficient that pushes against a limit is on it from this near: as a share of the bound, or
+#: in standard errors for a condition such as t1 < t2. The gap would not show in print.
+BOUND_GAP = 1e-3
+#: A coefficient is held by the edge of a family's range if the rows there give this share of its
+#: information.
+EDGE_SHARE = 0.999
+#: A random effect's SD, as a share of one unit's own error. Below it the likelihood is that of
+#: zero.
+VANISHED_EFFECT = 1e-2
+#: A robust scale this far below the largest residual means that most points lie on the curve.
+COLLAPSED_SCALE = 1e-4
 #: Of a row's SD relative to sigma. Its square, e**400, is still a double.
 WIDEST_LOG_SD = 200.0
 #: Of one group's SD over another's: 160,000 to 1 means that one group was fitted exactly.
@@ -14,8 +88,47 @@ FREEST_CORRELATION = 9.0
 #: Of a negative binomial's size. At 66 million it is a Poisson for any counts that occur.
 LARGEST_LOG_SIZE = 18.0
 
-
 # start_overruled and better_fit_exists.
 
 #: Optima whose log-likelihoods differ by less than this are the same in every printed digit.
 SAME_LOGLIK = 1e-3
+
+# The advice of a flag.
+
+#: In standard errors of a rank correlation: the data are then said to rise or to fall.
+CLEAR_TREND = 3
+#: An x this many times its own range from zero costs a cubic eight of its digits.
+FAR_FROM_ZERO = 20
+
+# The checks of the residuals. Each test has its own P; these say when it can be made.
+
+#: Of neighbours. With fewer, no run or correlation can be significant.
+FEWEST_PAIRS = 5
+#: Cochran's rule: chi-squared holds if at most a fifth of the expected counts are below 5.
+SMALL_COUNT, SMALL_COUNT_SHARE = 5, 0.2
+#: Where x is this correlated with the fitted value, testing both would only cost power.
+REDUNDANT_TREND = 0.7
+#: In scales. A robust fit's residuals are cut here for its other checks, which spares 99% of
+#: normal ones.
+ROBUST_CLIP = 2.5
+#: In scales: Huber's weight is below a half, and 3 normal errors in 1,000 reach it.
+ROBUST_OUTLIER = 3
+#: Cook's distance at which one row moves the estimates to the edge of their 50% region.
+INFLUENTIAL = 1
+#: A row stands alone at this multiple of the mean leverage, kept within a range: below a half,
+#: other rows still decide most of its fitted value.
+LEVERAGE_MULTIPLE, LEVERAGE_RANGE = 3, (0.5, 0.95)
+#: Above this leverage a row decides its own fitted value, and its residual says nothing.
+FULL_LEVERAGE = 1 - 1e-8
+#: Residuals below this share of the response are rounding error, and are not checked.
+EXACT_FIT = 1e-11
+#: With fewer degrees of freedom the checks have little power, and the verdict says so.
+FEW_RESIDUAL_DF = 10
+
+# Whether one model contains another.
+
+#: The larger model must draw the smaller one's curve to this share, far below any noise.
+SAME_CURVE = 1e-9
+#: If that inflates a variance this much, it does so only in a limit, where the test is
+#: approximate.
+COLLINEAR = 1e11

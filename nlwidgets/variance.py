@@ -96,3 +96,6 @@ class PerGroup(Variance):
 
     def log_sd(self, v: Array, *free: Array) -> tuple[Array, list[Array]]:
         return free[0] * v, [v]
+
+
+BUILT_IN = (Power, Exponential, ConstPower, PerGroup)

@@ -15,7 +15,7 @@ from nlwidgets.api.fitting import guess, make_spec
 from nlwidgets.api.options import Data, FitOptions, ModelLike, Value, lists_options
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
-from nlwidgets.engine.estimators.least_squares import downhill
+from nlwidgets.engine.estimators.least_squares import least_squares
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.lsq.levenberg_marquardt import path_from
 from nlwidgets.engine.problem.building import build_problem
@@ -168,7 +168,7 @@ def starts(
             way: [
                 *theta[0],
                 objective.value(theta, ONE_SET)[0],
-                downhill(objective, theta).value[0],
+                least_squares(objective, theta).value[0],
             ]
             for way, theta in ways.items()
             if theta is not None

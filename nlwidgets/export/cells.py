@@ -27,4 +27,7 @@ def cell(
             '`data_name` is the name of a variable as text, such as "df", and none of '
             f"{listing(sorted(RESERVED))}."
         )
+    for fit in (analysis, *rivals):
+        if own := fit.spec.own_code:
+            raise InputError(f"A cell cannot hold your own Python code for {listing(own)}.")
     return write(analysis, rivals, embed_data, data_name, level)

@@ -7,8 +7,8 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.thresholds import ABSURD_SE, LEVEL
 
-LEVEL = 0.95
 #: Flags that cast no doubt on the optimum itself.
 NOTICES = frozenset({"start_overruled", "better_fit_exists", "rows_dropped"})
 _NO_LIMITS = frozenset({"not_converged", "not_identifiable", "no_response", "degenerate"})
@@ -55,7 +55,7 @@ def without_se(flags: tuple[Flag, ...], solution: Solution) -> Array:
     sharp = np.abs(solution.theta) > 2 * solution.critical(LEVEL) * solution.covariance.se
     sharp &= ~problem.mean.linear & [c.parameter not in places for c in problem.coefficients]
     # Where a rate has run off, as in complete separation, no row feels the curve's place either.
-    mask |= solution.covariance.se > 1e6 * np.maximum(np.abs(solution.theta), 1)
+    mask |= solution.covariance.se > ABSURD_SE * np.maximum(np.abs(solution.theta), 1)
     return mask | (unbounded & ~(sharp & (unbounded.sum() == 1)))
 
 

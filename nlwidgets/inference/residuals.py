@@ -15,9 +15,8 @@ from nlwidgets.engine.error_models.families import BINOMIAL, NEGATIVE_BINOMIAL
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.inference.evaluation import linearised
+from nlwidgets.thresholds import EXACT_FIT, FULL_LEVERAGE
 
-#: Above this leverage a row decides its own fitted value, and its residual says nothing.
-_PINNED = 1 - 1e-8
 _FEW_ROWS = 200
 
 
@@ -79,14 +78,16 @@ class Residuals:
     def is_exact(self) -> bool:
         """Whether the residuals are rounding error."""
         solution = self.solution
-        return bool(np.abs(solution.residuals).max() <= 1e-11 * np.abs(solution.problem.y).max())
+        return bool(
+            np.abs(solution.residuals).max() <= EXACT_FIT * np.abs(solution.problem.y).max()
+        )
 
     @cached_property
     def informative(self) -> Array:
         """A mask of the rows whose residuals are free to differ from zero."""
         solution = self.solution
         varies = solution.relative_sd(solution.fitted, solution.problem.weights) > 0
-        return np.asarray((self.leverage < _PINNED) & varies)
+        return np.asarray((self.leverage < FULL_LEVERAGE) & varies)
 
     @cached_property
     def adjusted(self) -> Array:

@@ -13,6 +13,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.inference.flag import NOTICES, Flag, under, without_limits, without_se
+from nlwidgets.thresholds import ESTIMABLE_DRIFT
 
 #: With one of these, the estimates are not an optimum that anything can be inferred from.
 VOIDING = frozenset({"not_converged", "degenerate"})
@@ -84,7 +85,7 @@ class Trust:
             return np.ones(slopes.shape[1], dtype=bool)
         move, blind = self._blind_move
         change = np.abs(np.sum(slopes * blind[index], axis=0))
-        return np.asarray(change <= 1e-4 * np.abs(slopes * move[index]).sum(axis=0))
+        return np.asarray(change <= ESTIMABLE_DRIFT * np.abs(slopes * move[index]).sum(axis=0))
 
     @np.errstate(all="ignore")
     def se(self, slopes: Array, index: Array) -> Array:

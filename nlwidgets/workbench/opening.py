@@ -157,6 +157,8 @@ def _first_model(state: State, source: Source) -> str:
 def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[str, Any]) -> State:
     spec = make_spec("y ~ x", source.table, keywords)
     check_options(spec)
+    if own_code := spec.own_code:
+        raise InputError(f"The widget cannot store your own Python code for {listing(own_code)}.")
     if isinstance(model, str):
         named_x, named_y = formulas.columns_named(model, source.number_names)
         y = named_y if y is None else y

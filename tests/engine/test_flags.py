@@ -201,3 +201,28 @@ def test_an_ec50_far_past_the_top_dose_is_never_passed_as_sound(top_dose, seed):
     fit = nl.fit("y ~ log_logistic4(dose)", {"dose": dose, "y": y})
     assert fit.flags or np.isfinite(fit.conf_int()[["lower", "upper"]]).all(axis=None)
     assert fit.flags or fit.params["e"] < 2 * top_dose
+
+
+@pytest.mark.parametrize("by", [None, "sex"])
+def test_a_falling_model_on_rising_data_is_told_so(by):
+    dead = [1, 4, 9, 13, 18, 20, 0, 2, 6, 10, 12, 16]
+    data = {"dose": [1, 2, 4, 8, 16, 32] * 2, "dead": dead, "sex": list("MMMMMMFFFFFF")}
+    fit = nl.fit("dead ~ log_logistic2(dose)", data, family=nl.Binomial(20), by=by)
+    assert "The data rise along `dose`" in fit.flags[0].message
+    assert "Choose a rising one" in fit.flags[0].message
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_the_flag_names_every_side_that_the_intervals_leave_open(seed):
+    rng, x = np.random.default_rng(seed), np.linspace(0.5, 10, 8)
+    y = 9 * np.exp(-np.exp(2 - x * rng.uniform(0.2, 0.4))) + rng.normal(0, 0.4, 8)
+    fit = nl.fit("y ~ gompertz(x)", {"x": x, "y": y})
+    shown = fit.conf_int()[["lower", "upper"]]
+    assert np.isinf(shown).to_numpy().tolist() == fit.trust.unbounded.tolist()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_step_lies_between_the_samples_on_either_side(seed):
+    y = 10.0 * (X > 50) + np.random.default_rng(seed).normal(0, 0.2, len(X))
+    limits = nl.fit("y ~ logistic(x)", {"x": X, "y": y}).conf_int().loc["tm", ["lower", "upper"]]
+    assert limits.tolist() == pytest.approx([X[7], X[8]], rel=1e-3)

@@ -11,6 +11,7 @@ from nlwidgets.engine.error_models.correlations import Exchangeable, Serial
 from nlwidgets.engine.estimators.mixed_effects import MixedModel
 from nlwidgets.engine.estimators.refitting import refit
 from nlwidgets.engine.problem import units
+from nlwidgets.engine.starts.starting import parameter_start
 from tests.reference import case_named, data_of
 
 LOGISTIC = "y ~ logistic(x)"
@@ -212,3 +213,16 @@ def test_a_sample_of_many_groups_does_not_hide_those_that_differ(rng, strays):
     y = 5 * np.exp(-((x - place[g]) ** 2) / 3) + rng.normal(0, 0.1, len(g))
     fit = nl.fit("y ~ gaussian(x)", {"g": g, "x": x, "y": y}, by={"ymax": "g", "x0": "g"})
     assert fit.params.filter(like="x0").to_numpy() == pytest.approx(place, abs=0.15)
+
+
+def test_a_group_called_plus_n_is_no_offset(rng):
+    day = pd.date_range("2024-04-01", periods=15, freq="7D")
+    y = 10 / (1 + np.exp(-(np.arange(15) - 7))) + rng.normal(0, 0.1, (2, 15))
+    data = {"day": np.tile(day, 2), "y": y.ravel(), "fed": np.repeat(["+N", "-N"], 15)}
+    fit = nl.fit("y ~ logistic(day)", data, by="fed", start={"tm[+N]": 49})
+    record = fit.solution.problem.coefficients[list(fit.params.index).index("tm[+N]")]
+    assert (record.parameter, record.levels, record.is_offset) == ("tm", ("+N",), False)
+    with np.errstate(invalid="ignore"):
+        assert parameter_start(fit.solution.problem)[0, -1] == 49
+    (line,) = (line for line in repr(fit.summary()).splitlines() if "tm[+N]" in line)
+    assert "2024-05-20" in line

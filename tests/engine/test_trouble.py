@@ -64,6 +64,19 @@ def test_an_exponential_in_calendar_years(rng, rate, noise):
     assert 0 < limits.lower["a"] < limits.upper["a"] < np.inf
 
 
+@pytest.mark.filterwarnings("error::nlwidgets.FitWarning")
+@pytest.mark.parametrize("groups", [2, 30])
+def test_exponentials_in_calendar_years_by_group(rng, groups):
+    year, group = np.tile(np.linspace(2000, 2010, 12), groups), np.repeat(np.arange(groups), 12)
+    rates = np.linspace(-0.25, 0.25, groups) + 0.004
+    y = 100 * np.exp(rates[group] * (year - 2005)) + rng.normal(0, 0.5, len(year))
+    data = {"year": year, "y": y, "group": group}
+    raw = nl.fit("y ~ a*exp(r*year)", data, by="group")
+    centred = nl.fit("y ~ a*exp(r*(year - 2005))", data, by="group")
+    assert raw.rss == pytest.approx(centred.rss, rel=1e-8)
+    assert raw.se[groups:].tolist() == pytest.approx(centred.se[groups:].tolist(), rel=1e-4)
+
+
 def test_a_multiplier_beyond_the_range_of_numbers_is_explained():
     year = np.arange(2000.0, 2012)
     fit = nl.fit("y ~ a*exp(r*year)", {"year": year, "y": np.exp(0.8 * (year - 2000))})

@@ -33,10 +33,10 @@ class Misfit:
     weighted: Array
     counts: Array
 
-    def of(self, members: Array) -> "Misfit":
-        if len(members) == len(self.y):
+    def of(self, positions: Array) -> "Misfit":
+        if len(positions) == len(self.y):
             return self
-        return Misfit(*(a[members] for a in (self.y, self.fitted, self.weighted, self.counts)))
+        return Misfit(*(a[positions] for a in (self.y, self.fitted, self.weighted, self.counts)))
 
 
 class Fitted(Protocol):

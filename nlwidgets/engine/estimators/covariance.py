@@ -12,13 +12,10 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.linalg.normal_equations import CHUNK, Blocked, damped
 from nlwidgets.engine.linalg.small_systems import reciprocal
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
+from nlwidgets.thresholds import GRAM_RANK_TOLERANCE, NULL_LOADING, RANK_TOLERANCE
 
-#: Singular values of the column-scaled Jacobian below this are rounding error.
-_RANK_TOLERANCE = 3e-13
-_GRAM_RANK_TOLERANCE = 1e-13
 WELL_CONDITIONED = 1e-5
 _SENSITIVE = 1e-2
-_INVOLVED = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +64,7 @@ class Covariance:
         return self._products(self.factor[which] / np.where(se > 0, se, 1.0), which)
 
     def se_of(self, slopes: Array, index: Array) -> Array:
-        """Delta-method standard errors, for one member's result of `Mean.with_slopes`."""
+        """Delta-method standard errors, for one member's result of `GroupedMean.with_slopes`."""
         factor = np.vstack([self.factor, np.zeros(self.factor.shape[1])])
         size = max(1, 2_000_000 // max(factor.shape[1], 1))
         se = np.empty(slopes.shape[1])
@@ -114,10 +111,10 @@ def _dense(objective: Objective, theta: Array, gram: Array, scale: Array) -> Cov
     triangle = np.zeros((len(columns), len(columns)))
     triangle[: objective.rows] = np.linalg.qr(columns.T, mode="r")
     left, singular, right = np.linalg.svd(triangle[:-1, :-1])
-    kept = singular > _RANK_TOLERANCE * singular[0]
+    kept = singular > RANK_TOLERANCE * singular[0]
     factor, lost = np.zeros((size, kept.sum())), np.zeros(size, dtype=bool)
     factor[moving] = right[kept].T / singular[kept] * scale[moving, None]
-    lost[moving] = np.linalg.norm(right[~kept], axis=0) > _INVOLVED
+    lost[moving] = np.linalg.norm(right[~kept], axis=0) > NULL_LOADING
     step = factor @ (left[:, kept].T @ triangle[:-1, -1])
     return Covariance(factor, factor.shape[1], block, lost, int(kept.sum()), step)
 
@@ -126,18 +123,20 @@ def _blocked(form: Blocked, gram: Array, scale: Array) -> Covariance:
     q, shared = form.own.shape[1], form.shared
     (rows,), (rest,) = form.parts(gram[None])
     rows, own_scale = rows.transpose(2, 0, 1), form.deal(scale[None])[0, :q].T
-    own, own_null = _inverse_root(rows[..., :q].copy(), own_scale, _GRAM_RANK_TOLERANCE)
+    own, own_null = _inverse_root(rows[..., :q].copy(), own_scale, GRAM_RANK_TOLERANCE)
     border = rows[..., q:-1]
     follows = own @ (own.swapaxes(1, 2) @ border)
     schur = rest[:-1, :-1] - np.tensordot(border, follows, ((0, 1), (0, 1)))
-    (common,), (null,) = _inverse_root(schur[None], scale[None, shared], 100 * _GRAM_RANK_TOLERANCE)
+    (common,), (null,) = _inverse_root(schur[None], scale[None, shared], 100 * GRAM_RANK_TOLERANCE)
 
     factor, lost = np.zeros((form.size + 1, len(shared) + q)), np.zeros(form.size + 1, dtype=bool)
     factor[form.own] = np.concatenate([-follows @ common, own], axis=2)
     factor[shared, : len(shared)] = common
     dragged = follows @ (null * scale[shared, None]) / np.where(own_scale, own_scale, 1)[..., None]
-    lost[form.own] = np.linalg.norm(np.concatenate([own_null, dragged], axis=2), axis=2) > _INVOLVED
-    lost[shared] = np.linalg.norm(null, axis=1) > _INVOLVED
+    lost[form.own] = (
+        np.linalg.norm(np.concatenate([own_null, dragged], axis=2), axis=2) > NULL_LOADING
+    )
+    lost[shared] = np.linalg.norm(null, axis=1) > NULL_LOADING
     block = np.full(form.size + 1, -1)
     block[form.own] = np.arange(len(rows))[:, None]
     missing = round(float(np.sum(own_null**2) + np.sum(null**2)))

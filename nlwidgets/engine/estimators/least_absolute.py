@@ -1,4 +1,7 @@
-"""Least absolute deviations, finished by linear programming."""
+"""Least absolute deviations: the minimum of sum(|y - f(x; theta)|).
+
+Reweighting comes near it, and successive linear programs finish (Osborne and Watson 1971).
+"""
 
 import numpy as np
 

@@ -1,4 +1,8 @@
-"""All the way down from one start, by the shortest road that the problem allows."""
+"""The least-squares optimum nearest to one start: the minimum of sum(w * (y - f(x; theta))**2).
+
+A linear model is solved directly, and any other by Levenberg-Marquardt (Bates and Watts 1988,
+chapters 2 and 3). A long table first goes most of the way on a sample of its rows.
+"""
 
 import numpy as np
 
@@ -33,8 +37,8 @@ def _on_long_table(objective: Objective, start: Array, damping: float) -> Descen
             return ended
         near = ended.theta if np.isfinite(ended.value[0]) else start
     if (short := binned(objective, LONG // 3)) is None:
-        return _plainly(objective, near, damping)
-    rough = _plainly(short, near, damping)
+        return _local_minimum(objective, near, damping)
+    rough = _local_minimum(short, near, damping)
     there = descend(
         objective, rough.theta, damping=1e-8, steps=4, tolerance=tolerance, project=True
     )
@@ -44,13 +48,13 @@ def _on_long_table(objective: Objective, start: Array, damping: float) -> Descen
         objective, there.theta, damping=1e-6, steps=6, tolerance=tolerance, project=True
     )
     if not np.isfinite(ended.value[0]):
-        return _plainly(objective, start, damping)
+        return _local_minimum(objective, start, damping)
     if rough.status[0] == CONVERGED and there.value < ended.value * (1 + 1e-3 / objective.rows):
         ended.status[:] = CONVERGED
     return finish(objective, ended, ONE_SET)
 
 
-def _plainly(objective: Objective, start: Array, damping: float) -> Descent:
+def _local_minimum(objective: Objective, start: Array, damping: float) -> Descent:
     # From near an optimum, one that takes many steps is a runaway, which `finish` follows faster.
     ended = descend(objective, start, damping=damping, steps=200 if damping >= COLD else 20)
     ended = finish(objective, ended, ONE_SET)
@@ -73,7 +77,7 @@ def _plainly(objective: Objective, start: Array, damping: float) -> Descent:
     return ended
 
 
-def downhill(objective: Objective, start: Array, damping: float = COLD) -> Descent:
+def least_squares(objective: Objective, start: Array, damping: float = COLD) -> Descent:
     if is_exact(objective):
         # Two steps solve it; if it is too ill-conditioned for that, `conclude` finishes by QR.
         ended = descend(objective, start, damping=1e-15, steps=2)
@@ -81,4 +85,4 @@ def downhill(objective: Objective, start: Array, damping: float = COLD) -> Desce
         return ended
     if objective.rows > LONG and not (objective.mean.layout.grouped or objective.correlation):
         return _on_long_table(objective, start, damping)
-    return _plainly(objective, start, damping)
+    return _local_minimum(objective, start, damping)

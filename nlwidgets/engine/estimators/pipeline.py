@@ -16,7 +16,7 @@ from nlwidgets.engine.error_models.interface import ErrorModel
 from nlwidgets.engine.error_models.losses import Absolute
 from nlwidgets.engine.error_models.random_effects import Mixed
 from nlwidgets.engine.estimators.least_absolute import fit_least_absolute
-from nlwidgets.engine.estimators.least_squares import COLD, downhill
+from nlwidgets.engine.estimators.least_squares import COLD, least_squares
 from nlwidgets.engine.estimators.mixed_effects import fit_mixed
 from nlwidgets.engine.estimators.reweighting import fit_reweighted
 from nlwidgets.engine.estimators.rival_optima import (
@@ -56,7 +56,7 @@ def solve_from(
         # This fit is only a start for the next, so it need not be exact.
         plain = descend(objective, start, damping=damping, tolerance=1e-6)
     if plain is None or plain.status[0] != CONVERGED:
-        plain = downhill(objective, start, damping)
+        plain = least_squares(objective, start, damping)
     if not math.isfinite(plain.value[0]):
         return None
     check_variance_is_positive(problem, plain.theta)

@@ -1,4 +1,8 @@
-"""From where the solver ended to a `Solution`: last digits, bounds, rank and covariance."""
+"""From where the solver ended to a `Solution`: active bounds, rank, and the last digits.
+
+Where J is ill-conditioned, Gauss-Newton steps R step = Q'r from J = QR recover the digits that the
+normal equations lose (iterative refinement; Björck 1996, section 2.9).
+"""
 
 from dataclasses import replace
 
@@ -17,6 +21,7 @@ from nlwidgets.engine.problem.units import SORTED_ROWS
 from nlwidgets.engine.starts.draws import StartSampler
 from nlwidgets.engine.starts.search import best_draws
 from nlwidgets.engine.starts.starting import group_degeneracy, pooled_sample
+from nlwidgets.thresholds import BOUND_GAP, LARGEST_DECADE
 
 
 def _precise_value(objective: Objective, theta: Array) -> float:
@@ -53,7 +58,7 @@ def _on_bounds(objective: Objective, ended: Descent) -> Array:
     distance = np.minimum(theta - limits.lower, limits.upper - theta)
     near = pressed(limits, ended.theta, objective.form, ended.gram, 1e-5)[0]
     edge = np.where(theta - limits.lower <= distance, limits.lower, limits.upper)
-    close = np.where(edge == 0, distance < 1e-3, distance < 1e-3 * np.abs(edge))
+    close = np.where(edge == 0, distance < BOUND_GAP, distance < BOUND_GAP * np.abs(edge))
     return (touching | (near & close)) & ~limits.held
 
 
@@ -61,7 +66,7 @@ def beyond_range(objective: Objective, theta: Array) -> Array:
     """The coefficients that an x far from zero has driven to the end of the doubles."""
     if not objective.mean.has_extreme_slopes:
         return np.zeros(len(theta), dtype=bool)
-    return np.asarray(np.abs(np.log10(np.abs(theta) + (theta == 0))) > 280)
+    return np.asarray(np.abs(np.log10(np.abs(theta) + (theta == 0))) > LARGEST_DECADE)
 
 
 def _redundancy(problem: Problem, here: Covariance, free: Array) -> tuple[Array, int]:

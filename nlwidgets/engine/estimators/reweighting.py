@@ -1,4 +1,8 @@
-"""The outer loop: fit the curve, re-estimate the scatter, and repeat until neither moves."""
+"""Iteratively reweighted least squares (Carroll and Ruppert 1988, chapters 2 and 3).
+
+Each cycle estimates the error model from the residuals, which gives weights W, and then takes a
+Gauss-Newton step on (y - f)'W(y - f). It ends when the coefficients stop moving.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any

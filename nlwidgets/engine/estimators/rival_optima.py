@@ -16,7 +16,7 @@ from nlwidgets.engine.starts.starting import (
     pooled_sample,
 )
 from nlwidgets.engine.starts.symmetry import canonical
-from nlwidgets.thresholds import SAME_LOGLIK
+from nlwidgets.thresholds import SAME_LOGLIK, TRUE_POLE_GAIN
 
 
 def cost(solution: Solution) -> float:
@@ -27,7 +27,8 @@ def beats(challenger: Solution, holder: Solution) -> bool:
     gain = cost(holder) - cost(challenger)
     if (challenger.degeneracy == REGULAR) != (holder.degeneracy == REGULAR):
         true_pole = (
-            POLE in (challenger.degeneracy, holder.degeneracy) and abs(gain) > 2.3 * holder.n
+            POLE in (challenger.degeneracy, holder.degeneracy)
+            and abs(gain) > np.log(TRUE_POLE_GAIN) / 2 * holder.n
         )
         return gain > 0 if true_pole else challenger.degeneracy == REGULAR
     if challenger.converged != holder.converged and holder.problem.errors.names:

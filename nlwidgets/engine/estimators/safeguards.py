@@ -1,4 +1,9 @@
-"""Seeing through the members that the solver left short, so that none is dropped in silence."""
+"""Fallbacks for the fits of a batch that Levenberg-Marquardt left unconverged.
+
+They get more steps under variable projection, then a descent along any corner that stops them, then
+SciPy's trust-region reflective method. A fit has converged once a damped Gauss-Newton step
+promises no gain, which is also how a coefficient that runs off to infinity is brought to an end.
+"""
 
 from dataclasses import replace
 
@@ -9,15 +14,15 @@ from nlwidgets.engine.lsq.bounds import pressed
 from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, RUNNING, STALLED, Descent, descend
 from nlwidgets.engine.problem.objective import Objective, Pin
 from nlwidgets.formula.tree import Node
+from nlwidgets.thresholds import NEGLIGIBLE_GAIN
 
-_NEGLIGIBLE = 1e-7
 _MOST_PINS = 60
 _LEGS = (50, 100, 200, 200)
 
 
 def _gained_nothing(objective: Objective, before: Array, after: Array) -> Array:
     """Whether many steps have raised the log-likelihood by less than 0.0005."""
-    return after > before * (1 - max(_NEGLIGIBLE, 1e-3 / objective.rows))
+    return after > before * (1 - max(NEGLIGIBLE_GAIN, 1e-3 / objective.rows))
 
 
 def _is_level(objective: Objective, ended: Descent, sets: Array, free: Array) -> Array:
@@ -30,7 +35,7 @@ def _is_level(objective: Objective, ended: Descent, sets: Array, free: Array) ->
     moving &= ~(spent & (gradient * ended.theta > 0) & ~objective.mean.linear)
     step = form.solve(gram, gradient, form.scale(gram) * moving, 1e-6)
     floor = 1e-24 * pick(objective.magnitude, sets)
-    return np.vecdot(step, gradient) <= _NEGLIGIBLE * ended.value + floor
+    return np.vecdot(step, gradient) <= NEGLIGIBLE_GAIN * ended.value + floor
 
 
 def _edges(objective: Objective) -> list[Node]:

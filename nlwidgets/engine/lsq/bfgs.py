@@ -1,4 +1,8 @@
-"""BFGS for a batch of small smooth problems: the parameters of variances and correlations."""
+"""BFGS for a batch of small smooth problems: the parameters of variances and correlations.
+
+The step is -H g, where H is updated so that H (change in g) = step. A step that fails the Armijo
+test is quartered (Nocedal and Wright 2006, section 6.1).
+"""
 
 from collections.abc import Callable
 

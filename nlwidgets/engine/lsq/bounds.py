@@ -1,4 +1,8 @@
-"""Steps that keep a batch's coefficients within their bounds."""
+"""Box constraints, lower <= theta <= upper, by an active set.
+
+A coefficient whose step would cross its bound is held there, and the others are solved again
+(Stark and Parker 1995). A strict bound is approached by a share of the way at each step.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -92,12 +96,12 @@ class Box:
         self._sides = sides
         self.lower, self.upper, self._down, self._up = sides[0], sides[1], sides[2], sides[3]
 
-    def keep(self, members: Array) -> None:
-        self._lay_out(self._sides.take(members, 1))
+    def keep(self, positions: Array) -> None:
+        self._lay_out(self._sides.take(positions, 1))
 
-    def beware(self, members: Array) -> None:
+    def beware(self, positions: Array) -> None:
         """Let these members approach every bound as if it were strict."""
-        self._sides[2:, members] = MOST_OF_THE_WAY
+        self._sides[2:, positions] = MOST_OF_THE_WAY
 
     def room(self, theta: Array) -> Room:
         return (self.lower - theta) * self._down, (self.upper - theta) * self._up

@@ -57,14 +57,17 @@ class Descent:
     gram: Array
     status: Array
 
-    def take(self, members: Array | slice) -> "Descent":
+    def take(self, positions: Array | slice) -> "Descent":
         return Descent(
-            self.theta[members], self.value[members], self.gram[members], self.status[members]
+            self.theta[positions],
+            self.value[positions],
+            self.gram[positions],
+            self.status[positions],
         )
 
-    def put(self, members: Array, other: "Descent") -> None:
-        self.theta[members], self.value[members] = other.theta, other.value
-        self.gram[members], self.status[members] = other.gram, other.status
+    def put(self, positions: Array, other: "Descent") -> None:
+        self.theta[positions], self.value[positions] = other.theta, other.value
+        self.gram[positions], self.status[positions] = other.gram, other.status
 
 
 def descend(
@@ -95,7 +98,7 @@ def descend(
     grams = objective.grams(theta, owners, movable if project else None)
     gram = grams(theta)
     value = form.value(gram).copy()
-    members = np.arange(batch)
+    positions = np.arange(batch)
     ends: tuple[Array, ...] = ()
     idle, hoped, norms = np.zeros(batch), np.zeros(batch), np.zeros(theta.shape)
     rounding, lam = _ROUNDING**2 * pick(objective.magnitude, owners) + idle, idle + damping
@@ -127,13 +130,13 @@ def descend(
             # Heavy damping makes any step look small, so it must not pass for convergence.
             converged, stalled = left * np.maximum(1, 1e5 * lam) <= enough, idle >= _PATIENCE
             (keep,) = (~(converged | stalled)).nonzero()
-            if len(keep) < len(members) or count == steps:
+            if len(keep) < len(positions) or count == steps:
                 # Those that go on are written too, and later overwritten.
                 now = (theta, value, gram, converged, stalled, trial, hoped)
-                ends = _overwritten(ends, members, now) if ends else now
+                ends = _overwritten(ends, positions, now) if ends else now
                 if not keep.size or count == steps:
                     break
-                members, owners, movable, moving = _kept(keep, members, owners, movable, moving)
+                positions, owners, movable, moving = _kept(keep, positions, owners, movable, moving)
                 theta, trial, value, gram = _kept(keep, theta, trial, value, gram)
                 hoped, enough, rounding = _kept(keep, hoped, enough, rounding)
                 lam, idle, norms = _kept(keep, lam, idle, norms)
@@ -167,10 +170,10 @@ def _kept(keep: Array, *arrays: Array) -> list[Array]:
 
 
 def _overwritten(
-    ends: tuple[Array, ...], members: Array, now: tuple[Array, ...]
+    ends: tuple[Array, ...], positions: Array, now: tuple[Array, ...]
 ) -> tuple[Array, ...]:
     for whole, part in zip(ends, now, strict=True):
-        whole[members] = part
+        whole[positions] = part
     return ends
 
 

@@ -40,6 +40,11 @@ _CONFLICTS = {
 }
 
 
+def exclusions() -> list[tuple[str, str, str]]:
+    """Each pair of options that cannot be used together, with the reason."""
+    return [(*pair, reason) for pair, reason in _CONFLICTS.items()]
+
+
 def conflict(spec: FitSpec) -> str | None:
     """Why the spec's options cannot be used together, or None if they can."""
     chosen = [name for name, is_chosen in _CHOSEN.items() if is_chosen(spec)]

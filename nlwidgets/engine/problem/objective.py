@@ -100,8 +100,8 @@ class Objective:
     def flat_value(self) -> Array:
         """Per set, the value of the best constant."""
         count = max(len(self.y), 1 if self.root_weights is None else len(self.root_weights))
-        members = Batch(self, np.arange(count))
-        return members.value_of(members.level())
+        batch = Batch(self, np.arange(count))
+        return batch.value_of(batch.level())
 
     def take_rows(self, rows: slice | Array, mean: GroupedMean | None = None) -> "Objective":
         """`mean` is the mean on those rows, if it is at hand."""
@@ -186,7 +186,7 @@ class Objective:
         return measured
 
     def _measuring(self, measure: _Measure, theta: Array, sets: Array, free: Array | None) -> At:
-        """One of the members' methods, in pieces that stay in the cache."""
+        """A method of `Batch`, in pieces that stay in the cache."""
         size = max(1, CHUNK // self.rows)
         if len(sets) > size:
 

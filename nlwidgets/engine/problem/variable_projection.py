@@ -1,4 +1,8 @@
-"""The best values of the linear coefficients, given the others."""
+"""Variable projection: the best linear coefficients, given the others.
+
+For f = offset(a) + X(a) b, they are the solution of X'X b = X'(y - offset), within their bounds
+(Golub and Pereyra 1973).
+"""
 
 import numpy as np
 

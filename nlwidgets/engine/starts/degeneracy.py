@@ -12,6 +12,7 @@ from nlwidgets.engine.starts.periodogram import highest_frequency
 from nlwidgets.formula.derive import gradient
 from nlwidgets.formula.evaluate import program
 from nlwidgets.formula.tree import Node, var
+from nlwidgets.thresholds import POLE_HEIGHT, ROUNDING_SHARE, SPIKE_FOOT, SPIKE_SHOULDER
 
 REGULAR, POLE, SPIKE, ALIAS = range(4)
 _FINER = 6
@@ -54,17 +55,17 @@ def _has_pole(mean: GroupedMean, name: str, x: Array, theta: Array, rows: Array)
         negative = divisor({name: x}, mean.values(theta))[0] < 0
         if not (negative.any() and (changes := negative[:, 1:] != negative[:, :-1]).any()):
             continue
-        members, at = np.nonzero(changes)
-        grid, values = np.broadcast_to(x, negative.shape), mean.values(theta[members])
-        left, right = grid[members, at, None], grid[members, at + 1, None]
+        positions, at = np.nonzero(changes)
+        grid, values = np.broadcast_to(x, negative.shape), mean.values(theta[positions])
+        left, right = grid[positions, at, None], grid[positions, at + 1, None]
         for _ in range(30):
             middle = (left + right) / 2
-            same = (divisor({name: middle}, values)[0] < 0) == negative[members, at, None]
+            same = (divisor({name: middle}, values)[0] < 0) == negative[positions, at, None]
             left, right = np.where(same, middle, left), np.where(same, right, middle)
-        beside = mean.fitted(theta[members], {name: np.hstack([left, right])})
-        fitted = mean.fitted(theta[members], {name: pick(rows, members)})
-        tall = np.fmax.reduce(np.abs(beside), axis=1) > 20 * np.abs(fitted).max(axis=1)
-        found[members[tall]] = True
+        beside = mean.fitted(theta[positions], {name: np.hstack([left, right])})
+        fitted = mean.fitted(theta[positions], {name: pick(rows, positions)})
+        tall = np.fmax.reduce(np.abs(beside), axis=1) > POLE_HEIGHT * np.abs(fitted).max(axis=1)
+        found[positions[tall]] = True
     return found
 
 
@@ -78,16 +79,18 @@ def _has_spike(mean: GroupedMean, name: str, x: Array, theta: Array) -> Array:
         level = np.median(part[:, :: 1 + x.shape[1] // 100], axis=1, keepdims=True)
         rise = np.abs(part - level) * distinct
         few = np.count_nonzero(rise > 0.1 * rise.max(axis=1, keepdims=True), axis=1) <= 4
-        if not (members := np.flatnonzero(few)).size:
+        if not (positions := np.flatnonzero(few)).size:
             continue
         # The top may lie between two points, far above both.
-        fine = mean.linear_terms(theta[members], {name: _finer(pick(x, members))})[number]
-        fine, rise = np.abs(fine - level[members]), rise[members]
+        fine = mean.linear_terms(theta[positions], {name: _finer(pick(x, positions))})[number]
+        fine, rise = np.abs(fine - level[positions]), rise[positions]
         top = fine.max(axis=1, keepdims=True)
-        felt, high = (np.count_nonzero(rise > share * top, axis=1) for share in (0.1, 0.5))
+        felt, high = (
+            np.count_nonzero(rise > share * top, axis=1) for share in (SPIKE_FOOT, SPIKE_SHOULDER)
+        )
         inside = np.maximum(fine[:, 0], fine[:, -1]) < 0.5 * top[:, 0]
         peaked = inside | bool(mean.shape.centres)
-        found[members] |= (top[:, 0] > 0) & (felt <= 2) & (high <= 1) & peaked
+        found[positions] |= (top[:, 0] > 0) & (felt <= 2) & (high <= 1) & peaked
     return found & (np.count_nonzero(distinct, axis=1) > 4)
 
 
@@ -107,7 +110,7 @@ def _is_aliased(mean: GroupedMean, variables: Mapping[str, Array], theta: Array)
 def fits_rounding(objective: Objective, theta: Array, sets: Array, value: Array) -> Array:
     """Whether huge terms cancel so badly that their rounding errors are part of the fit."""
     noise = np.abs(objective.jittered_value(theta, sets) - value)
-    return noise > 1e-5 * value + 1e-18 * pick(objective.magnitude, sets)
+    return noise > ROUNDING_SHARE * value + 1e-18 * pick(objective.magnitude, sets)
 
 
 def degeneracy_of(objective: Objective, theta: Array, sets: Array) -> Array:

@@ -17,6 +17,7 @@ from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.problem.subsets import subsample
 from nlwidgets.engine.starts.degeneracy import POLE, REGULAR, degeneracy_of, fits_rounding
 from nlwidgets.engine.starts.draws import StartSampler
+from nlwidgets.thresholds import TRUE_POLE_GAIN
 
 KEPT = 4
 _SAME = 1e-6
@@ -48,7 +49,7 @@ class Optima:
         degenerate = (self.degeneracy != REGULAR) | np.isinf(self.value)
         regular = np.where(degenerate, np.inf, self.value).min(axis=1, keepdims=True)
         # Data may really lie on both sides of a pole; then no regular curve comes near them.
-        degenerate &= ~((self.degeneracy == POLE) & (self.value < 0.01 * regular))
+        degenerate &= ~((self.degeneracy == POLE) & (self.value * TRUE_POLE_GAIN < regular))
         ranked = self.take(rows, np.lexsort((self.value, degenerate, np.isinf(self.value))))
         gaps = np.abs(np.diff(ranked.value, axis=1, prepend=-np.inf))
         repeated = ~(gaps > _SAME * ranked.value + floor[:, None])

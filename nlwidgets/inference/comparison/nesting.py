@@ -27,10 +27,8 @@ from nlwidgets.inference.evaluation import (
 from nlwidgets.inference.prediction.transforms import measured_column
 from nlwidgets.library.nesting import KINDS, nesting_between
 from nlwidgets.spec import CAR1, FitSpec
+from nlwidgets.thresholds import COLLINEAR, SAME_CURVE
 from nlwidgets.variance import ConstPower, Power
-
-_EXACT = 1e-9
-_COLLINEAR = 1e11
 
 
 def matching_rows(first: Problem, second: Problem) -> Array | None:
@@ -169,7 +167,7 @@ def _regularity(found: Solution) -> str:
         return "lost"
     mean, objective = found.problem.mean, found.objective
     norms = objective.form.norms(objective.gram(found.theta[None], ONE_SET))[0]
-    if not mean.is_linear and np.max(found.inverse.se * norms) ** 2 > _COLLINEAR:
+    if not mean.is_linear and np.max(found.inverse.se * norms) ** 2 > COLLINEAR:
         return "limit"
     near = np.minimum(found.theta - mean.limits.lower, mean.limits.upper - found.theta)
     touching = near * norms <= 1e-6 * np.linalg.norm(found.problem.y)
@@ -196,7 +194,7 @@ def _curve_nesting(large: Solution, small: Solution, match: Array) -> str | None
     if (imitation := _imitation(large, small, match)) is None:
         return None
     problem, start = imitation
-    enough = _EXACT**2 * float(problem.y @ problem.y)
+    enough = SAME_CURVE**2 * float(problem.y @ problem.y)
     for theta in (start, large.theta):
         found = solve_from(problem, theta[None])
         if found is not None and found.value <= enough:

@@ -1,4 +1,8 @@
-"""Ranking fits by information criteria, and testing each against the nearest that it contains."""
+"""Ranking fits by information criteria, and testing each against the nearest that it contains.
+
+AIC = 2k - 2 log L, and AICc adds 2k(k + 1)/(n - k - 1) (Burnham and Anderson 2002). Nested fits get
+the extra sum of squares F test, or the likelihood ratio test where their errors have parameters.
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,8 @@
-"""Wald tests and contrasts between groups, on unweighted means over the other factors."""
+"""Wald tests and contrasts between groups, on unweighted means over the other factors.
+
+For k contrasts C of means m with covariance V, F = (Cm)' inv(CVC') (Cm) / k. The means are the
+marginal ones of Searle, Speed and Milliken (1980).
+"""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -13,10 +13,19 @@ from nlwidgets.inference.distributions import f_tail
 from nlwidgets.inference.evaluation import group_factors, groups_of, row_weights
 from nlwidgets.inference.flags.no_response import misfit_to_levels
 from nlwidgets.inference.residuals import Residuals
+from nlwidgets.thresholds import (
+    FEWEST_PAIRS,
+    INFLUENTIAL,
+    LEVERAGE_MULTIPLE,
+    LEVERAGE_RANGE,
+    REDUNDANT_TREND,
+    ROBUST_CLIP,
+    ROBUST_OUTLIER,
+    SMALL_COUNT,
+    SMALL_COUNT_SHARE,
+)
 
-FEWEST_PAIRS = 5
 _MOST_FOR_SHAPIRO = 5_000
-_ROBUST_CLIP = 2.5
 _OTHER_MODEL = "Try a model of another shape, or let a parameter differ between groups."
 
 
@@ -40,7 +49,7 @@ def tamed(residuals: Residuals, values: Array) -> Array:
     """A robust fit expects outliers, so they must not decide its other checks."""
     if residuals.solution.robustness_weights is None:
         return values
-    reach = _ROBUST_CLIP * np.nanmedian(np.abs(values)) / 0.6745
+    reach = ROBUST_CLIP * np.nanmedian(np.abs(values)) / 0.6745
     return np.clip(values, -reach, reach)
 
 
@@ -68,7 +77,10 @@ def lack_of_fit(residuals: Residuals) -> Check:
     if problem.family is not None and problem.family.discrete:
         rarer = solution.fitted
         rarer = np.minimum(rarer, 1 - rarer) if problem.family is BINOMIAL else rarer
-        if np.mean(np.bincount(place, rarer * row_weights(problem)) < 5) > 0.2:
+        if (
+            np.mean(np.bincount(place, rarer * row_weights(problem)) < SMALL_COUNT)
+            > SMALL_COUNT_SHARE
+        ):
             return replace(check, fine="The expected counts are too small for this test.")
     # Replicates that scatter more than is assumed must set the scale themselves.
     if solution.errors.scale_is_known and (
@@ -135,8 +147,7 @@ def constant_variance(residuals: Residuals) -> Check:
         time = problem.rows.numbers[problem.time][used]
         _, place, ties = np.unique(time, return_inverse=True, return_counts=True)
         ranks = (np.cumsum(ties) - (ties - 1) / 2)[place]
-        # Where x only repeats what the fitted value says, it would cost power.
-        along += [] if abs(np.corrcoef(ranks, along[0])[0, 1]) > 0.7 else [ranks]
+        along += [] if abs(np.corrcoef(ranks, along[0])[0, 1]) > REDUNDANT_TREND else [ranks]
     design = np.array([(v - v.mean()) / (np.std(v) or 1) for v in along]).T
     sizes -= sizes.mean()
     slopes, _, df1, _ = np.linalg.lstsq(design, sizes, rcond=1e-7)
@@ -289,7 +300,7 @@ def unusual_rows(residuals: Residuals, level: float) -> Iterator[Check]:
     check = Check("outliers", "largest studentised residual", "No point stands out from the rest.")
     check = replace(check, statistic=float(np.max(np.nan_to_num(size))))
     if solution.robustness_weights is not None:
-        far = size > 3
+        far = size > ROBUST_OUTLIER
         trouble = f"The fit gives little weight to {rows.named(far)}. Check the records."
         yield replace(check, trouble=trouble, notable=bool(far.any()))
     else:
@@ -299,11 +310,16 @@ def unusual_rows(residuals: Residuals, level: float) -> Iterator[Check]:
         )
         yield replace(check, p=float(np.fmin.reduce(p)), trouble=trouble)
     cook, leverage = np.nan_to_num(residuals.cooks_distance), residuals.leverage
-    trouble = f"The estimates lean on {rows.named(cook > 1)}. See how they change with `exclude=`."
+    influential = cook > INFLUENTIAL
+    trouble = (
+        f"The estimates lean on {rows.named(influential)}. See how they change with `exclude=`."
+    )
     fine = "No single point moves the estimates far."
     test = "largest Cook's distance"
-    yield Check("influence", test, fine, cook.max(), trouble=trouble, notable=cook.max() > 1)
-    alone = leverage > max(0.5, min(3 * leverage.mean(), 0.95))
+    yield Check(
+        "influence", test, fine, cook.max(), trouble=trouble, notable=bool(influential.any())
+    )
+    alone = leverage > np.clip(LEVERAGE_MULTIPLE * leverage.mean(), *LEVERAGE_RANGE)
     trouble = f"Part of the curve rests on {rows.named(alone)} alone. Add data near there."
     fine = "No part of the curve rests on one point."
     test = "largest leverage"

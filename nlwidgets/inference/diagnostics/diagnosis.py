@@ -14,6 +14,7 @@ from nlwidgets.inference.evaluation import in_users_order, users_order
 from nlwidgets.inference.multiplicity import holm
 from nlwidgets.inference.residuals import Residuals
 from nlwidgets.inference.trust import Trust
+from nlwidgets.thresholds import FEW_RESIDUAL_DF, FEWEST_PAIRS
 
 _MOST_LAGS = 20
 _MOST_EXACT_ENVELOPE = 2_000
@@ -111,7 +112,11 @@ class Diagnosis:
             return "The residuals show no fault, but the fit has flags: read those first."
         if not tested:
             return "The residuals are too few or too small for the assumptions to be checked."
-        few = " With so few rows, only a gross fault would show." if self.residuals.df < 10 else ""
+        few = (
+            " With so few rows, only a gross fault would show."
+            if self.residuals.df < FEW_RESIDUAL_DF
+            else ""
+        )
         return f"The residuals show no fault in {tested} checks taken together.{few}"
 
     @property
@@ -128,7 +133,7 @@ class Diagnosis:
         rows = {}
         if series is not None and not self.residuals.is_exact:
             values = checks.tamed(self.residuals, solution.whitened_residuals)
-            least = max(checks.FEWEST_PAIRS, len(series.pairs(1)[0]) // 2)
+            least = max(FEWEST_PAIRS, len(series.pairs(1)[0]) // 2)
             for lag in range(1, _MOST_LAGS + 1):
                 if len(series.pairs(lag)[0]) >= least:
                     found, mean, sd = series.autocorrelation(values, lag)

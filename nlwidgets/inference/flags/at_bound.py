@@ -1,4 +1,4 @@
-"""The flags for an estimate that sits on a limit, or that the data set no limit to."""
+"""The flags for an estimate that sits on a bound, on a condition, or at the end of its range."""
 
 from collections.abc import Iterator
 from itertools import compress
@@ -13,9 +13,7 @@ from nlwidgets.formula.text import to_text
 from nlwidgets.inference.flag import Flag, named
 from nlwidgets.library.registry import models
 from nlwidgets.library.simpler import simpler_at
-
-#: A random effect's SD, as a share of one unit's own error, below which it is zero.
-_VANISHED = 1e-2
+from nlwidgets.thresholds import BOUND_GAP, COLLAPSED_SCALE, EDGE_SHARE, VANISHED_EFFECT
 
 
 def at_limit(names: tuple[str, ...], finding: str, simpler: str | None, otherwise: str) -> Flag:
@@ -50,7 +48,9 @@ def at_orderings(solution: Solution) -> Iterator[Flag]:
         )
         slopes = slopes[:, 0]
         size = np.sum(np.abs(slopes * np.append(theta, 0)[index]), axis=0)
-        tight = margin <= np.minimum(1e-3 * solution.covariance.se_of(slopes, index), 1e-2 * size)
+        tight = margin <= np.minimum(
+            BOUND_GAP * solution.covariance.se_of(slopes, index), 1e-2 * size
+        )
         involved = index[:, tight][slopes[:, tight] != 0]
         if names := named(solution, np.isin(np.arange(mean.size), involved)):
             first, *rest = (
@@ -74,7 +74,7 @@ def at_range_of_response(solution: Solution) -> Iterator[Flag]:
         return
     stack = solution.objective.stack(solution.point[None], ONE_SET)
     there, everywhere = (form.norms(form.gram(part))[0] for part in (stack * edge, stack))
-    held = there > np.sqrt(0.999) * everywhere
+    held = there > np.sqrt(EDGE_SHARE) * everywhere
     if (held & problem.mean.linear).any():
         held &= problem.mean.linear
     if names := named(solution, held & ~solution.at_bound):
@@ -94,14 +94,16 @@ def _vanished_effects(solution: Solution, effects: UnitEffects) -> Iterator[Flag
     sd = solution.relative_sd(solution.fitted, problem.weights)
     felt = np.linalg.norm(slopes[:, 0] / sd, axis=1) / np.sqrt(len(effects.values))
     sizes = np.linalg.norm(effects.factor, axis=1) * felt
-    if vanished := [n for n, size in zip(effects.names, sizes, strict=True) if size < _VANISHED]:
+    if vanished := [
+        n for n, size in zip(effects.names, sizes, strict=True) if size < VANISHED_EFFECT
+    ]:
         yield at_limit(
             tuple(f"sd[{name}]" for name in vanished),
             f"The variance between units in {listing(vanished)} is estimated as zero.",
             None,
             "The fit is valid, and would be the same without that random effect.",
         )
-    elif (np.abs(np.diag(effects.factor)) * felt < _VANISHED).any():
+    elif (np.abs(np.diag(effects.factor)) * felt < VANISHED_EFFECT).any():
         names = tuple(f"sd[{name}]" for name in effects.names)
         finding = "The random effects are perfectly correlated."
         yield at_limit(names, finding, None, "Drop one, or set correlated=False.")
@@ -123,7 +125,7 @@ def collapsed_scale(solution: Solution) -> Iterator[Flag]:
     if solution.robustness_weights is None:
         return
     largest, size = np.abs(solution.weighted_residuals).max(), solution.problem.objective.magnitude
-    if solution.sigma < 1e-4 * largest and largest**2 > 1e-20 * size[0]:
+    if solution.sigma < COLLAPSED_SCALE * largest and largest**2 > 1e-20 * size[0]:
         yield Flag(
             "at_bound",
             named(solution, ~solution.problem.mean.limits.held),

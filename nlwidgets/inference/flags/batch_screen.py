@@ -1,4 +1,4 @@
-"""Fitting many separate data sets in one batch, and sifting out those that may need a flag."""
+"""Fitting many separate data sets in one batch, and screening them for any that may need a flag."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ _NEAR_LIMIT = 1e-2
 
 @dataclass(frozen=True)
 class DataSets:
-    """Least-squares data sets that are sorted by x, as `engine.splitting.split` makes them."""
+    """Least-squares data sets that are sorted by x, as `subsets.split` makes them."""
 
     objective: Objective
     #: (1, p), with NaN where the user gave none.

@@ -28,6 +28,7 @@ from nlwidgets.inference.flags.rows_dropped import rows_dropped
 from nlwidgets.inference.flags.start_overruled import start_overruled
 from nlwidgets.inference.flags.unbounded import between_samples, unbounded
 from nlwidgets.library.simpler import simpler_at
+from nlwidgets.thresholds import SOUND_LEVEL
 
 
 def _resistant(solution: Solution) -> Solution:
@@ -85,15 +86,14 @@ def _doubts(solution: Solution, in_full: bool = True) -> Iterator[Flag]:
 
 
 def is_sound(solution: Solution) -> bool:
-    """Whether an optimum is a real one, worth keeping when a better one is known.
-
-    One peak of two leaves the other in its residuals, so its 95% limits would be too hard a test.
-    """
+    """Whether an optimum is a real one, worth keeping when a better one is known."""
     if not solution.converged or solution.degeneracy or solution.covariance.lost.any():
         return False
     with np.errstate(all="ignore"):
         none = np.zeros(len(solution.theta), dtype=bool)
-        return not unbounded_coefficients(solution, level=0.2, roam=False, needed=none).any()
+        return not unbounded_coefficients(
+            solution, level=SOUND_LEVEL, roam=False, needed=none
+        ).any()
 
 
 def doubt_codes(solution: Solution) -> list[str]:

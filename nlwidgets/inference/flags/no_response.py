@@ -1,4 +1,8 @@
-"""The flag for a nonlinear curve that explains no more than chance would."""
+"""The flag for a nonlinear curve that explains no more than chance would.
+
+The extra sum of squares over a constant has an F test, with P raised to 1 - (1 - P)**m for the m
+places that the search could choose among (Šidák 1967).
+"""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +14,9 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
 from nlwidgets.errors import listing
-from nlwidgets.inference.flag import LEVEL, Flag, named
+from nlwidgets.inference.flag import Flag, named
+from nlwidgets.inference.flags.direction import wrong_direction
+from nlwidgets.thresholds import LEVEL
 
 _ADVICE = "Look for outliers, try a model of another shape, or report that none was detected."
 
@@ -126,4 +132,6 @@ def no_response(solution: Solution) -> Iterator[Flag]:
         return
     if names:
         message = f"{finding}, so {listing(names)} may describe noise and not a response. {_ADVICE}"
+        if advice := wrong_direction(problem):
+            message = f"{finding}. {advice}"
         yield Flag("no_response", names, message)

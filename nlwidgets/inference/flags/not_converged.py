@@ -6,6 +6,7 @@ from nlwidgets.engine.estimators.refinement import beyond_range
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.errors import listing
 from nlwidgets.inference.flag import Flag, named
+from nlwidgets.inference.flags.direction import wrong_direction
 
 
 def not_converged(solution: Solution) -> Iterator[Flag]:
@@ -17,6 +18,7 @@ def not_converged(solution: Solution) -> Iterator[Flag]:
             f"{listing(extreme)} would have to be beyond the range of numbers, because x is far "
             "from zero. Subtract a reference from x, as in `exponential_growth(year - 2000)`."
         )
+    advice = wrong_direction(solution.problem) or advice
     finding = "The solver stopped short of an optimum, so these are not the best estimates."
     names = named(solution, ~solution.problem.mean.limits.held)
     yield Flag("not_converged", names, f"{finding} {advice}")

@@ -1,8 +1,11 @@
-"""Finding the coefficients that the data set no limit to, without profiling them all."""
+"""The coefficients whose profiles level off below the critical value, so that they have no limit.
+
+Most fits are cleared without a refit, as their criterion is near to Wald's quadratic. The others
+are profiled roughly. If that leaves any doubt, the profile of the confidence limits decides.
+"""
 
 from dataclasses import replace
 from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,32 +15,24 @@ from nlwidgets.engine.lsq.levenberg_marquardt import descend
 from nlwidgets.engine.problem.subsets import LONG, binned
 from nlwidgets.engine.starts.starting import by_cell, cell_parameters
 from nlwidgets.inference.distributions import SIDES
-from nlwidgets.inference.flag import LEVEL
+from nlwidgets.inference.intervals.limits import default_method
 from nlwidgets.inference.intervals.profile import (
+    Held,
     Surface,
-    coefficient_rays,
+    follow,
+    half_profiles,
     holding,
     is_exact_line,
-    rounding_check,
-    searching,
+    profile_limits,
 )
-from nlwidgets.inference.intervals.root_batch import HalfProfiles, end_at_wald_limit, find_limits
+from nlwidgets.inference.intervals.root_batch import HalfProfiles, end_at_wald_limit
+from nlwidgets.thresholds import LEVEL, QUADRATIC_WITHIN, SCREEN_TOLERANCE, SHARP_RELATIVE_SE
 
 _MOST_PROFILED = 60
 #: From this many on, following profiles one by one costs more than their refits.
-_MANY_RAYS = 200
+_MANY_HALVES = 200
 #: Beyond this many rows, a coefficient known to 2% is not worth a pass over all of them.
 _MANY_ROWS = 20_000
-
-
-class Asked(NamedTuple):
-    """For each of k coefficients: its fit's estimates and data set, its own position among them,
-    and its row of `Covariance.moves`."""
-
-    theta: Array
-    sets: Array
-    which: Array
-    moves: Array
 
 
 def _beyond_critical(level: float, df: Array | float) -> Array:
@@ -46,26 +41,26 @@ def _beyond_critical(level: float, df: Array | float) -> Array:
     return np.asarray(np.sqrt(df * np.expm1(z * z / (df - 0.5))))
 
 
-def _is_quadratic(surface: Surface, asked: Asked, reach: Array) -> Array:
+def _is_quadratic(surface: Surface, asked: Held, reach: Array) -> Array:
     """Whether the surface rises as Wald assumes, out to `reach` standard errors on both sides."""
     theta, sets, move = asked.theta, asked.sets, asked.moves * reach[:, None]
     ends = surface.objective.value(
         np.concatenate([theta - move, theta + move]), np.concatenate([sets, sets])
     )
     rise = (ends.reshape(2, -1) - surface.least[sets]) / (surface.dispersion[sets] * reach * reach)
-    near = np.abs(np.log(rise)) < 0.7
+    near = np.abs(np.log(rise)) < QUADRATIC_WITHIN
     return np.asarray(near[0] & near[1])
 
 
 def unbounded_sides(
-    surface: Surface, asked: Asked, df: Array, level: float = LEVEL, needed: Array | None = None
+    surface: Surface, asked: Held, df: Array, level: float = LEVEL, needed: Array | None = None
 ) -> Array:
     """(k, 2): whether each coefficient lacks a lower and an upper limit. `df` is per data set.
 
     If the surface out to the Wald limit is near to the quadratic that Wald assumes, that is all.
     `needed` is as for `find_limits`, with an entry per coefficient.
     """
-    objective, (theta, sets, which, moves) = surface.objective, asked
+    objective, (theta, sets, which, _) = surface.objective, asked
     unbounded = np.zeros((len(which), 2), dtype=bool)
     suspect = (
         ~_is_quadratic(surface, asked, _beyond_critical(level, df)[sets]) | surface.is_faint[sets]
@@ -82,23 +77,19 @@ def unbounded_sides(
         theta = theta * 0 + ended.theta
     rough = replace(surface, precision=1e-3)
     # Any tau a little above the critical value proves a limit, so aim at the middle of those.
-    critical = 1.25 * critical_value(level, df)[sets]
+    critical = critical_value(level, df)[sets] / (1 - SCREEN_TOLERANCE)
+    asked = asked._replace(theta=theta)
 
-    def rays_of(at: Array, side: Array) -> HalfProfiles:
-        rays = coefficient_rays(
-            objective, theta[at], which[at], SIDES[side], moves[at], critical[at]
-        )
-        return replace(rays, is_rounding=rounding_check(rough, sets[at], rays.theta))
+    def halves_of(at: Array, side: Array) -> tuple[Held, HalfProfiles]:
+        return asked.take(at), half_profiles(rough, asked.take(at), SIDES[side], critical[at])
 
-    if len(rows) > _MANY_RAYS and not rough.roams:
-        left = ~end_at_wald_limit(rays_of(rows, side), holding(rough, sets[rows], which[rows]), 0.2)
+    if len(rows) > _MANY_HALVES and not rough.roams:
+        refit = holding(rough, sets[rows], which[rows])
+        left = ~end_at_wald_limit(halves_of(rows, side)[1], refit, SCREEN_TOLERANCE)
         rows, side = rows[left], side[left]
-    held = rough, sets[rows], which[rows]
-    refit, second_look = holding(*held), searching(*held)
     wanted = None if needed is None else needed[rows]
-    unbounded[rows, side] = np.isinf(
-        find_limits(rays_of(rows, side), refit, 0.2, second_look, wanted)
-    )
+    limits = follow(rough, *halves_of(rows, side), SCREEN_TOLERANCE, needed=wanted)
+    unbounded[rows, side] = np.isinf(limits)
     return unbounded
 
 
@@ -107,7 +98,7 @@ def unbounded_in_sets(surface: Surface, theta: Array, moves: Array, ask: Array, 
     sets, which = np.nonzero(ask)
     unbounded = np.zeros((*ask.shape, 2), dtype=bool)
     if sets.size:
-        asked = Asked(theta.take(sets, 0), sets, which, moves[sets, which])
+        asked = Held(theta.take(sets, 0), sets, which, moves[sets, which])
         unbounded[sets, which] = unbounded_sides(surface, asked, df)
     return unbounded
 
@@ -147,6 +138,24 @@ def _relative_se(solution: Solution, surface: Surface) -> Array:
     return np.asarray(se / np.abs(solution.theta))
 
 
+def _needs_exact_profile(
+    solution: Solution, surface: Surface, held: Held, any_found: bool, in_full: bool
+) -> bool:
+    """Whether the rough profiles may have missed a side that the confidence limits would show."""
+    if (
+        default_method(solution) != "profile"
+        or solution.n > LONG
+        or len(held.which) > _MOST_PROFILED / 2
+    ):
+        return False
+    if not solution.errors.is_reestimated_in_profiles:
+        return any_found and in_full
+    # The rough ones hold the weights, and a likelihood that moves them is flatter. It takes ten
+    # times as long to follow, which is spent only on a fit that would otherwise pass unflagged.
+    reach = _beyond_critical(LEVEL, np.array([solution.test_df]))[held.sets]
+    return not any_found and not _is_quadratic(surface, held, reach).all()
+
+
 def unbounded_coefficients(
     solution: Solution,
     level: float = LEVEL,
@@ -168,7 +177,7 @@ def unbounded_coefficients(
     surface, lost = Surface.frozen(solution, roam, floor=1e-20), solution.inverse.lost[: mean.size]
     ask = ~(solution.at_bound | mean.limits.held | solution.redundant | skip)
     if solution.n > _MANY_ROWS:
-        ask &= ~(_relative_se(solution, surface) < 0.02)
+        ask &= ~(_relative_se(solution, surface) < SHARP_RELATIVE_SE)
     if np.count_nonzero(ask) > _MOST_PROFILED / 2:
         ask &= ~_unbounded_in_cells(solution, surface, unbounded)
         unbounded &= ~np.asarray(skip)[..., None]
@@ -177,11 +186,16 @@ def unbounded_coefficients(
         loosest = np.argsort(-_relative_se(solution, surface)[which], kind="stable")
         which = which[loosest[:_MOST_PROFILED]]
     if which.size:
-        rows = solution.inverse.moves(which) * np.sqrt(surface.dispersion)
-        rows[lost[which]] = 0
-        theta, sets = solution.point[None].repeat(len(which), 0), np.zeros(len(which), dtype=int)
+        held = Held.of(solution, which, surface.dispersion)
+        held.moves[lost[which]] = 0
         df, wanted = np.array([solution.test_df]), None if needed is None else needed[which]
-        unbounded[which] = unbounded_sides(
-            surface, Asked(theta, sets, which, rows), df, level, wanted
-        )
+        unbounded[which] = unbounded_sides(surface, held, df, level, wanted)
+        if level == LEVEL and _needs_exact_profile(
+            solution, surface, held, bool(unbounded.any()), needed is None
+        ):
+            # Profiles in one batch steer each other, so end on the very batch that the limits use.
+            while (
+                found := np.isinf(profile_limits(solution, which, level, unbounded[which]))
+            ).sum() > unbounded[which].sum():
+                unbounded[which] = found
     return unbounded

@@ -10,13 +10,15 @@ from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.errors import listing
 from nlwidgets.inference.flag import Flag, named
 from nlwidgets.inference.flags.at_bound import at_limit
+from nlwidgets.inference.flags.direction import wrong_direction
 from nlwidgets.library.simpler import simpler_at
+from nlwidgets.thresholds import SEPARATED_WITHIN
 
 
 def _is_separated(solution: Solution) -> bool:
     y, fitted = solution.problem.y, solution.fitted
     extreme = (y == 0) | (y == 1)
-    matched = np.abs(y - fitted)[extreme].max(initial=0) < 1e-3
+    matched = np.abs(y - fitted)[extreme].max(initial=0) < SEPARATED_WITHIN
     return solution.problem.family is BINOMIAL and bool(matched and extreme.sum() > len(y) / 2)
 
 
@@ -40,6 +42,7 @@ def unbounded(solution: Solution, sides: Array) -> Iterator[Flag]:
             "This is complete separation: the successes and the failures do not overlap, so any "
             "steep enough curve fits. Add doses between them, or fix the steepness."
         )
+    remedy = wrong_direction(solution.problem) or remedy
     simpler, covariance = None, solution.covariance
     for at in np.flatnonzero(above)[:10]:
         name, parameter = solution.problem.names[at], solution.problem.coefficients[at].parameter

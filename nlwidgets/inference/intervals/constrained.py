@@ -1,4 +1,8 @@
-"""Profile limits for any function of the coefficients, which a pin holds at each value."""
+"""Profile limits for any function g of the coefficients, by the quadratic penalty method.
+
+Minimising S + w**2 * (g - target)**2 gives a point of the profile of g, at the value that g
+reaches (Nocedal and Wright 2006, section 17.1). A `Pin` is that extra residual.
+"""
 
 from collections.abc import Callable
 
@@ -19,13 +23,13 @@ Quantities = Callable[[Array, Array], tuple[Array, Array]]
 
 def pinned_minimum(surface: Surface, starts: Array, pin: Pin) -> tuple[Array, Array, Array]:
     """As `Surface.minimum`, from the best of rival starts (rivals, k, p)."""
-    objective, members = surface.objective, np.arange(starts.shape[1])
+    objective, positions = surface.objective, np.arange(starts.shape[1])
     starts = objective.limits.inside(starts)
     start = starts[0]
     if len(starts) > 1:
-        flat, owners = starts.reshape(-1, starts.shape[2]), np.tile(members, len(starts))
+        flat, owners = starts.reshape(-1, starts.shape[2]), np.tile(positions, len(starts))
         start = best_of(starts, objective.value(flat, owners) + pin.value(flat, owners))
-    return surface.minimum(start, members * 0, ~objective.limits.held, pin)
+    return surface.minimum(start, positions * 0, ~objective.limits.held, pin)
 
 
 def quantity_limits(solution: Solution, quantities: Quantities, count: int, level: float) -> Array:
@@ -46,26 +50,26 @@ def quantity_limits(solution: Solution, quantities: Quantities, count: int, leve
     met_end, furthest = np.zeros(2 * count, dtype=bool), np.full(2 * count, np.nan)
     covariance, critical = solution.covariance.rows(), np.full(2 * count, solution.critical(level))
 
-    def refit(starts: Array, rays: Array, targets: Array) -> tuple[Array, Array, Array]:
-        def pinned(at: Array, members: Array) -> tuple[Array, Array]:
-            value, gradient = quantities(at, asked[rays[members]])
+    def refit(starts: Array, halves: Array, targets: Array) -> tuple[Array, Array, Array]:
+        def pinned(at: Array, positions: Array) -> tuple[Array, Array]:
+            value, gradient = quantities(at, asked[halves[positions]])
             return value[:, None], np.nan_to_num(gradient, posinf=0, neginf=0)[:, None]
 
         # Near zero, or far from the estimate, the quantity's own size sets how exact it must be.
-        gone = np.abs(targets - value[rays])
+        gone = np.abs(targets - value[halves])
         slack = np.minimum(
-            np.maximum(gone / critical[rays], 1e-3 * se[rays]), np.abs(targets) + 1e-9 * gone
+            np.maximum(gone / critical[halves], 1e-3 * se[halves]), np.abs(targets) + 1e-9 * gone
         )
         pin = Pin(pinned, targets[:, None], (30 * np.sqrt(solution.dispersion) / slack)[:, None])
         found, tau, rest = pinned_minimum(surface, starts, pin)
-        reached = quantities(found, asked[rays])[0]
+        reached = quantities(found, asked[halves])[0]
         # A quantity that cannot get there has met the end of its range.
-        stuck = ~(np.abs(reached - targets) < 0.3 * slack) & (tau < critical[rays])
+        stuck = ~(np.abs(reached - targets) < 0.3 * slack) & (tau < critical[halves])
         close = rest < 0.01 * tau
         reached, tau = np.where(close, targets, reached), np.where(close, tau + rest, tau)
-        met_end[rays] |= stuck
-        allowed = np.where((tau < critical[rays]) & ~stuck, reached * side[rays], np.nan)
-        furthest[rays] = np.fmax(furthest[rays], allowed)
+        met_end[halves] |= stuck
+        allowed = np.where((tau < critical[halves]) & ~stuck, reached * side[halves], np.nan)
+        furthest[halves] = np.fmax(furthest[halves], allowed)
         return found, reached, np.where(stuck, np.inf, tau)
 
     with np.errstate(all="ignore"):
@@ -79,8 +83,8 @@ def quantity_limits(solution: Solution, quantities: Quantities, count: int, leve
         still = ~np.isfinite(value) | ~np.nan_to_num(gradient).any(axis=1)
         value = np.nan_to_num(defined := value)
         bound = np.where(still, value, side * np.inf)
-        rays = HalfProfiles(theta, trend, value, side, critical * se, bound, critical)
-        limits = find_limits(rays, refit, TOLERANCE)
+        halves = HalfProfiles(theta, trend, value, side, critical * se, bound, critical)
+        limits = find_limits(halves, refit, TOLERANCE)
         # A profile also levels off at the end of the quantity's range, as a square's does at zero.
         ended = np.isinf(limits) & met_end & (np.abs(furthest) < 30 * np.abs(value))
         end = np.where(np.abs(furthest) > 1e-12 * np.abs(value), furthest * side, 0.0)

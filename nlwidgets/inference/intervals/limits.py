@@ -1,4 +1,4 @@
-"""Confidence limits of the coefficients, by whichever method."""
+"""Confidence limits of the coefficients: by profile, by bootstrap, or Wald's estimate ± t·SE."""
 
 import numpy as np
 
@@ -6,11 +6,11 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.errors import InputError, checked_choice
 from nlwidgets.inference.distributions import SIDES
-from nlwidgets.inference.flag import LEVEL
 from nlwidgets.inference.intervals.independent_groups import GroupSolution, limits_by_group
 from nlwidgets.inference.intervals.percentile import percentiles
 from nlwidgets.inference.intervals.profile import is_exact_line, profile_limits
 from nlwidgets.inference.trust import Trust
+from nlwidgets.thresholds import LEVEL
 
 METHODS = ("profile", "wald", "bootstrap")
 #: Each limit of each coefficient costs several fits, so beyond these sizes the default is Wald.

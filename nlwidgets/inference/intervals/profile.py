@@ -1,7 +1,12 @@
-"""Profile limits and traces for coefficients."""
+"""The profile of a coefficient: the least criterion S with that coefficient held at each value.
+
+Its trace is tau = sign * sqrt((S - least S) / dispersion), and the confidence limits are where tau
+equals the quantile of t (Bates and Watts 1988, section 6.1).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +15,7 @@ from nlwidgets.engine.estimators.reweighting import estimate
 from nlwidgets.engine.estimators.safeguards import finish
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.lsq.levenberg_marquardt import descend
-from nlwidgets.engine.problem.objective import Objective, Pin
+from nlwidgets.engine.problem.objective import ONE_SET, Objective, Pin
 from nlwidgets.engine.problem.subsets import LONG
 from nlwidgets.engine.problem.units import SORTED_ROWS
 from nlwidgets.engine.starts.draws import StartSampler
@@ -18,12 +23,11 @@ from nlwidgets.formula.derive import limit_slopes
 from nlwidgets.inference.distributions import SIDES
 from nlwidgets.inference.intervals.root_batch import HalfProfiles, Refit, find_limits
 from nlwidgets.progress import track
+from nlwidgets.thresholds import ROUNDING_IN_PROFILE, STRONG_SIGNAL
 
 #: Of tau, relative to its critical value.
 TOLERANCE = 2e-5
 _NUDGES, _DRAWS = 4, 64
-#: The gain over a constant, in dispersions, of a curve that stands well clear of its noise.
-_STRONG = 800
 _ELEMENTS_AT_ONCE = 4_000_000
 
 
@@ -75,7 +79,7 @@ class Surface:
         # A corner that leaves the data changes the profile at once, however clear the curve is.
         if mean.shape.corners and objective.rows <= LONG:
             return np.ones(len(self.least), dtype=bool)
-        needed = _STRONG * mean.size / len(mean.names)
+        needed = STRONG_SIGNAL * mean.size / len(mean.names)
         return np.asarray(objective.flat_value - self.least < needed * self.dispersion)
 
     def tau(self, criterion: Array, sets: Array) -> Array:
@@ -89,14 +93,14 @@ class Surface:
         A pin gives way until its pull equals the profile's slope, which is how that is known. With
         one, each member is a data set of its own.
         """
-        members = np.arange(len(start)) if pin else sets
+        positions = np.arange(len(start)) if pin else sets
         damping = 1e-9 if pin else 1e-6
         if self.solution is not None:
             problem = self.solution.problem
             found = estimate(problem, start, self.solution.eta, free=free, pin=pin, tolerance=1e-13)
             theta, value = found.theta, found.criterion
             if pin:
-                plain = replace(found.objective, pin=None).value(theta, members)
+                plain = replace(found.objective, pin=None).value(theta, positions)
                 value = np.where(np.isfinite(value), value * plain / found.descent.value, np.inf)
             return theta, *self._tau_and_rest(value, found.criterion, sets)
         objective = replace(self.objective, pin=pin) if pin else self.objective
@@ -104,7 +108,7 @@ class Surface:
         ended = descend(
             objective,
             start,
-            members,
+            positions,
             free=free,
             project=project or bool(objective.mean.shape.corners),
             damping=damping,
@@ -112,7 +116,7 @@ class Surface:
             tolerance=tolerance,
         )
         if objective.mean.shape.corners and self.precision < 1e-4:
-            finish(objective, ended, members, free)
+            finish(objective, ended, positions, free)
         if pin is None:
             return ended.theta, self.tau(ended.value, sets), np.zeros(len(sets))
         plain = self.objective.value(ended.theta, sets)
@@ -149,32 +153,32 @@ def _best_descended(
 
 
 def holding(surface: Surface, sets: Array, which: Array, nudges: Array | None = None) -> Refit:
-    """Refits in which ray i holds coefficient `which[i]` of data set `sets[i]`."""
+    """Refits in which half profile i holds coefficient `which[i]` of data set `sets[i]`."""
     objective = surface.objective
 
-    def refit(starts: Array, rays: Array, targets: Array) -> tuple[Array, Array, Array]:
-        members, rivals = np.arange(len(rays)), len(starts)
+    def refit(starts: Array, halves: Array, targets: Array) -> tuple[Array, Array, Array]:
+        positions, rivals = np.arange(len(halves)), len(starts)
         free = np.ones(starts.shape[1:], dtype=bool) & ~objective.limits.held
         free &= True if surface.hold is None else ~surface.hold
-        free[members, which[rays]] = False
+        free[positions, which[halves]] = False
         starts = objective.limits.inside(starts)
-        starts[:, members, which[rays]] = targets
+        starts[:, positions, which[halves]] = targets
         start = starts[0]
         if rivals > 1:
-            flat, owners = starts.reshape(-1, starts.shape[2]), np.tile(sets[rays], rivals)
+            flat, owners = starts.reshape(-1, starts.shape[2]), np.tile(sets[halves], rivals)
             solved = np.tile(free, (rivals, 1)) if objective.projected.any() else None
             start = best_of(starts, objective.value(flat, owners, solved))
         if nudges is not None:
             # A corner has a local optimum between each two values of x: try the neighbouring ones.
             tries = np.where(free, objective.limits.inside(start + nudges[:, None]), start)
-            start = _best_descended(objective, tries, sets[rays], free, 12)
-        theta, tau, _ = surface.minimum(start, sets[rays], free, None, project=rivals > 1)
+            start = _best_descended(objective, tries, sets[halves], free, 12)
+        theta, tau, _ = surface.minimum(start, sets[halves], free, None, project=rivals > 1)
         return theta, targets, tau
 
     return refit
 
 
-def searching(surface: Surface, sets: Array, which: Array) -> Refit | None:
+def _searching(surface: Surface, sets: Array, which: Array) -> Refit | None:
     """As `holding`, but from the search's draws. None where the rows are not one sorted curve."""
     objective, mean = surface.objective, surface.objective.mean
     if mean.layout.grouped or objective.correlation or objective.rows > LONG or mean.linear.all():
@@ -182,72 +186,93 @@ def searching(surface: Surface, sets: Array, which: Array) -> Refit | None:
     if not surface.roams:
         return None
 
-    def refit(starts: Array, rays: Array, targets: Array) -> tuple[Array, Array, Array]:
-        members, base = np.arange(len(rays)), np.full(starts.shape[1:], np.nan)
+    def refit(starts: Array, halves: Array, targets: Array) -> tuple[Array, Array, Array]:
+        positions, base = np.arange(len(halves)), np.full(starts.shape[1:], np.nan)
         if surface.hold is not None:
             base[:, surface.hold] = starts[0][:, surface.hold]
-        base[members, which[rays]] = targets
+        base[positions, which[halves]] = targets
         free = np.isnan(base)
         draws = np.where(
-            free[:, None], StartSampler(objective).draw(sets[rays], _DRAWS, base), base[:, None]
+            free[:, None], StartSampler(objective).draw(sets[halves], _DRAWS, base), base[:, None]
         )
         flat = draws.reshape(-1, mean.size)
-        values = objective.value(flat, sets[rays].repeat(_DRAWS), free.repeat(_DRAWS, axis=0))
+        values = objective.value(flat, sets[halves].repeat(_DRAWS), free.repeat(_DRAWS, axis=0))
         best = np.argsort(values.reshape(-1, _DRAWS), axis=1)[:, [0, 1, 2, 4, 8, 16]]
-        tries = flat.reshape(draws.shape)[members, best.T]
-        start = _best_descended(objective, tries, sets[rays], free, 25)
-        theta, tau, _ = surface.minimum(start, sets[rays], free, None)
+        tries = flat.reshape(draws.shape)[positions, best.T]
+        start = _best_descended(objective, tries, sets[halves], free, 25)
+        theta, tau, _ = surface.minimum(start, sets[halves], free, None)
         return theta, targets, tau
 
     return refit
 
 
-def rounding_check(surface: Surface, sets: Array, theta: Array) -> Callable[[Array, Array], Array]:
-    """As `HalfProfiles.is_rounding`, for rays that begin at `theta`."""
+def _rounding_check(surface: Surface, sets: Array, theta: Array) -> Callable[[Array, Array], Array]:
+    """As `HalfProfiles.is_rounding`, for halves that begin at `theta`."""
 
-    def jitter(at: Array, rays: Array) -> Array:
-        return surface.objective.rounding_noise(at, sets[rays], 4) / surface.dispersion[sets[rays]]
+    def jitter(at: Array, halves: Array) -> Array:
+        return (
+            surface.objective.rounding_noise(at, sets[halves], 4) / surface.dispersion[sets[halves]]
+        )
 
-    def is_rounding(ends: Array, rays: Array) -> Array:
-        spent = jitter(ends, rays) > 0.05
+    def is_rounding(ends: Array, halves: Array) -> Array:
+        spent = jitter(ends, halves) > ROUNDING_IN_PROFILE
         if spent.any():
             # Data with no noise leave nothing but rounding errors, even at the estimates.
-            spent &= jitter(theta[rays], rays) < 5e-4
+            spent &= jitter(theta[halves], halves) < 5e-4
         return spent
 
     return is_rounding
 
 
-def coefficient_rays(
-    objective: Objective,
-    theta: Array,
-    which: Array,
-    side: Array,
-    moves: Array,
-    critical: Array,
-) -> HalfProfiles:
-    """For each ray: its fit's coefficients, and its own row of `Covariance.moves`."""
-    each = np.arange(len(which))
-    se = moves[each, which]
-    trend = limit_slopes(moves / se[:, None])
-    bound = np.where(side < 0, objective.limits.lower[which], objective.limits.upper[which])
+class Held(NamedTuple):
+    """Coefficients to profile. For each: its fit's estimates and data set, its own position among
+    the estimates, and its row of `Covariance.moves`."""
+
+    theta: Array
+    sets: Array
+    which: Array
+    moves: Array
+
+    @classmethod
+    def of(cls, solution: Solution, which: Array, dispersion: Array | float) -> "Held":
+        moves = solution.inverse.moves(which) * np.sqrt(dispersion)
+        return cls(solution.point[None].repeat(len(which), 0), 0 * which, which, moves)
+
+    def take(self, at: Array) -> "Held":
+        return Held(*(part[at] for part in self))
+
+
+def half_profiles(surface: Surface, held: Held, side: Array, critical: Array) -> HalfProfiles:
+    """One for each entry of `held`, towards its `side`."""
+    (theta, sets, which, moves), limits = held, surface.objective.limits
+    se, estimate = (part[np.arange(len(which)), which] for part in (moves, theta))
+    bound = np.where(side < 0, limits.lower[which], limits.upper[which])
+    trend, is_rounding = limit_slopes(moves / se[:, None]), _rounding_check(surface, sets, theta)
     return HalfProfiles(
-        theta,
-        trend,
-        theta[each, which],
-        side,
-        critical * se,
-        bound,
-        critical,
+        theta, trend, estimate, side, critical * se, bound, critical, is_rounding=is_rounding
     )
 
 
-def _rays_of(solution: Solution, which: Array, level: float) -> tuple[HalfProfiles, Array]:
-    which = which.repeat(2)
-    rows = solution.inverse.moves(which) * np.sqrt(solution.dispersion)
-    theta, side = solution.point[None].repeat(len(which), 0), SIDES[np.arange(len(which)) % 2]
-    critical = np.full(len(which), solution.critical(level))
-    return coefficient_rays(solution.objective, theta, which, side, rows, critical), which
+def follow(
+    surface: Surface,
+    held: Held,
+    halves: HalfProfiles,
+    tolerance: float,
+    nudges: Array | None = None,
+    needed: Array | None = None,
+) -> Array:
+    """Where each half profile reaches its critical value. Flags and limits both end here."""
+    refit = holding(surface, held.sets, held.which, nudges)
+    restart = None if halves.expect_linear else _searching(surface, held.sets, held.which)
+    return find_limits(halves, refit, tolerance, restart, needed)
+
+
+def _both_halves(
+    solution: Solution, surface: Surface, which: Array, level: float
+) -> tuple[Held, HalfProfiles]:
+    held = Held.of(solution, which.repeat(2), solution.dispersion)
+    critical = np.full(len(held.which), solution.critical(level))
+    return held, half_profiles(surface, held, np.tile(SIDES, len(which)), critical)
 
 
 def is_exact_line(solution: Solution) -> bool:
@@ -278,13 +303,10 @@ def profile_limits(
         nudges = _nudges(solution)
         doubtful = solution.is_loose or Surface.frozen(solution).is_faint[0]
         for at in track(range(0, len(which), size), "Profiling"):
-            rays, held = _rays_of(solution, which[at : at + size], level)
-            refit = holding(surface, 0 * held, held, nudges)
-            second_look = searching(surface, 0 * held, held) if doubtful else None
-            bound = np.where(endless[at : at + size].ravel(), rays.estimate, rays.bound)
-            check = rounding_check(surface, 0 * held, rays.theta)
-            rays = replace(rays, bound=bound, look_straight=not doubtful, is_rounding=check)
-            limits[at : at + size] = find_limits(rays, refit, TOLERANCE, second_look).reshape(-1, 2)
+            held, halves = _both_halves(solution, surface, which[at : at + size], level)
+            bound = np.where(endless[at : at + size].ravel(), halves.estimate, halves.bound)
+            halves = replace(halves, bound=bound, expect_linear=not doubtful)
+            limits[at : at + size] = follow(surface, held, halves, TOLERANCE, nudges).reshape(-1, 2)
     return np.where(endless, SIDES * np.inf, limits)
 
 
@@ -293,14 +315,15 @@ def profile_trace(solution: Solution, which: int, values: Array) -> tuple[Array,
     estimate, tau = solution.theta[which], np.empty(len(values))
     found = np.empty((len(values), len(solution.point)))
     with np.errstate(all="ignore"):
-        rays, held = _rays_of(solution, np.array([which]), 0.95)
-        refit = holding(Surface.likelihood(solution), np.zeros(2, dtype=int), held)
+        surface = Surface.likelihood(solution)
+        held, halves = _both_halves(solution, surface, np.array([which]), 0.95)
+        refit = holding(surface, held.sets, held.which)
         for side in (values < estimate, values >= estimate):
-            theta, trend = solution.point, rays.trend[0]
+            theta, trend = solution.point, halves.trend[0]
             for at in sorted(np.flatnonzero(side), key=lambda at: abs(values[at] - estimate)):
                 step = values[at] - theta[which]
                 starts = np.stack([theta + trend * step, theta])[:, None]
-                (found[at],), _, (tau[at],) = refit(starts, held[:1] * 0, values[at, None])
+                (found[at],), _, (tau[at],) = refit(starts, ONE_SET, values[at, None])
                 if np.isfinite(tau[at]) and step:
                     theta, trend = found[at], (found[at] - theta) / step
     return np.copysign(tau, values - estimate), found[:, : len(solution.theta)]

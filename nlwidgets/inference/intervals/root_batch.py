@@ -1,4 +1,8 @@
-"""Following many profiles outward at once, with one batch of refits for each step."""
+"""Solving tau = critical value on many half profiles at once, with one batch of refits a step.
+
+A half profile runs from an estimate towards one of its limits. Each has its own `RootSearch`, and
+each refit starts where the earlier points of its profile trace lead.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +15,7 @@ from nlwidgets.inference.intervals.root_search import Point, RootSearch
 
 _MOST_STEPS = 90
 
-#: From rival starts (rivals, k, p), the rays that they belong to, and the values to hold: the
+#: From rival starts (rivals, k, p), the halves that they belong to, and the values to hold: the
 #: coefficients (k, p), the values reached, and tau.
 Refit = Callable[[Array, Array, Array], tuple[Array, Array, Array]]
 
@@ -20,7 +24,7 @@ Refit = Callable[[Array, Array, Array], tuple[Array, Array, Array]]
 class HalfProfiles:
     """One entry per quantity and side."""
 
-    #: (rays, p): the estimates, and how they move with the quantity near there.
+    #: (halves, p): the estimates, and how they move with the quantity near there.
     theta: Array
     trend: Array
     estimate: Array
@@ -30,8 +34,8 @@ class HalfProfiles:
     bound: Array
     critical: Array
     #: Whether the fit gives no reason to expect bent profiles.
-    look_straight: bool = False
-    #: From coefficients (k, p) and their rays, to whether rounding errors make tau there.
+    expect_linear: bool = False
+    #: From coefficients (k, p) and their halves, to whether rounding errors make tau there.
     is_rounding: Callable[[Array, Array], Array] | None = None
 
 
@@ -49,15 +53,15 @@ def _or_still(ways: Array, theta: Array) -> Array:
     return np.where(np.isfinite(ways), ways, theta)
 
 
-def _rival_starts(walks: Sequence[RootSearch], target: Array) -> Array:
-    """Carry the coefficients on: in a line, along a power law, by the decade, and not at all."""
-    if all(walk.is_nearly_there for walk in walks):
-        return _along_line([w.latest for w in walks], [w.last for w in walks], target)[None]
-    inner = [walk.inner for walk in walks]
-    (at, theta), (far_at, far_theta) = _gathered(inner), _gathered([w.behind for w in walks])
+def _rival_starts(searches: Sequence[RootSearch], target: Array) -> Array:
+    """Extrapolate a start for the next point: linearly, log-log, semi-log, and not at all."""
+    if all(search.is_nearly_there for search in searches):
+        return _along_line([w.latest for w in searches], [w.last for w in searches], target)[None]
+    inner = [search.inner for search in searches]
+    (at, theta), (far_at, far_theta) = _gathered(inner), _gathered([w.behind for w in searches])
     share = np.log(target / at) / np.log(far_at / at)
     ways = [
-        _along_line(inner, [walk.ahead for walk in walks], target),
+        _along_line(inner, [search.ahead for search in searches], target),
         theta * (far_theta / theta) ** share,
         theta + share * (far_theta - theta),
         theta,
@@ -65,130 +69,138 @@ def _rival_starts(walks: Sequence[RootSearch], target: Array) -> Array:
     return _or_still(np.array(ways), theta)
 
 
-def _tau_on_wald_line(rays: HalfProfiles, refit: Refit, asked: Array, share: float) -> Array:
+def _tau_on_wald_line(halves: HalfProfiles, refit: Refit, asked: Array, share: float) -> Array:
     """From a refit at this share of the way to the Wald limit."""
-    move, theta = (share * rays.side * rays.reach)[asked], rays.theta[asked]
-    starts = np.array([_or_still(theta + rays.trend[asked] * move[:, None], theta), theta])
-    return refit(starts, asked, rays.estimate[asked] + move)[2]
+    move, theta = (share * halves.side * halves.reach)[asked], halves.theta[asked]
+    starts = np.array([_or_still(theta + halves.trend[asked] * move[:, None], theta), theta])
+    return refit(starts, asked, halves.estimate[asked] + move)[2]
 
 
-def _scales(rays: HalfProfiles, refit: Refit) -> tuple[Array, Array, Array]:
+def _scales(halves: HalfProfiles, refit: Refit) -> tuple[Array, Array, Array]:
     """Each estimate's size and first stride, and whether its standard error is no guide.
 
     An error far above the estimate means either that it has run away, or that it happens to be
     next to zero. Only in the second case is the profile straight out to the Wald limit.
     """
-    size, known = np.abs(rays.estimate), np.isfinite(rays.reach) & (rays.reach > 0)
-    vast = known & (rays.reach > 100 * size)
+    size, known = np.abs(halves.estimate), np.isfinite(halves.reach) & (halves.reach > 0)
+    vast = known & (halves.reach > 100 * size)
     if np.count_nonzero(known & ~vast) == len(size):
-        return size, rays.reach, vast
-    asked = np.flatnonzero(vast & (rays.side * (rays.bound - rays.estimate) > rays.reach))
+        return size, halves.reach, vast
+    asked = np.flatnonzero(vast & (halves.side * (halves.bound - halves.estimate) > halves.reach))
     walled = asked[:0]
     for share in (0.2, 0.5):
         if asked.size:
-            tau = _tau_on_wald_line(rays, refit, asked, share)
-            excess = np.log(tau / (share * rays.critical[asked]))
+            tau = _tau_on_wald_line(halves, refit, asked, share)
+            excess = np.log(tau / (share * halves.critical[asked]))
             walled, asked = np.append(walled, asked[excess >= 0.4]), asked[np.abs(excess) < 0.4]
     if walled.size:
         # A bound on a sum of coefficients can steepen it, but then zero must fit as well.
-        tau = refit(rays.theta[None, walled], walled, np.zeros(len(walled)))[2]
+        tau = refit(halves.theta[None, walled], walled, np.zeros(len(walled)))[2]
         asked = np.append(asked, walled[tau < 0.01])
-    size[asked], vast[asked] = rays.reach[asked], False
-    adrift, size = vast | ~known, np.where(size > 0, size, 1.0)
-    return size, np.where(adrift, size / 4, rays.reach), adrift
+    size[asked], vast[asked] = halves.reach[asked], False
+    is_unscaled, size = vast | ~known, np.where(size > 0, size, 1.0)
+    return size, np.where(is_unscaled, size / 4, halves.reach), is_unscaled
 
 
-def _walks(rays: HalfProfiles, refit: Refit) -> list[RootSearch]:
-    size, reach, adrift = _scales(rays, refit)
-    origin, bound = rays.estimate * rays.side, rays.bound * rays.side
-    before = rays.theta - rays.trend * (rays.side * reach)[:, None]
-    origins = map(Point, origin.tolist(), [0.0] * len(origin), rays.theta)
-    earlier = map(Point, (origin - reach).tolist(), (-rays.critical).tolist(), before)
+def _searches(halves: HalfProfiles, refit: Refit) -> list[RootSearch]:
+    size, reach, is_unscaled = _scales(halves, refit)
+    origin, bound = halves.estimate * halves.side, halves.bound * halves.side
+    before = halves.theta - halves.trend * (halves.side * reach)[:, None]
+    origins = map(Point, origin.tolist(), [0.0] * len(origin), halves.theta)
+    earlier = map(Point, (origin - reach).tolist(), (-halves.critical).tolist(), before)
     return list(
-        map(RootSearch, origins, earlier, *(a.tolist() for a in (bound, reach, size, adrift)))
+        map(RootSearch, origins, earlier, *(a.tolist() for a in (bound, reach, size, is_unscaled)))
     )
 
 
 def _advance(
-    walks: list[RootSearch],
+    searches: list[RootSearch],
     live: list[int],
     side: Array,
     refit: Refit,
     step: int,
     tolerance: float,
-    hopeful: bool,
+    expect_linear: bool,
 ) -> None:
-    going, asked = [walks[at] for at in live], np.array(live)
-    side, target = side[asked], np.array([walk.target(step) for walk in going])
-    if hopeful:
+    going, asked = [searches[at] for at in live], np.array(live)
+    side, target = side[asked], np.array([search.target(step) for search in going])
+    if expect_linear:
         starts = _along_line([w.inner for w in going], [w.behind for w in going], target[:, None])
         theta, reached, tau = refit(starts[None], asked, target * side)
     # Wald's line is start enough if it leads to about where Wald says.
-    if hopeful and all(map(RootSearch.is_near_critical, going, tau.tolist())):
-        for walk in going:
-            walk.is_tame = True
+    if expect_linear and all(map(RootSearch.is_near_critical, going, tau.tolist())):
+        for search in going:
+            search.is_nearly_linear = True
     else:
         theta, reached, tau = refit(_rival_starts(going, target[:, None]), asked, target * side)
     places = np.where(np.isfinite(tau), reached * side, target)
-    for walk, point in zip(going, map(Point, places.tolist(), tau.tolist(), theta), strict=False):
-        walk.visit(point, tolerance)
+    for search, point in zip(going, map(Point, places.tolist(), tau.tolist(), theta), strict=False):
+        search.visit(point, tolerance)
 
 
-def _look_again(
-    walks: list[RootSearch], ended: list[int], side: Array, second_look: Refit, tolerance: float
+def _restart(
+    searches: list[RootSearch], ended: list[int], side: Array, restart: Refit, tolerance: float
 ) -> list[int]:
     """Reopen the profiles on which a better optimum lies just past the limit found."""
-    asked = [at for at in ended if walks[at].just_past_limit is not None]
+    asked = [at for at in ended if searches[at].just_past_limit is not None]
     if not asked:
         return []
-    places = np.array([walks[at].just_past_limit for at in asked])
-    starts = np.array([[walks[at].inner.theta for at in asked]])
-    theta, _, tau = second_look(starts, np.array(asked), places * side[asked])
+    places = np.array([searches[at].just_past_limit for at in asked])
+    starts = np.array([[searches[at].inner.theta for at in asked]])
+    theta, _, tau = restart(starts, np.array(asked), places * side[asked])
     for at, point in zip(asked, map(Point, places.tolist(), tau.tolist(), theta), strict=True):
-        if point.tau < walks[at].critical * (1 - max(tolerance, 2e-4)):
-            walks[at].reopen(point)
-    return [at for at in asked if walks[at].limit is None]
+        if point.tau < searches[at].critical * (1 - max(tolerance, 2e-4)):
+            searches[at].reopen(point)
+    return [at for at in asked if searches[at].limit is None]
 
 
-def end_at_wald_limit(rays: HalfProfiles, refit: Refit, tolerance: float) -> Array:
+def end_at_wald_limit(halves: HalfProfiles, refit: Refit, tolerance: float) -> Array:
     """Which profiles one refit shows to end about where Wald says, on their own side of zero."""
-    tau = _tau_on_wald_line(rays, refit, np.arange(len(rays.side)), 1.0)
-    same_side = (rays.estimate + rays.side * rays.reach) * rays.estimate > 0
-    return np.asarray(same_side & (np.abs(tau - rays.critical) < tolerance * rays.critical))
+    tau = _tau_on_wald_line(halves, refit, np.arange(len(halves.side)), 1.0)
+    same_side = (halves.estimate + halves.side * halves.reach) * halves.estimate > 0
+    return np.asarray(same_side & (np.abs(tau - halves.critical) < tolerance * halves.critical))
 
 
 def find_limits(
-    rays: HalfProfiles,
+    halves: HalfProfiles,
     refit: Refit,
     tolerance: float,
-    second_look: Refit | None = None,
+    restart: Refit | None = None,
     needed: Array | None = None,
 ) -> Array:
     """Where each profile reaches its critical value: a number, the bound, or an infinity.
 
-    `tolerance` is relative to the critical value. A profile follows one optimum, and `second_look`
+    `tolerance` is relative to the critical value. A profile follows one optimum, and `restart`
     searches for another where it ends. Given a mask of those that are `needed`, the others are
     abandoned, as NaN, once any profile has proved endless.
     """
-    walks = _walks(rays, refit)
-    followed = list(range(len(walks)))
-    live = [at for at in followed if walks[at].limit is None]
+    searches = _searches(halves, refit)
+    followed = list(range(len(searches)))
+    live = [at for at in followed if searches[at].limit is None]
     for step in range(_MOST_STEPS):
-        if not live and second_look is not None:
-            live = followed = _look_again(walks, followed, rays.side, second_look, tolerance)
+        if not live and restart is not None:
+            live = followed = _restart(searches, followed, halves.side, restart, tolerance)
         if not live:
             break
-        _advance(walks, live, rays.side, refit, step, tolerance, rays.look_straight and not step)
-        if needed is not None and any(walks[at].limit == inf for at in live):
+        _advance(
+            searches, live, halves.side, refit, step, tolerance, halves.expect_linear and not step
+        )
+        if needed is not None and any(searches[at].limit == inf for at in live):
             for at in live:
-                walks[at].limit = walks[at].limit if needed[at] or walks[at].limit == inf else nan
+                searches[at].limit = (
+                    searches[at].limit if needed[at] or searches[at].limit == inf else nan
+                )
             followed = [at for at in followed if needed[at]]
-        live = [at for at in live if walks[at].limit is None]
-    limits = np.array([walk.result for walk in walks])
-    wild = [at for at, walk in enumerate(walks) if limits[at] < walk.bound and not walk.is_tame]
-    if wild and rays.is_rounding is not None:
+        live = [at for at in live if searches[at].limit is None]
+    limits = np.array([search.result for search in searches])
+    wild = [
+        at
+        for at, search in enumerate(searches)
+        if limits[at] < search.bound and not search.is_nearly_linear
+    ]
+    if wild and halves.is_rounding is not None:
         # A profile that is raised only by the arithmetic giving out has shown no limit.
-        asked, ends = np.array(wild), np.array([walks[at].end.theta for at in wild])
-        spent = asked[rays.is_rounding(ends, asked)]
-        limits[spent] = (rays.bound * rays.side)[spent]
-    return limits * rays.side
+        asked, ends = np.array(wild), np.array([searches[at].end.theta for at in wild])
+        spent = asked[halves.is_rounding(ends, asked)]
+        limits[spent] = (halves.bound * halves.side)[spent]
+    return limits * halves.side

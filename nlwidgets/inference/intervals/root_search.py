@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.thresholds import FAR_OUT, LEVEL_RISE
 
-_MOST_SECOND_LOOKS = 4
+_MOST_RESTARTS = 4
 _STRIDE = 5.0
 _VAST = 1e100
 
@@ -34,24 +35,30 @@ class RootSearch:
     the nearest above; `latest` and `last` are the two newest of any kind."""
 
     def __init__(
-        self, origin: Point, earlier: Point, bound: float, reach: float, size: float, adrift: bool
+        self,
+        origin: Point,
+        earlier: Point,
+        bound: float,
+        reach: float,
+        size: float,
+        is_unscaled: bool,
     ) -> None:
         """`earlier` is on the Wald line, as far behind the origin as the limit should be ahead.
 
-        `size` is the estimate's, and it is `adrift` if its standard error is no guide.
+        `size` is the estimate's, and it `is_unscaled` if its standard error is no guide.
         """
-        self.origin, self.bound, self.size, self.adrift = origin, bound, size, adrift
+        self.origin, self.bound, self.size, self.is_unscaled = origin, bound, size, is_unscaled
         self.reach, self.critical = reach, -earlier.tau
         self.inner = self.latest = origin
         self.behind = self.last = earlier
         self.outer = Point(inf, inf, origin.theta)
         #: Set for a smooth, well-determined fit whose first refit was near Wald's limit.
-        self.is_tame = False
+        self.is_nearly_linear = False
         self.straight, self.rose, self.retried = False, inf, inf
         #: The last rise in tau for each e-fold of the place, and whether that has fallen away.
         self.pace, self.is_slowing = 0.0, False
         #: For how many steps it has been level, and how often it has been reopened.
-        self.level = self.looks = 0
+        self.level = self.restarts = 0
         #: The steps taken towards `outer` since it was found, and where it was last reopened.
         self.approaches, self.reopened = 0, -inf
         self.limit = bound if origin.at >= bound else None
@@ -59,7 +66,11 @@ class RootSearch:
     def _aim(self) -> float:
         """Where the newest points say that the critical value is reached."""
         (at, tau, _), last, critical = self.latest, self.last, self.critical
-        if not (self.straight and (self.is_tame or last is self.origin) and not self.adrift):
+        if not (
+            self.straight
+            and (self.is_nearly_linear or last is self.origin)
+            and not self.is_unscaled
+        ):
             return at + _over((critical - tau) * (at - last.at), tau - last.tau)
         # The way gone for each unit of tau changes little, and at the origin it is Wald's.
         origin = self.origin.at
@@ -73,9 +84,9 @@ class RootSearch:
         """Whether `_aim` is within the tolerance, so that no further refit is needed."""
         miss = abs(self.latest.tau / self.critical - 1)
         last_miss = abs(self.last.tau / self.critical - 1)
-        # On a tame profile the aim's error is a few hundredths of the product of the misses.
+        # If nearly linear, the aim's error is a few hundredths of the product of the misses.
         return miss < tolerance or (
-            self.is_tame and self.straight and miss * last_miss < 15 * tolerance
+            self.is_nearly_linear and self.straight and miss * last_miss < 15 * tolerance
         )
 
     def _onward(self, aim: float, step: int) -> float:
@@ -92,7 +103,7 @@ class RootSearch:
             onward = low * min(stride, 30.0 if self.is_slowing else 1e3 ** min(step - 1, 10))
         # Zero may be a wall with another branch of the curve beyond, so cross it only in a line.
         wall = low < -self.size / _VAST and not self.straight
-        if wall and (self.adrift or (decades and stride < 0.02) or onward > low / 10):
+        if wall and (self.is_unscaled or (decades and stride < 0.02) or onward > low / 10):
             onward = low * (min(max(stride, 1e-12), 0.1) if decades else 0.1)
         # A strict bound cannot be reached, so the limit is the bound if the profile gets that near.
         return onward if isinf(self.bound) else min(onward, self.bound - (self.bound - low) / 30)
@@ -132,11 +143,11 @@ class RootSearch:
         self.straight = abs(gained - expected) < 0.3 * gained
         if not inside:
             # On a profile that has levelled off, a sudden jump is only the arithmetic giving out.
-            broke, self.level = self.level > 0 and gone > 30, 0
+            broke, self.level = self.level > 0 and gone > FAR_OUT, 0
             return broke
         # Only the way out can level off: the way in from a runaway is flat for a long time too.
         out = at > 0 and gone > 0.9 and not self.straight
-        flat = out and isinf(self.outer.at) and gained < 0.01 * (critical - tau)
+        flat = out and isinf(self.outer.at) and gained < LEVEL_RISE * (critical - tau)
         self.level = self.level + 1 if flat and gained <= 1.2 * self.rose + 1e-3 else 0
         pace = _over(gained, log(at / low)) if 0 < low < at else nan
         self.rose, self.pace, self.is_slowing = (
@@ -144,8 +155,8 @@ class RootSearch:
             pace,
             pace < self.pace / 2 or gained < 1e-3,
         )
-        ran_away = self.adrift and out and gone > 3 and tau < 0.3 * critical
-        return ran_away or (self.level >= 2 and gone > 30) or gone > _VAST
+        ran_away = self.is_unscaled and out and gone > 3 and tau < 0.3 * critical
+        return ran_away or (self.level >= 2 and gone > FAR_OUT) or gone > _VAST
 
     def _limit_at_a_jump(self, tolerance: float) -> float | None:
         low, (high, high_tau, _) = self.inner.at, self.outer
@@ -162,12 +173,14 @@ class RootSearch:
             return None
         # A jump is the edge of the curve's domain, unless a coefficient has left that of numbers.
         now, first = np.abs(self.inner.theta), np.abs(self.origin.theta)
-        spent = (now > _VAST) | ((now > 1e8 * first) & (first > 0))
+        # A step's place is stopped by the next value of x, however steep the step has become.
+        is_near = isfinite(high_tau) and low - self.origin.at < self.size / 2
+        spent = ((now > _VAST) | ((now > 1e8 * first) & (first > 0))) & ~(is_near & (first < 1e8))
         spent |= (now > 0) & (now < first / _VAST) & (low > 0)
         return self.bound if spent.any() and not at_zero else low
 
     def visit(self, point: Point, tolerance: float) -> None:
-        """Take in a refit. This sets `limit` if the walk is over."""
+        """Take in a refit. This sets `limit` if the search is over."""
         endless = self._has_no_end(point.at, point.tau) and isinf(self.bound)
         self.last, self.latest = self.latest, point
         if point.tau < self.critical:
@@ -188,8 +201,8 @@ class RootSearch:
 
     @property
     def just_past_limit(self) -> float | None:
-        """Where a better optimum would reopen the walk, if it may be reopened."""
-        if self.limit is None or not self.limit < self.bound or self.looks >= _MOST_SECOND_LOOKS:
+        """Where a better optimum would reopen the search, if it may be reopened."""
+        if self.limit is None or not self.limit < self.bound or self.restarts >= _MOST_RESTARTS:
             return None
         if self.limit - self.reopened < 1e-3 * min(self.reach, self.size):
             return None
@@ -199,7 +212,7 @@ class RootSearch:
         self.inner = self.latest = point
         self.behind = self.last = Point(self.origin.at, 0.0, point.theta)
         self.outer, self.limit, self.straight = self.outer._replace(at=inf), None, False
-        self.looks, self.reopened = self.looks + 1, point.at
+        self.restarts, self.reopened = self.restarts + 1, point.at
 
     @property
     def end(self) -> Point:

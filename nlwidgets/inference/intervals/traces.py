@@ -1,4 +1,7 @@
-"""The criterion around the optimum: its trace along one coefficient, and its map over two."""
+"""Profile traces along one coefficient, and contours of the criterion S over two.
+
+The joint region is S <= least S + dispersion * 2 F(2, df) (Bates and Watts 1988, chapter 6).
+"""
 
 from typing import Any
 

@@ -147,14 +147,14 @@ class _Crossings:
         trend = np.nan_to_num(-moves * (steepness / sd**2)[:, None], posinf=0, neginf=0)
         critical = np.full(len(x), solution.critical(level))
         reach = np.fmin(critical * sd / np.abs(steepness), np.ptp(self.curve.data))
-        rays = HalfProfiles(theta, trend, x, side, reach, side * np.inf, critical)
-        return find_limits(rays, refit, 1e-6).reshape(-1, 2)
+        halves = HalfProfiles(theta, trend, x, side, reach, side * np.inf, critical)
+        return find_limits(halves, refit, 1e-6).reshape(-1, 2)
 
     def inverted(self, chosen: Array, level: float) -> Array:
         which = np.repeat(chosen, 2)
 
-        def refit(starts: Array, rays: Array, x: Array) -> tuple[Array, Array, Array]:
-            miss, sd = self._band(which[rays], x)
+        def refit(starts: Array, halves: Array, x: Array) -> tuple[Array, Array, Array]:
+            miss, sd = self._band(which[halves], x)
             return starts[0], x, np.nan_to_num(miss / sd, nan=np.inf, posinf=np.inf)
 
         with np.errstate(all="ignore"):
@@ -164,8 +164,8 @@ class _Crossings:
         solution, which = self.trust.solution, np.repeat(chosen, 2)
         surface, size = Surface.likelihood(solution), len(solution.theta)
 
-        def refit(starts: Array, rays: Array, x: Array) -> tuple[Array, Array, Array]:
-            asked = which[rays]
+        def refit(starts: Array, halves: Array, x: Array) -> tuple[Array, Array, Array]:
+            asked = which[halves]
 
             def height(theta: Array, members: Array) -> tuple[Array, Array]:
                 value, slopes = self._height(theta, asked[members], x[members])

@@ -1,4 +1,8 @@
-"""Functions of the parameters, one value per group, with intervals by any method."""
+"""Functions g of the parameters, one value per group, with intervals by any method.
+
+The standard error is the delta method's, sqrt(g' V g) for the gradient of g and the covariance V
+(Seber and Wild 1989, chapter 5).
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +16,6 @@ from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError
 from nlwidgets.inference.distributions import SIDES
 from nlwidgets.inference.evaluation import first_rows, group_factors, groups_of
-from nlwidgets.inference.flag import LEVEL
 from nlwidgets.inference.intervals.constrained import quantity_limits
 from nlwidgets.inference.intervals.independent_groups import GroupSolution, limits_by_group
 from nlwidgets.inference.intervals.limits import wald_limits, wants_plain_wald
@@ -20,6 +23,7 @@ from nlwidgets.inference.intervals.percentile import percentiles, spread_of
 from nlwidgets.inference.intervals.profile import is_exact_line
 from nlwidgets.inference.trust import Trust, involves
 from nlwidgets.progress import track
+from nlwidgets.thresholds import ABSURD_SE, LEVEL
 
 #: A quantity's profile is solved densely.
 MOST_COEFFICIENTS_PROFILED = 400
@@ -184,7 +188,7 @@ def estimates(
         if method == "wald":
             limits[np.isnan(se)] = np.nan
         limits[loose] = np.where(endless, SIDES * np.inf, limits[loose])
-    se[shaky & (se > 1e6 * np.maximum(np.abs(value), 1))] = np.nan
+    se[shaky & (se > ABSURD_SE * np.maximum(np.abs(value), 1))] = np.nan
     # With no slope to follow, a profile stays where it began, which is not an interval.
     stalled = np.isnan(se) & np.isclose(limits[:, 0], limits[:, 1], rtol=1e-9, atol=0)
     limits[~sound | stalled] = np.nan
