@@ -13,7 +13,7 @@ from nlwidgets.api.fitting import OPTIONS
 from nlwidgets.api.result import Fit
 from nlwidgets.errors import FitWarning, InputError
 from nlwidgets.export.notebook import variable_of
-from nlwidgets.files import checked_path, save_text
+from nlwidgets.files import checked_path
 from nlwidgets.widget.markup import Html
 from nlwidgets.widget.picture import Picture
 from nlwidgets.widget.running_cell import cell_id
@@ -226,19 +226,17 @@ class CurveFitter(ipywidgets.Box):
         """Write `state` to a JSON file, for `CurveFitter(data, state=path)`.
 
         Running a notebook again must not cost the work in that file. So unless `overwrite` is set,
-        an untouched widget leaves other work there alone, and one that only code has changed first
-        copies it to a file beside it.
+        work there that this widget never held is first copied to a file beside it. A widget in
+        which nothing has been done leaves the file alone.
         """
         bench, recovery = self.bench, self._screen.recovery
         value, file = saving.to_json(bench.state, bench.source), checked_path(path, "state")
-        is_untouched = (bench.source, bench.state) == self._opened_as
-        at_risk = None
-        if not overwrite and (is_untouched or not recovery.is_handled):
-            at_risk = saving.other_work(file, [value, *self._own_states.values()])
+        source, first = self._opened_as
+        is_untouched = bench.source is source and replace(bench.state, view=first.view) == first
+        known = [value, *self._own_states.values(), *recovery.restored]
+        at_risk = None if overwrite else saving.other_work(file, known)
         if at_risk is not None:
-            kept = file if is_untouched else file.with_stem(f"{file.stem}-before")
-            if not is_untouched:
-                save_text(at_risk.decode(errors="replace"), kept, "earlier state")
+            kept = file if is_untouched else saving.back_up(at_risk, file)
             with bench.changing():
                 recovery.suggest_file(at_risk, kept.name)
             outcome = "was left as it is" if is_untouched else f"was first copied to `{kept.name}`"

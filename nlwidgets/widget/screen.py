@@ -79,13 +79,8 @@ class Screen:
                 if message.get("do") == "appear":
                     return self._appear(message)
                 self._ticket = str(message.pop("ticket", ""))[:64]
-            before = self.recovery.present()
-            self._bench.receive(message)
-            after = self.recovery.present()
-            self.recovery.is_handled |= (before.state, before.entries) != (
-                after.state,
-                after.entries,
-            )
+            with self.recovery.watching():
+                self._bench.receive(message)
 
     def _appear(self, message: Mapping[str, Any]) -> None:
         """Only the first view's record is earlier work. A later view's is this widget's own."""

@@ -59,7 +59,7 @@ class Workbench:
         #: Returns the reason why Fit is locked, or None.
         self.fit_lock: Callable[[Workbench], str | None] = lambda _: None
         #: Messages that are not edits, by name. Each gets the message's other entries.
-        self.actions: dict[str, Callable[[Mapping[str, Any]], None]] = {
+        self.actions: dict[str, Callable[[Mapping[str, Any]], object]] = {
             "undo": lambda _: self.undo(),
             "redo": lambda _: self.redo(),
             "cancel": lambda _: self.cancel(),
@@ -276,7 +276,8 @@ class Workbench:
 
     def _act(self, name: str, refit: bool, given: dict[str, Any]) -> None:
         if name in self.actions:
-            return self.actions[name](given)
+            self.actions[name](given)
+            return
         if name == "set_model" and given.pop("typed", False):
             # The text stays in the box if it is refused.
             self.arrange("formula", given.get("value"))

@@ -1,10 +1,12 @@
 """A state as versioned JSON, with enough about the data to notice that they have changed."""
 
+import glob
 import json
 import os
 import secrets
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -125,6 +127,11 @@ def load(given: object, source: Source) -> tuple[State, str | None]:
     return state, warning
 
 
+def _work_in(value: Mapping[str, Any]) -> object:
+    """A saved state, apart from how its chart is drawn."""
+    return value["data"], {**value["settings"], "view": None}
+
+
 def other_work(path: Path, known: Collection[Mapping[str, Any]]) -> bytes | None:
     """What the file holds, unless that is a known state, or one in which nothing has been done."""
     try:
@@ -139,7 +146,27 @@ def other_work(path: Path, known: Collection[Mapping[str, Any]]) -> bytes | None
     is_blank = not (state.candidates or state.excluded) and state.draft == Candidate(
         state.draft.model
     )
-    return None if is_blank or to_plain(saved) in known else text
+    return None if is_blank or _work_in(to_plain(saved)) in map(_work_in, known) else text
+
+
+def back_up(text: bytes, path: Path) -> Path:
+    """Keep the text beside the file, unless a backup has it already. No backup is replaced."""
+
+    def numbered(number: int) -> Path:
+        return path.with_stem(f"{path.stem}-before" + f"-{number}" * (number > 1))
+
+    try:
+        for earlier in path.parent.glob(f"{glob.escape(path.stem)}-before*"):
+            if earlier.is_file() and earlier.read_bytes() == text:
+                return earlier
+        copy = next(one for one in map(numbered, count(1)) if not os.path.lexists(one))
+        with copy.open("xb") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(
+            f"`{path.name}` holds other work, which cannot be backed up: {error.strerror}."
+        ) from error
+    return copy
 
 
 def save(value: Mapping[str, Any], path: str | os.PathLike[str]) -> None:

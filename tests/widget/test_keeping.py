@@ -6,10 +6,21 @@ import warnings
 import pytest
 
 import nlwidgets as nl
+from nlwidgets.workbench.recovery import MOST_EARLIER
 from tests.cells import run_cells
 from tests.classroom.lessons import ENZYME
 from tests.export.runners import notebook
-from tests.widget.pages import RATES, ask, control, fitter, page_of, send, text_of, type_in
+from tests.widget.pages import (
+    RATES,
+    Controls,
+    ask,
+    control,
+    fitter,
+    page_of,
+    send,
+    text_of,
+    type_in,
+)
 
 
 def worked_on():
@@ -89,15 +100,68 @@ def test_a_widget_that_only_code_has_changed_keeps_a_copy_of_other_work(tmp_path
 
 
 @pytest.mark.filterwarnings("error::nlwidgets.errors.FitWarning")
-def test_saving_replaces_a_blank_file_a_widgets_own_and_any_after_work_by_hand(tmp_path):
+def test_saving_replaces_a_blank_file_a_widgets_own_and_work_that_was_brought_back(tmp_path):
     fitter(model="power").save(path := tmp_path / "growth.json")
     fitter().save(path)
     w = fitter()
     for w.model in ("power", "linear"):
-        w.fit()
+        send(w, "fit")
         w.save(path)
-    (by_hand := worked_on()).save(path)
-    assert [json.loads(file.read_text()) for file in tmp_path.iterdir()] == [by_hand.state]
+    send(after := fitter(), "appear", record=page_of(w).record)
+    send(after, "restore")
+    send(after, "remove", name="power")
+    after.save(path)
+    assert [json.loads(file.read_text()) for file in tmp_path.iterdir()] == [after.state]
+
+
+TOUCHES = {
+    "log x": {"do": "set_view", "field": "log_x", "value": True},
+    "a row": {"do": "toggle_rows", "rows": [0]},
+    "a fit": {"do": "fit"},
+}
+
+
+@pytest.mark.parametrize("touch", TOUCHES)
+def test_no_touch_costs_work_that_was_not_brought_back(tmp_path, touch):
+    (before := worked_on()).save(path := tmp_path / "g.json")
+    send(w := fitter(), "appear", record=page_of(before).record)
+    send(w, **TOUCHES[touch])
+    with pytest.warns(nl.FitWarning, match="holds work that this widget does not"):
+        w.save(path)
+    kept = path if touch == "log x" else tmp_path / "g-before.json"
+    assert json.loads(kept.read_text()) == before.state
+
+    send(later := fitter(), "appear", record=page_of(w).record or page_of(before).record)
+    buttons = Controls(page_of(later).offer).found
+    assert len(buttons) == (2 if touch == "log x" else 4)
+    send(later, **buttons[-2]["message"])
+    assert later.state == before.state
+
+
+def test_the_browser_keeps_the_most_work_until_it_is_declined():
+    record = page_of(worked_on()).record
+    for row in range(MOST_EARLIER + 3):
+        send(w := fitter(), "appear", record=record)
+        send(w, "toggle_rows", rows=[row])
+        record = page_of(w).record
+    send(w := fitter(), "appear", record=record)
+    assert page_of(w).offer.count("Bring it back") == MOST_EARLIER + 1
+    assert "2 fitted models" in page_of(w).offer
+    while page_of(w).offer:
+        send(w, "decline")
+    send(w, "fit")
+    assert json.loads(page_of(w).record)["earlier"] == []
+
+
+def test_no_backup_is_replaced_or_repeated(tmp_path):
+    states = []
+    for model in ["power", "linear", "hill", "power", "linear", "hill"]:
+        (w := fitter(model=model)).fit()
+        w.save(tmp_path / "g[1].json")
+        states.append(w.state)
+    names = ["g[1]-before", "g[1]-before-2", "g[1]-before-3", "g[1]"]
+    found = {file.stem: json.loads(file.read_text()) for file in tmp_path.iterdir()}
+    assert found == dict(zip(names, [*states[:3], states[-1]], strict=True))
 
 
 def test_the_manuals_recipe_survives_run_all(tmp_path):

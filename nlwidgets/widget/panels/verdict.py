@@ -7,7 +7,7 @@ from nlwidgets import errors
 from nlwidgets.widget.markup import Html, advice, button, edit, join, prose, tag
 from nlwidgets.workbench.bench import Notice, Workbench, notice_of
 from nlwidgets.workbench.jobs import Progress
-from nlwidgets.workbench.recovery import Recovery, described
+from nlwidgets.workbench.recovery import Offer, Recovery, described
 from nlwidgets.workbench.verdict import verdict
 
 _SIGNS = {"good": "✓", "warning": "⚠", "error": "⚠"}
@@ -71,16 +71,19 @@ def verdict_bar(bench: Workbench) -> Html:
     )
 
 
-def offer_bar(recovery: Recovery) -> Html:
-    if (work := recovery.offer) is None:
-        return join()
+def _offer(offer: Offer) -> Html:
+    text = f"{offer.whence} earlier work on these data: {described(offer.work)}."
     return tag(
         "div.message",
-        tag("p", prose(f"{recovery.whence} earlier work on these data: {described(work)}.")),
-        button("Bring it back", edit("restore"), "button.primary"),
-        button("No, thanks", edit("decline")),
+        tag("p", prose(text)),
+        button("Bring it back", edit("restore", number=offer.number), "button.primary"),
+        button("No, thanks", edit("decline", number=offer.number)),
         role="status",
     )
+
+
+def offer_bar(recovery: Recovery) -> Html:
+    return join(_offer(offer) for offer in recovery.offers)
 
 
 def progress_bar(progress: Progress | None) -> str:
