@@ -4,19 +4,26 @@ import type { Host } from "./host";
 
 const WIDGET_VIEW = "application/vnd.jupyter.widget-view+json";
 const STAMP = "nlwidgets";
+const RETRY_MS = 100;
 /** How a cell begins that was pasted, or made by an earlier version, and so has no stamp. */
 const EXPORTED = /^#.*exported\s(# )?by\s(# )?nlwidgets|^answer = .*nlwidgets/is;
 
 interface Output {
   data?: Record<string, { model_id?: string }>;
 }
-/** In the metadata of a cell that we made: for whom, of what kind, and a digest of its code. */
-type Stamp = { owner: string; kind: string; digest: string };
+/** Who asks for a cell: the widget's place, and the id of the cell that called it, if any. */
+type Author = { owner: string; kind: string; caller?: string };
+/** In the metadata of a cell that we made, with a digest of its code. */
+type Stamp = Author & { digest: string };
+/** A call of `export()` that no page has answered. */
+type Request = { number: number; cell: string; text: string; name: string };
+type Outcome = "inserted" | "updated" | "unchanged";
 interface SharedCell {
   id: string;
   source: string;
   outputs?: Output[];
   execution_count?: number | null;
+  executionState?: string;
   getMetadata(key: string): Stamp | undefined;
   setMetadata(key: string, value: Stamp): void;
   setSource(source: string): void;
@@ -25,6 +32,7 @@ interface SharedCell {
 interface SharedNotebook {
   cells: SharedCell[];
   insertCell(index: number, cell: object): void;
+  deleteCell(index: number): void;
 }
 interface Manager {
   context?: { model?: { sharedModel?: SharedNotebook } };
@@ -46,38 +54,94 @@ function digestOf(code: string): string {
 const isExported = (cell: SharedCell) =>
   Boolean(cell.getMetadata(STAMP)) || EXPORTED.test(cell.source.slice(0, 1000));
 
+const stampOf = (cell: SharedCell) => cell.getMetadata(STAMP);
+const isRunning = (cell: SharedCell) => cell.executionState === "running";
+const pause = () => new Promise((resume) => setTimeout(resume, RETRY_MS));
+
 /**
- * The newest code must run last. So it replaces the owner's last cell, if that is unedited, and
- * otherwise goes below that and any other exports that follow it.
+ * The newest code must run last: after the widget's other exports, and any that follow those.
+ * It takes the place of its author's last cell, unless that is edited or other code lies between.
+ * Null means "not yet": a cell that is queued would show the old code's output under the new code.
  */
-export function place(
+function place(
   notebook: SharedNotebook,
   below: number,
   code: string,
-  { owner, kind }: Omit<Stamp, "digest">,
-): "inserted" | "updated" {
-  const { cells } = notebook;
-  const stamp = { owner, kind, digest: digestOf(code) };
-  let last = below;
+  author: Author,
+): Outcome | null {
+  const cells = [...notebook.cells];
+  const stamp = { ...author, digest: digestOf(code) };
+  let [last, at] = [below, -1];
   cells.forEach((cell, index) => {
-    if (index > below && cell.getMetadata(STAMP)?.owner === owner) last = index;
+    const one = stampOf(cell);
+    if (index <= below || one?.owner !== author.owner) return;
+    last = index;
+    if (one.kind === author.kind && one.caller === author.caller) at = index;
   });
-  const own = last > below ? cells[last] : undefined;
-  const was = own?.getMetadata(STAMP);
-  const isUnedited = own && was?.kind === kind && was.digest === digestOf(own.source);
-  const isUnstamped = (cell?: SharedCell) => cell && isExported(cell) && !cell.getMetadata(STAMP);
-  if (isUnedited && !isUnstamped(cells[last + 1])) {
-    if (was.digest === stamp.digest) return "inserted";
+  while (cells[last + 1] && isExported(cells[last + 1])) last++;
+
+  const own: SharedCell | undefined = cells[at];
+  const digest = own && stampOf(own)?.digest;
+  // Run All repeats every call, and that must not overtake what was exported since.
+  if (author.caller && digest === stamp.digest) return "unchanged";
+  const later = cells.slice(at + 1, last + 1);
+  const insert = () =>
+    notebook.insertCell(last + 1, {
+      cell_type: "code",
+      source: code,
+      metadata: { [STAMP]: stamp },
+    });
+  if (!own || digest !== digestOf(own.source) || !later.every(isExported)) {
+    insert();
+    return "inserted";
+  }
+  // The exports of one cell stay in the order in which it first made them.
+  const stays = later.every((cell) => author.caller && stampOf(cell)?.caller === author.caller);
+  if (stays && digest === stamp.digest) return "inserted";
+  if (isRunning(own)) return null;
+  if (stays) {
     own.setSource(code);
     own.setMetadata(STAMP, stamp);
     // Its outputs are those of the old code.
     own.setOutputs([]);
     own.execution_count = null;
-    return "updated";
+  } else {
+    insert();
+    notebook.deleteCell(at);
   }
-  while (cells[last + 1] && isExported(cells[last + 1])) last++;
-  notebook.insertCell(last + 1, { cell_type: "code", source: code, metadata: { [STAMP]: stamp } });
-  return "inserted";
+  return "updated";
+}
+
+/** Answer the calls of `export()`, including those that were made before this page was up. */
+export function takeRequests(host: Host): void {
+  let taken = 0;
+  let isTaking = false;
+  const next = () => host.get<Request[]>("exports").find(({ number }) => number > taken);
+  const answer = ({ cell, text, name }: Request) => {
+    const notebook = notebookOf(host);
+    if (!notebook) return "shown";
+    const index = notebook.cells.findIndex(({ id }) => id === cell);
+    if (index < 0) return "elsewhere";
+    // The calling cell may yet export again.
+    if (isRunning(notebook.cells[index])) return null;
+    return place(notebook, index, text, { owner: host.get("place"), kind: name, caller: cell });
+  };
+  const take = async () => {
+    if (isTaking) return;
+    isTaking = true;
+    try {
+      for (let request = next(); request; request = next()) {
+        const how = answer(request);
+        if (how) taken = request.number;
+        else await pause();
+        if (how && how !== "elsewhere") host.send({ do: "placed", number: taken, how });
+      }
+    } finally {
+      isTaking = false;
+    }
+  };
+  host.on("change:exports", take);
+  take();
 }
 
 function cellIndex(notebook: SharedNotebook, page: HTMLElement, modelId: string): number {
@@ -93,11 +157,12 @@ export async function deliver(
   page: HTMLElement,
   code: string,
   kind: string,
-): Promise<"inserted" | "updated" | "copied" | "shown"> {
+): Promise<Outcome | "copied" | "shown"> {
   const notebook = notebookOf(host);
   const index = notebook ? cellIndex(notebook, page, host.get("owner")) : -1;
   if (!notebook || index < 0) return copy(code);
-  return place(notebook, index, code, { owner: host.get("place"), kind });
+  const how = place(notebook, index, code, { owner: host.get("place"), kind });
+  return how ?? pause().then(() => deliver(host, page, code, kind));
 }
 
 export async function copy(code: string): Promise<"copied" | "shown"> {

@@ -2,7 +2,7 @@
 import { fitEquation, keepingFocus, Region, wireControls, wireKeys } from "./controls";
 import { type Host, listen, type Message } from "./host";
 import { watchKernel } from "./kernel";
-import { copy, deliver, download, notebookOf, place } from "./notebook";
+import { copy, deliver, download, notebookOf, takeRequests } from "./notebook";
 import { Overlay } from "./overlay";
 import { keep, recall } from "./storage";
 import { html } from "./svg";
@@ -18,17 +18,11 @@ type Reply = {
   text: string;
   name: string;
   position: number;
-  cell: string;
 };
 
 /** Once for each widget in a page, however many views it has. */
 function initialize({ model: host }: { model: Host }): void {
-  host.on("msg:custom", ({ kind, cell, text, name }: Reply) => {
-    const notebook = notebookOf(host);
-    if (kind !== "below" || !notebook) return;
-    const index = notebook.cells.findIndex(({ id }) => id === cell);
-    if (index >= 0) place(notebook, index, text, { owner: cell, kind: name });
-  });
+  takeRequests(host);
 }
 
 function render({ model: host, el }: { model: Host; el: HTMLElement }): () => void {

@@ -16,7 +16,6 @@ from nlwidgets.export.notebook import variable_of
 from nlwidgets.files import checked_path
 from nlwidgets.widget.markup import Html
 from nlwidgets.widget.picture import Picture
-from nlwidgets.widget.running_cell import cell_id
 from nlwidgets.widget.screen import Screen
 from nlwidgets.widget.traits import CopiedSetting, Result, Setting, StartSetting
 from nlwidgets.workbench import exporting, formulas, saving
@@ -217,9 +216,7 @@ class CurveFitter(ipywidgets.Box):
         code, shell = self.to_code(target, **keywords), get_ipython()
         if shell is None:
             raise InputError("There is no notebook to put a cell in. Use `to_code()` for its text.")
-        if self._screen.can_insert and (cell := cell_id()):
-            self._screen.put_below(cell, code, target)
-        else:
+        if not self._screen.put_below(code, target):
             shell.set_next_input(code, replace=False)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import anywidget
-from traitlets import Bool, Dict, Unicode
+from traitlets import Bool, Dict, List, Unicode
 
 _STATIC = Path(__file__).parent / "static"
 
@@ -35,6 +35,8 @@ class Page(anywidget.AnyWidget):
     #: The work for the browser to keep, and the key to keep it under.
     record = Unicode().tag(sync=True)
     record_key = Unicode().tag(sync=True)
+    #: The calls of `export()` that no page has answered. A message would miss a page not yet up.
+    exports: List[dict[str, Any]] = List().tag(sync=True)
 
     def set_state(self, sync_data: dict[str, Any]) -> None:
         """The page sends messages, which are checked. It may not write traits."""

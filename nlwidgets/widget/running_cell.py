@@ -20,6 +20,11 @@ def cell_id() -> str | None:
     return _request().get("metadata", {}).get("cellId")
 
 
+def is_in_jupyter_notebook() -> bool:
+    """Whether the request is from a notebook of JupyterLab or Notebook 7, which alone send this."""
+    return "deletedCells" in _request().get("metadata", {})
+
+
 def next_place() -> str:
     """The same for the first, second or any later widget of a cell, each time that it runs."""
     request = _request()

@@ -1,6 +1,8 @@
 """Draws the workbench on the page and the figures, and hands it the page's messages."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from itertools import count
 from time import monotonic
 from typing import Any
 
@@ -15,11 +17,12 @@ from nlwidgets.widget.panels.tabs import tabs
 from nlwidgets.widget.panels.toolbar import toolbar
 from nlwidgets.widget.panels.verdict import guarded, offer_bar, progress_bar, verdict_bar
 from nlwidgets.widget.residual_figures import ResidualFigures
-from nlwidgets.widget.running_cell import next_place
+from nlwidgets.widget.running_cell import cell_id, is_in_jupyter_notebook, next_place
 from nlwidgets.widget.scene import rows_of, scene_of
 from nlwidgets.workbench import exporting
 from nlwidgets.workbench.bench import Workbench, notice_of
 from nlwidgets.workbench.drawing import draw
+from nlwidgets.workbench.errands import Errands
 from nlwidgets.workbench.jobs import Progress
 from nlwidgets.workbench.recovery import Recovery, glimpse
 
@@ -49,8 +52,10 @@ class Screen:
             "tabs": tabs,
             "verdict": verdict_bar,
         }
-        #: Whether a page has said that it can put cells in the notebook.
-        self.can_insert = False
+        #: Whether the page can put cells in the notebook. None until one has said.
+        self._can_insert: bool | None = None
+        self._export_numbers = count(1)
+        self._errands = Errands(bench)
         self._has_appeared = False
         self._residuals: ResidualFigures | None = None
         self._shows_residuals = False
@@ -60,9 +65,10 @@ class Screen:
         bench.jobs.is_paused = True
         bench.on_progress = self._show_progress
         bench.actions |= {
+            "cancel": lambda _: self._cancel(),
             "export": lambda _: self._export(),
-            "copy": lambda _: self.reply("copy", exporting.chosen_cell(bench)),
-            "report": lambda _: self.reply("download", exporting.report(bench), "report.html"),
+            "copy": lambda _: self._order(exporting.ordered_cell, "copy"),
+            "report": lambda _: self._order(exporting.ordered_report, "download", "report.html"),
             "delivered": lambda given: exporting.delivered(bench, given.get("how")),
         }
 
@@ -73,6 +79,8 @@ class Screen:
 
     def _receive(self, _: Page, message: Any, buffers: object) -> None:
         with self._bench.changing():
+            if isinstance(message, Mapping) and message.get("do") == "placed":
+                return self._placed(message)
             self._bench.jobs.is_paused = False
             if isinstance(message, Mapping):
                 message = dict(message)
@@ -84,23 +92,46 @@ class Screen:
 
     def _appear(self, message: Mapping[str, Any]) -> None:
         """Only the first view's record is earlier work. A later view's is this widget's own."""
-        self.can_insert = message.get("can_insert") is True
+        self._can_insert = message.get("can_insert") is True
         if not self._has_appeared and isinstance(record := message.get("record"), str):
             self.recovery.suggest(record)
         self._has_appeared = True
 
-    def reply(self, kind: str, text: str, name: str = "") -> None:
+    def reply(self, kind: str, text: str, name: str = "", ticket: str | None = None) -> None:
         """Only the view whose ticket this is acts on it. `name` is a file's, or a cell's kind."""
-        self.page.send({"ticket": self._ticket, "kind": kind, "text": text, "name": name})
+        ticket = self._ticket if ticket is None else ticket
+        self.page.send({"ticket": ticket, "kind": kind, "text": text, "name": name})
 
-    def put_below(self, cell: str, text: str, name: str) -> None:
-        """As the Export button does, but for the notebook's cell with this id."""
-        self.page.send({"kind": "below", "cell": cell, "text": text, "name": name})
+    def put_below(self, text: str, name: str) -> bool:
+        """As the Export button does, but below the running cell. False if no page can."""
+        # Under Run All the page's first message waits behind the cells, so the host must tell.
+        can_insert = is_in_jupyter_notebook() if self._can_insert is None else self._can_insert
+        if not can_insert or not (cell := cell_id()):
+            return False
+        with self._bench.changing():
+            others = [
+                one for one in self.page.exports if (one["cell"], one["name"]) != (cell, name)
+            ]
+            request = {"cell": cell, "text": text, "name": name}
+            self.page.exports = [*others, {"number": next(self._export_numbers), **request}]
+        return True
+
+    def _placed(self, message: Mapping[str, Any]) -> None:
+        self.page.exports = [o for o in self.page.exports if o["number"] != message.get("number")]
+        if (how := message.get("how")) in ("updated", "shown"):
+            self._bench.receive({"do": "delivered", "how": how})
+
+    def _order(self, order: exporting.Order, kind: str, name: str = "") -> None:
+        self._errands.add(kind, order, partial(self.reply, kind, name=name, ticket=self._ticket))
+
+    def _cancel(self) -> None:
+        self._bench.cancel()
+        self._errands.cancel()
 
     def _export(self) -> None:
         """R code is no use in a Python notebook, so it goes to the clipboard."""
         target = self._bench.desk.target
-        self.reply("copy" if target == "r" else "cell", exporting.chosen_cell(self._bench), target)
+        self._order(exporting.ordered_cell, "copy" if target == "r" else "cell", target)
 
     def _light(self, position: int) -> None:
         self.page.send({"kind": "light", "position": position})
@@ -127,6 +158,7 @@ class Screen:
     def draw(self) -> None:
         traits: dict[str, Any] = {"handled": self._ticket}
         self._shows_residuals = False
+        self._errands.advance()
         try:
             traits |= self._draw_figures()
         except Exception as error:

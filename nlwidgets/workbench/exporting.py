@@ -1,7 +1,8 @@
 """What the user takes away: a cell for the chosen fit, a cell that reopens the widget, a report."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from nlwidgets.api.result import Fit
@@ -17,6 +18,20 @@ _DELIVERIES = {
     "copied": "The code is on the clipboard: paste it into a new cell.",
     "shown": "This page lets no cell be added or copied, so the code is in the Code tab.",
 }
+_WRITING = "Writing the cell"
+
+
+@dataclass(frozen=True, eq=False)
+class Writing:
+    """A text to write in the background, and what the widget says once it is handed over."""
+
+    label: str
+    write: Callable[[], str]
+    notice: Notice | None = None
+
+
+#: What a button asks for. It gives None while it waits for fits.
+Order = Callable[[Workbench], Writing | None]
 
 
 def _rivals(bench: Workbench, chosen: Fitted, fits: tuple[Fitted, ...]) -> list[Fit]:
@@ -33,24 +48,41 @@ def cell(bench: Workbench, target: str = "nlwidgets", **keywords: Any) -> str:
     return chosen.fit.to_code(target=target, **{"rivals": rivals, "level": level, **keywords})
 
 
-def chosen_cell(bench: Workbench) -> str:
+def _cell_writer(bench: Workbench, chosen: Fitted) -> Callable[[], str]:
     """For the target that the Code tab names."""
-    return cell(bench, bench.desk.target, embed_data=bench.desk.embed_data)
+    desk, rivals = bench.desk, _rivals(bench, chosen, bench.results.in_order)
+    options: dict[str, Any] = {"embed_data": desk.embed_data, "level": bench.state.view.level}
+    return partial(chosen.fit.to_code, target=desk.target, rivals=rivals, **options)
+
+
+def _once_fitted(bench: Workbench) -> Fitted | None:
+    """The chosen fit, once its rivals are there too."""
+    state, results = bench.state, bench.results
+    if state.chosen is None:
+        raise InputError(bench.why_no_fit())
+    if failure := results.failures.get(state.chosen.name):
+        raise failure
+    is_settled = len(results.fits) + len(results.failures) == len(state.candidates)
+    return results.current if is_settled else None
+
+
+def ordered_cell(bench: Workbench) -> Writing | None:
+    if bench.desk.target == "widget":
+        write = partial(reopening_cell, bench.state, bench.source, bench.desk.embed_data)
+        return Writing(_WRITING, write)
+    chosen = _once_fitted(bench)
+    return Writing(_WRITING, _cell_writer(bench, chosen)) if chosen else None
 
 
 def preview(bench: Workbench) -> str | None:
     target, embed_data, level = bench.desk.target, bench.desk.embed_data, bench.state.view.level
     if target == "widget":
-        return chosen_cell(bench)
+        return cell(bench, target, embed_data=embed_data)
     chosen, fits = on_show(bench), bench.results.in_order
     if chosen is not bench.results.current:
         return None
-    rivals = _rivals(bench, chosen, fits)
-
-    def write(fit: Fit) -> str:
-        return fit.to_code(target=target, embed_data=embed_data, rivals=rivals, level=level)
-
-    return bench.results.of(chosen, "Writing the cell", write, target, embed_data, level, fits)
+    write = _cell_writer(bench, chosen)
+    return bench.results.of(chosen, _WRITING, lambda _: write(), target, embed_data, level, fits)
 
 
 def _caveats(bench: Workbench, chosen: Fitted, rivals: Sequence[Fit]) -> str:
@@ -67,21 +99,23 @@ def _caveats(bench: Workbench, chosen: Fitted, rivals: Sequence[Fit]) -> str:
     return text
 
 
-def report(bench: Workbench) -> str:
+def ordered_report(bench: Workbench) -> Writing | None:
     """The page, which says what it lacks; and so does the widget."""
-    chosen, embed_data = bench.chosen_fit(), bench.desk.embed_data
-    rivals = _rivals(bench, chosen, bench.fits())
+    if (chosen := _once_fitted(bench)) is None:
+        return None
+    embed_data, rivals = bench.desk.embed_data, _rivals(bench, chosen, bench.results.in_order)
     caveats = _caveats(bench, chosen, rivals)
     subject = f"The report is of `{chosen.fit.name}`."
-    page = chosen.fit.report(
+    write = partial(
+        chosen.fit.report,
         rivals=rivals,
         embed_data=embed_data,
         level=bench.state.view.level,
         notice=subject + caveats if caveats else None,
     )
     data = " It holds the data." if embed_data else " It draws the points, but lists no data."
-    bench.notice = Notice(subject + caveats + data, "warning" if caveats else "plain")
-    return page
+    notice = Notice(subject + caveats + data, "warning" if caveats else "plain")
+    return Writing("Writing the report", write, notice)
 
 
 def delivered(bench: Workbench, how: Any) -> None:

@@ -92,6 +92,12 @@ class Jobs:
     def has(self, key: Hashable) -> bool:
         return key in self._outcomes
 
+    def forget(self, key: Hashable) -> None:
+        """For a large result that is wanted only once."""
+        with self._guard:
+            self._outcomes.pop(key, None)
+            self.missed.pop(key, None)
+
     def now(self, key: Hashable, work: Callable[[], Value]) -> Value:
         """The result, computed in this thread if need be. Cancelled work stays so."""
         with self._guard:

@@ -1,5 +1,7 @@
 """Exports, restarts and Run All end on what the user last saw, and lose no work."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 from pytest import approx
@@ -67,6 +69,81 @@ def test_export_twice_restart_and_run_all(open_notebook):
         lab.run(4, f"w.model = '{model}'\nw.fit()\nw.export()")
         expect(lab.cell(5)).to_contain_text(f"{model}(conc)")
     assert len(lab.sources()) == 6
+    lab.close()
+
+
+def exported(lab):
+    """The chosen model of each exported cell, from the top."""
+    found = (re.search(r'fit = nl\.fit\(\s*"rate ~ (\w+)', source) for source in lab.sources())
+    return [one[1] for one in found if one]
+
+
+def test_exports_from_code_and_by_button_end_on_the_latest(open_notebook):
+    call = "w.model = '{}'\nw.fit()\nw.export()"
+    lab = open_notebook([DATA, OPEN, call.format("hill")])
+    lab.run_all()
+    expect(lab.cell(3)).to_contain_text("hill(conc)")
+    lab.run(2, call.format("power"), wait=False)
+    expect(lab.cell(3)).to_contain_text("power(conc)")
+
+    lab.restart()
+    lab.page.evaluate(
+        "code => jupyterapp.shell.currentWidget.model.sharedModel.cells[2].setSource(code)",
+        call.format("linear"),
+    )
+    lab.command("notebook:run-all-cells")
+    expect(widget_in(lab).verdict).to_contain_text("Run it again")
+    assert exported(lab) == ["linear"]
+    expect(lab.cell(3).locator(".jp-OutputArea-child")).to_have_count(0)
+
+    fitter = widget_in(lab)
+    fitter.control("Model").select_option(value='"michaelis_menten"')
+    fitter.press("Fit")
+    export(fitter, "The cell is below")
+    lab.restart()
+    lab.run_all()
+    widget_in(lab)
+    assert exported(lab) == ["linear", "michaelis_menten"]
+    assert lab.value("fit.name") == "michaelis_menten"
+    lab.close()
+
+
+def test_the_latest_export_of_two_widgets_in_one_cell_runs_last(open_notebook):
+    both = (
+        "for model in ('power', 'linear'):\n    display(nl.CurveFitter(df, 'conc', 'rate', model))"
+    )
+    lab = open_notebook([DATA, both, "fit = None"])
+    lab.run_all()
+    first, second = (Fitter(lab.page.locator(".nl-fitter").nth(at)) for at in (0, 1))
+    for fitter in (first, second):
+        fitter.press("Fit")
+        export(fitter, "The cell is below")
+    export(first, "now up to date")
+    assert exported(lab) == ["linear", "power"] and lab.source(4) == "fit = None"
+    lab.close()
+
+
+def test_work_that_was_not_brought_back_outlives_other_work(open_notebook):
+    lab = open_notebook([DATA, OPEN, "w.save('kept.json')"])
+    lab.run_all()
+    widget_in(lab).press("Fit")
+    lab.run(2)
+    state = lab.value("w.state")
+    lab.restart()
+    lab.run_all()
+    fitter = widget_in(lab)
+    fitter.press("log x", "checkbox")
+    lab.run(2)
+    assert lab.value("nl.CurveFitter(df, state='kept.json').state") == state
+    fitter.choose("Group column", "state")
+    lab.restart()
+    lab.run_all()
+    fitter = widget_in(lab)
+    offers = fitter.root.locator(".nl-offer .nl-message")
+    expect(offers).to_have_count(2)
+    offers.filter(has_text="1 fitted model").get_by_text("Bring it back").click()
+    fitter.settle()
+    assert lab.value("w.state") == state
     lab.close()
 
 

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from unittest import mock
 
 import pytest
 
@@ -188,3 +189,26 @@ def test_a_cell_names_only_the_variable_that_the_widget_was_opened_on():
         assert ", df)" in w.to_code()
         names["df"] = RATES.head(5)
         assert "76, 47, 97" in w.to_code()
+
+
+@pytest.mark.parametrize(
+    ("metadata", "said", "is_for_the_page"),
+    [
+        ({"cellId": "c", "deletedCells": []}, None, True),
+        ({"cellId": "c", "deletedCells": []}, False, False),
+        ({"cellId": "c"}, True, True),
+        ({"cellId": "c"}, None, False),
+        ({}, None, False),
+    ],
+)
+def test_an_export_from_code_waits_for_a_page_that_can_insert(metadata, said, is_for_the_page):
+    (w := fitter()).fit()
+    if said is not None:
+        send(w, "appear", can_insert=said)
+    request = mock.patch("nlwidgets.widget.running_cell._request", lambda: {"metadata": metadata})
+    with request, mock.patch("IPython.get_ipython") as shell:
+        w.export(), w.export()
+    assert shell().set_next_input.called != is_for_the_page
+    assert [one["text"] for one in page_of(w).exports] == [w.to_code()] * is_for_the_page
+    send(w, "placed", number=2, how="inserted")
+    assert page_of(w).exports == []

@@ -1,5 +1,7 @@
 """What the page says while work is under way, and after it is cancelled."""
 
+from unittest import mock
+
 import pytest
 from pytest import approx
 
@@ -76,3 +78,32 @@ def test_after_a_cancelled_fit_the_tabs_say_so_and_nothing_is_exported():
     assert "power" not in reply_to(w, "export")
     send(w, "delivered", how="inserted")
     assert "leaves out power, for want of a fit" in text_of(page_of(w).verdict)
+
+
+@pytest.mark.parametrize("button", ["export", "copy", "report"])
+def test_a_button_waits_for_the_fits_in_the_background(button):
+    w = fitter()
+    with mock.patch.object(page_of(w), "send") as sent:
+        with held_back(w):
+            post(w, "fit")
+            post(w, "add", value="power")
+            post(w, button, ticket="asker.1")
+            post(w, "desk", field="tab", value="summary", ticket="other.1")
+            assert not w.bench.results.fits and page_of(w).busy and not sent.called
+        w.bench.jobs.wait()
+    ((reply,),) = [call.args for call in sent.call_args_list]
+    assert reply["ticket"] == "asker.1" and "power" in reply["text"]
+
+
+@pytest.mark.parametrize("is_fitted", [False, True])
+@pytest.mark.parametrize("then", [{"do": "cancel"}, {"do": "toggle_rows", "rows": [0]}])
+def test_a_waiting_button_is_called_off_by_cancel_or_by_another_fit(is_fitted, then):
+    w = fitted() if is_fitted else fitter()
+    with mock.patch.object(page_of(w), "send") as sent:
+        with held_back(w):
+            post(w, "fit")
+            post(w, "report")
+            post(w, **then)
+            assert "Nothing was exported" in page_of(w).verdict
+        send(w, "resume")
+    assert not sent.called and w.result is not None
