@@ -21,6 +21,7 @@ OPTIONS = {"x", "y", *(one.name for one in fields(FitSpec))} - {"formula"}
 NOT_FOR_SUGGEST = {"start", "bounds", "random", "loss", "quasi", "keep_start", "name"}
 METHODS = [one for name, one in inspect.getmembers(nl.Fit, inspect.isfunction) if name[0] != "_"]
 PUBLIC = [nl.fit, nl.fit_each, nl.suggest, nl.starts, nl.compare, nl.loess, Loess.predict, *METHODS]
+PUBLIC += [nl.CurveFitter.__init__]
 SEED = 4242
 
 CALLS = {
@@ -48,7 +49,9 @@ def test_every_argument_has_a_type_and_is_described(function):
             assert re.search(rf"`{name}[`=]|^ +{name}: ", function.__doc__, re.MULTILINE), name
 
 
-@pytest.mark.parametrize("function", [nl.fit, nl.fit_each, nl.starts, nl.Fit.update, nl.suggest])
+@pytest.mark.parametrize(
+    "function", [nl.fit, nl.fit_each, nl.starts, nl.Fit.update, nl.suggest, nl.CurveFitter]
+)
 def test_the_options_are_shown(function):
     shown = OPTIONS.intersection(inspect.signature(function).parameters)
     assert shown == (OPTIONS - NOT_FOR_SUGGEST if function is nl.suggest else OPTIONS)

@@ -8,16 +8,16 @@ import numpy as np
 from nlwidgets.classroom.answer import Answer, Flaw, Mark
 from nlwidgets.classroom.sheet import Sheet
 from nlwidgets.classroom.tasks import TASKS
+from nlwidgets.classroom.tasks.estimate import expected_size
+from nlwidgets.digits import readable
 from nlwidgets.engine.lsq.levenberg_marquardt import path_from
 from nlwidgets.errors import InputError
-from nlwidgets.formula.text import to_text
-from nlwidgets.formula.tree import substitute, var
 from nlwidgets.workbench.bench import Notice, Workbench
 from nlwidgets.workbench.checked import checked
 from nlwidgets.workbench.edits import apply
 from nlwidgets.workbench.edits.registry import Control
-from nlwidgets.workbench.formulas import curve_of
-from nlwidgets.workbench.numbers import readable, typed
+from nlwidgets.workbench.formulas import curve_of, written_out
+from nlwidgets.workbench.numbers import typed
 from nlwidgets.workbench.state import State
 
 NUMBERS = ("estimate", "lower", "upper")
@@ -64,7 +64,7 @@ class Attempt:
         if not set(draft.own_models) <= set(sheet.own_models):
             # The marker does not have the student's own model, so it is written out.
             curve = curve_of(draft, state.x)
-            formula = to_text(substitute(curve.tree, {var(state.x): var("x")}))
+            formula = written_out(curve, state.x)
             answer = replace(answer, model=formula, fixed={**curve.constants, **draft.fixed})
         if self.is_by_hand:
             return replace(answer, start=self.bench.source.start(state))
@@ -74,8 +74,14 @@ class Attempt:
             return replace(
                 answer, errors=draft.errors, excluded=state.excluded, diagnosis=self.diagnosis
             )
-        numbers: dict[str, Any] = {n: typed(text) for n, text in self.numbers.items() if text}
+        numbers: dict[str, Any] = {
+            n: self._read(n, text) for n, text in self.numbers.items() if text
+        }
         return replace(answer, **numbers)
+
+    def _read(self, field: str, text: str) -> float:
+        """Whether 2,118 may be taken for thousands depends on the size of the right answer."""
+        return typed(text, near=expected_size(self.sheet, field) if "," in text else None)
 
     def enter(self, field: Any, value: Any) -> None:
         """Take the diagnosis, or one of the numbers."""
@@ -83,7 +89,7 @@ class Attempt:
             self.diagnosis = checked(Flaw | None, value, "diagnosis")
         elif field in NUMBERS and self.sheet.task == "estimate":
             if text := "" if value is None else str(value).strip():
-                checked(float, typed(text), field)
+                checked(float, self._read(field, text), field)
             self.numbers[field] = text
         else:
             raise InputError(f"The task `{self.sheet.task}` does not ask for `{field}`.")

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from nlwidgets.errors import InputError
 from nlwidgets.workbench.checked import checked, to_plain
+from nlwidgets.workbench.versions import up_to_date
 
 Record = TypeVar("Record")
 
@@ -28,11 +29,8 @@ def from_text(kind: str, shape: type[Record], text: str | bytes, most: int) -> R
         raise InputError(f"The {kind} is damaged: it is not valid JSON ({error}).") from None
     if not isinstance(value, dict) or value.pop("format", None) != f"nlwidgets-{kind}":
         raise InputError(f"This is not an nlwidgets {kind}.")
-    version = value.pop("version", None)
-    if type(version) is int and version > VERSION:
-        raise InputError(f"The {kind} was made by a newer nlwidgets. Upgrade to read it.")
-    if type(version) is not int or version != VERSION:
-        raise InputError(f"The {kind} is damaged: it has no known `version`.")
+    value = up_to_date(value, kind, VERSION, migrations={})
+    del value["version"]
     try:
         return checked(shape, value, kind)
     except InputError as error:

@@ -8,8 +8,9 @@ from decimal import Decimal
 import pandas as pd
 
 from nlwidgets.api.result import Fit
+from nlwidgets.digits import readable
 from nlwidgets.errors import InputError
-from nlwidgets.workbench.numbers import readable, shown
+from nlwidgets.workbench.numbers import shown
 
 FEWEST_DIGITS = 3
 _MOST_DIGITS = 15

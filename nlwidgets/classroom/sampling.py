@@ -101,7 +101,7 @@ class Simulation:
         values = {**self.fixed, **{name: rng.uniform(*ends) for name, ends in self.ranges.items()}}
         if any(evaluate(one.margin, {}, values) < 0 for one in self.curve.conditions):
             raise Unsolvable("The true values lie outside the model's own ranges.")
-        mean = evaluate(self.curve.tree, dict.fromkeys(self.curve.variables, self.x), values)
+        mean = self.curve.evaluate(dict.fromkeys(self.curve.variables, self.x), values)
         if not np.isfinite(mean).all():
             raise Unsolvable("The true curve is undefined at some of the values of `x`.")
         return np.broadcast_to(mean, self.x.shape)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.workbench.numbers import readable
+from nlwidgets.digits import readable
 
 #: A difference, as a height, and the sentence for it.
 _Remark = tuple[float, str]

@@ -17,7 +17,6 @@ from nlwidgets.classroom import records
 from nlwidgets.classroom.answer import Answer
 from nlwidgets.errors import InputError, listing
 from nlwidgets.files import checked_path, save_text
-from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.workbench.formulas import curve_of
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import spec_of
@@ -161,4 +160,4 @@ class Sheet:
             raise InputError(f"The answer has no value for {listing(missing)}.")
         if others := set(curve.variables) - {self.names[0]}:
             raise InputError(f"The curve may depend on x alone, not on {listing(sorted(others))}.")
-        return np.broadcast_to(evaluate(curve.tree, {self.names[0]: x}, values), x.shape)
+        return np.broadcast_to(curve.evaluate({self.names[0]: x}, values), x.shape)

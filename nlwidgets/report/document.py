@@ -3,17 +3,18 @@
 The HTML has no style sheet and sets no colour for text, so it follows the notebook's theme.
 """
 
-import math
 import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from html import escape
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import pandas as pd
 
+from nlwidgets.digits import readable
 from nlwidgets.formula.mathml import NOT_TEX
 
 MOST_ROWS = 60
@@ -21,16 +22,7 @@ _WIDTH = 96
 _RULE = "1px solid rgba(128,128,128,.4)"
 _TONES = {"warning": "214,130,0", "good": "0,158,115", "notice": "128,128,128"}
 
-
-def number(value: Any, digits: int = 4) -> str:
-    """A few significant digits, or all those before the point."""
-    if isinstance(value, Integral):
-        return f"{value:,}"
-    if not math.isfinite(value):
-        return {math.inf: "inf", -math.inf: "-inf"}.get(value, "–")
-    if 10 ** (digits - 1) <= abs(value) < 1e9:
-        return f"{value:.0f}"
-    return f"{value + 0.0:.{digits}g}"
+number = partial(readable, plain=True)
 
 
 def p_text(p: float) -> str:

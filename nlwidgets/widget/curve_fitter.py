@@ -1,15 +1,18 @@
 """`nl.CurveFitter`: the notebook's face of the workbench."""
 
+from __future__ import annotations
+
 import os
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import ipywidgets
 
 from nlwidgets.api.fitting import OPTIONS
+from nlwidgets.api.options import Column, Data, ModelLike, SpecOptions, lists_options
 from nlwidgets.api.result import Fit
 from nlwidgets.errors import FitWarning, InputError
 from nlwidgets.export.notebook import variable_of
@@ -21,6 +24,7 @@ from nlwidgets.widget.traits import CopiedSetting, Result, Setting, StartSetting
 from nlwidgets.workbench import exporting, formulas, saving
 from nlwidgets.workbench.bench import Notice, Workbench, notice_of
 from nlwidgets.workbench.opening import first_state, plain_start
+from nlwidgets.workbench.same_rows import lost_exclusions
 from nlwidgets.workbench.source import Source
 
 if TYPE_CHECKING:
@@ -39,8 +43,8 @@ class CurveFitter(ipywidgets.Box):
     Or give only `state`, the `.state` of another widget or the path that it was saved to.
     """
 
-    #: The table. Assigning another keeps the settings that still apply.
-    data = Setting()
+    #: A copy of the table that is fitted. Assigning another keeps the settings that still apply.
+    data = CopiedSetting()
     model = Setting()
     #: The values that the handles show, by coefficient. Set some to move them, or {} to guess.
     start = StartSetting()
@@ -53,16 +57,18 @@ class CurveFitter(ipywidgets.Box):
     #: Whether a change from code has left fits to the background.
     _owes_fits = False
 
+    @lists_options(SpecOptions)
     def __init__(
         self,
-        data: Any,
-        x: Any = None,
-        y: Any = None,
-        model: Any = None,
+        data: Data,
+        x: Column | None = None,
+        y: Column | None = None,
+        model: ModelLike | None = None,
         *,
         state: Mapping[str, Any] | str | os.PathLike[str] | None = None,
-        **keywords: Any,
+        **keywords: Unpack[SpecOptions],
     ) -> None:
+        """Open on `data`, with the columns `x` and `y` and a `model`, or else on a `state`."""
         source, warning = Source(data, variable_of(data)), None
         if state is None:
             first = first_state(source, x, y, model, keywords)
@@ -92,7 +98,7 @@ class CurveFitter(ipywidgets.Box):
         super().__setattr__(name, value)
 
     @staticmethod
-    def from_exercise(sheet: Any) -> "ExerciseFitter":
+    def from_exercise(sheet: Any) -> ExerciseFitter:
         """Open a student's sheet, or the path of a saved one. The widget then has `answer()`."""
         from nlwidgets.widget.exercise import ExerciseFitter
 
@@ -127,7 +133,7 @@ class CurveFitter(ipywidgets.Box):
         comparison = None
         with suppress(Exception):  # The Compare tab shows why.
             comparison = bench.results.comparison()
-        self._publish("data", source, lambda: source.data)
+        self._publish("data", source, lambda: source.table.frame.copy(deep=False))
         self._publish("model", state, lambda: state.draft.model)
         self._publish("start", state, self._start)
         self._publish("state", state, lambda: saving.to_json(state, source))
@@ -159,8 +165,9 @@ class CurveFitter(ipywidgets.Box):
                 self.bench.fits()
 
     def _assign_data(self, data: Any) -> None:
+        before = self.bench.state
         self.bench.replace_data(data)
-        self._settle()
+        self._settle(lost_exclusions(before, self.bench.state))
 
     def _assign_model(self, model: Any) -> None:
         if isinstance(model, str):

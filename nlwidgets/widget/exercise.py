@@ -61,7 +61,8 @@ class ExerciseFitter(CurveFitter):
             work = replace(work, state=replace(state, view=work.state.view).with_draft(start=start))
         self._screen.recovery.go_to(work)
         for field, text in work.entries.items():
-            self.attempt.enter(field, text)
+            # As if typed, so that a text which is now refused is marked in its field.
+            self.bench.receive({"do": "enter", "field": field, "value": text})
 
     def _delivered(self, how: object) -> None:
         self.bench.notice = Notice(_DELIVERIES.get(str(how), _SHOWN))

@@ -7,7 +7,6 @@ import pandas as pd
 
 from nlwidgets.errors import InputError
 from nlwidgets.formula.evaluate import to_json
-from nlwidgets.formula.features import location_parameters
 from nlwidgets.library.placing import describe
 from nlwidgets.widget.chart import STRIP_HEIGHT, color, margin_for
 from nlwidgets.workbench.axes import Axis
@@ -94,7 +93,7 @@ def _start_curve(bench: Workbench, drawing: Drawing, previous: Any) -> dict[str,
         "rowCurve": to_json([curves.curve.tree]),
         "groups": groups,
         "lead": lead or 0,
-        "dateParameters": sorted(location_parameters(curves.curve.tree, state.x)),
+        "dateParameters": sorted(curves.curve.places(state.x)),
         "resolutions": {
             name: step
             for name, step in FieldValues(state, source).resolutions.items()

@@ -9,7 +9,6 @@ import pandas as pd
 
 from nlwidgets.api.result import Fit
 from nlwidgets.arrays import Array
-from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import InputError
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.numbers import in_full, typed_list
@@ -124,12 +123,13 @@ def bootstrapped(bench: Workbench) -> pd.DataFrame | None:
     return _asked(bench, "Finding percentiles", limits) if bench.desk.bootstrap else None
 
 
-def grouped_parameters(fit: Fit) -> list[str]:
-    return list(dict.fromkeys(bare(name) for name in fit.params.index if name != bare(name)))
+def grouped_parameters(fitted: Fitted) -> list[str]:
+    grouped = (one for one in fitted.coefficients.values() if one.factors or one.is_base)
+    return list(dict.fromkeys(one.parameter for one in grouped))
 
 
 def contrasted_name(bench: Workbench) -> str:
-    names = grouped_parameters(on_show(bench).fit)
+    names = grouped_parameters(on_show(bench))
     return next((name for name in names if name == bench.desk.contrast), names[0])
 
 

@@ -17,6 +17,8 @@ class AcrossCandidates:
     #: Columns estimate, se, lower, upper and method.
     table: pd.DataFrame
     notes: list[str]
+    #: The one that applied, by the name of the candidate.
+    expressions: Mapping[str, str]
 
 
 def _first_that_applies(fit: Fit, expressions: list[str], level: float) -> tuple[str, pd.DataFrame]:
@@ -77,7 +79,7 @@ def _across(
             notes.append(f"The average is of {listing(ranked)} only.")
     table = pd.DataFrame(list(rows.values()), [", ".join(filter(None, key)) for key in rows])
     table.attrs = {"level": level}
-    return AcrossCandidates(table.rename_axis("model"), notes)
+    return AcrossCandidates(table.rename_axis("model"), notes, used)
 
 
 def across_candidates(bench: Workbench) -> AcrossCandidates | None:

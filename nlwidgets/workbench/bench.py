@@ -281,7 +281,17 @@ class Workbench:
         if name == "set_model" and given.pop("typed", False):
             # The text stays in the box if it is refused.
             self.arrange("formula", given.get("value"))
+        if name in ("select", "rename", "remove") and "name" in given:
+            given["name"] = self._present_name(given["name"])
         self.edit(name, refit, **given)
+
+    def _present_name(self, name: object) -> object:
+        """A click that ends a renaming is sent before the page has the new name."""
+        for state in (self.state, *(state for _, state in reversed(self._past))):
+            if meant := next((one for one in state.candidates if one.name == name), None):
+                same = (one for one in self.state.candidates if one.hypothesis == meant.hypothesis)
+                return name if state is self.state else next((one.name for one in same), name)
+        return name
 
     def receive(self, message: object) -> None:
         """Act on a message from the page. Whatever goes wrong is shown, and changes nothing."""

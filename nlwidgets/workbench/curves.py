@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,17 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
 from nlwidgets.engine.lsq.bounds import Limits
-from nlwidgets.engine.problem.coefficients import ABSENT, Layout, build_layout, parse_design
+from nlwidgets.engine.problem.coefficients import (
+    ABSENT,
+    Coefficient,
+    Layout,
+    build_layout,
+    parse_design,
+)
 from nlwidgets.engine.problem.domain import parameter_limits
 from nlwidgets.engine.problem.naming import bare
 from nlwidgets.engine.problem.settings import Settings
 from nlwidgets.errors import InputError
-from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.library.curve import Curve
 from nlwidgets.spec import FitSpec
 from nlwidgets.workbench.numbers import shortened
@@ -40,6 +46,10 @@ class Curves:
     def names(self) -> tuple[str, ...]:
         return self.layout.names
 
+    @cached_property
+    def records(self) -> dict[str, Coefficient]:
+        return dict(zip(self.names, self.layout.coefficients, strict=True))
+
     def _vector(self, coefficients: Values) -> Array:
         """With a zero at the end, for the terms that a group lacks."""
         return np.array([*(coefficients[name] for name in self.names), 0.0])
@@ -56,7 +66,7 @@ class Curves:
     def heights(self, coefficients: Values, variables: Mapping[str, Any], group: Array) -> Array:
         """The curve at points that each name their group."""
         values = {name: each[group] for name, each in self.values(coefficients).items()}
-        return evaluate(self.curve.tree, variables, values)
+        return self.curve.evaluate(variables, values)
 
     def at_points(self, coefficients: Values, points: Points, rows: Array | None = None) -> Array:
         rows = points.counted if rows is None else rows

@@ -10,6 +10,7 @@ import pandas as pd
 
 from nlwidgets.api.result import Fit
 from nlwidgets.arrays import Array, broken_at_poles
+from nlwidgets.digits import readable
 from nlwidgets.engine.problem.coefficients import parse_crossing
 from nlwidgets.errors import InputError, counted
 from nlwidgets.smoothing import smooth
@@ -17,7 +18,7 @@ from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.framing import axes_for, error_bars, out_of_view, places_of
 from nlwidgets.workbench.jobs import Stopped
-from nlwidgets.workbench.numbers import percent, readable
+from nlwidgets.workbench.numbers import percent
 from nlwidgets.workbench.points import Points
 from nlwidgets.workbench.predicting import new_rows
 from nlwidgets.workbench.results import Fitted

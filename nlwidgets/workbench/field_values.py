@@ -6,10 +6,9 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from nlwidgets.engine.problem.coefficients import Coefficient
 from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import InputError
-from nlwidgets.formula.evaluate import evaluate_with_slopes
-from nlwidgets.formula.features import location_parameters
 from nlwidgets.workbench.formulas import curve_of
 from nlwidgets.workbench.numbers import in_full, to_resolution
 from nlwidgets.workbench.source import Source
@@ -23,14 +22,24 @@ _PIXEL = 4e-3
 _MONTH = 30
 
 
+def _keyed(state: State, source: Source, key: str, candidate: Candidate | None) -> Coefficient:
+    with suppress(InputError, KeyError):
+        return source.curves(state, candidate).records[key]
+    return Coefficient(bare(key))
+
+
 def origin_of(
-    state: State, source: Source, name: str, candidate: Candidate | None = None
+    state: State, source: Source, which: str | Coefficient, candidate: Candidate | None = None
 ) -> pd.Timestamp | None:
-    """Day 0, if the parameter is a place on an axis of dates, and no shift of one."""
-    curve = curve_of(candidate or state.draft, state.x)
-    is_offset = "[+" in name
-    is_place = not is_offset and bare(name) in location_parameters(curve.tree, state.x)
-    return source.points(state).origins[state.x] if is_place else None
+    """Day 0, if this is a place on an axis of dates, and no shift of one.
+
+    Text is a parameter's name, or a key of the candidate's settings.
+    """
+    if (origin := source.points(state).origins[state.x]) is None:
+        return None
+    meant = _keyed(state, source, which, candidate) if isinstance(which, str) else which
+    places = curve_of(candidate or state.draft, state.x).places(state.x)
+    return origin if meant.parameter in places and not meant.is_offset else None
 
 
 def x_resolution(state: State, source: Source) -> float:
@@ -59,16 +68,16 @@ class FieldValues:
             self.values |= values
             rows, names = points.spanning, curves.layout.parameters
             at = {**points.variables_at(rows), "": np.zeros(len(rows))}
-            slopes = np.abs(evaluate_with_slopes(curve.tree, at, values, names)[1])
+            slopes = np.abs(curve.with_slopes(at, values, names)[1])
             steepest = np.where(np.isfinite(slopes), slopes, 0).max(axis=1)
             steps = np.nan_to_num(_PIXEL * np.ptp(points.y[rows]) / steepest, nan=np.inf)
             self.resolutions = dict(zip(names, steps.tolist(), strict=True))
             along = x_resolution(state, source)
-            for name in location_parameters(curve.tree, state.x).intersection(names):
+            for name in curve.places(state.x).intersection(names):
                 is_date = self.origin(name) is not None
                 self.resolutions[name] = along if is_date else min(along, self.resolutions[name])
 
-    def origin(self, name: str) -> pd.Timestamp | None:
+    def origin(self, name: str | Coefficient) -> pd.Timestamp | None:
         return origin_of(self._state, self._source, name)
 
     def text(self, name: str) -> str:

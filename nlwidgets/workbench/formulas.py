@@ -144,3 +144,8 @@ def modified(candidate: Candidate, how: str) -> str:
     columns = {_name(name): var(name) for name in leaf_names(parsed, "var")}
     text = modify(candidate.model, how, models=own_models(candidate))
     return _written(substitute(parse_expression(text), columns))
+
+
+def written_out(curve: Curve, x: str) -> str:
+    """As a right-hand side in `x` that calls no model."""
+    return to_text(substitute(curve.tree, {var(x): var("x")}))

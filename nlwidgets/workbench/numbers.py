@@ -7,6 +7,7 @@ import pandas as pd
 
 from nlwidgets.data.dates import DAY, days_since, is_date, read_origin
 from nlwidgets.data.numerals import readings
+from nlwidgets.digits import readable
 from nlwidgets.errors import InputError
 
 #: A number of no more digits than this is taken to have been typed.
@@ -15,15 +16,6 @@ _TYPED_DIGITS = 12
 _FARTHEST_DAYS = 1e5
 _DATE_UNITS = {"D": 1.0, "min": 1 / 1440, "s": 1 / 86_400}
 _NUMERALS = re.compile(r"[-+\d.,'’eE]+")
-
-
-def readable(value: float, digits: int = 4) -> str:
-    """A few significant digits, or all those before the point."""
-    if not math.isfinite(value):
-        return {math.inf: "∞", -math.inf: "-∞"}.get(value, "–")
-    if 10 ** (digits - 1) <= abs(value) < 1e12:
-        return f"{value:,.0f}"
-    return f"{value + 0.0:,.{digits}g}"
 
 
 def percent(level: float) -> str:
@@ -46,10 +38,10 @@ def _date_unit(resolution: float) -> str:
 def shown(value: float, origin: pd.Timestamp | None = None, within: float = math.inf) -> str:
     """A number, or the date this many days after `origin`, exact enough to tell `within` apart."""
     if origin is None or not abs(value) < _FARTHEST_DAYS:
-        is_narrow = 0 < 100 * within < abs(value) < math.inf
-        return readable(
-            value, min(int(math.log10(abs(value) / within)) + 3, 15) if is_narrow else 4
-        )
+        # A width that is below the value's own rounding calls for no digits.
+        is_narrow = 100 * within < abs(value) < 1e15 * within
+        digits = min(int(math.log10(abs(value) / within)) + 3, 15) if is_narrow else 4
+        return readable(value, digits)
     return _date_text(value, origin, _date_unit(within))
 
 
@@ -96,8 +88,8 @@ def _typed_date(text: str, origin: pd.Timestamp) -> float:
 def typed(text: str, origin: pd.Timestamp | None = None, near: float | None = None) -> float:
     """The number in a field, with either decimal mark. With an `origin`, a date will do.
 
-    The page writes 1550 as 1,550, so that is how it is read, unless 1.55 is closer to the size
-    `near` that is expected. Then the user is asked.
+    The page writes 1550 as 1,550, so that is how it is read, if that is closer than 1.55 to the
+    size `near` that is expected. Otherwise, or if no size is expected, the user is asked.
     """
     text = text.strip().replace("−", "-")
     if origin is not None and is_date(text):
@@ -108,7 +100,8 @@ def typed(text: str, origin: pd.Timestamp | None = None, near: float | None = No
         kind = "a number" if origin is None else "a date or a number of days"
         example = "0.25 or 1e-3" if origin is None else "2024-03-31 or 12.5"
         raise InputError(f"“{text[:40]}” is not {kind}. Write it like {example}.")
-    if "," in text and point and comma and near is not None and near * near < point * comma:
+    is_doubtful = "," in text and point != comma
+    if is_doubtful and point and comma and not abs(near or 0) >= math.sqrt(point * comma):
         raise InputError(f"“{text}” could be {in_full(point)} or {in_full(comma)}. Type which.")
     return value
 

@@ -22,6 +22,7 @@ from nlwidgets.variance import FITTED, PerGroup, VarianceFunction
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.checked import checked
 from nlwidgets.workbench.edits.model import suits_log_x
+from nlwidgets.workbench.same_rows import still_excluded
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import VARIANCE_FUNCTIONS, designs, free_parameters
 from nlwidgets.workbench.state import Candidate, Errors, Sharing, State
@@ -190,23 +191,6 @@ def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[st
     return state.with_view(log_x=suits_log_x(state, source))
 
 
-def _still_excluded(state: State, old: Source, new: Source) -> tuple[int, ...]:
-    """The rows that have the same label and the same x and y as before."""
-    before, after = old.table.index, new.table.index
-    was = np.array(state.excluded, dtype=int)
-    if before.equals(after):
-        now = was
-    elif after.is_unique and before.nlevels == after.nlevels:
-        now = after.get_indexer(before[was])
-    else:
-        return ()
-    was, now = was[now >= 0], now[now >= 0]
-    same = np.ones(len(now), dtype=bool)
-    for column in (state.x, state.y):
-        same &= old.table.column(column).to_numpy()[was] == new.table.column(column).to_numpy()[now]
-    return tuple(np.unique(now[same]).tolist())
-
-
 def _same_origin(state: State, old: Source, new: Source) -> str | None:
     """Day 0 stays where it was once the user has set a value, which may count from it."""
     before, after = (one.table.numbers(state.x, state.origin).origin for one in (old, new))
@@ -241,7 +225,7 @@ def on_new_data(state: State, old: Source, new: Source) -> State:
         draft=draft,
         candidates=candidates,
         selected=state.selected if state.chosen in candidates else None,
-        excluded=_still_excluded(state, old, new),
+        excluded=still_excluded(state, old, new),
         origin=_same_origin(state, old, new),
         order=state.order if state.order in table else None,
     ).with_view(x_range=None, y_range=None)

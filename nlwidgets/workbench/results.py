@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 
 import pandas as pd
 
 from nlwidgets.api.fitting import fit_spec
 from nlwidgets.api.result import Fit
+from nlwidgets.engine.problem.coefficients import Coefficient
 from nlwidgets.report.diagnostics import Diagnostics
 from nlwidgets.workbench.jobs import Jobs
 from nlwidgets.workbench.source import Source
@@ -31,6 +32,13 @@ class Fitted:
     def key(self) -> Hashable:
         """The same under any name."""
         return fit_key(self.source, self.state, self.candidate)
+
+    @cached_property
+    def coefficients(self) -> dict[str, Coefficient]:
+        """What each label of the fit's `params` stands for."""
+        layout = self.fit.solution.problem.mean.layout
+        every = dict(zip(layout.names, layout.coefficients, strict=True))
+        return {label: every[label] for label in self.fit.params.index}
 
 
 def fit_key(source: Source, state: State, candidate: Candidate) -> Hashable:

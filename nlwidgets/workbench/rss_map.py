@@ -13,7 +13,6 @@ from nlwidgets.engine.lsq.levenberg_marquardt import path_from
 from nlwidgets.engine.problem.naming import bare
 from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.errors import InputError
-from nlwidgets.formula.features import location_parameters
 from nlwidgets.progress import track
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench
@@ -102,7 +101,8 @@ def _axis(state: State, source: Source, name: str, best: float, start: float) ->
     A place along x has the span of x as its scale, and any other coefficient its own size.
     """
     reach, points = abs(best) * 0.9, source.points(state)
-    if bare(name) in location_parameters(source.curves(state).curve.tree, state.x):
+    curves = source.curves(state)
+    if curves.records[name].parameter in curves.curve.places(state.x):
         reach = float(np.ptp(points.variables[state.x][points.spanning])) / 2
     reach = reach or 1.0
     while reach < abs(start - best):
@@ -160,13 +160,15 @@ def mapped_names(bench: Workbench) -> tuple[list[str], str, str]:
     if len(names) < 2:
         raise InputError("The map needs two free parameters.")
 
+    owners = {name: curves.records[name].parameter for name in names}
+
     def likeliest(wanted: str | None, beside: str) -> str:
         return min(
             (name for name in names if name != beside),
             key=lambda n: (
                 n != wanted,
-                bare(n) != bare(wanted or ""),
-                bare(n) == bare(beside),
+                owners[n] != bare(wanted or ""),
+                owners[n] == owners.get(beside),
                 n not in own,
             ),
         )

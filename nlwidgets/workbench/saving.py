@@ -4,7 +4,7 @@ import glob
 import json
 import os
 import secrets
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -12,17 +12,16 @@ from typing import Any
 
 from nlwidgets.errors import InputError, listing
 from nlwidgets.files import checked_path
-from nlwidgets.version import __version__
 from nlwidgets.workbench.checked import checked, to_plain
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.state import Candidate, State
 from nlwidgets.workbench.validity import columns_of, validate
+from nlwidgets.workbench.versions import Migrations, up_to_date
 
 FORMAT = "nlwidgets-state"
 VERSION = 1
 MAX_BYTES = 20_000_000
-#: For each older version, the function that turns its value into the next version's.
-MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
+MIGRATIONS: Migrations = {}
 
 
 @dataclass(frozen=True)
@@ -82,17 +81,7 @@ def _read(given: object) -> object:
 def _current(value: object) -> _Saved:
     if not isinstance(value, Mapping) or value.get("format") != FORMAT:
         raise InputError("This is not a state that a `CurveFitter` saved, or it is damaged.")
-    version = value.get("version")
-    if type(version) is int and version > VERSION:
-        raise InputError(
-            f"The state was saved by a newer nlwidgets, in format version {version}. This one "
-            f"({__version__}) reads up to version {VERSION}: upgrade it to open the state."
-        )
-    if type(version) is not int or (version != VERSION and version not in MIGRATIONS):
-        raise InputError("The saved state is damaged: it has no known `version`.")
-    migrated = dict(value)
-    for older in range(version, VERSION):
-        migrated = MIGRATIONS[older](migrated)
+    migrated = up_to_date(value, "saved state", VERSION, MIGRATIONS)
     try:
         return checked(_Saved, migrated, "state")
     except InputError as error:

@@ -34,8 +34,6 @@ def _curve_only(candidate: Candidate) -> Candidate:
 class Source:
     def __init__(self, data: Any, variable: str | None = None) -> None:
         """`variable` is the name in the notebook by which exported cells may refer to the data."""
-        #: The caller's own object.
-        self.data = data
         self.table = Table(data, variable=variable).snapshot()
         self._memory = Memory(64)
         # Each of these is as large as the data.

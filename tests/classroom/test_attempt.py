@@ -112,3 +112,13 @@ def test_feedback_can_be_kept_back_and_the_teachers_words_stay_text():
 def test_the_widget_takes_a_sheet_or_a_path_only():
     with pytest.raises(nl.InputError, match="for_student"):
         nl.CurveFitter.from_exercise(exercise("match"))
+
+
+@pytest.mark.parametrize("field", ["estimate", "lower", "upper"])
+def test_a_decimal_comma_is_never_taken_for_thousands(field):
+    small = attempt_at(written("estimate", quantity="vmax/100").for_student("s1"))
+    assert "2118 or 2.118" in refused(small.bench, "enter", field=field, value="2,118")
+    send(small.bench, "enter", field=field, value="2,48")
+    large, bench = begin("estimate")
+    send(bench, "enter", field=field, value="2,118")
+    assert [getattr(one.answer(), field) for one in (small, large)] == [2.48, 2118]

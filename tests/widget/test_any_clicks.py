@@ -153,7 +153,9 @@ class User:
             shown = w.comparison.loc[cell.comparison.index, ["aicc", "weight"]].to_numpy()
             assert cell.comparison[["aicc", "weight"]].to_numpy() == approx(shown, nan_ok=True)
         for text in re.findall(r"<b(?: style=[^>]*)?>([-\d][^<]*)</b>", page_of(w).side):
-            assert np.isclose(cell.fit.params, typed(unescape(text)), rtol=6e-4, atol=0).any()
+            assert np.isclose(
+                cell.fit.params, typed(unescape(text), near=np.inf), rtol=6e-4, atol=0
+            ).any()
 
 
 def wander(data, seed, steps):

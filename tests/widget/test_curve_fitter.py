@@ -2,9 +2,11 @@
 
 import gc
 import json
+import re
 import subprocess
 import sys
 import threading
+import warnings
 import weakref
 from base64 import b64decode
 from pathlib import Path
@@ -21,7 +23,7 @@ import nlwidgets as nl
 from nlwidgets.widget.markup import tag
 from nlwidgets.widget.panels.tabs import TABS
 from tests.widget.pages import RATES as DATA
-from tests.widget.pages import fitter, page_of, send
+from tests.widget.pages import ask, fitter, page_of, send, text_of
 
 
 def test_traits_follow_the_state_and_tell_their_observers():
@@ -100,6 +102,9 @@ def test_new_data_are_refitted_at_once_and_later_changes_to_a_frame_do_not_reach
     data = DATA.copy()
     w = fitter(data)
     data["rate"] = 0
+    read = w.data
+    read["conc"] = 0
+    assert_frame_equal(w.data, DATA)
     assert w.fit().params["vmax"] > 100
     w.data = DATA.head(12)
     assert w.result.params["vmax"] == approx(212.68, rel=1e-4)
@@ -252,10 +257,15 @@ def test_the_quickstart_runs_and_its_html_export_shows_the_fit(tmp_path):
     )
 
 
-def test_the_predict_tab_gives_dates_as_dates_and_says_where_days_count_from():
+def dated(**keywords):
     data = nl.datasets.load("xia_logistic")
     data["Time"] = pd.Timestamp("2024-03-01") + pd.to_timedelta(10 * data["Time"] - 5, unit="D")
-    w = nl.CurveFitter(data, "Time", "N", "logistic")
+    data = data.assign(feed=["+N", "-N"] * 10, half=[*"aabb"] * 5)
+    return nl.CurveFitter(data, "Time", "N", "logistic", **keywords)
+
+
+def test_the_predict_tab_gives_dates_as_dates_and_says_where_days_count_from():
+    w = dated()
     day = pd.Timestamp("2024-03-01") + pd.Timedelta(days=round(w.fit().params["tm"]))
     for field, value in {"tab": "predict", "bootstrap": True, "at_y": "5e4; 1e9"}.items():
         send(w, "desk", field=field, value=value)
@@ -283,3 +293,58 @@ def test_a_fixed_date_stays_that_date_when_new_data_begin_on_another_day(zone):
     assert 'value="2024-04-15"' in page_of(w).side
     expected = nl.fit("N ~ logistic(Time)", data[5:], fixed={"tm": "2024-04-15"})
     assert w.result.rss == approx(expected.rss)
+
+
+def test_a_quantity_on_an_axis_of_dates_is_a_date_or_has_its_unit():
+    (w := dated()).fit()
+    send(w, "add", value="gompertz")
+    assert re.search(r"logistic 2024-0\d-\d\d [\d.]+ days", ask(w, rival_quantity="tm"))
+    assert "days since 2024-03-01" in ask(w, rival_quantity="2*tm")
+    assert re.search(r"2024-0\d-\d\d [\d.]+ days", ask(w, tab="predict", at_y="5e4"))
+
+
+@pytest.mark.parametrize(
+    ("by", "pattern"),
+    [("feed", r"\+N 2024-.* -N 2024-"), ("feed + half", r"base 2024-.* \+half=b -?\d\.")],
+)
+def test_a_place_is_a_date_unless_it_is_an_offset_whatever_its_group_is_called(by, pattern):
+    (w := dated(by={"tm": by})).fit()
+    assert re.search(pattern, text_of(page_of(w).side))
+
+
+@pytest.mark.parametrize(
+    ("change", "kept"),
+    [
+        (lambda data: data.assign(rate=data["rate"] / 60, conc=1000 * data["conc"]), [2, 17]),
+        (lambda data: data.assign(rate=np.log(data["rate"])), [2, 17]),
+        (lambda data: data.astype({"rate": "Float64"}).assign(note="x"), [2, 17]),
+        (lambda data: data[::-1].reset_index(drop=True), [5, 20]),
+        (lambda data: data.assign(rate=data["rate"].mask(data.index == 2, 100)), [17]),
+        (lambda data: data.assign(rate=data["rate"] + data.index**2 + 0.5), []),
+        (lambda data: data.rename(columns={"rate": "speed"}), []),
+    ],
+)
+def test_new_data_keep_the_excluded_rows_that_are_the_same_and_warn_of_the_rest(change, kept):
+    w = fitter(exclude=[2, 17])
+    with warnings.catch_warnings(record=True, action="always") as said:
+        w.data = change(DATA)
+    assert list(w.bench.state.excluded) == kept
+    is_warned = any("could not be found" in str(one.message) for one in said)
+    assert is_warned == ("could not be found" in page_of(w).verdict) == (len(kept) < 2)
+
+
+def test_an_estimate_that_the_data_leave_loose_has_few_digits():
+    x = np.arange(1.0, 13)
+    w = nl.CurveFitter({"x": x, "y": np.exp(x / 3) + np.sin(5 * x) / 9}, "x", "y", "gompertz")
+    w.start = {"ymax": 60}
+    w.fit()
+    assert not re.search(r"[1-9]\.?\d{7}", text_of(page_of(w).side))
+
+
+@pytest.mark.parametrize(("click", "left"), [("select", "mine"), ("remove", "michaelis_menten")])
+def test_a_click_that_ends_a_renaming_reaches_its_row(click, left):
+    (w := fitter()).fit()
+    send(w, "add", value="power")
+    send(w, "rename", name="power", value="mine")
+    send(w, click, name="power")
+    assert (w.bench.notice, w.result.name) == (None, left)

@@ -18,6 +18,7 @@ MARCH = pd.Timestamp("2024-03-01")
         (0.00123456, None, math.nan, "0.001235"),
         (2001.2345, None, 0.3, "2,001.23"),
         (-0.0, None, 0, "0"),
+        (1.82131623410376e40, None, 0.3, "1.821e+40"),
         (1.5e-9, None, math.inf, "1.5e-09"),
         (10.3, MARCH, 5, "2024-03-11"),
         (10.25, MARCH, 0.1, "2024-03-11 06:00"),
@@ -26,7 +27,7 @@ MARCH = pd.Timestamp("2024-03-01")
 )
 def test_what_is_shown_can_be_typed_back(value, origin, within, text):
     assert shown(value, origin, within) == text
-    assert typed(text, origin) == pytest.approx(value, rel=1e-3, abs=0.5 if origin else 0)
+    assert typed(text, origin, value) == pytest.approx(value, rel=1e-3, abs=0.5 if origin else 0)
 
 
 @pytest.mark.parametrize(
@@ -42,13 +43,14 @@ def test_what_is_shown_can_be_typed_back(value, origin, within, text):
     ],
 )
 def test_either_decimal_mark_is_read(text, value):
-    assert typed(text) == value
+    assert typed(text, near=1e5) == value
 
 
 def test_a_comma_before_three_digits_is_never_read_as_the_less_likely_size():
     assert typed("1,550", near=1200) == 1550
-    with pytest.raises(InputError, match=r"could be 1550 or 1\.55"):
-        typed("1,550", near=1.2)
+    for near in (1.2, 0, None, math.nan):
+        with pytest.raises(InputError, match=r"could be 1550 or 1\.55"):
+            typed("1,550", near=near)
 
 
 @pytest.mark.parametrize("text", ["2024-02-31", "01/02/2024"])

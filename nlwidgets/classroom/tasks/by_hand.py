@@ -11,11 +11,10 @@ from nlwidgets.classroom.rounding import number_in
 from nlwidgets.classroom.shapes import Contrast, grid_over
 from nlwidgets.classroom.sheet import Sheet
 from nlwidgets.classroom.tasks.task import Secret, Task, Unsolvable, require_sound, same_curve
+from nlwidgets.digits import readable
 from nlwidgets.engine.lsq.bounds import Limits
 from nlwidgets.errors import InputError
 from nlwidgets.formula.evaluate import evaluate
-from nlwidgets.formula.features import location_parameters
-from nlwidgets.workbench.numbers import readable
 
 #: No hand is steadier than this share of the curve's height, however small the scatter.
 _STEADIEST = 0.015
@@ -46,7 +45,7 @@ def _displaced(sheet: Sheet, rng: np.random.Generator, spreads: np.ndarray) -> I
     """Legal curves ever farther from the best one, in round numbers."""
     best, blank = sheet.best, sheet.blank()
     estimates, names = best.params.to_numpy(), list(best.params.index)
-    is_place = np.isin(names, list(location_parameters(best.curve.tree, sheet.names[0])))
+    is_place = np.isin(names, list(best.curve.places(sheet.names[0])))
     for spread in spreads:
         moves = spread * rng.choice([-1, 1], len(names)) * rng.uniform(0.5, 1, len(names))
         shifted = estimates + moves * np.ptp(sheet.x) / 3

@@ -1,5 +1,6 @@
 """Estimating a quantity with its interval. A profile interval and a Wald one both count."""
 
+from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
@@ -18,8 +19,9 @@ from nlwidgets.classroom.rounding import (
 )
 from nlwidgets.classroom.sheet import Sheet
 from nlwidgets.classroom.tasks.task import Secret, Task, Unsolvable, require_sound
+from nlwidgets.digits import readable
 from nlwidgets.errors import InputError
-from nlwidgets.workbench.numbers import percent, readable
+from nlwidgets.workbench.numbers import percent
 
 #: The levels that an interval is given at by mistake.
 _LEVELS = (0.5, 0.68, 0.75, 0.8, 0.85, 0.9, 0.95, 0.975, 0.98, 0.99, 0.995, 0.999)
@@ -32,6 +34,13 @@ def _expected(sheet: Sheet) -> pd.Series:
     if not np.isfinite(expected[["estimate", "se", "lower", "upper"]].to_numpy(float)).all():
         raise Unsolvable(f"The data set no limit on `{sheet.quantity}`.")
     return expected
+
+
+def expected_size(sheet: Sheet, field: str) -> float | None:
+    """Of the estimate or a limit. None for a sheet that was edited by hand and has no answer."""
+    with suppress(InputError, Unsolvable):
+        return float(_expected(sheet)[field])
+    return None
 
 
 def _prepare(sheet: Sheet, _: Secret, __: np.random.Generator) -> Sheet:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from nlwidgets.digits import readable
 from nlwidgets.widget.markup import (
     Html,
     advice,
@@ -21,13 +22,13 @@ from nlwidgets.widget.markup import (
 )
 from nlwidgets.widget.panels.fields import complaints, setting_field
 from nlwidgets.widget.panels.side import model_options
-from nlwidgets.widget.panels.tables import estimates_table, p_value
+from nlwidgets.widget.panels.tables import days_note, estimates_table, p_value
 from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench.averaging import across_candidates
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.field_values import origin_of
 from nlwidgets.workbench.jobs import Stopped
-from nlwidgets.workbench.numbers import readable, shown
+from nlwidgets.workbench.numbers import shown
 from nlwidgets.workbench.results import Fitted
 
 _BAR_PIXELS = 80
@@ -60,7 +61,7 @@ def _test(row: Mapping[str, Any]) -> str:
 def _estimate(bench: Workbench, fitted: Fitted, name: str) -> str:
     if name not in fitted.fit.params:
         return ""
-    origin = origin_of(bench.state, bench.source, name, fitted.candidate)
+    origin = origin_of(bench.state, bench.source, fitted.coefficients[name], fitted.candidate)
     return shown(fitted.fit.params[name], origin, 4 * fitted.fit.se[name])
 
 
@@ -125,7 +126,19 @@ def _across(bench: Workbench) -> Html:
     if (found := across_candidates(bench)) is None:
         return join()
     notes = (note(advice(text)) for text in found.notes)
-    return join(not found.table.empty and estimates_table(found.table), notes)
+    if found.table.empty:
+        return join(notes)
+    state, source = bench.state, bench.source
+    origin = source.points(state).origins[state.x]
+    is_date = all(
+        text.isidentifier() and origin_of(state, source, text, bench.results.fits[name].candidate)
+        for name, text in found.expressions.items()
+    )
+    return join(
+        estimates_table(found.table, lambda _: origin if is_date else None),
+        origin is not None and not is_date and days_note(origin),
+        notes,
+    )
 
 
 def compare_tab(bench: Workbench) -> Html:

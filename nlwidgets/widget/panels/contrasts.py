@@ -1,7 +1,7 @@
 """Differences and ratios of a parameter between groups."""
 
 from nlwidgets.widget.markup import Html, edit, join, menu, note, options, section, tag
-from nlwidgets.widget.panels.tables import estimates_table
+from nlwidgets.widget.panels.tables import days_note, estimates_table
 from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench.answers import (
     MOST_CONTRASTED,
@@ -11,15 +11,19 @@ from nlwidgets.workbench.answers import (
     contrasted_groups,
     contrasted_name,
     grouped_parameters,
+    on_show,
 )
 from nlwidgets.workbench.bench import Workbench
+from nlwidgets.workbench.field_values import origin_of
 
 
 def _table(bench: Workbench) -> Html:
     found = contrasted(bench)
+    origin = origin_of(bench.state, bench.source, contrasted_name(bench), on_show(bench).candidate)
     adjusted = found is not None and len(found) > 1
     return join(
         estimates_table(found),
+        origin is not None and days_note(origin),
         adjusted and note("P values and intervals are adjusted for the number of comparisons."),
     )
 
@@ -52,7 +56,7 @@ def _against(bench: Workbench) -> Html | None:
 
 def contrasts(bench: Workbench) -> Html:
     fitted = bench.results.shown
-    if fitted is None or not (names := grouped_parameters(fitted.fit)):
+    if fitted is None or not (names := grouped_parameters(fitted)):
         return join()
     kinds = options({"difference": "differences", "ratio": "ratios"}, bench.desk.contrast_kind)
     parameters = options({name: name for name in names}, contrasted_name(bench))

@@ -5,7 +5,6 @@ import re
 
 import pandas as pd
 
-from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import InputError
 from nlwidgets.widget.chart import color
 from nlwidgets.widget.markup import Edit, Html, button, checkbox, edit, join, menu, options, tag
@@ -38,6 +37,7 @@ class _Rows:
         fitted = bench.results.shown
         same_model = fitted and fitted.candidate.model == self.state.draft.model
         self.fit = fitted.fit if fitted and same_model else None
+        self.coefficients = fitted.coefficients if fitted and same_model else {}
         self.limits: pd.DataFrame | None = None
         #: What stands in the place of an interval while there are no limits.
         self.lack = "…"
@@ -48,8 +48,12 @@ class _Rows:
 
     def _estimate(self, name: str, value: float, style: str | None = None) -> list[Html]:
         """The estimate and its interval, to as many digits as the interval calls for."""
-        origin, within = self.fields.origin(name), self.fields.resolutions.get(bare(name), math.inf)
-        within *= 1 if origin else 100
+        origin = self.fields.origin(self.coefficients[name])
+        within = self.fields.resolutions.get(self.coefficients[name].parameter, math.inf)
+        if origin is None and self.fit:
+            # The resolution is that of the start, from which a loose estimate can be very far.
+            spread = 4 * self.fit.se[name]
+            within = max(100 * within, spread) if math.isfinite(spread) else math.inf
         estimate, interval = shown(value, origin, within), self.lack
         if self.limits is not None:
             lower, upper = self.limits.loc[name, ["lower", "upper"]]
@@ -59,7 +63,8 @@ class _Rows:
     def _estimates(self, parameter: str) -> Html | None:
         if self.fit is None:
             return None
-        own = {n: value for n, value in self.fit.params.items() if bare(n) == parameter}
+        estimates = self.fit.params.items()
+        own = {n: value for n, value in estimates if self.coefficients[n].parameter == parameter}
         if list(own) == [parameter]:
             return tag("div.estimate", self._estimate(parameter, own[parameter]))
         chosen = f"{parameter}[{self.labels[self.lead or 0]}]"

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import counted, prose
 from nlwidgets.widget.markup import (
     Html,
@@ -17,7 +16,7 @@ from nlwidgets.widget.markup import (
     section,
     tag,
 )
-from nlwidgets.widget.panels.tables import estimates_table
+from nlwidgets.widget.panels.tables import days_note, estimates_table
 from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench import answers
 from nlwidgets.workbench.bench import Workbench
@@ -50,9 +49,10 @@ def _replicates(bench: Workbench) -> Html:
 
 
 def _parameters(bench: Workbench) -> Html:
-    candidate = answers.on_show(bench).candidate
+    fitted = answers.on_show(bench)
     return estimates_table(
-        answers.bootstrapped(bench), lambda n: origin_of(bench.state, bench.source, n, candidate)
+        answers.bootstrapped(bench),
+        lambda n: origin_of(bench.state, bench.source, fitted.coefficients[n], fitted.candidate),
     )
 
 
@@ -73,7 +73,8 @@ def predict_tab(bench: Workbench) -> Html:
     middle, last = (to_resolution(x, step, origin) for x in (xs.min() / 2 + xs.max() / 2, xs.max()))
     band = "prediction" if state.view.band == "prediction" else "confidence"
     bands = menu("Interval", options(_BANDS, band), edit("set_view", field="band"))
-    parameter, y = bare(fitted.fit.params.index[0]), response_name(state, fitted.candidate)
+    parameter = next(iter(fitted.coefficients.values())).parameter
+    y = response_name(state, fitted.candidate)
     y = f"proportion {y}" if fitted.candidate.errors.family == "binomial" else y
     held = held_predictors(state, bench.source, fitted.candidate).items()
     where = prose([f"{name} = {in_full(at, points.origins[name])}" for name, at in held])
@@ -93,7 +94,7 @@ def predict_tab(bench: Workbench) -> Html:
             "A quantity made of the parameters",
             tag("div.line", _question(bench, "Quantity", "quantity", f"0.9*{parameter}")),
             guarded(lambda bench: estimates_table(answers.derived(bench)), bench),
-            origin is not None and note(f"Here dates count in days since {in_full(0, origin)}."),
+            origin is not None and days_note(origin),
         ),
         bench.desk.bootstrap and section("The parameters", guarded(_parameters, bench)),
     )

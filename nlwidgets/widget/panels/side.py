@@ -2,6 +2,7 @@
 
 import json
 
+from nlwidgets.digits import readable
 from nlwidgets.library.registry import FAMILIES
 from nlwidgets.library.registry import models as library
 from nlwidgets.widget.markup import Html, button, checkbox, edit, join, menu, options, tag
@@ -10,7 +11,7 @@ from nlwidgets.widget.panels.fields import complaints, setting_field
 from nlwidgets.widget.panels.parameters import parameters
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.formulas import curve_of
-from nlwidgets.workbench.numbers import in_full, readable
+from nlwidgets.workbench.numbers import in_full
 from nlwidgets.workbench.specs import response_name
 from nlwidgets.workbench.starts import held_predictors
 

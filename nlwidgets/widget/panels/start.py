@@ -5,6 +5,7 @@ from base64 import b64encode
 
 import numpy as np
 
+from nlwidgets.digits import readable
 from nlwidgets.widget.chart import png_of
 from nlwidgets.widget.markup import (
     Html,
@@ -20,7 +21,6 @@ from nlwidgets.widget.markup import (
 )
 from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench.bench import GUESSED, Workbench
-from nlwidgets.workbench.numbers import readable
 from nlwidgets.workbench.rss_map import RssMap, criterion_name, mapped, mapped_names
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 70, 8, 432, 270

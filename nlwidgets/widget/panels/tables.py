@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from nlwidgets.digits import readable
 from nlwidgets.widget.markup import Html, join, note, table, tag
-from nlwidgets.workbench.numbers import in_full, percent, readable, shown
+from nlwidgets.workbench.numbers import in_full, percent, shown
 from nlwidgets.workbench.points import MOST_GROUPS
 
 _METHODS = {"wald": "Wald"}
@@ -37,6 +38,10 @@ def with_interval(
     return value_text, "no interval" if pd.isna(lower) and pd.isna(upper) else f"{low} to {high}"
 
 
+def days_note(origin: pd.Timestamp) -> Html:
+    return note(f"Here dates count in days since {in_full(0, origin)}.")
+
+
 def _label(label: Any) -> str:
     if isinstance(label, tuple):
         return ", ".join(map(_label, label))
@@ -45,10 +50,11 @@ def _label(label: Any) -> str:
 
 def _row(row: Any, origin: pd.Timestamp | None) -> list[Any]:
     estimate, interval = with_interval(row.estimate, row.lower, row.upper, origin)
+    unit = " days" if origin is not None and math.isfinite(getattr(row, "se", math.nan)) else ""
     return [
         _label(row.Index) + " *" * bool(getattr(row, "extrapolated", False)),
         tag("b", estimate),
-        *([readable(row.se, 3)] if hasattr(row, "se") else []),
+        *([readable(row.se, 3) + unit] if hasattr(row, "se") else []),
         interval,
         *([method_name(row.method)] if hasattr(row, "method") else []),
         *([p_value(row.p)] if hasattr(row, "p") else []),

@@ -1,5 +1,6 @@
 """How the observations scatter: family, loss, weights, variance, correlation, random effects."""
 
+import math
 import re
 from dataclasses import replace
 from typing import Any
@@ -108,7 +109,7 @@ def set_errors(state: State, source: Source, /, field: str, value: Any) -> State
     if field == "weights" and isinstance(value, str):
         value = _weights(value.strip(), source) if value.strip() else None
     if field == "trial_count" and isinstance(value, str):
-        count = typed(value)
+        count = typed(value, near=math.inf)  # A count has no decimals.
         if not count.is_integer():
             raise InputError("The number of trials must be a whole number.")
         value = int(count)
