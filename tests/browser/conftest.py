@@ -46,5 +46,13 @@ def show(lab):
     yield show
     assert "Something went wrong" not in lab.cell(1).inner_text()
     lab.run(2, "w.close()")
+    # An exported cell that stayed would decide where the next test's export goes.
+    lab.page.evaluate(
+        """() => {
+            const notebook = window.jupyterapp.shell.currentWidget.model.sharedModel;
+            notebook.deleteCellRange(2, notebook.cells.length);
+            notebook.insertCell(2, { cell_type: "code", source: "" });
+        }"""
+    )
     lab.page.remove_listener("pageerror", record)
     assert not errors

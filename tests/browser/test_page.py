@@ -142,3 +142,13 @@ def test_long_labels_ticks_and_equations_cover_nothing(lab, show):
     )
     expect(fitter.root.locator(".nl-key-start")).to_contain_text("e-0")
     expect(fitter.root.locator(".toolbar_div")).to_have_css("display", "none")
+
+
+def test_a_click_that_ends_a_renaming_reaches_its_row(show, lab):
+    fitter = show()
+    for model in ("Logistic", "Gompertz"):
+        fitter.choose("Model", model)
+        fitter.press("Fit")
+    fitter.control("Name of logistic").fill("mine")
+    fitter.press("Select logistic")
+    assert lab.value("w.result.name") == "mine"

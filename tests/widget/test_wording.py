@@ -30,6 +30,8 @@ ONLY_IN_CODE = (
     "is called with `where=`",
     "A model is a library name",
     "`data_name` is the name of a variable",
+    "For a new observation, use method=",
+    "This fit has no groups to test",
 )
 #: These write code or markup, or hold the table that is being tested.
 NOT_MESSAGES = (
