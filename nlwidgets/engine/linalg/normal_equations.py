@@ -6,7 +6,7 @@ diagonal (Marquardt 1963), and a scale of zero holds a coefficient where it is.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -22,6 +22,13 @@ from nlwidgets.engine.linalg.small_systems import (
 
 #: Elements per temporary array. Larger ones leave the cache, and the allocator's fast path.
 CHUNK = 12_000
+
+
+@cache
+def _places(width: int) -> tuple[Array, Array]:
+    """Of the diagonal of J'J, and of J'r, in a flattened Gram matrix."""
+    each = np.arange(width - 1)
+    return each * (width + 1), (each + 1) * width - 1
 
 
 def damped(gram: Array, scale: Array, ridge: Array | float) -> Array:
@@ -134,10 +141,10 @@ class Dense(Form):
         return gram[:, -1, -1]
 
     def gradient(self, gram: Array) -> Array:
-        return gram[:, :-1, -1].copy()
+        return gram.reshape(len(gram), -1).take(_places(gram.shape[1])[1], 1)
 
     def norms(self, gram: Array) -> Array:
-        return root(gram.diagonal(0, 1, 2)[:, :-1])
+        return root(gram.reshape(len(gram), -1).take(_places(gram.shape[1])[0], 1))
 
     def times(self, gram: Array, step: Array) -> Array:
         return np.vecdot(gram[:, :-1, :-1], step[:, None])

@@ -17,7 +17,7 @@ def reciprocal(lengths: Array) -> Array:
 
 def root(squares: Array) -> Array:
     """0 for a square that has lost its digits to underflow."""
-    return np.sqrt(np.where(squares > LEAST, squares, 0.0))
+    return np.sqrt(squares * (squares > LEAST))
 
 
 def unit_scale(diagonal: Array) -> Array:

@@ -150,7 +150,7 @@ def descend(
         gain, noise = value - trial_value, np.sqrt(rounding * value) + _ROUNDING * value
         ratio = (gain + noise) / (hoped + noise)
         excess = 2 * ratio - 1
-        relief = np.maximum(0.05, 1 - excess**3)
+        relief = np.maximum(0.05, 1 - excess * excess * excess)
         idle = idle + 1
         if np.count_nonzero(better := ratio > 1e-4) < len(better):
             (worse,) = (~better).nonzero()

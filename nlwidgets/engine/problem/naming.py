@@ -104,8 +104,8 @@ def _called_function(
     right: Node, own: Sequence[object], table: Table
 ) -> tuple[Curve, MeanFunction] | None:
     """For a formula that calls a mean function which has no tree. Its curve is only for showing."""
-    called = {node.value for node in walk(right) if node.op == "call"}
-    function = next((f for f in own if isinstance(f, MeanFunction) and f.name in called), None)
+    functions = (f for f in own if isinstance(f, MeanFunction))
+    function = next((f for f in functions if f.name in leaf_names(right, "call")), None)
     if function is None:
         return None
     plain = right.op == "call" and all(arg.op in ("name", "var") for arg in right.args)
