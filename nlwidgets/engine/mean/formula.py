@@ -59,16 +59,14 @@ def _without_wave(tree: Node, phase: Node) -> Node:
 class _ProgramEvaluator(Evaluator):
     """Computes whatever needs no parameter once, and each shared subexpression once a call."""
 
-    def __init__(
-        self, formula: "Formula", variables: Values, linear: tuple[str, ...], rows: int
-    ) -> None:
+    def __init__(self, formula: "Formula", variables: Values, linear: tuple[str, ...]) -> None:
         super().__init__(formula, variables, linear)
-        self._formula, self._rows = formula, rows
+        self._formula = formula
         self._registers: dict[Program, list[Array]] = {}
 
     def _run(self, compiled: Program, parameters: Values, stage: int = 0) -> list[Array]:
         if compiled not in self._registers:
-            self._registers[compiled] = compiled.load(self.variables, self._rows)
+            self._registers[compiled] = compiled.load(self.variables)
         return compiled.run(self._registers[compiled], parameters, stage)
 
     @cached_property
@@ -76,7 +74,7 @@ class _ProgramEvaluator(Evaluator):
         return _staged_program(self._formula.tree, self._formula.parameters, self.linear)
 
     def value(self, parameters: Values) -> Array:
-        return program(self._formula.tree)(self.variables, parameters, self._rows)[0]
+        return program(self._formula.tree)(self.variables, parameters)[0]
 
     def derivatives(self, parameters: Values) -> list[Array]:
         return self._run(self._formula.slope_program, parameters)
@@ -121,8 +119,8 @@ class Formula(MeanFunction):
             {**variables, **dict(zip(_JITTERS, factors, strict=True))}, parameters
         )[0]
 
-    def evaluator(self, variables: Values, linear: tuple[str, ...], rows: int = 0) -> Evaluator:
-        return _ProgramEvaluator(self, variables, linear, rows)
+    def evaluator(self, variables: Values, linear: tuple[str, ...]) -> Evaluator:
+        return _ProgramEvaluator(self, variables, linear)
 
     def holding(self, values: Mapping[str, float]) -> MeanFunction:
         free = tuple(name for name in self.parameters if name not in values)

@@ -71,8 +71,7 @@ class MeanFunction:
             variables, {n: parameters[n] * factors[k % 3] for k, n in enumerate(self.parameters)}
         )
 
-    def evaluator(self, variables: Values, linear: tuple[str, ...], rows: int = 0) -> "Evaluator":
-        """`rows` is as for `Program.load`."""
+    def evaluator(self, variables: Values, linear: tuple[str, ...]) -> "Evaluator":
         return Evaluator(self, variables, linear)
 
     def holding(self, values: Mapping[str, float]) -> "MeanFunction":

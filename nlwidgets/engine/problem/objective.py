@@ -4,7 +4,7 @@ Every method takes coefficients (batch, p) and `sets`, the data set that each me
 Callers silence NumPy's warnings; a member whose curve is undefined has an infinite value.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -26,6 +26,7 @@ Quantity = Callable[[Array, Array], tuple[Array, Array]]
 At = Callable[[Array], Array]
 #: The `sets` of a single fit.
 ONE_SET = np.zeros(1, dtype=int)
+_MOST_KEPT = 250_000
 _Measure = Callable[["Batch", Array], Array]
 
 
@@ -189,13 +190,19 @@ class Objective:
         """A method of `Batch`, in pieces that stay in the cache."""
         size = max(1, CHUNK // self.rows)
         if len(sets) > size:
-
-            def piece(at: Array, some: slice) -> Array:
-                own = None if free is None else free[some]
-                return self._measuring(measure, at[some], sets[some], own)(at[some])
-
             chunks = [slice(first, first + size) for first in range(0, len(sets), size)]
-            return lambda at: np.concatenate([piece(at, some) for some in chunks])
+
+            def pieces(at: Array) -> Iterator[At]:
+                for some in chunks:
+                    yield self._measuring(
+                        measure, at[some], sets[some], None if free is None else free[some]
+                    )
+
+            # A piece keeps its arrays from step to step, unless they would fill the memory.
+            kept = list(pieces(theta)) if len(sets) * self.rows <= _MOST_KEPT else None
+            return lambda at: np.concatenate(
+                [piece(at[some]) for piece, some in zip(kept or pieces(at), chunks, strict=True)]
+            )
         projection = None if free is None else Projection(self.mean, theta, free)
         if self.rows > 2 * CHUNK and not (self.correlation or self.mean.has_extreme_slopes):
             return self._in_slices(measure, sets, projection)
@@ -238,32 +245,17 @@ class Objective:
         return np.where(sound, value, np.inf)
 
 
-#: On rows up to this many, a NumPy call that broadcasts costs three times one that does not. So
-#: the data are laid out once in the batch's own shape.
-_SHORT = 2_000
-
-
 class Batch:
     """An objective as the members of a batch see it. Member i is fitted to data set `sets[i]`."""
 
     def __init__(self, objective: "Objective", sets: Array) -> None:
         self.objective, self.mean = objective, objective.mean
         self.shape = (len(sets), objective.rows)
-        short = objective.rows <= _SHORT
-        spread = objective.rows if short and not self.mean.layout.grouped else 0
-
-        def laid_out(array: Array) -> Array:
-            # Clipping gives every member the one row of an array that all the sets share.
-            return array.take(sets, 0, mode="clip") if short else pick(array, sets)
-
-        self.y = laid_out(objective.y)
-        self.variables = {name: laid_out(values) for name, values in objective.variables.items()}
+        self.y, self.variables = pick(objective.y, sets), objective.variables_of(sets)
         roots = objective.root_weights
-        self.root_weights = None if roots is None else laid_out(roots)
+        self.root_weights = None if roots is None else pick(roots, sets)
         self.extra = pick(objective.extra, sets)
-        self._evaluator = self.mean.function.evaluator(
-            self.variables, self.mean.linear_names, spread
-        )
+        self._evaluator = self.mean.function.evaluator(self.variables, self.mean.linear_names)
 
     def whiten(self, columns: Array) -> Array:
         """May overwrite `columns`, whose last two axes are the members and the rows."""
