@@ -224,7 +224,7 @@ RACES: list[tuple[str, str, str, float | None, Callable[[Generator], Timed]]] = 
     ("shared", "200 groups, one parameter shared", "sparse `least_squares`", 3, shared),
     ("million", "1,000,000 rows, no start", "`curve_fit` from a good start", 2, million),
     ("profile", "profile intervals", "iminuit's MINOS", 2, profile),
-    ("single", "one fit from a start", "lmfit", 2, single),
+    ("single", "one fit from a start", "lmfit", 1, single),
     ("curve_fit", "the same", "`curve_fit`", None, partial(single, against_lmfit=False)),
     (
         "gnls",

@@ -66,8 +66,6 @@ def make_spec(formula: Any, table: Table, options: Mapping[str, Any]) -> FitSpec
     for name in set(given).intersection(("exclude", "exclude_rows", "models")):
         several = isinstance(given[name], Iterable) and not isinstance(given[name], str)
         given[name] = tuple(given[name]) if several else (given[name],)
-    if isinstance(random := given.get("random"), Random) and not random.params:
-        raise InputError('`nl.Random` takes parameters, such as ["ymax"], and was given none.')
     own = tuple(m if isinstance(m, MeanFunction) else as_model(m) for m in given.pop("models", ()))
     if not (isinstance(formula, str) and (x is None and y is None and formula not in library)):
         if isinstance(formula, str) and "~" in formula:

@@ -6,17 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from nlwidgets.arrays import Array
 from nlwidgets.formula.operations import IMPLEMENTATIONS
 from nlwidgets.formula.tree import TWO, Node, walk
 
 Values = Mapping[str, Any]
 #: A function, the register for its result, and those of its arguments.
 _Step = tuple[Callable[..., Any], int, int, int | None, int | None]
-
-
-def _spread(value: Array, rows: int) -> Array:
-    return value.repeat(rows, 1) if rows else value
 
 
 class Program:
@@ -31,7 +26,6 @@ class Program:
         self._stages = stages
         nodes = walk(*(tree for stage in stages for tree in stage))
         slot = {node: index for index, node in enumerate(nodes)}
-        # NumPy takes an array of no dimensions more quickly than a number.
         self._blank = [np.array(node.value) if node.op == "num" else None for node in nodes]
         self._param_slots = {node.value: slot[node] for node in nodes if node.op == "param"}
         self._var_slots = {node.value: slot[node] for node in nodes if node.op == "var"}
@@ -39,29 +33,19 @@ class Program:
         self._loading: list[_Step] = []
         self._steps: list[list[_Step]] = [[] for _ in stages]
         done: set[Node] = set()
-        spread: dict[Node, int] = {}
         for stage, steps in zip(stages, self._steps, strict=True):
             for node in (node for node in walk(*stage) if node.args and node not in done):
                 done.add(node)
-                for arg in node.args if node.variables else ():
-                    if arg.params and not arg.variables and arg not in spread:
-                        spread[arg] = len(nodes) + len(spread)
-                        steps.append((_spread, spread[arg], slot[arg], -1, None))
-                args = [spread.get(a, slot[a]) if node.variables else slot[a] for a in node.args]
+                args = [slot[arg] for arg in node.args]
                 (steps if node.params else self._loading).append(_step(node, slot[node], args))
-        self._blank += [None] * len(spread)
         self._steps = _with_reused_registers(self._steps, self._outputs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Program, self._stages
 
-    def load(self, variables: Values, rows: int = 0) -> list[Any]:
-        """Fresh registers that hold the numbers and the variables.
-
-        With `rows`, parameters of shape (batch, 1) are spread over that many before they meet a
-        variable, which on short rows is quicker than broadcasting.
-        """
-        registers: list[Any] = [*self._blank, rows]
+    def load(self, variables: Values) -> list[Any]:
+        """Fresh registers that hold the numbers and the variables."""
+        registers: list[Any] = list(self._blank)
         for name, index in self._var_slots.items():
             registers[index] = variables[name]
         _execute(self._loading, registers)
@@ -76,8 +60,8 @@ class Program:
         _execute(self._steps[stage], registers)
         return [registers[index] for index in self._outputs[stage]]
 
-    def __call__(self, variables: Values, params: Values, rows: int = 0) -> list[Any]:
-        return self.run(self.load(variables, rows), params)
+    def __call__(self, variables: Values, params: Values) -> list[Any]:
+        return self.run(self.load(variables), params)
 
 
 def _step(node: Node, out: int, args: list[int]) -> _Step:

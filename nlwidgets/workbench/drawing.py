@@ -139,14 +139,14 @@ class _Painter:
         points = self.source.points(fitted.state, fitted.candidate)
         curves = self.source.curves(fitted.state, fitted.candidate)
         coefficients = coefficients_of(fitted.fit)
-        if fitted.candidate.errors.random:
+        if fitted.fit.solution.effects.names:
             self._units(fitted, points)
         for group, heights in self._curves(fitted, fitted.fit):
             self._add("fit", heights, self._color(fitted, group))
         if curves.layout.grouped and curves.n_groups > MOST_CURVES:
             self.drawing.legend.append(Key(f"{MOST_CURVES} of {curves.n_groups:,} curves", "note"))
         name = "last fit" if self.bench.results.is_stale else "fit"
-        name += ", mean curve" * bool(fitted.candidate.errors.random)
+        name += ", mean curve" * bool(fitted.fit.solution.effects.names)
         rmse = "≈ " * points.is_sampled + readable(curves.rmse(coefficients, points))
         self.drawing.legend.append(
             Key(f"{name} · RMSE {rmse}", "fit", -1 if curves.layout.grouped else None)

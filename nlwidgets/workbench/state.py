@@ -1,7 +1,7 @@
 """Everything the user has chosen, as immutable values that hold no data and no results."""
 
 from array import array
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -39,6 +39,9 @@ class Errors:
     unit: str | None = None
     correlated: bool = False
 
+    def keeping_effects(self, wanted: Callable[[str], bool]) -> "Errors":
+        return replace(self, random=tuple(filter(wanted, self.random)))
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -60,6 +63,11 @@ class Candidate:
     seed: int = 0
     #: Given when it is first fitted, and unique among the candidates.
     name: str = ""
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        """Every parameter or coefficient that a setting names."""
+        return (*self.start, *self.fixed, *self.bounds, *self.sharing, *self.errors.random)
 
     @property
     def settings(self) -> "Candidate":

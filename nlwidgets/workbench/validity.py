@@ -41,8 +41,7 @@ def _check_candidate(candidate: Candidate, state: State, source: Source) -> None
         source.table.column(column)
     if state.y in (*curve.variables, *candidate.groups):
         raise InputError(f"`{state.y}` is the response, so it cannot explain itself too.")
-    named = (*candidate.start, *candidate.fixed, *candidate.bounds, *candidate.sharing)
-    for name in map(bare, (*named, *candidate.errors.random)):
+    for name in map(bare, candidate.named):
         if name not in curve.parameters:
             advice = match_or_all(name, curve.parameters)
             raise InputError(f"The model has no parameter `{name}`.{advice}")

@@ -76,6 +76,8 @@ def check_options(spec: FitSpec) -> None:
     _check_type("variance", spec.variance, Variance, "nl.Power()")
     _check_type("correlation", spec.correlation, Correlation.__args__, 'nl.AR1(within="plot")')
     _check_type("random", spec.random, Random, 'nl.Random(["ymax"], by="plot")')
+    if spec.random and not spec.random.params:
+        raise InputError('`nl.Random` takes parameters, such as ["ymax"], and was given none.')
     if isinstance(spec.seed, bool) or not isinstance(spec.seed, Integral) or spec.seed < 0:
         raise InputError(f"`seed` must be a whole number from 0 up, not {spec.seed!r:.40}.")
     if isinstance(spec.variance, PerGroup) and spec.variance.by is None:

@@ -86,7 +86,7 @@ def _doubts(parsed: Node, curve: Curve, others: list[str], typed: list[str]) -> 
         if len(name) > 3 and (match := closest(name, set(others) - set(curve.variables)))
         if abs(len(match) - len(name)) < 2
     ]
-    if "e" in typed and any(n.op == "pow" and n.args[0] is param("e") for n in walk(curve.tree)):
+    if "e" in typed and any(n.op == "pow" and n.args[0].value == "e" for n in walk(parsed)):
         doubts.append("`e` is fitted as a parameter. For the exponential function, write exp(...).")
     if len(curve.variables) > 1:
         evident = {"x", *(n.args[0].value for n in walk(parsed) if n.op == "call")}

@@ -26,7 +26,7 @@ Quantity = Callable[[Array, Array], tuple[Array, Array]]
 At = Callable[[Array], Array]
 #: The `sets` of a single fit.
 ONE_SET = np.zeros(1, dtype=int)
-_MOST_KEPT = 250_000
+_MOST_KEPT = 60_000
 _Measure = Callable[["Batch", Array], Array]
 
 
@@ -198,7 +198,7 @@ class Objective:
                         measure, at[some], sets[some], None if free is None else free[some]
                     )
 
-            # A piece keeps its arrays from step to step, unless they would fill the memory.
+            # A piece keeps its arrays from step to step, while all of them fit in the cache.
             kept = list(pieces(theta)) if len(sets) * self.rows <= _MOST_KEPT else None
             return lambda at: np.concatenate(
                 [piece(at[some]) for piece, some in zip(kept or pieces(at), chunks, strict=True)]

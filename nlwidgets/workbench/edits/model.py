@@ -56,14 +56,13 @@ def with_model(draft: Candidate, x: str, text: str, own_models: tuple[str, ...])
         for name, value in draft.fixed.items()
         if bare(name) in kept and (value is not None or name in after.constants)
     }
-    random = tuple(name for name in draft.errors.random if name in after.parameters)
     return replace(
         new,
         own_models=tuple(saved for saved, model in own if model.name in called),
         fixed=fixed,
         bounds={name: ends for name, ends in draft.bounds.items() if bare(name) in kept},
         sharing={name: way for name, way in draft.sharing.items() if name in after.parameters},
-        errors=replace(draft.errors, random=random),
+        errors=draft.errors.keeping_effects(after.parameters.__contains__),
     )
 
 

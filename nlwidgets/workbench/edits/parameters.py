@@ -1,7 +1,6 @@
 """Starts, fixed values and bounds."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -66,8 +65,8 @@ def pick_start(
 
 def _with_fixed(state: State, source: Source, fixed: Mapping[str, float | None]) -> State:
     held = {name for name, value in fixed.items() if value is not None}
-    random = tuple(name for name in state.draft.errors.random if name not in held)
-    changed = state.with_draft(fixed=fixed, errors=replace(state.draft.errors, random=random))
+    errors = state.draft.errors.keeping_effects(lambda name: name not in held)
+    changed = state.with_draft(fixed=fixed, errors=errors)
     return carried_over(state, changed, source)
 
 
