@@ -16,6 +16,7 @@ PYTHON = re.compile(
 SPOKEN = ["data", "engine", "inference", "workbench", "widget/panels", "library", "export"]
 #: Each is about an argument that only code can pass, or names another program's model.
 ONLY_IN_CODE = (
+    "and was given none",
     "`exclude` takes index labels",
     "`nl.PerGroup` needs the column",
     ", or `nl.Binomial(",
