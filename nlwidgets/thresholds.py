@@ -55,6 +55,12 @@ ABSURD_SE = 1e6
 #: Fitted probabilities this near to every observed 0 and 1 are complete separation.
 SEPARATED_WITHIN = 1e-3
 
+# no_response.
+
+#: A parameter is defined on a flat curve if its standard error there is within this factor of the
+#: one at the estimate. Where it is undefined, the factor grows without end.
+FLAT_SE_RATIO = 2
+
 # degenerate.
 
 #: Beside a zero of its divisor, a true pole is this many times the curve at any row; sin(x)/x is
@@ -104,8 +110,12 @@ FAR_FROM_ZERO = 20
 
 #: Of neighbours. With fewer, no run or correlation can be significant.
 FEWEST_PAIRS = 5
+#: Rows a level, on average, for a column to be taken as the unit of repeated measures.
+FEWEST_IN_SERIES = 3
 #: Cochran's rule: chi-squared holds if at most a fifth of the expected counts are below 5.
 SMALL_COUNT, SMALL_COUNT_SHARE = 5, 0.2
+#: A shape counts in the test of lack of fit if this share of it is beyond the model's own.
+NEW_SHAPE = 1e-3
 #: Where x is this correlated with the fitted value, testing both would only cost power.
 REDUNDANT_TREND = 0.7
 #: In scales. A robust fit's residuals are cut here for its other checks, which spares 99% of

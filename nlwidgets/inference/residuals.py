@@ -28,6 +28,12 @@ class Basis:
     shared: int
     block: Array
 
+    def unexplained(self, values: Array) -> Array:
+        """(I - H) values."""
+        common, own = self.columns[: self.shared], self.columns[self.shared :]
+        by_block = sum(q * np.bincount(self.block, q * values)[self.block] for q in own)
+        return np.asarray(values - (common @ values) @ common - by_block)
+
 
 @dataclass(frozen=True, eq=False)
 class Residuals:

@@ -12,7 +12,7 @@ _IN_THE_PAGE = {
     r"Add `variance=nl\.Exponential\(of=.*\)`": "Choose an exponential variance that follows x",
     r"Add `variance=nl\.ConstPower\(\)`": "Choose the variance “constant plus power”",
     r"Add `variance=nl\.PerGroup\(.*\)`": "Choose a separate variance for each",
-    r"add `correlation=nl\.AR1\(within=\.\.\.\)`": "choose a correlation",
+    r"add `correlation=nl\.AR1\(within=.*\)`": "choose a correlation",
     r"strata with `by=`": "a value for each group",
     r"Fit them apart, with `nl\.fit_each`": "Fit them apart, by excluding the other groups' rows",
     r"Use `quasi=True`": "Tick “overdispersed”",

@@ -9,6 +9,7 @@ import pandas as pd
 from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.families import BINOMIAL, POISSON
 from nlwidgets.inference.diagnostics.serial_correlation import Series
+from nlwidgets.inference.diagnostics.shape import added_shapes_test
 from nlwidgets.inference.distributions import f_tail
 from nlwidgets.inference.evaluation import group_factors, groups_of, row_weights
 from nlwidgets.inference.flags.no_response import misfit_to_levels
@@ -59,16 +60,30 @@ def _is_binary(residuals: Residuals) -> bool:
     return problem.family is BINOMIAL and bool(np.all(problem.weights == 1))
 
 
+def _against_other_shapes(residuals: Residuals, place: Array) -> Check:
+    solution = residuals.solution
+    check = Check("lack_of_fit", "F against other shapes", "Needs more rows, and a predictor.")
+    if not solution.problem.variables or not np.isfinite(solution.inverse.factor).all():
+        return check
+    f, df1, df2 = added_shapes_test(residuals, tamed(residuals, solution.whitened_residuals), place)
+    if np.isnan(f):
+        return check
+    fine = "No freer curve fits better than chance would allow."
+    trouble = f"The points depart from the curve in a pattern. {_OTHER_MODEL}"
+    return Check(check.name, check.test, fine, f, f_tail(f, df1, df2), trouble, df1, df2)
+
+
 def lack_of_fit(residuals: Residuals) -> Check:
     solution, problem = residuals.solution, residuals.solution.problem
     check = Check("lack_of_fit", "F against replicates", "Needs replicates at the same x.")
-    if not problem.errors.has_independent_rows or problem.spec.loss != "squares":
-        return replace(check, fine="Needs independent replicates and a fit that is not robust.")
     place = groups_of(problem).codes
     for values in problem.variables.values():
         codes, distinct = pd.factorize(values)
         place = pd.factorize(place * len(distinct) + codes)[0]
     df2 = solution.n - (place.max() + 1)
+    has_pure_error = problem.errors.has_independent_rows and solution.robustness_weights is None
+    if not has_pure_error or (problem.spread and df2 < 1):
+        return _against_other_shapes(residuals, place)
     if df2 < 1:
         return check
     if (df1 := solution.df - df2) < 1:
@@ -95,13 +110,21 @@ def lack_of_fit(residuals: Residuals) -> Check:
     return Check(check.name, check.test, fine, f, f_tail(f, df1, df2), trouble, df1, df2)
 
 
-def independence(residuals: Residuals, series: Series | None) -> Iterator[Check]:
+def independence(
+    residuals: Residuals, series: Series | None, by_unit: Series | None
+) -> Iterator[Check]:
+    """Runs are counted along x, as they test the shape; correlation is sought `by_unit`."""
     from scipy.special import ndtr
 
     solution, problem = residuals.solution, residuals.solution.problem
     runs = Check("runs", "runs of one sign", "Needs more distinct values of x.")
     lagged = Check("autocorrelation", "correlation at lag 1", runs.fine)
-    if series is None or len(series.pairs(1)[0]) < FEWEST_PAIRS or residuals.df < 3:
+    if (
+        series is None
+        or by_unit is None
+        or len(series.pairs(1)[0]) < FEWEST_PAIRS
+        or residuals.df < 3
+    ):
         yield from (runs, lagged)
         return
     values = tamed(residuals, solution.whitened_residuals) * residuals.informative
@@ -114,22 +137,32 @@ def independence(residuals: Residuals, series: Series | None) -> Iterator[Check]
         trouble=f"The residuals stay on one side of the curve for long stretches ({count:,} runs, "
         f"where {expected:,.0f} are expected). {_OTHER_MODEL}",
     )
-    found, usual, _ = series.autocorrelation(values, 1)
-    z, remedy = series.lag_one_z(values), "Check the curve's shape"
+    found, usual, _ = by_unit.autocorrelation(values, 1)
+    z, remedy = by_unit.lag_one_z(values), "Check the curve's shape"
+    subject = "Neighbouring residuals" + f" within each `{by_unit.unit}`" * bool(by_unit.unit)
     if problem.errors.has_independent_rows and not problem.family:
-        remedy += "; for repeated measures, add `correlation=nl.AR1(within=...)` or random effects"
+        unit = repr(by_unit.unit) if by_unit.unit else "..."
+        remedy += (
+            f"; for repeated measures, add `correlation=nl.AR1(within={unit})` or random effects"
+        )
     elif solution.effects.names:
         remedy += ", or give another parameter a random effect"
     elif problem.correlation:
         remedy += ", or try another correlation structure"
+    # Which way the standard errors are wrong depends on the parameter and on the units.
+    cause = (
+        ""
+        if z > 0 or by_unit.unit or problem.unit_factors
+        else " Are the rows of several units mixed?"
+    )
     yield replace(
         lagged,
         statistic=found,
         p=float(2 * ndtr(-abs(z))),
-        fine=f"Neighbouring residuals are about as correlated as fitting makes them ({usual:.2f}).",
-        trouble=f"Neighbouring residuals {'are alike' if z > 0 else 'alternate'} (correlation "
-        f"{found:.2f}, where {usual:.2f} is expected), so the standard errors are too "
-        f"{'small' if z > 0 else 'large'}. {remedy}.",
+        fine=f"{subject} are about as correlated as fitting makes them ({usual:.2f}).",
+        trouble=f"{subject} {'are alike' if z > 0 else 'alternate'} (correlation {found:.2f}, "
+        f"where {usual:.2f} is expected), so the standard errors cannot be trusted.{cause} "
+        f"{remedy}.",
     )
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from nlwidgets.arrays import Array
 from nlwidgets.inference.diagnostics import checks
 from nlwidgets.inference.diagnostics.checks import Check
-from nlwidgets.inference.diagnostics.serial_correlation import Series
+from nlwidgets.inference.diagnostics.serial_correlation import Series, likely_unit
 from nlwidgets.inference.evaluation import in_users_order, users_order
 from nlwidgets.inference.multiplicity import holm
 from nlwidgets.inference.residuals import Residuals
@@ -48,6 +48,11 @@ class Diagnosis:
         return Series(self.residuals) if self.trust.solution.problem.time else None
 
     @cached_property
+    def _series_by_unit(self) -> Series | None:
+        unit = likely_unit(self.trust.solution.problem)
+        return Series(self.residuals, unit) if unit else self._series
+
+    @cached_property
     def _checks(self) -> list[Check]:
         residuals = self.residuals
         with np.errstate(all="ignore"):
@@ -56,7 +61,7 @@ class Diagnosis:
                 *checks.dispersion(residuals),
                 checks.constant_variance(residuals),
                 *checks.equal_variance(residuals),
-                *checks.independence(residuals, self._series),
+                *checks.independence(residuals, self._series, self._series_by_unit),
                 *checks.normality(residuals),
                 *checks.unusual_rows(residuals, self.alpha),
             ]
@@ -129,7 +134,7 @@ class Diagnosis:
     @property
     def autocorrelation(self) -> pd.DataFrame:
         """A row per lag, with the limits that independent errors stay within 95% of the time."""
-        series, solution = self._series, self.trust.solution
+        series, solution = self._series_by_unit, self.trust.solution
         rows = {}
         if series is not None and not self.residuals.is_exact:
             values = checks.tamed(self.residuals, solution.whitened_residuals)

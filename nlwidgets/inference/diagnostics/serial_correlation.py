@@ -9,14 +9,43 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.problem.problem import Problem
-from nlwidgets.inference.evaluation import first_rows, group_factors
+from nlwidgets.errors import InputError
+from nlwidgets.inference.evaluation import first_rows, group_factors, groups_of
 from nlwidgets.inference.residuals import Residuals
+from nlwidgets.thresholds import FEWEST_IN_SERIES
+
+_MOST_COLUMNS = 30
 
 
-def _slots(problem: Problem) -> Array:
+def likely_unit(problem: Problem) -> str | None:
+    """Where x repeats and no unit was named: the column whose levels each have one series along x.
+
+    Of several it is the one with the fewest levels. The response plays no part in the choice.
+    """
+    if problem.unit_factors or problem.correlation or not problem.time:
+        return None
+    times = np.unique(problem.rows.numbers[problem.time], return_inverse=True)[1]
+    places = np.unique(groups_of(problem).codes * len(times) + times, return_inverse=True)[1]
+    if places.max() + 1 == len(places):
+        return None
+    found = {}
+    for name in [n for n in problem.table.names if n not in problem.rows.numbers][:_MOST_COLUMNS]:
+        try:
+            codes = problem.table.factor(name).codes[problem.rows.positions]
+        except InputError:
+            continue
+        count = len(pd.unique(codes))
+        is_series = codes.min() >= 0 and len(pd.unique(codes * len(places) + places)) == len(places)
+        if is_series and count * FEWEST_IN_SERIES <= len(places):
+            found[name] = count
+    return min(found, key=found.__getitem__, default=None)
+
+
+def _slots(problem: Problem, unit: str | None) -> Array:
     """A number per row that rises by 1 at each next x of its series, rows left out included."""
     assert problem.time is not None
     table, used = problem.table, problem.rows.positions
@@ -24,7 +53,9 @@ def _slots(problem: Problem) -> Array:
     unused[used] = False
     time = table.numbers(problem.time, problem.rows.origins.get(problem.time), unused).values
     series = np.zeros(len(table), dtype=int)
-    for name in dict.fromkeys([*group_factors(problem), *problem.unit_factors]):
+    for name in dict.fromkeys(
+        [*group_factors(problem), *problem.unit_factors, *filter(None, [unit])]
+    ):
         codes = table.factor(name).codes + 1
         series = np.unique(series * (codes.max() + 1) + codes, return_inverse=True)[1]
     ranks = np.unique(time, return_inverse=True)[1]
@@ -36,11 +67,13 @@ def _slots(problem: Problem) -> Array:
 @dataclass(frozen=True, eq=False)
 class Series:
     residuals: Residuals
+    #: A column that parts the series further than the fit itself does.
+    unit: str | None = None
 
     @cached_property
     def _places(self) -> tuple[Array, Array, Array]:
         """The distinct slots, each row's place among them, and the rows in each."""
-        slots = _slots(self.residuals.solution.problem)
+        slots = _slots(self.residuals.solution.problem, self.unit)
         return np.unique(slots, return_inverse=True, return_counts=True)
 
     def merged(self, values: Array) -> Array:

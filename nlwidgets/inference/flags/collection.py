@@ -74,7 +74,7 @@ def _doubts(solution: Solution, in_full: bool = True) -> Iterator[Flag]:
     if endless:
         yield from unbounded(solution, sides)
     yield from between_samples(solution, mean.jumps & ~told)
-    if np.count_nonzero(solution.inverse.lost) and not (flat or orderings):
+    if np.count_nonzero(solution.inverse.lost) and not (told.any() or orderings):
         lost = solution.covariance.lost & ~(solution.redundant | sides.any(axis=1) | mean.jumps)
         # Coefficients that run off together are confounded because of it, and that is told above.
         lost &= not endless or solution.covariance.se == 0

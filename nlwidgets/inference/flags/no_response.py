@@ -12,11 +12,13 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
-from nlwidgets.engine.problem.objective import ONE_SET, Objective
+from nlwidgets.engine.lsq.levenberg_marquardt import descend
+from nlwidgets.engine.problem.objective import ONE_SET, Batch, Objective
+from nlwidgets.engine.starts.starting import by_cell, cell_parameters, pooled_sample
 from nlwidgets.errors import listing
 from nlwidgets.inference.flag import Flag, named
 from nlwidgets.inference.flags.direction import wrong_direction
-from nlwidgets.thresholds import LEVEL
+from nlwidgets.thresholds import FLAT_SE_RATIO, LEVEL
 
 _ADVICE = "Look for outliers, try a model of another shape, or report that none was detected."
 
@@ -100,6 +102,32 @@ def _flat_groups(solution: Solution, gains: Array, distinct: int) -> Array:
     return ~served[:-1] & ~mean.linear & ~mean.limits.held & responds.any()
 
 
+def _undefined_when_flat(solution: Solution, idle: Array) -> Array:
+    """Those of the `idle` coefficients that a flat curve leaves without a value (Davies 1977).
+
+    A rate of zero is as well defined as any other, but a step of no height has no place. So each
+    group's curve is fitted to its own level, to see whether the standard errors survive there.
+    """
+    problem, mean = solution.problem, solution.problem.mean
+    if mean.layout.additive or solution.degeneracy:
+        return idle
+    cells = by_cell(problem, problem.objective) if mean.layout.grouped else pooled_sample(problem)
+    theta = cell_parameters(mean, solution.theta)
+    index = np.stack(np.broadcast_arrays(*mean.layout.index(mean.cells[0])), axis=1)
+    (sets,) = idle[index].any(axis=1).nonzero()
+    cells, theta, index = cells.take_sets(sets), theta[sets], index[sets]
+    free, sets = (idle | mean.linear & ~mean.limits.held)[index], np.arange(len(sets))
+    level = replace(cells, y=Batch(cells, sets).level() + np.zeros(cells.y.shape))
+    flat = descend(level, theta, sets, free=free, project=True, steps=30)
+    here, there = (
+        level.form.moves(gram, level.form.scale(gram) * free).diagonal(0, 1, 2)
+        for gram in (level.gram(at, sets) for at in (theta, flat.theta))
+    )
+    survives = (np.abs(np.log(there / here)) < np.log(FLAT_SE_RATIO)) | ~free
+    is_defined = survives.all(axis=1) & (flat.value <= 1e-12 * level.magnitude)
+    return idle & np.isin(np.arange(mean.size), index[~is_defined])
+
+
 def no_response(solution: Solution) -> Iterator[Flag]:
     problem, mean, objective = solution.problem, solution.problem.mean, solution.objective
     if mean.is_linear or not problem.variables:
@@ -121,17 +149,25 @@ def no_response(solution: Solution) -> Iterator[Flag]:
         distinct = max(len(np.unique(values)) for values in problem.variables.values())
         chance = float(_chance_of_gain(*test, places_searched(objective, distinct)))
     if chance > 1 - LEVEL:
-        names = named(solution, ~mean.linear & ~mean.limits.held)
-        finding = f"The curve fits no better than {rival} (P = {chance:.2f})"
+        idle, finding = (
+            ~mean.linear & ~mean.limits.held,
+            f"The curve fits no better than {rival} (P = {chance:.2f})",
+        )
     elif cell is not None and not by_unit:
         gains = np.bincount(cell, flat - objective.misfit(solution.fitted[None], ONE_SET)[0])
-        rows = max(solution.n // len(gains), 1)
-        names = named(solution, _flat_groups(solution, gains / dispersion, rows))
+        idle = _flat_groups(solution, gains / dispersion, max(solution.n // len(gains), 1))
         finding = "In some groups the curve fits no better than a flat line"
     else:
         return
-    if names:
-        message = f"{finding}, so {listing(names)} may describe noise and not a response. {_ADVICE}"
-        if advice := wrong_direction(problem):
-            message = f"{finding}. {advice}"
-        yield Flag("no_response", names, message)
+    if not idle.any():
+        return
+    names = named(solution, idle if trend else _undefined_when_flat(solution, idle))
+    message = f"{finding}, so {listing(names)} may describe noise and not a response. {_ADVICE}"
+    if advice := wrong_direction(problem):
+        message = f"{finding}. {advice}"
+    elif not names:
+        message = (
+            f"{finding}. A flat line is one of this model's own curves, so that is a result, and "
+            "the intervals say how much change the data still allow."
+        )
+    yield Flag("no_response", names, message)

@@ -1,0 +1,71 @@
+"""A test of the curve's shape that keeps its power under any model of the errors.
+
+A correlation, a random effect or a robust loss can absorb a wrong shape, and leave residuals that
+look right. So the mean is given extra columns Z, which can draw other shapes. With e the whitened
+residuals and H the hat matrix, they gain u' inv(Z'(I - H)Z) u, where u = Z'e. That is a score test
+(Seber and Wild 1989, section 5.4), and the gain is set against the scatter that is left after it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebvander
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.error_models.constant import Constant
+from nlwidgets.engine.estimators.covariance import factorise
+from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.linalg.small_systems import reciprocal
+from nlwidgets.engine.problem.objective import ONE_SET
+from nlwidgets.inference.evaluation import groups_of
+from nlwidgets.inference.residuals import Residuals
+from nlwidgets.thresholds import NEW_SHAPE
+
+_MOST_COLUMNS = 60
+_MOST_VALUES = 5_000_000
+_EXTRA_DEGREES = 2
+
+
+def _other_shapes(solution: Solution, place: Array) -> Array:
+    """(columns, rows): a mean for each set of replicates, or a polynomial in each predictor."""
+    problem, most = solution.problem, min(_MOST_COLUMNS, _MOST_VALUES // solution.n)
+    if place.max() < min(most, solution.n / 2):
+        return 1.0 * (place == np.arange(place.max() + 1)[:, None])
+    degree = min(len(problem.mean.names), 8) + _EXTRA_DEGREES - 1
+    # Ranks spread doses and other skewed values evenly.
+    ranks = [np.unique(x, return_inverse=True)[1] for x in problem.variables.values()]
+    columns = np.vstack([chebvander(2 * r / max(r.max(), 1) - 1, degree).T for r in ranks])
+    groups = groups_of(problem).codes
+    if len(columns) * (groups.max() + 1) > min(most, solution.n / 2):
+        return columns
+    return np.vstack([columns * (groups == group) for group in range(groups.max() + 1)])
+
+
+def _unweighted(solution: Solution) -> Residuals:
+    """A robust fit's residuals, with the tangent plane of least squares at its estimates."""
+    problem = replace(solution.problem, errors=Constant())
+    objective, free = problem.objective, ~(solution.at_bound | problem.mean.limits.held)
+    inverse = factorise(
+        objective, solution.theta, objective.gram(solution.theta[None], ONE_SET)[0], free
+    )
+    return Residuals(replace(solution, problem=problem, objective=objective, inverse=inverse))
+
+
+def added_shapes_test(residuals: Residuals, errors: Array, place: Array) -> tuple[float, int, int]:
+    """F and its degrees of freedom. `errors` are whitened, and `place` numbers the replicates."""
+    solution = residuals.solution
+    is_robust = solution.robustness_weights is not None
+    basis = (_unweighted(solution) if is_robust else residuals).basis
+    errors = basis.unexplained(errors) if is_robust else errors
+    total = float(errors @ errors) if is_robust else solution.value
+    sd = solution.relative_sd(solution.fitted, solution.weights)
+    columns = solution.errors.whiten(solution, _other_shapes(solution, place) / sd)
+    columns = columns * reciprocal(np.linalg.norm(columns, axis=1, keepdims=True))
+    values, vectors = np.linalg.eigh(np.array([basis.unexplained(z) for z in columns]) @ columns.T)
+    # A shape that the model can all but draw itself would only be tested on its curvature.
+    new = values > NEW_SHAPE
+    gain = float(np.sum((errors @ columns.T @ vectors[:, new]) ** 2 / values[new]))
+    df1, df2 = int(new.sum()), solution.n - solution.n_coefficients - int(new.sum())
+    if min(df1, df2) < 1:
+        return np.nan, df1, df2
+    return gain / df1 / (max(total - gain, 1e-12 * total) / df2), df1, df2
