@@ -98,6 +98,8 @@ LARGEST_LOG_SIZE = 18.0
 
 #: Optima whose log-likelihoods differ by less than this are the same in every printed digit.
 SAME_LOGLIK = 1e-3
+#: In typical steps between neighbours. A robust fit is also started without points so far out.
+GROSS_OUTLIER = 10
 
 # The advice of a flag.
 

@@ -1,9 +1,11 @@
 """The two sides of an interval, and the P values of t, z, F and chi-squared."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.estimators.solution import critical_value
 
 #: Towards a lower limit, and towards an upper one.
 SIDES = np.array([-1.0, 1.0])
@@ -16,10 +18,21 @@ def f_tail(f: float, df1: float, df2: float) -> float:
     return float(chdtrc(df1, f * df1) if np.isinf(df2) else fdtrc(df1, df2, f))
 
 
-def two_sided_p(solution: Solution, statistic: Array) -> Array:
-    from scipy.special import ndtr, stdtr
+@dataclass(frozen=True)
+class Reference:
+    """The distribution of some estimates over their standard errors: `scale` times Student's t."""
 
-    below = -np.abs(statistic)
-    return np.asarray(
-        2 * (ndtr(below) if solution.errors.scale_is_known else stdtr(solution.df, below))
-    )
+    df: Array | float
+    scale: Array | float = 1.0
+
+    def critical(self, level: float) -> Array:
+        return self.scale * critical_value(level, self.df)
+
+    def p(self, statistic: Array) -> Array:
+        from scipy.special import stdtr
+
+        return np.asarray(2 * stdtr(self.df, -np.abs(statistic) / self.scale))
+
+    def limits(self, estimate: Array, se: Array, level: float) -> Array:
+        """(k, 2): Wald's."""
+        return estimate[:, None] + SIDES * (self.critical(level) * se)[:, None]

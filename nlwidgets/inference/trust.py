@@ -4,6 +4,7 @@ A function's gradient is sparse: `slopes` (terms, k) with the coefficient that e
 `index` (terms, k), where -1 stands for none.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +13,14 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
+from nlwidgets.inference.distributions import Reference
 from nlwidgets.inference.flag import NOTICES, Flag, under, without_limits, without_se
+from nlwidgets.inference.satterthwaite import (
+    Variances,
+    degrees_of_freedom,
+    quadratic_forms,
+    restricted_variances,
+)
 from nlwidgets.thresholds import ESTIMABLE_DRIFT
 
 #: With one of these, the estimates are not an optimum that anything can be inferred from.
@@ -96,3 +104,44 @@ class Trust:
         common, own = np.split(slopes[..., None] * factor[index], [covariance.shared], axis=2)
         within = np.einsum("tkj,ukj,tuk->k", own, own, block[:, None] == block)
         return np.sqrt(np.maximum(np.sum(common.sum(axis=0) ** 2, axis=1) + within, 0))
+
+    @cached_property
+    def restricted(self) -> Variances | None:
+        """The REML variances of a fit with random effects, if it has standard errors."""
+        solution = self.solution
+        if not solution.effects.names or self.is_void or solution.covariance.lost.any():
+            return None
+        with np.errstate(all="ignore"):
+            try:
+                found = restricted_variances(solution)
+            except np.linalg.LinAlgError:
+                return None
+        return found if np.isfinite(found.coefficients).all() else None
+
+    @np.errstate(all="ignore")
+    def reference(
+        self, gradient: Callable[[], Array], se: Array, new: tuple[Array, Array] | None = None
+    ) -> Reference:
+        """For k functions with these standard errors and this gradient (k, p).
+
+        A `new` observation adds its slopes for a unit's effects (k, q) and its relative variance.
+        """
+        solution, stack = self.solution, self.restricted
+        if stack is None:
+            return Reference(solution.test_df)
+        variance = quadratic_forms(gradient(), stack.coefficients)
+        if new is not None:
+            variance += quadratic_forms(new[0], stack.effects) + stack.errors[:, None] * new[1]
+        scale = np.sqrt(variance[0]) / se
+        df = degrees_of_freedom(variance, solution.n - solution.n_coefficients)
+        return Reference(df, np.where(np.isfinite(scale) & (scale > 0), scale, 1.0))
+
+    def dense(self, slopes: Array, index: Array) -> Array:
+        """A sparse gradient in full: (k, p)."""
+        gradient = np.zeros((slopes.shape[1], len(self.solution.theta) + 1))
+        np.add.at(gradient, (np.arange(slopes.shape[1]), index), slopes)
+        return gradient[:, :-1]
+
+    def coefficient_reference(self, which: Array) -> Reference:
+        size = len(self.solution.theta)
+        return self.reference(lambda: np.eye(size)[which], self.solution.covariance.se[which])

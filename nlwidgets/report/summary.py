@@ -174,6 +174,11 @@ def _notes(analysis: Analysis, table: pd.DataFrame, has_r2: bool) -> Iterator[st
         f"Limits are {100 * table.attrs['level']:g}% {METHOD_NAMES[method]} limits{why}. "
         "P is for a Wald test of zero."
     )
+    if analysis.trust.restricted:
+        yield (
+            "P values and Wald limits use REML variances and Satterthwaite's degrees of freedom. "
+            "The SEs are by maximum likelihood, and are too small when the units are few."
+        )
     if solution.problem.spread is not None and solution.problem.spread.covariate is None:
         yield "The variance follows the fitted value, so the likelihood and AIC are approximate."
     if not has_r2:

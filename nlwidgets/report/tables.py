@@ -5,7 +5,6 @@ import pandas as pd
 
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.diagnostics import goodness
-from nlwidgets.inference.distributions import two_sided_p
 from nlwidgets.inference.evaluation import in_users_order
 from nlwidgets.inference.flag import codes_of
 from nlwidgets.inference.prediction.transforms import original_scale
@@ -17,7 +16,7 @@ def tidy(analysis: Analysis, level: float, method: str | None) -> pd.DataFrame:
     with np.errstate(all="ignore"):
         statistic = estimate.to_numpy() / se.to_numpy()
     columns = {"estimate": estimate.to_numpy(), "se": se.to_numpy(), "statistic": statistic}
-    columns |= {"p": two_sided_p(analysis.solution, statistic)}
+    columns |= {"p": analysis.trust.coefficient_reference(analysis.estimated).p(statistic)}
     columns |= {name: limits[name].to_numpy() for name in ("lower", "upper")}
     if (inflation := goodness.inflation_factors(analysis.solution)) is not None:
         columns["vif"] = inflation[analysis.estimated] + 0 * columns["se"]

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize
 
 import nlwidgets as nl
 from nlwidgets.engine.estimators.refitting import refit
@@ -101,3 +102,14 @@ def test_a_polynomial_in_calendar_years_equals_the_centred_one(rng, degree, opti
         refit(f.solution, y=data["y"][None] ** 2, precise=True).theta[0, -1] for f in (raw, centred)
     ]
     assert other[0] == pytest.approx(other[1], rel=1e-4)
+
+
+def test_huber_stays_with_the_bulk_of_the_data_despite_two_gross_outliers():
+    """Two of 30 points are 1,000 SDs too high. Huber's iteration from the truth stays within 0.3
+    SD of the clean fit, Vm 10 and K 2."""
+    x = np.linspace(0.5, 20, 30)
+    y = 10 * x / (2 + x) + np.random.default_rng(6).normal(0, 0.2, 30)
+    clean, _ = optimize.curve_fit(lambda x, vm, k: vm * x / (k + x), x, y, [10, 2])
+    y[[12, 29]] += 200
+    fit = nl.fit("y ~ Vm*x/(K + x)", {"x": x, "y": y}, loss="huber")
+    assert fit.params[["Vm", "K"]].to_numpy() == pytest.approx(clean, rel=0.1)

@@ -106,14 +106,14 @@ def test_normalised_residuals_and_a_wald_test_against_gnls(r):
 
 
 def test_predictions_and_a_wald_test_against_nlme(r):
-    population, units, p = r(
+    population, units, t = r(
         data := plots(),
         """library(nlme)
         m <- nlme(y ~ V*x/(K + x), d, fixed=list(V ~ g, K ~ 1), random=V ~ 1|plot,
             start=c(10, 1, 2))
-        say(fitted(m, level=0)); say(fitted(m, level=1)); say(summary(m)$tTable[2, 5])""",
+        say(fitted(m, level=0)); say(fitted(m, level=1)); say(summary(m)$tTable[2, 4])""",
     )
     fit = nl.fit("y ~ V*x/(K + x)", data, by={"V": "g"}, random=nl.Random("V", by="plot"))
     assert_allclose(fit.predict(data, per_unit=False).fit, population, rtol=1e-4)
     assert_allclose(fit.predict(data).fit, units, rtol=1e-4)
-    assert_allclose(fit.contrasts("V").p, p, rtol=1e-2)
+    assert_allclose(-fit.contrasts("V").statistic, t, rtol=1e-2)

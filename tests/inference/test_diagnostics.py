@@ -152,3 +152,63 @@ def test_a_missed_peak_is_put_down_to_the_shape_and_not_the_variance():
     y += np.random.default_rng(0).normal(0, 0.05, 150)
     failed = nl.fit("y ~ gaussian_baseline(x)", {"x": x, "y": y}).diagnostics().failed
     assert (failed[0], "constant_variance" in failed) == ("runs", True)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"correlation": nl.AR1(within="unit")},
+        {"correlation": nl.CompoundSymmetry(within="unit")},
+        {"random": nl.Random(["a"], by="unit")},
+        {"loss": "huber"},
+    ],
+    ids=["ar1", "compound_symmetry", "random", "huber"],
+)
+def test_a_wrong_shape_fails_the_checks_whatever_the_model_of_the_errors(options):
+    """A straight line through a saturating curve misses the means by six times the noise, and the
+    plain fit fails `lack_of_fit`."""
+    rng = np.random.default_rng(11)
+    unit, x = np.repeat(np.arange(6), 5), np.tile([1.0, 2, 4, 8, 16], 6)
+    y = 20 * x / (3 + x) * (1 + rng.normal(0, 0.1, 6)[unit]) + rng.normal(0, 0.4, 30)
+    data = {"unit": unit, "x": x, "y": y}
+    assert not nl.fit("y ~ a + b*x", data).diagnostics().passed
+    fit = nl.fit("y ~ a + b*x", data, **options)
+    assert "lack_of_fit" in fit.diagnostics().failed
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"correlation": nl.AR1(within="unit")},
+        {"random": nl.Random(["a"], by="unit")},
+        {"loss": "huber"},
+    ],
+    ids=str,
+)
+def test_the_right_shape_seldom_fails_under_any_model_of_the_errors(options):
+    rng, unit, x = (
+        np.random.default_rng(0),
+        np.repeat(np.arange(6), 6),
+        np.tile(np.geomspace(0.5, 30, 6), 6),
+    )
+    found = []
+    for _ in range(60):
+        top = 20 + rng.normal(0, 2, 6)[unit] * ("random" in options)
+        noise = lfilter([0.5], [1, -0.6 * ("correlation" in options)], rng.normal(size=(6, 26)))[
+            :, 20:
+        ]
+        data = {"unit": unit, "x": x, "y": top * x / (3 + x) + noise.ravel()}
+        fit = nl.fit("y ~ a*x/(b + x)", data, **options)
+        found.append(fit.diagnostics().table.p["lack_of_fit"])
+    assert stats.kstest(found, "uniform").pvalue > 0.01
+
+
+def test_the_check_of_independence_finds_the_plots():
+    """Soybean plots are weighed again and again, and AR1 within them has a rho of 0.49."""
+    fit = nl.fit(
+        "weight ~ logistic(Time)", nl.datasets.load("soybean"), by="Variety", variance=nl.Power()
+    )
+    row = fit.diagnostics().table.loc["autocorrelation"]
+    assert (row.status, row.statistic) == ("failed", pytest.approx(0.49, abs=0.05))
+    assert "nl.AR1(within='Plot')" in row.verdict
+    assert "too large" not in row.verdict

@@ -25,6 +25,7 @@ from nlwidgets.engine.estimators.rival_optima import (
     final_weights,
     relabelled,
     relative_weights,
+    resistant_weights,
 )
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.estimators.undefined import check_variance_is_positive, undefined_error
@@ -84,11 +85,9 @@ def _best_searched(problem: Problem) -> Solution | None:
     rivals = []
     if len(again) and frozen.value(again, ONE_SET)[0] < here * (1 - 1e-4):
         rivals.append(solve_from(problem, again, 1e-7, frozen))
-    if (relative := relative_weights(problem)) is not None:
-        rivals += [
-            solve_from(problem, s[None], 1e-7, relative)
-            for s in searched(problem, relative).theta[0, :1]
-        ]
+    for weighted in filter(None, (relative_weights(problem), resistant_weights(problem))):
+        starts = searched(problem, weighted).theta[0, :1]
+        rivals += [solve_from(problem, start[None], 1e-7, weighted) for start in starts]
     for rival in filter(None, rivals):
         best = rival if beats(rival, best) else best
     return best

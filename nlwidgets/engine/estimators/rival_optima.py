@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.error_models.losses import Robust
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
 from nlwidgets.engine.problem.problem import Problem
@@ -16,7 +17,7 @@ from nlwidgets.engine.starts.starting import (
     pooled_sample,
 )
 from nlwidgets.engine.starts.symmetry import canonical
-from nlwidgets.thresholds import SAME_LOGLIK, TRUE_POLE_GAIN
+from nlwidgets.thresholds import GROSS_OUTLIER, SAME_LOGLIK, TRUE_POLE_GAIN
 
 
 def cost(solution: Solution) -> float:
@@ -63,3 +64,23 @@ def relative_weights(problem: Problem) -> Objective | None:
     if np.sum(~problem.mean.linear) < 2:
         return None
     return replace(problem.objective, root_weights=1 / y[None])
+
+
+def resistant_weights(problem: Problem) -> Objective | None:
+    """A robust fit begins at least squares, which gross outliers can drag beyond recall.
+
+    These weights leave out the points that are far from the running median of their group.
+    """
+    from scipy.ndimage import median_filter
+
+    if not isinstance(problem.errors, Robust) or problem.time is None:
+        return None
+    cell = np.broadcast_to(problem.mean.cells[1], problem.y.shape)
+    order = np.lexsort((problem.rows.numbers[problem.time], cell))
+    y, is_gross = problem.y[order], np.empty(len(order), dtype=bool)
+    step = np.median(np.abs(np.diff(y)))
+    is_gross[order] = np.abs(y - median_filter(y, 5, mode="mirror")) > GROSS_OUTLIER * step
+    if not (step and is_gross.any()):
+        return None
+    prior = 1.0 if problem.weights is None else np.sqrt(problem.weights)
+    return replace(problem.objective, root_weights=(np.where(is_gross, 1e-6, 1.0) * prior)[None])

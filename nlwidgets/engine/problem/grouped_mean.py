@@ -11,6 +11,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.linalg.compensated import compensated_dot
 from nlwidgets.engine.linalg.equilibration import Equilibrated
 from nlwidgets.engine.linalg.normal_equations import DENSE, Blocked, Dense, Form
+from nlwidgets.engine.linalg.small_systems import reciprocal
 from nlwidgets.engine.lsq.bounds import Limits
 from nlwidgets.engine.mean.interface import MeanFunction
 from nlwidgets.engine.problem.coefficients import ABSENT, Layout, Term
@@ -192,6 +193,19 @@ class GroupedMean:
     def obeys_conditions(self, theta: Array) -> Array:
         (obeys,) = self._conditions({}, self.cell_values(theta))
         return obeys.all(axis=1) if self.layout.grouped else obeys[:, 0]
+
+    def feasible(self, theta: Array, free: Array) -> Array:
+        """Move the `free` coefficients to just within the conditions, by Agmon's relaxation."""
+        each = np.arange(len(theta))
+        for condition in self.limits.conditions * 20:
+            if self.obeys_conditions(theta).all():
+                break
+            margin, gradient = self.with_gradient(condition.margin, theta, {}, self.cells[0])
+            worst = np.argmin(margin, axis=1)
+            way, short = gradient[each, worst] * free, np.maximum(-margin[each, worst], 0)
+            move = 1.2 * (short * reciprocal(np.vecdot(way, way)))[:, None] * way
+            theta = np.where(free, self.limits.inside(theta + np.nan_to_num(move)), theta)
+        return theta
 
     def with_slopes(
         self, tree: Node, theta: Array, variables: Mapping[str, Array], codes: Mapping[str, Array]

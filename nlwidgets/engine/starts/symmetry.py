@@ -128,3 +128,10 @@ def canonical(objective: Objective, theta: Array, sets: Array, near: Array) -> A
         if not live.size:
             break
     return theta
+
+
+def unflipped(objective: Objective, theta: Array, sets: Array, origin: Array) -> Array:
+    """Of each member and its ties, the first whose nonlinear signs are most like `origin`'s."""
+    candidates, tied, _ = equivalents(objective, theta, sets, origin)
+    flips = np.sum((candidates * origin[:, None] < 0) & ~objective.mean.linear, axis=2)
+    return candidates[np.arange(len(theta)), np.argmin(np.where(tied, flips, np.inf), axis=1)]

@@ -20,10 +20,10 @@ from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError, checked_choice, listing
 from nlwidgets.formula.tree import Node, param
 from nlwidgets.inference.diagnostics.goodness import is_linear_model
-from nlwidgets.inference.distributions import SIDES, f_tail, two_sided_p
-from nlwidgets.inference.intervals.limits import wald_limits
+from nlwidgets.inference.distributions import SIDES, Reference, f_tail
 from nlwidgets.inference.multiplicity import holm, letters, tukey_critical, tukey_p
 from nlwidgets.inference.prediction.derived import expression_at, parse_quantity
+from nlwidgets.inference.satterthwaite import joint_test
 from nlwidgets.inference.trust import Trust, involves
 
 ADJUSTMENTS = ("tukey", "holm", "bonferroni", "none")
@@ -45,6 +45,8 @@ class _Means:
     covariance: Array
     #: Where a flag leaves no standard error.
     blind: Array
+    #: (means, coefficients), sparse.
+    gradient: Any
 
     @property
     def se(self) -> Array:
@@ -79,37 +81,45 @@ def _marginal(trust: Trust, tree: Node, factors: Sequence[str]) -> _Means:
         covariance += (own @ own.T).toarray()
     doubtful = involves(trust.no_se & ~solution.redundant, index) | ~trust.estimable(slopes, index)
     blind = (doubtful | ~np.isfinite(value)).reshape(count, -1).any(axis=1) | trust.is_void
-    return _Means(value.reshape(count, -1).mean(axis=1), covariance, np.asarray(blind))
+    return _Means(value.reshape(count, -1).mean(axis=1), covariance, np.asarray(blind), gradient)
 
 
-def _wald(means: _Means, shape: list[int]) -> tuple[float, int]:
-    """Chi-squared and its df, for the highest interaction among the axes of `shape`."""
+def _wald(trust: Trust, means: _Means, shape: list[int]) -> tuple[float, int, float]:
+    """Chi-squared and both df of its F, for the highest interaction among the axes of `shape`."""
     from scipy.linalg import cho_factor, cho_solve, pinvh
 
     value, covariance = means.value.reshape(shape), means.covariance.reshape(shape * 2)
     for axis in range(len(shape)):
         value = np.diff(value, axis=axis)
         covariance = np.diff(np.diff(covariance, axis=axis), axis=axis + len(shape))
-    df, value = value.size, value.ravel()
+    df, value, solution = value.size, value.ravel(), trust.solution
     if means.blind.any() or not df:
-        return np.nan, df
+        return np.nan, df, solution.test_df
+    if trust.restricted is not None:
+        rows = means.gradient.toarray().reshape(*shape, -1)
+        for axis in range(len(shape)):
+            rows = np.diff(rows, axis=axis)
+        most = solution.n - solution.n_coefficients
+        chi_squared, df2 = joint_test(value, rows.reshape(df, -1), trust.restricted, most)
+        return chi_squared, df, df2
     try:
-        return float(value @ cho_solve(cho_factor(covariance.reshape(df, df)), value)), df
+        weighted, rank = cho_solve(cho_factor(covariance.reshape(df, df)), value), df
     except np.linalg.LinAlgError:
         inverse, rank = pinvh(covariance.reshape(df, df), return_rank=True)
-        return (float(value @ inverse @ value), rank) if rank else (np.nan, df)
+        weighted = inverse @ value
+    return float(value @ weighted) if rank else np.nan, rank or df, solution.test_df
 
 
-def _tests_of(trust: Trust, name: str) -> Iterator[tuple[str, float, int]]:
+def _tests_of(trust: Trust, name: str) -> Iterator[tuple[str, float, int, float]]:
     problem = trust.solution.problem
     levels, design = problem.mean.layout.levels, problem.designs.get(name, ())
     subsets = [s for term in design for k in range(len(term)) for s in combinations(term, k + 1)]
     for factors in sorted({frozenset(s): s for s in subsets}.values(), key=len):
         shape = [len(levels[factor]) for factor in factors]
-        yield "*".join(factors), *_wald(_marginal(trust, param(name), factors), shape)
+        yield "*".join(factors), *_wald(trust, _marginal(trust, param(name), factors), shape)
     if len(design) == 1 and len(design[0]) > 1:
         means = _marginal(trust, param(name), design[0])
-        yield "all groups", *_wald(means, [len(means.value)])
+        yield "all groups", *_wald(trust, means, [len(means.value)])
 
 
 def anova(trust: Trust) -> pd.DataFrame:
@@ -118,13 +128,16 @@ def anova(trust: Trust) -> pd.DataFrame:
     # Only in a linear model is a Wald statistic also an extra sum of squares.
     scale = solution.dispersion if is_linear_model(solution) else np.nan
     for name in solution.problem.mean.names:
-        for term, chi_squared, df in _tests_of(trust, name):
+        for term, chi_squared, df, df2 in _tests_of(trust, name):
             f = chi_squared / max(df, 1)
-            p = f_tail(f, df, solution.test_df)
-            rows[f"{name}: {term}"] = df, chi_squared * scale, f * scale, f, p
+            p = f_tail(f, df, df2)
+            rows[f"{name}: {term}"] = df, chi_squared * scale, f * scale, f, df2, p
     rss = solution.rss if is_linear_model(solution) else np.nan
-    rows["Residual"] = solution.df, rss, rss / solution.df, np.nan, np.nan
-    table = pd.DataFrame(rows.values(), pd.Index(rows, name="term"), ["df", "ss", "ms", "f", "p"])
+    rows["Residual"] = solution.df, rss, rss / solution.df, np.nan, np.nan, np.nan
+    table = pd.DataFrame(
+        rows.values(), pd.Index(rows, name="term"), ["df", "ss", "ms", "f", "df2", "p"]
+    )
+    table = table if trust.restricted else table.drop(columns="df2")
     return table if is_linear_model(solution) else table.drop(columns=["ss", "ms"])
 
 
@@ -197,7 +210,9 @@ class Comparison:
         offsets = np.arange(0, len(self._means.value), k)[:, None]
         return offsets + first, offsets + second
 
-    def _differences(self, first: Array, second: Array, ratio: bool) -> tuple[Array, Array]:
+    def _differences(
+        self, first: Array, second: Array, ratio: bool
+    ) -> tuple[Array, Array, Reference]:
         """A ratio is a difference of logarithms."""
         means = self._means
         a, b, covariance = means.value[first], means.value[second], means.covariance
@@ -205,19 +220,28 @@ class Comparison:
         variance = u * u * covariance[first, first] + v * v * covariance[second, second]
         variance -= 2 * u * v * covariance[first, second]
         se = np.where(means.blind[first] | means.blind[second], np.nan, np.sqrt(variance))
-        return np.log(a / b) if ratio else a - b, se
 
-    def _adjusted(self, t: Array, adjust: str) -> tuple[Array, float]:
-        """The P values, and the critical value of limits that hold together."""
-        solution, k = self.trust.solution, len(self._levels)
-        p, count = two_sided_p(solution, t), t.shape[1]
-        if adjust == "none" or count == 1:
-            return p, solution.critical(self.level)
-        if adjust == "tukey":
-            p = tukey_p(t.ravel(), k, solution.test_df).reshape(t.shape)
-            return p, tukey_critical(self.level, k, solution.test_df)
-        p = np.array([holm(row) for row in p]) if adjust == "holm" else np.minimum(p * count, 1)
-        return p, solution.critical(1 - (1 - self.level) / count)
+        def gradient() -> Array:
+            rows = means.gradient.toarray() / (means.value[:, None] if ratio else 1.0)
+            return np.asarray(rows[first.ravel()] - rows[second.ravel()])
+
+        return np.log(a / b) if ratio else a - b, se, self.trust.reference(gradient, se.ravel())
+
+    def _adjusted(self, t: Array, student: Reference, adjust: str) -> tuple[Array, Array]:
+        """The P values, and the critical values of limits that hold together."""
+        p, count, level = student.p(t.ravel()).reshape(t.shape), t.shape[1], self.level
+        if adjust == "tukey" and count > 1:
+            # The studentised range is slow, so pairs with all but the same df are done together.
+            each, critical = np.broadcast_to(np.round(student.df, 1), t.size), np.empty(t.size)
+            scaled, k = t.ravel() / student.scale, len(self._levels)
+            for df in np.unique(each):
+                p.ravel()[each == df] = tukey_p(scaled[each == df], k, df)
+                critical[each == df] = tukey_critical(level, k, df)
+            return p, (critical * student.scale).reshape(t.shape)
+        if adjust != "none" and count > 1:
+            p = np.array([holm(row) for row in p]) if adjust == "holm" else np.minimum(p * count, 1)
+            level = 1 - (1 - level) / count
+        return p, np.broadcast_to(student.critical(level), t.size).reshape(t.shape)
 
     def _letters(self, p: Array) -> Array:
         """From the P of all pairs. Groups that could not be tested get none."""
@@ -241,13 +265,15 @@ class Comparison:
         if ratio and (np.sign(value[first]) * np.sign(value[second]) <= 0).any():
             raise InputError("A ratio needs estimates of one sign, and none zero. Use differences.")
         with np.errstate(all="ignore"):
-            estimate, se = self._differences(first, second, ratio)
-            p, critical = self._adjusted(t := estimate / se, adjust)
+            estimate, se, student = self._differences(first, second, ratio)
+            p, critical = self._adjusted(t := estimate / se, student, adjust)
             lower, upper = (estimate + side * critical * se for side in SIDES)
             if ratio:
                 estimate, lower, upper = np.exp([estimate, lower, upper])
         columns = {"estimate": estimate, "se": se * estimate if ratio else se, "statistic": t}
-        columns |= {"p_unadjusted": two_sided_p(self.trust.solution, t), "p": p}
+        columns |= {"p_unadjusted": student.p(t.ravel()), "p": p}
+        if self.trust.restricted:
+            columns["df"] = np.asarray(student.df)
         columns |= {"lower": lower, "upper": upper}
         if reference is None:
             names = self._letters(p)
@@ -264,12 +290,15 @@ class Comparison:
 
     def means(self, adjust: str) -> pd.DataFrame:
         adjust, means = checked_choice("adjust", adjust, ADJUSTMENTS), self._means
-        lower, upper = wald_limits(self.trust.solution, means.value, means.se, self.level).T
+        student = self.trust.reference(means.gradient.toarray, means.se)
+        lower, upper = student.limits(means.value, means.se, self.level).T
         columns = {"estimate": means.value, "se": means.se, "lower": lower, "upper": upper}
         if 0 < self._n_pairs <= MOST_PAIRS:
             with np.errstate(all="ignore"):
-                t = np.divide(*self._differences(*self._pairs(None), ratio=False))
-                columns["letters"] = self._letters(self._adjusted(t, adjust)[0])
+                estimate, se, student = self._differences(*self._pairs(None), ratio=False)
+                columns["letters"] = self._letters(
+                    self._adjusted(estimate / se, student, adjust)[0]
+                )
         table = pd.DataFrame(
             columns, self._index(pd.Index(self._levels, name="*".join(self.factors)))
         )

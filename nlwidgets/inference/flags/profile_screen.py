@@ -49,7 +49,12 @@ def _is_quadratic(surface: Surface, asked: Held, reach: Array) -> Array:
     )
     rise = (ends.reshape(2, -1) - surface.least[sets]) / (surface.dispersion[sets] * reach * reach)
     near = np.abs(np.log(rise)) < QUADRATIC_WITHIN
-    return np.asarray(near[0] & near[1])
+    # A divisor such as Ki that is unsure of its sign can mimic the quadratic at those two points.
+    each, is_linear = (
+        (np.arange(len(sets)), asked.which),
+        surface.objective.mean.linear[asked.which],
+    )
+    return np.asarray(near[0] & near[1] & (is_linear | (np.abs(theta[each]) > move[each])))
 
 
 def unbounded_sides(

@@ -5,7 +5,7 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.errors import InputError, checked_choice
-from nlwidgets.inference.distributions import SIDES
+from nlwidgets.inference.distributions import SIDES, Reference
 from nlwidgets.inference.intervals.independent_groups import GroupSolution, limits_by_group
 from nlwidgets.inference.intervals.percentile import percentiles
 from nlwidgets.inference.intervals.profile import is_exact_line, profile_limits
@@ -53,7 +53,7 @@ def wants_plain_wald(solution: Solution, method: str) -> bool:
 
 
 def wald_limits(solution: Solution, estimate: Array, se: Array, level: float) -> Array:
-    return estimate[:, None] + SIDES * solution.critical(level) * se[:, None]
+    return Reference(solution.test_df).limits(estimate, se, level)
 
 
 def _profiled(solution: Solution, which: Array, level: float, endless: Array) -> Array:
@@ -77,7 +77,7 @@ def coefficient_limits(
     endless = trust.unbounded[which] & (method != "profile" or level >= LEVEL)
     if method == "wald":
         se = np.where(trust.no_se, np.nan, solution.covariance.se)
-        found = wald_limits(solution, solution.theta[which], se[which], level)
+        found = trust.coefficient_reference(which).limits(solution.theta[which], se[which], level)
     elif method == "profile":
         found = _profiled(solution, which, level, endless)
     else:

@@ -18,7 +18,10 @@ from nlwidgets.engine.lsq.levenberg_marquardt import descend
 from nlwidgets.engine.problem.objective import ONE_SET, Objective, Pin
 from nlwidgets.engine.problem.subsets import LONG
 from nlwidgets.engine.problem.units import SORTED_ROWS
+from nlwidgets.engine.starts.degeneracy import REGULAR
 from nlwidgets.engine.starts.draws import StartSampler
+from nlwidgets.engine.starts.search import best_draws, judged, refine
+from nlwidgets.engine.starts.symmetry import canonical, unflipped
 from nlwidgets.formula.derive import limit_slopes
 from nlwidgets.inference.distributions import SIDES
 from nlwidgets.inference.intervals.root_batch import HalfProfiles, Refit, find_limits
@@ -115,7 +118,10 @@ class Surface:
             steps=80,
             tolerance=tolerance,
         )
-        if objective.mean.shape.corners and self.precision < 1e-4:
+        has_edges = objective.mean.shape.corners or (
+            objective.mean.layout.additive and objective.limits.conditions
+        )
+        if has_edges and self.precision < 1e-4:
             finish(objective, ended, positions, free)
         if pin is None:
             return ended.theta, self.tau(ended.value, sets), np.zeros(len(sets))
@@ -163,6 +169,9 @@ def holding(surface: Surface, sets: Array, which: Array, nudges: Array | None = 
         free[positions, which[halves]] = False
         starts = objective.limits.inside(starts)
         starts[:, positions, which[halves]] = targets
+        if objective.mean.layout.additive:
+            # A bound on a sum stops one coefficient only when the others cannot give way.
+            starts = np.array([objective.mean.feasible(start, free) for start in starts])
         start = starts[0]
         if rivals > 1:
             flat, owners = starts.reshape(-1, starts.shape[2]), np.tile(sets[halves], rivals)
@@ -178,12 +187,16 @@ def holding(surface: Surface, sets: Array, which: Array, nudges: Array | None = 
     return refit
 
 
+def _can_search(surface: Surface) -> bool:
+    objective, mean = surface.objective, surface.objective.mean
+    is_one_curve = not (mean.layout.grouped or objective.correlation or objective.rows > LONG)
+    return surface.roams and is_one_curve and not mean.linear.all()
+
+
 def _searching(surface: Surface, sets: Array, which: Array) -> Refit | None:
     """As `holding`, but from the search's draws. None where the rows are not one sorted curve."""
     objective, mean = surface.objective, surface.objective.mean
-    if mean.layout.grouped or objective.correlation or objective.rows > LONG or mean.linear.all():
-        return None
-    if not surface.roams:
+    if not _can_search(surface):
         return None
 
     def refit(starts: Array, halves: Array, targets: Array) -> tuple[Array, Array, Array]:
@@ -253,6 +266,28 @@ def half_profiles(surface: Surface, held: Held, side: Array, critical: Array) ->
     )
 
 
+def _unmirrored(refit: Refit, surface: Surface, held: Held) -> Refit:
+    """Refuse a point that is another's mirror image, as with top and bottom swapped and the slope
+    negated. It lies on the profile of the other coefficient, and says nothing of this one."""
+    objective, mean = surface.objective, surface.objective.mean
+    if mean.layout.grouped:
+        return refit
+
+    def checked(starts: Array, halves: Array, targets: Array) -> tuple[Array, Array, Array]:
+        theta, reached, tau = refit(starts, halves, targets)
+        is_flipped = (theta * held.theta[halves] < 0) & ~mean.linear
+        (at,) = (is_flipped.any(axis=1) & np.isfinite(tau)).nonzero()
+        if at.size:
+            origin = held.take(halves[at])
+            twin = unflipped(objective, theta[at], origin.sets, origin.theta)[
+                np.arange(len(at)), origin.which
+            ]
+            tau[at[~np.isclose(twin, targets[at], 1e-6, 0)]] = np.inf
+        return theta, reached, tau
+
+    return checked
+
+
 def follow(
     surface: Surface,
     held: Held,
@@ -262,8 +297,9 @@ def follow(
     needed: Array | None = None,
 ) -> Array:
     """Where each half profile reaches its critical value. Flags and limits both end here."""
-    refit = holding(surface, held.sets, held.which, nudges)
+    refit = _unmirrored(holding(surface, held.sets, held.which, nudges), surface, held)
     restart = None if halves.expect_linear else _searching(surface, held.sets, held.which)
+    restart = restart and _unmirrored(restart, surface, held)
     return find_limits(halves, refit, tolerance, restart, needed)
 
 
@@ -284,6 +320,44 @@ def is_exact_line(solution: Solution) -> bool:
         and not solution.errors.scale_is_known
     )
     return exact or (plain and problem.mean.is_linear and not problem.mean.limits.conditions)
+
+
+def _rival_optima(solution: Solution, surface: Surface, level: float) -> Array:
+    """Other local optima that the test accepts. Waves, corners and peaks have them."""
+    objective, shape = surface.objective, surface.objective.mean.shape
+    if not (_can_search(surface) and (shape.phases or shape.corners or shape.centres)):
+        return np.empty((0, len(solution.point)))
+    draws = StartSampler(objective).draw(ONE_SET, 8 * _DRAWS)
+    starts = best_draws(objective, draws, ONE_SET, _DRAWS, ~objective.limits.held)
+    found = judged(objective, refine(objective, starts, ONE_SET, 30, 1e-6), ONE_SET)
+    tau = Surface.frozen(solution).tau(found.value[0], ONE_SET)
+    (accepted,) = ((tau < solution.critical(level)) & (found.degeneracy[0] == REGULAR)).nonzero()
+    distinct = accepted[np.unique(tau[accepted].round(2), return_index=True)[1]]
+    rivals = found.theta[0, distinct[tau[distinct] > 0.01]]
+    return (
+        canonical(objective, rivals, np.zeros(len(rivals), int), solution.point)
+        if len(rivals)
+        else rivals
+    )
+
+
+def _with_rivals(
+    solution: Solution, surface: Surface, which: Array, level: float, limits: Array
+) -> Array:
+    """Widen the limits to the far side of any accepted optimum that lies beyond them."""
+    rivals = _rival_optima(solution, surface, level)
+    if not len(rivals):
+        return limits
+    beyond = SIDES * (rivals[:, which, None] - limits)
+    at, side = np.nonzero(beyond.max(axis=0) > 0)
+    if at.size:
+        held = Held.of(solution, which[at], solution.dispersion)
+        held = held._replace(theta=rivals[beyond.argmax(axis=0)[at, side]])
+        halves = half_profiles(
+            surface, held, SIDES[side], np.full(len(at), solution.critical(level))
+        )
+        limits[at, side] = follow(surface, held, halves, TOLERANCE, _nudges(solution))
+    return limits
 
 
 def profile_limits(
@@ -307,6 +381,7 @@ def profile_limits(
             bound = np.where(endless[at : at + size].ravel(), halves.estimate, halves.bound)
             halves = replace(halves, bound=bound, expect_linear=not doubtful)
             limits[at : at + size] = follow(surface, held, halves, TOLERANCE, nudges).reshape(-1, 2)
+        limits = _with_rivals(solution, surface, which, level, limits)
     return np.where(endless, SIDES * np.inf, limits)
 
 

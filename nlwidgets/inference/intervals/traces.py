@@ -13,7 +13,7 @@ from nlwidgets.engine.estimators.refitting import batches
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.errors import InputError
 from nlwidgets.inference.arguments import checked_count, coefficient_at
-from nlwidgets.inference.distributions import SIDES, two_sided_p
+from nlwidgets.inference.distributions import SIDES, Reference
 from nlwidgets.inference.intervals.limits import check_can_profile
 from nlwidgets.inference.intervals.profile import Surface, profile_limits, profile_trace
 from nlwidgets.progress import track
@@ -63,7 +63,7 @@ def contours(solution: Solution, names: tuple[Any, Any], level: float, points: A
     if pair[0] == pair[1]:
         raise InputError("Contours need two different parameters.")
     points, tau = checked_count("points", points, 3, MOST_POINTS_A_SIDE), joint_tau(solution, level)
-    alone = 1 - float(two_sided_p(solution, np.array(tau)))
+    alone = 1 - float(Reference(solution.test_df).p(np.array(tau)))
     lows, highs = np.transpose([_span(solution, at, alone, 1.15) for at in pair])
     across, down = np.linspace(lows, highs, points, axis=1)
     grid = np.stack(np.meshgrid(across, down), axis=-1).reshape(-1, 2)

@@ -145,7 +145,8 @@ class _Crossings:
         slopes = self.quantities.spread_out(self._height(theta, which, x)[1], which, theta.shape[1])
         moves = slopes @ solution.covariance.rows() if len(theta.T) < 500 else 0 * slopes
         trend = np.nan_to_num(-moves * (steepness / sd**2)[:, None], posinf=0, neginf=0)
-        critical = np.full(len(x), solution.critical(level))
+        own_se = np.sqrt(np.maximum(sd**2 - self.noise(which, x), 0))
+        critical = self.trust.reference(lambda: slopes, own_se).critical(level) + np.zeros(len(x))
         reach = np.fmin(critical * sd / np.abs(steepness), np.ptp(self.curve.data))
         halves = HalfProfiles(theta, trend, x, side, reach, side * np.inf, critical)
         return find_limits(halves, refit, 1e-6).reshape(-1, 2)

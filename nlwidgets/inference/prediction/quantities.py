@@ -6,6 +6,7 @@ The standard error is the delta method's, sqrt(g' V g) for the gradient of g and
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from nlwidgets.inference.distributions import SIDES
 from nlwidgets.inference.evaluation import first_rows, group_factors, groups_of
 from nlwidgets.inference.intervals.constrained import quantity_limits
 from nlwidgets.inference.intervals.independent_groups import GroupSolution, limits_by_group
-from nlwidgets.inference.intervals.limits import wald_limits, wants_plain_wald
+from nlwidgets.inference.intervals.limits import wants_plain_wald
 from nlwidgets.inference.intervals.percentile import percentiles, spread_of
 from nlwidgets.inference.intervals.profile import is_exact_line
 from nlwidgets.inference.trust import Trust, involves
@@ -159,10 +160,12 @@ def estimates(
     loose = sound & involves(trust.unbounded[:, 0] | trust.unbounded[:, 1], index)
     estimable = trust.estimable(slopes, index)
     sound &= estimable | loose
-    se = np.sqrt(trust.se(slopes, index) ** 2 + more_variance)
+    own_se = trust.se(slopes, index)
+    se = np.sqrt(own_se**2 + more_variance)
     on_bound = (se == 0) & involves(solution.at_bound, index)
     se = np.where(sound & estimable & ~on_bound, se, np.nan)
-    limits = wald_limits(solution, value, se, level)
+    reference = trust.reference(partial(trust.dense, slopes, index), own_se)
+    limits = reference.limits(value, se, level)
     first_order = se
     if method == "bootstrap":
         assert drawn is not None

@@ -1,0 +1,69 @@
+"""Tests and intervals with random effects count the units. All the data are simulated."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import nlwidgets as nl
+
+pytestmark = pytest.mark.filterwarnings("ignore::nlwidgets.FitWarning")
+
+
+def test_a_treatment_given_to_whole_plots_is_tested_against_the_plots():
+    """Three plots a treatment, 20 rows a plot. The design is balanced, so the t test on plot means
+    is exact: P = 0.093 on 4 df (0.056 with the ML variance)."""
+    plot, x = np.repeat(np.arange(6), 20), np.tile(np.linspace(0, 1, 20), 6)
+    effects = np.array([-1, 0, 1, 0.8, 1.8, 2.8])
+    y = 10 + effects[plot] + 2 * x + np.random.default_rng(1).normal(0, 0.3, 120)
+    means = y.reshape(6, 20).mean(axis=1)
+    exact = stats.ttest_ind(means[:3], means[3:])
+    width = np.diff(exact.confidence_interval())[0]
+    data = {"plot": plot, "x": x, "y": y, "trt": np.where(plot < 3, "A", "B")}
+    fit = nl.fit("y ~ a + b*x", data, by={"a": "trt"}, random=nl.Random(["a"], by="plot"))
+    contrast, derived = fit.contrasts("a").iloc[0], fit.derive("a[A] - a[B]").iloc[0]
+    assert 0.05 < contrast["p"] < 2 * exact.pvalue
+    assert 0.05 < fit.anova()["p"].iloc[0] < 2 * exact.pvalue
+    for row in (contrast, derived):
+        assert row["upper"] - row["lower"] == pytest.approx(width, rel=0.2)
+
+
+@pytest.fixture(scope="module", params=[2, 3])
+def balanced(request):
+    """A mixed fit, and the plots' means by treatment, on which the usual tests are exact."""
+    rng, plots = np.random.default_rng(4), 3 * request.param
+    plot, x = np.repeat(np.arange(plots), 10), np.tile(np.linspace(-1, 1, 10), plots)
+    y = rng.normal(10, 1, plots)[plot] + plot // 3 + 2 * x + rng.normal(0, 0.3, len(x))
+    data = {"plot": plot, "x": x, "y": y, "trt": plot // 3}
+    fit = nl.fit("y ~ a + b*x", data, by={"a": "trt"}, random=nl.Random(["a"], by="plot"))
+    return fit, y.reshape(-1, 3, 10).mean(axis=2)
+
+
+def test_the_f_test_is_that_of_the_plots(balanced):
+    fit, means = balanced
+    exact, row = stats.f_oneway(*means), fit.anova().iloc[0]
+    assert [row.f, row.df2, row.p] == pytest.approx(
+        [exact.statistic, 2 * len(means), exact.pvalue], rel=1e-3
+    )
+
+
+def test_contrasts_are_tukeys_on_the_plots(balanced):
+    fit, means = balanced
+    exact, table = stats.tukey_hsd(*means), fit.contrasts("a")
+    pairs = np.triu_indices(len(means), 1)
+    assert table.p.tolist() == pytest.approx(exact.pvalue[pairs], rel=2e-3)
+    assert table.lower.tolist() == pytest.approx(exact.confidence_interval().low[pairs], rel=2e-3)
+
+
+def test_every_interval_of_a_treatments_mean_is_the_exact_one(balanced):
+    fit, means = balanced
+    reach = stats.t.ppf(0.975, 2 * len(means)) * np.sqrt(means.var(axis=1, ddof=1).mean() / 3)
+    tables = [fit.conf_int(), fit.tidy(), fit.derive("a"), fit.means("a")]
+    for table in tables:
+        assert table.upper.iloc[0] == pytest.approx(means[0].mean() + reach, rel=1e-4)
+
+
+def test_a_slope_within_plots_keeps_the_degrees_of_freedom_of_the_rows(balanced):
+    fit = balanced[0]
+    limits = fit.conf_int().loc["b"]
+    within = nl.fit("y ~ a + b*x", fit.augment(), by={"a": "plot"}).conf_int().loc["b"]
+    assert [limits.lower, limits.upper] == pytest.approx([within.lower, within.upper], rel=1e-4)
