@@ -16,6 +16,7 @@ from nlwidgets.api.fitting import fit_spec, make_spec
 from nlwidgets.api.options import Column, Data, ModelLike, SharedOptions, lists_options
 from nlwidgets.api.result import Fit
 from nlwidgets.data.table import Table
+from nlwidgets.engine.error_models.families import BINOMIAL
 from nlwidgets.engine.error_models.interface import normal_loglik
 from nlwidgets.engine.estimators.solution import information_criteria
 from nlwidgets.engine.problem.building import build_problem
@@ -38,6 +39,10 @@ ADVICE = (
 )
 #: Models whose AICc is within this of the best are tied with it.
 TIE = 2.0
+#: The difference in AICc past which a model has essentially no support.
+OUTCLASSED = 10
+# The usual model of a binomial response: it stays between 0 and 1, and has the LD50 as a parameter.
+_QUANTAL = "log_logistic2"
 # Variants whose AICc differ by less than this have found the same curve.
 _SAME_CURVE = 0.01
 # A residual sum of squares below this share of the response's own is rounding.
@@ -74,6 +79,17 @@ class Candidate:
     def flags(self) -> list[str]:
         """Missing rows cost every model alike, so they count against none."""
         return doubt_codes(self.fit.solution)
+
+    @property
+    def is_quantal(self) -> bool:
+        return self.fit.solution.problem.family is BINOMIAL and library_name(self.model) == _QUANTAL
+
+    @property
+    def strangeness(self) -> tuple[bool, int]:
+        """Of two names for one curve, the one with less of this is shown."""
+        solution, signs = self.fit.solution, self.model.usual_signs
+        pairs = zip(solution.problem.coefficients, solution.theta, strict=True)
+        return not self.is_quantal, sum(signs.get(one.parameter, 0) * at < 0 for one, at in pairs)
 
 
 class Suggestions(pd.DataFrame):
@@ -123,18 +139,25 @@ def _fitted(model: Model, base: Problem, options: Mapping[str, Any]) -> Candidat
     return candidate
 
 
+def _displaces(variant: Candidate, best: Candidate) -> bool:
+    if abs(variant.aicc - best.aicc) <= _SAME_CURVE:
+        return variant.strangeness < best.strangeness
+    return variant.aicc < best.aicc
+
+
 def _best_of_variants(
     group: Sequence[Model], base: Problem, options: Mapping[str, Any], left_out: dict[str, str]
 ) -> Candidate | None:
     best, covered = None, set()
     for model in sorted(group, key=lambda model: model.variant_of is not None):
-        if model.variant_of not in covered or not is_within_parent(model):
+        is_usual = base.family is BINOMIAL and model.name == _QUANTAL
+        if model.variant_of not in covered or not is_within_parent(model) or is_usual:
             try:
                 candidate = _fitted(model, base, options)
             except InputError as error:
                 left_out[model.name] = str(error)
                 continue
-            if best is None or candidate.aicc < best.aicc - _SAME_CURVE:
+            if best is None or _displaces(candidate, best):
                 best = candidate
         covered.add(model.name)
     if best is None:
@@ -176,6 +199,15 @@ def _shortlist(
     return [model for model in pool if model.name not in dropped], dropped
 
 
+def _quantal_first(ranked: Sequence[Candidate]) -> list[Candidate]:
+    """Unless it is flagged, or the data rule it out."""
+
+    def leads(one: Candidate) -> bool:
+        return one.is_quantal and not one.flags and one.aicc <= ranked[0].aicc + OUTCLASSED
+
+    return sorted(ranked, key=lambda one: not leads(one))
+
+
 def ranked_candidates(
     table: Table, pool: Sequence[Model], options: Mapping[str, Any]
 ) -> tuple[list[Candidate], dict[str, str]]:
@@ -200,12 +232,12 @@ def ranked_candidates(
     if not ranked:
         reasons = " ".join(f"`{name}`: {why}" for name, why in list(left_out.items())[:2])
         raise InputError(f"No model applies to these {len(base.y):,} rows. {reasons}".strip())
-    return ranked, left_out
+    return _quantal_first(ranked), left_out
 
 
 def ranking(ranked: Sequence[Candidate]) -> Suggestions:
-    """Differences are from the first row, so a flagged fit's may be negative."""
-    first = ranked[0]
+    """Differences are from the best sound fit, so a flagged fit's may be negative."""
+    first = min(ranked, key=lambda one: (bool(one.flags), one.aicc))
     rows = []
     for one in ranked:
         delta = one.aicc - first.aicc
@@ -246,7 +278,8 @@ def suggest(
     `"poisson"` is passed to the fits instead. `models` lists candidates: names, `Model`s,
     functions, or the result of `nl.models.search`. `fixed` gives constants such as `tb`.
 
-    Flagged fits come after sound ones, and `tied` marks those within 2 of the best.
+    Flagged fits come after sound ones, and `tied` marks those within 2 of the best. For a
+    binomial response `log_logistic2` comes first, unless it is flagged or over 10 behind.
     `attrs["left_out"]` says why each model that does not apply has no row.
     """
     given: dict[str, Any] = {**options, "x": x, "y": y}

@@ -25,7 +25,6 @@ _TWINS = (
 )
 # These also draw curves that their parent's domain forbids.
 _BEYOND_PARENT = (
-    "hill",
     "cousens_yield",
     "rational_linear",
     "hyperbola_threshold",
@@ -33,11 +32,13 @@ _BEYOND_PARENT = (
     "kirschbaum",
     "hyperbola_step5",
 )
+# These usually run the other way, so their parent's nestings are not theirs, nor its usual signs.
+_MIRRORED = ("hill",)
 
 
 def is_within_parent(model: Model) -> bool:
-    """Whether it is a variant, and draws no curve that its parent cannot."""
-    return model.variant_of is not None and model.name not in _BEYOND_PARENT
+    """Whether it is a variant, and its parent can stand for it."""
+    return model.variant_of is not None and model.name not in (*_BEYOND_PARENT, *_MIRRORED)
 
 
 def library_name(model: Model | str | None) -> str | None:

@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from nlwidgets.api.suggesting import OUTCLASSED
 from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import InputError
 from nlwidgets.inference.flag import Flag
 from nlwidgets.library.registry import models as library
 from nlwidgets.workbench.bench import Workbench, notice_of
-from nlwidgets.workbench.drawing import coefficients_of
 from nlwidgets.workbench.edits.scatter import refusal
+from nlwidgets.workbench.field_values import FieldValues
 from nlwidgets.workbench.jobs import Stopped
+from nlwidgets.workbench.limits import natural_values
+from nlwidgets.workbench.numbers import in_full
 from nlwidgets.workbench.points import MOST_POINTS
 from nlwidgets.workbench.results import Fitted
 from nlwidgets.workbench.wording import for_the_page
 
 _OF_SCATTER = ("constant_variance", "equal_variance", "dispersion")
-# The difference in AICc past which a model has essentially no support.
-_OUTCLASSED = 10
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,14 @@ def _steps_for(flag: Flag, fitted: Fitted, bench: Workbench) -> Iterator[Step]:
         yield _step("Search for a start", "set_search", value=True, refit=True)
     elif flag.code == "not_identifiable" and names:
         yield _step(f"Fix {names[-1]}", "fix", name=names[-1], value=True, refit=True)
-    elif flag.code == "at_bound" and names:
-        at = coefficients_of(fitted.fit)[flag.params[0]]
-        yield _step(f"Fix {names[0]} there", "fix", name=names[0], value=True, at=at, refit=True)
+    elif flag.code == "at_bound" and (values := natural_values(fitted.fit, flag.params)):
+        fields = FieldValues(bench.state, bench.source)
+        for name, at in values.items():
+            label = f"Fix {name} at {in_full(at, fields.origin(name))}"
+            yield _step(label, "fix", name=name, value=True, at=at, refit=True)
     elif flag.params == ("size",):
         yield from _scatter(bench, "Use Poisson", "family", "poisson")
-    elif flag.code == "at_bound":
+    elif flag.code == "at_bound" and (not names or fitted.candidate.errors.loss != "squares"):
         yield _tab("Change the error model", "groups")
     else:
         yield _step("Suggest models", "suggest")
@@ -140,7 +143,7 @@ def _with_better_rival(found: Verdict, fitted: Fitted, bench: Workbench) -> Verd
     gaps = {
         rival: gap
         for rival, gap in (scores[fitted.candidate.name] - scores).items()
-        if _OUTCLASSED < gap < np.inf and not _doubts(bench.results.fits[rival])
+        if OUTCLASSED < gap < np.inf and not _doubts(bench.results.fits[rival])
     }
     if not gaps:
         return found

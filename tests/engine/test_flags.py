@@ -207,7 +207,7 @@ def test_an_ec50_far_past_the_top_dose_is_never_passed_as_sound(top_dose, seed):
 def test_a_falling_model_on_rising_data_is_told_so(by):
     dead = [1, 4, 9, 13, 18, 20, 0, 2, 6, 10, 12, 16]
     data = {"dose": [1, 2, 4, 8, 16, 32] * 2, "dead": dead, "sex": list("MMMMMMFFFFFF")}
-    fit = nl.fit("dead ~ log_logistic2(dose)", data, family=nl.Binomial(20), by=by)
+    fit = nl.fit("dead ~ reciprocal_yield(dose)", data, family=nl.Binomial(20), by=by)
     assert "The data rise along `dose`" in fit.flags[0].message
     assert "Choose a rising one" in fit.flags[0].message
 

@@ -151,7 +151,7 @@ ENTRIES = [
             sideways("k", x="-log(1 - 0.5**(1/c))/k", y="(y0 + yb)/2", meaning="x half way down"),
             tangent("c, k", x="-log(1 - 0.5**(1/c))/k", meaning="steepness of the fall"),
         ],
-        shapes="falling sigmoid shoulder",
+        shapes="rising falling sigmoid shoulder",
         suits=["x >= 0"],
         example={"y0": 2, "yb": 0.4, "k": 0.7, "c": 4},
         x_range=(0, 10),

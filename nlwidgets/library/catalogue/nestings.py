@@ -166,7 +166,7 @@ NESTINGS = (
         "interior",
         "c = tr, d = ts, b = n, e = 1/alpha, f = 1-1/n",
     ),
-    Nesting("log_logistic4", "log_logistic3", "c = 0", "interior", "c = 0"),
+    Nesting("log_logistic4", "log_logistic3", "c = 0 or d = 0", "interior", "c = 0"),
     Nesting("log_logistic3", "log_logistic2", "d = 1", "interior", "d = 1"),
     Nesting("log_logistic3", "reciprocal_yield", "b = 1", "interior", "d = w0, b = 1, e = 1/a"),
     Nesting("brain_cousens", "log_logistic4", "f = 0", "boundary", "f = 0"),

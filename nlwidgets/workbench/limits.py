@@ -1,0 +1,60 @@
+"""The values at which it makes sense to fix parameters that ran into a limit."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from nlwidgets.api.result import Fit
+from nlwidgets.formula.evaluate import evaluate
+
+# How near to the end of the response's range a level must be, as a share of the largest response.
+_NEAR = 1e-3
+
+
+def _is_level(fit: Fit, name: str) -> bool:
+    """Whether the parameter is a height of the whole curve, such as a plateau."""
+    model = fit.curve.model
+    handles = model.handles if model else ()
+    return any(handle.kind == "level" and handle.y == name for handle in handles)
+
+
+def _limit_of(fit: Fit, at: int) -> float | None:
+    """A coefficient's bound, or the end of the response's range. Never just its estimate."""
+    solution, problem = fit.solution, fit.solution.problem
+    coefficient, estimate = problem.coefficients[at], solution.theta[at]
+    if solution.at_bound[at]:
+        return float(min(coefficient.bounds, key=lambda end: abs(end - estimate)))
+    if problem.family is None or not problem.mean.linear[at]:
+        return None
+    end = min(problem.family.support, key=lambda end: abs(end - estimate))
+    is_there = abs(estimate - end) <= _NEAR * np.abs(problem.y).max()
+    is_beyond = not problem.family.support[0] < estimate < problem.family.support[1]
+    if is_there or (is_beyond and _is_level(fit, coefficient.parameter)):
+        return float(end)
+    return None
+
+
+def _is_allowed(fit: Fit, name: str, value: float) -> bool:
+    """At a strict limit of the model, such as a half dose of 0, there is no curve."""
+    return all(
+        evaluate(condition.margin, {}, {name: value}) > 0
+        for condition in fit.curve.conditions
+        if condition.strict and set(condition.margin.params) == {name}
+    )
+
+
+def natural_values(fit: Fit, flagged: Collection[str]) -> dict[str, float]:
+    """By parameter. It is fixed in all groups, so none of them may speak against the value."""
+    solution, coefficients = fit.solution, fit.solution.problem.coefficients
+    found = {}
+    for name in dict.fromkeys(one.parameter for one in coefficients if one.label in flagged):
+        own = [at for at, one in enumerate(coefficients) if one.parameter == name]
+        limits = {at: _limit_of(fit, at) for at in own if coefficients[at].label in flagged}
+        value, *others = set(limits.values())
+        if value is None or others or any(coefficients[at].is_offset for at in own):
+            continue
+        free = [at for at in own if at not in limits]
+        reach = solution.critical(0.95) * solution.covariance.se[free]
+        if (np.abs(solution.theta[free] - value) <= reach).all() and _is_allowed(fit, name, value):
+            found[name] = value
+    return found
