@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -15,7 +16,7 @@ from nlwidgets.engine.error_models.families import BINOMIAL
 from nlwidgets.engine.problem.coefficients import parse_crossing
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.rows import Rows, excluded_by
-from nlwidgets.errors import InputError, checked_choice, listing
+from nlwidgets.errors import InputError, checked_choice, listing, prose
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.evaluation import (
@@ -26,7 +27,13 @@ from nlwidgets.inference.evaluation import (
     rows_like,
 )
 from nlwidgets.inference.flag import codes_of
-from nlwidgets.inference.prediction.bands import INTERVALS, band, scatter_columns
+from nlwidgets.inference.prediction.bands import (
+    INTERVALS,
+    band,
+    scatter_columns,
+    scatter_settings,
+    weighting_response,
+)
 from nlwidgets.inference.trust import Trust
 from nlwidgets.report import canvas
 from nlwidgets.report.axes import day_zero, is_log_spaced, log_axis, response_label, show_dates
@@ -51,9 +58,35 @@ class _Chart:
         return self.trust.solution.problem
 
     @cached_property
-    def groups(self) -> Factor:
+    def factors(self) -> tuple[str, ...]:
         strata = scatter_columns(self.problem)[1] if self.interval == "prediction" else []
-        return groups_of(self.problem, (*group_factors(self.problem), *strata))
+        return tuple(dict.fromkeys((*group_factors(self.problem), *strata)))
+
+    @cached_property
+    def groups(self) -> Factor:
+        return groups_of(self.problem, self.factors)
+
+    @cached_property
+    def _settings(self) -> dict[str, Array]:
+        """A new observation's SD, weight or trials in each group: a median that was observed."""
+        names = scatter_settings(self.problem) if self.interval == "prediction" else []
+        table = pd.DataFrame({name: self.problem.rows.numbers[name] for name in names})
+        return {
+            name: column.groupby(self.groups.codes).quantile(interpolation="lower").to_numpy()
+            for name, column in table.items()
+        }
+
+    def _band_name(self) -> str:
+        name = f"{100 * self.level:g}% {self.interval} {'band' if self.x else 'interval'}"
+        where = [
+            f"each group's median {column}"
+            if np.ptp(values)
+            else f"the median {column}"
+            if column in self.problem.rows.origins
+            else f"{column} = {values[0]:g}"
+            for column, values in self._settings.items()
+        ]
+        return f"{name} for {prose(where)}" if where else name
 
     def _colour(self, row: int) -> str:
         return canvas.colour_of(self.groups.codes[row])
@@ -91,9 +124,13 @@ class _Chart:
 
     def _curve(self, ax: Axes, own: Array, interval: str | None, unit: int | None = None) -> None:
         rows, colour = self._along(own), self._colour(own[0])
-        rows = rows_like(
-            rows, np.arange(len(rows)), {n: np.full(len(rows), v) for n, v in self._others.items()}
-        )
+        every, group = np.arange(len(rows)), self.groups.codes[own[0]]
+        held = self._others | {name: each[group] for name, each in self._settings.items()}
+        rows = rows_like(rows, every, {n: np.full(len(rows), v) for n, v in held.items()})
+        if interval == "prediction" and (response := weighting_response(self.problem)):
+            rows = rows_like(
+                rows, every, {response: band(self.trust, rows, None, self.level)["fit"]}
+            )
         found = band(
             self.trust,
             rows,
@@ -175,13 +212,12 @@ class _Chart:
                 own = rows[lines == line]
                 self._curve(ax, own, None, problem.units.codes[own[0]])
         if interval and not self.trust.is_void:
-            name = f"{100 * self.level:g}% {interval} {'band' if self.x else 'interval'}"
             key = (
                 Patch(color=canvas.GUIDE, alpha=0.3, lw=0)
                 if self.x
                 else Line2D([], [], color=canvas.GUIDE)
             )
-            keys.append((key, name))
+            keys.append((key, self._band_name()))
         if len(present) > MOST_CURVES:
             keys.append(
                 (Line2D([], [], ls=""), f"curves for {MOST_CURVES} of {len(present):,} groups")
@@ -213,7 +249,7 @@ class _Chart:
     def labels(self) -> tuple[str, str]:
         held = ", ".join(f"{name} = {number(value)}" for name, value in self._others.items())
         y = response_label(self.problem) + (f", adjusted to {held}" if held else "")
-        return self.x or "*".join(group_factors(self.problem)), y
+        return self.x or "*".join(self.factors), y
 
 
 def _panels_of(problem: Problem, panels: Any) -> Factor:
@@ -269,8 +305,6 @@ def plot(
         canvas.label(each, chart.labels[0] * (not inner_x), chart.labels[1] * (not inner_y), title)
         named = [key for key in keys if key[1] in chart.groups.levels]
         if count < 10:
-            canvas.legend(
-                each, keys if at == 0 else named, "*".join(group_factors(problem)) * bool(named)
-            )
+            canvas.legend(each, keys if at == 0 else named, "*".join(chart.factors) * bool(named))
     chart.scale(axes[0], log_y)
     return figure

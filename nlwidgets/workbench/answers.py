@@ -9,10 +9,10 @@ import pandas as pd
 
 from nlwidgets.api.result import Fit
 from nlwidgets.arrays import Array
-from nlwidgets.errors import InputError
+from nlwidgets.errors import InputError, listing
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.numbers import in_full, typed_list
-from nlwidgets.workbench.predicting import new_rows
+from nlwidgets.workbench.predicting import cases_of, new_rows
 from nlwidgets.workbench.results import Fitted
 from nlwidgets.workbench.specs import response_name
 from nlwidgets.workbench.starts import held_predictors
@@ -71,21 +71,31 @@ def _numbers(text: str, like: Array, origin: pd.Timestamp | None = None) -> list
 
 
 def y_at_x(bench: Workbench) -> pd.DataFrame | None:
-    """A row for each group and x, with the interval that the chart's band has."""
+    """A row for each group, stratum and x, with the interval that the chart's band has."""
     fitted = on_show(bench)
     state, candidate = fitted.state, fitted.candidate
     points = bench.source.points(state, candidate)
     origin = points.origins[state.x]
     if not (xs := _numbers(bench.desk.at_x, points.variables[state.x][points.counted], origin)):
         return None
-    groups = len(points.labels) if bench.source.curves(state, candidate).layout.grouped else 1
-    held = held_predictors(bench.state, bench.source, candidate)
+    cases = cases_of(fitted, bench.state.view)
+    if cases.lacking:
+        raise InputError(
+            f"The scatter of a new observation depends on its {listing(cases.lacking)}. Give a "
+            "value, or ask for the curve."
+        )
+    held = cases.settings | held_predictors(bench.state, bench.source, candidate)
+    several = len({case.group for case in cases.each}) > 1
     interval = "prediction" if bench.state.view.band == "prediction" else "confidence"
 
     def predict(fit: "Fit | Bootstrap", level: float) -> pd.DataFrame:
-        new = new_rows(fitted, points.positions[points.firsts[:groups]], np.array(xs), held)
+        new = new_rows(fitted, np.array([case.row for case in cases.each]), np.array(xs), held)
         places = [in_full(x, origin) for x in xs]
-        index = [f"{g}, {x}" if groups > 1 else x for g in points.labels[:groups] for x in places]
+        index = [
+            ", ".join(filter(None, [points.labels[case.group] * several, case.stratum, x]))
+            for case in cases.each
+            for x in places
+        ]
         found = fit.predict(new, interval, level, per_unit=False)
         return found.set_axis(pd.Index(index, name=state.x)).rename(columns={"fit": "estimate"})
 

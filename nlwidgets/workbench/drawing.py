@@ -1,6 +1,6 @@
 """What the chart shows, as places along its axes. The live and still figures both draw it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
@@ -12,7 +12,7 @@ from nlwidgets.api.result import Fit
 from nlwidgets.arrays import Array, broken_at_poles
 from nlwidgets.digits import readable
 from nlwidgets.engine.problem.coefficients import parse_crossing
-from nlwidgets.errors import InputError, counted
+from nlwidgets.errors import InputError, counted, prose
 from nlwidgets.smoothing import smooth
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench
@@ -20,7 +20,7 @@ from nlwidgets.workbench.framing import axes_for, error_bars, out_of_view, place
 from nlwidgets.workbench.jobs import Stopped
 from nlwidgets.workbench.numbers import percent
 from nlwidgets.workbench.points import Points
-from nlwidgets.workbench.predicting import new_rows
+from nlwidgets.workbench.predicting import cases_of, new_rows
 from nlwidgets.workbench.results import Fitted
 from nlwidgets.workbench.specs import response_name
 from nlwidgets.workbench.starts import held_predictors
@@ -152,7 +152,7 @@ class _Painter:
             Key(f"{name} · RMSE {rmse}", "fit", -1 if curves.layout.grouped else None)
         )
         if self.state.view.band != "none":
-            self._bands(fitted, points)
+            self._bands(fitted)
         if fitted.candidate.errors.loss != "squares":
             with suppress(Stopped):
                 self._weights(fitted)
@@ -169,10 +169,10 @@ class _Painter:
             self.drawing.legend.append(Key("faint points count for less", "note"))
 
     def _predicted(
-        self, fitted: Fitted, label: str, rows: Array, units: bool
+        self, fitted: Fitted, label: str, rows: Array, units: bool, settings: Mapping[str, float]
     ) -> pd.DataFrame | None:
         band, level = None if units else self.state.view.band, self.state.view.level
-        held = self._held(fitted)
+        held = {**settings, **self._held(fitted)}
 
         def predict(fit: Fit) -> pd.DataFrame:
             new = new_rows(fitted, rows, self.along, held)
@@ -183,19 +183,35 @@ class _Painter:
             return self.bench.results.of(fitted, label, predict, *key)
         return None
 
-    def _bands(self, fitted: Fitted, points: Points) -> None:
+    def _bands(self, fitted: Fitted) -> None:
         if not (groups := self._groups(fitted, MOST_BANDS, 0)):
             return
-        rows, view = points.positions[points.firsts[groups]], self.state.view
-        if (found := self._predicted(fitted, "Drawing the band", rows, units=False)) is not None:
-            limits = found[["lower", "upper"]].to_numpy(float).reshape(len(rows), -1, 2)
-            for group, band in zip(groups, limits, strict=True):
-                ends = self._near_its_rows(fitted, group, band.T.copy())
-                self._add("fit", ends, self._color(fitted, group), band=True)
-            if np.isfinite(limits).any():
-                self.drawing.legend.append(
-                    Key(f"{percent(view.level)} {_BAND_NAMES[view.band]}", "band")
-                )
+        view, legend = self.state.view, self.drawing.legend
+        cases = cases_of(fitted, view)
+        if cases.lacking:
+            text = f"for a prediction band, give the new observation's {prose(cases.lacking)}"
+            legend.append(Key(text, "note"))
+            return
+        shown = [case for case in cases.each if case.group in groups]
+        strata = list(dict.fromkeys(case.stratum for case in shown if case.stratum))
+        if strata and len(shown) > MOST_BANDS:
+            legend.append(Key("too many strata for bands: see the Predict tab", "note"))
+            return
+        rows = np.array([case.row for case in shown], dtype=int)
+        found = self._predicted(fitted, "Drawing the band", rows, False, cases.settings)
+        if found is None or not shown:
+            return
+        # The strata take the colours that follow those of the points.
+        colors = {name: len(self.drawing.points.labels) + at for at, name in enumerate(strata)}
+        limits = found[["lower", "upper"]].to_numpy(float).reshape(len(rows), -1, 2)
+        for case, band in zip(shown, limits, strict=True):
+            ends = self._near_its_rows(fitted, case.group, band.T.copy())
+            color = colors.get(case.stratum, self._color(fitted, case.group))
+            self._add("fit", ends, color, band=True)
+        if np.isfinite(limits).any():
+            name = f"{percent(view.level)} {_BAND_NAMES[view.band]}"
+            legend.append(Key(" for ".join(filter(None, [name, cases.described(fitted)])), "band"))
+            legend += [Key(stratum, "band", color) for stratum, color in colors.items()]
 
     def _units(self, fitted: Fitted, points: Points) -> None:
         columns = parse_crossing(fitted.candidate.errors.unit, self.source.table)
@@ -204,7 +220,7 @@ class _Painter:
         known = (pairs >= 0).all(axis=0)
         used, pairs = points.counted[known], pairs[:, known]
         firsts = used[np.unique(pairs, axis=1, return_index=True)[1]][:MOST_CURVES]
-        found = self._predicted(fitted, "Drawing the units", points.positions[firsts], units=True)
+        found = self._predicted(fitted, "Drawing the units", points.positions[firsts], True, {})
         if found is not None:
             each = found["fit"].to_numpy(float).reshape(len(firsts), -1)
             for first, heights in zip(firsts, each, strict=True):

@@ -93,3 +93,23 @@ def test_a_figure_shows_once_and_changes_no_setting():
 def test_a_plot_can_go_on_the_users_axes():
     ax = Figure().subplots()
     assert fit_named("plain").plot(ax=ax) is ax.figure and ax.get_xlabel() == "conc"
+
+
+@pytest.mark.parametrize(
+    ("options", "column", "key"),
+    [
+        ({"sd": "n"}, "n", "95% prediction band for n = 305"),
+        ({"family": nl.Binomial("n")}, "n", "95% prediction band for n = 305"),
+        ({"weights": "1/rate^2"}, "rate", "95% prediction band"),
+    ],
+)
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_prediction_band_is_for_the_observation_that_its_legend_names(options, column, key, step):
+    """Its SD or trials are the lower median, and weights of y follow the curve."""
+    data = nl.datasets.load("puromycin")[:12].assign(n=np.arange(300, 312))[::step]
+    fit = nl.fit("rate ~ michaelis_menten(conc)", data, **options)
+    (ax,) = fit.plot("prediction").axes
+    x, y = lines(ax, "None")[0].get_data()
+    expected = fit.predict({"conc": x, column: y if column == "rate" else 305}, "prediction")
+    assert_allclose(ax.collections[-1].get_paths()[0].vertices[:, 1].max(), expected.upper.max())
+    assert legend_of(ax) == [key]

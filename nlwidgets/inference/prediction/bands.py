@@ -12,6 +12,7 @@ from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.rows import Rows
 from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.formula.tree import var
 from nlwidgets.inference.distributions import SIDES
 from nlwidgets.inference.evaluation import (
     linearised,
@@ -31,6 +32,19 @@ def scatter_columns(problem: Problem) -> tuple[list[str], list[str]]:
         return numeric, []
     covariate = getattr(problem.spread.function, "of", FITTED)
     return numeric + [covariate] * (covariate != FITTED), list(problem.spread.factors)
+
+
+def weighting_response(problem: Problem) -> str | None:
+    """The response, under weights such as 1/y². Along a band the curve stands in for it."""
+    if problem.family is BINOMIAL:
+        return None
+    return next((n for n in scatter_columns(problem)[0] if var(n) is problem.response), None)
+
+
+def scatter_settings(problem: Problem) -> list[str]:
+    """The numbers that a new observation needs, and that its place on the curve does not give."""
+    given = (*problem.curve.variables, weighting_response(problem))
+    return [name for name in dict.fromkeys(scatter_columns(problem)[0]) if name not in given]
 
 
 def weights_at(problem: Problem, rows: Rows) -> Array | None:

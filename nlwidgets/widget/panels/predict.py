@@ -16,12 +16,14 @@ from nlwidgets.widget.markup import (
     section,
     tag,
 )
+from nlwidgets.widget.panels.new_observation import new_observation
 from nlwidgets.widget.panels.tables import days_note, estimates_table
 from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench import answers
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.field_values import origin_of, x_resolution
 from nlwidgets.workbench.numbers import in_full, to_resolution
+from nlwidgets.workbench.predicting import cases_of
 from nlwidgets.workbench.specs import response_name
 from nlwidgets.workbench.starts import held_predictors
 
@@ -78,12 +80,15 @@ def predict_tab(bench: Workbench) -> Html:
     y = f"proportion {y}" if fitted.candidate.errors.family == "binomial" else y
     held = held_predictors(state, bench.source, fitted.candidate).items()
     where = prose([f"{name} = {in_full(at, points.origins[name])}" for name, at in held])
+    settings = cases_of(fitted, state.view).described(fitted)
     answered = tag(
         "div.columns",
         section(
             f"{y} at a given {state.x}",
             tag("div.line", _question(bench, "At x", "at_x", f"{middle}; {last}"), bands),
+            bench.shows("options") and tag("div.line", new_observation(bench, "for the table")),
             guarded(lambda bench: estimates_table(answers.y_at_x(bench)), bench),
+            bool(settings) and note(f"The interval is for {settings}."),
         ),
         section(
             f"{state.x} at a given {y}",

@@ -8,6 +8,7 @@ from nlwidgets.library.registry import models as library
 from nlwidgets.widget.markup import Html, button, checkbox, edit, join, menu, options, tag
 from nlwidgets.widget.panels.equation import equation
 from nlwidgets.widget.panels.fields import complaints, setting_field
+from nlwidgets.widget.panels.new_observation import new_observation
 from nlwidgets.widget.panels.parameters import parameters
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.formulas import curve_of
@@ -70,6 +71,7 @@ def _options(bench: Workbench) -> Html:
         (checkbox(label, on, edit("set_view", field=name)) for label, name, on in switches),
         view.smoother and tag("label.check", "span", span, readable(view.span)),
         held,
+        new_observation(bench, "for the band"),
     )
 
 

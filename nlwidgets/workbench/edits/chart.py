@@ -68,7 +68,14 @@ def set_view(state: State, source: Source, /, field: str, value: Any) -> State:
 
 @edit("options")
 def hold(state: State, source: Source, /, name: str, value: str) -> State:
-    """Draw the curve with another predictor at this value."""
+    """Set another predictor, or a new observation's SD, weight or trials. Empty is the default."""
+    if not value.strip():
+        return state.with_view(held={n: at for n, at in state.view.held.items() if n != name})
     origin = source.table.numbers(name, state.origin).origin
     number = typed(value, origin, held_predictors(state, source).get(name))
+    errors = (state.chosen or state.draft).errors
+    if errors.family == "binomial" and name == errors.trials and (number < 1 or number % 1):
+        raise InputError("The number of trials must be a whole number, and at least 1.")
+    if name == (errors.weights or "").strip("`") and number <= 0:
+        raise InputError(f"`{name}` must be above 0.")
     return state.with_view(held={**state.view.held, name: number})
