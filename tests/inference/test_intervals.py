@@ -293,7 +293,9 @@ def test_a_mixed_fit_predicts_for_units_and_for_the_population():
     assert_allclose(own.fit - population.fit, share * fit.random_effects.ymax["2"])
     assert own.se.item() < population.se.item() / 2
     sd = np.linalg.norm([population.se.item(), fit.sigma, share * fit.error_params["sd[ymax]"]])
-    assert_allclose(population.upper - population.fit, stats.t.ppf(0.975, fit.df_resid) * sd)
+    # Nearly all of the variance is between the five trees; `test_units.py` has an exact case.
+    reach = (population.upper - population.fit).item() / sd
+    assert stats.t.ppf(0.975, 4) < reach < stats.t.ppf(0.975, 4) * np.sqrt(5 / 4)
     with pytest.raises(nl.InputError, match="per_unit=False"):
         fit.predict({"age": [1000], "Tree": 9})
 

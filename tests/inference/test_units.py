@@ -58,6 +58,7 @@ def test_every_interval_of_a_treatments_mean_is_the_exact_one(balanced):
     fit, means = balanced
     reach = stats.t.ppf(0.975, 2 * len(means)) * np.sqrt(means.var(axis=1, ddof=1).mean() / 3)
     tables = [fit.conf_int(), fit.tidy(), fit.derive("a"), fit.means("a")]
+    tables.append(fit.predict({"x": [0.0], "trt": [0]}))
     for table in tables:
         assert table.upper.iloc[0] == pytest.approx(means[0].mean() + reach, rel=1e-4)
 
@@ -67,3 +68,13 @@ def test_a_slope_within_plots_keeps_the_degrees_of_freedom_of_the_rows(balanced)
     limits = fit.conf_int().loc["b"]
     within = nl.fit("y ~ a + b*x", fit.augment(), by={"a": "plot"}).conf_int().loc["b"]
     assert [limits.lower, limits.upper] == pytest.approx([within.lower, within.upper], rel=1e-4)
+
+
+def test_a_new_plots_observation_has_satterthwaites_interval(balanced):
+    fit, means = balanced
+    within = nl.fit("y ~ a + b*x", fit.augment(), by={"a": "plot"})
+    parts = np.array([means.var(axis=1, ddof=1).mean() * (1 + 1 / 3), within.sigma**2 * 0.9])
+    df = parts.sum() ** 2 / np.sum(parts**2 / [2 * len(means), within.df_resid])
+    found = fit.predict({"x": [0.0], "trt": [0]}, "prediction").iloc[0]
+    reach = stats.t.ppf(0.975, df) * np.sqrt(parts.sum())
+    assert found.upper - found.fit == pytest.approx(reach, rel=1e-3)

@@ -83,7 +83,7 @@ def at_range_of_response(solution: Solution) -> Iterator[Flag]:
             f"The curve touches the end of the response's range in {problem.rows.named(edge)}, "
             f"which holds {listing(names)} at a limit.",
             None,
-            "Fix it there, or choose a model that has that limit built in.",
+            "Fix it at the end of that range, or choose a model that has that limit built in.",
         )
 
 

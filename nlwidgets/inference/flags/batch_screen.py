@@ -15,7 +15,7 @@ from nlwidgets.engine.starts.starting import complete
 from nlwidgets.engine.starts.symmetry import canonical
 from nlwidgets.inference.flags.no_response import beats_chance, places_searched
 from nlwidgets.inference.flags.profile_screen import unbounded_in_sets
-from nlwidgets.inference.intervals.profile import Surface
+from nlwidgets.inference.intervals.surface import Surface
 
 #: Of a variance, by the other coefficients. Past this the normal equations lose too many digits.
 _MOST_INFLATION = 1e7

@@ -17,15 +17,14 @@ from nlwidgets.engine.starts.starting import by_cell, cell_parameters
 from nlwidgets.inference.distributions import SIDES
 from nlwidgets.inference.intervals.limits import default_method
 from nlwidgets.inference.intervals.profile import (
-    Held,
-    Surface,
     follow,
     half_profiles,
-    holding,
     is_exact_line,
     profile_limits,
 )
+from nlwidgets.inference.intervals.refits import Held, holding
 from nlwidgets.inference.intervals.root_batch import HalfProfiles, end_at_wald_limit
+from nlwidgets.inference.intervals.surface import Surface
 from nlwidgets.thresholds import LEVEL, QUADRATIC_WITHIN, SCREEN_TOLERANCE, SHARP_RELATIVE_SE
 
 _MOST_PROFILED = 60

@@ -13,8 +13,10 @@ from nlwidgets.engine.estimators.orthogonalisation import orthogonalised
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import Pin
 from nlwidgets.inference.distributions import SIDES
-from nlwidgets.inference.intervals.profile import TOLERANCE, Surface, best_of, is_exact_line
+from nlwidgets.inference.intervals.profile import TOLERANCE, is_exact_line
+from nlwidgets.inference.intervals.refits import best_of
 from nlwidgets.inference.intervals.root_batch import HalfProfiles, find_limits
+from nlwidgets.inference.intervals.surface import Surface
 
 #: From coefficients (k, p), and which of several quantities each member is asked for, to the
 #: values (k,) and their gradients (k, p).

@@ -5,7 +5,7 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.errors import InputError, checked_choice
-from nlwidgets.inference.distributions import SIDES, Reference
+from nlwidgets.inference.distributions import SIDES
 from nlwidgets.inference.intervals.independent_groups import GroupSolution, limits_by_group
 from nlwidgets.inference.intervals.percentile import percentiles
 from nlwidgets.inference.intervals.profile import is_exact_line, profile_limits
@@ -50,10 +50,6 @@ def wants_plain_wald(solution: Solution, method: str) -> bool:
     They are then estimate ± t·SE, as in any other program, wherever the SE means something.
     """
     return method == "wald" != default_method(solution)
-
-
-def wald_limits(solution: Solution, estimate: Array, se: Array, level: float) -> Array:
-    return Reference(solution.test_df).limits(estimate, se, level)
 
 
 def _profiled(solution: Solution, which: Array, level: float, endless: Array) -> Array:

@@ -15,7 +15,8 @@ from nlwidgets.errors import InputError
 from nlwidgets.inference.arguments import checked_count, coefficient_at
 from nlwidgets.inference.distributions import SIDES, Reference
 from nlwidgets.inference.intervals.limits import check_can_profile
-from nlwidgets.inference.intervals.profile import Surface, profile_limits, profile_trace
+from nlwidgets.inference.intervals.profile import profile_limits, profile_trace
+from nlwidgets.inference.intervals.surface import Surface
 from nlwidgets.progress import track
 
 MOST_POINTS = 1_000

@@ -4,6 +4,8 @@ A family's confidence band is drawn on the log or logit scale, so it stays in ra
 band takes quantiles of a distribution of the same kind whose variance includes that of the curve.
 """
 
+from functools import partial
+
 import numpy as np
 
 from nlwidgets.arrays import Array
@@ -13,11 +15,10 @@ from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.rows import Rows
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.tree import var
-from nlwidgets.inference.distributions import SIDES
+from nlwidgets.inference.distributions import SIDES, Reference
 from nlwidgets.inference.evaluation import (
     linearised,
 )
-from nlwidgets.inference.intervals.limits import wald_limits
 from nlwidgets.inference.trust import Trust
 from nlwidgets.variance import FITTED
 
@@ -55,13 +56,19 @@ def weights_at(problem: Problem, rows: Rows) -> Array | None:
     return values if problem.spec.sd is None else values**-2.0
 
 
+def _effect_slopes(solution: Solution, slopes: Array) -> Array:
+    """Of the slopes for each term, those for the parameters that have random effects."""
+    return solution.effects.select(
+        slopes, [t.parameter for t in solution.problem.mean.layout.terms]
+    )
+
+
 def new_variance(solution: Solution, rows: Rows, fitted: Array, new_unit: bool) -> Array:
     """Of one observation about the curve."""
     problem, effects = solution.problem, solution.effects
     variance = solution.relative_sd(fitted, weights_at(problem, rows), rows) ** 2
     if new_unit and effects.names:
-        owners = [term.parameter for term in problem.mean.layout.terms]
-        felt = effects.factor.T @ effects.select(linearised(solution, rows)[1], owners)
+        felt = effects.factor.T @ _effect_slopes(solution, linearised(solution, rows)[1])
         variance = variance + np.sum(felt**2, axis=0)
     return np.asarray(variance * solution.sigma**2)
 
@@ -116,6 +123,20 @@ def family_quantiles(solution: Solution, rows: Rows, mu: Array, se: Array, level
     return np.asarray(nbinom.ppf(tails, mu * chance / (1 - chance), chance))
 
 
+def _reference(
+    trust: Trust,
+    slopes: Array,
+    index: Array,
+    se: Array,
+    units: Array | None,
+    new: tuple[Array, Array] | None = None,
+) -> Reference:
+    """A unit's own curve rests on its own rows, so it keeps the degrees of freedom of those."""
+    if units is not None:
+        return Reference(trust.solution.test_df)
+    return trust.reference(partial(trust.dense, slopes, index), se, new)
+
+
 def band(
     trust: Trust, rows: Rows, interval: str | None, level: float, units: Array | None = None
 ) -> dict[str, Array]:
@@ -135,9 +156,13 @@ def band(
         elif family is not None:
             limits = family_quantiles(solution, rows, fitted, se, level)
         elif interval == "confidence":
-            limits = wald_limits(solution, fitted, se, level)
+            limits = _reference(trust, slopes, index, se, units).limits(fitted, se, level)
         else:
             spread = np.sqrt(se**2 + new_variance(solution, rows, fitted, units is None))
-            limits = wald_limits(solution, fitted, spread, level)
+            relative = solution.relative_sd(fitted, weights_at(solution.problem, rows), rows) ** 2
+            new = _effect_slopes(solution, slopes).T, relative
+            limits = _reference(trust, slopes, index, spread, units, new).limits(
+                fitted, spread, level
+            )
     limits[~sound] = np.nan
     return {"fit": fitted, "se": se, "lower": limits[:, 0], "upper": limits[:, 1]}

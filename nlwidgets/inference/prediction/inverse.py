@@ -21,8 +21,9 @@ from nlwidgets.errors import FitWarning, InputError, counted, listing
 from nlwidgets.inference.distributions import SIDES
 from nlwidgets.inference.evaluation import grid_along, group_factors, outside_data, rows_like
 from nlwidgets.inference.intervals.constrained import pinned_minimum
-from nlwidgets.inference.intervals.profile import Surface, is_exact_line
+from nlwidgets.inference.intervals.profile import is_exact_line
 from nlwidgets.inference.intervals.root_batch import HalfProfiles, Refit, find_limits
+from nlwidgets.inference.intervals.surface import Surface
 from nlwidgets.inference.prediction.bands import new_variance, scatter_columns
 from nlwidgets.inference.prediction.quantities import Quantities, estimates, group_rows
 from nlwidgets.inference.prediction.slices import Slice
