@@ -11,11 +11,18 @@ from nlwidgets.formula.evaluate import evaluate
 _NEAR = 1e-3
 
 
-def _is_level(fit: Fit, name: str) -> bool:
-    """Whether the parameter is a height of the whole curve, such as a plateau."""
-    model = fit.curve.model
-    handles = model.handles if model else ()
-    return any(handle.kind == "level" and handle.y == name for handle in handles)
+def impossible_levels(fit: Fit) -> list[str]:
+    """The plateaus that lie outside the response's range, such as a mortality below 0."""
+    problem, model = fit.solution.problem, fit.curve.model
+    if problem.family is None or model is None:
+        return []
+    levels = {handle.y for handle in model.handles if handle.kind == "level"}
+    low, high = problem.family.support
+    return [
+        one.label
+        for one, at in zip(problem.coefficients, fit.solution.theta, strict=True)
+        if one.parameter in levels and not low <= at <= high
+    ]
 
 
 def _limit_of(fit: Fit, at: int) -> float | None:
@@ -28,10 +35,7 @@ def _limit_of(fit: Fit, at: int) -> float | None:
         return None
     end = min(problem.family.support, key=lambda end: abs(end - estimate))
     is_there = abs(estimate - end) <= _NEAR * np.abs(problem.y).max()
-    is_beyond = not problem.family.support[0] < estimate < problem.family.support[1]
-    if is_there or (is_beyond and _is_level(fit, coefficient.parameter)):
-        return float(end)
-    return None
+    return float(end) if is_there or coefficient.label in impossible_levels(fit) else None
 
 
 def _is_allowed(fit: Fit, name: str, value: float) -> bool:

@@ -14,9 +14,9 @@ from nlwidgets.inference.flag import Flag
 from nlwidgets.library.registry import models as library
 from nlwidgets.workbench.bench import Workbench, notice_of
 from nlwidgets.workbench.edits.scatter import refusal
-from nlwidgets.workbench.field_values import FieldValues
+from nlwidgets.workbench.field_values import origin_of
 from nlwidgets.workbench.jobs import Stopped
-from nlwidgets.workbench.limits import natural_values
+from nlwidgets.workbench.limits import impossible_levels, natural_values
 from nlwidgets.workbench.numbers import in_full
 from nlwidgets.workbench.points import MOST_POINTS
 from nlwidgets.workbench.results import Fitted
@@ -54,6 +54,16 @@ def _scatter(bench: Workbench, label: str, field: str, value: Any) -> Iterator[S
         yield _step(label, "set_errors", field=field, value=value, refit=True)
 
 
+def _fixes(flag: Flag, fitted: Fitted, bench: Workbench) -> Iterator[Step]:
+    """A plateau that no response could reach is also a common cause of a loose fit."""
+    if flag.code not in ("at_bound", "unbounded", "not_identifiable", "not_converged"):
+        return
+    suspects = {*impossible_levels(fitted.fit), *(flag.params if flag.code == "at_bound" else ())}
+    for name, at in natural_values(fitted.fit, suspects).items():
+        label = f"Fix {name} at {in_full(at, origin_of(bench.state, bench.source, name))}"
+        yield _step(label, "fix", name=name, value=True, at=at, refit=True)
+
+
 def _steps_for(flag: Flag, fitted: Fitted, bench: Workbench) -> Iterator[Step]:
     names = [name for name in map(bare, flag.params) if name in fitted.fit.curve.parameters]
     if flag.simpler in library:
@@ -66,13 +76,10 @@ def _steps_for(flag: Flag, fitted: Fitted, bench: Workbench) -> Iterator[Step]:
         yield _step("Keep to my start", "set_search", value=False, refit=True)
     elif flag.code == "not_converged" and not fitted.candidate.search:
         yield _step("Search for a start", "set_search", value=True, refit=True)
+    elif fixes := list(_fixes(flag, fitted, bench)):
+        yield from fixes
     elif flag.code == "not_identifiable" and names:
         yield _step(f"Fix {names[-1]}", "fix", name=names[-1], value=True, refit=True)
-    elif flag.code == "at_bound" and (values := natural_values(fitted.fit, flag.params)):
-        fields = FieldValues(bench.state, bench.source)
-        for name, at in values.items():
-            label = f"Fix {name} at {in_full(at, fields.origin(name))}"
-            yield _step(label, "fix", name=name, value=True, at=at, refit=True)
     elif flag.params == ("size",):
         yield from _scatter(bench, "Use Poisson", "family", "poisson")
     elif flag.code == "at_bound" and (not names or fitted.candidate.errors.loss != "squares"):

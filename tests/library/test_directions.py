@@ -13,7 +13,6 @@ TURNED_BY = {
     "log_logistic3": "b",
     "hill_switch": "n",
     "hill": "n",
-    "normal_cdf": "s",
     "extreme_value": "k",
 }
 

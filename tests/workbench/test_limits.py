@@ -25,6 +25,14 @@ def test_a_mortality_is_fixed_at_0_or_1_and_not_at_its_estimate():
     assert found == pytest.approx([9.8765, 4.7201], rel=1e-3)
 
 
+def test_an_impossible_plateau_is_offered_when_it_leaves_the_ld50_unbounded():
+    moths = nl.datasets.load("budworm")
+    moths.loc[3, "n"] = 21
+    bench = bench_on(moths, "dose", "dead", "log_logistic4", family=nl.Binomial("n"), by="sex")
+    fitted(bench)
+    assert [step.label for step in settled(bench, verdict).steps] == ["Fix d at 0", "Fix c at 1"]
+
+
 def test_a_bound_is_offered_as_it_was_typed():
     assert steps_of(enzyme(bounds={"vmax": (0, 150)}))["Fix vmax at 150"]["at"] == 150
 
