@@ -4,6 +4,7 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
 from dataclasses import replace
 from hashlib import blake2b
 from typing import Any
@@ -26,6 +27,7 @@ from nlwidgets.workbench.checked import checked
 from nlwidgets.workbench.state import Candidate
 
 _MOST_DRAWS = 200
+_FILE_ENDINGS = (".ipynb", ".py", ".txt", ".json")
 _ONLY_FOR = {
     "candidates": ("choose", "diagnose"),
     "quantity": ("estimate",),
@@ -38,6 +40,22 @@ def _student_id(student: Any) -> str:
     if not isinstance(student, str | int | np.integer) or not 0 < len(str(student).strip()) <= 200:
         raise InputError(f"A student's id is a short text or a whole number, not {student!r:.60}.")
     return str(student).strip()
+
+
+def _has_ids(answers: pd.Series) -> bool:
+    """Whether the index says who handed each answer in. In doubt it does, or a copy would pass."""
+    labels = [str(label) for label in answers.index]
+    if all(label.lower().endswith(_FILE_ENDINGS) for label in labels):
+        return False
+    if answers.index.name is not None or answers.index.dtype.kind not in "iu":
+        return True
+    named = set()
+    for answer in answers:
+        with suppress(InputError):
+            named.add(Answer.read(answer).student)
+    if answers.index.equals(pd.RangeIndex(len(answers))):
+        return bool(named) and named <= set(labels)
+    return any(student.isdigit() for student in named)
 
 
 def _fixed_value(name: str, value: Any) -> float:
@@ -288,14 +306,20 @@ class Exercise:
         return TASKS[sheet.task].marked(sheet, read)
 
     def mark(self, answers: Mapping[Any, str] | Iterable[str]) -> pd.DataFrame:
-        """A row for each answer, however malformed. The keys of a dict are the students' ids."""
+        """A row for each answer, however malformed.
+
+        The keys of a dict are the students' ids, and so is the index of a Series, unless it holds
+        row numbers or file names.
+        """
         if isinstance(answers, str | os.PathLike | pd.DataFrame) or not isinstance(
             answers, Iterable
         ):
             raise InputError("`mark` takes a list of answers, or a dict from student id to answer.")
-        pairs = (
-            list(answers.items()) if isinstance(answers, Mapping) else [(None, a) for a in answers]
-        )
+        pairs: list[tuple[Any, Any]]
+        if isinstance(answers, Mapping) or (isinstance(answers, pd.Series) and _has_ids(answers)):
+            pairs = list(answers.items())
+        else:
+            pairs = [(None, answer) for answer in answers]
         marks = [self.check(answer, student) for student, answer in track(pairs, "Marking")]
         return pd.DataFrame(
             [(one.student, one.score, one.passed, " ".join(one.reasons)) for one in marks],

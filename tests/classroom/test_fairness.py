@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -204,3 +205,41 @@ def test_feedback_gives_the_reason_without_advice_to_call_python(errors, ending)
     answer = replace(task.for_student("a").blank(), errors=errors)
     (reason,) = task.check(answer.to_cell()).reasons
     assert reason.startswith("The answer cannot be used.") and reason.endswith(ending)
+
+
+@pytest.mark.parametrize(
+    "errors",
+    [Errors(), Errors(loss="huber"), Errors(loss="absolute"), Errors(variance="exponential")],
+)
+def test_no_model_of_the_errors_mends_a_wrong_shape(errors):
+    """The student swaps one wrong curve for another, which earns half for the diagnosis."""
+    design = np.repeat([0.02, 0.05, 0.1, 0.3, 1.1], 8)
+    task = written("diagnose", shown="linear", candidates=["power"], x=design, seed=0)
+    sheet = task.for_student("s1")
+    for model, score in {"michaelis_menten": 1, "power": 0.5}.items():
+        answer = replace(sheet.blank(model), diagnosis="shape", errors=errors)
+        assert task.check(answer.to_cell()).score == score
+
+
+def test_a_robust_loss_does_not_excuse_a_new_curve_of_the_wrong_shape():
+    task = written("diagnose", flaw="outlier")
+    sheet, robust = task.for_student("a"), Errors(loss="huber")
+    answer = replace(sheet.blank("power"), diagnosis="outlier", errors=robust)
+    assert task.check(answer.to_cell()).score == 0.5
+
+
+@pytest.mark.parametrize(
+    ("author", "index", "scores"),
+    [
+        ("s1", ["s1", "s2"], [1, 0]),
+        ("s1", ["s2", "s3"], [0, 0]),
+        (101, [101, 102], [1, 0]),
+        (0, [0, 1], [1, 0]),
+        (101, [0, 1], [1, 1]),
+        ("s1", [3, 7], [1, 1]),
+    ],
+)
+def test_a_series_by_student_notices_a_copied_answer(author, index, scores):
+    task = exercise("choose")
+    answer = task.for_student(author).blank("michaelis_menten").to_cell()
+    assert task.mark(pd.Series([answer, answer], index))["score"].tolist() == scores

@@ -62,21 +62,26 @@ def mends(sheet: Sheet, flaw: Flaw) -> Iterator[Answer]:
         yield replace(blank, errors=Errors(variance="power" if is_positive else "exponential"))
 
 
-def _is_cured(sheet: Sheet, flaw: Flaw) -> bool:
-    """Whether the flaw shows, and its remedy leaves nothing else wrong."""
+def _untested(fit: Fit) -> set[str]:
+    status = fit.diagnostics().table["status"]
+    return set(status.index[status == "untested"])
+
+
+def _cure(sheet: Sheet, flaw: Flaw) -> Answer | None:
+    """The remedy, if the flaw shows and one leaves nothing else wrong."""
     for answer in mends(sheet, flaw) if _shows(sheet.best, flaw) else ():
         with suppress(InputError):
             fit = sheet.fit(answer)
             if not doubt_about(fit) and not any(_shows(fit, other) for other in FLAWS):
-                return True
-    return False
+                return answer
+    return None
 
 
 def flaw_of(sheet: Sheet) -> Flaw:
     """One flaw can pass for another, so the remedies that explain more are tried first."""
     order: tuple[Flaw, ...] = ("shape", "outlier", "variance", "correlation")
     for flaw in order:
-        if _is_cured(sheet, flaw):
+        if _cure(sheet, flaw):
             return flaw
     if any(_shows(sheet.best, flaw) for flaw in order):
         raise Unsolvable("No single remedy, and none of the `candidates`, mends the residuals.")
@@ -91,6 +96,12 @@ def _prepare(sheet: Sheet, secret: Secret, _: np.random.Generator) -> Sheet:
     return sheet
 
 
+def _is_cleared(sheet: Sheet, fit: Fit, flaw: Flaw, cure: Answer) -> bool:
+    """A check that was not made is not passed, unless the usual remedy forgoes it too."""
+    dodged = _CHECKS[flaw] & (_untested(fit) - _untested(sheet.fit(cure)))
+    return not dodged and not _shows(fit, flaw)
+
+
 def _unmended(sheet: Sheet, answer: Answer, flaw: Flaw) -> str | None:
     errors, spared = answer.errors, {_worst_row(sheet)} if flaw == "outlier" else set()
     if set(answer.excluded) - spared:
@@ -102,9 +113,16 @@ def _unmended(sheet: Sheet, answer: Answer, flaw: Flaw) -> str | None:
         "outlier": answer.excluded or errors.loss != "squares",
         "correlation": errors.correlation != "independent",
     }
-    if not is_apt[flaw] or _shows(fit, flaw):
+    cure = _cure(sheet, flaw)
+    assert cure is not None
+    # A robust loss or a variance function can hide a misfit, so the student's curve is judged
+    # under the usual remedy too.
+    usual = sheet.fit(replace(cure, model=answer.model, fixed=answer.fixed))
+    judged = usual if flaw == "shape" else fit
+    if not is_apt[flaw] or _shows(fit, flaw) or not _is_cleared(sheet, judged, flaw, cure):
         return f"The fault is not mended. {_SIGNS[flaw]}"
-    if answer.model != sheet.models[0] and _shows(fit, "shape"):
+    is_new = answer.model != sheet.models[0]
+    if (is_new and _shows(fit, "shape")) or not _is_cleared(sheet, usual, "shape", cure):
         return f"The new model does not suit the data. {_SIGNS['shape']}"
     doubt = doubt_about(fit)
     return doubt and f"The mended fit is in doubt. {doubt}"
