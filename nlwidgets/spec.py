@@ -14,7 +14,11 @@ LOSSES = ("squares", "huber", "bisquare", "absolute")
 
 @dataclass(frozen=True)
 class AR1:
-    """Correlation rho**lag between the rows of a unit, ordered by x or by `order`."""
+    """Correlation rho**lag between the rows of a unit, ordered by x or by `order`.
+
+    Whole-number times count their gaps, in steps of the largest number that divides them all.
+    Where x is on no regular schedule and no `order` is named, successive rows are one lag apart.
+    """
 
     within: str | None = None
     order: str | None = None

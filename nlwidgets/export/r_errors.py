@@ -6,6 +6,7 @@ from nlwidgets.engine.error_models.correlations import Serial
 from nlwidgets.export.literals import Call, Code, call
 from nlwidgets.export.r_language import RFrame, RPlan, r_string
 from nlwidgets.export.translation import rounded
+from nlwidgets.spec import CAR1
 from nlwidgets.variance import FITTED, ConstPower, Power, VarianceFunction
 
 
@@ -52,11 +53,11 @@ def correlation_call(plan: RPlan, frame: RFrame) -> Call | None:
     units = f" | {frame.groups(problem.unit_factors)}" if problem.unit_factors else ""
     if not isinstance(structure, Serial):
         return call("corCompSymm", rho, form=Code(f"~1{units}"))
-    if structure.continuous:
+    if isinstance(problem.spec.correlation, CAR1):
         return call(
             "corCAR1", rho, form=Code(f"~{plan.identifier('var', str(problem.time))}{units}")
         )
-    # A row's place in its unit's series, where rows that were left out leave gaps.
+    # A row's place in its unit's series, counted in lags, so with its gaps.
     first = np.isinf(structure.gaps)
     total = np.cumsum(np.where(first, 0, structure.gaps))
     places = 1 + total - np.maximum.accumulate(np.where(first, total, 0))

@@ -226,3 +226,22 @@ def test_a_group_called_plus_n_is_no_offset(rng):
         assert parameter_start(fit.solution.problem)[0, -1] == 49
     (line,) = (line for line in repr(fit.summary()).splitlines() if "tm[+N]" in line)
     assert "2024-05-20" in line
+
+
+@pytest.mark.parametrize(("order", "step"), [("t", 1), (None, 1), ("t", 7)])
+def test_ar1_counts_the_gaps_between_whole_number_times(order, step):
+    """Days 0, 1, 2, 7, 12, 13, ... The values are those of R's gnls with corAR1(form = ~t)."""
+    noise = np.random.default_rng(6).normal(0, 1, 120)
+    for day in range(1, 120):
+        noise[day] = 0.7 * noise[day - 1] + np.sqrt(1 - 0.7**2) * noise[day]
+    t = np.array([day for day in range(120) if day % 12 in (0, 1, 2, 7)])
+    data = {"t": t * step, "y": np.round(20 * np.exp(-0.02 * t) + noise[t], 2)}
+    fit = nl.fit("y ~ a*exp(-k*t)", data, correlation=nl.AR1(order=order))
+    found = [fit.error_params["rho"], fit.loglik, fit.se["a"]]
+    assert found == pytest.approx([0.5788, -55.1868, 0.66965], abs=1e-3)
+
+
+def test_ar1_along_irregular_whole_times_is_the_continuous_form():
+    fit = nl.fit("weight ~ logistic(Time)", nl.datasets.load("soybean"))
+    whole = fit.update(correlation=nl.AR1("Plot", "Time"))
+    assert whole.error_params.equals(fit.update(correlation=nl.CAR1("Time", "Plot")).error_params)

@@ -44,6 +44,7 @@ def simulated(formula, x, y, **options):
 
 
 X = np.linspace(0, 10, 30)
+DAYS = np.flatnonzero(np.arange(60) % 7 < 5) * 2.0
 LEAST_SQUARES = {
     "weights": partial(rates, weights="1/conc"),
     "sd": partial(rates, sd="sqrt(rate)"),
@@ -81,6 +82,10 @@ GENERALISED = {
     ),
     "weights and variance": partial(rates, weights="1/conc", variance=nl.PerGroup("state")),
     "gaps in AR(1)": partial(soybean, correlation=nl.AR1("Plot"), exclude=[2, 3, 14], sd="Time"),
+    "whole times": partial(soybean, correlation=nl.AR1("Plot", "Time")),
+    "missing days": partial(
+        simulated, "y ~ a*exp(-k*x)", DAYS, np.exp(-DAYS / 40), correlation=nl.AR1()
+    ),
     "one series": partial(simulated, "y ~ a*exp(-k*x)", X, np.exp(-X / 3), correlation=nl.AR1()),
     "awkward strata": lambda: awkward_fit(AWKWARD[0], variance=nl.Power(by=f"{AWKWARD[0]} g"))[0],
 }

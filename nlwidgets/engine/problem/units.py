@@ -16,6 +16,9 @@ from nlwidgets.spec import AR1, CAR1, Correlation
 _MANY_COEFFICIENTS = 24
 #: With more rows than this, sorting costs more than the fit, and only rounding depends on it.
 SORTED_ROWS = 20_000
+#: With a smaller share of rows one lag apart, the times are no schedule with readings missing.
+#: The likelihood is then all but flat at rho = 0, so rho is sought as for continuous time.
+_NEIGHBOURS = 0.2
 
 
 def choose_blocks(
@@ -64,6 +67,33 @@ def _ranks(every: Rows, within: Sequence[str], time: str) -> Array:
     return ranks
 
 
+def _time_steps(every: Rows, within: Sequence[str], time: str) -> Array | None:
+    """The distances between a unit's successive times, if all the times are whole numbers."""
+    known = np.isfinite(every.numbers[time])
+    keys = [*(every.factors[name].codes[known] for name in within), every.numbers[time][known]]
+    if (keys[-1] % 1).any() or np.abs(keys[-1]).max() > 2**53:
+        return None
+    order = np.lexsort(keys[::-1])
+    *moves, steps = (np.diff(key[order]) for key in keys)
+    steps = steps[(steps > 0) & ~np.any(moves, axis=0)]
+    return steps.astype(np.int64) if steps.size else None
+
+
+def _clock(
+    correlation: AR1 | CAR1, within: Sequence[str], time: str, rows: Rows, every: Rows
+) -> tuple[Array, bool]:
+    """Each row's time in lags, and whether the correlation can only be positive."""
+    if isinstance(correlation, CAR1):
+        return rows.numbers[time], True
+    if (steps := _time_steps(every, within, time)) is not None:
+        lag = np.gcd.reduce(steps)
+        is_regular = np.mean(steps == lag) >= _NEIGHBOURS
+        if is_regular or correlation.order is not None:
+            whole = rows.numbers[time].astype(np.int64)
+            return ((whole - whole.min()) // lag).astype(float), not is_regular
+    return _ranks(every, within, time)[rows.positions], False
+
+
 def correlation_structure(
     correlation: Correlation, within: Sequence[str], time: str | None, rows: Rows, every: Rows
 ) -> Structure:
@@ -79,8 +109,7 @@ def correlation_structure(
     option = "order" if isinstance(correlation, AR1) else "time"
     if time is None:
         raise InputError(f"Name the column that orders the rows of a unit with `{option}=`.")
-    continuous = isinstance(correlation, CAR1)
-    clock = rows.numbers[time] if continuous else _ranks(every, within, time)[rows.positions]
+    clock, continuous = _clock(correlation, within, time, rows, every)
     gaps = np.where(first, np.inf, np.diff(clock, prepend=0.0))
     if (gaps == 0).any():
         raise InputError(
