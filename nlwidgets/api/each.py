@@ -164,7 +164,7 @@ def fit_each(
     status = fits.outcomes.status
     if (status == "failed").all():
         raise InputError(f"No group could be fitted. The first: {fits.outcomes.message[0]}")
-    notes = []
+    notes = [doubt for name in columns for doubt in table.factor(name).doubts]
     if (doubtful := np.flatnonzero(status != "ok")).size:
         notes.append(
             f"{len(doubtful):,} of {counted(len(status), 'group')} failed or carry a flag: "

@@ -15,6 +15,7 @@ from nlwidgets.data.table import Table
 from nlwidgets.engine.estimators.pipeline import solve
 from nlwidgets.engine.mean.interface import MeanFunction
 from nlwidgets.engine.problem.building import build_problem
+from nlwidgets.engine.rows import shared_labels
 from nlwidgets.engine.starts.starting import completed_start, searched
 from nlwidgets.errors import FitWarning, InputError, did_you_mean, listing
 from nlwidgets.export.notebook import named_table
@@ -48,6 +49,17 @@ def _formula_in(model: Any, table: Table, x: Any, y: Any) -> tuple[str, tuple[Mo
     return f"{quote(y)} ~ {model.name}({argument})", own
 
 
+def _warn_of_shared_labels(table: Table, exclude: Sequence[Hashable]) -> None:
+    if shared := shared_labels(table.index, exclude):
+        warnings.warn(
+            f"`exclude` names {listing(shared)}, which the index gives to several rows, and all of "
+            "them were left out. Name rows by position with `exclude_rows=`, or give each a label "
+            "of its own with `reset_index(drop=True)`.",
+            FitWarning,
+            stacklevel=4,
+        )
+
+
 def make_spec(formula: Any, table: Table, options: Mapping[str, Any]) -> FitSpec:
     """A spec that shares nothing with the caller's arguments."""
     given = {name: value for name, value in options.items() if value is not None}
@@ -66,6 +78,7 @@ def make_spec(formula: Any, table: Table, options: Mapping[str, Any]) -> FitSpec
     for name in set(given).intersection(("exclude", "exclude_rows", "models")):
         several = isinstance(given[name], Iterable) and not isinstance(given[name], str)
         given[name] = tuple(given[name]) if several else (given[name],)
+    _warn_of_shared_labels(table, given.get("exclude", ()))
     own = tuple(m if isinstance(m, MeanFunction) else as_model(m) for m in given.pop("models", ()))
     if not (isinstance(formula, str) and (x is None and y is None and formula not in library)):
         if isinstance(formula, str) and "~" in formula:

@@ -19,6 +19,7 @@ _MISSING = re.compile(
     r"|[-–—.?*]+|n\.? ?[/.]? ?[ad]\.?|nan|nat|<na>|null|none|missing|#n/a|#[a-z/0]+[!?]",
     re.IGNORECASE,
 )
+_NOT_DETECTED = re.compile(r"n\.? ?[/.]? ?d\.?", re.IGNORECASE)
 _CENSORED = re.compile(r"[<>≤≥].+|b\.?[dq]\.?l\.?|blq|b?lo[dq]|trace|tntc", re.IGNORECASE)
 
 
@@ -39,6 +40,11 @@ def plain(text: str) -> str:
 def means_missing(cell: Any) -> bool:
     """Whether this plain text stands where a measurement is absent."""
     return isinstance(cell, str) and _MISSING.fullmatch(cell) is not None
+
+
+def may_mean_not_detected(cell: Any) -> bool:
+    """`ND` is "not determined" to some, and to others a value too low to measure."""
+    return isinstance(cell, str) and _NOT_DETECTED.fullmatch(plain(cell)) is not None
 
 
 def is_censored(cell: Any) -> bool:

@@ -1,7 +1,8 @@
 """A column as group labels."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from nlwidgets.errors import listing
 # What missing values become when a column is turned into text. "None" and "NA" may be labels.
 _MISSING = {"", "nan", "NaN", "NaT", "<NA>", "#N/A"}
 _SPACE_NOT_BETWEEN_DIGITS = re.compile(r"(?<!\d) | (?!\d)")
-_ALLELE_PAIRS = re.compile(r"(?:([a-z])\1)+")
+_WORD = re.compile(r"[^\W\d_]{3}")
+#: A spelling that is rarer than both of these allow is too rare to be a group of its own.
+_MOST_SLIPS, _ROWS_FOR_EACH_SLIP = 2, 4
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 
 
@@ -27,6 +30,8 @@ class Factor:
     levels: tuple[str, ...]
     #: What reading changed, in sentences for the user.
     notes: tuple[str, ...] = ()
+    #: Readings that deserve a warning instead, as the user may have meant otherwise.
+    doubts: tuple[str, ...] = ()
 
     def labels(self) -> list[str | None]:
         """Each row's level; None where it is missing."""
@@ -41,9 +46,9 @@ class Factor:
         else:
             used = np.flatnonzero(np.bincount(codes + 1)[1:])
         if len(used) == len(self.levels):
-            return Factor(codes, self.levels, self.notes)
+            return replace(self, codes=codes)
         renumbered = np.where(codes < 0, -1, np.searchsorted(used, codes))
-        return Factor(renumbered, tuple(self.levels[code] for code in used), self.notes)
+        return replace(self, codes=renumbered, levels=tuple(self.levels[code] for code in used))
 
 
 def label_text(value: Any) -> str:
@@ -55,10 +60,11 @@ def label_text(value: Any) -> str:
     return tidy(str(value))
 
 
-def read_labels(name: str, column: pd.Series) -> Factor:
-    """Labels that differ only in case, spacing or a closing full stop are one level.
+def read_labels(name: str, column: pd.Series, known: Collection[str] = ()) -> Factor:
+    """Labels that differ only in spacing or a closing full stop are one level.
 
-    A Categorical is taken to be deliberate: it keeps its order, and its capitals count.
+    Capitals count, as in `Bt` and `bt`, but for a slip in a row or two. A Categorical is taken to
+    be deliberate, and so are the `known` levels. A Categorical keeps its order.
     """
     if column.dtype.kind in "iu":
         codes, numbers = pd.factorize(column.values, sort=True)
@@ -70,9 +76,10 @@ def read_labels(name: str, column: pd.Series) -> Factor:
     for at, text in enumerate(texts):
         if text not in _MISSING:
             key = _SPACE_NOT_BETWEEN_DIGITS.sub("", plain(text).rstrip(".,;"))
-            spellings.setdefault(key if deliberate else key.casefold(), []).append(at)
-    keys = _in_order(spellings, cells, column.dtype.categories if deliberate else None)
+            spellings.setdefault(key, []).append(at)
     counts = np.bincount(cells.codes + 1)[1:]
+    doubts = [] if deliberate else _settle_capitals(name, spellings, texts, counts, known)
+    keys = _in_order(spellings, cells, column.dtype.categories if deliberate else None)
     level_of, levels, notes = [-1] * len(texts), [], []
     for level, key in enumerate(keys):
         rows: dict[str, int] = {}
@@ -81,9 +88,55 @@ def read_labels(name: str, column: pd.Series) -> Factor:
             rows[texts[at]] = rows.get(texts[at], 0) + int(counts[at])
         levels.append(max(sorted(rows, key=str.swapcase), key=rows.__getitem__))
         if len(rows) > 1:
-            _refuse_genotypes(cells, key, spellings[key])
-            notes.append(f"In `{name}`, {listing(sorted(rows))} were taken as one group.")
-    return Factor(cells.spread(level_of, empty=-1), tuple(levels), tuple(notes))
+            notes.append(_joined(name, rows))
+    told = tuple(note for note in notes if note not in doubts)
+    return Factor(cells.spread(level_of, empty=-1), tuple(levels), told, tuple(doubts))
+
+
+def _joined(name: str, texts: Iterable[str]) -> str:
+    return f"In `{name}`, {listing(sorted(texts))} were taken as one group."
+
+
+def _is_plain_word(text: str) -> bool:
+    """Not a symbol such as `Bt`, nor one with capitals inside it, such as `lacZ`."""
+    usual = text.lower(), text.upper(), text.title(), text.capitalize()
+    return text in usual and _WORD.search(text) is not None
+
+
+def _settle_capitals(
+    name: str,
+    spellings: dict[str, list[int]],
+    texts: list[str],
+    counts: Array,
+    known: Collection[str],
+) -> list[str]:
+    """Move each slip in `spellings` to its usual form, and say what was done with every variant."""
+    alike: dict[str, list[str]] = {}
+    for key in spellings:
+        alike.setdefault(key.casefold(), []).append(key)
+    doubts = []
+    for keys in (keys for keys in alike.values() if len(keys) > 1):
+        rows = {key: int(counts[spellings[key]].sum()) for key in keys}
+        shown = {key: texts[spellings[key][0]] for key in keys}
+        usual = max(keys, key=rows.__getitem__)
+        slips = [
+            key
+            for key in keys
+            if rows[key] <= min(_MOST_SLIPS, rows[usual] / _ROWS_FOR_EACH_SLIP)
+            if _is_plain_word(shown[key]) and _is_plain_word(shown[usual])
+            if shown[key] not in known
+        ]
+        for key in slips:
+            spellings[usual] += spellings.pop(key)
+            del shown[key]
+        if slips:
+            doubts.append(_joined(name, {texts[at] for at in spellings[usual]}))
+        if len(shown) > 1:
+            doubts.append(
+                f"In `{name}`, {listing(sorted(shown.values()))} differ only in their capitals, "
+                "and were kept as separate groups. If they are one group, write them alike."
+            )
+    return doubts
 
 
 def _in_order(
@@ -94,13 +147,6 @@ def _in_order(
         return sorted(first, key=lambda key: categories.get_loc(first[key]))
     if len(types := set(map(type, first.values()))) == 1 and types < {float, pd.Timedelta}:
         return sorted(first, key=first.__getitem__)
-    return sorted(first, key=float if all(map(_NUMBER.fullmatch, first)) else None)
-
-
-def _refuse_genotypes(cells: Cells, key: str, places: list[int]) -> None:
-    if _ALLELE_PAIRS.fullmatch(key):
-        raise cells.refusal(
-            places,
-            "These could be genotypes, or one label typed in several ways. Keep them apart with "
-            '`.astype("category")` on the column, or join them with `.str.upper()`.',
-        )
+    if all(map(_NUMBER.fullmatch, first)):
+        return sorted(first, key=float)
+    return sorted(first, key=lambda key: (key.casefold(), key))

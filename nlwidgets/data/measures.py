@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
-from nlwidgets.data.cells import Cells, is_censored, means_missing, plain
+from nlwidgets.data.cells import Cells, is_censored, may_mean_not_detected, means_missing, plain
 from nlwidgets.data.dates import is_date, is_duration, read_dates, read_durations
 from nlwidgets.data.numerals import read_numerals, read_plain, readings
 from nlwidgets.errors import listing
@@ -57,18 +57,20 @@ def read_cells(name: str, column: pd.Series, marks_elsewhere: Callable[[], set[s
         values, more = read_durations(cells, present), [_in_days(name)]
     else:
         values, more = read_numerals(cells, present, marks_elsewhere)
+    if doubtful := [at for at, cell in enumerate(cells.values) if may_mean_not_detected(cell)]:
+        raise cells.refusal(
+            doubtful,
+            "That could mean “not determined” or “not detected”. If nothing was measured, empty "
+            "those cells or exclude their rows. If the value was too low to measure, leaving it "
+            "out biases a fit: replace it with a number (half the detection limit is common).",
+        )
     distinct = [values.get(at, np.nan) for at in range(len(cells.values))]
     return Measures(cells.spread(distinct), (*notes, *more))
 
 
 def _missing_notes(name: str, absent: list[str]) -> list[str]:
     markers = dict.fromkeys(filter(None, absent))
-    if not markers:
-        return []
-    note = f"In `{name}`, {listing(markers)} counted as missing."
-    if any(marker.lower().strip(".").endswith("d") for marker in markers):
-        note += " If that means “not detected”, leaving those rows out biases the fit upwards."
-    return [note]
+    return [f"In `{name}`, {listing(markers)} counted as missing."] if markers else []
 
 
 def kind_of_cell(cell: Any) -> Kind:

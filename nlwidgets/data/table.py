@@ -1,6 +1,6 @@
 """A user's table, read column by column."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.data import layout
+from nlwidgets.data.cells import tidy
 from nlwidgets.data.dates import days_since
 from nlwidgets.data.frames import as_frame, column_names, joined_name, with_index_as_columns
 from nlwidgets.data.labels import Factor, read_labels
@@ -82,7 +83,18 @@ class Table:
         return len(self.frame)
 
     def __contains__(self, label: Hashable) -> bool:
-        return label in self.names or self._aliases.get(label) in self.names
+        return self._header(label) in self.names
+
+    def _header(self, label: Hashable) -> Hashable:
+        """Spacing never tells names apart, so a header's own spelling outlives its frame."""
+        if label in self.names:
+            return label
+        return self._aliases.get(label, tidy(label) if isinstance(label, str) else None)
+
+    def other_names(self, name: str) -> list[str]:
+        """What else a column answers to here, though not in a table that has only its `name`."""
+        aliases = (alias for alias, header in self._aliases.items() if header == name)
+        return [alias for alias in aliases if isinstance(alias, str) and tidy(alias) != name]
 
     @property
     def index(self) -> pd.Index:
@@ -93,7 +105,7 @@ class Table:
         if not isinstance(label, Hashable):
             raise InputError(f"Give a column by its name, not as a {type(label).__name__}.")
         if label in self:
-            return label if label in self.names else self._aliases[label]
+            return str(self._header(label))
         advice = (
             layout.misplaced_header_advice(self.frame, str(label))
             or did_you_mean(label, self.names)
@@ -139,12 +151,15 @@ class Table:
         days, origin = days_since(values if positions is None else values[positions], origin)
         return Numbers(days, origin, measures.notes)
 
-    def factor(self, name: str) -> Factor:
-        """Levels are sorted, unless the column is a Categorical with an order of its own."""
+    def factor(self, name: str, known: Collection[str] = ()) -> Factor:
+        """Levels are sorted, unless the column is a Categorical with an order of its own.
+
+        The `known` levels are never taken for slips, however few rows have them.
+        """
         name = self.name_of(name)
         whole, positions = self._whole or (self, None)
         if name not in whole._factors:
-            whole._factors[name] = read_labels(name, whole._without_other_rows(name)[0])
+            whole._factors[name] = read_labels(name, whole._without_other_rows(name)[0], known)
         factor = whole._factors[name]
         if positions is None:
             return replace(factor, codes=factor.codes.copy())

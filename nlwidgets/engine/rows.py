@@ -86,15 +86,22 @@ def read_rows(
     categorical: Iterable[str],
     origin: Any = None,
     excluded: Array | None = None,
+    known: Mapping[str, Factor] | None = None,
 ) -> Rows:
-    """Every row of these columns, missing values included. `origin` may be one per column."""
+    """Every row of these columns, missing values included. `origin` may be one per column.
+
+    `known` holds the factors of the fit that these are new rows for.
+    """
     read = {
         name: table.numbers(
             name, origin.get(name) if isinstance(origin, Mapping) else origin, excluded
         )
         for name in dict.fromkeys(numeric)
     }
-    factors = {name: table.factor(name) for name in dict.fromkeys(categorical)}
+    levels = {name: factor.levels for name, factor in (known or {}).items()}
+    factors = {
+        name: table.factor(name, levels.get(name, ())) for name in dict.fromkeys(categorical)
+    }
     columns: list[Any] = [*read.values(), *factors.values()]
     return Rows(
         np.arange(len(table)),
@@ -121,6 +128,14 @@ def _rows_labelled(index: pd.Index, labels: Sequence[Hashable]) -> Array:
                 f"with {listing(index[:3])}."
             ) from None
     return chosen
+
+
+def shared_labels(index: pd.Index, labels: Sequence[Hashable]) -> list[Hashable]:
+    """Those of the labels that the index repeats, as it does after `pandas.concat`."""
+    if not labels or index.is_unique:
+        return []
+    repeated = index.duplicated(keep=False)
+    return [label for label in labels if (_rows_labelled(index, [label]) & repeated).any()]
 
 
 def excluded_by(spec: FitSpec, index: pd.Index) -> Array:

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.data.dates import date_text
-from nlwidgets.engine.rows import excluded_by
-from nlwidgets.export.embedding import columns_text, used_columns
+from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.rows import excluded_by, shared_labels
+from nlwidgets.export.embedding import Column, columns_text, used_columns
 from nlwidgets.export.fingerprint import fingerprint
 from nlwidgets.export.literals import (
     Call,
@@ -87,7 +88,8 @@ def _is_plain_label(label: Any) -> bool:
 def _fit_call(analysis: Analysis, data: str, is_embedded: bool) -> Call:
     problem = analysis.solution.problem
     spec, origins = problem.spec, set(problem.rows.origins.values())
-    if is_embedded or not all(map(_is_plain_label, spec.exclude)):
+    is_ambiguous = shared_labels(problem.rows.index, spec.exclude)
+    if is_embedded or is_ambiguous or not all(map(_is_plain_label, spec.exclude)):
         positions = np.flatnonzero(excluded_by(spec, problem.rows.index)).tolist()
         spec = replace(spec, exclude=(), exclude_rows=positions)
     called = [part.model for part in problem.curve.parts]
@@ -135,6 +137,17 @@ def _by_table(every: Sequence[Analysis]) -> list[list[Analysis]]:
     return groups
 
 
+def _under_every_name(columns: dict[str, Column], problems: list[Problem]) -> dict[str, Column]:
+    """A header with several levels has several names, and a call may use any of them."""
+    calls = " ".join(repr(problem.spec) for problem in problems)
+    return columns | {
+        other: column
+        for name, column in columns.items()
+        for other in problems[0].table.other_names(name)
+        if repr(other)[1:-1] in calls
+    }
+
+
 def _mentions_pandas(value: Any) -> bool:
     if isinstance(value, Call):
         inner = [*value.args, *value.keywords.values()]
@@ -167,7 +180,7 @@ def own_cell(
     for group, shared, name in zip(groups, problems, names, strict=True):
         variable = name or unused("fit_data", taken)
         if name is None:
-            columns = used_columns(shared)
+            columns = _under_every_name(used_columns(shared), shared)
             needs_pandas |= any(column.categories for column in columns.values())
             tables.append(columns_text(f"{variable} = ", columns))
         calls |= {one: _fit_call(one, variable, name is None) for one in group}

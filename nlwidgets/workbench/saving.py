@@ -10,7 +10,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from nlwidgets.errors import InputError, listing
+from nlwidgets.data.cells import may_mean_not_detected
+from nlwidgets.errors import InputError, counted, listing
 from nlwidgets.files import checked_path
 from nlwidgets.workbench.checked import checked, to_plain
 from nlwidgets.workbench.source import Source
@@ -88,6 +89,25 @@ def _current(value: object) -> _Saved:
         raise InputError(f"The saved state is damaged: {error}") from error
 
 
+def _without_undetected(state: State, source: Source) -> tuple[State, str | None]:
+    """A state saved while `ND` counted as missing keeps its fits, by excluding those rows."""
+    models = (state.draft, *state.candidates)
+    numeric = [state.x, state.y, state.order]
+    for model in models:
+        unlabelled = replace(model.errors, variance_by=None, within=None, unit=None)
+        numeric += columns_of(replace(model, groups=(), errors=unlabelled), state.x, source)
+    rows: set[int] = set()
+    for column in map(source.table.column, set(filter(None, numeric))):
+        if column.dtype.kind not in "fiub":
+            rows.update(at for at, cell in enumerate(column) if may_mean_not_detected(cell))
+    if not (rows := rows.difference(state.excluded)):
+        return state, None
+    return replace(state, excluded=tuple(sorted({*state.excluded, *rows}))), (
+        f"The fits leave out {counted(len(rows), 'row')} with `ND`, now shown as excluded. If that "
+        "means “not detected”, leaving them out biases the fits: replace it with a number."
+    )
+
+
 def load(given: object, source: Source) -> tuple[State, str | None]:
     """A state from its value, JSON text or path, and a warning if the data are not the same."""
     saved = _current(_read(given))
@@ -108,6 +128,8 @@ def load(given: object, source: Source) -> tuple[State, str | None]:
             warning += " The rows that were excluded may now be other rows, so all are included."
             state = replace(state, excluded=())
     try:
+        state, note = (state, None) if changed else _without_undetected(state, source)
+        warning = warning or note
         validate(state, source)
     except InputError as error:
         raise InputError(

@@ -64,8 +64,6 @@ _IN_THE_PAGE = {
     r"Read (?:it|the file) with `pandas\.read_csv.*": "Read the file again with its own separator.",
     r"read the file with `pandas\.read_csv.*": "read the file again with no index column.",
     r"Pass over them with `pandas\.read_csv.*": "Read the file again without them.",
-    r"Keep them apart with `\.astype.*": "Give them names that differ by more than their case, or "
-    "write them alike.",
 }
 _REWORDINGS = [(re.compile(code), control) for code, control in _IN_THE_PAGE.items()]
 

@@ -119,7 +119,7 @@ EXTRA_ROWS = {
     "blank rows": lambda: with_lines(4, ",,", " , , "),
     "units row": lambda: with_lines(1, "(d),g/m2,text"),
     "units row of dashes": lambda: with_lines(1, "-,-,"),
-    "not determined": lambda: with_lines(3, "5,n.d.,north", "6,#DIV/0!,north", "n/a,7,north"),
+    "not determined": lambda: with_lines(3, "5,n.a.,north", "6,#DIV/0!,north", "n/a,7,north"),
     "total row": lambda: with_lines(17, f"{CLEAN.day.sum()},{CLEAN.mass.sum()},Total"),
     "mean and sd rows": lambda: with_lines(17, f"Mean,{CLEAN.mass.mean():.1f},", "SD,600,"),
     "nullable gap": lambda: with_lines(3, "5,,north").convert_dtypes(),

@@ -29,7 +29,7 @@ def factor(cells):
         (["1,234", "2.5"], [1234, 2.5]),
         (["1,234", "1,234,567"], [1234, 1234567]),
         (["1.234", "2,5"], [1234, 2.5]),
-        (["1.234", "2.345", "n.d."], [1.234, 2.345, np.nan]),
+        (["1.234", "2.345", "n.a."], [1.234, 2.345, np.nan]),
         (["1,23,456", "12"], [123456, 12]),
         ([dt.time(6), dt.time(18)], [0.25, 0.75]),
         (["01.02.2024", "01.03.2024"], [0, 29]),
@@ -88,8 +88,15 @@ def test_a_long_column_reads_as_a_short_one_does():
         numbers([*(cell.strip() for cell in cells), "1_0"])
 
 
-def test_not_detected_is_missing_with_a_caution():
-    assert "`n.d.` counted as missing. If that means" in numbers(["1", "n.d."]).notes[0]
+@pytest.mark.parametrize("cell", ["ND", "n.d.", "N/D", " nd ", "N. D."])
+def test_not_detected_is_refused_and_not_dropped(cell):
+    """Leaving out the lowest values biases a fit, as it does for `<LOD`."""
+    with pytest.raises(InputError, match=r"row 1.*not detected.*empty those cells"):
+        numbers(["1", cell])
+
+
+def test_among_dates_nd_is_no_date():
+    assert np.isnan(numbers(["2024-03-01", "n.d."]).values[1])
 
 
 def test_days_are_elapsed_time_from_the_origin():
@@ -112,7 +119,7 @@ def test_an_unclear_origin_is_refused(origin):
     ("cells", "levels", "codes"),
     [
         (["b", None, " ", "None", "A"], ("A", "b", "None"), [1, -1, -1, 2, 0]),
-        (["Plot 1", "plot1", "Plot 1", "plot  2"], ("Plot 1", "plot 2"), [0, 0, 0, 1]),
+        (["Plot 1", "Plot1", "Plot 1", "plot  2"], ("Plot 1", "plot 2"), [0, 0, 0, 1]),
         (["wet.", "wet"], ("wet",), [0, 0]),
         (["1 11", "11 1"], ("1 11", "11 1"), [0, 1]),
         (["é", "e\u0301", "é"], ("é",), [0, 0, 0]),
@@ -130,10 +137,28 @@ def test_labels(cells, levels, codes):
     assert (found.levels, found.codes.tolist()) == (levels, codes)
 
 
-def test_joined_labels_are_reported_and_genotypes_are_not_joined():
-    assert factor(["Wet", "wet"]).notes == ("In `v`, `Wet` and `wet` were taken as one group.",)
-    with pytest.raises(InputError, match=r"`AA`, `Aa` and `aa`.*category"):
-        factor(["AA", "Aa", "aa"])
+def test_a_slip_of_the_shift_key_is_joined_and_reported():
+    found = factor(["Wet", *["wet"] * 4])
+    assert found.levels == ("wet",)
+    assert found.doubts == ("In `v`, `Wet` and `wet` were taken as one group.",)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["AA", "Aa", "aa"],
+        ["Bt", *["bt"] * 20],
+        ["1 MM", *["1 mM"] * 20],
+        ["lacZ", *["lacz"] * 20],
+        ["Waxy", "waxy"],
+        [*["Waxy"] * 3, *["waxy"] * 40],
+    ],
+)
+def test_capitals_that_could_be_meant_are_kept_and_reported(cells):
+    found = factor(cells)
+    assert found.labels() == cells
+    assert "kept as separate groups" in found.doubts[0]
+    assert not factor(pd.Categorical(cells)).doubts
 
 
 PIECES = [*"0123456789.,-/: %e<", "2024", "12", "00", "Mar", " days", "T", "Z", "9" * 20]

@@ -70,7 +70,7 @@ def test_the_origin_is_stated_and_reused():
 
 
 def test_the_summary_says_how_the_data_were_read():
-    assert "`n.d.`" in str(fit(EXTRA_ROWS["not determined"]()).summary())
+    assert "`n.a.`" in str(fit(EXTRA_ROWS["not determined"]()).summary())
 
 
 def test_a_fit_and_its_frame_leave_each_other_alone():
@@ -100,3 +100,22 @@ def test_a_fit_and_its_frame_leave_each_other_alone():
 def test_what_cannot_be_fitted_is_explained(data, options, message):
     with pytest.raises(nl.InputError, match=message):
         fit(data, **options)
+
+
+def test_labels_that_differ_in_case_are_two_groups_in_new_data_too():
+    data = {"line": ["Waxy"] * 3 + ["waxy"] * 3, "damage": [1, 2, 3, 8, 9, 10]}
+    with pytest.warns(nl.FitWarning, match="`Waxy` and `waxy`.*separate groups"):
+        found = nl.fit("damage ~ mu", data, by="line")
+    assert_allclose(found.predict({"line": ["Waxy"] * 8 + ["waxy"]}).fit, [2] * 8 + [9])
+    with pytest.warns(nl.FitWarning, match="separate groups"):
+        assert len(nl.fit_each("damage ~ mu", data, "line")) == 2
+
+
+def test_excluding_a_label_that_several_rows_have_is_not_silent():
+    joined = pd.concat([CLEAN[:8], CLEAN[8:].reset_index(drop=True)])
+    with pytest.warns(nl.FitWarning, match="`0`.*several rows.*exclude_rows"):
+        found = fit(joined, exclude=[0])
+    assert found.n == 14
+    assert "exclude_rows=[0, 8]" in found.to_code(data_name="df")
+    with pytest.warns(nl.FitWarning, match="several rows"):
+        nl.fit_each("mass ~ a + b*day", joined, "plot", exclude=[0])

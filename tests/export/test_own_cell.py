@@ -210,3 +210,18 @@ def test_data_too_large_for_a_cell_are_refused(monkeypatch):
     monkeypatch.setattr("nlwidgets.export.embedding.MOST_CELLS", 40)
     with pytest.raises(nl.InputError, match=r"46 values.*data_name"):
         nl.fit(MENTEN, RATES).to_code()
+
+
+@pytest.mark.parametrize(
+    ("headers", "typed"),
+    [
+        (["Conc\n(ppm)", "Rate\n(per min)", " the  state"], None),
+        ([("conc", "ppm"), ("rate", "cpm"), ("state", "is")], ["conc_ppm", "rate_cpm", "state_is"]),
+    ],
+)
+def test_the_cell_runs_however_the_call_spelt_the_headers(headers, typed):
+    data = RATES[["conc", "rate", "state"]].set_axis(pd.Index(headers), axis=1)
+    x, y, group = typed or headers
+    options = {"by": {"Vm": group}, "weights": f"1/`{x}`", "variance": nl.Power(x)}
+    fit = nl.fit(f"`{y}` ~ Vm*`{x}`/(K + `{x}`)", data, **options)
+    assert_same(run_fits(fit.to_code(embed_data=True)).fit, fit)

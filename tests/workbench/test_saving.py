@@ -15,7 +15,7 @@ from nlwidgets.workbench.drawing import draw
 from nlwidgets.workbench.edits import EDITS
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.verdict import verdict
-from tests.workbench.benches import enzyme, fitted, refused, send
+from tests.workbench.benches import bench_on, enzyme, fitted, refused, send
 
 FIXTURES = Path(__file__).parent / "states"
 ODD_VALUES = [
@@ -209,3 +209,16 @@ def test_hidden_controls_and_a_locked_fit_are_enforced_in_the_kernel():
     assert refused(bench, "fit") == refused(bench, "add", value="linear") == "Drag the curve first."
     send(bench, "move", values={"km": 0.1})
     assert fitted(bench).converged
+
+
+def test_a_state_saved_while_nd_counted_as_missing_keeps_its_fit():
+    data = nl.datasets.load("puromycin").astype({"rate": str})
+    data.loc[[2, 5], "rate"] = "ND"
+    source = Source(data)
+    bench = bench_on(data, "conc", "rate", "michaelis_menten", exclude=[2, 5])
+    expected, saved = fitted(bench), saving.to_json(bench.state, source)
+    assert saving.load(saved, source)[1] is None
+    del saved["settings"]["excluded"]
+    state, warning = saving.load(saved, source)
+    assert "2 rows with `ND`" in warning
+    assert fitted(Workbench(source, state)).params.equals(expected.params)

@@ -187,7 +187,7 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
         time=time,
         missing=missing,
         n_dropped=int(len(keep) - n_kept - np.count_nonzero(excluded)),
-        doubts=bound.doubts,
+        doubts=(*bound.doubts, *(doubt for one in every.factors.values() for doubt in one.doubts)),
     )
     if not each:
         _check_enough(rows, len(every), len(limits.estimated), errors)

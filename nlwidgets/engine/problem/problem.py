@@ -102,7 +102,9 @@ class Problem:
 
     def new_rows(self, data: Any, numeric: Iterable[str], categorical: Iterable[str]) -> Rows:
         """Columns of other data, with this fit's origins and levels."""
-        rows = read_rows(Table(data), numeric, categorical, self.rows.origins)
+        rows = read_rows(
+            Table(data), numeric, categorical, self.rows.origins, known=self.rows.factors
+        )
         factors = {}
         for name, factor in rows.factors.items():
             known = self.rows.factors[name].levels
