@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
+from numbers import Integral
+from typing import Any
 
 
 class InputError(ValueError):
@@ -60,6 +62,20 @@ def checked_choice(option: str, value: object, allowed: Sequence[str], more: str
             f"`{option}` cannot be {value!r:.60}.{did_you_mean(value, allowed)} {choices}"
         )
     return value
+
+
+def as_several(value: Any) -> tuple[Any, ...]:
+    """For an argument that takes one value or a collection of them."""
+    is_one = isinstance(value, str) or getattr(value, "ndim", 1) == 0
+    return tuple(value) if isinstance(value, Iterable) and not is_one else (value,)
+
+
+def checked_switch(option: str, value: object) -> bool:
+    """Python takes any text for true, "False" included."""
+    is_boolean = getattr(value, "dtype", None) == "bool" and getattr(value, "ndim", 1) == 0
+    if not (is_boolean or (isinstance(value, Integral) and int(value) in (0, 1))):
+        raise InputError(f"`{option}` must be True or False, not {value!r:.40}.")
+    return bool(value)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,10 +1,10 @@
 """Every choice that defines a fit, and no data."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Protocol
 
-from nlwidgets.errors import InputError
+from nlwidgets.errors import InputError, as_several, checked_switch
 from nlwidgets.library.model import Model
 from nlwidgets.variance import BUILT_IN, Variance
 
@@ -59,12 +59,12 @@ class Random:
 
     def __post_init__(self) -> None:
         given = self.params
-        names = (
-            list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        )
+        names = as_several(given)
         if not all(isinstance(name, str) for name in names):
             raise InputError(f'`nl.Random` takes parameters, such as ["ymax"], not {given!r:.40}.')
         object.__setattr__(self, "params", tuple(dict.fromkeys(names)))
+        correlated = self.correlated is not None and checked_switch("correlated", self.correlated)
+        object.__setattr__(self, "correlated", correlated)
 
 
 Correlation = AR1 | CAR1 | CompoundSymmetry
@@ -92,6 +92,7 @@ class FitSpec:
     exclude_rows: Sequence[int] = ()
     #: A column, or an expression of columns such as "1/conc".
     weights: str | None = None
+    #: Likewise. One SD for all rows is the text of that number.
     sd: str | None = None
     known_sd: bool = False
     by: str | Mapping[str, str] | None = None

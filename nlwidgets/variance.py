@@ -5,15 +5,18 @@ from `VarianceFunction`, and gives its `starts` and `sd`.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from numbers import Real
 from types import MappingProxyType
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.errors import InputError
 
 FITTED = "fitted"
+_STEEPEST_POWER = 10
 
 
 class Variance:
@@ -26,6 +29,11 @@ class Variance:
     #: What a summary calls it, and what the SD is in a sentence.
     title: ClassVar[str] = "function"
     phrase: ClassVar[str] = "an estimated function of"
+
+    @property
+    def held(self) -> Mapping[str, float]:
+        """The parameters that the user has fixed."""
+        return {}
 
     def sd(self, v: Array, **parameters: Array) -> Array:
         """Relative to sigma. The arguments broadcast together."""
@@ -53,15 +61,36 @@ def _log_size(v: Array) -> Array:
     return np.log(np.maximum(np.abs(v), 1e-300))
 
 
+@dataclass(frozen=True)
 class Power(VarianceFunction):
-    """SD = sigma * abs(v)**power."""
+    """SD = sigma * abs(v)**power. `power` fixes it: 0.5 is weights of 1/y, and 1 of 1/y²."""
 
+    power: float | None = field(default=None, kw_only=True)
     starts = MappingProxyType({"power": 0.0})
     title, phrase = "power", "proportional to an estimated power of"
 
+    def __post_init__(self) -> None:
+        power: object = self.power
+        if power is None:
+            return
+        is_number = isinstance(power, Real) and not isinstance(power, bool)
+        if not is_number or not abs(cast(float, power)) <= _STEEPEST_POWER:
+            raise InputError(
+                f"A fixed power is a number from -{_STEEPEST_POWER} to {_STEEPEST_POWER}, such as "
+                f"1, not {power!r:.40}."
+            )
+        if self.by is not None:
+            raise InputError("A fixed power is the same for all rows, so it can have no strata.")
+        object.__setattr__(self, "power", float(cast(float, power)))
+
+    @property
+    def held(self) -> Mapping[str, float]:
+        return {} if self.power is None else {"power": self.power}
+
     def log_sd(self, v: Array, *free: Array) -> tuple[Array, list[Array]]:
         log_v = _log_size(v)
-        return free[0] * log_v, [log_v]
+        # With no slope, a fixed power stays where it starts under every estimator.
+        return free[0] * log_v, [log_v if self.power is None else np.zeros_like(log_v)]
 
 
 class Exponential(VarianceFunction):

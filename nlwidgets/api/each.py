@@ -11,7 +11,7 @@ from typing import TypeVar, Unpack
 import numpy as np
 
 from nlwidgets.api.each_result import STATISTICS, Fits, Groups, Outcome, Outcomes, fit_group
-from nlwidgets.api.fitting import make_spec
+from nlwidgets.api.fitting import is_label, make_spec
 from nlwidgets.api.options import Column, Data, FitOptions, ModelLike, lists_options
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
@@ -153,8 +153,13 @@ def fit_each(
     be fitted has the status `failed`, and never stops the rest. Batches of groups go to the
     `executor` if there is one.
     """
+    if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
+        raise InputError(
+            "`executor` takes a pool such as `concurrent.futures.ProcessPoolExecutor(2)`, not "
+            f"{executor!r:.40}."
+        )
     table = named_table(data).snapshot()
-    if isinstance(each, list | tuple) and not (isinstance(each, tuple) and each in table):
+    if isinstance(each, list | tuple) and not is_label(each, table):
         each = "*".join(backticked(table.name_of(name)) for name in each)
     columns = parse_crossing(each if isinstance(each, str) else table.name_of(each), table)
     spec = make_spec(formula, table, options)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields, is_dataclass, replace
+from numbers import Real
 from typing import Any, Never
 
 import numpy as np
@@ -15,9 +16,17 @@ from nlwidgets.data.table import Table
 from nlwidgets.engine.estimators.pipeline import solve
 from nlwidgets.engine.mean.interface import MeanFunction
 from nlwidgets.engine.problem.building import build_problem
+from nlwidgets.engine.problem.combinations import COLUMN_FIELDS, check_types
 from nlwidgets.engine.rows import shared_labels
 from nlwidgets.engine.starts.starting import completed_start, searched
-from nlwidgets.errors import FitWarning, InputError, did_you_mean, listing
+from nlwidgets.errors import (
+    FitWarning,
+    InputError,
+    as_several,
+    checked_switch,
+    did_you_mean,
+    listing,
+)
 from nlwidgets.export.notebook import named_table
 from nlwidgets.formula.parse import parse_expression
 from nlwidgets.formula.text import backticked, quote, to_text
@@ -30,6 +39,9 @@ from nlwidgets.spec import Binomial, Correlation, FitSpec, Random
 from nlwidgets.variance import Variance
 
 OPTIONS = tuple(field.name for field in fields(FitSpec))[1:]
+_SWITCHES = tuple(field.name for field in fields(FitSpec) if field.type is bool)
+#: Beyond these, a weight overflows.
+_SD_RANGE = 1e-150, 1e150
 
 
 def _formula_in(model: Any, table: Table, x: Any, y: Any) -> tuple[str, tuple[Model, ...]]:
@@ -47,6 +59,33 @@ def _formula_in(model: Any, table: Table, x: Any, y: Any) -> tuple[str, tuple[Mo
     own = () if library.get(model.name) is model else (model,)
     argument = backticked(x) if x in model.names else quote(x)
     return f"{quote(y)} ~ {model.name}({argument})", own
+
+
+def is_label(value: object, table: Table) -> bool:
+    """No float is one, or `sd=1.0` would name the column 1."""
+    parts = value if isinstance(value, tuple) else (value,)
+    is_plain = all(isinstance(p, str | int | np.integer) and type(p) is not bool for p in parts)
+    return is_plain and value in table
+
+
+def _one_sd(sd: Any) -> str:
+    """As an expression that has no column in it."""
+    if not _SD_RANGE[0] < sd < _SD_RANGE[1]:
+        raise InputError(f"One `sd` for all rows is a number above zero, not {sd!r:.40}.")
+    return repr(float(sd))
+
+
+def _with_column_names(option: Any, table: Table) -> Any:
+    """An option such as `nl.AR1(order=0)`, with the table's name for each label that is no text."""
+    if not is_dataclass(option) or isinstance(option, type):
+        return option
+    labels = {name: getattr(option, name, None) for name in COLUMN_FIELDS}
+    named = {
+        name: table.name_of(label)
+        for name, label in labels.items()
+        if not isinstance(label, str) and is_label(label, table)
+    }
+    return replace(option, **named) if named else option
 
 
 def _warn_of_shared_labels(table: Table, exclude: Sequence[Hashable]) -> None:
@@ -67,17 +106,24 @@ def make_spec(formula: Any, table: Table, options: Mapping[str, Any]) -> FitSpec
     for name in set(given).difference(OPTIONS):
         advice = did_you_mean(name, OPTIONS) or f" The options are {listing(OPTIONS, 30)}."
         raise InputError(f"There is no option `{name}`.{advice}")
+    for name in set(given).intersection(_SWITCHES):
+        given[name] = checked_switch(name, given[name])
     for name in ("start", "fixed", "bounds", "by"):
-        if hasattr(given.get(name), "keys"):
+        if hasattr(given.get(name), "keys") and not isinstance(given[name], type):
             given[name] = dict(given[name])
     if isinstance(given.get("by"), list | tuple):
         given["by"] = "*".join(backticked(table.name_of(name)) for name in given["by"])
     for name in ("by", "weights", "sd", "order"):
-        if isinstance(given.get(name), str | int | tuple) and given[name] in table:
+        if is_label(given.get(name), table):
             given[name] = table.name_of(given[name])
+    if isinstance(given.get("sd"), Real) and not isinstance(given["sd"], bool):
+        given["sd"] = _one_sd(given["sd"])
+    for name in set(given).intersection(("variance", "correlation", "random")):
+        given[name] = _with_column_names(given[name], table)
     for name in set(given).intersection(("exclude", "exclude_rows", "models")):
-        several = isinstance(given[name], Iterable) and not isinstance(given[name], str)
-        given[name] = tuple(given[name]) if several else (given[name],)
+        given[name] = as_several(given[name])
+    if isinstance(given.get("name"), Real):
+        given["name"] = str(given["name"])
     _warn_of_shared_labels(table, given.get("exclude", ()))
     own = tuple(m if isinstance(m, MeanFunction) else as_model(m) for m in given.pop("models", ()))
     if not (isinstance(formula, str) and (x is None and y is None and formula not in library)):
@@ -89,7 +135,9 @@ def make_spec(formula: Any, table: Table, options: Mapping[str, Any]) -> FitSpec
             )
         formula, more = _formula_in(formula, table, x, y)
         own += more
-    return FitSpec(formula, models=own, **given)
+    spec = FitSpec(formula, models=own, **given)
+    check_types(spec)
+    return spec
 
 
 def fit_spec(spec: FitSpec, table: Table) -> Fit:
@@ -134,7 +182,7 @@ def fit(
     exclude: Hashable | Iterable[Hashable] | None = None,
     exclude_rows: int | Iterable[int] | None = None,
     weights: Column | None = None,
-    sd: Column | None = None,
+    sd: Column | float | None = None,
     known_sd: bool = False,
     by: Column | Sequence[Column] | Mapping[str, str] | None = None,
     variance: Variance | None = None,

@@ -42,7 +42,7 @@ class SharedOptions(TypedDict, total=False):
     exclude: Hashable | Iterable[Hashable] | None
     exclude_rows: int | Iterable[int] | None
     weights: Column | None
-    sd: Column | None
+    sd: Column | float | None
     known_sd: bool
     by: Column | Sequence[Column] | Mapping[str, str] | None
     variance: Variance | None
@@ -81,7 +81,7 @@ _DESCRIPTIONS = {
     "exclude": "index labels of the rows to leave out.",
     "exclude_rows": "positions of the rows to leave out.",
     "weights": 'inverse variances, as a column or an expression of columns such as "1/conc".',
-    "sd": "a column of standard deviations, in place of `weights`.",
+    "sd": "a column of standard deviations, or one for all rows, in place of `weights`.",
     "known_sd": "True if `sd` is not to be rescaled by the residuals.",
     "by": 'groups: "state", "a*b" or "a + b" for every parameter, or a dict with one for each.',
     "variance": "nl.Power, nl.Exponential, nl.ConstPower or nl.PerGroup.",

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from nlwidgets.api.arguments import checks_methods
 from nlwidgets.api.options import Column, Data, Value
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
@@ -21,6 +22,7 @@ from nlwidgets.report.document import Block, Document, Grid, Paragraph, Printabl
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+@checks_methods()
 class Bootstrap(Printable):
     """Refits to resampled data. Intervals are percentiles of the replicates that converged."""
 

@@ -1,13 +1,12 @@
 """`Fit.to_code`, `Fit.methods` and `Fit.report`: a fit and its rivals, written up."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
 from nlwidgets.api.comparing import compare
 from nlwidgets.api.result import Fit
-from nlwidgets.errors import InputError
+from nlwidgets.errors import InputError, as_several
 from nlwidgets.export.cells import cell
 from nlwidgets.export.own_cell import own_cell
 from nlwidgets.files import checked_path, save_text
@@ -24,7 +23,7 @@ class Report(str):
 
 def _others(fit: Fit, rivals: Any) -> list[Fit]:
     """The rivals as a list, without the fit itself."""
-    found = list(rivals) if isinstance(rivals, Iterable) else [rivals]
+    found = as_several(rivals)
     for rival in found:
         if not isinstance(rival, Fit):
             raise InputError(f"`rivals` takes a list of fits, not a {type(rival).__name__}.")

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Unpack
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from nlwidgets.api.arguments import checks_methods
 from nlwidgets.api.options import Column, Data, FitOptions, ModelLike, Seed, Value, lists_options
 from nlwidgets.api.outcomes import Bootstrap, CrossValidation
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.errors import InputError
 from nlwidgets.inference.analysis import REPLICATES, Analysis
 from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.comparison.treatments import Comparison
@@ -37,6 +39,7 @@ if TYPE_CHECKING:  # Matplotlib is slow to import, so the plots are imported on 
     from matplotlib.figure import Figure
 
 
+@checks_methods("update")
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Fit:
     """A fitted model. It never changes, and later changes to the data do not reach it.
@@ -319,6 +322,8 @@ class Fit:
         `method` are those of `conf_int`, or "inversion": where the band crosses `y`. `x` names the
         predictor, `at` holds any others, and `between=(low, high)` limits the search.
         """
+        if not isinstance(method, str | None):
+            raise InputError(f"`method` must be text, not a {type(method).__name__}.")
         return self.analysis.inverse(y, level, method, interval, x, at, between)
 
     def features(

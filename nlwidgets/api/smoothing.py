@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from nlwidgets.api.arguments import checks_arguments, checks_methods
 from nlwidgets.api.options import Data, Date
 from nlwidgets.arrays import Array
 from nlwidgets.data.dates import date_text
@@ -26,6 +27,7 @@ from nlwidgets.report.document import Document, Facts, Paragraph, Printable
 from nlwidgets.smoothing import CRITERIA, EXACT_ROWS, Smoother, best_span, span_criteria
 
 
+@checks_arguments
 def loess(
     formula: str,
     data: Data,
@@ -61,7 +63,7 @@ def loess(
         gaps = [name for name, column in columns.items() if np.isnan(column.values).any()]
         dropped = counted(len(table) - len(used), "row")
         notes.append(f"Left out {dropped} with a missing value in {listing(gaps)}.")
-        warnings.warn(" ".join(notes), FitWarning, stacklevel=2)
+        warnings.warn(" ".join(notes), FitWarning, stacklevel=3)
     origins = {name: column.origin for name, column in columns.items() if column.origin}
     return Loess(smoother, response, predictors, index, origins, notes, criterion)
 
@@ -110,6 +112,7 @@ def _check_usable(term: Node, values: Array, index: pd.Index, must_vary: bool) -
         )
 
 
+@checks_methods()
 class Loess(Printable):
     """A local regression. Its statistics are computed when they are first asked for."""
 

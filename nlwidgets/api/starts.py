@@ -43,7 +43,11 @@ class HasStart(Protocol):
 
 def _with_start(problem: Problem, values: Any, label: str) -> Problem:
     """The engine reads and checks the values as it does a fit's start."""
-    values = values if hasattr(values, "keys") else getattr(values, "start", None)
+    values = (
+        values
+        if hasattr(values, "keys") and not isinstance(values, type)
+        else getattr(values, "start", None)
+    )
     if not hasattr(values, "keys"):
         raise InputError(f'`{label}` takes values by name, such as {{"k": 0.1}}, or a widget.')
     return build_problem(replace(problem.spec, start=dict(values)), problem.table)

@@ -20,7 +20,7 @@ from nlwidgets.classroom.tasks.by_hand import descent_fails
 from nlwidgets.classroom.tasks.task import Secret, Unsolvable
 from nlwidgets.data.frames import joined_name
 from nlwidgets.data.table import Table
-from nlwidgets.errors import FitWarning, InputError, listing
+from nlwidgets.errors import FitWarning, InputError, as_several, checked_switch, listing
 from nlwidgets.progress import track
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.checked import checked
@@ -122,10 +122,10 @@ class Exercise:
         feedback: bool = True,
         seed: int | str = 0,
     ) -> None:
-        task = checked(TaskName, task, "task")
+        task, vary = checked(TaskName, task, "task"), checked_switch("vary", vary)
         given = {
             "candidates": None
-            if isinstance(candidates, Sized) and not len(candidates)
+            if isinstance(candidates, Sized) and not as_several(candidates)
             else candidates,
             "quantity": quantity,
             "flaw": flaw,
@@ -144,7 +144,9 @@ class Exercise:
             raise InputError("Name the `model`.")
         values = {
             name: _fixed_value(name, value)
-            for name, value in checked(Mapping[str, Any], fixed or {}, "fixed").items()
+            for name, value in checked(
+                Mapping[str, Any], {} if fixed is None else fixed, "fixed"
+            ).items()
         }
 
         self._origin: Simulation | Measurements

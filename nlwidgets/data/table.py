@@ -102,7 +102,7 @@ class Table:
 
     def name_of(self, label: Any) -> str:
         """The entry of `names` for a name, or for a label of the caller's frame such as `0`."""
-        if not isinstance(label, Hashable):
+        if not pd.api.types.is_hashable(label) or label is pd.NA:
             raise InputError(f"Give a column by its name, not as a {type(label).__name__}.")
         if label in self:
             return str(self._header(label))

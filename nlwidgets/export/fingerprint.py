@@ -11,7 +11,7 @@ import pandas as pd
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.rows import Rows
-from nlwidgets.errors import FitWarning
+from nlwidgets.errors import FitWarning, InputError
 
 CHANGED = "The data have changed since this cell was exported."
 #: Another machine may parse or compute a column differently in its last digits.
@@ -45,6 +45,8 @@ class HasSolution(Protocol):
 
 def check_data(expected: str, *fits: HasSolution) -> bool:
     """Whether the `fits` used the data whose digest an exported cell `expected`. Warns if not."""
+    if strange := [type(fit).__name__ for fit in fits if not hasattr(fit, "solution")]:
+        raise InputError(f"`check_data` takes a digest and then fits, not a {strange[0]}.")
     same = fingerprint(fit.solution.problem.rows for fit in fits) == expected
     if not same:
         advice = "The results are those of the new data. Check that any excluded rows are right."

@@ -100,7 +100,8 @@ def _nls(plan: RPlan, frame: RFrame) -> list[list[str]]:
         weights = (
             source if problem.spec.sd is None else apply("div", ONE, apply("pow", source, TWO))
         )
-        options["weights"] = Code(plan.expression(weights))
+        text = plan.expression(weights)
+        options["weights"] = Code(text if source.variables else f"rep({text}, {plan.solution.n})")
     for side in ("lower", "upper"):
         if np.isfinite(ends := getattr(limits, side)[free]).any():
             options |= {"algorithm": "port", side: vector(ends)}

@@ -9,9 +9,18 @@ from nlwidgets.export.translation import rounded
 from nlwidgets.spec import CAR1
 from nlwidgets.variance import FITTED, ConstPower, Power, VarianceFunction
 
+_FITTED = "fitted(.)"
+
 
 def _short(value: float) -> float:
     return rounded(value, 1e-7 * abs(value))
+
+
+def _fixed_power(plan: RPlan, of: str, power: float) -> Call:
+    # `nlme` fails on a variance that has nothing to update, so it is made to mention the fit.
+    if plan.problem.errors.effect_names and of != _FITTED:
+        of = f"I({of} + 0 * {_FITTED})"
+    return call("varPower", fixed=power, form=Code(f"~{of}"))
 
 
 def _variance_function(plan: RPlan, frame: RFrame) -> Call | None:
@@ -29,7 +38,9 @@ def _variance_function(plan: RPlan, frame: RFrame) -> Call | None:
 
     if not isinstance(function, VarianceFunction):
         return call("varIdent", values("ratio", levels[1:]), form=Code(f"~1{strata}"))
-    of = "fitted(.)" if function.of == FITTED else plan.identifier("var", function.of)
+    of = _FITTED if function.of == FITTED else plan.identifier("var", function.of)
+    if function.held:
+        return _fixed_power(plan, of, function.held["power"])
     names = {Power: "varPower", ConstPower: "varConstPower"}
     starts = (values(kind, levels) for kind in spread.kinds)
     return call(names.get(type(function), "varExp"), *starts, form=Code(f"~{of}{strata}"))
@@ -37,11 +48,14 @@ def _variance_function(plan: RPlan, frame: RFrame) -> Call | None:
 
 def variance_call(plan: RPlan, frame: RFrame) -> Call | None:
     function, source = _variance_function(plan, frame), plan.problem.weight_source
-    if source is None:
+    # One weight for all rows only rescales sigma.
+    if source is None or not source.variables:
         return function
     form = "~I(1 / ({}))" if plan.problem.spec.sd is None else "~I(({})^2)"
     form = form if source.args else form.replace("({})", "{}")
     known = call("varFixed", Code(form.format(plan.expression(source))))
+    if plan.problem.errors.effect_names:
+        known = _fixed_power(plan, plan.expression(source), 1 if plan.problem.spec.sd else -0.5)
     return call("varComb", known, function) if function else known
 
 

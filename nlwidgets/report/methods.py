@@ -85,7 +85,10 @@ def _scatter(analysis: Analysis) -> Iterator[str]:
     elif isinstance(variance, VarianceFunction):
         of = "the fitted value" if variance.of == FITTED else _code(variance.of)
         strata = f", separately for each level of {_code(variance.by)}" if variance.by else ""
-        yield f"The residual standard deviation was {variance.phrase} {of}{strata}."
+        phrase = variance.phrase
+        if variance.held:
+            phrase = f"taken as proportional to the power {variance.held['power']:g} of"
+        yield f"The residual standard deviation was {phrase} {of}{strata}."
     if correlation := spec.correlation:
         kind = {AR1: "first-order autoregressive", CAR1: "continuous-time autoregressive"}
         within = f" within each {_code(correlation.within)}" if correlation.within else ""

@@ -26,6 +26,8 @@ def _variance(solution: Solution) -> str:
         return ""
     if not isinstance(given, VarianceFunction):
         return f"SD by {given.by}"
+    if given.held:
+        return f"SD power {given.held['power']:g} of {given.of}"
     return f"SD {given.title} of {given.of}" + (f" by {given.by}" if given.by else "")
 
 

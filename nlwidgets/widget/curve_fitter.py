@@ -14,7 +14,7 @@ import ipywidgets
 from nlwidgets.api.fitting import OPTIONS
 from nlwidgets.api.options import Column, Data, ModelLike, SpecOptions, lists_options
 from nlwidgets.api.result import Fit
-from nlwidgets.errors import FitWarning, InputError
+from nlwidgets.errors import FitWarning, InputError, checked_switch
 from nlwidgets.export.notebook import variable_of
 from nlwidgets.files import checked_path
 from nlwidgets.widget.markup import Html
@@ -233,6 +233,7 @@ class CurveFitter(ipywidgets.Box):
         work there that this widget never held is first copied to a file beside it. A widget in
         which nothing has been done leaves the file alone.
         """
+        overwrite = checked_switch("overwrite", overwrite)
         bench, recovery = self.bench, self._screen.recovery
         value, file = saving.to_json(bench.state, bench.source), checked_path(path, "state")
         source, first = self._opened_as

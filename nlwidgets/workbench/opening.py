@@ -88,6 +88,7 @@ def _errors(spec: FitSpec) -> Errors:
         kind = next(k for k, made in VARIANCE_FUNCTIONS.items() if isinstance(spec.variance, made))
         of = None if spec.variance.of == FITTED else spec.variance.of
         given |= {"variance": kind, "variance_of": of, "variance_by": spec.variance.by}
+        given["power"] = spec.variance.held.get("power")
     match spec.correlation:
         case options.AR1(within, order):
             given |= {"correlation": "ar1", "within": within, "time": order}
@@ -171,12 +172,13 @@ def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[st
     else:
         text, saved = formulas.stored(model)
         own += saved
-    search = checked(bool, spec.search, "search")
     name = checked(str, spec.name or "", "name")
     state = State(
         x,
         y,
-        Candidate(text, own, errors=_errors(spec), search=search, seed=int(spec.seed), name=name),
+        Candidate(
+            text, own, errors=_errors(spec), search=spec.search, seed=int(spec.seed), name=name
+        ),
         excluded=tuple(np.flatnonzero(excluded_by(spec, source.table.index)).tolist()),
         origin=None if spec.origin is None else read_origin(spec.origin).isoformat(),
         order=spec.order,

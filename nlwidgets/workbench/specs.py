@@ -19,6 +19,8 @@ VARIANCE_FUNCTIONS = {
     "exponential": Exponential,
     "const_power": ConstPower,
 }
+#: The powers of the SD that go by the name of their weights, with y the fitted value.
+NAMED_POWERS = {"1/y": 0.5, "1/y²": 1.0}
 _CORRELATION_NAMES = {"ar1": "AR(1)", "car1": "CAR(1)", "compound": "compound symmetry"}
 
 
@@ -59,8 +61,17 @@ def _by(candidate: Candidate, curve: Curve) -> str | Mapping[str, str] | None:
 def _variance(errors: Errors) -> Variance | None:
     if errors.variance == "per_group":
         return PerGroup(errors.variance_by or "")
+    if errors.variance == "power":
+        return Power(errors.variance_of or FITTED, errors.variance_by, power=errors.power)
     kind = VARIANCE_FUNCTIONS.get(errors.variance)
     return kind(errors.variance_of or FITTED, errors.variance_by) if kind else None
+
+
+def variance_name(errors: Errors) -> str:
+    """One of `NAMED_POWERS`, or else the kind of variance."""
+    if errors.variance != "power" or errors.variance_of is not None:
+        return errors.variance
+    return next((name for name, power in NAMED_POWERS.items() if power == errors.power), "power")
 
 
 def _correlation(errors: Errors) -> options.Correlation | None:
@@ -137,8 +148,11 @@ def _error_phrases(errors: Errors) -> list[str]:
     if errors.weights:
         kind = {"weights": "weights", "sd": "SD", "known_sd": "known SD"}[errors.weighting]
         phrases.append(f"{kind} {errors.weights}")
-    if errors.variance != "constant":
+    if (name := variance_name(errors)) in NAMED_POWERS:
+        phrases.append(f"weights {name} (fitted)")
+    elif errors.variance != "constant":
         kind = "" if errors.variance == "per_group" else errors.variance.replace("_", "+") + " "
+        kind += "" if errors.power is None else f"{errors.power:g} "
         columns = after("of", errors.variance_of) + after("by", errors.variance_by)
         phrases.append(f"{kind}variance{columns}")
     if errors.correlation != "independent":

@@ -32,6 +32,8 @@ class Errors:
     variance: VarianceKind = "constant"
     variance_of: str | None = None
     variance_by: str | None = None
+    #: Of a power variance, if it is not estimated.
+    power: float | None = None
     correlation: CorrelationKind = "independent"
     within: str | None = None
     time: str | None = None

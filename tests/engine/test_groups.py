@@ -245,3 +245,29 @@ def test_ar1_along_irregular_whole_times_is_the_continuous_form():
     fit = nl.fit("weight ~ logistic(Time)", nl.datasets.load("soybean"))
     whole = fit.update(correlation=nl.AR1("Plot", "Time"))
     assert whole.error_params.equals(fit.update(correlation=nl.CAR1("Time", "Plot")).error_params)
+
+
+def test_the_power_of_a_variance_function_can_be_fixed():
+    """The values are curve_fit's, reweighted by the fitted values until it settles."""
+    rates = nl.datasets.load("puromycin").query("state == 'treated'")
+    fit = nl.fit("rate ~ Vm*conc/(K + conc)", rates, variance=nl.Power(power=1))
+    assert [*fit.params, *fit.se] == pytest.approx([202.540, 0.050743, 13.0550, 0.0085988], 1e-4)
+    assert fit.error_params.to_dict() == {"power": 1}
+    assert fit.aic == pytest.approx(2 * 3 - 2 * fit.loglik)
+    assert "the power 1 of the fitted value" in fit.methods()
+    constant, free = fit.update(variance=None), fit.update(variance=nl.Power())
+    assert not nl.compare(constant, fit)["against"].any()
+    assert nl.compare(fit, free)["against"].any()
+
+
+def test_a_fixed_power_of_a_column_is_a_weight():
+    fit = nl.fit("rate ~ Vm*conc/(K + conc)", nl.datasets.load("puromycin"), weights="1/conc")
+    fixed = fit.update(weights=None, variance=nl.Power("conc", power=0.5))
+    pd.testing.assert_frame_equal(fixed.tidy(), fit.tidy(), rtol=1e-5)
+    assert fixed.aicc == pytest.approx(fit.aicc)
+
+
+@pytest.mark.parametrize("options", [{"power": "1"}, {"power": np.nan}, {"power": 1, "by": "g"}])
+def test_a_fixed_power_is_one_number(options):
+    with pytest.raises(nl.InputError, match="A fixed power"):
+        nl.Power(**options)

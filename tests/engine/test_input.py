@@ -1,6 +1,8 @@
 """Bad input gets an error that names the cause, and names are read as the user meant them."""
 
 import warnings
+from contextlib import suppress
+from dataclasses import fields
 from threading import Event
 
 import numpy as np
@@ -8,6 +10,7 @@ import pandas as pd
 import pytest
 
 import nlwidgets as nl
+from nlwidgets.api.options import FitOptions
 from nlwidgets.progress import Cancelled, watched
 
 LOGISTIC = "mass ~ logistic(day)"
@@ -126,3 +129,55 @@ def test_a_fit_can_be_cancelled(data):
     cancel.set()
     with watched(lambda label, fraction: None, cancel), pytest.raises(Cancelled):
         nl.fit(LOGISTIC, data)
+
+
+@pytest.mark.parametrize("option", ["known_sd", "quasi", "search", "keep_start"])
+@pytest.mark.parametrize("value", ["False", "", 2, [False], np.nan])
+def test_only_true_and_false_are_switches(data, option, value):
+    with pytest.raises(nl.InputError, match=f"`{option}` must be True or False"):
+        nl.fit(LOGISTIC, data, sd="K", **{option: value})
+
+
+def test_the_switches_of_other_calls_are_checked_too(data):
+    fit = nl.fit(LOGISTIC, data, by="crop", sd="K", known_sd=np.True_, search=1)
+    assert fit.spec.known_sd is fit.spec.search is True
+    for call in (
+        lambda: fit.contrasts("k", ratio="False"),
+        lambda: fit.to_code("nlwidgets", "False"),
+        lambda: fit.predict(original_scale="no"),
+        lambda: fit.plot(log_y="False"),
+        lambda: nl.loess("mass ~ day", data, robust="False"),
+        lambda: nl.Random(["k"], "crop", correlated="False"),
+    ):
+        with pytest.raises(nl.InputError, match="must be True or False"):
+            call()
+
+
+ODD = ["False", 2, 2.5, True, ["day"], (["day"],), {1: 2}, np.arange(24), np.array(2), pd.NA, dict]
+PARTS = {
+    "variance": [nl.Power, nl.PerGroup],
+    "correlation": [nl.AR1, nl.CAR1, nl.CompoundSymmetry],
+    "family": [nl.Binomial],
+}
+
+
+@pytest.mark.filterwarnings("ignore::nlwidgets.FitWarning")
+@pytest.mark.parametrize("value", [*ODD, pd.Series(range(24))], ids=lambda value: repr(value)[:12])
+def test_an_argument_of_the_wrong_type_is_understood_or_is_an_input_error(data, value):
+    for name in [*FitOptions.__annotations__, "each", "executor"]:
+        with suppress(nl.InputError):
+            nl.fit_each("mass ~ a + b*day", data, **{"each": "crop", name: value})
+    for option, kinds in PARTS.items():
+        for kind, part in [(one, part) for one in kinds for part in fields(one)]:
+            with suppress(nl.InputError):
+                nl.fit("mass ~ a + b*day", data, **{option: kind(**{part.name: value})})
+
+
+def test_one_sd_can_be_given_for_all_rows(data):
+    one, column = (nl.fit(LOGISTIC, data.assign(s=0.1), sd=s, known_sd=True) for s in (0.1, "s"))
+    pd.testing.assert_frame_equal(one.tidy(), column.tidy())
+    new = {"day": [5], "s": [0.1]}
+    assert one.predict([5], "prediction").equals(column.predict(new, "prediction"))
+    for sd in (0, -1, np.inf, np.nan):
+        with pytest.raises(nl.InputError, match="above zero"):
+            one.update(sd=sd)

@@ -49,6 +49,7 @@ LEAST_SQUARES = {
     "weights": partial(rates, weights="1/conc"),
     "sd": partial(rates, sd="sqrt(rate)"),
     "known sd": partial(rates, sd="sqrt(rate)", known_sd=True),
+    "one sd": partial(rates, sd=8, known_sd=True),
     "excluded": partial(rates, exclude=[0, 5], fixed={"K": 0.06}),
     "slack bounds": partial(rates, bounds={"K": (0, 1)}, by="state"),
     "binding bound": partial(rates, bounds={"Vm": (None, 200)}, by="state"),
@@ -82,6 +83,16 @@ GENERALISED = {
     ),
     "weights and variance": partial(rates, weights="1/conc", variance=nl.PerGroup("state")),
     "gaps in AR(1)": partial(soybean, correlation=nl.AR1("Plot"), exclude=[2, 3, 14], sd="Time"),
+    "fixed power": partial(rates, variance=nl.Power(power=1), sd=2.5),
+    "fixed power and AR(1)": partial(
+        soybean, variance=nl.Power(power=1), correlation=nl.AR1("Plot")
+    ),
+    "fixed power and random effects": partial(
+        soybean, variance=nl.Power("Time", power=2), random=nl.Random(["ymax"], "Plot")
+    ),
+    "weights and random effects": partial(
+        soybean, weights="1/Time**4", random=nl.Random(["ymax"], "Plot")
+    ),
     "whole times": partial(soybean, correlation=nl.AR1("Plot", "Time")),
     "missing days": partial(
         simulated, "y ~ a*exp(-k*x)", DAYS, np.exp(-DAYS / 40), correlation=nl.AR1()

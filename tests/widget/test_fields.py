@@ -8,6 +8,7 @@ import pytest
 from pytest import approx
 
 import nlwidgets as nl
+from tests.export.runners import run_fits
 from tests.widget.pages import RATES, ask, control, fitter, page_of, send, text_of, type_in
 
 
@@ -133,3 +134,28 @@ def test_no_other_change_from_code_is_dropped_in_silence():
     assert w.state["settings"]["y"] == "rate"
     with pytest.raises(nl.InputError, match="`fixed` cannot be assigned"):
         w.fixed = {"km": 1}
+
+
+@pytest.mark.parametrize(("name", "power"), [("1/y", 0.5), ("1/y²", 1)])
+def test_a_fixed_power_is_chosen_by_name_and_is_saved_and_exported(name, power):
+    w = fitter()
+    send(w, "set_errors", field="variance", value=name)
+    assert f"Variance weights {name}," in ask(w, tab="groups")
+    fit = w.fit()
+    assert fit.spec.variance == nl.Power(power=power) and name in fit.name
+    assert run_fits(fit.to_code(embed_data=True)).fit.spec.variance == fit.spec.variance
+    assert nl.CurveFitter(RATES, state=w.state).fit().params.equals(fit.params)
+    assert fitter(variance=nl.Power(power=power)).fit().name == fit.name
+    type_in(w, "Power of the SD", "0,75")
+    assert w.fit().spec.variance == nl.Power(power=0.75)
+    send(w, "set_errors", field="variance", value="power")
+    assert w.fit().spec.variance == nl.Power()
+
+
+def test_one_sd_for_all_rows_is_typed_as_the_weights_and_is_saved_and_exported():
+    w, given = fitter(), fitter(sd=2.5, known_sd=True)
+    send(w, "set_errors", field="weights", value="2.5")
+    send(w, "set_errors", field="weighting", value="known_sd")
+    fit = w.fit()
+    assert fit.se.equals(nl.CurveFitter(RATES, state=given.state).fit().se)
+    assert run_fits(fit.to_code(embed_data=True)).fit.se.equals(fit.se)

@@ -34,10 +34,16 @@ class Generalised(ErrorModel):
         self.spread, self.correlation = spread, correlation
         if spread is not None and spread.covariate is None:
             self.maximises_likelihood, self.estimator = False, "pseudo-likelihood"
+            if spread.function.held and correlation is None:
+                self.estimator = "iteratively reweighted least squares"
 
     @property
     def names(self) -> tuple[str, ...]:
         return (*(self.spread.names if self.spread else ()), *["rho"] * bool(self.correlation))
+
+    @property
+    def n_parameters(self) -> int:
+        return super().n_parameters - (len(self.spread.function.held) if self.spread else 0)
 
     def initial(self) -> Array:
         own = self.spread.initial() if self.spread else np.zeros(0)
@@ -84,6 +90,8 @@ class Generalised(ErrorModel):
         return np.where(wild, np.inf, value), np.concatenate(gradient, axis=1)
 
     def update(self, eta: Array, misfit: Misfit, memory: dict[str, Any]) -> Array:
+        if self.spread and self.spread.function.held and self.correlation is None:
+            return eta
         if not memory:
             information = np.zeros((*eta.shape, eta.shape[1]))
             information[:, -1, -1] = misfit.counts.sum(axis=1)
@@ -115,7 +123,7 @@ class Generalised(ErrorModel):
 
     def at_limit(self, fit: Fitted) -> Array:
         eta, limits = fit.eta, super().at_limit(fit)
-        if self.spread is not None:
+        if self.spread is not None and not self.spread.function.held:
             own, log_sd = len(self.spread.names), self._log_sd(eta[None], fit.fitted[None])[0]
             is_wide = np.abs(log_sd).max() > 0.9 * WIDEST_LOG_SD
             limits[:own] = np.abs(eta[:own]) > WIDEST_LOG_RATIO if self._has_ratios else is_wide

@@ -93,7 +93,7 @@ class VarianceStructure:
         return np.repeat(list(values), len(self.strata.levels) - self._skipped)
 
     def initial(self) -> Array:
-        starts, positive = self.function.starts, self.function.positive
+        starts, positive = {**self.function.starts, **self.function.held}, self.function.positive
         return self._by_parameter(math.log(v) if k in positive else v for k, v in starts.items())
 
     def reported(self, eta: Array) -> Array:

@@ -64,7 +64,8 @@ def _designs(spec: FitSpec, curve: Curve, table: Table) -> dict[str, Design]:
 
 
 def _check_enough(rows: Rows, total: int, size: int, errors: ErrorModel) -> None:
-    needed = size + 1 + (0 if errors.family or not errors.has_likelihood else len(errors.names))
+    own = len(errors.names) - (len(errors.spread.function.held) if errors.spread else 0)
+    needed = size + 1 + (0 if errors.family or not errors.has_likelihood else own)
     if len(rows) < needed:
         left = "" if len(rows) == total else f" of the {total:,} are complete and not excluded"
         raise InputError(

@@ -8,6 +8,8 @@ from nlwidgets.errors import InputError, checked_choice
 from nlwidgets.spec import FAMILIES, LOSSES, Binomial, Correlation, FitSpec, Random
 from nlwidgets.variance import PerGroup, Variance
 
+#: The fields of a variance function, a correlation or random effects that name columns.
+COLUMN_FIELDS = ("of", "by", "within", "order", "time")
 _CHOSEN: dict[str, Callable[[FitSpec], bool]] = {
     "weights": lambda spec: spec.weights is not None,
     "sd": lambda spec: spec.sd is not None,
@@ -52,7 +54,7 @@ def conflict(spec: FitSpec) -> str | None:
         if reason := _CONFLICTS.get((first, second)):
             return f"`{first}` cannot be combined with `{second}`: {reason}."
     if spec.known_sd and spec.sd is None:
-        return "`known_sd` needs `sd`, the column that holds the SDs."
+        return "`known_sd` needs `sd`, the column that holds the SDs, or one number."
     if spec.quasi and not (spec.family == "poisson" or isinstance(spec.family, Binomial)):
         return "`quasi` is for the Poisson and binomial families; the rest estimate their scatter."
     return None
@@ -63,15 +65,35 @@ def _check_type(option: str, value: object, kind: type | tuple[type, ...], examp
         raise InputError(f"`{option}` cannot be a {type(value).__name__}. Write it as {example}.")
 
 
-def check_options(spec: FitSpec) -> None:
-    """Raise an `InputError` for an option of the wrong kind, or for a conflict."""
+def _check_parts(spec: FitSpec) -> None:
+    """What the objects among the options hold."""
+    for option in (spec.variance, spec.correlation, spec.random):
+        for name in COLUMN_FIELDS:
+            _check_type(name, getattr(option, name, None), str, "the name of a column")
+    if getattr(spec.variance, "of", "") is None:
+        raise InputError('`of` cannot be None. Write it as the name of a column, or "fitted".')
+    if spec.random and spec.random.by is None:
+        raise InputError("Random effects need the column that names the units.")
+    if isinstance(spec.family, Binomial):
+        trials = spec.family.trials
+        is_count = isinstance(trials, Integral) and not isinstance(trials, bool)
+        if not (isinstance(trials, str) or (is_count and abs(trials) <= 2**53)):
+            raise InputError(
+                f"`trials` is the name of a column or one whole number, not {trials!r:.40}."
+            )
+
+
+def check_types(spec: FitSpec) -> None:
+    """Raise an `InputError` for an option of the wrong kind."""
     _check_type("formula", spec.formula, str, '"y ~ logistic(x)"')
     _check_type("start", spec.start, Mapping, '{"k": 0.1}')
     _check_type("fixed", spec.fixed, Mapping, '{"k": 0.1}')
     _check_type("bounds", spec.bounds, Mapping, '{"k": (0, None)}')
     _check_type("exclude", spec.exclude, Iterable, "a list of index labels")
     _check_type("weights", spec.weights, str, 'the name of a column, such as "w"')
-    _check_type("sd", spec.sd, str, 'the name of a column, such as "sd"')
+    _check_type("sd", spec.sd, str, 'the name of a column, such as "sd", or one number')
+    _check_type("name", spec.name, str, 'text, such as "pooled"')
+    _check_type("order", spec.order, str, 'the name of a column, such as "day"')
     _check_type("by", spec.by, (str, Mapping), '"state", "crop*input" or {"Vm": "state"}')
     _check_type("variance", spec.variance, Variance, "nl.Power()")
     _check_type("correlation", spec.correlation, Correlation.__args__, 'nl.AR1(within="plot")')
@@ -85,5 +107,11 @@ def check_options(spec: FitSpec) -> None:
     if not isinstance(spec.family, Binomial):
         checked_choice("family", spec.family, FAMILIES, ', or `nl.Binomial(trials="n")`')
     checked_choice("loss", spec.loss, LOSSES)
+    _check_parts(spec)
+
+
+def check_options(spec: FitSpec) -> None:
+    """As `check_types`, and for a conflict too."""
+    check_types(spec)
     if reason := conflict(spec):
         raise InputError(reason)

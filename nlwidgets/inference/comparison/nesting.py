@@ -57,6 +57,9 @@ def _refines(fine: Array, coarse: Array) -> bool:
 
 
 def _variance_nesting(large: Problem, small: Problem, match: Array) -> str | None:
+    if large.spread is not None and large.spread.function.held:
+        # A fixed power contains no other variance, not even a constant one.
+        return "interior" if large.spec.variance == small.spec.variance else None
     if large.spread is None or small.spread is None:
         if small.spread is not None:
             return None

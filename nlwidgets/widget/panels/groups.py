@@ -22,7 +22,7 @@ from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.edits.scatter import label_columns, refusal
 from nlwidgets.workbench.formulas import curve_of
-from nlwidgets.workbench.specs import VARIANCE_FUNCTIONS, designs, free_parameters
+from nlwidgets.workbench.specs import VARIANCE_FUNCTIONS, designs, free_parameters, variance_name
 
 _FAMILIES = {
     "normal": "measurements (normal)",
@@ -40,6 +40,8 @@ _LOSSES = {
 _WEIGHTINGS = {"weights": "as weights", "sd": "as relative SDs", "known_sd": "as known SDs"}
 _VARIANCES = {
     "constant": "constant",
+    "1/y": "weights 1/y, of the fitted y",
+    "1/y²": "weights 1/y², of the fitted y",
     "power": "power",
     "exponential": "exponential",
     "const_power": "constant plus power",
@@ -112,7 +114,7 @@ class _Errors:
         return tag("span.soft", advice(reason)) if reason else None
 
     def choice(self, label: str, name: str, texts: Mapping[str, str]) -> Html:
-        chosen = getattr(self.errors, name)
+        chosen = variance_name(self.errors) if name == "variance" else getattr(self.errors, name)
         reasons = {value: self._why_not(name, value) for value in texts if value != chosen}
         common = next(iter(reasons.values())) if all(reasons.values()) else None
         causes = {value: why and why.split(": ")[-1].rstrip(".") for value, why in reasons.items()}
@@ -160,10 +162,18 @@ class _Errors:
         of = self.column("of", "Variance follows", "variance_of", self.numbers, "the fitted value")
         none = None if kind == "per_group" else "all rows"
         by = self.column("for", "Variance strata", "variance_by", self.labels, none)
+        power, sends = self.errors.power, edit("set_errors", field="power")
+        text = "" if power is None else f"{power:.15g}"
+        fixing = setting_field(
+            self.bench, "Power of the SD", text, sends, "field.short", placeholder="free"
+        )
+        has_strata = power is None and bool(self.labels or self.errors.variance_by)
         return [
             self.choice("Variance", "variance", _VARIANCES),
             kind in VARIANCE_FUNCTIONS and of,
-            kind != "constant" and bool(self.labels or self.errors.variance_by) and by,
+            kind == "power" and tag("label.check", "power", fixing),
+            kind != "constant" and has_strata and by,
+            complaints(self.bench, sends),
         ]
 
     def correlation(self) -> list[Any]:

@@ -15,7 +15,12 @@ from nlwidgets.workbench.edits.registry import edit
 from nlwidgets.workbench.formulas import curve_of
 from nlwidgets.workbench.numbers import typed
 from nlwidgets.workbench.source import Source
-from nlwidgets.workbench.specs import VARIANCE_FUNCTIONS, error_options, free_parameters
+from nlwidgets.workbench.specs import (
+    NAMED_POWERS,
+    VARIANCE_FUNCTIONS,
+    error_options,
+    free_parameters,
+)
 from nlwidgets.workbench.state import Errors, State
 
 
@@ -57,6 +62,8 @@ def _completed(errors: Errors, state: State, source: Source) -> Errors:
         changes["quasi"] = False
     if errors.variance not in VARIANCE_FUNCTIONS:
         changes["variance_of"] = None
+    if errors.variance != "power":
+        changes["power"] = None
     if errors.variance == "constant":
         changes["variance_by"] = None
     elif errors.variance == "per_group" and errors.variance_by is None:
@@ -77,7 +84,12 @@ def _completed(errors: Errors, state: State, source: Source) -> Errors:
 
 def proposed(state: State, source: Source, field: str, value: Any) -> Errors:
     """The draft's errors with one field changed, or an `InputError` that says why not."""
-    errors = _completed(with_field(state.draft.errors, field, value), state, source)
+    errors = state.draft.errors
+    if field == "variance" and isinstance(value, str):
+        errors = replace(errors, power=NAMED_POWERS.get(value))
+        if value in NAMED_POWERS:
+            errors, value = replace(errors, variance_of=None, variance_by=None), "power"
+    errors = _completed(with_field(errors, field, value), state, source)
     if reason := conflict(FitSpec("", **error_options(errors))):
         raise InputError(reason)
     return errors
@@ -108,6 +120,8 @@ def _weights(text: str, source: Source) -> str:
 def set_errors(state: State, source: Source, /, field: str, value: Any) -> State:
     if field == "weights" and isinstance(value, str):
         value = _weights(value.strip(), source) if value.strip() else None
+    if field == "power" and isinstance(value, str):
+        value = typed(value, near=1.0) if value.strip() else None
     if field == "trial_count" and isinstance(value, str):
         count = typed(value, near=math.inf)  # A count has no decimals.
         if not count.is_integer():
