@@ -129,13 +129,17 @@ def load(given: object, source: Source) -> tuple[State, str | None]:
             state = replace(state, excluded=())
     try:
         state, note = (state, None) if changed else _without_undetected(state, source)
-        warning = warning or note
         validate(state, source)
     except InputError as error:
         raise InputError(
             f"The saved state is damaged, or does not match the data. {error}"
         ) from error
-    return state, warning
+    # A state may date from when capitals did not count, and its fits would then differ.
+    groups = dict.fromkeys(
+        name for model in (state.draft, *state.candidates) for name in model.groups
+    )
+    doubts = (doubt for name in groups for doubt in table.factor(name).doubts)
+    return state, " ".join(filter(None, [warning, note, *doubts])) or None
 
 
 def _work_in(value: Mapping[str, Any]) -> object:

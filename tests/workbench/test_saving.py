@@ -222,3 +222,11 @@ def test_a_state_saved_while_nd_counted_as_missing_keeps_its_fit():
     state, warning = saving.load(saved, source)
     assert "2 rows with `ND`" in warning
     assert fitted(Workbench(source, state)).params.equals(expected.params)
+
+
+def test_a_state_warns_of_groups_that_differ_only_in_their_capitals():
+    data = nl.datasets.load("puromycin").astype({"state": object})
+    data.loc[:5, "state"] = "Treated"
+    bench = bench_on(data, "conc", "rate", "michaelis_menten", by="state")
+    _, warning = saving.load(saving.to_json(bench.state, bench.source), bench.source)
+    assert "`Treated` and `treated`" in warning
