@@ -52,10 +52,12 @@ export class Curves {
   private batches: Batch[] = [];
   /** Held still during a drag, so that the residuals are seen to shrink. */
   private largest: number | null = null;
+  /** The parameters as the scene was first drawn. */
+  private atRest: string | null = null;
   private scene!: Scene;
   private frame!: Frame;
 
-  constructor(parent: SVGElement) {
+  constructor(private readonly parent: SVGElement) {
     this.window = add(parent, "svg");
     this.squares = add(this.window, "path", { class: "nl-squares" });
     // The dashed curves pass under the fits. On top of them they would blend into brown.
@@ -78,7 +80,7 @@ export class Curves {
     this.scene = scene;
     this.frame = frame;
     this.batches = batchesByGroup(scene, rows);
-    this.largest = null;
+    this.largest = this.atRest = null;
     const { left: x, top: y, right, bottom } = frame;
     const [width, height] = [Math.max(right - x, 1), Math.max(bottom - y, 1)];
     set(this.window, { x, y, width, height, viewBox: `${x} ${y} ${width} ${height}` });
@@ -106,6 +108,10 @@ export class Curves {
   /** Returns the RMSE. */
   draw(moved: Values): number {
     const { scene } = this;
+    // Painting through the mask can cost a frame, so a curve that is being moved does without it.
+    const now = JSON.stringify(moved);
+    this.atRest ??= now;
+    this.parent.classList.toggle("nl-unmasked", now !== this.atRest || !scene.fits.length);
     const values = scene.groups.map((group) => following(scene, group, moved));
     set(this.curve, { d: this.trace(moved, 1.5) });
     [...this.followers.children].forEach((path, group) => {

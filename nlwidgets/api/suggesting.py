@@ -21,7 +21,7 @@ from nlwidgets.engine.error_models.interface import normal_loglik
 from nlwidgets.engine.estimators.solution import information_criteria
 from nlwidgets.engine.problem.building import build_problem
 from nlwidgets.engine.problem.problem import Problem
-from nlwidgets.errors import InputError, did_you_mean, listing
+from nlwidgets.errors import InputError, as_several, did_you_mean, listing
 from nlwidgets.export.notebook import named_table
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.inference.evaluation import row_weights
@@ -257,9 +257,7 @@ def ranking(ranked: Sequence[Candidate]) -> Suggestions:
 
 
 def _several(given: Any) -> list[Any]:
-    if isinstance(given, Mapping):
-        return list(given.values())
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return list(given.values() if isinstance(given, Mapping) else as_several(given))
 
 
 @lists_options(SharedOptions)

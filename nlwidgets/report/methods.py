@@ -162,6 +162,10 @@ def _checking(analysis: Analysis) -> Iterator[str]:
 def methods(analysis: Analysis, comparison: pd.DataFrame | None, level: float) -> str:
     method = METHOD_NAMES[analysis.interval_method]
     intervals = f"Intervals are {100 * level:g}% {method} intervals."
+    if analysis.trust.restricted:
+        intervals += (
+            " Wald tests and limits use REML variances and Satterthwaite's degrees of freedom."
+        )
     compared = [] if comparison is None else list(_comparing(comparison))
     sentences = [*_model(analysis), *_scatter(analysis), *_starting(analysis), intervals, *compared]
     return " ".join([*sentences, *_checking(analysis)])
