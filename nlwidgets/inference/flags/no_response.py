@@ -167,7 +167,7 @@ def no_response(solution: Solution) -> Iterator[Flag]:
         message = f"{finding}. {advice}"
     elif not names:
         message = (
-            f"{finding}. A flat line is one of this model's own curves, so that is a result, and "
-            "the intervals say how much change the data still allow."
+            f"{finding}. A flat line is one of this model's own curves. So if the points show no "
+            "other pattern, that is a result, and the intervals say how much change they allow."
         )
     yield Flag("no_response", names, message)
