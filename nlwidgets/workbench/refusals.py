@@ -35,6 +35,10 @@ def _errors(state: State, source: Source, message: Message) -> object:
     return errors.family, errors.weights, errors.trials, errors.trial_count
 
 
+def _power(state: State, source: Source, message: Message) -> object:
+    return state.draft.errors.variance, state.draft.errors.power
+
+
 #: The messages that fields send, each with the entries that tell them from a menu's.
 _FIELDS: list[tuple[Message, _Setting]] = [
     ({"do": "type_value"}, _value),
@@ -44,6 +48,7 @@ _FIELDS: list[tuple[Message, _Setting]] = [
     ({"do": "set_model", "typed": True}, lambda *_: None),
     ({"do": "set_errors", "field": "weights"}, _errors),
     ({"do": "set_errors", "field": "trial_count"}, _errors),
+    ({"do": "set_errors", "field": "power"}, _power),
     (
         {"do": "set_view", "field": "group"},
         lambda state, *_: (state.draft.groups, state.view.group),

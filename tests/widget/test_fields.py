@@ -159,3 +159,15 @@ def test_one_sd_for_all_rows_is_typed_as_the_weights_and_is_saved_and_exported()
     fit = w.fit()
     assert fit.se.equals(nl.CurveFitter(RATES, state=given.state).fit().se)
     assert run_fits(fit.to_code(embed_data=True)).fit.se.equals(fit.se)
+
+
+def test_a_refused_power_is_marked_and_is_not_fitted_past():
+    w = fitter(variance=nl.Power(power=1))
+    ask(w, tab="groups")
+    type_in(w, "Power of the SD", "abc")
+    send(w, "fit")
+    assert w.result is None
+    assert control(w, "Power of the SD")["aria-invalid"] == "true"
+    type_in(w, "Power of the SD", "0,5")
+    send(w, "fit")
+    assert w.result.error_params["power"] == 0.5
