@@ -16,7 +16,7 @@ from nlwidgets.api.outcomes import Bootstrap, CrossValidation
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.errors import InputError
-from nlwidgets.inference.analysis import REPLICATES, Analysis
+from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.comparison.treatments import Comparison
 from nlwidgets.inference.diagnostics.goodness import by_range, measures
@@ -25,6 +25,7 @@ from nlwidgets.inference.flag import Flag
 from nlwidgets.inference.intervals.traces import contours, trace
 from nlwidgets.inference.prediction.features import features
 from nlwidgets.inference.prediction.slices import Slice
+from nlwidgets.inference.resampling.bootstrap import REPLICATES
 from nlwidgets.inference.resampling.cross_validation import held_out
 from nlwidgets.inference.trust import Trust
 from nlwidgets.library.curve import Curve

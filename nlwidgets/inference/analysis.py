@@ -22,7 +22,7 @@ from nlwidgets.formula.text import to_text
 from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.comparison.treatments import anova
 from nlwidgets.inference.diagnostics.goodness import regression_anova
-from nlwidgets.inference.flag import Flag, without_se
+from nlwidgets.inference.flag import Flag
 from nlwidgets.inference.flags.collection import flags_of
 from nlwidgets.inference.intervals.limits import chosen_method, coefficient_limits, default_method
 from nlwidgets.inference.prediction import tables
@@ -31,16 +31,13 @@ from nlwidgets.inference.prediction.derived import derive
 from nlwidgets.inference.prediction.inverse import inverse
 from nlwidgets.inference.prediction.slices import Slice
 from nlwidgets.inference.resampling.bands import resampled_band
-from nlwidgets.inference.resampling.bootstrap import Replicates, bootstrap
+from nlwidgets.inference.resampling.bootstrap import REPLICATES, Replicates, bootstrap
 from nlwidgets.inference.residuals import Residuals
 from nlwidgets.inference.trust import Trust
 from nlwidgets.library.curve import Curve
 from nlwidgets.spec import FitSpec
 
 Value = TypeVar("Value")
-
-#: The bootstrap's size, unless another is asked for.
-REPLICATES = 2000
 
 
 def _renamed(solution: Solution, name: str) -> Solution:
@@ -106,7 +103,7 @@ class Analysis:
     @cached_property
     def _meaningful(self) -> Array:
         """1 for each estimate whose standard error means something, and NaN for the rest."""
-        return np.where(without_se(self.flags, self.solution), np.nan, 1.0)[self.estimated]
+        return np.where(self.trust.no_se, np.nan, 1.0)[self.estimated]
 
     @property
     def params(self) -> pd.Series:

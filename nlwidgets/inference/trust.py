@@ -136,12 +136,6 @@ class Trust:
         df = degrees_of_freedom(variance, solution.n - solution.n_coefficients)
         return Reference(df, np.where(np.isfinite(scale) & (scale > 0), scale, 1.0))
 
-    def dense(self, slopes: Array, index: Array) -> Array:
-        """A sparse gradient in full: (k, p)."""
-        gradient = np.zeros((slopes.shape[1], len(self.solution.theta) + 1))
-        np.add.at(gradient, (np.arange(slopes.shape[1]), index), slopes)
-        return gradient[:, :-1]
-
     def coefficient_reference(self, which: Array) -> Reference:
         size = len(self.solution.theta)
         return self.reference(lambda: np.eye(size)[which], self.solution.covariance.se[which])

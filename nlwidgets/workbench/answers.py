@@ -10,6 +10,7 @@ import pandas as pd
 from nlwidgets.api.result import Fit
 from nlwidgets.arrays import Array
 from nlwidgets.errors import InputError, listing
+from nlwidgets.inference.resampling.bootstrap import REPLICATES
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.numbers import in_full, typed_list
 from nlwidgets.workbench.predicting import cases_of, new_rows
@@ -20,7 +21,6 @@ from nlwidgets.workbench.starts import held_predictors
 if TYPE_CHECKING:
     from nlwidgets.api.outcomes import Bootstrap
 
-REPLICATES = 2000
 _MOST_VALUES = 20
 #: Of more groups than this, each is compared with one of them, and not with every other.
 MOST_CONTRASTED = 20

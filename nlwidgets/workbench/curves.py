@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from nlwidgets.data.table import Table
 from nlwidgets.engine.lsq.bounds import Limits
 from nlwidgets.engine.problem.coefficients import (
     ABSENT,
-    Coefficient,
     Layout,
     build_layout,
     parse_design,
@@ -45,10 +43,6 @@ class Curves:
     @property
     def names(self) -> tuple[str, ...]:
         return self.layout.names
-
-    @cached_property
-    def records(self) -> dict[str, Coefficient]:
-        return dict(zip(self.names, self.layout.coefficients, strict=True))
 
     def _vector(self, coefficients: Values) -> Array:
         """With a zero at the end, for the terms that a group lacks."""

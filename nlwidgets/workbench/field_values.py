@@ -24,7 +24,7 @@ _MONTH = 30
 
 def _keyed(state: State, source: Source, key: str, candidate: Candidate | None) -> Coefficient:
     with suppress(InputError, KeyError):
-        return source.curves(state, candidate).records[key]
+        return source.curves(state, candidate).layout.by_label[key]
     return Coefficient(bare(key))
 
 

@@ -30,7 +30,7 @@ def _limit_of(fit: Fit, at: int) -> float | None:
     solution, problem = fit.solution, fit.solution.problem
     coefficient, estimate = problem.coefficients[at], solution.theta[at]
     if solution.at_bound[at]:
-        return float(min(coefficient.bounds, key=lambda end: abs(end - estimate)))
+        return coefficient.nearest_bound(estimate)
     if problem.family is None or not problem.mean.linear[at]:
         return None
     end = min(problem.family.support, key=lambda end: abs(end - estimate))

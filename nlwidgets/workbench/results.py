@@ -36,8 +36,7 @@ class Fitted:
     @cached_property
     def coefficients(self) -> dict[str, Coefficient]:
         """What each label of the fit's `params` stands for."""
-        layout = self.fit.solution.problem.mean.layout
-        every = dict(zip(layout.names, layout.coefficients, strict=True))
+        every = self.fit.solution.problem.mean.layout.by_label
         return {label: every[label] for label in self.fit.params.index}
 
 

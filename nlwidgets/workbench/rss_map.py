@@ -102,7 +102,7 @@ def _axis(state: State, source: Source, name: str, best: float, start: float) ->
     """
     reach, points = abs(best) * 0.9, source.points(state)
     curves = source.curves(state)
-    if curves.records[name].parameter in curves.curve.places(state.x):
+    if curves.layout.by_label[name].parameter in curves.curve.places(state.x):
         reach = float(np.ptp(points.variables[state.x][points.spanning])) / 2
     reach = reach or 1.0
     while reach < abs(start - best):
@@ -160,7 +160,7 @@ def mapped_names(bench: Workbench) -> tuple[list[str], str, str]:
     if len(names) < 2:
         raise InputError("The map needs two free parameters.")
 
-    owners = {name: curves.records[name].parameter for name in names}
+    owners = {name: curves.layout.by_label[name].parameter for name in names}
 
     def likeliest(wanted: str | None, beside: str) -> str:
         return min(

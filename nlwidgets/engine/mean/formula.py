@@ -73,9 +73,6 @@ class _ProgramEvaluator(Evaluator):
     def _staged(self) -> Program:
         return _staged_program(self._formula.tree, self._formula.parameters, self.linear)
 
-    def value(self, parameters: Values) -> Array:
-        return program(self._formula.tree)(self.variables, parameters)[0]
-
     def derivatives(self, parameters: Values) -> list[Array]:
         return self._run(self._formula.slope_program, parameters)
 

@@ -62,6 +62,9 @@ class Coefficient(NamedTuple):
     is_offset: bool = False
     bounds: tuple[float, float] = (-math.inf, math.inf)
 
+    def nearest_bound(self, value: float) -> float:
+        return min(self.bounds, key=lambda end: abs(end - value))
+
     @property
     def label(self) -> str:
         group = "base" if self.is_base else ",".join(self.levels)
@@ -94,6 +97,10 @@ class Layout:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(coefficient.label for coefficient in self.coefficients)
+
+    @cached_property
+    def by_label(self) -> dict[str, Coefficient]:
+        return dict(zip(self.names, self.coefficients, strict=True))
 
     @cached_property
     def grouped(self) -> bool:
@@ -192,3 +199,10 @@ def build_layout(
         raise InputError(f"The model has more than {MAX_COEFFICIENTS:,} coefficients.")
     levels = {name: factors[name].levels for term in terms for name in term.factors}
     return Layout(parameters, tuple(records), tuple(terms), levels)
+
+
+def full_gradient(slopes: Array, index: Array, size: int) -> Array:
+    """(k, size), from each term's slopes and coefficients (terms, k), which may be `ABSENT`."""
+    full = np.zeros((slopes.shape[1], size + 1))
+    np.add.at(full, (np.arange(slopes.shape[1]), index), slopes)
+    return full[:, :-1]

@@ -147,11 +147,11 @@ class Objective:
             self.mean.function.jittered(batch.variables, self.mean.values(theta), factors)
         )
 
-    def rounding_noise(self, theta: Array, sets: Array, bits: int) -> Array:
+    def rounding_noise(self, theta: Array, sets: Array) -> Array:
         """How far the value moves with the last few bits of the coefficients."""
         count, size = theta.shape
         pattern = np.sin(np.arange(3.0)[:, None] * np.arange(1, size + 1))
-        nudges = 1 + 2**bits * np.finfo(float).eps * pattern
+        nudges = 1 + 16 * np.finfo(float).eps * pattern
         values = self.value((theta * nudges[:, None]).reshape(-1, size), np.tile(sets, 3))
         return np.ptp(np.where(np.isfinite(values), values, np.nan).reshape(3, count), axis=0)
 

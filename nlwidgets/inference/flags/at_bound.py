@@ -28,7 +28,7 @@ def at_bounds(solution: Solution) -> Iterator[Flag]:
     reached: dict[tuple[str, float], list[str]] = {}
     for at in solution.at_bound.nonzero()[0].tolist():
         coefficient = problem.coefficients[at]
-        edge = min(coefficient.bounds, key=lambda e: abs(e - solution.theta[at]))
+        edge = coefficient.nearest_bound(solution.theta[at])
         reached.setdefault((coefficient.parameter, edge), []).append(coefficient.label)
     for (parameter, edge), names in reached.items():
         yield at_limit(

@@ -41,9 +41,7 @@ def _rounding_check(surface: Surface, sets: Array, theta: Array) -> Callable[[Ar
     """As `HalfProfiles.is_rounding`, for halves that begin at `theta`."""
 
     def jitter(at: Array, halves: Array) -> Array:
-        return (
-            surface.objective.rounding_noise(at, sets[halves], 4) / surface.dispersion[sets[halves]]
-        )
+        return surface.objective.rounding_noise(at, sets[halves]) / surface.dispersion[sets[halves]]
 
     def is_rounding(ends: Array, halves: Array) -> Array:
         spent = jitter(ends, halves) > ROUNDING_IN_PROFILE

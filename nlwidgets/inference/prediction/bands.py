@@ -11,6 +11,7 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.families import BINOMIAL, NEGATIVE_BINOMIAL
 from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.problem.coefficients import full_gradient
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.rows import Rows
 from nlwidgets.formula.evaluate import evaluate
@@ -124,17 +125,14 @@ def family_quantiles(solution: Solution, rows: Rows, mu: Array, se: Array, level
 
 
 def _reference(
-    trust: Trust,
-    slopes: Array,
-    index: Array,
-    se: Array,
-    units: Array | None,
-    new: tuple[Array, Array] | None = None,
+    trust: Trust, rows: Rows, curve: tuple[Array, Array, Array], se: Array, for_new: bool
 ) -> Reference:
-    """A unit's own curve rests on its own rows, so it keeps the degrees of freedom of those."""
-    if units is not None:
-        return Reference(trust.solution.test_df)
-    return trust.reference(partial(trust.dense, slopes, index), se, new)
+    """Of the population's curve, as `linearised` gives it, or of a new unit's observation."""
+    solution, (fitted, slopes, index), new = trust.solution, curve, None
+    if for_new and trust.restricted:
+        relative = solution.relative_sd(fitted, weights_at(solution.problem, rows), rows) ** 2
+        new = _effect_slopes(solution, slopes).T, relative
+    return trust.reference(partial(full_gradient, slopes, index, len(solution.theta)), se, new)
 
 
 def band(
@@ -155,14 +153,14 @@ def band(
             limits = _within_range(solution, fitted, se, level)
         elif family is not None:
             limits = family_quantiles(solution, rows, fitted, se, level)
-        elif interval == "confidence":
-            limits = _reference(trust, slopes, index, se, units).limits(fitted, se, level)
         else:
-            spread = np.sqrt(se**2 + new_variance(solution, rows, fitted, units is None))
-            relative = solution.relative_sd(fitted, weights_at(solution.problem, rows), rows) ** 2
-            new = _effect_slopes(solution, slopes).T, relative
-            limits = _reference(trust, slopes, index, spread, units, new).limits(
-                fitted, spread, level
-            )
+            spread, for_new = se, interval != "confidence"
+            if for_new:
+                spread = np.sqrt(se**2 + new_variance(solution, rows, fitted, units is None))
+            # A unit's own curve rests on its own rows, so it keeps the degrees of freedom of those.
+            student = Reference(solution.test_df)
+            if units is None:
+                student = _reference(trust, rows, (fitted, slopes, index), spread, for_new)
+            limits = student.limits(fitted, spread, level)
     limits[~sound] = np.nan
     return {"fit": fitted, "se": se, "lower": limits[:, 0], "upper": limits[:, 1]}

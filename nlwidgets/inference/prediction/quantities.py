@@ -13,6 +13,7 @@ import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.problem.coefficients import full_gradient
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError
 from nlwidgets.inference.distributions import SIDES
@@ -90,9 +91,7 @@ class Quantities:
 
     def spread_out(self, slopes: Array, which: Array, size: int) -> Array:
         """Slopes by term, as whole gradients (k, size)."""
-        full = np.zeros((len(which), size + 1))
-        np.add.at(full, (np.arange(len(which)), self.index[:, which]), slopes)
-        return full[:, :-1]
+        return full_gradient(slopes, self.index[:, which], size)
 
     def over(self, theta: Array) -> Array:
         """(replicates, count)."""
@@ -164,7 +163,7 @@ def estimates(
     se = np.sqrt(own_se**2 + more_variance)
     on_bound = (se == 0) & involves(solution.at_bound, index)
     se = np.where(sound & estimable & ~on_bound, se, np.nan)
-    reference = trust.reference(partial(trust.dense, slopes, index), own_se)
+    reference = trust.reference(partial(full_gradient, slopes, index, len(solution.theta)), own_se)
     limits = reference.limits(value, se, level)
     first_order = se
     if method == "bootstrap":
