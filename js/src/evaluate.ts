@@ -1,6 +1,18 @@
 // Runs the straight-line programs that nlwidgets.formula.evaluate.to_json writes.
 
-import { erf, erfc, exprel, exprelSlope, logerfc, pow, softplus } from "./special";
+import { besselj, digamma, gammaln, lambertw } from "./higherFunctions";
+import {
+  erf,
+  erfc,
+  erfcx,
+  exprel,
+  exprelSlope,
+  logerfc,
+  pow,
+  sinc,
+  sincSlope,
+  softplus,
+} from "./special";
 
 /** A step is `[leaf kind, value]` or `[operation, ...earlier steps]`. */
 export type Program = { steps: (string | number)[][]; outputs: number[] };
@@ -43,7 +55,18 @@ const OPERATIONS: Record<string, Operation> = {
   tanh: Math.tanh,
   erf,
   erfc,
+  erfcx,
   logerfc,
+  gammaln,
+  digamma,
+  lambertw,
+  besselj0: (a) => besselj(0, a),
+  besselj1: (a) => besselj(1, a),
+  expit: (a) => 1 / (1 + Math.exp(-a)),
+  arcsin: Math.asin,
+  arccos: Math.acos,
+  sinc,
+  sinc_slope: sincSlope,
   normcdf: (a) => erfc(-a * Math.SQRT1_2) / 2,
   softplus,
   exprel,

@@ -31,6 +31,19 @@ export function erf(z: number): number {
   return Math.abs(z) >= CROSSOVER ? Math.sign(z) * (1 - erfc(Math.abs(z))) : erfSeries(z);
 }
 
+export function erfcx(z: number): number {
+  return z >= CROSSOVER ? scaledTail(z) : Math.exp(z * z) * erfc(z);
+}
+
+export function sinc(z: number): number {
+  return z === 0 ? 1 : Math.sin(z) / z;
+}
+
+export function sincSlope(z: number): number {
+  const series = z * (z * z * (1 / 30 - (z * z) / 840) - 1 / 3);
+  return Math.abs(z) < 0.01 ? series : (Math.cos(z) - sinc(z)) / z;
+}
+
 export function logerfc(z: number): number {
   return z >= CROSSOVER ? Math.log(scaledTail(z)) - z * z : Math.log1p(-erf(z));
 }

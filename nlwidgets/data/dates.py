@@ -45,6 +45,20 @@ def is_duration(cell: Any) -> bool:
     return isinstance(cell, dt.timedelta | dt.time | np.timedelta64)
 
 
+def _past_24_hours(cell: Any) -> Any:
+    """A spreadsheet counts days from the end of 1899, and gives 26:00:00 as 1 January 1900."""
+    if not isinstance(cell, dt.datetime) or cell.tzinfo or cell.year != 1900:
+        return cell
+    # Its calendar has a 29 February in 1900.
+    return cell - dt.datetime(1899, 12, 31 if cell.month < 3 else 30)
+
+
+def with_long_times(cells: list[Any]) -> list[Any]:
+    """Beside times of day, dates in 1900 are durations."""
+    has_times = any(isinstance(cell, dt.time) for cell in cells)
+    return list(map(_past_24_hours, cells)) if has_times else cells
+
+
 def read_durations(cells: Cells, present: dict[int, Any]) -> dict[int, float]:
     """Each duration in days. A time of day counts from midnight."""
     if others := [at for at, cell in present.items() if not is_duration(cell)]:

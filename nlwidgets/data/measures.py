@@ -9,7 +9,7 @@ import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.data.cells import Cells, is_censored, may_mean_not_detected, means_missing, plain
-from nlwidgets.data.dates import is_date, is_duration, read_dates, read_durations
+from nlwidgets.data.dates import is_date, is_duration, read_dates, read_durations, with_long_times
 from nlwidgets.data.numerals import read_numerals, read_plain, readings
 from nlwidgets.errors import listing
 
@@ -49,6 +49,7 @@ def read_cells(name: str, column: pd.Series, marks_elsewhere: Callable[[], set[s
     present = {at: plain(c) if isinstance(c, str) else c for at, c in enumerate(cells.values)}
     absent = [present.pop(at) for at in list(present) if means_missing(present[at])]
     notes = _missing_notes(name, absent)
+    present = dict(zip(present, with_long_times(list(present.values())), strict=True))
     kind = _commonest_kind(list(present.values())[:_SAMPLE])
     if kind == "date":
         dates, more = read_dates(cells, present)
@@ -97,7 +98,7 @@ def kind_of(column: pd.Series) -> Kind:
     """What most of a column holds, judged from its type or its first cells."""
     if column.dtype.kind in "fiub":
         return "number"
-    return _commonest_kind(sample_of(column))
+    return _commonest_kind(with_long_times(sample_of(column)))
 
 
 def decimal_marks(frame: pd.DataFrame) -> set[str]:

@@ -23,6 +23,14 @@ _SPELLINGS = {
     "max": "pmax({}, {})",
     "where": "ifelse({}, {}, {})",
     "arctan": "atan({})",
+    "arcsin": "asin({})",
+    "arccos": "acos({})",
+    "expit": "plogis({})",
+    "gammaln": "lgamma({})",
+    "besselj0": "besselJ(abs({}), 0)",
+    "besselj1": "(sign({0})*besselJ(abs({0}), 1))",
+    "sinc": "ifelse(({0}) == 0, 1, sin({0})/({0}))",
+    "erfcx": "(2*exp(({0})^2 + pnorm(-sqrt(2)*({0}), log.p = TRUE)))",
     "normcdf": "pnorm({})",
     "erf": "(2*pnorm(sqrt(2)*({})) - 1)",
     "erfc": "(2*pnorm(-sqrt(2)*({})))",
@@ -97,6 +105,8 @@ class RPlan(Translation):
         def spell(node: Node, args: list[str]) -> str:
             if node.op in ("var", "param", "name"):
                 return node.value if node.op == "name" else self.identifier(node.op, node.value)
+            if node.op == "lambertw":
+                self.refuse(["the function `lambertw`, which R lacks"])
             if node.op == "where" and not node.args[0].variables:
                 # `ifelse` gives as many values as its test has.
                 args = [f"rep_len({args[0]}, {self.solution.n})", *args[1:]]

@@ -42,8 +42,11 @@ _OWN_NAMES = frozenset(
 _SPELLINGS = {
     "min": "np.minimum({}, {})",
     "max": "np.maximum({}, {})",
-    "erf": "special.erf({})",
-    "erfc": "special.erfc({})",
+    **{name: f"special.{name}({{}})" for name in ("erf", "erfc", "erfcx", "gammaln", "expit")},
+    "besselj0": "special.j0({})",
+    "besselj1": "special.j1({})",
+    "lambertw": "special.lambertw({}).real",
+    "sinc": "np.sinc(({})/np.pi)",
     "normcdf": "special.ndtr({})",
     "exprel": "special.exprel({})",
     "softplus": "np.logaddexp(0, {})",

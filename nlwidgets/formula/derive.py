@@ -14,13 +14,17 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.formula.algebra import add, div, mul, neg, power, sub
 from nlwidgets.formula.stable import stabilise
-from nlwidgets.formula.tree import ONE, ZERO, Node, apply, fold, num, walk
+from nlwidgets.formula.tree import ONE, TWO, ZERO, Node, apply, fold, num, walk
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 
 def _bell(u: Node, height: float, rate: float) -> Node:
     return mul(num(height), apply("exp", mul(num(-rate), mul(u, u))))
+
+
+def _arcsin_slope(u: Node) -> Node:
+    return div(ONE, apply("sqrt", mul(sub(ONE, u), add(ONE, u))))
 
 
 # The slope of f = op(u), given u and f.
@@ -44,6 +48,17 @@ _SLOPES: dict[str, Callable[[Node, Node], Node]] = {
     "erfc": lambda u, f: _bell(u, -_ERF_SLOPE, 1),
     "logerfc": lambda u, f: mul(num(-_ERF_SLOPE), apply("exp", sub(neg(mul(u, u)), f))),
     "normcdf": lambda u, f: _bell(u, 1 / math.sqrt(2 * math.pi), 0.5),
+    "erfcx": lambda u, f: sub(mul(mul(TWO, u), f), num(_ERF_SLOPE)),
+    "gammaln": lambda u, f: apply("digamma", u),
+    "lambertw": lambda u, f: div(apply("exp", neg(f)), add(ONE, f)),
+    "besselj0": lambda u, f: neg(apply("besselj1", u)),
+    "besselj1": lambda u, f: apply(
+        "where", apply("eq", u, ZERO), num(0.5), sub(apply("besselj0", u), div(f, u))
+    ),
+    "expit": lambda u, f: mul(f, apply("expit", neg(u))),
+    "arcsin": lambda u, f: _arcsin_slope(u),
+    "arccos": lambda u, f: neg(_arcsin_slope(u)),
+    "sinc": lambda u, f: apply("sinc_slope", u),
     "softplus": lambda u, f: apply("exp", sub(u, f)),
     "exprel": lambda u, f: apply("exprel_slope", u),
 }

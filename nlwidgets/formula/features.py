@@ -41,7 +41,9 @@ def _keeps_sign(node: Node) -> bool:
         return all(map(_keeps_sign, node.args))
     if node.op == "pow":
         return _is_even_power(node) or bool(node.args[1].params) or _keeps_sign(node.args[0])
-    return node.op in ("exp", "cosh", "sqrt", "abs") or (node.op == "num" and node.value >= 0)
+    return node.op in ("exp", "cosh", "sqrt", "abs", "expit", "erfc", "erfcx") or (
+        node.op == "num" and node.value >= 0
+    )
 
 
 def _is_even_power(node: Node) -> bool:
@@ -65,7 +67,7 @@ def features(tree: Node) -> Features:
         if node.op == "abs":
             corners.append(first)
         squared = node.op == "mul" and set(_factors(first)) & set(_factors(node.args[1]))
-        if node.op in ("abs", "cosh") or _is_even_power(node) or squared:
+        if node.op in ("abs", "cosh", "sinc", "besselj0") or _is_even_power(node) or squared:
             centres += [f for f in _factors(first) if f.op in ("add", "sub", "log")]
     groups = (corners, [d for d in divisors if not _keeps_sign(d)], phases, centres)
     return Features(*(tuple(dict.fromkeys(filter(_moves, group))) for group in groups))

@@ -5,7 +5,7 @@ from html import escape
 from nlwidgets.formula.operations import COMPARISONS
 from nlwidgets.formula.stable import as_shown
 from nlwidgets.formula.text import ATOM, COMPARISON, POWER, PRODUCT, SUM, number_text
-from nlwidgets.formula.tree import Node, fold
+from nlwidgets.formula.tree import Node, fold, is_indicator
 
 #: HTML classes that keep MathJax from reading a pair of dollar signs as mathematics.
 NOT_TEX = "tex2jax_ignore mathjax_ignore"
@@ -56,6 +56,8 @@ def _combine(node: Node, parts: list[_Part]) -> _Part:
             return f"<msqrt>{parts[0][0]}</msqrt>", POWER
         case "abs":
             return _fenced(parts[0][0], "|", "|"), ATOM
+        case "where" if is_indicator(node):
+            return _fenced(parts[0][0]), ATOM
         case op if op in _SYMBOLS:
             return _row(parts[0][0], f"<mo>{_SYMBOLS[op]}</mo>", parts[1][0]), COMPARISON
     arguments = _row("<mo>,</mo>".join(text for text, _ in parts))

@@ -11,11 +11,14 @@ from nlwidgets.arrays import Array
 COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 ALIASES = {"minimum": "min", "maximum": "max"}
 _UNARY = "exp log log10 log2 log1p expm1 sqrt abs sin cos tan arctan sinh cosh tanh erf normcdf"
+_RARER = "sinc erfc erfcx gammaln lambertw besselj0 besselj1 expit arcsin arccos"
 
+#: A model of the user's may have one of these names, and is then what a formula calls.
+YIELDING_FUNCTIONS = frozenset(_RARER.split())
 #: What users may call, with the number of arguments.
-FUNCTIONS = dict.fromkeys(_UNARY.split(), 1) | {"min": 2, "max": 2, "where": 3}
+FUNCTIONS = dict.fromkeys(f"{_UNARY} {_RARER}".split(), 1) | {"min": 2, "max": 2, "where": 3}
 #: What the safe forms of library models may call besides.
-SAFE_FORM_FUNCTIONS = {"softplus": 1, "exprel": 1, "erfc": 1, "logerfc": 1}
+SAFE_FORM_FUNCTIONS = {"softplus": 1, "exprel": 1, "logerfc": 1}
 
 
 def _special(name: str) -> Callable[[Array], Array]:
@@ -32,6 +35,20 @@ _log_normcdf, _exprel = _special("log_ndtr"), _special("exprel")
 
 def _exprel_slope(z: Array) -> Array:
     return np.where(np.abs(z) < 1e-4, 0.5 + z / 3 + z * z / 8, (np.exp(z) - _exprel(z)) / z)
+
+
+def _sinc(z: Array) -> Array:
+    return np.where(z == 0, 1.0, np.sin(z) / z)
+
+
+def _sinc_slope(z: Array) -> Array:
+    series = z * (z * z * (1 / 30 - z * z / 840) - 1 / 3)
+    return np.where(np.abs(z) < 0.01, series, (np.cos(z) - _sinc(z)) / z)
+
+
+def _lambertw(z: Array) -> Array:
+    """The principal branch, where it is real."""
+    return np.where(z >= -1 / math.e, _special("lambertw")(z).real, np.nan)
 
 
 def _softplus(z: Array) -> Array:
@@ -63,14 +80,21 @@ IMPLEMENTATIONS: dict[str, Any] = {
     "min": np.minimum,
     "max": np.maximum,
     "where": np.where,
-    "erf": _special("erf"),
+    **{name: _special(name) for name in ("erf", "erfc", "erfcx", "gammaln", "expit")},
+    "besselj0": _special("j0"),
+    "besselj1": _special("j1"),
+    "lambertw": _lambertw,
+    "sinc": _sinc,
+    "arcsin": np.arcsin,
+    "arccos": np.arccos,
     "normcdf": _special("ndtr"),
     "softplus": _softplus,
     "exprel": _exprel,
-    "erfc": _special("erfc"),
     "logerfc": lambda z: math.log(2) + _log_normcdf(-math.sqrt(2) * z),
     # The rest appear only in derivatives.
     "sign": np.sign,
     "exprel_slope": _exprel_slope,
+    "sinc_slope": _sinc_slope,
+    "digamma": _special("psi"),
     "add_slopes": _add_slopes,
 } | {name: getattr(np, name) for name in _UNARY.split() if name not in ("erf", "normcdf")}

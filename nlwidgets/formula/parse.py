@@ -3,11 +3,11 @@
 import math
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 
 from nlwidgets.errors import FormulaError, InputError
 from nlwidgets.formula.operations import ALIASES, COMPARISONS, FUNCTIONS, SAFE_FORM_FUNCTIONS
-from nlwidgets.formula.tree import PI, Node, apply, num, var
+from nlwidgets.formula.tree import PI, ZERO, Node, apply, indicator, is_indicator, num, var, walk
 
 MAX_LENGTH = 10_000
 MAX_NESTING = 50
@@ -80,8 +80,6 @@ class _Parser:
                 f"An operator is missing before `{token.text}`. Write `*` to multiply, and put a "
                 "column name that has spaces between backticks."
             )
-        if token.text in COMPARISONS:
-            return self.fail("A comparison belongs first inside `where(condition, a, b)`.")
         return self.fail(f"`{token.text}` stands where {wanted} should.")
 
     def expect(self, symbol: str) -> None:
@@ -97,6 +95,18 @@ class _Parser:
         if node.depth > MAX_DEPTH:
             raise self.fail(f"It chains more than {MAX_DEPTH} operations.")
         return node
+
+    def links(self) -> tuple[Node, list[Node]]:
+        """A sum, and the comparisons of a chain such as `0 <= tm < te` that it may begin."""
+        first = left = self.sum()
+        links = []
+        while symbol := self.take(*COMPARISONS):
+            links.append(self.join(COMPARISONS[symbol], left, left := self.sum()))
+        return first, links
+
+    def expression(self) -> Node:
+        first, links = self.links()
+        return reduce(partial(self.join, "mul"), map(indicator, links)) if links else first
 
     def sum(self) -> Node:
         node = self.product()
@@ -128,7 +138,7 @@ class _Parser:
     def atom(self) -> Node:
         token = self.next
         if self.take("("):
-            node = self.sum()
+            node = self.expression()
             self.expect(")")
             return node
         if token.kind not in ("number", "quoted", "name"):
@@ -146,9 +156,9 @@ class _Parser:
 
     def call(self, token: _Token) -> Node:
         name = ALIASES.get(token.text, token.text)
-        args = [self.condition() if name == "where" else self.sum()]
+        args = [self.condition() if name == "where" else self.expression()]
         while self.take(","):
-            args.append(self.sum())
+            args.append(self.expression())
         self.expect(")")
         if name not in self.functions:
             return Node("call", tuple(args), name)
@@ -158,11 +168,10 @@ class _Parser:
         return self.join(name, *args)
 
     def condition(self) -> Node:
-        left = self.sum()
-        symbol = self.take(*COMPARISONS)
-        if symbol is None:
+        test = self.expression()
+        if not any(map(is_indicator, walk(test))):
             raise self.fail("`where` needs a comparison first, as in `where(x < 0, a, b)`.")
-        return self.join(COMPARISONS[symbol], left, self.sum())
+        return test.args[0] if is_indicator(test) else self.join("ne", test, ZERO)
 
 
 def _parser(text: object, functions: dict[str, int] = FUNCTIONS) -> _Parser:
@@ -174,7 +183,7 @@ def _parser(text: object, functions: dict[str, int] = FUNCTIONS) -> _Parser:
 def parse_expression(text: str, *, safe_form: bool = False) -> Node:
     """One expression. Bare names are `name` leaves, and backticked ones are `var` leaves."""
     parser = _parser(text, FUNCTIONS | SAFE_FORM_FUNCTIONS if safe_form else FUNCTIONS)
-    node = parser.sum()
+    node = parser.expression()
     parser.finish()
     return node
 
@@ -187,7 +196,7 @@ def parse_formula(text: str) -> tuple[Node, Node]:
     if parser.next.kind == "end":
         raise parser.fail("Name the response too, as in `y ~ a*exp(-k*x)`.", parser.tokens[0])
     parser.expect("~")
-    curve = parser.sum()
+    curve = parser.expression()
     parser.finish()
     return response, curve
 
@@ -195,11 +204,7 @@ def parse_formula(text: str) -> tuple[Node, Node]:
 def parse_comparisons(text: str) -> list[Node]:
     """A chain such as `0 <= tm < te`, as one comparison per link."""
     parser = _parser(text)
-    left, links = parser.sum(), []
-    while symbol := parser.take(*COMPARISONS):
-        right = parser.sum()
-        links.append(apply(COMPARISONS[symbol], left, right))
-        left = right
+    _, links = parser.links()
     parser.finish()
     if not links:
         raise parser.fail("A range needs a comparison, as in `0 < f < 1`.")

@@ -4,7 +4,7 @@ import math
 from functools import lru_cache
 
 from nlwidgets.formula.algebra import div, mul, neg
-from nlwidgets.formula.tree import ONE, Node, apply, num, rewrite
+from nlwidgets.formula.tree import ONE, ZERO, Node, apply, num, rewrite
 
 
 def _other_term(node: Node, term: Node) -> Node | None:
@@ -32,6 +32,10 @@ def _share(top: Node, bottom: Node) -> Node | None:
     return None
 
 
+def _is_switched(node: Node) -> bool:
+    return node.op == "where" and node.args[2] is ZERO
+
+
 def _rule(node: Node) -> Node:
     match node.op, node.args:
         case "pi", _:
@@ -52,6 +56,12 @@ def _rule(node: Node) -> Node:
             return _log_of_one_plus(rest)
         case "pow", (base, exponent) if exponent.params and (rest := _other_term(base, ONE)):
             return apply("exp", mul(exponent, _log_of_one_plus(rest)))
+        # A term that is switched off is 0 even where it has no value, as in (x > c)*sqrt(x - c).
+        case "mul" | "div", (switch, u) if _is_switched(switch):
+            term = (mul if node.op == "mul" else div)(switch.args[1], u)
+            return apply("where", switch.args[0], _rule(term), ZERO)
+        case "mul", (u, switch) if _is_switched(switch):
+            return apply("where", switch.args[0], _rule(mul(u, switch.args[1])), ZERO)
         case "div", (top, bottom):
             return _share(top, bottom) or node
     return node

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from nlwidgets.formula.operations import COMPARISONS
 from nlwidgets.formula.parse import NAME
 from nlwidgets.formula.stable import as_shown
-from nlwidgets.formula.tree import Node, fold
+from nlwidgets.formula.tree import Node, fold, is_indicator
 
 COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(6)
 
@@ -30,6 +30,8 @@ def number_text(value: float) -> str:
 
 
 def _own_spelling(node: Node, args: list[str]) -> str:
+    if is_indicator(node):
+        return f"({args[0]})"
     if node.args:
         return f"{node.value or node.op}({', '.join(args)})"
     return quote(node.value) if node.op == "var" else node.value or node.op

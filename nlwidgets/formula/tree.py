@@ -75,6 +75,15 @@ def apply(op: str, *args: Node) -> Node:
 ZERO, ONE, TWO, PI = num(0), num(1), num(2), Node("pi")
 
 
+def indicator(comparison: Node) -> Node:
+    """A comparison as a number: 1 where it holds, and 0 elsewhere."""
+    return apply("where", comparison, ONE, ZERO)
+
+
+def is_indicator(node: Node) -> bool:
+    return node.op == "where" and node.args[1:] == (ONE, ZERO)
+
+
 def walk(*roots: Node) -> list[Node]:
     """Each distinct node once, arguments first, in reading order."""
     seen: dict[Node, None] = {}

@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any
 
 from nlwidgets.errors import InputError, did_you_mean, listing
-from nlwidgets.formula.operations import ALIASES, FUNCTIONS
+from nlwidgets.formula.operations import ALIASES, FUNCTIONS, YIELDING_FUNCTIONS
 from nlwidgets.formula.parse import NAME
 from nlwidgets.formula.tree import Node, walk
 from nlwidgets.library.handles import Handle
@@ -68,7 +68,8 @@ _OPTIONAL_TEXTS = ("computed_as", "variant_of", "equation")
 
 def is_model_name(name: str) -> bool:
     """Whether a formula could call a model by this name."""
-    return bool(re.fullmatch(NAME, name)) and name not in FUNCTIONS and name not in ALIASES
+    is_taken = name in ALIASES or (name in FUNCTIONS and name not in YIELDING_FUNCTIONS)
+    return bool(re.fullmatch(NAME, name)) and not is_taken
 
 
 def plain_fields(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from nlwidgets.formula.operations import COMPARISONS, FUNCTIONS
 from nlwidgets.formula.parse import parse_expression
-from nlwidgets.formula.tree import ONE, PI, ZERO, Node, apply, num, substitute
+from nlwidgets.formula.tree import PI, ZERO, Node, apply, is_indicator, num, substitute
 
 
 class Untraceable(Exception):
@@ -47,15 +47,13 @@ _UFUNCS = {name: f"{name}(u)" for name, arguments in FUNCTIONS.items() if argume
     "radians": "u*pi/180",
     "rad2deg": "u*180/pi",
     "degrees": "u*180/pi",
-    "arcsin": "arctan(u/sqrt(1 - u**2))",
-    "arccos": "pi/2 - arctan(u/sqrt(1 - u**2))",
     "arcsinh": "where(u < 0, -1, 1)*log(where(u < 0, -u, u) + sqrt(u**2 + 1))",
     "arccosh": "log(u + sqrt(u**2 - 1))",
     "arctanh": "(log1p(u) - log1p(-u))/2",
     "logaddexp": "u + log(1 + exp(v - u))",
-    "erfc": "1 - erf(u)",
+    "j0": "besselj0(u)",
+    "j1": "besselj1(u)",
     "ndtr": "normcdf(u)",
-    "expit": "1/(1 + exp(-u))",
     "log_expit": "-log(1 + exp(-u))",
     "logit": "log(u/(1 - u))",
     "xlogy": "where(u == 0, 0, u*log(v))",
@@ -87,8 +85,7 @@ def tree_of(value: Any) -> Node:
 
 def _where(condition: Any, chosen: Any, otherwise: Any) -> StandIn:
     test = tree_of(condition)
-    is_comparison = test.op == "where" and test.args[1:] == (ONE, ZERO)
-    test = test.args[0] if is_comparison else apply("ne", test, ZERO)
+    test = test.args[0] if is_indicator(test) else apply("ne", test, ZERO)
     return StandIn(apply("where", test, tree_of(chosen), tree_of(otherwise)))
 
 
@@ -129,6 +126,7 @@ def _filled(value: Any, like: Any, dtype: Any = None) -> StandIn:
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "where": _where,
     "clip": _clip,
+    "sinc": lambda value: StandIn(apply("sinc", apply("mul", PI, tree_of(value)))),
     "select": _select,
     "piecewise": _piecewise,
     "polyval": _polyval,

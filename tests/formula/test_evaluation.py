@@ -17,6 +17,10 @@ ALL_FUNCTIONS = FUNCTIONS | SAFE_FORM_FUNCTIONS
 LEAVES = (*map(param, PARAMETERS), var("x"))
 TWO_ARGUMENTS = "add sub mul div pow lt le gt ge eq ne min max add_slopes"
 AWKWARD = [0, 1, -1, 2, -2, 0.5, -0.5, 1e-300, 1e-9, -1e-5, 700, -745, 800, np.inf, -np.inf, np.nan]
+#: Where a logarithm or a wave passes through zero, its error counts absolutely.
+NEAR_A_ZERO = {"logerfc": 1e-15} | dict.fromkeys(
+    ["gammaln", "digamma", "besselj0", "besselj1"], 3e-14
+)
 
 
 def well_conditioned(tree, values, x):
@@ -70,8 +74,8 @@ def test_the_browser_has_every_operation_with_numpys_special_cases(op):
     )
     tree = apply(op, *map(var, columns))
     (theirs,) = evaluate_in_browser(to_json([tree]), {}, columns)
-    tolerance = 1e-10 if op == "exprel_slope" else 3e-13
-    floor = 1e-15 if op == "logerfc" else 1e-300  # A logarithm's error counts absolutely.
+    tolerance = 1e-10 if op.endswith("_slope") else 3e-13
+    floor = NEAR_A_ZERO.get(op, 1e-300)
     np.testing.assert_allclose(theirs, evaluate(tree, columns, {}), rtol=tolerance, atol=floor)
 
 
@@ -92,6 +96,9 @@ def test_a_program_reads_back_as_its_trees():
         ("x**b/(a**b + x**b)", 1e200, 1, [0, 0]),
         ("a*(1 - exp(-b*x))", 1e-20, 6e-20, [3e-20, 2e-20]),
         ("where(x > 0, a*log(x), b)", -1, 3, [0, 1]),
+        ("a + (x > b)*a*sqrt(x - b)", 1, 2, [1, 0]),
+        ("a*sinc(b*x)", 0, 2, [1, 0]),
+        ("a*besselj1(b*x + b - 3)", 0, 0, [0, 1]),
     ],
 )
 def test_limits_are_taken_where_plain_arithmetic_fails(formula, x, value, slopes):
