@@ -139,11 +139,22 @@ def _showing(plan: RPlan, table: list[str], free: Sequence[int]) -> list[str]:
     return [*lines, "print(estimates)"]
 
 
+def _factor(plan: RPlan, frame: RFrame, term: Term) -> str:
+    """Empty for one level. Controls that lack the parameter join the first group that has it."""
+    if term.idle is None:
+        return frame.groups(term.factors) if term.coefficients.size > 1 else ""
+    codes = plan.problem.mean.codes
+    own = np.where(term.is_idle(codes), term.coefficients[~term.idle][0], term.at(codes))
+    present, levels = np.unique(own, return_inverse=True)
+    name = f"{plan.identifier('param', term.parameter)}_group"
+    return f"factor({frame.computed(name, levels + 1)})" if len(present) > 1 else ""
+
+
 def _designs(plan: RPlan, frame: RFrame) -> list[Code]:
     layout, designs = plan.problem.mean.layout, []
     for name in layout.parameters:
         terms = [term for term in layout.terms if term.parameter == name]
-        groups = [frame.groups(t.factors) for t in terms if t.coefficients.size > 1]
+        groups = [text for t in terms if (text := _factor(plan, frame, t))]
         intercept = ["0"] if groups and len(terms) == 1 else []
         designs.append(
             Code(f"{plan.identifier('param', name)} ~ {' + '.join(intercept + groups) or 1}")
@@ -157,7 +168,7 @@ def _check_for_nlme(plan: RPlan, function: str) -> None:
         things.append("`bounds`")
     elif plan.solution.at_bound.any():
         things.append("an estimate on a bound (`at_bound`)")
-    if problem.mean.limits.held.any():
+    if any(name in problem.fixed for name in problem.names):
         things.append("a value that is `fixed` for one group only")
     if things:
         plan.refuse([f"{' or '.join(things)} in a fit that needs `nlme::{function}`"])
@@ -172,7 +183,8 @@ def _with_nlme(plan: RPlan, frame: RFrame) -> list[list[str]]:
     if function == "nlme":
         options["random"] = random_call(plan)
         options["groups"] = Code(f"~{frame.groups(problem.unit_factors)}")
-    options["start"] = vector(plan.start)
+    free = plan.analysis.estimated.tolist()
+    options["start"] = vector(plan.start[free])
     errors = {"weights": variance_call(plan, frame), "correlation": correlation_call(plan, frame)}
     options |= {name: given for name, given in errors.items() if given}
     control = call("nlmeControl", msMaxIter=200, returnObject=True)
@@ -182,7 +194,7 @@ def _with_nlme(plan: RPlan, frame: RFrame) -> list[list[str]]:
         control = call("gnlsControl", nlsTol=tolerance, returnObject=True)
     formula = _formula(plan, [plan.identifier("param", name) for name in problem.mean.names])
     fitting = call(function, formula, data=_ROWS, **options, control=control)
-    showing = _showing(plan, ["estimates <- summary(fit)$tTable"], range(problem.mean.size))
+    showing = _showing(plan, ["estimates <- summary(fit)$tTable"], free)
     return [_evaluated(fitting), [*showing, "print(fit$modelStruct)"]]
 
 

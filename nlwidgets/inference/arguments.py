@@ -34,8 +34,16 @@ def generator(seed: Any) -> np.random.Generator:
         raise InputError(f"`seed` must be a whole number from 0 up, not {seed!r:.40}.") from None
 
 
+def check_exists(problem: Problem, name: str) -> None:
+    """Refuse the label of an idle coefficient, which is held although the user did not fix it."""
+    held = np.flatnonzero(problem.mean.limits.held)
+    if name not in problem.fixed and any(problem.names[at] == name for at in held):
+        raise InputError(f"The fit has no `{name}`, as no row of that group depends on it.")
+
+
 def coefficient_at(problem: Problem, name: Any) -> int:
     """The position of an estimated coefficient."""
     if isinstance(name, str) and name in problem.fixed:
         raise InputError(f"`{name}` is fixed, so the fit says nothing about it.")
-    return problem.names.index(checked_choice("parameter", name, problem.names))
+    check_exists(problem, checked_choice("parameter", name, problem.names))
+    return problem.names.index(name)

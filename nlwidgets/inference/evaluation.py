@@ -11,6 +11,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.data.labels import Factor
 from nlwidgets.data.table import Table
 from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.problem.idle import beyond_curve
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.rows import Rows, units_of
 from nlwidgets.errors import InputError, checked_choice, listing
@@ -122,6 +123,7 @@ def linearised(
     if units is not None:
         slopes += list(own.factor.T @ own.select(by_parameter[:, 0], mean.names))
         index += [mean.size + k * len(own.values) + units for k in range(len(own.names))]
+    value[0, beyond_curve(solution.problem, solution.theta, rows)] = np.nan
     return value[0], np.array(slopes), np.array(index)
 
 

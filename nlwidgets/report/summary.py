@@ -63,7 +63,7 @@ def _dates(analysis: Analysis, table: pd.DataFrame, every_row: bool) -> list[str
         places, span = analysis.curve.places(x), np.ptp(problem.variables[x])
         for at, row in enumerate(shown.itertuples(index=False, name=None)):
             if (
-                own := problem.mean.layout.coefficients[at]
+                own := problem.mean.layout.by_label[table.index[at]]
             ).parameter in places and not own.is_offset:
                 day, *limits = (_date_after(days, origins[x], span) for days in row)
                 texts[at] = f"{day} ({' to '.join(limits)})" if limits else day
@@ -79,10 +79,8 @@ def estimates_grid(analysis: Analysis, table: pd.DataFrame, every_row: bool = Fa
     if "p" in table:
         shown["p"] = list(map(p_text, table["p"]))
         shown["statistic"] = [number(value, 3) for value in table["statistic"]]
-    meanings = [
-        analysis.curve.meanings.get(c.parameter, "")
-        for c in analysis.solution.problem.mean.layout.coefficients
-    ]
+    records = analysis.solution.problem.mean.layout.by_label
+    meanings = [analysis.curve.meanings.get(records[name].parameter, "") for name in table.index]
     meanings = [
         now * (now != before) for before, now in zip(["", *meanings], meanings, strict=False)
     ]
@@ -140,6 +138,20 @@ def _statistics(analysis: Analysis, linear: dict[str, float]) -> dict[str, str]:
     return lines
 
 
+def _idle_text(analysis: Analysis) -> str:
+    layout, lacking = analysis.solution.problem.mean.layout, dict[str, list[str]]()
+    for term in layout.terms:
+        for cell in () if term.idle is None else np.argwhere(term.idle):
+            levels = (layout.levels[name][at] for name, at in zip(term.factors, cell, strict=True))
+            lacking.setdefault(",".join(levels), []).append(term.parameter)
+    alike = dict[str, list[str]]()
+    for group, names in lacking.items():
+        alike.setdefault(listing(names), []).append(group)
+    return "; ".join(
+        f"{names} cannot affect the rows of {listing(groups)}" for names, groups in alike.items()
+    )
+
+
 def _model(analysis: Analysis) -> dict[str, str]:
     solution, curve = analysis.solution, analysis.curve
     problem, mean = solution.problem, solution.problem.mean
@@ -153,6 +165,7 @@ def _model(analysis: Analysis) -> dict[str, str]:
         "Parameters": "; ".join(f"{listing(v, 30)} ({kind})" for kind, v in kinds.items() if v),
         "Fixed": fixed_text(solution),
         "Groups": settings(solution).get("groups", ""),
+        "Controls": _idle_text(analysis),
         "Errors": "; ".join(error_settings(solution).values()),
         "Dates": "; ".join(
             f"`{name}` is in days since {date_text(day)}"

@@ -1,7 +1,6 @@
 """The questions that the tabs put to the fit on show. None means "not asked, or not ready"."""
 
 from collections.abc import Callable, Hashable
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +9,8 @@ import pandas as pd
 from nlwidgets.api.result import Fit
 from nlwidgets.arrays import Array
 from nlwidgets.errors import InputError, listing
+from nlwidgets.formula.tree import param
+from nlwidgets.inference.comparison.treatments import group_labels
 from nlwidgets.inference.resampling.bootstrap import REPLICATES
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.numbers import in_full, typed_list
@@ -155,12 +156,9 @@ def contrasted_factor(bench: Workbench) -> str | None:
 
 
 def contrasted_groups(bench: Workbench) -> list[str]:
-    levels, factor = (
-        on_show(bench).fit.solution.problem.mean.layout.levels,
-        contrasted_factor(bench),
-    )
-    compared = [levels[name] for name in contrast_factors(bench) if factor in (None, name)]
-    return [",".join(cell) for cell in product(*compared)]
+    problem, factor = on_show(bench).fit.solution.problem, contrasted_factor(bench)
+    compared = [name for name in contrast_factors(bench) if factor in (None, name)]
+    return group_labels(problem, param(contrasted_name(bench)), compared)
 
 
 def contrast_reference(bench: Workbench) -> str | None:

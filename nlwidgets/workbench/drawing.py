@@ -72,7 +72,12 @@ class Drawing:
 
 
 def coefficients_of(fit: Fit) -> dict[str, float]:
-    return {**dict(fit.fixed), **fit.params.to_dict()}
+    """With the stand-ins for those that a group of controls lacks."""
+    solution = fit.solution
+    return {
+        **dict(fit.fixed),
+        **dict(zip(solution.problem.names, solution.theta.tolist(), strict=True)),
+    }
 
 
 class _Painter:
@@ -126,6 +131,16 @@ class _Painter:
         overhang = _OVERHANG * (axis.high - axis.low)
         return np.where((grid < low - overhang) | (grid > high + overhang), np.nan, heights)
 
+    def _is_beyond(self, fitted: Fitted, fit: Fit, group: int) -> Array | bool:
+        """Where a group of controls would need a parameter that it does not have."""
+        if all(term.idle is None for term in fit.solution.problem.mean.layout.terms):
+            return False
+        points = self.source.points(fitted.state, fitted.candidate)
+        new = new_rows(
+            fitted, points.positions[points.firsts[[group]]], self.along, self._held(fitted)
+        )
+        return fit.predict(new, None, per_unit=False)["fit"].isna().to_numpy()
+
     def _curves(self, fitted: Fitted, fit: Fit) -> Iterator[tuple[int, Array]]:
         curves = self.source.curves(fitted.state, fitted.candidate)
         at = {self.state.x: self.along, **self._held(fitted)}
@@ -133,6 +148,7 @@ class _Painter:
         heights = curves.heights(coefficients_of(fit), at, np.array(groups)[:, None])
         heights = np.broadcast_to(heights, (len(groups), len(self.along)))
         for group, own in zip(groups, heights, strict=True):
+            own = np.where(self._is_beyond(fitted, fit, group), np.nan, own)
             yield group, self._near_its_rows(fitted, group, own)
 
     def fit(self, fitted: Fitted) -> None:

@@ -14,6 +14,7 @@ from nlwidgets.engine.estimators.covariance import Covariance, factorise
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.lsq.bounds import pressed
 from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, Descent
+from nlwidgets.engine.problem.idle import without_idle
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.problem.subsets import subsample
@@ -104,6 +105,15 @@ def conclude(
     at_bound = _on_bounds(objective, ended)
     free = ~(at_bound | objective.limits.held)
     inverse = factorise(objective, theta, ended.gram[0], free)
+    if np.count_nonzero(lost := (inverse.lost | at_bound)[:size] & ~problem.mean.jumps):
+        fewer, theta_there = without_idle(problem, theta[:size], lost)
+        if fewer is not problem:
+            point = np.append(theta_there, theta[size:])
+            limits = fewer.mean.limits.with_more(len(theta) - size)
+            mean = replace(objective.mean, limits=limits) if effects.names else fewer.mean
+            objective = replace(objective, mean=mean)
+            ended = replace(ended, theta=point[None], gram=objective.gram(point[None], ONE_SET))
+            return conclude(fewer, objective, ended, eta, polish=polish, effects=effects)
     # On a long table, the digits that the normal equations miss are far inside the errors.
     if objective.rows > SORTED_ROWS and not problem.mean.is_linear:
         inverse = replace(inverse, step=None)

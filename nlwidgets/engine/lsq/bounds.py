@@ -4,7 +4,7 @@ A coefficient whose step would cross its bound is held there, and the others are
 (Stark and Parker 1995). A strict bound is approached by a share of the way at each step.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -68,6 +68,13 @@ class Limits:
             np.append(self.strict_upper, more.strict_upper),
             self.conditions,
         )
+
+    def holding(self, which: Array, theta: Array) -> "Limits":
+        """These limits, with some coefficients held where they are."""
+        limits = self.select(np.arange(len(self.lower)))
+        limits.lower[which] = limits.upper[which] = theta[which]
+        limits.strict_lower[which] = limits.strict_upper[which] = False
+        return replace(limits, conditions=self.conditions)
 
     def select(self, which: Array) -> "Limits":
         """The box of some coefficients."""

@@ -97,6 +97,8 @@ def _check_variation(problem: Problem) -> None:
             raise InputError(
                 f"`{name}` is {values[0]:g} in every row used, so the data show no curve along it. "
                 "Choose another column as x."
+                + " If these rows are controls, fit them together with the other groups."
+                * bool(values[0] == 0)
             )
     if not _varies(problem.y):
         raise InputError(

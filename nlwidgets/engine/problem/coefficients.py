@@ -7,9 +7,9 @@ whose first level has no coefficient.
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import product
 from typing import NamedTuple
 
@@ -79,6 +79,13 @@ class Term:
     factors: tuple[str, ...]
     #: Each cell's coefficient, with an axis per factor.
     coefficients: Array
+    #: The cells whose rows cannot depend on the parameter, if there are any: see `idle.py`.
+    idle: Array | None = None
+
+    def is_idle(self, codes: Mapping[str, Array]) -> Array:
+        if self.idle is None:
+            return np.zeros(1, dtype=bool)
+        return np.asarray(self.idle[tuple(codes[name] for name in self.factors)])
 
     def at(self, codes: Mapping[str, Array]) -> Array:
         """The coefficient of each row; a single one if the term is shared."""
@@ -131,6 +138,11 @@ class Layout:
 
     def index(self, codes: Mapping[str, Array]) -> list[Array]:
         return [term.at(codes) for term in self.terms]
+
+    def lacks(self, parameters: Container[str], codes: Mapping[str, Array], count: int) -> Array:
+        """Whether each of `count` groups is without any of these parameters."""
+        each = (term.is_idle(codes) for term in self.terms if term.parameter in parameters)
+        return np.asarray(reduce(np.logical_or, each, np.zeros(count, dtype=bool)))
 
     def fitted_to(self, values: Array, codes: Mapping[str, Array]) -> Array:
         """The coefficients nearest to parameter values (cells, parameters) given cell by cell."""

@@ -137,6 +137,11 @@ def _imitation(large: Solution, small: Solution, match: Array) -> tuple[Problem,
     # Each new point lies between two rows, which is the same point whatever a date's origin.
     ends, share = rng.integers(large.n, size=(2, len(picks))), rng.random(len(picks))
 
+    # Controls that lack a parameter have no curve, so they stay where they are.
+    for one, own in ((outer, picks), (inner, match[picks])):
+        stays = one.mean.layout.lacks(one.mean.names, one.mean.on_rows(own).codes, len(picks))
+        ends[:, stays] = picks[stays]
+
     def between(problem: Problem, rows: Array) -> dict[str, Array]:
         return {
             name: x[rows[0]] + share * (x[rows[1]] - x[rows[0]]) * (len(np.unique(x[:1000])) > 2)

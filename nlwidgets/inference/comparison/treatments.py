@@ -37,6 +37,19 @@ def _factors_of(problem: Problem, tree: Node) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for term in terms for name in term.factors))
 
 
+def _levels_with(problem: Problem, tree: Node) -> dict[str, Array]:
+    """For each factor of a quantity, the codes of the levels that have it: no EC50 for controls."""
+    layout = problem.mean.layout
+    kept = {name: np.ones(len(layout.levels[name]), bool) for name in _factors_of(problem, tree)}
+    for term in layout.terms:
+        if term.idle is not None and term.parameter in tree.params:
+            for axis, name in enumerate(term.factors):
+                kept[name] &= ~np.moveaxis(term.idle, axis, 0).reshape(len(kept[name]), -1).all(1)
+    if not all(mask.any() for mask in kept.values()):
+        raise InputError("No group has all the parameters that this needs.")
+    return {name: np.flatnonzero(mask) for name, mask in kept.items()}
+
+
 @dataclass(frozen=True, eq=False)
 class _Means:
     """A quantity at each combination of some factors, the last changing fastest."""
@@ -58,16 +71,19 @@ def _marginal(trust: Trust, tree: Node, factors: Sequence[str]) -> _Means:
 
     solution, problem = trust.solution, trust.solution.problem
     every = list(dict.fromkeys([*factors, *_factors_of(problem, tree)]))
-    shape = [len(problem.mean.layout.levels[name]) for name in every]
+    levels = _levels_with(problem, tree)
+    shape = [len(levels[name]) for name in every]
     count, cells = math.prod(shape[: len(factors)]), math.prod(shape)
     if count > MOST_MEANS or cells > _MOST_CELLS:
         raise InputError(
             f"At most {MOST_MEANS:,} groups can be compared, averaged over {_MOST_CELLS:,} cells; "
             f"`{'*'.join(every)}` has {cells:,}."
         )
-    codes = dict(zip(every, np.unravel_index(np.arange(cells), shape), strict=True))
+    places = zip(every, np.unravel_index(np.arange(cells), shape), strict=True)
+    codes = {name: levels[name][at] for name, at in places}
     quantities = expression_at(problem, tree, codes, cells)
     (value, slopes), index = quantities.at(solution.theta), quantities.index
+    value[problem.mean.layout.lacks(tree.params, codes, cells)] = np.nan
     mean, present = np.arange(cells) // (cells // count), index >= 0
     entries = (
         slopes[present] * count / cells,
@@ -112,7 +128,7 @@ def _wald(trust: Trust, means: _Means, shape: list[int]) -> tuple[float, int, fl
 
 def _tests_of(trust: Trust, name: str) -> Iterator[tuple[str, float, int, float]]:
     problem = trust.solution.problem
-    levels, design = problem.mean.layout.levels, problem.designs.get(name, ())
+    levels, design = _levels_with(problem, param(name)), problem.designs.get(name, ())
     subsets = [s for term in design for k in range(len(term)) for s in combinations(term, k + 1)]
     for factors in sorted({frozenset(s): s for s in subsets}.values(), key=len):
         shape = [len(levels[factor]) for factor in factors]
@@ -139,6 +155,13 @@ def anova(trust: Trust) -> pd.DataFrame:
     )
     table = table if trust.restricted else table.drop(columns="df2")
     return table if is_linear_model(solution) else table.drop(columns=["ss", "ms"])
+
+
+def group_labels(problem: Problem, tree: Node, factors: Sequence[str]) -> list[str]:
+    """Of the combinations of these factors in which a quantity is compared."""
+    names, kept = problem.mean.layout.levels, _levels_with(problem, tree)
+    each = ([names[factor][code] for code in kept[factor]] for factor in factors)
+    return [",".join(cell) for cell in product(*each)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,8 +196,7 @@ class Comparison:
         return cls(trust, tree, factors, slices, level)
 
     def _labels(self, factors: tuple[str, ...]) -> list[str]:
-        levels = self.trust.solution.problem.mean.layout.levels
-        return [",".join(cell) for cell in product(*(levels[name] for name in factors))]
+        return group_labels(self.trust.solution.problem, self.tree, factors)
 
     @cached_property
     def _levels(self) -> list[str]:

@@ -99,6 +99,10 @@ def _flat_groups(solution: Solution, gains: Array, distinct: int) -> Array:
         return served[:-1]
     for index in mean.layout.index(mean.cells[0]):
         served[np.broadcast_to(index, responds.shape)[responds]] = True
+    # Controls that have no curve were never expected to respond.
+    lacking = mean.layout.lacks(mean.names, mean.cells[0], len(gains))
+    for term in (term for term in mean.layout.terms if term.factors):
+        served[term.at(mean.cells[0])[lacking]] = True
     return ~served[:-1] & ~mean.linear & ~mean.limits.held & responds.any()
 
 

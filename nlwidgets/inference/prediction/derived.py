@@ -15,6 +15,7 @@ from nlwidgets.formula.evaluate import evaluate_with_slopes
 from nlwidgets.formula.parse import NAME, parse_expression
 from nlwidgets.formula.text import backticked
 from nlwidgets.formula.tree import Node, leaf_names, num, param, rewrite, walk
+from nlwidgets.inference.arguments import check_exists
 from nlwidgets.inference.intervals.profile import is_exact_line
 from nlwidgets.inference.prediction.quantities import Quantities, estimates, group_rows
 from nlwidgets.inference.trust import Trust
@@ -42,6 +43,7 @@ def parse_quantity(problem: Problem, text: Any) -> Node:
         if node.value not in known:
             advice = match_or_all(node.value, known)
             raise InputError(f"The fit has no parameter `{node.value}`.{advice}")
+        check_exists(problem, node.value)
         return num(problem.fixed[node.value]) if node.value in problem.fixed else param(node.value)
 
     return rewrite(parse_expression(re.sub(rf"`[^`]*`|(?:{NAME})\[[^\]]*\]", quoted, text)), settle)
@@ -68,7 +70,7 @@ def derive(
     """A row per group; one row if the expression names only particular groups' coefficients."""
     problem = trust.solution.problem
     tree = parse_quantity(problem, expression)
-    rows, labels = group_rows(problem)
+    rows, labels = group_rows(problem, tree.params)
     varying = {term.parameter for term in problem.mean.layout.terms if term.factors}
     if not varying or (tree.params.difference(problem.mean.names) and not tree.params & varying):
         rows, labels = rows[:1], pd.Index([expression], name="quantity")

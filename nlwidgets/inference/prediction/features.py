@@ -13,7 +13,7 @@ import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.inference.evaluation import grid_along
-from nlwidgets.inference.prediction.quantities import Quantities, estimates, group_rows
+from nlwidgets.inference.prediction.quantities import Quantities, estimates, rows_with_curves
 from nlwidgets.inference.prediction.slices import Slice
 from nlwidgets.inference.trust import Trust
 from nlwidgets.progress import track
@@ -74,7 +74,7 @@ def _all_measured(curve: Slice, points: Array, grid: Array) -> Array:
 def features(trust: Trust, curve: Slice, between: Any, level: float) -> pd.DataFrame:
     problem, solution, ends = curve.problem, trust.solution, curve.ends(between)
     grid, names = grid_along(curve.data, 200, ends), problem.mean.names
-    firsts, groups = group_rows(problem)
+    firsts, groups = rows_with_curves(solution, curve)
     codes = {name: np.repeat(c[firsts], len(NAMES)) for name, c in problem.mean.codes.items()}
     se = np.append(np.nan_to_num(solution.covariance.se), 0)
 

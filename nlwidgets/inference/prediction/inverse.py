@@ -25,7 +25,7 @@ from nlwidgets.inference.intervals.profile import is_exact_line
 from nlwidgets.inference.intervals.root_batch import HalfProfiles, Refit, find_limits
 from nlwidgets.inference.intervals.surface import Surface
 from nlwidgets.inference.prediction.bands import new_variance, scatter_columns
-from nlwidgets.inference.prediction.quantities import Quantities, estimates, group_rows
+from nlwidgets.inference.prediction.quantities import Quantities, estimates, rows_with_curves
 from nlwidgets.inference.prediction.slices import Slice
 from nlwidgets.inference.trust import Trust
 
@@ -228,7 +228,7 @@ def inverse(
     replicates: Array | None = None,
 ) -> pd.DataFrame:
     problem, theta = curve.problem, trust.solution.theta[None]
-    firsts, groups = group_rows(problem)
+    firsts, groups = rows_with_curves(trust.solution, curve)
     heights, grid = _heights_asked(y, len(groups)), _grid(curve, between)
     if for_new:
         _check_scatter_is_known(curve)

@@ -4,7 +4,7 @@ The standard error is the delta method's, sqrt(g' V g) for the gradient of g and
 (Seber and Wild 1989, chapter 5).
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,15 +14,17 @@ import pandas as pd
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.coefficients import full_gradient
+from nlwidgets.engine.problem.idle import beyond_curve
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError
 from nlwidgets.inference.distributions import SIDES
-from nlwidgets.inference.evaluation import first_rows, group_factors, groups_of
+from nlwidgets.inference.evaluation import first_rows, group_factors, groups_of, rows_like
 from nlwidgets.inference.intervals.constrained import quantity_limits
 from nlwidgets.inference.intervals.independent_groups import GroupSolution, limits_by_group
 from nlwidgets.inference.intervals.limits import wants_plain_wald
 from nlwidgets.inference.intervals.percentile import percentiles, spread_of
 from nlwidgets.inference.intervals.profile import is_exact_line
+from nlwidgets.inference.prediction.slices import Slice
 from nlwidgets.inference.trust import Trust, involves
 from nlwidgets.progress import track
 from nlwidgets.thresholds import ABSURD_SE, LEVEL
@@ -102,10 +104,27 @@ class Quantities:
         return np.array([self.sparse(theta, every, every * 0 + at)[0] for at in each]).T
 
 
-def group_rows(problem: Problem) -> tuple[Array, pd.Index]:
-    """A row to stand for each group, and the groups' labels."""
-    groups = groups_of(problem)
-    return first_rows(groups.codes), pd.Index(groups.levels, name="*".join(group_factors(problem)))
+def group_rows(problem: Problem, needed: Container[str]) -> tuple[Array, pd.Index]:
+    """A row to stand for each group that has the `needed` parameters, and the groups' labels."""
+    groups, mean = groups_of(problem), problem.mean
+    rows = first_rows(groups.codes)
+    kept = ~mean.layout.lacks(needed, mean.on_rows(rows).codes, len(rows))
+    if not kept.any():
+        raise InputError("No group has all the parameters that this needs.")
+    return rows[kept], pd.Index(groups.levels, name="*".join(group_factors(problem)))[kept]
+
+
+def rows_with_curves(solution: Solution, curve: Slice) -> tuple[Array, pd.Index]:
+    """As `group_rows`, for the groups that have a curve along this slice."""
+    problem, (rows, labels) = solution.problem, group_rows(solution.problem, ())
+    at = {name: np.full(len(rows), value) for name, value in curve.held.items()}
+    kept = np.ones(len(rows), dtype=bool)
+    for end in curve.ends(None):
+        there = rows_like(problem.rows, rows, at | {curve.x: np.full(len(rows), end)})
+        kept &= ~beyond_curve(problem, solution.theta, there)
+    if not kept.any():
+        raise InputError("No group has all the parameters that the curve needs there.")
+    return rows[kept], labels[kept]
 
 
 def profile_quantities(

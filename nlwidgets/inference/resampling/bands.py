@@ -116,9 +116,8 @@ def _confidence(trust: Trust, rows: Rows, curves: Array, level: float) -> tuple[
     # Where no coefficient moves the curve, as at the origin, replicates are right not to vary.
     certain = (first_order["se"] == 0) & np.isfinite(se) & np.isnan(limits).all(axis=1)
     limits[certain] = fit[certain, None]
-    if problem.family is not None:
-        impossible = fit != np.clip(fit, *problem.family.support)
-        se[impossible], limits[impossible] = np.nan, np.nan
+    impossible = fit != (np.clip(fit, *problem.family.support) if problem.family else fit)
+    se[impossible], limits[impossible] = np.nan, np.nan
     return fit, se, limits
 
 

@@ -68,7 +68,8 @@ def _unpredictable(solution: Solution, fold: Array) -> Array:
         _, part, sizes = np.unique(
             group * (fold.max() + 1) + fold, return_inverse=True, return_counts=True
         )
-        lost |= np.bincount(group)[group] - sizes[part] < sum(t.factors == factors for t in terms)
+        own = sum(~t.is_idle(problem.mean.codes) for t in terms if t.factors == factors)
+        lost |= np.bincount(group)[group] - sizes[part] < own
     return lost
 
 
