@@ -13,6 +13,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.formula.algebra import add, div, mul, neg, power, sub
+from nlwidgets.formula.external import slope
 from nlwidgets.formula.stable import stabilise
 from nlwidgets.formula.tree import ONE, TWO, ZERO, Node, apply, fold, num, walk
 
@@ -101,6 +102,8 @@ def _pass_down(node: Node, adjoint: Node) -> Sequence[Node]:
             return _split(apply("gt", a, b), adjoint)
         case "where", (condition, _, _):
             return ZERO, *_split(condition, adjoint)
+        case "external", args:
+            return [mul(adjoint, slope(node, side)) for side in range(len(args))]
         case op, (u,) if op in _SLOPES:
             return (mul(adjoint, _SLOPES[op](u, node)),)
     return (ZERO,) * len(node.args)
@@ -148,6 +151,11 @@ def is_linear(root: Node, names: Iterable[str]) -> bool:
                 return degrees[0]
             case "where" if not degrees[0]:
                 return max(degrees)
+            case "external":
+                own = zip((*node.value.variables, *node.value.parameters), degrees, strict=True)
+                moved = [name for name, degree in own if degree]
+                if len(node.value.linear_among(moved)) == len(moved):
+                    return max(degrees)
         return 2
 
     return fold(stabilise(root), degree) < 2

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from nlwidgets.formula.external import LOWERED, ROW, lowered
 from nlwidgets.formula.operations import IMPLEMENTATIONS
-from nlwidgets.formula.tree import TWO, Node, walk
+from nlwidgets.formula.tree import TWO, Node, rewrite, walk
 
 Values = Mapping[str, Any]
 #: A function, the register for its result, and those of its arguments.
@@ -25,6 +26,9 @@ class Program:
     def __init__(self, *stages: Sequence[Node]) -> None:
         self._stages = stages
         nodes = walk(*(tree for stage in stages for tree in stage))
+        if any(node.op.startswith("external") for node in nodes):
+            stages = tuple([rewrite(tree, lowered) for tree in stage] for stage in stages)
+            nodes = walk(*(tree for stage in stages for tree in stage))
         slot = {node: index for index, node in enumerate(nodes)}
         self._blank = [np.array(node.value) if node.op == "num" else None for node in nodes]
         self._param_slots = {node.value: slot[node] for node in nodes if node.op == "param"}
@@ -47,7 +51,7 @@ class Program:
         """Fresh registers that hold the numbers and the variables."""
         registers: list[Any] = list(self._blank)
         for name, index in self._var_slots.items():
-            registers[index] = variables[name]
+            registers[index] = variables.get(name) if name == ROW else variables[name]
         _execute(self._loading, registers)
         return registers
 
@@ -68,7 +72,8 @@ def _step(node: Node, out: int, args: list[int]) -> _Step:
     if node.op == "pow" and node.args[1] is TWO:
         return np.square, out, args[0], None, None
     second, third, *_ = *args[1:], None, None
-    return IMPLEMENTATIONS[node.op], out, args[0], second, third
+    function = LOWERED[node.op](node.value) if node.op in LOWERED else IMPLEMENTATIONS[node.op]
+    return function, out, args[0], second, third
 
 
 def _with_reused_registers(

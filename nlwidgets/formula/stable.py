@@ -73,6 +73,12 @@ def stabilise(root: Node) -> Node:
     return rewrite(root, _rule)
 
 
+def _shown(node: Node) -> Node:
+    if node.op == "external":
+        return Node("call", node.args, node.value.name)
+    return node.args[0] if node.op == "same" else node
+
+
 def as_shown(root: Node) -> Node:
     """The form that is printed."""
-    return rewrite(root, lambda node: node.args[0] if node.op == "same" else node)
+    return rewrite(root, _shown)

@@ -60,6 +60,7 @@ _MAPPINGS: dict[str, tuple[str, Callable[[Any], bool], type]] = {
         lambda value: value is None or _is_number(value),
         float,
     ),
+    "guesses": ("finite numbers", _is_number, float),
     "example": ("finite numbers", _is_number, float),
 }
 _TEXTS = ("name", "formula", "title", "family", "shapes", "reference", "elsewhere", "note")
@@ -89,6 +90,7 @@ def plain_fields(given: Mapping[str, Any]) -> dict[str, Any]:
         **given,
         **{label: _mapping(label, given[label], *rule) for label, rule in _MAPPINGS.items()},
         "domain": _sequence("domain", given["domain"], str, comparisons),
+        "predictors": _sequence("predictors", given["predictors"], str, "names"),
         "suits": _sequence("suits", given["suits"], str, comparisons),
         "handles": _sequence("handles", given["handles"], Handle, "`nl.Handle`s"),
         "x_range": _x_range(given["x_range"], given["x_scale"]),
@@ -103,9 +105,9 @@ def _check_no_calls(tree: Node, place: str) -> None:
             raise InputError(f"{place} calls `{node.value}`, which is not a function.{advice}")
 
 
-def check_formula(shown: Node, tree: Node) -> None:
+def check_formula(shown: Node, tree: Node, predictors: Iterable[str]) -> None:
     """The formula is in x alone, and its safe form, which `tree` includes, has the same names."""
-    if columns := sorted(tree.variables - {"x"}):
+    if columns := sorted(tree.variables.difference(predictors)):
         raise InputError(f"A model is a curve in `x` alone, so it cannot use {listing(columns)}.")
     if not shown.variables:
         raise InputError("A model's formula must use `x`, as in `a*exp(-k*x)`.")

@@ -1,15 +1,17 @@
 """A formula with its library models expanded and every name settled: what the engine fits."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from nlwidgets.arrays import Array
 from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes
+from nlwidgets.formula.external import externals
 from nlwidgets.formula.features import location_parameters
 from nlwidgets.formula.mathml import to_mathml
 from nlwidgets.formula.program import Values
 from nlwidgets.formula.text import to_text
-from nlwidgets.formula.tree import Node
+from nlwidgets.formula.tree import Node, rewrite
 from nlwidgets.library.model import Condition, Model
 
 
@@ -44,6 +46,23 @@ class Curve:
     @property
     def text(self) -> str:
         return to_text(self.tree)
+
+    @cached_property
+    def externals(self) -> list[Node]:
+        """The nodes that only Python can compute, and so neither the browser nor R."""
+        return externals(self.tree)
+
+    @property
+    def guesses(self) -> dict[str, float]:
+        given = ((p.names[n], value) for p in self.parts for n, value in p.model.guesses.items())
+        return {name: value for name, value in given if name in self.parameters}
+
+    def rewritten(self, rule: Callable[[Node], Node]) -> "Curve":
+        parts = tuple(
+            replace(part, argument=rewrite(part.argument, rule), tree=rewrite(part.tree, rule))
+            for part in self.parts
+        )
+        return replace(self, tree=rewrite(self.tree, rule), parts=parts)
 
     def typeset(self, response: Node) -> str:
         """The equation as MathML."""

@@ -37,13 +37,13 @@ class Condition:
     comparison: Node
 
 
-def in_x(tree: Node) -> Node:
+def in_x(tree: Node, predictors: Sequence[str] = ("x",)) -> Node:
     """Settle the names of a model's expression: `x` is the variable, the rest are parameters."""
 
     def settle(node: Node) -> Node:
         if node.op != "name":
             return node
-        return X if node.value == "x" else param(node.value)
+        return var(node.value) if node.value in predictors else param(node.value)
 
     return rewrite(tree, settle)
 
@@ -72,6 +72,10 @@ class Model:
     usual_signs: Mapping[str, int] = field(default_factory=dict)
     #: Held unless freed. None where the user must give the value.
     constants: Mapping[str, float | None] = field(default_factory=dict)
+    #: Rough values, such as a function's defaults. The search tries them, and is not held to them.
+    guesses: Mapping[str, float] = field(default_factory=dict)
+    #: The formula's names for its arguments, if it has others than `x`.
+    predictors: Sequence[str] = ("x",)
     #: An equal formula that is safer to compute.
     computed_as: str | None = None
     #: A parameter that no handle moves gets a point on the curve.
@@ -108,9 +112,9 @@ class Model:
 
     def _check(self) -> None:
         """Every name must be one that the formula has."""
-        shown = position(self.formula)
-        check_formula(shown, self.tree)
-        for label in ("meanings", "usual_signs", "constants", "example"):
+        shown = in_x(parse_expression(self.formula), self.predictors)
+        check_formula(shown, self.tree, self.predictors)
+        for label in ("meanings", "usual_signs", "constants", "guesses", "example"):
             check_parameters(getattr(self, label), shown, f"`{label}`")
         for condition in self.conditions:
             check_expression(condition.comparison, shown, "`domain`")
@@ -124,10 +128,11 @@ class Model:
 
     @cached_property
     def tree(self) -> Node:
-        shown = position(self.formula)
+        shown = in_x(parse_expression(self.formula), self.predictors)
         if self.computed_as is None:
             return shown
-        return apply("same", shown, in_x(parse_expression(self.computed_as, safe_form=True)))
+        computed = parse_expression(self.computed_as, safe_form=True)
+        return apply("same", shown, in_x(computed, self.predictors))
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -150,7 +155,10 @@ class Model:
         return known | dict(self.example)
 
     def __call__(self, x: ArrayLike, /, *values: ArrayLike, **named: ArrayLike) -> Array:
-        """The curve at `x`. Values go by name, or in the order of `names`."""
+        """The curve at `x`, which has a row for each predictor if there are several.
+
+        Values go by name, or in the order of `names`.
+        """
         if len(values) > len(self.names):
             raise InputError(f"`{self.name}` takes values for {listing(self.names)}, and no more.")
         given = dict(zip(self.names, values, strict=False))
@@ -164,7 +172,10 @@ class Model:
         if missing := [name for name in self.names if known.get(name) is None]:
             raise InputError(f"`{self.name}` needs a value for {listing(missing)}.")
         try:
-            return evaluate(self.tree, {"x": x}, known)[()]
+            columns: Any = x if len(self.predictors) > 1 else [x]
+            return evaluate(self.tree, dict(zip(self.predictors, columns, strict=True)), known)[()]
+        except InputError:
+            raise
         except (TypeError, ValueError) as error:
             raise InputError(f"`{self.name}` takes numbers of matching shapes: {error}") from error
 

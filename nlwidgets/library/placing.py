@@ -7,7 +7,7 @@ orthonormalised Jacobian on a grid (Q-DEIM; Drmac and Gugercin 2016).
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -218,13 +218,7 @@ def _handle_json(feature: Feature) -> dict[str, Any]:
 
 def _with_others(curve: Curve, others: Mapping[str, float]) -> Curve:
     leaves = {var(name): num(value) for name, value in others.items()}
-    parts = tuple(
-        replace(
-            part, argument=substitute(part.argument, leaves), tree=substitute(part.tree, leaves)
-        )
-        for part in curve.parts
-    )
-    return replace(curve, tree=substitute(curve.tree, leaves), parts=parts)
+    return curve.rewritten(lambda node: leaves.get(node, node))
 
 
 def describe(

@@ -18,7 +18,7 @@ from nlwidgets.formula.tree import (
     written_size,
 )
 from nlwidgets.library.curve import Curve, Part
-from nlwidgets.library.model import Condition, Model, X
+from nlwidgets.library.model import Condition, Model
 from nlwidgets.library.registry import models as library
 
 MAX_PARAMETERS = 100
@@ -32,12 +32,18 @@ def _look_up(call: Node, own: Mapping[str, Model]) -> Model:
         advice = advice or did_you_mean(name, [*FUNCTIONS, *own, *library])
         advice = advice or f" To multiply, write `{name}*(...)`."
         raise InputError(f"`{name}` is neither a function nor a library model.{advice}")
-    if len(call.args) != 1:
+    model = own[name] if name in own else library[name]
+    if len(call.args) != len(model.predictors) > 1:
+        raise InputError(
+            f"`{name}` takes {len(model.predictors)} columns, as in "
+            f"`{name}({', '.join(model.predictors)})`."
+        )
+    if len(call.args) != len(model.predictors):
         raise InputError(
             f"`{name}` takes one argument, its x, as in `{name}(day)`. "
             "Give values of its parameters with `start=` or `fixed=`."
         )
-    return own[name] if name in own else library[name]
+    return model
 
 
 def _calls(node: Node) -> list[Node]:
@@ -121,7 +127,8 @@ def _resolve(
             return Node(node.op, args, node.value)
         model, names = pending.pop(0)
         order[first:first] = names.values()
-        tree = substitute(model.tree, renaming(names) | {X: args[0]})
+        predictors = dict(zip(map(var, model.predictors), args, strict=True))
+        tree = substitute(model.tree, renaming(names) | predictors)
         parts.append(Part(model, args[0], names, tree))
         return tree
 

@@ -33,6 +33,8 @@ class BalancePoint:
     forward: Node = WANTED
     #: Whether a term with parameters still unknown was passed over.
     rough: bool = False
+    #: For the kind `among`: the wanted values, at even steps of their probability.
+    quantiles: tuple[float, ...] = ()
 
     def through(self, back: Node, redo: Node) -> "BalancePoint":
         return replace(
