@@ -18,6 +18,7 @@ nav:
   - The widget: widget.md
   - Guide:
       - fitting.md
+      - formulas.md
       - models.md
       - groups.md
       - inference.md

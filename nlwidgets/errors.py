@@ -18,6 +18,14 @@ class FormulaError(InputError):
         self.position = position
 
 
+class LineError(InputError):
+    """One line of a formula cannot be used. `name` is what stands at its left."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
+
+
 class FitWarning(UserWarning):
     """A fit was returned, but something about it needs the user's attention."""
 

@@ -7,7 +7,7 @@ const PAGE = Math.random().toString(36).slice(2);
 const beingTyped = new WeakSet<Element>();
 /** A field that a redraw moves or removes is left too, but not by the user. */
 let isRedrawing = false;
-const FIELDS = "input[data-send], select[data-send]";
+const FIELDS = ":is(input, select, textarea)[data-send]";
 const LEAST_SHRINK = 0.6;
 let fieldsNamed = 0;
 
@@ -93,12 +93,14 @@ export function wireControls(page: HTMLElement, send: Send): void {
   };
   page.addEventListener("click", (event) => {
     const control = (event.target as Element).closest<HTMLElement>("[data-send]");
-    if (!control || control.matches("input, select")) return;
+    if (!control || control.matches(FIELDS)) return;
     const picked = "pick" in control.dataset ? { value: pickedAt(event, control) } : {};
     send({ ...JSON.parse(control.dataset.send as string), ...picked });
   });
   page.addEventListener("input", ({ target }) => {
-    if (!(target instanceof HTMLInputElement) || target.type === "checkbox") return;
+    const isLines = target instanceof HTMLTextAreaElement;
+    if (!(isLines || target instanceof HTMLInputElement) || target.type === "checkbox") return;
+    if (isLines) target.rows = target.value.split("\n").length;
     beingTyped.add(target);
     const live = target.dataset.live;
     if (!live) return;
@@ -107,15 +109,21 @@ export function wireControls(page: HTMLElement, send: Send): void {
   });
   page.addEventListener("change", ({ target }) => {
     const control = target as HTMLInputElement;
-    const isSent = control.type === "text" && !beingTyped.has(control);
+    const isSent = control.type.startsWith("text") && !beingTyped.has(control);
     if (control.dataset.send && !isRedrawing && !isSent) commit(control);
   });
   page.addEventListener("focusout", ({ target }) => {
     // After a move, the browser no longer knows that the text was changed.
     if (!isRedrawing && beingTyped.has(target as Element)) commit(target as HTMLInputElement);
   });
-  page.addEventListener("keydown", ({ key, target }) => {
-    if (key === "Enter" && beingTyped.has(target as Element)) commit(target as HTMLInputElement);
+  page.addEventListener("keydown", (event) => {
+    const { key, target } = event;
+    if (key !== "Enter") return;
+    if (target instanceof HTMLTextAreaElement) {
+      if (event.shiftKey) return event.stopPropagation();
+      event.preventDefault();
+    }
+    if (beingTyped.has(target as Element)) commit(target as HTMLInputElement);
   });
 }
 

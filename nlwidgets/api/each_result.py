@@ -17,6 +17,7 @@ from nlwidgets.engine.problem.building import build_problem
 from nlwidgets.engine.rows import crossed
 from nlwidgets.errors import InputError, counted, did_you_mean, listing
 from nlwidgets.formula.mathml import NOT_TEX
+from nlwidgets.formula.tokens import on_one_line
 from nlwidgets.inference.flag import codes_of
 from nlwidgets.spec import FitSpec
 
@@ -200,7 +201,8 @@ class Fits(Mapping[Hashable, Fit]):
         return pd.concat([self.params, self.glance()[["n", "rss", "status"]]], axis=1)
 
     def __repr__(self) -> str:
-        heading = f"{self.groups.spec.formula}, in {counted(len(self.outcomes.status), 'group')}"
+        formula = on_one_line(self.groups.spec.formula)
+        heading = f"{formula}, in {counted(len(self.outcomes.status), 'group')}"
         return f"{heading}\n{self._overview()!r}"
 
     def _repr_html_(self) -> str:

@@ -28,9 +28,10 @@ from nlwidgets.errors import (
     listing,
 )
 from nlwidgets.export.notebook import named_table
-from nlwidgets.formula.parse import parse_expression
+from nlwidgets.formula.lines import definitions_in
+from nlwidgets.formula.parse import parse_curve, parse_expression
 from nlwidgets.formula.text import backticked, quote, to_text
-from nlwidgets.formula.tree import Node, substitute
+from nlwidgets.formula.tree import Node, substitute, var
 from nlwidgets.inference.flags.collection import is_sound
 from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
@@ -51,6 +52,9 @@ def _formula_in(model: Any, table: Table, x: Any, y: Any) -> tuple[str, tuple[Mo
             'Name the columns: write a formula such as "mass ~ logistic(day)", or pass x= and y=.'
         )
     x, y = table.name_of(x), table.name_of(y)
+    if isinstance(model, str) and (parsed := parse_curve(model)).op == "lines":
+        chosen = {} if "x" in definitions_in(parsed) else {Node("name", value="x"): var(x)}
+        return f"{quote(y)} ~ {to_text(substitute(parsed, chosen))}", ()
     if isinstance(model, str) and model not in library:
         # Only the chosen column is a variable, so the right-hand side becomes a model of its own.
         bare = {Node("name", value=x): Node("name", value="x")}

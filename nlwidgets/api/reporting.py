@@ -10,6 +10,7 @@ from nlwidgets.errors import InputError, as_several
 from nlwidgets.export.cells import cell
 from nlwidgets.export.own_cell import own_cell
 from nlwidgets.files import checked_path, save_text
+from nlwidgets.formula.tokens import on_one_line
 from nlwidgets.inference.arguments import checked_level
 from nlwidgets.report.methods import methods
 
@@ -63,7 +64,7 @@ def write_report(
         fit.analysis,
         _comparison(fit, rivals),
         own_cell(fit.analysis, others, embed_data, None, level, may_embed=embed_data),
-        title=str(title or fit.spec.name or fit.formula),
+        title=str(title or fit.spec.name or on_one_line(fit.formula)),
         embed_data=embed_data,
         level=level,
         notice=str(notice or ""),

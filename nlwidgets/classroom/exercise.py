@@ -25,6 +25,7 @@ from nlwidgets.progress import track
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.checked import checked
 from nlwidgets.workbench.state import Candidate
+from nlwidgets.workbench.typed_text import tidied
 
 _MOST_DRAWS = 200
 _FILE_ENDINGS = (".ipynb", ".py", ".txt", ".json")
@@ -200,7 +201,7 @@ class Exercise:
 
     def _text_of(self, model: Any, columns: tuple[str, ...]) -> str:
         if isinstance(model, str):
-            return formulas.tidied(model, *columns)
+            return tidied(model, *columns)
         name, saved = formulas.stored(model)
         for text in saved:
             if self._own_models.setdefault(name, text) != text:

@@ -86,6 +86,10 @@ def statement(before: str, value: Any, after: str = "", depth: int = 0) -> str:
     """Such as `statement("fit = ", call("nl.fit", formula, Code("df")))`."""
     margin = INDENT * depth
     line, parts = f"{margin}{before}{flat(value)}{after}", _brackets(value)
+    if not fits(line) and type(value) is str and (before, after) == ("", ","):
+        # A formula of several lines keeps them, as strings that Python joins.
+        pieces = filter(None, re.split(r"(?<=\n)" if "\n" in value else "(?<=; )", value))
+        return "\n".join(margin + string_text(piece) for piece in pieces) + after
     if fits(line) or parts is None or not parts[1]:
         return line
     opening, items, closing = parts

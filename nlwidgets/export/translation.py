@@ -20,6 +20,7 @@ from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.operations import COMPARISONS, IMPLEMENTATIONS
 from nlwidgets.formula.stable import as_shown, stabilise
 from nlwidgets.formula.text import to_text
+from nlwidgets.formula.tokens import on_one_line
 from nlwidgets.formula.tree import PI, Node, fold, rewrite, walk, written_size
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.evaluation import users_order
@@ -212,8 +213,8 @@ class Translation:
         """Comments on all that the reader should know, and the cell does not compute."""
         problem, rows = self.problem, self.problem.rows
         notes = [
-            f"{problem.spec.formula}, exported by nlwidgets {__version__}. The starting values "
-            "are the estimates that it found."
+            f"{on_one_line(problem.spec.formula)}, exported by nlwidgets {__version__}. The "
+            "starting values are the estimates that it found."
         ]
         notes += [f"Caution: {flag.message}" for flag in self.analysis.flags]
         notes += [f"`{n}` is in days since {date_text(day)}." for n, day in rows.origins.items()]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from nlwidgets.formula.algebra import sub
+from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.operations import COMPARISONS
 from nlwidgets.formula.stable import as_shown
 from nlwidgets.formula.tree import Node, apply, walk
@@ -44,6 +45,16 @@ def _keeps_sign(node: Node) -> bool:
     return node.op in ("exp", "cosh", "sqrt", "abs", "expit", "erfc", "erfcx") or (
         node.op == "num" and node.value >= 0
     )
+
+
+def sign_part(node: Node) -> Node | None:
+    """The part that is positive when the whole is; None if the whole cannot be negative."""
+    if _keeps_sign(node) or not (node.params or node.variables or evaluate(node, {}, {}) < 0):
+        return None
+    if node.op in ("mul", "div"):
+        parts = [part for part in map(sign_part, node.args) if part is not None]
+        return node if len(parts) > 1 else next(iter(parts), None)
+    return node
 
 
 def _is_even_power(node: Node) -> bool:

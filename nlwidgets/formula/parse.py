@@ -1,30 +1,22 @@
 """Text to tree, by recursive descent. Nothing is ever executed."""
 
 import math
-import re
 from dataclasses import dataclass
 from functools import lru_cache, partial, reduce
 
 from nlwidgets.errors import FormulaError, InputError
+from nlwidgets.formula.lines import LINE_KINDS, NAMED, joined
 from nlwidgets.formula.operations import ALIASES, COMPARISONS, FUNCTIONS, SAFE_FORM_FUNCTIONS
+from nlwidgets.formula.tokens import Token, lines_of
 from nlwidgets.formula.tree import PI, ZERO, Node, apply, indicator, is_indicator, num, var, walk
 
 MAX_LENGTH = 10_000
 MAX_NESTING = 50
 MAX_DEPTH = 250
 
-NAME = r"[^\W\d]\w*"
-_TOKEN = re.compile(
-    rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
-      | (?P<name>{NAME})
-      | `(?P<quoted>(?:[^`]|``)*)`
-      | (?P<symbol>\*\*|<=|>=|==|!=|[-+*/^(),~<>])
-      | (?P<space>\s+)
-      | (?P<other>.)""",
-    re.VERBOSE | re.DOTALL,
-)
 _ADVICE = {
-    "=": "Put `~` between the response and the curve.",
+    "=": "Put `~` between the response and the curve. A definition is one name, `=` and an "
+    "expression, on a line of its own.",
     "`": "A backtick opens a column name here, and none closes it.",
     ".": "Write functions without a prefix (`exp`, not `np.exp`), and put a column name that has "
     "a dot between backticks.",
@@ -33,48 +25,48 @@ _ADVICE = {
 }
 
 
-@dataclass(frozen=True)
-class _Token:
-    kind: str
-    text: str
-    position: int
-
-
 class _Parser:
-    def __init__(self, text: str, functions: dict[str, int]) -> None:
+    """Reads one line at a time."""
+
+    def __init__(self, text: object, functions: dict[str, int] = FUNCTIONS) -> None:
+        if not isinstance(text, str):
+            raise InputError(f"A formula must be text, not {type(text).__name__}.")
         if len(text) > MAX_LENGTH:
             raise FormulaError(f"The formula is longer than {MAX_LENGTH:,} characters.", MAX_LENGTH)
-        self.text, self.functions, self.at, self.nesting = text, functions, 0, 0
-        self.tokens = [
-            _Token(match.lastgroup, match[match.lastgroup], match.start())
-            for match in _TOKEN.finditer(text)
-            if match.lastgroup and match.lastgroup != "space"
-        ] + [_Token("end", "", len(text))]
+        self.text, self.functions, self.nesting = text, functions, 0
+        self.lines = lines_of(text) or [[]]
+        self.begin(self.lines[0])
+
+    def begin(self, line: list[Token]) -> None:
+        end = line[-1].end if line else len(self.text)
+        self.tokens, self.at = [*line, Token("end", "", end, end)], 0
 
     @property
-    def next(self) -> _Token:
+    def next(self) -> Token:
         return self.tokens[self.at]
 
     def take(self, *symbols: str) -> str | None:
         token = self.next
-        if token.kind != "symbol" or token.text not in symbols:
+        if not token.is_one_of(*symbols):
             return None
         self.at += 1
         return token.text
 
-    def fail(self, problem: str, token: _Token | None = None) -> FormulaError:
+    def fail(self, problem: str, token: Token | None = None) -> FormulaError:
         position = (token or self.next).position
-        near = self.text[max(0, position - 25) : position + 25].strip()
-        where = f" at character {position + 1}, in “{near}”" if near else ""
+        before, after = self.text[:position].split("\n"), self.text[position:].partition("\n")[0]
+        near = (before[-1][-25:] + after[:25]).strip()
+        row = f"line {len(before)}, " * ("\n" in self.text.strip())
+        where = f" at {row}character {len(before[-1]) + 1}, in “{near}”" if near else ""
         return FormulaError(f"Cannot read the formula{where}. {problem}", position)
 
     def unexpected(self, wanted: str) -> FormulaError:
         token = self.next
         if token.kind == "end":
             return self.fail(f"It ends where {wanted} should follow.")
-        if token.kind == "other":
+        if token.kind == "other" or token.is_one_of("=", "'"):
             advice = _ADVICE.get(token.text, "Put a column name that has it between backticks.")
-            return self.fail(f"“{token.text}” has no meaning in a formula. {advice}")
+            return self.fail(f"“{token.text}” has no meaning there. {advice}")
         if token.kind != "symbol" or token.text == "(":
             return self.fail(
                 f"An operator is missing before `{token.text}`. Write `*` to multiply, and put a "
@@ -95,6 +87,16 @@ class _Parser:
         if node.depth > MAX_DEPTH:
             raise self.fail(f"It chains more than {MAX_DEPTH} operations.")
         return node
+
+    def line(self) -> "Line":
+        start = right = self.next.position
+        node = self.expression()
+        kind = "define" if node.op == "name" and self.take("=") else self.take("~") and "response"
+        if kind:
+            right, value = self.next.position, self.expression()
+            node = Node(kind, (value,), node.value) if kind in NAMED else apply(kind, node, value)
+        self.finish()
+        return Line(node, start, right, self.next.position)
 
     def links(self) -> tuple[Node, list[Node]]:
         """A sum, and the comparisons of a chain such as `0 <= tm < te` that it may begin."""
@@ -154,7 +156,7 @@ class _Parser:
             return self.call(token)
         return PI if token.text == "pi" else Node("name", value=token.text)
 
-    def call(self, token: _Token) -> Node:
+    def call(self, token: Token) -> Node:
         name = ALIASES.get(token.text, token.text)
         args = [self.condition() if name == "where" else self.expression()]
         while self.take(","):
@@ -174,36 +176,79 @@ class _Parser:
         return test.args[0] if is_indicator(test) else self.join("ne", test, ZERO)
 
 
-def _parser(text: object, functions: dict[str, int] = FUNCTIONS) -> _Parser:
-    if not isinstance(text, str):
-        raise InputError(f"A formula must be text, not {type(text).__name__}.")
-    return _Parser(text, functions)
-
-
 def parse_expression(text: str, *, safe_form: bool = False) -> Node:
     """One expression. Bare names are `name` leaves, and backticked ones are `var` leaves."""
-    parser = _parser(text, FUNCTIONS | SAFE_FORM_FUNCTIONS if safe_form else FUNCTIONS)
+    parser = _Parser(text, FUNCTIONS | SAFE_FORM_FUNCTIONS if safe_form else FUNCTIONS)
     node = parser.expression()
     parser.finish()
+    if len(parser.lines) > 1:
+        raise parser.fail("Only one expression belongs here.", parser.lines[1][0])
     return node
 
 
+@dataclass(frozen=True)
+class Line:
+    """A node as in `formula/lines.py`, or a bare expression, and where it stands in the text."""
+
+    node: Node
+    start: int
+    #: Where what follows its `=` or `~` begins.
+    right: int
+    end: int
+
+
 @lru_cache(maxsize=512)
+def _lines(text: str) -> tuple[Line, ...]:
+    parser, lines, seen = _Parser(text), [], set()
+    for tokens in parser.lines:
+        parser.begin(tokens)
+        lines.append(line := parser.line())
+        if line.node.op in NAMED and (key := (line.node.op, line.node.value)) in seen:
+            raise parser.fail(f"{NAMED[key[0]].format(key[1])} is given twice.", tokens[0])
+        seen.add((line.node.op, line.node.value))
+    return tuple(lines)
+
+
+def parse_lines(text: str) -> tuple[Line, ...]:
+    return _lines(text if isinstance(text, str) else _Parser(text).text)
+
+
+def _refusal(text: str, position: int, problem: str) -> FormulaError:
+    return _Parser(text).fail(problem, Token("end", "", position, position))
+
+
 def parse_formula(text: str) -> tuple[Node, Node]:
-    """The two sides of `response ~ expression`."""
-    parser = _parser(text)
-    response = parser.sum()
-    if parser.next.kind == "end":
-        raise parser.fail("Name the response too, as in `y ~ a*exp(-k*x)`.", parser.tokens[0])
-    parser.expect("~")
-    curve = parser.expression()
-    parser.finish()
-    return response, curve
+    """The two sides of `response ~ expression`. Any other lines are joined to the right one."""
+    lines = parse_lines(text)
+    first = next((line.node for line in lines if line.node.op == "response"), None)
+    if bare := [line for line in lines if line.node.op not in LINE_KINDS]:
+        problem = "Name the response too, as in `y ~ a*exp(-k*x)`."
+        lone = "This line needs a `~`, as in `y ~ a*x`, or an `=`, as in `k = 1/tau`."
+        raise _refusal(text, bare[0].start, lone if first else problem)
+    if first is None:
+        equals = text.rindex("=", 0, lines[0].right)
+        raise _refusal(text, equals, "Put `~` between the response and the curve.")
+    others = [line.node for line in lines]
+    others.remove(first)
+    return first.args[0], joined(first.args[1], others)
+
+
+def parse_curve(text: str) -> Node:
+    """As the right side of `parse_formula`, from lines of which one is a bare expression."""
+    lines = parse_lines(text)
+    bare = [line for line in lines if line.node.op not in LINE_KINDS]
+    if not bare:
+        problem = "One line must be the curve itself, with no `=`, as in `a*exp(-k*x)`."
+        raise _refusal(text, lines[0].start, problem)
+    if len(bare) > 1:
+        problem = "This is a second curve. Join it to the first with `+`, or name it with `=`."
+        raise _refusal(text, bare[1].start, problem)
+    return joined(bare[0].node, [line.node for line in lines if line is not bare[0]])
 
 
 def parse_comparisons(text: str) -> list[Node]:
     """A chain such as `0 <= tm < te`, as one comparison per link."""
-    parser = _parser(text)
+    parser = _Parser(text)
     _, links = parser.links()
     parser.finish()
     if not links:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 
 from nlwidgets.formula.operations import COMPARISONS
-from nlwidgets.formula.parse import NAME
 from nlwidgets.formula.stable import as_shown
+from nlwidgets.formula.tokens import NAME
 from nlwidgets.formula.tree import Node, fold, is_indicator
 
 COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(6)
@@ -30,6 +30,13 @@ def number_text(value: float) -> str:
 
 
 def _own_spelling(node: Node, args: list[str]) -> str:
+    match node.op:
+        case "lines":
+            return "; ".join(args)
+        case "define":
+            return f"{node.value} = {args[0]}"
+        case "response":
+            return " ~ ".join(args)
     if is_indicator(node):
         return f"({args[0]})"
     if node.args:

@@ -9,7 +9,7 @@ from typing import Any
 
 from nlwidgets.errors import InputError, did_you_mean, listing
 from nlwidgets.formula.operations import ALIASES, FUNCTIONS, YIELDING_FUNCTIONS
-from nlwidgets.formula.parse import NAME
+from nlwidgets.formula.tokens import NAME
 from nlwidgets.formula.tree import Node, walk
 from nlwidgets.library.handles import Handle
 

@@ -6,7 +6,8 @@ from itertools import count
 from typing import Any, overload
 
 from nlwidgets.errors import InputError, did_you_mean, listing
-from nlwidgets.formula.parse import parse_expression
+from nlwidgets.formula.lines import joined, parted
+from nlwidgets.formula.parse import parse_curve, parse_expression
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, apply, rewrite, substitute, var
 from nlwidgets.library.curve import Curve
@@ -60,13 +61,14 @@ def _fields_of(curve: Curve) -> dict[str, Any]:
             part.names[name]: value
             for part in curve.parts
             for name, value in part.model.example.items()
+            if part.names[name] in curve.parameters
         },
     }
 
 
 def expanded_fields(given: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of a model whose formula calls library models, with what it inherits."""
-    inherited = _fields_of(resolve(parse_expression(given["formula"]), ["x"]))
+    inherited = _fields_of(resolve(parse_curve(given["formula"]), ["x"]))
     moved = {handle.moves[0] for handle in given["handles"]}
     kept = [handle for handle in inherited["handles"] if handle.moves[0] not in moved]
     merged = ("meanings", "usual_signs", "constants", "example")
@@ -101,10 +103,11 @@ def _modified(parsed: Node, how: str, x: str, taken: Collection[str]) -> tuple[N
     letter = _NEW_PARAMETERS[how][0]
     numbered = (f"{letter}{number}" for number in count(2))
     new = letter if letter not in taken else next(name for name in numbered if name not in taken)
+    curve, others = parted(parsed)
     if how == "scale_y":
-        return apply("mul", _name(new), parsed), new
+        return joined(apply("mul", _name(new), curve), others), new
     if how == "shift_y":
-        return apply("add", parsed, _name(new)), new
+        return joined(apply("add", curve, _name(new)), others), new
     if how == "scale_x":
         changed = {old: apply("mul", _name(new), old) for old in (_name(x), var(x))}
     else:
@@ -133,7 +136,7 @@ def modify(model: Model | str, how: str, x: str = "x", models: Sequence[Model] =
         _, meaning, neutral = _NEW_PARAMETERS[how]
         meanings = {name: result.meanings[name] for name in model.names} | {new: meaning}
         return replace(result, meanings=meanings, example={**result.example, new: neutral})
-    parsed = parse_expression(model)
+    parsed = parse_curve(model)
     callable_names = [*library, *(own.name for own in models)]
     if parsed.op == "name" and parsed.value != x and parsed.value in callable_names:
         parsed = Node("call", (var(x),), parsed.value)
@@ -141,4 +144,4 @@ def modify(model: Model | str, how: str, x: str = "x", models: Sequence[Model] =
     if x not in curve.variables and how.endswith("_x"):
         raise InputError(f"The formula does not use `{x}`, so there is no x to modify.")
     owned = [name for part in curve.parts for name in part.names]
-    return to_text(_modified(parsed, how, x, [x, *curve.parameters, *owned])[0])
+    return to_text(_modified(parsed, how, x, [x, *curve.parameters, *curve.definitions, *owned])[0])

@@ -42,6 +42,10 @@ class Curve:
     #: +1 or -1 for amplitudes and rates whose sign is a convention, not a limit.
     usual_signs: Mapping[str, int] = field(default_factory=dict)
     parts: tuple[Part, ...] = ()
+    #: The names that the formula defines, as expressions of parameters and columns.
+    definitions: Mapping[str, Node] = field(default_factory=dict)
+    #: Conditions that involve columns, as when a model's rate depends on a covariate.
+    row_conditions: tuple[Condition, ...] = ()
 
     @property
     def text(self) -> str:
@@ -62,7 +66,13 @@ class Curve:
             replace(part, argument=rewrite(part.argument, rule), tree=rewrite(part.tree, rule))
             for part in self.parts
         )
-        return replace(self, tree=rewrite(self.tree, rule), parts=parts)
+        definitions = {name: rewrite(tree, rule) for name, tree in self.definitions.items()}
+        return replace(self, tree=rewrite(self.tree, rule), parts=parts, definitions=definitions)
+
+    @property
+    def quantities(self) -> tuple[str, ...]:
+        """The defined names that have one value for a whole curve."""
+        return tuple(name for name, tree in self.definitions.items() if not tree.variables)
 
     def typeset(self, response: Node) -> str:
         """The equation as MathML."""
@@ -84,7 +94,8 @@ class Curve:
     def model(self) -> Model | None:
         """The model, if the whole curve is one."""
         whole = len(self.parts) == 1 and self.parts[0].tree is self.tree
-        return self.parts[0].model if whole else None
+        is_tied = whole and not self.definitions.keys().isdisjoint(self.parts[0].names.values())
+        return self.parts[0].model if whole and not is_tied else None
 
     @property
     def name(self) -> str | None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from nlwidgets.formula.inverse import solved_for
 from nlwidgets.formula.tree import (
     Node,
-    renaming,
+    leaf_names,
+    param,
     rewrite,
     substitute,
     var,
@@ -35,14 +36,23 @@ class Feature:
         return self.moves[: len(self.along)]
 
 
+def _moved_for(name: str, curve: Curve) -> str | None:
+    """What a handle moves in place of a defined name: `gap`, after `x0_2 = x0_1 + gap`."""
+    if name not in curve.definitions:
+        return name
+    owned = {own for part in curve.parts for own in part.names.values()}
+    return next((n for n in leaf_names(curve.definitions[name], "param") if n not in owned), None)
+
+
 def _carry(
     handle: Handle, part: Part, curve: Curve, x: str, held: Collection[str]
 ) -> Feature | None:
-    leaves = renaming(part.names)
+    leaves = {param(own): curve.definitions.get(n, param(n)) for own, n in part.names.items()}
     along = handle.along or "y"
     if handle.along is None and handle.kind == "point":
         along = "x" if handle.moves[0] in position(handle.x).params else "y"
-    moves = [part.names[name] for name in handle.moves]
+    moves = [_moved_for(part.names[name], curve) or "" for name in handle.moves]
+    held = {*held, ""}
     along = "".join(axis for axis, name in zip(along, moves, strict=False) if name not in held)
     if not along:
         return None
@@ -57,9 +67,9 @@ def _carry(
         height = substitute(height, {var(x): at})
     if x in height.variables:  # Other terms vary with x, so the part's level is not the curve's.
         return None
-    free = tuple(name for name in moves if name not in held)
+    free = tuple(dict.fromkeys(name for name in moves if name not in held))
     meaning = handle.meaning or curve.meanings.get(free[0], "")
-    return Feature(handle.kind, free, along, meaning, at, height, handle.y is None)
+    return Feature(handle.kind, free, along[: len(free)], meaning, at, height, handle.y is None)
 
 
 def declared_features(curve: Curve, x: str, held: Collection[str] = ()) -> list[Feature]:

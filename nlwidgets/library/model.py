@@ -14,7 +14,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.errors import InputError, did_you_mean, listing
 from nlwidgets.formula.algebra import sub
 from nlwidgets.formula.evaluate import evaluate
-from nlwidgets.formula.parse import parse_comparisons, parse_expression
+from nlwidgets.formula.parse import parse_comparisons, parse_curve, parse_expression
 from nlwidgets.formula.tree import Node, apply, leaf_names, param, rewrite, var, walk
 from nlwidgets.library.checking import (
     check_expression,
@@ -104,7 +104,7 @@ class Model:
 
     def __post_init__(self) -> None:
         vars(self).update(plain_fields(self._fields()))
-        if any(node.op == "call" for node in walk(parse_expression(self.formula))):
+        if any(node.op in ("call", "lines") for node in walk(parse_curve(self.formula))):
             from nlwidgets.library.composing import expanded_fields
 
             vars(self).update(plain_fields(expanded_fields(self._fields())))

@@ -7,7 +7,7 @@ orthonormalised Jacobian on a grid (Q-DEIM; Drmac and Gugercin 2016).
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -218,7 +218,12 @@ def _handle_json(feature: Feature) -> dict[str, Any]:
 
 def _with_others(curve: Curve, others: Mapping[str, float]) -> Curve:
     leaves = {var(name): num(value) for name, value in others.items()}
-    return curve.rewritten(lambda node: leaves.get(node, node))
+    conditions = curve.conditions + tuple(
+        replace(one, margin=substitute(one.margin, leaves))
+        for one in curve.row_conditions
+        if one.margin.variables <= others.keys()
+    )
+    return replace(curve.rewritten(lambda node: leaves.get(node, node)), conditions=conditions)
 
 
 def describe(

@@ -5,13 +5,15 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 
 from nlwidgets.errors import InputError, did_you_mean
-from nlwidgets.formula.operations import FUNCTIONS
+from nlwidgets.formula.lines import definitions_in, names_reached, parted
+from nlwidgets.formula.operations import FUNCTIONS, YIELDING_FUNCTIONS
 from nlwidgets.formula.parse import MAX_DEPTH, MAX_LENGTH
 from nlwidgets.formula.tree import (
     Node,
     leaf_names,
     param,
     renaming,
+    rewrite,
     substitute,
     var,
     walk,
@@ -20,6 +22,7 @@ from nlwidgets.formula.tree import (
 from nlwidgets.library.curve import Curve, Part
 from nlwidgets.library.model import Condition, Model
 from nlwidgets.library.registry import models as library
+from nlwidgets.library.ties import tied
 
 MAX_PARAMETERS = 100
 MAX_MODEL_CALLS = 20
@@ -100,17 +103,29 @@ def _check_size(tree: Node) -> None:
         raise InputError("The formula is too long once its models are written out.")
 
 
+def _calling_own(parsed: Node, own: Collection[str]) -> Node:
+    def settle(node: Node) -> Node:
+        is_own = node.op in YIELDING_FUNCTIONS and node.op in own
+        return Node("call", node.args, node.op) if is_own else node
+
+    return rewrite(parsed, settle) if own else parsed
+
+
 @lru_cache(maxsize=1024)
 def _resolve(
     parsed: Node, columns: frozenset[str], forced: frozenset[str], own: tuple[Model, ...]
 ) -> Curve:
-    calls = _calls(parsed)
+    named = _by_name(own)
+    parsed = _calling_own(parsed, named)
+    whole, definitions, calls = parted(parsed)[0], definitions_in(parsed), _calls(parsed)
     if len(calls) > MAX_MODEL_CALLS:
         raise InputError(f"A formula may call at most {MAX_MODEL_CALLS} models.")
-    named = _by_name(own)
     used = [_look_up(call, named) for call in calls]
-    variables = _columns_among(parsed, {n for m in used for n in m.names}, columns, forced)
-    typed = [name for name in leaf_names(parsed, "name") if name not in variables]
+    owned = {name for model in used for name in model.names}
+    variables = _columns_among(parsed, owned, columns.difference(definitions), forced)
+    # A definition that the curve names is as if typed there. Others speak of the models' names.
+    written = leaf_names(whole, "name")
+    typed = {*written, *(names_reached(written, definitions) & owned)} - {*variables, *definitions}
     pending = list(zip(used, _distinct_names(used, typed, variables), strict=True))
     parts: list[Part] = []
     order: list[str] = []
@@ -132,11 +147,15 @@ def _resolve(
         parts.append(Part(model, args[0], names, tree))
         return tree
 
-    tree = expand(parsed)
-    _check_size(tree)
-    return Curve(
+    def with_order(node: Node) -> tuple[Node, tuple[str, ...]]:
+        order.clear()
+        return expand(node), tuple(dict.fromkeys(order))
+
+    tree, parameters = with_order(whole)
+    defined = {name: with_order(node) for name, node in definitions.items()}
+    curve = Curve(
         tree=tree,
-        parameters=tuple(dict.fromkeys(order)),
+        parameters=parameters,
         variables=leaf_names(tree, "var"),
         constants={p.names[n]: value for p in parts for n, value in p.model.constants.items()},
         meanings={p.names[n]: text for p in parts for n, text in p.model.meanings.items()},
@@ -144,6 +163,9 @@ def _resolve(
         usual_signs={p.names[n]: sign for p in parts for n, sign in p.model.usual_signs.items()},
         parts=tuple(parts),
     )
+    curve = tied(curve, defined) if defined else curve
+    _check_size(curve.tree)
+    return curve
 
 
 def _renamed(condition: Condition, names: Mapping[str, str]) -> Condition:
@@ -166,8 +188,9 @@ def resolve(
     A bare name is a variable if it is one of `columns`, unless it is `forced` to be a parameter
     or belongs to a model that is called. It stays a column if a model's argument has no other.
     """
-    if parsed.op == "name" and parsed.value not in (*columns, *forced):
-        name = parsed.value
+    whole = parted(parsed)[0]
+    if whole.op == "name" and whole.value not in (*columns, *forced, *definitions_in(parsed)):
+        name = whole.value
         if name in library or any(model.name == name for model in own_models):
             raise InputError(f"`{name}` is a model. Give it its x column, as in `{name}(day)`.")
     bare = {node.value for node in walk(parsed) if node.op == "name"}

@@ -7,6 +7,8 @@ import pandas as pd
 
 from nlwidgets.data.dates import date_text
 from nlwidgets.errors import counted, listing
+from nlwidgets.formula.text import to_text
+from nlwidgets.formula.tokens import on_one_line
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.diagnostics import goodness
 from nlwidgets.inference.flag import NOTICES
@@ -94,6 +96,24 @@ def estimates_grid(analysis: Analysis, table: pd.DataFrame, every_row: bool = Fa
     }
     shown = shown.rename(columns=headers | {"vif": "VIF"})
     return Grid(shown, ("date", "meaning"), "fit.tidy()", every_row=every_row)
+
+
+def _defined_grid(analysis: Analysis, level: float, method: str, every_row: bool) -> Iterator[Grid]:
+    """The names that the formula defines, with limits like those of the parameters."""
+    tables = {name: analysis.derive(name, level, method) for name in analysis.curve.quantities}
+    if not tables:
+        return
+    table = pd.concat(tables)[["estimate", "se", "lower", "upper"]]
+    shown, digits = table.astype(object), list(map(_digits, table["estimate"], table["se"]))
+    for column in ("estimate", "lower", "upper"):
+        shown[column] = list(map(number, table[column], digits))
+    shown["defined as"] = [to_text(analysis.curve.definitions[name]) for name, *_ in table.index]
+    shown.index = pd.Index(
+        name if len(tables[name]) == 1 else f"{name}[{','.join(map(str, group))}]"
+        for name, *group in table.index
+    )
+    shown = shown.rename(columns={"se": "SE"})
+    yield Grid(shown, ("defined as",), "fit.derive(name)", every_row=every_row)
 
 
 def _listed(values: dict[str, float]) -> str:
@@ -203,11 +223,12 @@ def summary(analysis: Analysis, level: float, method: str | None, every_row: boo
     linear = goodness.linear_measures(analysis.solution)
     facts = _statistics(analysis, linear) | _model(analysis)
     return Document(
-        analysis.spec.formula,
+        on_one_line(analysis.spec.formula),
         [
             *flag_blocks(analysis),
             *(Paragraph(doubt, "warning") for doubt in problem.doubts),
             estimates_grid(analysis, table, every_row),
+            *_defined_grid(analysis, level, table.attrs["method"], every_row),
             Facts({label: text for label, text in facts.items() if text}),
             *(Paragraph(note, "notice") for note in problem.rows.notes),
             *(Paragraph(note, "quiet") for note in _notes(analysis, table, bool(linear))),
@@ -222,4 +243,4 @@ def brief(analysis: Analysis) -> Document:
     facts = [*settings(solution).values(), counted(solution.n, "row"), _scale_text(analysis)]
     closing = Paragraph(f"{'; '.join(facts)}. More in `.summary()`.", "quiet")
     blocks = [*flag_blocks(analysis), estimates_grid(analysis, table), closing]
-    return Document(analysis.spec.formula, blocks)
+    return Document(on_one_line(analysis.spec.formula), blocks)

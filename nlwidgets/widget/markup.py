@@ -81,6 +81,14 @@ def field(label: str, text: str, sends: Edit, kind: str = "field", **attributes:
     )
 
 
+def lines_field(label: str, text: str, sends: Edit, kind: str, **attributes: Any) -> Html:
+    """As `field`, but it grows, and Shift+Enter begins another line."""
+    attributes |= {"rows": text.count("\n") + 1, "spellcheck": "false", "autocomplete": "off"}
+    # HTML drops a newline that comes first, and JupyterLab would take Shift+Enter for itself.
+    attributes |= {"data_lm_suppress_shortcuts": "true", "data_send": json.dumps(sends)}
+    return tag(f"textarea.{kind}", f"\n{text}", aria_label=label, **attributes)
+
+
 def options(
     choices: Mapping[Any, str], chosen: Any, refusals: Mapping[Any, str | None] | None = None
 ) -> Html:

@@ -38,6 +38,16 @@ def intervals(bench: Workbench, fitted: Fitted) -> pd.DataFrame | None:
     return bench.results.of(fitted, "Finding intervals", lambda fit: fit.conf_int(level), level)
 
 
+def defined(bench: Workbench, fitted: Fitted) -> dict[str, pd.DataFrame] | None:
+    """Each quantity that the formula defines, as `derive` gives it."""
+    level = bench.state.view.level
+
+    def derive(fit: Fit) -> dict[str, pd.DataFrame]:
+        return {name: fit.derive(name, level) for name in fit.curve.quantities}
+
+    return bench.results.of(fitted, "Deriving what is defined", derive, level)
+
+
 def replicates(bench: Workbench) -> "Bootstrap | None":
     def work(fit: Fit) -> "Bootstrap":
         return fit.bootstrap(REPLICATES, seed=0)

@@ -136,7 +136,7 @@ class Workbench:
 
     def _arrive(self, source: Source, state: State) -> None:
         if state.draft.model != self.state.draft.model:
-            self.desk = replace(self.desk, formula=None, bounds=None)
+            self.desk = replace(self.desk, formula=None, bounds=None, tie=None)
         if self.desk.tab is None and len(state.candidates) > 1:
             self.desk = replace(self.desk, tab="compare")
         self.source, self.state = source, state

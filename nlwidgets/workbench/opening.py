@@ -14,6 +14,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.data.dates import read_origin
 from nlwidgets.engine.problem.coefficients import Design, parse_design
 from nlwidgets.engine.problem.combinations import check_options
+from nlwidgets.engine.problem.naming import bare
 from nlwidgets.engine.problem.settings import Settings
 from nlwidgets.engine.rows import excluded_by
 from nlwidgets.errors import InputError, listing
@@ -26,6 +27,7 @@ from nlwidgets.workbench.same_rows import still_excluded
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import VARIANCE_FUNCTIONS, designs, free_parameters
 from nlwidgets.workbench.state import Candidate, Errors, Sharing, State
+from nlwidgets.workbench.typed_text import columns_named, tidied
 from nlwidgets.workbench.validity import columns_of, validate
 
 #: Everyday shapes, each with a factor on its RMSE: one that turns over must earn its place.
@@ -162,13 +164,16 @@ def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[st
     if own_code := spec.own_code:
         raise InputError(f"The widget cannot store your own Python code for {listing(own_code)}.")
     if isinstance(model, str):
-        named_x, named_y = formulas.columns_named(model, source.number_names)
+        named_xs, named_y = columns_named(model, source.number_names)
         y = named_y if y is None else y
-        x = named_x if x is None and named_x != y else x
+        if x is None and (named_xs := [name for name in named_xs if name != y]):
+            x = max(named_xs, key=lambda name: len(np.unique(_first_values(source, name))))
     x, y = _columns(source, x, y)
     own = tuple(saved for given in spec.models for saved in formulas.stored(given)[1])
     if model is None or isinstance(model, str):
-        text = formulas.tidied("logistic" if model is None else model, x, y)
+        declared = set(map(bare, (*spec.start, *spec.fixed, *spec.bounds, *spec.varying)))
+        columns = [name for name in source.number_names if name not in declared]
+        text = tidied("logistic" if model is None else model, x, y, columns=columns)
     else:
         text, saved = formulas.stored(model)
         own += saved

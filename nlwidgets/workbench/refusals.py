@@ -43,6 +43,7 @@ def _power(state: State, source: Source, message: Message) -> object:
 _FIELDS: list[tuple[Message, _Setting]] = [
     ({"do": "type_value"}, _value),
     ({"do": "bound"}, _bound),
+    ({"do": "tie"}, lambda *_: None),
     ({"do": "hold"}, lambda state, *_: state.view.held),
     ({"do": "rename"}, lambda state, *_: [one.name for one in state.candidates]),
     ({"do": "set_model", "typed": True}, lambda *_: None),

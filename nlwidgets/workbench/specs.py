@@ -8,6 +8,7 @@ from nlwidgets.data.table import Table
 from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import closest
 from nlwidgets.formula.text import quote
+from nlwidgets.formula.tokens import on_one_line
 from nlwidgets.library.curve import Curve
 from nlwidgets.spec import FitSpec
 from nlwidgets.variance import FITTED, ConstPower, Exponential, PerGroup, Power, Variance
@@ -176,7 +177,8 @@ def title(
     """Such as "logistic by crop, k shared". `written` gives the text of a parameter's value."""
     curve = curve_of(candidate, x)
     ways = designs(candidate.groups)
-    phrases = [candidate.model + (f" by {'*'.join(candidate.groups)}" if candidate.groups else "")]
+    model = on_one_line(candidate.model)
+    phrases = [model + (f" by {'*'.join(candidate.groups)}" if candidate.groups else "")]
     for name in free_parameters(candidate, curve) if candidate.groups else ():
         if (way := candidate.sharing.get(name, "crossed")) != "crossed":
             phrases.append(f"{name} by {ways[way]}" if ways.get(way) else f"{name} shared")

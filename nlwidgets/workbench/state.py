@@ -170,6 +170,8 @@ class Desk:
     sketching: bool = False
     #: The parameter whose bounds are showing.
     bounds: str | None = None
+    #: The parameter that is about to be tied.
+    tie: str | None = None
     map_x: str | None = None
     map_y: str | None = None
     contrast: str | None = None

@@ -101,3 +101,24 @@ def test_other_hosts(open_notebook, host):
     outcome = "The cell is below" if host == "notebook" else re.compile("clipboard|Code tab")
     expect(fitter.verdict).to_contain_text(outcome)
     notebook.close()
+
+
+def test_the_formula_box_takes_another_line_and_a_row_takes_a_tie(lab, show):
+    fitter = show(
+        'soy, x="Time", y="weight", model="logistic"', before='soy = nl.datasets.load("soybean")'
+    )
+    fitter.tab("Models")
+    box = fitter.control("Formula")
+    height = box.bounding_box()["height"]
+    box.press("End")
+    box.press("Shift+Enter")
+    box.press_sequentially("k = 1/tau")
+    box.press("Enter")
+    fitter.settle()
+    assert box.bounding_box()["height"] > 1.5 * height
+    fitter.press("Tie ymax")
+    fitter.type("Expression for ymax", "exp(log_top)")
+    fitter.press("Fit")
+    expect(box).to_have_value("logistic(x)\nk = 1/tau\nymax = exp(log_top)")
+    _, tau, _, k, _ = map(float, fitter.estimates())
+    assert k * tau == pytest.approx(1, rel=0.01)

@@ -78,6 +78,10 @@ class Controls(HTMLParser):
             message = json.loads(given["data-send"])
             self.found.append({**given, "tag": name, "message": message, "options": []})
 
+    def handle_data(self, data):
+        if self.lasttag == "textarea":
+            self.found[-1].setdefault("value", data.removeprefix("\n"))
+
 
 def controls(widget):
     page = page_of(widget)

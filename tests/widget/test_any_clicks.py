@@ -58,6 +58,11 @@ class User:
             "select": list(filter(is_quick, one["options"])) or one["options"],
             "image": [[0.1, 0.9], [0.6, 0.4]],
             "text": TYPED,
+            "textarea": [
+                *TYPED,
+                "a*exp(-k*x) + c\nk = 1/tau  # a lifetime",
+                "logistic(x); tm = 2/k",
+            ],
             "checkbox": ["checked" not in one],
             "range": [0.1, 1.5],
         }.get(one.get("type", one["tag"]))

@@ -12,7 +12,7 @@ from nlwidgets.engine.lsq.bounds import Range
 from nlwidgets.engine.mean.interface import MeanFunction
 from nlwidgets.engine.problem.coefficients import Design, build_layout, parse_design
 from nlwidgets.engine.problem.combinations import check_options
-from nlwidgets.engine.problem.domain import parameter_limits
+from nlwidgets.engine.problem.domain import on_rows, parameter_limits
 from nlwidgets.engine.problem.error_choice import error_columns, error_model
 from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.engine.problem.naming import bind_names
@@ -157,6 +157,7 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
     bounds = tuple((name, pair) for name, pair in settings.bounds.items() if name in names)
     function = _holding(bound.function, fixed)
     conditions = curve.conditions + (() if each else function.domain(rows.numbers, designs))
+    conditions += tuple(on_rows(curve.row_conditions, rows.numbers))
     signs = tuple(curve.usual_signs.items())
     mean = plain = _ungrouped_mean(function, conditions, fixed, bounds, signs)
     layout = build_layout(names, designs, rows.factors) if designs else plain.layout

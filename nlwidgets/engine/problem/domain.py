@@ -1,16 +1,18 @@
 """Where the coefficients may go: a box, and conditions that tie several together."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from nlwidgets.arrays import Array
 from nlwidgets.engine.lsq.bounds import Limits, Range
 from nlwidgets.errors import InputError
-from nlwidgets.formula.algebra import sub
+from nlwidgets.formula.algebra import simplify, sub
 from nlwidgets.formula.derive import is_linear
 from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes
 from nlwidgets.formula.text import to_text
-from nlwidgets.formula.tree import apply, num, param, with_values
+from nlwidgets.formula.tree import apply, num, param, substitute, var, with_values
 from nlwidgets.library.model import Condition
 
 
@@ -32,7 +34,8 @@ def _with_fixed(conditions: tuple[Condition, ...], fixed: Mapping[str, float]) -
             left.append(Condition(margin, condition.strict, condition.comparison))
         elif evaluate(margin, {}, {}) < 0:
             given = ", ".join(f"{n} = {fixed[n]:g}" for n in sorted(condition.margin.params))
-            raise InputError(f"This model needs {to_text(condition.comparison)}, but {given}.")
+            reason = f"but {given}" if given else "which does not hold"
+            raise InputError(f"This model needs {to_text(condition.comparison)}, {reason}.")
     return left
 
 
@@ -62,6 +65,18 @@ def parameter_limits(
                 f"{to_text(condition.comparison)}, which the bounds or fixed values rule out."
             )
     return Limits(box.lower, box.upper, box.strict_lower, box.strict_upper, tuple(joint))
+
+
+def on_rows(conditions: tuple[Condition, ...], columns: Mapping[str, Array]) -> list[Condition]:
+    """Conditions that involve columns, at the rows where each column is least and greatest."""
+    found = []
+    for condition in conditions:
+        names = sorted(condition.margin.variables)
+        for row in {end(columns[name]) for name in names for end in (np.argmin, np.argmax)}:
+            leaves = {var(name): num(columns[name][row]) for name in names}
+            margin = simplify(substitute(condition.margin, leaves))
+            found.append(replace(condition, margin=margin))
+    return found
 
 
 def as_conditions(limits: Limits, at: int, name: str) -> list[Condition]:

@@ -7,9 +7,10 @@ from nlwidgets.data.table import Table
 from nlwidgets.engine.mean.formula import as_mean_function
 from nlwidgets.engine.mean.interface import Adapted, MeanFunction
 from nlwidgets.errors import InputError, closest, did_you_mean, listing, match_or_all
+from nlwidgets.formula.lines import parted
 from nlwidgets.formula.operations import FUNCTIONS
 from nlwidgets.formula.parse import parse_expression, parse_formula
-from nlwidgets.formula.text import backticked, quote
+from nlwidgets.formula.text import backticked, quote, to_text
 from nlwidgets.formula.tree import Node, leaf_names, param, rewrite, substitute, var, walk
 from nlwidgets.library.curve import Curve
 from nlwidgets.library.model import Model
@@ -121,6 +122,8 @@ def _called_function(
 
 def bind_names(spec: FitSpec, table: Table) -> Bound:
     left, right = parse_formula(spec.formula)
+    if any(line.op == "response" for line in parted(right)[1]):
+        raise InputError("A formula has one response, and so one `~`.")
     response = _of_columns(left, table)
     if not response.variables:
         raise InputError("The response, to the left of `~`, uses no column of the data.")
@@ -142,6 +145,11 @@ def bind_names(spec: FitSpec, table: Table) -> Bound:
         reading = f": {listing(curve.variables)} all come from the data" if curve.variables else ""
         raise InputError(f"The formula has no parameter to estimate{reading}.")
     for name in sorted(declared.difference(curve.parameters)):
+        if name in curve.definitions:
+            raise InputError(
+                f"`{name}` is defined as `{to_text(curve.definitions[name])}`, so it is not "
+                f"estimated. The parameters are {listing(curve.parameters)}."
+            )
         advice = match_or_all(name, curve.parameters)
         raise InputError(f"The formula has no parameter `{name}`.{advice}")
     others = [name for name in table.names if name not in response.variables]

@@ -9,12 +9,13 @@ import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.problem.problem import Problem
-from nlwidgets.errors import InputError, match_or_all
+from nlwidgets.errors import InputError, listing, match_or_all
 from nlwidgets.formula.derive import is_linear
 from nlwidgets.formula.evaluate import evaluate_with_slopes
-from nlwidgets.formula.parse import NAME, parse_expression
-from nlwidgets.formula.text import backticked
-from nlwidgets.formula.tree import Node, leaf_names, num, param, rewrite, walk
+from nlwidgets.formula.parse import parse_expression
+from nlwidgets.formula.text import backticked, to_text
+from nlwidgets.formula.tokens import NAME
+from nlwidgets.formula.tree import Node, leaf_names, num, param, rewrite, walk, with_values
 from nlwidgets.inference.arguments import check_exists
 from nlwidgets.inference.intervals.profile import is_exact_line
 from nlwidgets.inference.prediction.quantities import Quantities, estimates, group_rows
@@ -25,7 +26,8 @@ def parse_quantity(problem: Problem, text: Any) -> Node:
     """An expression of parameters, fixed values, and coefficients such as `Vm[treated]`."""
     if not isinstance(text, str):
         raise InputError(f'Give the quantity as text, such as "log(2)/k", not {text!r:.40}.')
-    known = dict.fromkeys([*problem.mean.names, *problem.fixed, *problem.names])
+    defined = problem.curve.definitions
+    known = dict.fromkeys([*problem.mean.names, *problem.fixed, *problem.names, *defined])
 
     def quoted(match: re.Match[str]) -> str:
         return match[0] if match[0].startswith("`") else backticked(match[0])
@@ -35,6 +37,14 @@ def parse_quantity(problem: Problem, text: Any) -> Node:
             raise InputError(f"`{node.value}` is not a function.")
         if node.op not in ("name", "var"):
             return node
+        if tree := defined.get(node.value):
+            if tree.variables:
+                raise InputError(
+                    f"`{node.value}` is `{to_text(tree)}`, which changes with "
+                    f"{listing(sorted(tree.variables))}. Give that expression, with a number in "
+                    "the column's place."
+                )
+            return with_values(tree, problem.fixed)
         if node.value in problem.table and node.value not in known:
             raise InputError(
                 f"`{node.value}` is a column, and a derived quantity is made of parameters. Put a "

@@ -3,7 +3,7 @@
 import json
 from functools import cache
 
-from nlwidgets.errors import FormulaError, InputError, counted, listing
+from nlwidgets.errors import InputError, counted, listing
 from nlwidgets.library.composing import MODIFICATIONS
 from nlwidgets.library.display import facts, thumbnail
 from nlwidgets.library.registry import FAMILIES
@@ -15,6 +15,7 @@ from nlwidgets.widget.markup import (
     edit,
     field,
     join,
+    lines_field,
     menu,
     note,
     options,
@@ -26,9 +27,10 @@ from nlwidgets.widget.panels.suggestions import suggestions
 from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.bench import Workbench
-from nlwidgets.workbench.edits.model import with_model
+from nlwidgets.workbench.edits.model import as_typed, with_model
 from nlwidgets.workbench.refusals import Refusal
 from nlwidgets.workbench.specs import response_name
+from nlwidgets.workbench.typed_text import place_of
 
 _SHAPES = ("rising", "falling", "sigmoid", "saturating", "peak", "plateau", "periodic")
 _TYPED = edit("set_model", typed=True)
@@ -39,24 +41,27 @@ def _refusal(bench: Workbench, text: str) -> Refusal | None:
     return refusal if refusal and refusal.text == text else None
 
 
+def _marked(text: str, start: int, end: int) -> Html:
+    """The line that is at fault, with its number if there are several."""
+    before, wrong = text[:start].split("\n"), text[start:end].rstrip("\n")
+    after = text[start + len(wrong) :].partition("\n")[0]
+    line = tag("code", before[-1], tag("mark.caret", wrong or " "), after)
+    return tag("p", "\n" in text.strip() and tag("span.soft", f"Line {len(before)}: "), line)
+
+
 def _reading(bench: Workbench, text: str) -> Html:
     """How the typed formula is understood, or where it goes wrong."""
-    state, right_side = bench.state, text
+    state = bench.state
     try:
-        right_side = formulas.after_equals(
-            text.lstrip(), state.y, response_name(state, state.draft)
-        )
-        model = formulas.tidied(right_side, state.x, state.y)
+        model = as_typed(state, bench.source, text)
         typed = with_model(state.draft, state.x, model, state.draft.own_models)
         curve = formulas.curve_of(typed, state.x)
         for name in curve.variables:
             bench.source.table.column(name)
-    except FormulaError as error:
-        at = error.position + len(text) - len(right_side)
-        marked = tag("code", text[:at], tag("mark.caret", text[at : at + 1] or " "), text[at + 1 :])
-        return join(tag("p", marked), tag("p.problem", advice(str(error)), role="alert"))
     except InputError as error:
-        return tag("p.problem", advice(str(error)), role="alert")
+        place = place_of(error, text)
+        problem = tag("p.problem", advice(str(error)), role="alert")
+        return join(place and _marked(text, *place), problem)
     if refusal := _refusal(bench, text):
         return tag("p.problem", advice(refusal.reason), role="alert")
     is_applied = model == state.draft.model
@@ -67,11 +72,13 @@ def _reading(bench: Workbench, text: str) -> Html:
         for name in formulas.typed_parameters(typed, state.x)
         if is_applied and name in bench.source.number_names and name != state.y
     ]
-    reading = [tag("code", "x"), " is ", tag("code", state.x), ". Parameters: "]
+    others = [name for name in curve.variables if name != state.x]
+    reading = [tag("code", "x"), " is ", tag("code", state.x), ". "]
+    reading += [prose(f"Other columns: {listing(others)}. ")] if others else []
     return tag(
         "div.line.soft",
-        tag("span", reading, prose(listing(curve.parameters)), "."),
-        not is_applied and "Press Enter to use it.",
+        tag("span", reading, "Parameters: ", prose(listing(curve.parameters)), "."),
+        not is_applied and "Press Enter to use it, or Shift+Enter for another line.",
         columns,
     )
 
@@ -81,7 +88,7 @@ def _formula(bench: Workbench) -> Html:
     own = [one.name for one in formulas.own_models(bench.state.draft)]
     text = bench.desk.formula
     text = (f"{model}(x)" if model in library or model in own else model) if text is None else text
-    box = field(
+    box = lines_field(
         "Formula",
         text,
         _TYPED,
@@ -92,7 +99,9 @@ def _formula(bench: Workbench) -> Html:
     )
     changes = (button(label, edit("modify", how=how)) for how, label in MODIFICATIONS.items())
     return join(
-        tag("div.line", tag("b", f"{response_name(bench.state, bench.state.draft)} ="), box),
+        tag(
+            "div.line.formula", tag("b", f"{response_name(bench.state, bench.state.draft)} ="), box
+        ),
         _reading(bench, text),
         tag("div.line", tag("span.soft", "Add a parameter:"), changes),
     )

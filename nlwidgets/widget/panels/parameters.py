@@ -10,6 +10,13 @@ from nlwidgets.widget.chart import color
 from nlwidgets.widget.markup import Edit, Html, button, checkbox, edit, join, menu, options, tag
 from nlwidgets.widget.panels.fields import complaints, setting_field
 from nlwidgets.widget.panels.tables import method_name, with_interval
+from nlwidgets.widget.panels.ties import (
+    defined_estimates,
+    is_being_tied,
+    tie_field,
+    tie_link,
+    untie_link,
+)
 from nlwidgets.workbench.answers import intervals
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.field_values import FieldValues
@@ -36,7 +43,8 @@ class _Rows:
         self.lead = lead_group(self.state, bench.source)
         fitted = bench.results.shown
         same_model = fitted and fitted.candidate.model == self.state.draft.model
-        self.fit = fitted.fit if fitted and same_model else None
+        self.fitted = fitted if same_model else None
+        self.fit = self.fitted.fit if self.fitted else None
         self.coefficients = fitted.coefficients if fitted and same_model else {}
         self.limits: pd.DataFrame | None = None
         #: What stands in the place of an interval while there are no limits.
@@ -127,9 +135,12 @@ class _Rows:
         heading = tag("div.spread.soft.heading", tag("span", start), self._interval_heading())
         return join(heading, complaints(self.bench, sends))
 
+    def _named(self, name: str) -> Html:
+        meaning = re.sub(r"\bx\b", lambda _: self.state.x, self.curve.meanings.get(name, ""))
+        return tag("span", tag("b", name), " ", tag("span.soft", meaning))
+
     def row(self, name: str) -> Html:
         bench, is_held = self.bench, name in self.fields.held
-        meaning = re.sub(r"\bx\b", lambda _: self.state.x, self.curve.meanings.get(name, ""))
         is_missing = is_held and self.fields.held[name] is None
         is_open = bench.desk.bounds == name or any(map(bench.refusals.of, _bound_edits(name)))
         sends = edit("type_value", name=name)
@@ -156,18 +167,27 @@ class _Rows:
             "div.parameter",
             tag(
                 "div.meaning.spread",
-                tag("span", tag("b", name), " ", tag("span.soft", meaning)),
-                can_fix and not is_held and bounds,
+                self._named(name),
+                tag("span.links", tie_link(bench, name), can_fix and not is_held and bounds),
             ),
             tag("div.line", start, can_fix and tag("span.soft", fix)),
             self._estimates(name),
             is_open and can_fix and not is_held and self._bounds(name),
+            is_being_tied(bench, name) and tie_field(bench, name),
             complaints(bench, sends, *_bound_edits(name)),
             data_parameter=name,
+        )
+
+    def defined_row(self, name: str) -> Html:
+        heading = tag("div.meaning.spread", self._named(name), untie_link(self.bench, name))
+        estimates = self.fitted and defined_estimates(self.bench, self.fitted, name)
+        return tag(
+            "div.parameter", heading, tie_field(self.bench, name), estimates, data_defined=name
         )
 
 
 def parameters(bench: Workbench) -> Html:
     rows = _Rows(bench)
     stale = ".stale" if bench.results.is_stale else ""
-    return join(rows.heading(), tag(f"div.parameters{stale}", map(rows.row, rows.curve.parameters)))
+    each = map(rows.row, rows.curve.parameters), map(rows.defined_row, rows.curve.definitions)
+    return join(rows.heading(), tag(f"div.parameters{stale}", each))

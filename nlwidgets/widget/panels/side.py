@@ -3,6 +3,7 @@
 import json
 
 from nlwidgets.digits import readable
+from nlwidgets.formula.tokens import on_one_line
 from nlwidgets.library.registry import FAMILIES
 from nlwidgets.library.registry import models as library
 from nlwidgets.widget.markup import Html, button, checkbox, edit, join, menu, options, tag
@@ -19,7 +20,7 @@ from nlwidgets.workbench.starts import held_predictors
 
 def model_options(chosen: str | None, first: str | None = None) -> Html:
     """The library by family, after the chosen model if that is not in it."""
-    own = {} if chosen in library else {chosen: first or chosen or ""}
+    own = {} if chosen in library else {chosen: first or on_one_line(chosen or "")}
     families = (
         tag(
             "optgroup",

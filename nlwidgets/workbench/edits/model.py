@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 
 from nlwidgets.engine.problem.naming import bare
-from nlwidgets.errors import InputError
+from nlwidgets.errors import InputError, match_or_all
+from nlwidgets.formula.tokens import respelled
 from nlwidgets.library.registry import models as library
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.edits.registry import edit
@@ -14,6 +15,7 @@ from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import designs, free_parameters, response_name
 from nlwidgets.workbench.starts import carried_over
 from nlwidgets.workbench.state import Candidate, Sharing, State, View
+from nlwidgets.workbench.typed_text import tidied, with_definition
 
 _WIDE_RANGE = 50
 
@@ -77,12 +79,19 @@ def suits_log_x(state: State, source: Source) -> bool:
     return is_wide and library[state.draft.model].x_scale == "log"
 
 
+def as_typed(state: State, source: Source, text: str) -> str:
+    """The text for a candidate. A name that is now a parameter stays one."""
+    parameters = formulas.typed_parameters(state.draft, state.x)
+    columns = [name for name in source.number_names if name not in parameters]
+    return tidied(text, state.x, state.y, response_name(state, state.draft), columns)
+
+
 @edit("model")
 def set_model(
     state: State, source: Source, /, value: str, own_models: tuple[str, ...] | None = None
 ) -> State:
     own_models = state.draft.own_models if own_models is None else own_models
-    text = formulas.tidied(value, state.x, state.y, response_name(state, state.draft))
+    text = as_typed(state, source, value)
     if (text, own_models) == (state.draft.model, state.draft.own_models):
         return state
     draft = with_model(state.draft, state.x, text, own_models)
@@ -95,6 +104,17 @@ def set_model(
 @edit("model")
 def modify(state: State, source: Source, /, how: str) -> State:
     return set_model(state, source, formulas.modified(state.draft, how))
+
+
+@edit("model")
+def tie(state: State, source: Source, /, name: str, value: str) -> State:
+    """Let an expression take a parameter's place. With an empty one it is estimated again."""
+    curve = formulas.curve_of(state.draft, state.x)
+    if name not in (names := (*curve.parameters, *curve.definitions)):
+        raise InputError(f"The model has no parameter `{name}`.{match_or_all(name, names)}")
+    owned = [own for part in curve.parts for own in part.names.values()]
+    value = respelled(value, {} if state.x in names else {state.x: "x"})
+    return set_model(state, source, with_definition(state.draft.model, name, value, owned))
 
 
 @edit("model")
