@@ -37,6 +37,10 @@ def watched(report: Callable[[str, float], None], cancel: Event) -> Iterator[Non
         _watcher.reset(token)
 
 
+def is_watched() -> bool:
+    return _watcher.get() is not None
+
+
 def checkpoint() -> None:
     """Raise `Cancelled` if the watcher has asked for it."""
     watcher = _watcher.get()

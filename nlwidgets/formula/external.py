@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.formula.tree import Node, apply, param, var, walk
+from nlwidgets.formula.tree import ONE, ZERO, Node, apply, param, var, walk
 
 #: An optional variable: for each point, the table's row that it is, or else any row of its series.
 #: Only a curve that x alone does not decide reads it. No column has this name.
@@ -22,9 +22,16 @@ ROW = "\n`row"
 class External(Protocol):
     """What a tree asks of such a curve. The engine's `MeanFunction` is one."""
 
-    name: str
-    variables: tuple[str, ...]
-    parameters: tuple[str, ...]
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def variables(self) -> tuple[str, ...]: ...
+
+    @property
+    def parameters(self) -> tuple[str, ...]: ...
+
+    def linear_among(self, names: Sequence[str]) -> tuple[str, ...]: ...
 
     def evaluate(self, variables: Mapping[str, Any], parameters: Mapping[str, Any]) -> Array: ...
 
@@ -41,6 +48,15 @@ def externals(*roots: Node) -> list[Node]:
 
 def slope(node: Node, side: int) -> Node:
     """The derivative with respect to one argument."""
+    function, args = node.value, node.args
+    own = side - len(function.variables)
+    if own >= 0 and args[side].params and function.linear_among([function.parameters[own]]):
+        # It is needed before the linear parameters are solved, and the other slopes only after.
+        step = apply("add", apply("abs", args[side]), ONE)
+        there, here = (
+            Node(node.op, (*args[:side], v, *args[side + 1 :]), function) for v in (step, ZERO)
+        )
+        return apply("div", apply("sub", there, here), step)
     return Node("external_slope", node.args, (node.value, side))
 
 

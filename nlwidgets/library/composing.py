@@ -12,6 +12,7 @@ from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, apply, rewrite, substitute, var
 from nlwidgets.library.curve import Curve
 from nlwidgets.library.features import declared_features
+from nlwidgets.library.function_model import require_formula
 from nlwidgets.library.handles import Handle
 from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
@@ -56,6 +57,7 @@ def _fields_of(curve: Curve) -> dict[str, Any]:
         "domain": [to_text(condition.comparison) for condition in curve.conditions],
         "usual_signs": curve.usual_signs,
         "constants": curve.constants,
+        "guesses": curve.guesses,
         "handles": handles,
         "example": {
             part.names[name]: value
@@ -71,7 +73,7 @@ def expanded_fields(given: Mapping[str, Any]) -> dict[str, Any]:
     inherited = _fields_of(resolve(parse_curve(given["formula"]), ["x"]))
     moved = {handle.moves[0] for handle in given["handles"]}
     kept = [handle for handle in inherited["handles"] if handle.moves[0] not in moved]
-    merged = ("meanings", "usual_signs", "constants", "example")
+    merged = ("meanings", "usual_signs", "constants", "guesses", "example")
     return {
         **given,
         **{label: {**inherited[label], **given[label]} for label in merged},
@@ -89,6 +91,8 @@ def _flattened(name: str, parsed: Node, parts: Sequence[Model]) -> Model:
 
 def combine(left: Model, right: Model, symbol: str, word: str) -> Model:
     """The sum or product of two models. Names that clash get _1 and _2."""
+    require_formula(left)
+    require_formula(right)
     parts = [replace(left, name="left"), replace(right, name="right")]
     parsed = parse_expression(f"left(x) {symbol} right(x)")
     return _flattened(f"{left.name}_{word}_{right.name}", parsed, parts)
@@ -130,6 +134,7 @@ def modify(model: Model | str, how: str, x: str = "x", models: Sequence[Model] =
         advice = did_you_mean(how, MODIFICATIONS) or f" Choose from {listing(MODIFICATIONS)}."
         raise InputError(f"`{how}` is not a modification.{advice}")
     if isinstance(model, Model):
+        require_formula(model)
         call = Node("call", (var("x"),), model.name)
         parsed, new = _modified(call, how, "x", model.names)
         result = _flattened(f"{model.name}_{how}", parsed, [model])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, NoReturn
 
@@ -19,6 +20,15 @@ class Untraceable(Exception):
     """The operation has no place in a formula. The message names it."""
 
 
+class _Undecided(BaseException):
+    """An `if` has no answer yet. It is no `Exception`, so that the function cannot catch it."""
+
+
+_answers: ContextVar[dict[Node, bool]] = ContextVar("answers")
+_MOST_BRANCHINGS = 5
+_MATH_NAMES = {"pow": "power", "lgamma": "gammaln"} | {
+    f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+}
 # NumPy's and SciPy's ufuncs by name, as formulas in their arguments u and v.
 _UFUNCS = {name: f"{name}(u)" for name, arguments in FUNCTIONS.items() if arguments == 1} | {
     "add": "u + v",
@@ -81,6 +91,11 @@ def tree_of(value: Any) -> Node:
     if not math.isfinite(array.item()):
         raise Untraceable(f"It uses the number {array.item()}, which a formula cannot hold.")
     return PI if array.item() == math.pi else num(array.item())
+
+
+def _applied(name: str, inputs: tuple[Any, ...]) -> StandIn:
+    arguments = dict(zip(_ARGUMENTS, map(tree_of, inputs), strict=False))
+    return StandIn(substitute(parse_expression(_UFUNCS[name]), arguments))
 
 
 def _where(condition: Any, chosen: Any, otherwise: Any) -> StandIn:
@@ -160,9 +175,8 @@ class StandIn(NDArrayOperatorsMixin):
             raise Untraceable(f"Formulas have no function `{name}`.")
         if "where" in options:
             raise Untraceable(f"`{name}` is called with `where=`. Use `np.where` instead.")
-        arguments = dict(zip(_ARGUMENTS, map(tree_of, inputs), strict=False))
         # `y += ...` gives a new stand-in, so that a parameter that y began as is left alone.
-        return StandIn(substitute(parse_expression(_UFUNCS[name]), arguments))
+        return _applied(name, inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if function.__name__ not in _FUNCTIONS:
@@ -193,10 +207,12 @@ class StandIn(NDArrayOperatorsMixin):
     def __setitem__(self, mask: Any, value: Any) -> None:
         self.tree = _where(mask, value, self[mask]).tree
 
-    __bool__ = _refusal(
-        "`if`, `and`, `or`, and Python's own `min` and `max` need one answer for all x. Use "
-        "`np.where`, `np.minimum` or `np.maximum`."
-    )
+    def __bool__(self) -> bool:
+        answers = _answers.get()
+        if self.tree not in answers:
+            raise _Undecided(self.tree)
+        return answers[self.tree]
+
     __float__ = __int__ = __index__ = __round__ = _refusal(
         "`math` functions and `float()` need a plain number. Use NumPy's functions "
         "on x as it is given, such as `np.exp(x)` for `math.exp(x)`."
@@ -220,3 +236,34 @@ class NumPyForStandIns:
             return real(value, dtype, **options)
 
         return convert
+
+
+class MathForStandIns:
+    """`math`, with NumPy's function in place of each of its own where a stand-in is given."""
+
+    def __getattr__(self, name: str) -> Any:
+        real, own = getattr(math, name), _MATH_NAMES.get(name, name)
+
+        def function(*given: Any) -> Any:
+            if not any(isinstance(one, StandIn) for one in given):
+                return real(*given)
+            if own not in _UFUNCS or len(given) > 1 + ("v" in _UFUNCS[own]):
+                raise Untraceable(f"Formulas have no function `{name}`.")
+            return _applied(own, given)
+
+        return function if callable(real) else real
+
+
+def every_branch(run: Callable[[], Any], answers: dict[Node, bool] | None = None) -> Node:
+    """The tree of what `run` returns. Where it asks `if`, it is run again with each answer."""
+    token = _answers.set(answers := answers or {})
+    try:
+        return tree_of(run())
+    except _Undecided as undecided:
+        (test,) = undecided.args
+    finally:
+        _answers.reset(token)
+    if len(answers) == _MOST_BRANCHINGS:
+        raise Untraceable("It branches too often, as a loop does.")
+    yes, no = (every_branch(run, {**answers, test: answer}) for answer in (True, False))
+    return yes if yes is no else _where(StandIn(test), StandIn(yes), StandIn(no)).tree

@@ -1,112 +1,129 @@
-"""Any way of giving a model, as a `Model`. A NumPy function is traced into a formula.
+"""Any way of giving a model, as a `Model`. A function is traced into a formula where it can be.
 
-Tracing calls the function once with stand-ins for x and the parameters, which record what is done
-to them. The formula is then checked against the function on numbers.
+Tracing calls the function with stand-ins for x and the parameters, which record what is done to
+them; once for each way through its `if`s. The formula is trusted only if it agrees with the
+function on numbers. Any other function is called as it is.
 """
 
 from __future__ import annotations
 
-import inspect
-import traceback
-import warnings
-from collections.abc import Callable
-from types import FunctionType
-from typing import Any, NoReturn
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from types import BuiltinFunctionType, FunctionType
+from typing import Any
 
 import numpy as np
 
+from nlwidgets.arrays import Array
 from nlwidgets.errors import InputError
+from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.parse import MAX_DEPTH, MAX_LENGTH, parse_expression
 from nlwidgets.formula.text import to_text
-from nlwidgets.formula.tree import Node, param, var, written_size
-from nlwidgets.library.checking import is_model_name
+from nlwidgets.formula.tree import Node, param, substitute, var, written_size
+from nlwidgets.library.calling import PythonFunction
+from nlwidgets.library.function_model import FunctionModel
 from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
-from nlwidgets.library.stand_in import NumPyForStandIns, StandIn, Untraceable, tree_of
+from nlwidgets.library.signature import (
+    UNNAMED,
+    Start,
+    read_function,
+    trial_values,
+    without,
+    without_counts,
+)
+from nlwidgets.library.stand_in import MathForStandIns, NumPyForStandIns, StandIn, every_branch
+from nlwidgets.library.supervision import Supervised
 
-UNNAMED = "custom"
-
-
-def _arguments(function: Callable[..., Any], label: str) -> list[inspect.Parameter]:
-    try:
-        arguments = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        arguments = []
-    if any(one.kind is one.VAR_POSITIONAL for one in arguments):
-        raise InputError(f"{label} takes `*args`. Name each parameter, as in `def f(x, a, b)`.")
-    positional = [one for one in arguments if one.kind <= one.POSITIONAL_OR_KEYWORD]
-    if len(positional) < 2:
-        raise InputError(f"{label} must take x and then its parameters, as in `def f(x, a, b)`.")
-    for one in positional[1:]:
-        if one.name in ("x", "pi"):
-            raise InputError(f"{label} has a parameter named `{one.name}`. Give it another name.")
-    # An option such as `log=False` is not a parameter, and keeps its default.
-    options = [one for one in positional if isinstance(one.default, bool | str | None)]
-    return positional[: positional.index(options[0])] if options else positional
+_PLAIN_X = np.array([0.3, 0.9, 1.7, 4.1, 11.0])
+_MOST_CHECKED = 40
+_PATIENCE = 1.0
 
 
-def _for_stand_ins(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A copy in which `np.asarray(x, dtype=float)` lets a stand-in through."""
+def _twin(value: Any) -> Any:
+    if value is np or value is math:
+        return NumPyForStandIns() if value is np else MathForStandIns()
+    is_of_math = isinstance(value, BuiltinFunctionType) and value.__self__ is math
+    return getattr(MathForStandIns(), value.__name__) if is_of_math else value
+
+
+def _for_stand_ins(function: Any) -> Callable[..., Any]:
+    """A copy in which `np.asarray(x, dtype=float)` and `math.exp(x)` let a stand-in through."""
+    function = function.pyfunc if isinstance(function, np.vectorize) else function
     if not isinstance(function, FunctionType):
         return function
-    names = {k: NumPyForStandIns() if v is np else v for k, v in function.__globals__.items()}
-    copy = FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
+    code, names = function.__code__, dict(function.__globals__)
+    names |= {name: _twin(names[name]) for name in code.co_names if name in names}
+    copy = FunctionType(code, names, None, function.__defaults__, function.__closure__)
     copy.__kwdefaults__ = function.__kwdefaults__
     return copy
 
 
-def _stopped(label: str, error: Exception) -> NoReturn:
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames[1:] if frame.filename == frames[1].filename and frame.line]
-    where = f" at `{own[-1].line}`" if own else ""
-    reason = str(error) if isinstance(error, Untraceable) else f"{type(error).__name__}: {error}."
-    raise InputError(f"{label} cannot be turned into a formula{where}. {reason}") from error
+def _traced(function: PythonFunction) -> Node | None:
+    callee = _for_stand_ins(function.function)
+
+    def run() -> Any:
+        xs = [StandIn(var(name)) for name in function.variables]
+        values = [StandIn(param(name)) for name in function.parameters]
+        return function.apply([*([tuple(xs)] if function.packed else xs), *values], callee)
+
+    with Supervised(_PATIENCE, is_hushed=True) as block, suppress(Exception):
+        tree: Node = block.run(every_branch, run)
+        return tree if tree.depth <= MAX_DEPTH and written_size(tree) <= MAX_LENGTH else None
+    return None
 
 
-def _check_against(
-    function: Callable[..., Any], names: list[str], model: Model, label: str
-) -> None:
-    """Catch a function that treated the stand-ins differently from numbers."""
-    x = np.array([0.3, 0.9, 1.7, 4.1, 11.0])
-    values = dict(zip(names, np.linspace(0.6, 1.9, len(names)), strict=True))
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+def _agrees(function: PythonFunction, tree: Node, sample: Sequence[Array], start: Start) -> bool:
+    """Whether it treats numbers as it did the stand-ins, at values where there is a curve."""
+    xs, is_seen = [x[:: 1 + len(x) // _MOST_CHECKED] for x in sample], False
+    for values in trial_values(function, xs[0], start):
         try:
-            expected = np.asarray(function(x.copy(), *values.values()), dtype=float)
-        except Exception:  # A function may refuse these numbers, which proves nothing.
-            return
-    traced = model(x, **values)
-    comparable = np.isfinite(expected + traced) if expected.shape == x.shape else None
-    if comparable is None or not np.allclose(traced[comparable], expected[comparable], 1e-6, 1e-12):
-        raise InputError(
-            f"{label} was traced as `{model.formula}`, but gives other values on numbers. It must "
-            "apply the same NumPy operations whatever it is given, to each x on its own."
-        )
+            expected = function.first_curve(xs, [values]).curve
+        except InputError:  # A function may refuse these numbers, which proves nothing.
+            continue
+        columns = dict(zip(function.variables, xs, strict=True))
+        traced = evaluate(tree, columns, dict(zip(function.parameters, values, strict=True)))
+        expected, traced = expected[known := np.isfinite(expected)], traced[known]
+        size = np.abs(expected)
+        # The function itself may lose digits where terms cancel, which the formula does not.
+        if not (np.abs(traced - expected) <= 1e-6 * size + 1e-9 * size.max() + 1e-14).all():
+            return False
+        is_seen = is_seen or bool(size.max() > 0)
+    return is_seen
 
 
-def trace(function: Callable[..., Any]) -> Model:
-    """The model of a function such as `def f(x, a, b)`, written for `curve_fit`."""
-    name = str(getattr(function, "__name__", ""))
-    label = f"The function `{name}`" if name.isidentifier() else "The function"
-    names = [argument.name for argument in _arguments(function, label)[1:]]
-    try:
-        tree = tree_of(
-            _for_stand_ins(function)(StandIn(var("x")), *(StandIn(param(one)) for one in names))
-        )
-    except Exception as error:
-        _stopped(label, error)
-    if tree.depth > MAX_DEPTH or written_size(tree) > MAX_LENGTH:
-        raise InputError(f"{label} does too many operations to be written as a formula.")
+def _formula_model(function: PythonFunction, tree: Node) -> Model | None:
     if not tree.variables:
-        raise InputError(f"{label} does not use its first argument, which is x.")
-    for one in names:
-        if one not in tree.params:
-            raise InputError(f"{label} does not use its parameter `{one}`.")
-    model = Model(
-        name if is_model_name(name) else UNNAMED, to_text(tree), meanings=dict.fromkeys(names, "")
+        raise InputError(f"{function.label} does not use its first argument, which is x.")
+    unused = [name for name in function.parameters if name not in tree.params]
+    for name in (name for name in unused if name not in function.guesses):
+        raise InputError(f"{function.label} does not use its parameter `{name}`.")
+    function = without(function, unused)
+    predictors = ("x",) if len(function.variables) == 1 else function.variables
+    if not {"pi", *predictors}.isdisjoint(function.parameters):
+        return None
+    return Model(
+        function.name,
+        to_text(substitute(tree, {var(function.variables[0]): var(predictors[0])})),
+        meanings=dict.fromkeys(function.parameters, ""),
+        guesses=function.guesses,
+        predictors=predictors,
     )
-    _check_against(function, names, model, label)
-    return model
+
+
+def function_model(
+    given: Callable[..., Any], columns: Mapping[str, Array] | None = None, start: Start = ()
+) -> Model:
+    """The model of a function such as `def f(x, a, b)`, of these predictors."""
+    columns = columns or {"x": _PLAIN_X}
+    sample = list(columns.values())
+    function = read_function(given, list(columns), sample, start)
+    if (tree := _traced(function)) is None:
+        fewer = without_counts(function, sample, start)
+        function, tree = fewer, None if fewer is function else _traced(fewer)
+    is_traced = tree is not None and _agrees(function, tree, sample, start)
+    return (tree and is_traced and _formula_model(function, tree)) or FunctionModel.of(function)
 
 
 def as_model(given: object) -> Model:
@@ -114,11 +131,12 @@ def as_model(given: object) -> Model:
     if isinstance(given, Model):
         return given
     if callable(given):
-        return trace(given)
+        return function_model(given)
     if not isinstance(given, str):
+        advice = " For a model of lmfit's, pass its `.func`." * hasattr(given, "independent_vars")
         raise InputError(
             "A model is a library name, a formula in x, an `nl.Model` or a function, not "
-            f"{type(given).__name__}."
+            f"{type(given).__name__}.{advice}"
         )
     parsed = parse_expression(given)
     if parsed.op == "name" and parsed.value != "x":

@@ -159,5 +159,8 @@ def test_code_that_cannot_be_stored_is_refused_by_name(both):
         both.to_code()
     with pytest.raises(nl.InputError, match="`OwnPower`"):
         nl.CurveFitter(growth(), x="day", y="y", variance=OwnPower())
-    with pytest.raises(nl.InputError, match="must be the whole curve"):
-        nl.fit("y ~ a + sigmoid(day)", growth(), models=[Sigmoid()])
+
+
+def test_a_mean_function_may_be_a_term_of_a_formula():
+    fit = nl.fit("y ~ a + sigmoid(day)", growth(), models=[LinearInTop()])
+    assert_same(fit, nl.fit(TYPED.replace("~", "~ a +"), growth()))

@@ -187,7 +187,14 @@ def masking(x, a, b):
     return y
 
 
+def branching(x, a, b):
+    if x < 0:
+        return max(a, 1) * math.exp(x)
+    return a + math.atan(b * x) if x < a or b > 5 else a * b
+
+
 TRACEABLE = [
+    np.vectorize(branching),
     masking,
     accumulating,
     lambda x, a, b: a * special.expit(b * x) + special.erf(x) - special.ndtr(x / b),
@@ -217,33 +224,18 @@ def test_a_traced_function_keeps_its_name_and_its_order():
     assert (model.name, model.formula, model.parameters) == ("decay", "top*exp(-k*x)", ("k", "top"))
 
 
-def branching(x, a):
-    if x > 0:
-        return a
-    return 0
-
-
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x, a: a * math.exp(x), r"math\.exp\(x\).*plain number"),
-        (branching, r"`branching`.*at `if x > 0:`.*np\.where"),
-        (lambda x, a: a * (x - x[0]), r"x\[0\].*Indexing"),
-        (lambda x, a: a * x / np.sum(x), r"`np\.sum` has no place"),
-        (lambda x, a: a * x / x.max(), r"`\.max` has no place"),
-        (lambda x, a: special.gamma(a * x), "no function `gamma`"),
-        (lambda x, a: a * x + np.arange(3), "array of its own"),
-        (lambda x, a: None, "NoneType where a real number"),
-        (lambda x, *p: p[0] * x, r"takes `\*args`"),
+        (lambda x, *p: p[0] * x, r"takes `\*p`, so it needs a start"),
         (lambda x: x, "must take x and then its parameters"),
         (lambda x, a, b: a * x, "does not use its parameter `b`"),
-        (lambda x, a: a * x * isinstance(x, np.ndarray), "gives other values on numbers"),
         ("logistc", "Did you mean `logistic`"),
         (3, "not int"),
     ],
-    ids=range(14),
+    ids=range(5),
 )
-def test_what_cannot_be_traced_says_what_stopped_it(function, message):
+def test_what_is_no_model_says_why(function, message):
     with pytest.raises(nl.InputError, match=message):
         nl.as_model(function)
 

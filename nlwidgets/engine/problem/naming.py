@@ -1,19 +1,26 @@
 """Binding a formula's names to a table, and catching the slips that would pass in silence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from nlwidgets.data.table import Table
-from nlwidgets.engine.mean.formula import as_mean_function
-from nlwidgets.engine.mean.interface import Adapted, MeanFunction
+from nlwidgets.engine.mean.binding import needs_data, with_data
+from nlwidgets.engine.mean.composite import mean_function
+from nlwidgets.engine.mean.interface import MeanFunction
+from nlwidgets.engine.problem.coefficients import parse_design
+from nlwidgets.engine.rows import excluded_by, read_rows
 from nlwidgets.errors import InputError, closest, did_you_mean, listing, match_or_all
+from nlwidgets.formula.algebra import div
+from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.lines import parted
 from nlwidgets.formula.operations import FUNCTIONS
 from nlwidgets.formula.parse import parse_expression, parse_formula
 from nlwidgets.formula.text import backticked, quote, to_text
-from nlwidgets.formula.tree import Node, leaf_names, param, rewrite, substitute, var, walk
+from nlwidgets.formula.tree import Node, leaf_names, num, rewrite, substitute, var, walk
 from nlwidgets.library.curve import Curve
+from nlwidgets.library.function_model import FunctionModel
 from nlwidgets.library.model import Model
+from nlwidgets.library.registry import models as library
 from nlwidgets.library.resolve import resolve
 from nlwidgets.spec import FitSpec
 
@@ -79,13 +86,24 @@ def _check_predictors(spec: FitSpec, curve: Curve, others: list[str], typed: lis
         raise InputError(f"None of {listing(typed)} is a column, so there is no x.{columns}")
 
 
-def _doubts(parsed: Node, curve: Curve, others: list[str], typed: list[str]) -> tuple[str, ...]:
+def _doubts(
+    parsed: Node, curve: Curve, others: list[str], typed: list[str], undeclared: set[str]
+) -> tuple[str, ...]:
     doubts = [
         f"`{name}` is fitted as a parameter, but the data have a column `{match}`. Correct the "
         "name if you meant the column, or give the parameter a start to say that you did not."
         for name in typed
         if len(name) > 3 and (match := closest(name, set(others) - set(curve.variables)))
         if abs(len(match) - len(name)) < 2
+    ]
+    doubts += [
+        f"`{name}` is fitted as a parameter of `{part.model.name}`, but the data have a column of "
+        "that name. List it in `x=` if you meant the column, or give the parameter a start to say "
+        "that you did not."
+        for part in curve.parts
+        if library.get(part.model.name) is not part.model
+        for name in part.names.values()
+        if name in others and name in undeclared and name not in (*curve.variables, *curve.guesses)
     ]
     if "e" in typed and any(n.op == "pow" and n.args[0].value == "e" for n in walk(parsed)):
         doubts.append("`e` is fitted as a parameter. For the exponential function, write exp(...).")
@@ -101,23 +119,23 @@ def _doubts(parsed: Node, curve: Curve, others: list[str], typed: list[str]) -> 
     return tuple(doubts)
 
 
-def _called_function(
-    right: Node, own: Sequence[object], table: Table
-) -> tuple[Curve, MeanFunction] | None:
-    """For a formula that calls a mean function which has no tree. Its curve is only for showing."""
-    functions = (f for f in own if isinstance(f, MeanFunction))
-    function = next((f for f in functions if f.name in leaf_names(right, "call")), None)
-    if function is None:
-        return None
-    plain = right.op == "call" and all(arg.op in ("name", "var") for arg in right.args)
-    if not plain or len(right.args) != len(function.variables):
-        raise InputError(
-            f"`{function.name}` must be the whole curve, with columns as its arguments, as in "
-            f"`y ~ {function.name}({', '.join(function.variables)})`."
-        )
-    columns = tuple(table.name_of(arg.value) for arg in right.args)
-    shown = Node("call", (*map(var, columns), *map(param, function.parameters)), function.name)
-    return Curve(shown, function.parameters, columns), Adapted(function, columns, {})
+def _series_factors(spec: FitSpec, table: Table) -> list[str]:
+    """The columns that part the rows into groups or units."""
+    texts = [*(spec.by.values() if isinstance(spec.by, Mapping) else [spec.by])]
+    texts += [spec.random and spec.random.by, getattr(spec.correlation, "within", None)]
+    return [name for text in texts if text for term in parse_design(text, table) for name in term]
+
+
+def _on_table(curve: Curve, response: Node, spec: FitSpec, table: Table) -> Curve:
+    """With each of its Python functions bound to the rows that it is to be given."""
+    excluded, trials = excluded_by(spec, table.index), getattr(spec.family, "trials", 1)
+    share = div(
+        response, column_expression(trials, table) if isinstance(trials, str) else num(trials)
+    )
+    numeric = [*curve.variables, *sorted(share.variables)]
+    rows = read_rows(table, numeric, _series_factors(spec, table), spec.origin, excluded)
+    y = rows.numbers[share.value] if share.op == "var" else evaluate(share, rows.numbers, {})
+    return with_data(curve, spec, rows, y, excluded)
 
 
 def bind_names(spec: FitSpec, table: Table) -> Bound:
@@ -130,11 +148,8 @@ def bind_names(spec: FitSpec, table: Table) -> Bound:
     declared = _declared(spec)
     if untidy := right.variables.difference(table.names):
         right = substitute(right, {var(name): var(table.name_of(name)) for name in untidy})
-    if own := _called_function(right, spec.models, table):
-        curve, function = own
-    else:
-        models = [model for model in spec.models if isinstance(model, Model)]
-        function = as_mean_function(curve := resolve(right, table.names, declared, models))
+    models = [one if isinstance(one, Model) else FunctionModel.of(one) for one in spec.models]  # type: ignore[arg-type]
+    curve = resolve(right, table.names, declared, models)
     if len(response.variables) == 1 and response.variables <= set(curve.variables):
         (name,) = response.variables
         raise InputError(
@@ -155,4 +170,6 @@ def bind_names(spec: FitSpec, table: Table) -> Bound:
     others = [name for name in table.names if name not in response.variables]
     typed = [n for n in leaf_names(right, "name") if n in curve.parameters and n not in declared]
     _check_predictors(spec, curve, others, typed)
-    return Bound(response, curve, function, _doubts(right, curve, others, typed))
+    doubts = _doubts(right, curve, others, typed, set(curve.parameters) - declared)
+    curve = _on_table(curve, response, spec, table) if needs_data(curve) else curve
+    return Bound(response, curve, mean_function(curve), doubts)

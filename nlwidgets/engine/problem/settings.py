@@ -41,6 +41,9 @@ class Settings:
             for name, value in {**curve.constants, **spec.fixed}.items()
             if value is not None
         }
+        if not spec.search:
+            guesses = {n: v for n, v in curve.guesses.items() if n not in self.fixed}
+            self.start = guesses | self.start
         self.bounds = {name: self._range(name, pair) for name, pair in spec.bounds.items()}
         for name, value in self.fixed.items():
             lower, upper = self.bounds.get(name, (value, value))

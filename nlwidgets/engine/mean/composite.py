@@ -1,0 +1,105 @@
+"""From a curve to its mean function, where the curve holds parts that only Python can compute."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.mean.balance_points import BalancePoint, DrawingOrder
+from nlwidgets.engine.mean.formula import Formula, as_mean_function
+from nlwidgets.engine.mean.interface import Adapted, MeanFunction
+from nlwidgets.engine.rows import Rows
+from nlwidgets.formula.external import external, externals
+from nlwidgets.formula.program import Values
+from nlwidgets.formula.tree import Node, param, substitute, var, with_values
+from nlwidgets.library.curve import Curve
+
+
+def _arguments(node: Node) -> dict[Node, Node]:
+    """What stands in the place of each of a function's own variables and parameters."""
+    return dict(zip(external(node.value).args, node.args, strict=True))
+
+
+class Composite(Formula):
+    """A formula with such parts in it. Their own hints serve the parameters that they are given."""
+
+    def __init__(self, tree: Node, parameters: tuple[str, ...]) -> None:
+        super().__init__(tree, parameters)
+        self._nodes = externals(tree)
+        for node in self._nodes:
+            shape, leaves = vars(node.value.shape), _arguments(node)
+            own = {kind: [substitute(one, leaves) for one in shape[kind]] for kind in shape}
+            more = {k: (*vars(self.shape)[k], *(n for n in own[k] if n.params)) for k in own}
+            self.shape = replace(self.shape, **more)
+
+    @property
+    def is_costly(self) -> bool:  # type: ignore[override]
+        return any(node.value.is_costly for node in self._nodes)
+
+    def holding(self, values: Mapping[str, float]) -> MeanFunction:
+        free = tuple(name for name in self.parameters if name not in values)
+        return Composite(with_values(self.tree, values), free)
+
+    def size_exponents(self, variables: tuple[str, ...]) -> None:  # type: ignore[override]
+        return None
+
+    def drawing_order(self, variables: tuple[str, ...], linear: tuple[str, ...]) -> DrawingOrder:
+        hinted: dict[Node, tuple[BalancePoint, ...]] = {}
+        for node in self._nodes:
+            leaves, function = _arguments(node), node.value
+            if any(leaves[var(name)].params for name in function.variables):
+                leaves |= {var(name): var(variables[0]) for name in function.variables}
+            for name, sites in function.drawing_order(function.variables, ()):
+                hinted[leaves[param(name)]] = tuple(
+                    replace(
+                        site,
+                        target=substitute(site.target, leaves),
+                        inverse=substitute(site.inverse, leaves),
+                        forward=substitute(site.forward, leaves),
+                    )
+                    for site in sites
+                )
+        order = super().drawing_order(variables, linear)
+        # One that reaches a function only through an expression may be of any of its sizes.
+        every = tuple(s for sites in hinted.values() for s in sites if s.kind == "among")
+        inside = {name for node in self._nodes for name in node.params}
+        return tuple(
+            (name, hinted.get(param(name), sites + every * (name in inside)))
+            for name, sites in order
+        )
+
+    def places(self, x: str) -> frozenset[str]:
+        found = set(super().places(x))
+        for node in self._nodes:
+            leaves = _arguments(node)
+            for own in (name for name in node.value.variables if leaves[var(name)] is var(x)):
+                given = (leaves[param(name)] for name in node.value.places(own))
+                found.update(one.value for one in given if one.op == "param")
+        return frozenset(found)
+
+    def rows_for(self, rows: Rows) -> Array | None:
+        found = (node.value.rows_for(rows) for node in self._nodes)
+        return next((one for one in found if one is not None), None)
+
+    def why_undefined(self, variables: Values, parameters: Values) -> str:
+        return MeanFunction.why_undefined(self._nodes[0].value, variables, parameters)
+
+
+def is_whole(curve: Curve, node: Node) -> bool:
+    """Whether the curve is nothing but this function, of plain columns and its own parameters."""
+    function = node.value
+    is_alike = len(curve.variables) == len(function.variables)
+    is_alike = is_alike and curve.parameters == function.parameters
+    return is_alike and curve.tree is external(function, curve.variables)
+
+
+def mean_function(curve: Curve) -> MeanFunction:
+    if not curve.externals:
+        return as_mean_function(curve)
+    if not is_whole(curve, node := curve.externals[0]):
+        return Composite(curve.tree, curve.parameters)
+    function: MeanFunction = node.value
+    return (
+        function
+        if function.variables == curve.variables
+        else Adapted(function, curve.variables, {})
+    )
