@@ -1,13 +1,15 @@
 """How often the search finds the optimum, and how often fits are flagged. All data are simulated.
 
-python -m benchmarks.reliability RANGES [--draws N] [--seed N]
+python -m benchmarks.reliability [RANGES] [--draws N] [--peer N] [--seed N]
 
 RANGES is a JSON file with a list `models`; each has a library `name`, its `formula`, `fixed`
-constants, `ranges` for the parameters, an `x_range` and an `x_scale`.
+constants, `ranges` for the parameters, an `x_range` and an `x_scale`. Without it, hard problems are
+drawn instead, and SciPy's `differential_evolution` is given the first `--peer` of each kind.
 """
 
 import argparse
 import json
+import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,6 +19,9 @@ import numpy as np
 import pandas as pd
 
 import nlwidgets as nl
+from benchmarks.hard_problems import KINDS, Hard
+from nlwidgets.arrays import Array
+from nlwidgets.formula.evaluate import evaluate
 
 NOISE_MODELS = [
     "logistic",
@@ -58,21 +63,79 @@ def flagged_on_noise(model: str, rng: np.random.Generator, draws: int) -> Iterat
         yield bool(nl.fit(f"y ~ {model}(x)", {"x": x, "y": y}).flags)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ranges", type=Path)
-    parser.add_argument("--draws", type=int, default=50)
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore", nl.FitWarning)
-    rng, draws = np.random.default_rng(arguments.seed), arguments.draws
-    entries = [one for one in json.loads(arguments.ranges.read_text())["models"] if one["ranges"]]
+def evolved(problem: Hard) -> float:
+    """The RSS of `differential_evolution`, with a local fit from where it ends."""
+    from scipy.optimize import differential_evolution
+
+    tree, (x, y) = problem.tree, problem.data.values()
+
+    def rss(population: Array) -> Array:
+        values = dict(zip(problem.truth, population[..., None], strict=True))
+        with np.errstate(all="ignore"):
+            total = np.square(y - evaluate(tree, {"x": x}, values)).sum(axis=-1)
+        return np.where(total < 1e100, total, 1e100)
+
+    bounds = [bounds for _, *bounds in problem.truth.values()]
+    found = differential_evolution(
+        rss, bounds, seed=0, polish=False, vectorized=True, updating="deferred"
+    )
+    start = dict(zip(problem.truth, found.x, strict=True))
+    return nl.fit(f"y ~ {problem.formula}", problem.data, start=start, search=False).rss
+
+
+def hard_recovery(problem: Hard, with_peer: bool = False) -> dict[str, float]:
+    formula = f"y ~ {problem.formula}"
+    enough = nl.fit(formula, problem.data, start=problem.start, search=False).rss * (1 + 1e-6)
+    began = time.process_time()
+    fit = nl.fit(formula, problem.data)
+    row = {
+        "found": fit.rss <= enough,
+        "worse and unflagged": fit.rss > enough and not fit.flags,
+        "flagged": bool(fit.flags),
+        "seconds": time.process_time() - began,
+    }
+    if with_peer:
+        began = time.process_time()
+        row["peer found"] = evolved(problem) <= enough
+        row["peer seconds"] = time.process_time() - began
+    return row
+
+
+def report_hard(seed: int, draws: int, peer: int) -> None:
+    rows = {
+        (name, at): hard_recovery(kind(np.random.default_rng([seed, number, at])), at < peer)
+        for number, (name, kind) in enumerate(KINDS.items())
+        for at in range(draws)
+    }
+    table = pd.DataFrame.from_dict(rows, orient="index").astype(float)
+    means = table.groupby(level=0, sort=False).mean()
+    means.loc["all"] = table.mean()
+    print(f"Means of {draws} draws of each kind", means.round(3).to_string(), sep="\n")
+
+
+def report_library(ranges: Path, seed: int, draws: int) -> None:
+    rng = np.random.default_rng(seed)
+    entries = [one for one in json.loads(ranges.read_text())["models"] if one["ranges"]]
     table = pd.DataFrame(row for entry in entries for row in recoveries(entry, rng, draws))
     print(table.groupby("form").agg({"found": ["size", "sum", "mean"], "flagged": "mean"}))
     by_model = table.groupby(["form", "model"])[["found", "flagged"]].mean()
     print(by_model.query("found < 1 or flagged > 0.05"))
     noise = pd.Series({m: np.mean(list(flagged_on_noise(m, rng, 4 * draws))) for m in NOISE_MODELS})
     print(f"Flagged on pure noise: {noise.mean():.1%}", noise, sep="\n")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ranges", type=Path, nargs="?")
+    parser.add_argument("--draws", type=int, default=50)
+    parser.add_argument("--peer", type=int, default=10)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", nl.FitWarning)
+    if arguments.ranges:
+        report_library(arguments.ranges, arguments.seed, arguments.draws)
+    else:
+        report_hard(arguments.seed, arguments.draws, arguments.peer)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ from nlwidgets.variance import BUILT_IN, Variance
 
 FAMILIES = ("normal", "poisson", "gamma", "negative_binomial")
 LOSSES = ("squares", "huber", "bisquare", "absolute")
+#: The efforts of the search that the widget offers. The last is the most that a fit takes.
+EFFORTS = (1, 4, 16, 64)
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,8 @@ class FitSpec:
     keep_start: bool = False
     #: Of the search's random draws.
     seed: int = 0
+    #: How many times longer than usual the search may go on.
+    effort: int = 1
     #: The date that counts as day 0.
     origin: Any = None
     #: The column that orders the rows for the independence checks, if not x.

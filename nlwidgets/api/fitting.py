@@ -198,6 +198,7 @@ def fit(
     search: bool = True,
     keep_start: bool = False,
     seed: int = 0,
+    effort: int = 1,
     origin: Date | None = None,
     order: Column | None = None,
     models: ModelLike | Iterable[ModelLike] | None = None,

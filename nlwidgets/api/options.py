@@ -49,6 +49,7 @@ class SharedOptions(TypedDict, total=False):
     correlation: Correlation | None
     search: bool
     seed: int
+    effort: int
     origin: Date | None
     order: Column | None
 
@@ -93,6 +94,7 @@ _DESCRIPTIONS = {
     "search": "False goes downhill from the start and nowhere else.",
     "keep_start": "True searches, but keeps the start's optimum if it is sound.",
     "seed": "of the search's random draws, a whole number from 0 up.",
+    "effort": "from 1 to 64: how many times longer than usual the search may go on.",
     "origin": "the date that is day 0.",
     "order": "the column that orders the rows, if not x.",
     "models": "your own models that the formula calls.",

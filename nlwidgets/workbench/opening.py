@@ -182,7 +182,13 @@ def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[st
         x,
         y,
         Candidate(
-            text, own, errors=_errors(spec), search=spec.search, seed=int(spec.seed), name=name
+            text,
+            own,
+            errors=_errors(spec),
+            search=spec.search,
+            seed=int(spec.seed),
+            effort=int(spec.effort),
+            name=name,
         ),
         excluded=tuple(np.flatnonzero(excluded_by(spec, source.table.index)).tolist()),
         origin=None if spec.origin is None else read_origin(spec.origin).isoformat(),

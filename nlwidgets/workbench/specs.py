@@ -128,6 +128,7 @@ def spec_of(state: State, candidate: Candidate, table: Table) -> FitSpec:
         by=_by(candidate, curve),
         search=candidate.search,
         seed=candidate.seed,
+        effort=candidate.effort,
         origin=state.origin,
         order=state.order,
         models=own_models(candidate),

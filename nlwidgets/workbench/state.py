@@ -63,6 +63,7 @@ class Candidate:
     errors: Errors = Errors()
     search: bool = True
     seed: int = 0
+    effort: int = 1
     #: Given when it is first fitted, and unique among the candidates.
     name: str = ""
 
@@ -84,14 +85,12 @@ class Candidate:
             weighting=self.errors.weighting if self.errors.weights else "weights",
             unit=self.errors.unit if self.errors.random else None,
         )
-        return replace(self.settings, errors=errors, search=True, seed=0)
+        return replace(self.settings, errors=errors, search=True, seed=0, effort=1)
 
     def fits_like(self, other: "Candidate") -> bool:
         """Whether a fit of this one still stands for the other."""
-        return self.hypothesis == other.hypothesis and (self.search, self.seed) == (
-            other.search,
-            other.seed,
-        )
+        mine, theirs = ((one.hypothesis, one.search, one.seed, one.effort) for one in (self, other))
+        return mine == theirs
 
 
 @dataclass(frozen=True)

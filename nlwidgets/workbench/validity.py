@@ -51,7 +51,8 @@ def _check_candidate(candidate: Candidate, state: State, source: Source) -> None
         raise InputError("That way of sharing a parameter needs two grouping columns.")
     if candidate.errors.trial_count < 1:
         raise InputError("The number of trials must be at least 1.")
-    check_options(FitSpec("", seed=candidate.seed, **error_options(candidate.errors)))
+    errors = error_options(candidate.errors)
+    check_options(FitSpec("", seed=candidate.seed, effort=candidate.effort, **errors))
 
 
 def _check_view(view: View) -> None:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from itertools import combinations
 from numbers import Integral
+from typing import Any
 
 from nlwidgets.errors import InputError, checked_choice
-from nlwidgets.spec import FAMILIES, LOSSES, Binomial, Correlation, FitSpec, Random
+from nlwidgets.spec import EFFORTS, FAMILIES, LOSSES, Binomial, Correlation, FitSpec, Random
 from nlwidgets.variance import PerGroup, Variance
 
 #: The fields of a variance function, a correlation or random effects that name columns.
@@ -60,6 +61,13 @@ def conflict(spec: FitSpec) -> str | None:
     return None
 
 
+def _check_whole(name: str, value: Any, least: int, most: int | None = None) -> None:
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not (is_whole and least <= value <= (most or value)):
+        span = f"from {least} to {most}" if most else f"from {least} up"
+        raise InputError(f"`{name}` must be a whole number {span}, not {value!r:.40}.")
+
+
 def _check_type(option: str, value: object, kind: type | tuple[type, ...], example: str) -> None:
     if value is not None and not isinstance(value, kind):
         raise InputError(f"`{option}` cannot be a {type(value).__name__}. Write it as {example}.")
@@ -100,8 +108,8 @@ def check_types(spec: FitSpec) -> None:
     _check_type("random", spec.random, Random, 'nl.Random(["ymax"], by="plot")')
     if spec.random and not spec.random.params:
         raise InputError('`nl.Random` takes parameters, such as ["ymax"], and was given none.')
-    if isinstance(spec.seed, bool) or not isinstance(spec.seed, Integral) or spec.seed < 0:
-        raise InputError(f"`seed` must be a whole number from 0 up, not {spec.seed!r:.40}.")
+    _check_whole("seed", spec.seed, 0)
+    _check_whole("effort", spec.effort, 1, EFFORTS[-1])
     if isinstance(spec.variance, PerGroup) and spec.variance.by is None:
         raise InputError("`nl.PerGroup` needs the column that holds the groups.")
     if not isinstance(spec.family, Binomial):

@@ -62,8 +62,9 @@ class Objective:
     #: (sets, 1): the correlation, or the negative binomial's size.
     extra: Array = field(default_factory=lambda: np.ones((1, 1)))
     pin: Pin | None = None
-    #: Of the draws of a search.
+    #: Of a search, as in `FitSpec`.
     seed: int = 0
+    effort: int = 1
 
     @property
     def form(self) -> Form:

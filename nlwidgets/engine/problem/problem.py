@@ -98,6 +98,7 @@ class Problem:
             family=self.family,
             extra=self.errors.extra(np.array([[2.0]])) if self.family else np.ones((1, 1)),
             seed=self.spec.seed,
+            effort=self.spec.effort,
         )
 
     def new_rows(self, data: Any, numeric: Iterable[str], categorical: Iterable[str]) -> Rows:

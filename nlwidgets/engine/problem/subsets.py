@@ -32,7 +32,7 @@ def pooled(objective: Objective, limits: Limits) -> Objective:
     whole = ungrouped(objective, limits)
     if whole.rows > SORTED_ROWS and not whole.mean.shape.phases:
         whole = whole.take_rows(
-            np.random.default_rng(0).integers(whole.rows, size=SORTED_ROWS // 2)
+            np.random.default_rng(whole.seed).integers(whole.rows, size=SORTED_ROWS // 2)
         )
     x = _leading(whole)
     return whole if (x[1:] >= x[:-1]).all() else whole.take_rows(np.argsort(x, kind="stable"))
@@ -77,7 +77,7 @@ def split(objective: Objective, groups: Array, most: int | None = None) -> Objec
     if (sizes != width).any():
         within = np.minimum(slots, sizes - 1)
         if sizes.max() > width:
-            spread = (slots + np.random.default_rng(0).random(width)) * sizes / width
+            spread = (slots + np.random.default_rng(objective.seed).random(width)) * sizes / width
             within = np.where(sizes > width, spread.astype(int), within)
         rows = np.cumsum(sizes)[:, None] - sizes + within
         rows = rows if order is None else order[rows]
@@ -101,4 +101,5 @@ def subsample(objective: Objective, size: int) -> Objective:
     if objective.rows <= 1.5 * size:
         return objective
     edges = np.linspace(0, objective.rows, size + 1).astype(int)
-    return objective.take_rows(np.random.default_rng(0).integers(edges[:-1], edges[1:]))
+    rng = np.random.default_rng(objective.seed)
+    return objective.take_rows(rng.integers(edges[:-1], edges[1:]))

@@ -6,6 +6,7 @@ from base64 import b64encode
 import numpy as np
 
 from nlwidgets.digits import readable
+from nlwidgets.spec import EFFORTS
 from nlwidgets.widget.chart import png_of
 from nlwidgets.widget.markup import (
     Html,
@@ -124,6 +125,12 @@ def _map(bench: Workbench) -> Html:
     )
 
 
+def _effort(chosen: int) -> Html:
+    texts = {n: f"up to {n} times as long" for n in sorted({*EFFORTS, chosen})} | {1: "as usual"}
+    chooser = menu("Effort of the search", options(texts, chosen), edit("set_effort"))
+    return tag("label.check", "Search", chooser)
+
+
 def start_tab(bench: Workbench) -> Html:
     draft, current = bench.state.draft, bench.results.current
     ways = [bench.shows("guess") and button("Guess again", edit("guess"), disabled=not draft.start)]
@@ -144,6 +151,7 @@ def start_tab(bench: Workbench) -> Html:
             if draft.search
             else "Fit goes downhill from the start, and nowhere else."
         ),
+        draft.search and _effort(draft.effort),
     )
     chart = section(f"Map of the {criterion_name(draft.errors)}", guarded(_map, bench))
     return tag("div.columns", chart, origin)

@@ -44,7 +44,14 @@ def set_column(state: State, source: Source, /, axis: Literal["x", "y"], value: 
 
 def with_model(draft: Candidate, x: str, text: str, own_models: tuple[str, ...]) -> Candidate:
     """Another model. Settings pass to a parameter that has the same name and meaning."""
-    new = Candidate(text, own_models, groups=draft.groups, search=draft.search, seed=draft.seed)
+    new = Candidate(
+        text,
+        own_models,
+        groups=draft.groups,
+        search=draft.search,
+        seed=draft.seed,
+        effort=draft.effort,
+    )
     before, after = formulas.curve_of(draft, x), formulas.curve_of(new, x)
     called = {part.model.name for part in after.parts}
     own = zip(own_models, formulas.own_models(new), strict=True)

@@ -153,3 +153,8 @@ def sketch(state: State, source: Source, /, points: tuple[tuple[float, float], .
 @edit("start")
 def set_search(state: State, source: Source, /, value: bool) -> State:
     return state.with_draft(search=value)
+
+
+@edit("start")
+def set_effort(state: State, source: Source, /, value: int) -> State:
+    return state.with_draft(effort=value)
