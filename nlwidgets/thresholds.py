@@ -17,6 +17,17 @@ LARGEST_DECADE = 280
 #: Where other rounding errors move the sum of squares by this share, the fit has used them.
 ROUNDING_SHARE = 1e-5
 
+# search_unsettled.
+
+#: In standard errors of the correlation between neighbouring residuals. Noise passes the first once
+#: in 160 fits, which only costs a longer search, and the second once in 30,000.
+SOME_PATTERN, STRONG_PATTERN = 2.5, 4.0
+#: Two attempts ended alike if they differ by this share of the sum of squares, and of its fall from
+#: a constant's. Optima so near to each other leave the same pattern.
+SAME_OPTIMUM = 3e-3
+#: An optimum that this many separate attempts have reached is no lucky find.
+SETTLING_ATTEMPTS = 2
+
 # not_identifiable.
 
 #: Singular values of the column-scaled Jacobian below this, a thousand bits, are rounding error.

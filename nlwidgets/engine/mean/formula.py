@@ -10,6 +10,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.mean.balance_points import DrawingOrder, drawing_order
 from nlwidgets.engine.mean.dimensions import size_exponents
 from nlwidgets.engine.mean.interface import Evaluator, MeanFunction
+from nlwidgets.engine.mean.terms import Term, terms_in
 from nlwidgets.formula.algebra import simplify
 from nlwidgets.formula.derive import gradient, linear_parameters
 from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes, program, slope_program
@@ -99,6 +100,10 @@ class Formula(MeanFunction):
     def derivatives(self, variables: Values, parameters: Values) -> list[Array]:
         return self.slope_program(variables, parameters)
 
+    def slope(self, variables: Values, parameters: Values, name: str) -> Array:
+        slopes = gradient(self.tree, tuple(map(param, self.parameters)))
+        return program(slopes[self.parameters.index(name)])(variables, parameters)[0]
+
     def steepness(self, variables: Values, parameters: Values, x: str) -> Array:
         return evaluate_with_slopes(self.tree, variables, parameters, [var(x)])[1][0]
 
@@ -131,6 +136,13 @@ class Formula(MeanFunction):
 
     def drawing_order(self, variables: tuple[str, ...], linear: tuple[str, ...]) -> DrawingOrder:
         return drawing_order(as_shown(self.tree), self.parameters, variables, linear)
+
+    def terms(self) -> tuple[Term, ...]:
+        return self._terms
+
+    @cached_property
+    def _terms(self) -> tuple[Term, ...]:
+        return terms_in(as_shown(self.tree), self.parameters, self.linear_among(self.parameters))
 
     def places(self, x: str) -> frozenset[str]:
         return location_parameters(self.tree, x)

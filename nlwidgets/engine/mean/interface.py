@@ -14,6 +14,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.mean.balance_points import DrawingOrder
+from nlwidgets.engine.mean.terms import Term
 from nlwidgets.formula.derive import limit_slopes
 from nlwidgets.formula.features import Features
 from nlwidgets.formula.program import Values
@@ -46,17 +47,18 @@ class MeanFunction:
     def evaluate(self, variables: Values, parameters: Values) -> Array:
         raise NotImplementedError
 
+    def slope(self, variables: Values, parameters: Values, name: str) -> Array:
+        """For one parameter."""
+        at = np.asarray(parameters[name])
+        step = np.abs(at) + 1 if name in self.linear else relative_step(at)
+        return central_difference(
+            lambda v: self.evaluate(variables, {**parameters, name: v}), at, step
+        )
+
     def derivatives(self, variables: Values, parameters: Values) -> list[Array]:
         """The slope for each of its parameters, and then the value."""
-
-        def slope(name: str) -> Array:
-            at = np.asarray(parameters[name])
-            step = np.abs(at) + 1 if name in self.linear else relative_step(at)
-            return central_difference(
-                lambda v: self.evaluate(variables, {**parameters, name: v}), at, step
-            )
-
-        return [*map(slope, self.parameters), self.evaluate(variables, parameters)]
+        slopes = [self.slope(variables, parameters, name) for name in self.parameters]
+        return [*slopes, self.evaluate(variables, parameters)]
 
     def steepness(self, variables: Values, parameters: Values, x: str) -> Array:
         """The slope along one variable."""
@@ -90,6 +92,10 @@ class MeanFunction:
 
     def drawing_order(self, variables: tuple[str, ...], linear: tuple[str, ...]) -> DrawingOrder:
         return tuple((name, ()) for name in self.parameters if name not in linear)
+
+    def terms(self) -> tuple[Term, ...] | None:
+        """Its peaks, waves or the like, if it has several. None leaves the search to find out."""
+        return None
 
     def places(self, x: str) -> frozenset[str]:
         """The parameters that are places on this variable's axis."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array, pick
 from nlwidgets.engine.mean.balance_points import RESPONSE, WANTED, BalancePoint
-from nlwidgets.engine.problem.objective import Objective
+from nlwidgets.engine.problem.objective import ONE_SET, Objective
 from nlwidgets.engine.starts.periodogram import periodogram
 from nlwidgets.formula.evaluate import program
 from nlwidgets.formula.tree import Node
@@ -20,16 +20,25 @@ from nlwidgets.formula.tree import Node
 class StartSampler:
     """Draws for an ungrouped objective whose rows are sorted by x, with any padding at the end.
 
-    `full` is the objective that `objective` is a subsample of.
+    `full` is the objective that `objective` is a subsample of. `focus` weights the gaps between the
+    rows of a single data set, as places for the curve to change at.
     """
 
-    def __init__(self, objective: Objective, full: Objective | None = None) -> None:
+    def __init__(
+        self,
+        objective: Objective,
+        full: Objective | None = None,
+        rng: np.random.Generator | None = None,
+        focus: Array | None = None,
+    ) -> None:
         self.objective, self.full = objective, full or objective
         mean = objective.mean
         self.order = mean.function.drawing_order(tuple(objective.variables), mean.linear_names)
         self.exponents = mean.function.size_exponents(tuple(objective.variables))
         self.columns = {**objective.variables, RESPONSE.value: objective.y}
-        self.rng = np.random.default_rng(objective.seed)
+        self.rng = rng or np.random.default_rng(objective.seed)
+        self._focus = None if focus is None else np.cumsum(focus + 0.2 * focus.mean())
+        self.drawn: dict[str, Array] = {}
         self._spectra: dict[tuple[str, int], tuple[Array, Array]] = {}
 
     def _chance(self, probability: float) -> Array:
@@ -49,8 +58,10 @@ class StartSampler:
     def _points(self) -> tuple[dict[str, Array], dict[str, Array]]:
         """A point among the data, or now and then beyond them, and the row at the far end."""
         place = (self.rng.permutation(self.size) + self.rng.random(self.size)) / self.size
-        beyond = self._chance(0.1)
-        beside = np.clip(place + self.rng.uniform(-0.2, 0.2, self.size), 0, 1)
+        beyond, reach = self._chance(0.1), 0.2
+        if (focus := self._focus) is not None:
+            place, reach = np.searchsorted(focus, place * focus[-1]) / len(focus), 2 / len(focus)
+        beside = np.clip(place + self.rng.uniform(-reach, reach, self.size), 0, 1)
         here, far = self._rows_at(place), self._rows_at((place < 0.5).astype(float))
         there = self._rows_at(np.where(beyond, place < 0.5, beside))
         share = self.rng.random(self.size) * np.where(beyond, -1, 1)
@@ -152,10 +163,21 @@ class StartSampler:
         for pair in pairs * len(pairs):
             theta[..., pair] = np.sort(theta[..., pair], axis=-1)
 
+    def redraw(self, theta: Array, which: Array, size: int) -> Array:
+        """(size, p): the vector `theta` of a single data set, with a mask of it drawn afresh."""
+        self.sets, self.size, names = ONE_SET, size, self.objective.mean.names
+        self.drawn = dict(zip(names, theta[:, None, None], strict=True))
+        draws = np.tile(theta, (size, 1))
+        for name, sites in self.order:
+            if which[at := names.index(name)]:
+                self.drawn[name] = draws[None, :, at] = self._parameter(name, sites)
+        self._put_in_order(draws)
+        return np.where(which, self.objective.limits.inside(draws), theta)
+
     def draw(self, sets: Array, size: int, base: Array | None = None, keep: float = 1.0) -> Array:
         """(sets, size, p). Each number in `base` (sets, p) is kept with probability `keep`."""
         self.sets, self.size = sets, size
-        self.drawn: dict[str, Array] = {}
+        self.drawn = {}
         names = self.objective.mean.names
         theta = np.zeros((len(sets), size, len(names)))
         for name, sites in self.order:

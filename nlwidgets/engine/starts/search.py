@@ -2,133 +2,50 @@
 
 A round scores many random draws with their linear parameters solved exactly, takes a few steps
 from the best, and finishes the best of those. Every other round keeps part of the best vector so
-far, which mends one misplaced peak or break at a time. A set leaves the search once more rounds
-stop helping; one whose residuals still have a pattern is given longer.
+far, which mends one misplaced peak or break at a time. A set leaves the rounds once they stop
+helping. One whose residuals still have a pattern, and whose starts did not agree, goes on to
+`harder`. So does a long sum of terms at once, for random draws cannot get all of them right.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
 from nlwidgets.arrays import Array, pick
-from nlwidgets.engine.lsq.levenberg_marquardt import descend
 from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.problem.subsets import subsample
-from nlwidgets.engine.starts.degeneracy import POLE, REGULAR, degeneracy_of, fits_rounding
+from nlwidgets.engine.starts.degeneracy import REGULAR
 from nlwidgets.engine.starts.draws import StartSampler
-from nlwidgets.thresholds import TRUE_POLE_GAIN
+from nlwidgets.engine.starts.harder import Attempts
+from nlwidgets.engine.starts.optima import (
+    KEPT,
+    Optima,
+    best_draws,
+    finished,
+    judged,
+    reaches,
+    refine,
+    rounding_floor,
+)
+from nlwidgets.engine.starts.patterns import likeness
+from nlwidgets.engine.starts.structure import terms_of
 
-KEPT = 4
-_SAME = 1e-6
 _SUBSAMPLE = 400
 _MOST_ROUNDS = 12
 
 
 @dataclass(frozen=True)
-class Optima:
-    """Candidates (sets, k, ...) and the degeneracy, if any, that each relies on."""
-
-    theta: Array
-    value: Array
-    degeneracy: Array
-
-    def take(self, *index: Array | slice) -> "Optima":
-        return Optima(self.theta[index], self.value[index], self.degeneracy[index])
-
-    def beside(self, other: "Optima") -> "Optima":
-        mine, theirs = (
-            (self.theta, self.value, self.degeneracy),
-            (other.theta, other.value, other.degeneracy),
-        )
-        return Optima(*(np.concatenate(pair, axis=1) for pair in zip(mine, theirs, strict=True)))
-
-    def best(self, count: int, floor: Array) -> "Optima":
-        """The best distinct candidates, regular ones first. Below `floor` all values are equal."""
-        rows = np.arange(len(self.value))[:, None]
-        degenerate = (self.degeneracy != REGULAR) | np.isinf(self.value)
-        regular = np.where(degenerate, np.inf, self.value).min(axis=1, keepdims=True)
-        # Data may really lie on both sides of a pole; then no regular curve comes near them.
-        degenerate &= ~((self.degeneracy == POLE) & (self.value * TRUE_POLE_GAIN < regular))
-        ranked = self.take(rows, np.lexsort((self.value, degenerate, np.isinf(self.value))))
-        gaps = np.abs(np.diff(ranked.value, axis=1, prepend=-np.inf))
-        repeated = ~(gaps > _SAME * ranked.value + floor[:, None])
-        return ranked.take(rows, np.argsort(repeated, axis=1, kind="stable")[:, :count])
-
-
-def rounding_floor(objective: Objective, sets: Array) -> Array:
-    """Differences in value that are no more than rounding."""
-    return 1e-26 * pick(objective.magnitude, sets) + np.zeros(len(sets))
-
-
-def refine(objective: Objective, theta: Array, sets: Array, steps: int, tolerance: float) -> Optima:
-    """Descend from starts (sets, k, p)."""
-    shape, owners = theta.shape[:2], np.repeat(sets, theta.shape[1])
-    ended = descend(
-        objective,
-        theta.reshape(len(owners), -1),
-        owners,
-        project=True,
-        steps=steps,
-        damping=1e-2 if tolerance > 1e-7 else 1e-5,
-        tolerance=tolerance,
-    )
-    return Optima(
-        ended.theta.reshape(theta.shape), ended.value.reshape(shape), np.zeros(shape, int)
-    )
-
-
-def judged(full: Objective, optima: Optima, sets: Array) -> Optima:
-    owners = np.repeat(sets, optima.theta.shape[1])
-    degeneracy = degeneracy_of(full, optima.theta.reshape(len(owners), -1), owners)
-    return Optima(optima.theta, optima.value, degeneracy.reshape(optima.value.shape))
-
-
-@cache
-def _places(count: int, draws: int) -> Array:
-    """The very best draws tend to share a basin, so some places go to those further down."""
-    later = np.geomspace(count // 2 + 1, draws / 3, count // 2, dtype=int)
-    return np.append(np.arange(count - len(later)), later)
-
-
-def best_draws(
-    objective: Objective,
-    draws: Array,
-    sets: Array,
-    count: int,
-    free: Array,
-) -> Array:
-    """The draws (sets, count, p) that fit best once their `free` linear parameters are solved."""
-    flat = draws.reshape(-1, draws.shape[-1])
-    owners = np.repeat(sets, draws.shape[1])
-    value = objective.value(flat, owners, np.broadcast_to(free, flat.shape))
-    if objective.family is not None and (impossible := np.isinf(value)).any():
-        # Least squares may leave the family's range; the curve nearest to a constant seldom does.
-        level = np.broadcast_to(objective.y.mean(axis=1, keepdims=True), objective.y.shape)
-        tamed, whose = flat[impossible], owners[impossible]
-        replace(objective, y=level).value(tamed, whose, np.broadcast_to(free, tamed.shape))
-        flat[impossible], value[impossible] = tamed, objective.value(tamed, whose)
-    order = np.argsort(value.reshape(draws.shape[:2]), axis=1, kind="stable")
-    return draws[np.arange(len(sets))[:, None], order[:, _places(count, draws.shape[1])]]
-
-
-def _discard_rounding(objective: Objective, optima: Optima, sets: Array) -> None:
-    owners = np.repeat(sets, optima.value.shape[1])
-    theta, value = optima.theta.reshape(len(owners), -1), optima.value.ravel()
-    optima.value[fits_rounding(objective, theta, owners, value).reshape(len(sets), -1)] = np.inf
+class Found(Optima):
+    #: Per data set: whether a pattern remains and the best optimum was reached only once.
+    unsettled: Array
+    #: (sets, m, p): where other starts ended that fit as well. NaN for those that do not.
+    ties: Array
 
 
 def _despiked(objective: Objective) -> Objective:
     """The response as a running median of three."""
     y = np.pad(objective.y, ((0, 0), (1, 1)), mode="reflect")
     return replace(objective, y=np.median([y[:, :-2], y[:, 1:-1], y[:, 2:]], axis=0))
-
-
-def _has_pattern(objective: Objective, theta: Array, sets: Array) -> Array:
-    """Whether neighbouring residuals resemble each other more than noise would."""
-    residuals = objective.stack(theta, sets)[-1]
-    alike = np.vecdot(residuals[:, 1:], residuals[:, :-1]) / np.vecdot(residuals, residuals)
-    return ~(alike * np.sqrt(np.count_nonzero(residuals, axis=1)) < 1.5)
 
 
 @dataclass(frozen=True)
@@ -153,23 +70,14 @@ def _efforts(objective: Objective) -> tuple[_Effort, _Effort]:
     return effort, effort
 
 
-def search(full: Objective, count: int = 1, hint: Array | None = None) -> Optima:
-    """The best few optima of each of `count` ungrouped data sets, best first.
-
-    `hint` (sets, p) is a rough start, with NaN where there is none; some draws will use it.
-    """
-    everyone = np.arange(count)
-    objective = subsample(full, _SUBSAMPLE) if count == 1 else full
+def _in_rounds(
+    full: Objective, objective: Objective, count: int, hint: Array | None
+) -> tuple[Optima, Optima]:
+    """The best optima, and where each start ended (sets, rounds, starts) that owed them nothing."""
     sampler, free = StartSampler(objective, full), ~objective.limits.held
-    floor = rounding_floor(objective, everyone)
-    if not sampler.order:
-        start = objective.limits.inside(np.zeros((count, 1, objective.mean.size)))
-        start = best_draws(objective, start, everyone, 1, free)
-        return refine(objective, start, everyone, 50, 1e-10)
-    first, later = _efforts(objective)
-    shape = (count, KEPT)
-    found = Optima(np.ones((*shape, len(free))), np.full(shape, np.inf), np.zeros(shape, int))
-    sets, quiet, crowded = everyone, np.zeros(count), False
+    sets, quiet, crowded = np.arange(count), np.zeros(count), False
+    floor, (first, later) = rounding_floor(objective, sets), _efforts(objective)
+    found, fresh = Optima.none(count, len(free)), []
     for number in range(_MOST_ROUNDS):
         effort = later if number else first
         before = found.take(sets)
@@ -188,27 +96,66 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Optima
         tried = judged(full, refine(objective, starts, sets, effort.steps, 2e-5), sets)
         crowded = crowded or bool(np.mean(tried.degeneracy != REGULAR) > 0.4)
         finalists = tried.best(KEPT, floor[sets]).theta[:, : 1 + effort.starters // 8]
-        finished = judged(full, refine(objective, finalists, sets, 60, 1e-8), sets)
-        if len(sampler.order) > 2 or number:
-            _discard_rounding(objective, finished, sets)
-        after = before.beside(finished).best(KEPT, floor[sets])
-        found.theta[sets], found.value[sets], found.degeneracy[sets] = (
-            after.theta,
-            after.value,
-            after.degeneracy,
-        )
+        ended = finished(objective, full, finalists, sets, len(sampler.order) > 2 or number > 0)
+        found.put(sets, after := before.beside(ended).best(KEPT, floor[sets]))
+        if base is None:
+            fresh.append((sets, tried.beside(ended)))
 
         best = after.value[:, 0]
         unchanged = np.abs(before.value[:, 0] - best) <= 1e-4 * best + floor[sets]
         agreeing = np.mean(tried.value <= best[:, None] * (1 + 1e-4) + floor[sets, None], axis=1)
         # A round in which half the starters meet is as telling as two in which they scatter.
         quiet[sets] = np.where(unchanged, quiet[sets] + 1 + (agreeing >= 0.5), 0)
-        doubtful = _has_pattern(objective, after.theta[:, 0], sets) | (
-            after.degeneracy[:, 0] != REGULAR
-        )
+        doubtful = ~(likeness(objective.stack(after.theta[:, 0], sets)[-1]) < 1.5)
+        doubtful |= after.degeneracy[:, 0] != REGULAR
         needed = later.patience + 2 * doubtful * (len(sampler.order) > 2) + doubtful
         plain = (agreeing >= 0.5) & (effort.patience == 0) & ~doubtful
         sets = sets[~(plain | (quiet[sets] >= needed) | (best <= floor[sets]))]
         if not sets.size:
             break
-    return found
+    shape = count, len(fresh), max(ends.value.shape[1] for _, ends in fresh)
+    every = Optima(np.empty((*shape, len(free))), np.full(shape, np.nan), np.zeros(shape, int))
+    for number, (sets, ends) in enumerate(fresh):
+        width = ends.value.shape[1]
+        every.theta[sets, number, :width] = ends.theta
+        every.value[sets, number, :width] = ends.value
+    return found, every
+
+
+def _alone(full: Objective, which: int) -> Objective:
+    """One of the data sets, without its padding."""
+    one = np.array([which])
+    return full.take_sets(one).take_rows(slice(pick(full.counts, one)[0]))
+
+
+def search(full: Objective, count: int = 1, hint: Array | None = None) -> Found:
+    """The best few optima of each of `count` ungrouped data sets, best first.
+
+    `hint` (sets, p) is a rough start, with NaN where there is none; some draws will use it.
+    """
+    mean, sets, unsettled = full.mean, np.arange(count), np.zeros(count, dtype=bool)
+    objective = subsample(full, _SUBSAMPLE) if count == 1 else full
+    nonlinear, ties = mean.size - len(mean.linear_names), np.empty((count, 0, mean.size))
+    if not nonlinear:
+        start = objective.limits.inside(np.zeros((count, 1, mean.size)))
+        start = best_draws(objective, start, sets, 1, ~objective.limits.held)
+        found = refine(objective, start, sets, 50, 1e-10)
+        return Found(found.theta, found.value, found.degeneracy, unsettled, ties)
+    is_long_sum = nonlinear > 5 and len(terms_of(full)) > 2
+    found, rounds = Optima.none(count, mean.size), np.zeros(count, dtype=int)
+    if not is_long_sum:
+        found, ends = _in_rounds(full, objective, count, hint)
+        values = ends.value.reshape(count, -1)
+        agree = reaches(objective, values, found.value[:, 0], sets)
+        ties = np.where(agree[..., None], ends.theta.reshape(count, -1, mean.size), np.nan)
+        rounds = agree.reshape(ends.value.shape).any(axis=2).sum(axis=1)
+        is_scattered = agree.sum(axis=1) < 0.25 * np.sum(~np.isnan(values), axis=1)
+        sets = sets[is_scattered | (full.effort > 1)]
+    for one in sets:
+        attempts = Attempts(full if count == 1 else _alone(full, one))
+        if (known := np.isfinite(found.value[one])).any():
+            attempts.begin_at(found.theta[one, known], rounds[one])
+        if full.effort > 1 or attempts.is_needed:
+            unsettled[one] = not attempts.carry_on()
+            found.put(np.array([one]), attempts.found)
+    return Found(found.theta, found.value, found.degeneracy, unsettled, ties)

@@ -18,7 +18,8 @@ from nlwidgets.engine.starts.degeneracy import (
     degeneracy_of,
 )
 from nlwidgets.engine.starts.draws import StartSampler
-from nlwidgets.engine.starts.search import Optima, best_draws, refine, rounding_floor, search
+from nlwidgets.engine.starts.optima import Optima, best_draws, refine, rounding_floor
+from nlwidgets.engine.starts.search import search
 from nlwidgets.engine.starts.symmetry import canonical, equivalents
 from nlwidgets.formula.tree import with_values
 from nlwidgets.progress import track

@@ -4,15 +4,18 @@ Candidates are made by flipping and swapping the nonlinear parameters and solvin
 again. Those that reproduce the curve are ties, and nothing need be known about the formula.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from itertools import combinations, islice
+from itertools import chain, combinations, islice
 
 import numpy as np
 
 from nlwidgets.arrays import Array, pick
 from nlwidgets.engine.mean.interface import MeanFunction
+from nlwidgets.engine.mean.terms import Term
 from nlwidgets.engine.problem.objective import Objective
+from nlwidgets.engine.starts.structure import terms_of
 from nlwidgets.formula.evaluate import program
 
 _MOST_MOVES = 400
@@ -20,19 +23,36 @@ _MOST_MOVES = 400
 
 @lru_cache(maxsize=512)
 def _moves(
-    function: MeanFunction, variables: tuple[str, ...], linear: tuple[str, ...]
+    function: MeanFunction,
+    variables: tuple[str, ...],
+    linear: tuple[str, ...],
+    terms: tuple[Term, ...],
 ) -> tuple[Array, Array]:
     """Each move as a permutation (moves, p) and the signs that follow it."""
     names, sizes = function.parameters, function.size_exponents(variables)
     sizes = np.zeros(len(names)) if sizes is None else sizes[:, :-1]
     shaping = [at for at, name in enumerate(names) if name not in linear]
-    pairs = [p for p in combinations(shaping, 2) if np.allclose(sizes[p[0]], sizes[p[1]], atol=0.3)]
-    flips = (chosen for count in (1, 2, 3) for chosen in combinations(shaping, count))
-    swaps = (
-        chosen
-        for count in (1, 2, 3)
-        for chosen in islice(combinations(pairs, count), 20 * _MOST_MOVES)
-        if len({at for pair in chosen for at in pair}) == 2 * count
+    # In a long sum, a move stays within one term, or swaps two of them whole.
+    owner = {names.index(name): term for term in terms for name in term.names}
+    groups = [[at for at in shaping if owner.get(at) == term] for term in (None, *terms)]
+    flips = (chosen for group in groups for n in (1, 2, 3) for chosen in combinations(group, n))
+    pairs = [
+        [p for p in combinations(group, 2) if np.allclose(sizes[p[0]], sizes[p[1]], atol=0.3)]
+        for group in groups
+    ]
+    swaps = chain(
+        (
+            tuple(zip(*(map(names.index, term.names) for term in two), strict=True))
+            for two in combinations(terms, 2)
+            if two[0].kind == two[1].kind
+        ),
+        (
+            chosen
+            for within in pairs
+            for count in (1, 2, 3)
+            for chosen in islice(combinations(within, count), 20 * _MOST_MOVES)
+            if len({at for pair in chosen for at in pair}) == 2 * count
+        ),
     )
     moves = [(np.arange(len(names)), np.ones(len(names)))]
     for flipped in islice(flips, _MOST_MOVES):
@@ -42,6 +62,19 @@ def _moves(
         order[np.ravel(swapped)] = np.ravel([pair[::-1] for pair in swapped])
         moves.append((order, moves[0][1]))
     return np.array([order for order, _ in moves]), np.array([signs for _, signs in moves])
+
+
+def _tidied(names: tuple[str, ...], terms: tuple[Term, ...], theta: Array) -> Iterator[Array]:
+    """Many moves at once (sets, 1, p): like terms in order, or one sign dropped from them all."""
+    for kind in sorted({term.kind for term in terms}):
+        like = [term for term in terms if term.kind == kind]
+        index = np.array([[names.index(name) for name in term.names] for term in like])
+        shaping, moved = index[:, len(like[0].heights) :], theta.copy()
+        order = np.lexsort(theta[:, shaping].transpose(2, 0, 1)[::-1])
+        moved[:, index] = np.take_along_axis(theta[:, index], order[..., None], axis=1)
+        yield moved[:, None]
+        for role in shaping.T:
+            yield np.where(np.isin(np.arange(len(names)), role), np.abs(theta), theta)[:, None]
 
 
 def _phase_windows(
@@ -71,10 +104,11 @@ def equivalents(
     windows = _phase_windows(objective, theta, sets, near)
     curve = Objective(mean, objective.fitted(theta, sets), objective.variables_of(sets))
     other = replace(mean, solve_last_first=True)
+    terms = terms_of(objective) if np.count_nonzero(~mean.linear) > 4 else ()
     found, tied = [theta[:, None]], [np.ones((len(theta), 1), dtype=bool)]
     for solver in [mean, other][: 1 + (other.linear_names != mean.linear_names)]:
-        order, signs = _moves(mean.function, tuple(curve.variables), solver.linear_names)
-        moved = [(theta[:, order] * signs)[:, 1:]]
+        order, signs = _moves(mean.function, tuple(curve.variables), solver.linear_names, terms)
+        moved = [(theta[:, order] * signs)[:, 1:], *_tidied(mean.names, terms, theta)]
         for at, (middle, half) in windows.items():
             for turn in (0, half):
                 moved.append(theta[:, None].copy())

@@ -28,6 +28,8 @@ from nlwidgets.inference.intervals.surface import Surface
 from nlwidgets.thresholds import LEVEL, QUADRATIC_WITHIN, SCREEN_TOLERANCE, SHARP_RELATIVE_SE
 
 _MOST_PROFILED = 60
+#: Random draws of more nonlinear coefficients than this never come near another optimum.
+_MOST_DRAWN = 12
 #: From this many on, following profiles one by one costs more than their refits.
 _MANY_HALVES = 200
 #: Beyond this many rows, a coefficient known to 2% is not worth a pass over all of them.
@@ -117,7 +119,7 @@ def _unbounded_in_cells(solution: Solution, surface: Surface, unbounded: Array) 
         if set(t.factors) == set(codes) and t.parameter not in layout.additive
     ]
     seen = np.zeros(mean.size, dtype=bool)
-    if not own or len(solution.point) > mean.size:
+    if not (layout.grouped and own) or len(solution.point) > mean.size:
         return seen
     cells = by_cell(solution.problem, solution.objective, None)
     theta, sets = cell_parameters(mean, solution.theta), np.arange(len(cells.y))
@@ -178,6 +180,7 @@ def unbounded_coefficients(
         is_exact_line(solution) and not solution.inverse.lost.any()
     ):
         return unbounded
+    roam = roam and len(mean.names) - len(mean.linear_names) <= _MOST_DRAWN
     surface, lost = Surface.frozen(solution, roam, floor=1e-20), solution.inverse.lost[: mean.size]
     ask = ~(solution.at_bound | mean.limits.held | solution.redundant | skip)
     if solution.n > _MANY_ROWS:

@@ -1,0 +1,148 @@
+"""Searching one data set for longer, in the ways that its curve's structure allows.
+
+Attempts go on while the residuals have a pattern, until several have ended at the same optimum.
+If none does, the search is unsettled.
+"""
+
+from collections.abc import Iterator
+from itertools import count, cycle, islice
+
+import numpy as np
+
+from nlwidgets.arrays import Array
+from nlwidgets.engine.lsq.levenberg_marquardt import descend
+from nlwidgets.engine.problem.objective import ONE_SET, Objective
+from nlwidgets.engine.problem.subsets import subsample
+from nlwidgets.engine.starts.degeneracy import REGULAR
+from nlwidgets.engine.starts.draws import StartSampler
+from nlwidgets.engine.starts.optima import (
+    KEPT,
+    Optima,
+    best_draws,
+    finished,
+    reaches,
+    rounding_floor,
+)
+from nlwidgets.engine.starts.patterns import pattern_left
+from nlwidgets.engine.starts.stretches import stretched
+from nlwidgets.engine.starts.structure import terms_of
+from nlwidgets.engine.starts.sums import SumSearch
+from nlwidgets.thresholds import SETTLING_ATTEMPTS, SOME_PATTERN
+
+_MOST_ROWS = 3_000
+_MOST_CYCLES = 3
+#: Of the rows, in the first stretches of successive attempts.
+_SHARES = (1 / 12, 1 / 40, 1 / 5, 1 / 150)
+
+
+def _from_simpler(objective: Objective, full: Objective, rng: np.random.Generator) -> Array:
+    """Starts (k, p) from draws of every quality, some fitted first as a curve nested in this one.
+
+    A parameter held at 0 or 1 usually leaves such a curve.
+    """
+    mean, limits = objective.mean, objective.limits
+    draws = StartSampler(objective, full, rng).draw(ONE_SET, 512)
+    starts = np.vstack([best_draws(objective, draws, ONE_SET, 24, ~limits.held)[0], draws[0, :24]])
+    held = np.eye(mean.size, dtype=bool)[rng.integers(mean.size, size=len(starts))]
+    held &= rng.random((len(starts), 1)) < 0.5
+    simpler = limits.inside(np.where(held, rng.integers(2, size=(len(starts), 1)), starts))
+    held &= np.isfinite(objective.value(simpler, np.zeros(len(starts), int)))[:, None]
+    starts = np.where(held, simpler, starts)
+    starts = descend(objective, starts, free=~held, project=True, steps=8, tolerance=1e-4).theta
+    ended = descend(objective, starts, project=True, steps=20, tolerance=1e-5)
+    return ended.theta[np.argsort(ended.value, kind="stable")[:8]]
+
+
+class Attempts:
+    """`found` holds the best optima so far, with their values on the rows of `wide`."""
+
+    def __init__(self, full: Objective) -> None:
+        self.full, self.wide, self.terms = full, subsample(full, _MOST_ROWS), terms_of(full)
+        self.few = subsample(full, max(400, 20 * full.mean.size))
+        self.rng = np.random.default_rng([full.seed, 1])
+        self.floor = rounding_floor(self.wide, ONE_SET)
+        self.found = Optima.none(1, full.mean.size)
+        #: Where each attempt ended that owed nothing to another.
+        self.ends: list[float] = []
+
+    def take_in(self, starts: Array, is_fresh: bool = True) -> None:
+        ended = finished(self.wide, self.full, self.wide.limits.inside(starts)[None], ONE_SET)
+        self.found = self.found.beside(ended).best(KEPT, self.floor)
+        if is_fresh:
+            self.ends.append(ended.best(1, self.floor).value[0, 0])
+
+    def begin_at(self, optima: Array, times: int) -> None:
+        """With the optima (k, p) of the rounds, the best of which they reached so many times."""
+        self.take_in(optima)
+        self.ends *= times
+
+    @property
+    def is_needed(self) -> bool:
+        """Draws can agree on a poor optimum of a sum or a wave, and seldom do on any other."""
+        mean = self.full.mean
+        may_oscillate = mean.shape.phases or mean.function.terms() is None
+        is_treacherous = self.terms or (may_oscillate and np.sum(~mean.linear) > 1)
+        return bool(is_treacherous or self.agreeing < SETTLING_ATTEMPTS) and self.is_doubtful
+
+    @property
+    def agreeing(self) -> int:
+        return int(
+            np.sum(reaches(self.wide, np.array([self.ends]), self.found.value[:, 0], ONE_SET))
+        )
+
+    @property
+    def is_doubtful(self) -> bool:
+        found = self.found.take(slice(None), 0)
+        if not self.floor[0] < found.value[0] < np.inf:
+            return bool(np.isinf(found.value[0]))
+        left = pattern_left(self.wide, found.theta)
+        return bool(found.degeneracy[0] != REGULAR or not left < SOME_PATTERN)
+
+    @property
+    def _needs_every_term(self) -> bool:
+        """A spare term may belong somewhere else, however little pattern that leaves."""
+        if not self.terms:
+            return True
+        sums = SumSearch(self.wide, self.full, self.terms, self.rng)
+        return sums.needs_every_term(sums.whole(self.found.theta[:, 0]))
+
+    def _by_terms(self) -> Iterator[None]:
+        # Peaks mostly point one way, and free heights can cancel. A wave has no such sign.
+        signs = (0,) if self.full.mean.shape.phases else (0, 0, 1, 0, -1)
+        for number, sign in enumerate(cycle(signs)):
+            rows = self.few if number % 2 == 0 and not self.full.mean.shape.phases else self.wide
+            sums = SumSearch(rows, self.full, self.terms, self.rng, sign)
+            begun = sums.empty()
+            begun = begun if number % 3 == 1 else sums.placed(begun)
+            starts = sums.completed(begun, varied=number > 0)
+            sums = SumSearch(rows, self.full, self.terms, self.rng)
+            if sign:
+                starts = sums.completed(sums.whole(starts))
+            yield self.take_in(starts)
+            if np.isfinite(self.found.value[0, 0]):
+                starts = sums.completed(sums.shaken(self.found.theta[:, 0]), varied=True)
+                yield self.take_in(starts, is_fresh=False)
+
+    def _by_stretches(self) -> Iterator[None]:
+        for share in cycle(_SHARES):
+            yield self.take_in(stretched(self.full, share, self.rng))
+
+    def _by_draws(self) -> Iterator[None]:
+        for _ in count():
+            yield self.take_in(_from_simpler(self.few, self.full, self.rng))
+
+    def carry_on(self) -> bool:
+        """Returns whether the search is settled."""
+        effort, stretches, draws = self.full.effort, self._by_stretches(), self._by_draws()
+        ways = [stretches, stretches, draws] if self.full.mean.shape.phases else [draws, stretches]
+        if self.terms:
+            terms = self._by_terms()
+            ways = [terms] * 6 + ways[-2:] * (len(self.terms) < 5)
+        for number, way in enumerate(islice(cycle(ways), _MOST_CYCLES * len(ways) * effort), 1):
+            next(way)
+            if number >= effort and not self.is_doubtful:
+                if self._needs_every_term or (number >= 4 and self.agreeing >= SETTLING_ATTEMPTS):
+                    return True
+            if number >= len(ways) * effort and self.agreeing > SETTLING_ATTEMPTS * effort:
+                return True
+        return self.agreeing >= SETTLING_ATTEMPTS
