@@ -24,6 +24,8 @@ _IN_THE_PAGE = {
     r'compare with `loss="bisquare"`': "compare with a fit that ignores outliers (bisquare)",
     r"change with `exclude=`": "change when you exclude that data",
     # The flags.
+    r"Search harder with `effort=\d+`": "Search harder",
+    r"give a start near the data": "drag the curve near the points",
     r"use search=False": "turn the search off in the Start tab",
     r'use family="poisson"': "choose Poisson counts",
     r"set correlated=False": "untick “correlated”",

@@ -23,7 +23,6 @@ from nlwidgets.engine.estimators.rival_optima import (
     beats,
     cost,
     final_weights,
-    relabelled,
     relative_weights,
     resistant_weights,
 )
@@ -34,6 +33,7 @@ from nlwidgets.engine.problem.objective import ONE_SET, Objective
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.starts.degeneracy import REGULAR
 from nlwidgets.engine.starts.starting import (
+    Searched,
     completed_start,
     searched,
 )
@@ -64,11 +64,12 @@ def solve_from(
     return _ESTIMATORS.get(type(problem.errors), fit_reweighted)(problem, plain)
 
 
-def _best_searched(problem: Problem) -> Solution | None:
-    starts, best = searched(problem, problem.objective).theta[0], None
+def _best_searched(problem: Problem, found: Searched) -> Solution | None:
+    starts, best = found.theta[0], None
     tells_ties_apart = bool(problem.errors.effect_names)
     if tells_ties_apart and len(starts):
-        starts = relabelled(problem, starts[0])
+        # Without groups, the first labelling is the best optimum itself.
+        starts = np.vstack([starts[: int(problem.mean.layout.grouped)], found.labellings])
     for start in starts:
         solution = solve_from(problem, start[None], 1e-7)
         if solution is not None and (best is None or beats(solution, best)):
@@ -110,7 +111,12 @@ def solve(problem: Problem, is_sound: Callable[[Solution], bool]) -> Solution:
     with np.errstate(all="ignore"):
         start = completed_start(problem) if given or not searching else None
         own = None if start is None else solve_from(problem, start)
-        best = _best_searched(problem) if searching else None
+        best = None
+        if searching:
+            found = searched(problem, problem.objective)
+            best = _best_searched(problem, found)
+            if found.unsettled.any():
+                best, own = (one and replace(one, unsettled=found.unsettled) for one in (best, own))
         if own is None or best is None:
             if (only := own or best) is None:
                 raise undefined_error(problem, None if searching else start)

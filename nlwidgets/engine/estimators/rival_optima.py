@@ -4,19 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.losses import Robust
 from nlwidgets.engine.estimators.solution import Solution
-from nlwidgets.engine.problem.objective import ONE_SET, Objective
+from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.starts.degeneracy import POLE, REGULAR
-from nlwidgets.engine.starts.starting import (
-    cell_parameters,
-    labellings,
-    parameter_start,
-    pooled_sample,
-)
-from nlwidgets.engine.starts.symmetry import canonical
 from nlwidgets.thresholds import GROSS_OUTLIER, SAME_LOGLIK, TRUE_POLE_GAIN
 
 
@@ -37,14 +29,6 @@ def beats(challenger: Solution, holder: Solution) -> bool:
     return gain > SAME_LOGLIK or (
         gain > -SAME_LOGLIK and challenger.converged and not holder.converged
     )
-
-
-def relabelled(problem: Problem, theta: Array) -> Array:
-    """Starts under each tied labelling: random effects can tell them apart."""
-    flat = pooled_sample(problem)
-    typical = np.median(cell_parameters(problem.mean, theta), axis=0)[None]
-    others = labellings(flat, canonical(flat, typical, ONE_SET, parameter_start(problem)))[1:]
-    return np.vstack([theta, problem.mean.layout.spread(others)])
 
 
 def final_weights(solution: Solution) -> Objective:

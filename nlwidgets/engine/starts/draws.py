@@ -83,6 +83,9 @@ class StartSampler:
         self, name: str, site: BalancePoint, point: dict[str, Array], far: dict[str, Array]
     ) -> Array:
         """A value for the site's term at the point."""
+        if site.kind == "among":
+            shares = (self.rng.permutation(self.size) + self.rng.random(self.size)) / self.size
+            return np.interp(shares, np.linspace(0, 1, len(site.quantiles)), site.quantiles)
         if site.kind == "exponent":
             return self._sign(0.75) * self._factor(0.2, 12)
         if site.kind in ("meet", "rival"):

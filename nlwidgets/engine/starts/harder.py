@@ -5,7 +5,7 @@ If none does, the search is unsettled.
 """
 
 from collections.abc import Iterator
-from itertools import count, cycle, islice
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -118,18 +118,22 @@ class Attempts:
             sums = SumSearch(rows, self.full, self.terms, self.rng)
             if sign:
                 starts = sums.completed(sums.whole(starts))
-            yield self.take_in(starts)
+            self.take_in(starts)
+            yield
             if np.isfinite(self.found.value[0, 0]):
                 starts = sums.completed(sums.shaken(self.found.theta[:, 0]), varied=True)
-                yield self.take_in(starts, is_fresh=False)
+                self.take_in(starts, is_fresh=False)
+                yield
 
     def _by_stretches(self) -> Iterator[None]:
         for share in cycle(_SHARES):
-            yield self.take_in(stretched(self.full, share, self.rng))
+            self.take_in(stretched(self.full, share, self.rng))
+            yield
 
     def _by_draws(self) -> Iterator[None]:
-        for _ in count():
-            yield self.take_in(_from_simpler(self.few, self.full, self.rng))
+        while True:
+            self.take_in(_from_simpler(self.few, self.full, self.rng))
+            yield
 
     def carry_on(self) -> bool:
         """Returns whether the search is settled."""
@@ -140,9 +144,10 @@ class Attempts:
             ways = [terms] * 6 + ways[-2:] * (len(self.terms) < 5)
         for number, way in enumerate(islice(cycle(ways), _MOST_CYCLES * len(ways) * effort), 1):
             next(way)
-            if number >= effort and not self.is_doubtful:
-                if self._needs_every_term or (number >= 4 and self.agreeing >= SETTLING_ATTEMPTS):
-                    return True
+            is_sure = number >= effort and not self.is_doubtful
+            is_confirmed = number >= 4 and self.agreeing >= SETTLING_ATTEMPTS
+            if is_sure and (is_confirmed or self._needs_every_term):
+                return True
             if number >= len(ways) * effort and self.agreeing > SETTLING_ATTEMPTS * effort:
                 return True
         return self.agreeing >= SETTLING_ATTEMPTS

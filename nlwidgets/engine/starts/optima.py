@@ -60,13 +60,21 @@ def rounding_floor(objective: Objective, sets: Array) -> Array:
     return 1e-26 * pick(objective.magnitude, sets) + np.zeros(len(sets))
 
 
-def refine(objective: Objective, theta: Array, sets: Array, steps: int, tolerance: float) -> Optima:
+def refine(
+    objective: Objective,
+    theta: Array,
+    sets: Array,
+    steps: int,
+    tolerance: float,
+    free: Array | bool = True,
+) -> Optima:
     """Descend from starts (sets, k, p)."""
     shape, owners = theta.shape[:2], np.repeat(sets, theta.shape[1])
     ended = descend(
         objective,
         theta.reshape(len(owners), -1),
         owners,
+        free=np.asarray(free),
         project=True,
         steps=steps,
         damping=1e-2 if tolerance > 1e-7 else 1e-5,

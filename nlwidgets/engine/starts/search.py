@@ -151,7 +151,7 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Found:
         rounds = agree.reshape(ends.value.shape).any(axis=2).sum(axis=1)
         is_scattered = agree.sum(axis=1) < 0.25 * np.sum(~np.isnan(values), axis=1)
         sets = sets[is_scattered | (full.effort > 1)]
-    for one in sets:
+    for one in sets.tolist():
         attempts = Attempts(full if count == 1 else _alone(full, one))
         if (known := np.isfinite(found.value[one])).any():
             attempts.begin_at(found.theta[one, known], rounds[one])

@@ -1,6 +1,7 @@
 """Starts for a whole problem: the user's completed, a quick guess, or the search's best."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.problem.subsets import pooled, split, subsample, ungrouped
+from nlwidgets.engine.starts.corners import may_stop_at_corners, past_corners
 from nlwidgets.engine.starts.degeneracy import (
     REGULAR,
     SPIKE,
@@ -20,7 +22,7 @@ from nlwidgets.engine.starts.degeneracy import (
 from nlwidgets.engine.starts.draws import StartSampler
 from nlwidgets.engine.starts.optima import Optima, best_draws, refine, rounding_floor
 from nlwidgets.engine.starts.search import search
-from nlwidgets.engine.starts.symmetry import canonical, equivalents
+from nlwidgets.engine.starts.symmetry import canonical, conventional, equivalents, hidden_ties
 from nlwidgets.formula.tree import with_values
 from nlwidgets.progress import track
 
@@ -92,17 +94,20 @@ def group_degeneracy(problem: Problem, theta: Array) -> Array:
     return np.asarray(kinds.max(axis=1))
 
 
-def labellings(flat: Objective, theta: Array) -> Array:
+def _labellings(flat: Objective, theta: Array, others: Array) -> Array:
     """`theta` (1, p) and its ties, which groups or random effects may tell apart."""
     candidates, tied, windows = equivalents(flat, theta, ONE_SET, theta)
-    ties = candidates[0, tied[0]]
+    hidden, real = hidden_ties(flat, theta, others)
+    ties = np.vstack([candidates[tied], hidden[real]])
     # A sign or a phase can be changed in every group alike; a swap of labels cannot.
-    sizes = np.abs(np.delete(ties, list(windows), axis=1)).astype(np.float32)
-    return ties[np.sort(np.unique(sizes, axis=0, return_index=True)[1])][:_MOST_LABELLINGS]
+    sizes = np.abs(np.delete(ties, list(windows), axis=1))
+    alike = np.isclose(sizes[:, None], sizes, 1e-4, 0).all(axis=2)
+    return ties[~np.tril(alike, -1).any(axis=1)][:_MOST_LABELLINGS]
 
 
-def _searched_by_cell(cells: Objective, now: Array, hold: Array) -> Array:
-    """Each cell's parameters from a search of its own, with those to `hold` as they are `now`."""
+def _searched_by_cell(cells: Objective, now: Array, hold: Array) -> tuple[Array, Array]:
+    """Each cell's parameters from a search of its own, with those to `hold` as they are `now`; and
+    whether that search was unsettled."""
     mean = cells.mean
     held = {name: now[0, at] for at, name in enumerate(mean.names) if hold[at]}
     names = tuple(name for name in mean.names if name not in held)
@@ -113,13 +118,15 @@ def _searched_by_cell(cells: Objective, now: Array, hold: Array) -> Array:
     layout = build_layout(names, {}, {})
     mean = replace(mean, function=mean.function.holding(held), layout=layout, limits=limits)
     values, own, usual = now.copy(), now[:, ~hold], np.median(now[:, ~hold], axis=0)
+    unsettled = np.zeros(len(now), dtype=bool)
     lots = np.array_split(np.arange(len(now)), -(-cells.y.size // _ROWS_PER_LOT))
     for lot in track(lots, "Searching each group"):
-        some, sets = replace(cells.take_sets(lot), mean=mean), np.arange(len(lot))
+        some = replace(cells.take_sets(lot), mean=mean)
         found = search(some, len(lot), own[lot])
-        best = canonical(some, found.theta[:, 0], sets, usual)
+        best = conventional(some, found.theta[:, 0], found.ties, usual)
+        unsettled[lot] = found.unsettled
         values[np.ix_(lot, ~hold)] = np.where(np.isfinite(found.value[:, :1]), best, own[lot])
-    return values
+    return values, unsettled
 
 
 def _suits_a_sample(cells: Objective, now: Array, n_shared: int) -> bool:
@@ -129,7 +136,7 @@ def _suits_a_sample(cells: Objective, now: Array, n_shared: int) -> bool:
         np.arange(_SAMPLED_CELLS),
     )
     some, hold = cells.take_sets(sample), np.zeros(now.shape[1], dtype=bool)
-    apart = some.value(_searched_by_cell(some, now[sample], hold), sets)
+    apart = some.value(_searched_by_cell(some, now[sample], hold)[0], sets)
     gains = (some.counts - now.shape[1]) * np.log(some.value(now[sample], sets) / apart)
     return bool(np.mean(gains < 1 + 4 * n_shared) >= 0.9)
 
@@ -139,20 +146,38 @@ def _descended(problem: Problem, objective: Objective, starts: Array) -> Optima:
     return Optima(ended.theta, ended.value, group_degeneracy(problem, ended.theta[0])[None])
 
 
-def _grouped_optima(
-    problem: Problem, objective: Objective, flat: Objective, found: Array
-) -> Optima:
-    """From the pooled curves, and from each cell's own, for groups may differ beyond reach."""
+def _past_corners(problem: Problem, objective: Objective, optima: Optima) -> Optima:
+    """With the best one's neighbours: each group's own, and then those that move all the groups."""
+    mean, floor = problem.mean, rounding_floor(objective, ONE_SET)
+    if not mean.shape.corners:
+        return optima
+    own = np.isin(mean.names, list(problem.designs))
+    if own.any() and may_stop_at_corners(cells := by_cell(problem, objective, None)):
+        values = past_corners(cells, cell_parameters(mean, optima.best(1, floor).theta[0, 0]), own)
+        start = mean.layout.fitted_to(values, mean.cells[0])[None]
+        optima = optima.beside(_descended(problem, objective, start))
+    shares = not (own | np.isin(mean.names, mean.linear_names)).all()
+    if shares and not mean.blocks and may_stop_at_corners(objective):
+        start = past_corners(objective, optima.best(1, floor).theta[0])
+        optima = optima.beside(_descended(problem, objective, start))
+    return optima
+
+
+def _grouped_optima(problem: Problem, objective: Objective, starts: Array) -> tuple[Optima, Array]:
+    """From the pooled curves, and from each cell's own, for groups may differ beyond reach.
+
+    Also says which cells' searches were unsettled.
+    """
     mean, floor = problem.mean, rounding_floor(objective, ONE_SET)
     shared = np.array([name not in problem.designs for name in mean.names])
-    starts = np.vstack([labellings(flat, found[:1]), found[1:2]])
+    linear, unsettled = np.isin(mean.names, mean.linear_names), np.zeros(1, dtype=bool)
     optima = _descended(problem, objective, mean.layout.spread(starts))
-    if flat.mean.linear.all():
-        return optima
+    if linear.all():
+        return optima, unsettled
     cells = by_cell(problem, objective)
     fewest = np.median(np.bincount(mean.cells[1]))
     holds = [np.zeros_like(shared)]
-    if shared.any() and (~shared & ~flat.mean.linear).any():
+    if shared.any() and (~shared & ~linear).any():
         holds.append(shared)
     holds = [hold for hold in holds if fewest > np.count_nonzero(~hold)]
 
@@ -164,31 +189,47 @@ def _grouped_optima(
     if skippable and _suits_a_sample(cells, best_so_far(), int(shared.sum())):
         holds = holds[1:]
     for hold in holds:
-        values = _searched_by_cell(cells, best_so_far(), hold)
+        values, unsettled = _searched_by_cell(cells, best_so_far(), hold)
         start = mean.layout.fitted_to(values, mean.cells[0])[None]
         optima = optima.beside(_descended(problem, objective, start))
-    return optima
+    return optima, unsettled
 
 
-def searched(problem: Problem, objective: Objective) -> Optima:
-    """The best few optima (1, k, coefficients) of the problem under this objective's weights."""
+class Searched(NamedTuple):
+    #: (1, k, coefficients): the best few optima, best first.
+    theta: Array
+    #: (k, coefficients): the pooled curve under each labelling, if random effects need them.
+    labellings: Array
+    #: Per cell, or one for all.
+    unsettled: Array
+
+
+def searched(problem: Problem, objective: Objective) -> Searched:
+    """The problem's optima under this objective's weights."""
     flat, hint = pooled(objective, problem.parameter_limits), parameter_start(problem)
-    found = search(flat, 1, None if np.isnan(hint).all() else hint)
-    usable = np.isfinite(found.value[0]) & (
-        (found.degeneracy[0] == REGULAR) | (np.arange(found.value.size) == 0)
+    whole, mean = search(flat, 1, None if np.isnan(hint).all() else hint), problem.mean
+    usable = np.isfinite(whole.value[0]) & (
+        (whole.degeneracy[0] == REGULAR) | (np.arange(whole.value.size) == 0)
     )
+    found, unsettled = whole.take(slice(None), np.flatnonzero(usable)), whole.unsettled
     if not usable.any():
-        return found.take(slice(None), slice(0))
-    found = found.take(slice(None), np.flatnonzero(usable))
-    few = subsample(flat, 200)
-    floor = rounding_floor(objective, ONE_SET)
-    if problem.mean.layout.grouped:
-        starts = canonical(few, found.theta[0], np.zeros(usable.sum(), dtype=int), hint)
-        return _grouped_optima(problem, objective, few, starts).best(3, floor)
-    if few.rows < flat.rows or objective.correlation is not None:
-        # On part of the rows, close rivals may have been ranked the wrong way round.
-        close = found.theta[0, found.value[0] < 1.3 * found.value[0, 0] + floor]
-        found = _descended(problem, flat if objective.correlation is None else objective, close)
+        return Searched(found.theta, found.theta[0], unsettled)
+    few, floor = subsample(flat, 200), rounding_floor(objective, ONE_SET)
+    if not mean.layout.grouped:
+        if few.rows < flat.rows or objective.correlation is not None:
+            # On part of the rows, close rivals may have been ranked the wrong way round.
+            close = found.theta[0, found.value[0] < 1.3 * found.value[0, 0] + floor]
+            found = _descended(problem, flat if objective.correlation is None else objective, close)
+        found = _past_corners(problem, objective, found)
         found = found.best(3, floor)
-    found.theta[0, :1] = canonical(few, found.theta[0, :1], ONE_SET, hint)
-    return found
+    found.theta[0, :1] = labellings = conventional(few, found.theta[0, :1], whole.ties, hint)
+    if mean.layout.grouped or problem.errors.effect_names:
+        others = np.hstack([whole.theta[:, :1], whole.ties])
+        labellings = _labellings(few, labellings, others)
+    if mean.layout.grouped:
+        rival = found.theta[0, 1:2]
+        rival = canonical(few, rival, ONE_SET, hint) if len(rival) else rival
+        found, unsettled = _grouped_optima(problem, objective, np.vstack([labellings, rival]))
+        unsettled = unsettled | np.zeros(mean.cells[1].max() + 1, dtype=bool)
+        found = _past_corners(problem, objective, found).best(3, floor)
+    return Searched(found.theta, mean.layout.spread(labellings), unsettled)

@@ -102,8 +102,8 @@ class SumSearch:
         for at in single if sign else ():
             if lower[at] < 0 < upper[at]:
                 (lower if sign > 0 else upper)[at] = 0
-        strict = (side & ~self.is_height for side in (limits.strict_lower, limits.strict_upper))
-        return Limits(lower, upper, *strict, limits.conditions)
+        below, above = np.array([limits.strict_lower, limits.strict_upper]) & ~self.is_height
+        return Limits(lower, upper, below, above, limits.conditions)
 
     def _free(self, present: Array) -> Array:
         return np.asarray(~(~present @ self.owns))

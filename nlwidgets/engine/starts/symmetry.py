@@ -12,13 +12,16 @@ from itertools import chain, combinations, islice
 import numpy as np
 
 from nlwidgets.arrays import Array, pick
+from nlwidgets.engine.lsq.levenberg_marquardt import descend
 from nlwidgets.engine.mean.interface import MeanFunction
 from nlwidgets.engine.mean.terms import Term
+from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.starts.structure import terms_of
 from nlwidgets.formula.evaluate import program
 
 _MOST_MOVES = 400
+_MOST_TIES = 4
 
 
 @lru_cache(maxsize=512)
@@ -96,6 +99,12 @@ def _wrapped(phase: Array, middle: Array, half: Array) -> Array:
     return (phase - middle + half) % (2 * half) + middle - half
 
 
+def _is_same(curve: Objective, gap: Array, sets: Array) -> Array:
+    """Whether a sum of squares about a curve is rounding. Its level may dwarf all its changes."""
+    size = curve.magnitude[sets]
+    return gap <= np.minimum(1e-15 * size, 1e-10 * curve.flat_value[sets] + 1e-27 * size)
+
+
 def equivalents(
     objective: Objective, theta: Array, sets: Array, near: Array
 ) -> tuple[Array, Array, dict[int, Array]]:
@@ -119,19 +128,76 @@ def equivalents(
         if owners.size:
             gap = replace(curve, mean=solver).value(tried, owners, tried == tried)
             candidates[inside] = tried
-            inside[inside.copy()] = gap <= 1e-15 * curve.magnitude[owners]
+            inside[inside.copy()] = _is_same(curve, gap, owners)
         found.append(candidates)
         tied.append(inside)
     return np.concatenate(found, axis=1), np.concatenate(tied, axis=1), windows
 
 
-def canonical(objective: Objective, theta: Array, sets: Array, near: Array) -> Array:
-    """Of the ties of each member: the nearest to `near` (NaN for no wish), else the conventional.
+def _preferred(
+    mean: GroupedMean, candidates: Array, tied: Array, wish: Array, windows: dict[int, Array]
+) -> Array:
+    """Which of each member's ties is nearest to its wish, or else is the conventional one.
 
-    That is the one with the fewest unusual signs, and then with values that rise in order.
+    That has the fewest unusual signs, and then values that rise in order.
     """
-    mean, theta = objective.mean, theta.copy()
     usual = np.array([mean.usual_signs.get(name, 1) for name in mean.names])
+    gaps = (candidates - wish[:, None]) / (np.abs(candidates) + np.abs(wish[:, None]))
+    unusual, astray = candidates * usual < 0, np.zeros(tied.shape)
+    for at, (middle, half) in windows.items():
+        unusual[..., at] = False
+        astray += np.abs(candidates[..., at] - middle[:, None]) > half[:, None] * (1 + 1e-9)
+    # Two ties that were fitted apart agree in a shared value only to several digits.
+    shaping, first = candidates[..., ~mean.linear], candidates[:, :1, ~mean.linear]
+    shaping = np.where(np.isclose(shaping, first, 1e-5, 0), first, shaping)
+    keys = [
+        ~tied,
+        np.round(np.nansum(gaps**2, axis=2), 7),
+        unusual.sum(axis=2),
+        unusual[..., ~mean.linear].sum(axis=2),
+        astray,
+        *np.moveaxis(shaping.astype(np.float32), 2, 0),
+    ]
+    return np.asarray(np.lexsort(keys[::-1])[:, 0])
+
+
+def hidden_ties(objective: Objective, theta: Array, others: Array) -> tuple[Array, Array]:
+    """`theta` (sets, p) beside ties that no move reaches, and which of these (sets, k) are real.
+
+    When the rates of an oral dose swap, its volume changes too. Only a search shows that, by
+    `others` (sets, m, p) that ended as well at other values.
+    """
+    mean, rows = objective.mean, np.arange(len(theta))[:, None]
+    sizes, own = (np.sort(np.abs(one[..., ~mean.linear])) for one in (others, theta[:, None]))
+    differs = (np.abs(sizes - own) > 0.02 * own).any(axis=2) & (not mean.shape.phases)
+    if differs.any():
+        # Along a valley every point is a tie, and none is better than the one in hand.
+        gram = objective.gram(theta, rows[:, 0])
+        scale = objective.form.scale(gram)
+        inflation = objective.form.moves(gram, scale).diagonal(0, 1, 2) / scale
+        differs &= inflation.max(axis=1, keepdims=True) < 1e4
+    chosen = np.argsort(~differs, axis=1, kind="stable")[:, : min(differs.sum(1).max(), _MOST_TIES)]
+    candidates, tied = others[rows, chosen], differs[rows, chosen]
+    if (owners := tied.nonzero()[0]).size:
+        curve = Objective(mean, objective.fitted(theta, rows[:, 0]), objective.variables)
+        ended = descend(curve, candidates[tied], owners, project=True, steps=12, damping=1e-6)
+        candidates[tied], tied[tied.copy()] = ended.theta, _is_same(curve, ended.value, owners)
+    return np.hstack([theta[:, None], candidates]), np.hstack([rows >= 0, tied])
+
+
+def conventional(objective: Objective, theta: Array, others: Array, near: Array) -> Array:
+    """As `canonical` for one optimum of each data set, and among its `hidden_ties` too."""
+    candidates, tied = hidden_ties(objective, theta, others)
+    near, owners = np.broadcast_to(near, theta.shape), tied.nonzero()[0]
+    candidates[tied] = canonical(objective, candidates[tied], owners, near[owners])
+    if len(owners) == len(theta):
+        return candidates[:, 0]
+    return candidates[np.arange(len(theta)), _preferred(objective.mean, candidates, tied, near, {})]
+
+
+def canonical(objective: Objective, theta: Array, sets: Array, near: Array) -> Array:
+    """Of the ties of each member: the nearest to `near` (NaN for no wish), else the usual one."""
+    mean, theta = objective.mean, theta.copy()
     near, live = np.broadcast_to(near, theta.shape), np.arange(len(theta))
     for at, window in _phase_windows(objective, theta, sets, near).items():
         # A phase that strayed very far has too few digits left to be recognised as a tie.
@@ -139,24 +205,10 @@ def canonical(objective: Objective, theta: Array, sets: Array, near: Array) -> A
         allowed = (wrapped >= mean.limits.lower[at]) & (wrapped <= mean.limits.upper[at])
         theta[:, at] = np.where(allowed, wrapped, theta[:, at])
     for _ in range(3 * mean.size):
-        wish = near[live]
-        candidates, tied, windows = equivalents(objective, theta[live], sets[live], wish)
+        candidates, tied, windows = equivalents(objective, theta[live], sets[live], near[live])
         if tied.sum() == len(live):
             break
-        gaps = (candidates - wish[:, None]) / (np.abs(candidates) + np.abs(wish[:, None]))
-        unusual, astray = candidates * usual < 0, np.zeros(tied.shape)
-        for at, (middle, half) in windows.items():
-            unusual[..., at] = False
-            astray += np.abs(candidates[..., at] - middle[:, None]) > half[:, None] * (1 + 1e-9)
-        keys = [
-            ~tied,
-            np.round(np.nansum(gaps**2, axis=2), 7),
-            unusual.sum(axis=2),
-            unusual[..., ~mean.linear].sum(axis=2),
-            astray,
-            *np.moveaxis(candidates[..., ~mean.linear].astype(np.float32), 2, 0),
-        ]
-        best = np.lexsort(keys[::-1])[:, 0]
+        best = _preferred(mean, candidates, tied, near[live], windows)
         theta[live] = candidates[np.arange(len(live)), best]
         live = live[best > 0]
         if not live.size:

@@ -9,10 +9,11 @@ from nlwidgets.engine.error_models.interface import normal_loglik
 from nlwidgets.engine.estimators.solution import information_criteria
 from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, Descent, descend
 from nlwidgets.engine.problem.objective import Objective
+from nlwidgets.engine.starts.corners import may_stop_at_corners, past_corners
 from nlwidgets.engine.starts.degeneracy import REGULAR, degeneracy_of
 from nlwidgets.engine.starts.search import search
 from nlwidgets.engine.starts.starting import complete
-from nlwidgets.engine.starts.symmetry import canonical
+from nlwidgets.engine.starts.symmetry import conventional
 from nlwidgets.inference.flags.no_response import beats_chance, places_searched
 from nlwidgets.inference.flags.profile_screen import unbounded_in_sets
 from nlwidgets.inference.intervals.surface import Surface
@@ -42,7 +43,7 @@ class Screened:
     se: Array
     statistics: dict[str, Array]
     clear: Array
-    #: Whether a fit of the set alone might end elsewhere: its start did, or this is degenerate.
+    #: Whether a fit of the set alone might end elsewhere: its start did, or this one is in doubt.
     disputed: Array
 
 
@@ -56,11 +57,13 @@ def _optima(batch: DataSets, sets: Array) -> tuple[Descent, Array]:
         own = descend(objective, complete(objective, start, sets), sets, tolerance=tolerance)
         if not searching:
             return own, np.zeros(len(sets), dtype=bool)
-    found = search(objective, len(sets), start if given.any() else None).theta[:, 0]
-    found = canonical(objective, found, sets, start)
-    best = descend(objective, found, sets, damping=1e-7, tolerance=tolerance)
+    found = search(objective, len(sets), start if given.any() else None)
+    theta = found.theta[:, 0]
+    theta = past_corners(objective, theta) if may_stop_at_corners(objective) else theta
+    theta = conventional(objective, theta, found.ties, start)
+    best = descend(objective, theta, sets, damping=1e-7, tolerance=tolerance)
     same = True if own is None else np.abs(own.value - best.value) <= 1e-6 * best.value
-    return best, ~np.broadcast_to(same, len(sets))
+    return best, ~np.broadcast_to(same, len(sets)) | found.unsettled
 
 
 def _clear_of_limits(objective: Objective, theta: Array, se: Array) -> Array:

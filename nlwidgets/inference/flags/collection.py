@@ -25,6 +25,7 @@ from nlwidgets.inference.flags.not_converged import not_converged
 from nlwidgets.inference.flags.not_identifiable import not_identifiable
 from nlwidgets.inference.flags.profile_screen import unbounded_coefficients
 from nlwidgets.inference.flags.rows_dropped import rows_dropped
+from nlwidgets.inference.flags.search_unsettled import search_unsettled
 from nlwidgets.inference.flags.start_overruled import start_overruled
 from nlwidgets.inference.flags.unbounded import between_samples, unbounded
 from nlwidgets.library.simpler import simpler_at
@@ -65,6 +66,7 @@ def _doubts(solution: Solution, in_full: bool = True) -> Iterator[Flag]:
         needed = None if in_full else _decisive(solution)
         sides = unbounded_coefficients(smooth, skip=skip, needed=needed)
     endless = bool(np.count_nonzero(sides))
+    yield from search_unsettled(solution)
     yield from not_converged(solution)
     yield from flat
     yield from degenerate(solution)

@@ -181,7 +181,10 @@ def unbounded_coefficients(
     ):
         return unbounded
     roam = roam and len(mean.names) - len(mean.linear_names) <= _MOST_DRAWN
-    surface, lost = Surface.frozen(solution, roam, floor=1e-20), solution.inverse.lost[: mean.size]
+    # Exact data need some dispersion. It follows y's changes, which its level may dwarf.
+    changes = float(solution.objective.flat_value[0] / solution.objective.magnitude[0])
+    surface = Surface.frozen(solution, roam, floor=1e-20 * changes + 1e-28)
+    lost = solution.inverse.lost[: mean.size]
     ask = ~(solution.at_bound | mean.limits.held | solution.redundant | skip)
     if solution.n > _MANY_ROWS:
         ask &= ~(_relative_se(solution, surface) < SHARP_RELATIVE_SE)
