@@ -141,8 +141,9 @@ class Source:
 
         def drift(start: dict[str, float]) -> float:
             """How far the solver takes the user's values from where they were put."""
-            path, _ = path_from(problem.objective, np.array([start[n] for n in problem.names]))
-            if not len(path):
+            path, values = path_from(problem.objective, np.array([start[n] for n in problem.names]))
+            # A hump so broad that it is level has no position to move.
+            if not len(path) or np.isclose(values[-1], problem.objective.flat_value[0], 1e-6, 0):
                 return np.inf
             end = dict(zip(problem.names, path[-1], strict=True))
             return sum(abs(end[n] - at) / (abs(at) or 1) for n, at in candidate.start.items())
