@@ -12,7 +12,7 @@ from nlwidgets.engine.mean.dimensions import size_exponents
 from nlwidgets.engine.mean.interface import Evaluator, MeanFunction
 from nlwidgets.engine.mean.terms import Term, terms_in
 from nlwidgets.formula.algebra import simplify
-from nlwidgets.formula.derive import gradient, linear_parameters
+from nlwidgets.formula.derive import gradient, is_linear, linear_parameters
 from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes, program, slope_program
 from nlwidgets.formula.features import CONTESTS, WAVES, features, location_parameters
 from nlwidgets.formula.program import Program, Values
@@ -55,6 +55,14 @@ def _must_be_positive(tree: Node) -> list[tuple[Node, bool]]:
 
 def _without_wave(tree: Node, phase: Node) -> Node:
     return rewrite(as_shown(tree), lambda n: ZERO if n.op in WAVES and n.args[0] is phase else n)
+
+
+def _subtracts_curves(node: Node) -> bool:
+    """Whether a term or a factor is the difference of two parts that both bend with x."""
+    if node.op == "sub" and all(arg.params and arg.variables for arg in node.args):
+        return not is_linear(node, node.params)
+    outer = node.args[:1] if node.op == "div" else node.args
+    return node.op in ("add", "sub", "neg", "mul", "div") and any(map(_subtracts_curves, outer))
 
 
 class _ProgramEvaluator(Evaluator):
@@ -144,8 +152,26 @@ class Formula(MeanFunction):
     def _terms(self) -> tuple[Term, ...]:
         return terms_in(as_shown(self.tree), self.parameters, self.linear_among(self.parameters))
 
+    def may_cancel(self) -> bool:
+        return self._may_cancel
+
+    @cached_property
+    def _may_cancel(self) -> bool:
+        heights = dict.fromkeys(self.linear_among(self.parameters), 0.0)
+        rest = simplify(with_values(as_shown(self.tree), heights))
+        return len(rest.params) > 1 and not self.shape.corners and _subtracts_curves(rest)
+
     def places(self, x: str) -> frozenset[str]:
         return location_parameters(self.tree, x)
+
+    def moves_with_places(self, x: str) -> bool:
+        trial = np.random.default_rng(0).uniform(1, 2, (len(self.parameters) + 1, 64))
+        variables = dict.fromkeys(self.variables, trial[-1])
+        values = dict(zip(self.parameters, trial, strict=False))
+        moved = {name: values[name] + 0.5 for name in self.places(x)}
+        before = self.values(variables, values)
+        after = self.values({**variables, x: trial[-1] + 0.5}, values | moved)
+        return bool(moved) and np.allclose(before, after, equal_nan=True)
 
     def known_slopes(self) -> Mapping[str, Node]:
         slopes = gradient(self.tree, tuple(map(param, self.parameters)))

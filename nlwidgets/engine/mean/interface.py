@@ -97,9 +97,17 @@ class MeanFunction:
         """Its peaks, waves or the like, if it has several. None leaves the search to find out."""
         return None
 
+    def may_cancel(self) -> bool:
+        """Whether it subtracts two parts whose sizes must be tuned, with no height to solve for."""
+        return False
+
     def places(self, x: str) -> frozenset[str]:
         """The parameters that are places on this variable's axis."""
         return frozenset()
+
+    def moves_with_places(self, x: str) -> bool:
+        """Whether x acts only by its distance from its `places`, so that its origin is nothing."""
+        return bool(self.places(x))
 
     def known_slopes(self) -> Mapping[str, Node]:
         """The slopes that depend on no parameter, as expressions."""

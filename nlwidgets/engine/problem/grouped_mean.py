@@ -12,6 +12,7 @@ from nlwidgets.engine.linalg.compensated import compensated_dot
 from nlwidgets.engine.linalg.equilibration import Equilibrated
 from nlwidgets.engine.linalg.normal_equations import DENSE, Blocked, Dense, Form
 from nlwidgets.engine.linalg.small_systems import reciprocal
+from nlwidgets.engine.linalg.triangular import Triangular
 from nlwidgets.engine.lsq.bounds import Limits
 from nlwidgets.engine.mean.interface import MeanFunction
 from nlwidgets.engine.problem.coefficients import ABSENT, Layout, Term
@@ -35,7 +36,8 @@ class GroupedMean:
     usual_signs: Mapping[str, int] = field(default_factory=dict)
     #: Of two parameters that are linear only one at a time, as in a*b*x, take the later one.
     solve_last_first: bool = False
-    #: Whether the squares of its slopes may overflow, as those of a*exp(r*year) do.
+    #: Whether the squares of its slopes may overflow, as those of a*exp(r*year) do, or lose the
+    #: digits that tell them apart, as those of a + b*min(year, c) do.
     has_extreme_slopes: bool = False
 
     @cached_property
@@ -79,7 +81,13 @@ class GroupedMean:
         columns = np.flatnonzero(self.linear | self.layout.grouped)
         boxed = self.limits.select(self.linear).boxed
         limits = self.limits.select(columns) if boxed else Limits.none(len(columns))
-        return columns, limits, limits.inside(np.zeros(len(columns)))
+        origin = limits.inside(np.zeros(len(columns)))
+        # A solution can come only so much nearer to a strict bound, and y may be in tiny units.
+        return (
+            columns,
+            limits,
+            np.where((limits.lower == 0) | (limits.upper == 0), 1e-50 * origin, origin),
+        )
 
     @cached_property
     def index(self) -> list[Array]:
@@ -104,6 +112,8 @@ class GroupedMean:
 
     @cached_property
     def form(self) -> Form:
+        if self.has_extreme_slopes and not self.blocks and len(self.linear_names) > 1:
+            return Triangular(self.linear)
         return Equilibrated(self.blocking) if self.has_extreme_slopes else self.blocking
 
     @cached_property

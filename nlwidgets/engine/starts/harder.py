@@ -10,20 +10,18 @@ from itertools import cycle, islice
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.lsq.levenberg_marquardt import descend
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
 from nlwidgets.engine.problem.subsets import subsample
 from nlwidgets.engine.starts.degeneracy import REGULAR
-from nlwidgets.engine.starts.draws import StartSampler
 from nlwidgets.engine.starts.optima import (
     KEPT,
     Optima,
-    best_draws,
     finished,
     reaches,
     rounding_floor,
 )
 from nlwidgets.engine.starts.patterns import pattern_left
+from nlwidgets.engine.starts.scans import scanned
 from nlwidgets.engine.starts.stretches import stretched
 from nlwidgets.engine.starts.structure import terms_of
 from nlwidgets.engine.starts.sums import SumSearch
@@ -33,24 +31,6 @@ _MOST_ROWS = 3_000
 _MOST_CYCLES = 3
 #: Of the rows, in the first stretches of successive attempts.
 _SHARES = (1 / 12, 1 / 40, 1 / 5, 1 / 150)
-
-
-def _from_simpler(objective: Objective, full: Objective, rng: np.random.Generator) -> Array:
-    """Starts (k, p) from draws of every quality, some fitted first as a curve nested in this one.
-
-    A parameter held at 0 or 1 usually leaves such a curve.
-    """
-    mean, limits = objective.mean, objective.limits
-    draws = StartSampler(objective, full, rng).draw(ONE_SET, 512)
-    starts = np.vstack([best_draws(objective, draws, ONE_SET, 24, ~limits.held)[0], draws[0, :24]])
-    held = np.eye(mean.size, dtype=bool)[rng.integers(mean.size, size=len(starts))]
-    held &= rng.random((len(starts), 1)) < 0.5
-    simpler = limits.inside(np.where(held, rng.integers(2, size=(len(starts), 1)), starts))
-    held &= np.isfinite(objective.value(simpler, np.zeros(len(starts), int)))[:, None]
-    starts = np.where(held, simpler, starts)
-    starts = descend(objective, starts, free=~held, project=True, steps=8, tolerance=1e-4).theta
-    ended = descend(objective, starts, project=True, steps=20, tolerance=1e-5)
-    return ended.theta[np.argsort(ended.value, kind="stable")[:8]]
 
 
 class Attempts:
@@ -80,6 +60,8 @@ class Attempts:
     def is_needed(self) -> bool:
         """Draws can agree on a poor optimum of a sum or a wave, and seldom do on any other."""
         mean = self.full.mean
+        if self.full.effort > 1 or mean.function.may_cancel():
+            return True
         may_oscillate = mean.shape.phases or mean.function.terms() is None
         is_treacherous = self.terms or (may_oscillate and np.sum(~mean.linear) > 1)
         return bool(is_treacherous or self.agreeing < SETTLING_ATTEMPTS) and self.is_doubtful
@@ -130,15 +112,15 @@ class Attempts:
             self.take_in(stretched(self.full, share, self.rng))
             yield
 
-    def _by_draws(self) -> Iterator[None]:
+    def _by_scans(self) -> Iterator[None]:
         while True:
-            self.take_in(_from_simpler(self.few, self.full, self.rng))
+            self.take_in(scanned(self.few, self.full, self.rng))
             yield
 
     def carry_on(self) -> bool:
         """Returns whether the search is settled."""
-        effort, stretches, draws = self.full.effort, self._by_stretches(), self._by_draws()
-        ways = [stretches, stretches, draws] if self.full.mean.shape.phases else [draws, stretches]
+        effort, stretches, scans = self.full.effort, self._by_stretches(), self._by_scans()
+        ways = [stretches, stretches, scans] if self.full.mean.shape.phases else [scans, stretches]
         if self.terms:
             terms = self._by_terms()
             ways = [terms] * 6 + ways[-2:] * (len(self.terms) < 5)

@@ -150,12 +150,12 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Found:
         ties = np.where(agree[..., None], ends.theta.reshape(count, -1, mean.size), np.nan)
         rounds = agree.reshape(ends.value.shape).any(axis=2).sum(axis=1)
         is_scattered = agree.sum(axis=1) < 0.25 * np.sum(~np.isnan(values), axis=1)
-        sets = sets[is_scattered | (full.effort > 1)]
+        sets = sets[is_scattered | (full.effort > 1 or mean.function.may_cancel())]
     for one in sets.tolist():
         attempts = Attempts(full if count == 1 else _alone(full, one))
         if (known := np.isfinite(found.value[one])).any():
             attempts.begin_at(found.theta[one, known], rounds[one])
-        if full.effort > 1 or attempts.is_needed:
+        if attempts.is_needed:
             unsettled[one] = not attempts.carry_on()
             found.put(np.array([one]), attempts.found)
     return Found(found.theta, found.value, found.degeneracy, unsettled, ties)
