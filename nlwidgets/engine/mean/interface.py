@@ -15,6 +15,7 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.mean.balance_points import DrawingOrder
 from nlwidgets.engine.mean.terms import Term
+from nlwidgets.engine.rows import Rows
 from nlwidgets.formula.derive import limit_slopes
 from nlwidgets.formula.features import Features
 from nlwidgets.formula.program import Values
@@ -43,6 +44,8 @@ class MeanFunction:
     linear: tuple[str, ...] = ()
     #: Its corners, peaks, waves and poles, where these are known.
     shape: Features = Features((), (), (), ())
+    #: Whether each member of a batch costs a call of its own, so that few should be tried.
+    is_costly: bool = False
 
     def evaluate(self, variables: Values, parameters: Values) -> Array:
         raise NotImplementedError
@@ -83,6 +86,14 @@ class MeanFunction:
     def linear_among(self, names: Sequence[str]) -> tuple[str, ...]:
         """Where there is a choice, as in a*b*x, earlier names go first."""
         return tuple(name for name in names if name in self.linear)
+
+    def rough(self) -> "MeanFunction":
+        """The same curve, with slopes that need only be good enough for a search."""
+        return self
+
+    def rows_for(self, rows: Rows) -> Array | None:
+        """The variable `ROW` for these rows, if x alone does not decide the curve."""
+        return None
 
     # Hints. None is needed for a correct fit.
 
