@@ -14,6 +14,7 @@ TURNED_BY = {
     "hill_switch": "n",
     "hill": "n",
     "extreme_value": "k",
+    "normal_cdf": "s",
 }
 
 
