@@ -161,7 +161,11 @@ class Fits(Mapping[Hashable, Fit]):
         return by_text | {label: at for at, label in enumerate(self.groups.labels)}
 
     def __getitem__(self, group: Hashable) -> Fit:
-        if group not in self._positions:
+        try:
+            is_known = group in self._positions
+        except TypeError:
+            is_known = False
+        if not is_known:
             raise KeyError(f"There is no group {group!r}.{did_you_mean(group, self._positions)}")
         at = self._positions[group]
         if self.outcomes.status[at] == "failed":
