@@ -16,8 +16,9 @@ from nlwidgets.engine.error_models.constant import Constant
 from nlwidgets.engine.estimators.covariance import factorise
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.linalg.small_systems import reciprocal
+from nlwidgets.engine.problem.coefficients import full_gradient
 from nlwidgets.engine.problem.objective import ONE_SET
-from nlwidgets.inference.evaluation import groups_of
+from nlwidgets.inference.evaluation import groups_of, linearised
 from nlwidgets.inference.residuals import Residuals
 from nlwidgets.thresholds import NEW_SHAPE
 
@@ -61,6 +62,13 @@ def added_shapes_test(residuals: Residuals, errors: Array, place: Array) -> tupl
     sd = solution.relative_sd(solution.fitted, solution.weights)
     columns = solution.errors.whiten(solution, _other_shapes(solution, place) / sd)
     columns = columns * reciprocal(np.linalg.norm(columns, axis=1, keepdims=True))
+    if solution.effects.names:
+        # The units' tangents differ from the population's only through their predicted effects,
+        # which come from these same residuals. That difference is no new shape.
+        _, slopes, index = linearised(solution, solution.problem.rows)
+        tangents = full_gradient(slopes / sd, index, len(solution.theta))
+        tangents *= reciprocal(np.linalg.norm(tangents, axis=0))
+        columns -= (tangents @ np.linalg.lstsq(tangents, columns.T)[0]).T
     values, vectors = np.linalg.eigh(np.array([basis.unexplained(z) for z in columns]) @ columns.T)
     # A shape that the model can all but draw itself would only be tested on its curvature.
     new = values > NEW_SHAPE
