@@ -1,6 +1,6 @@
 """The coverage of the default intervals and the size of the default tests, for each error model.
 
-    python -m benchmarks.calibration [replicates]
+    python -m benchmarks.calibration [replicates] [error model ...]
 
 The data are simulated and seeded: two groups on one Michaelis-Menten curve, fitted with no start
 and with a `vmax` for each group. A weak design stops at `km`, far short of the plateau.
@@ -19,7 +19,7 @@ from scipy.signal import lfilter
 import nlwidgets as nl
 from nlwidgets.arrays import Array
 
-VMAX, KM = 40.0, 2.0
+VMAX, KM, TRIALS = 40.0, 2.0, 50
 #: The units in each group, and the values of x in each unit.
 DESIGNS = {
     "small": (3, np.geomspace(0.5, 16, 5)),
@@ -33,6 +33,12 @@ def _serial(rng: Generator, mean: Array) -> Array:
     return mean + lfilter([1.2], [1, -0.6], shocks)[:, 30:]
 
 
+def _unequal(rng: Generator, mean: Array) -> Array:
+    """The second group's SD is a third of the first's. The last unit is a new one of the first."""
+    unit = np.arange(len(mean))[:, None]
+    return rng.normal(mean, np.where(unit // (len(mean) // 2) == 1, 0.6, 1.8))
+
+
 def _heavy_tailed(rng: Generator, mean: Array) -> Array:
     return mean + rng.standard_t(4, mean.shape)
 
@@ -40,7 +46,9 @@ def _heavy_tailed(rng: Generator, mean: Array) -> Array:
 #: The options of the fit, and responses for means of shape (units, rows).
 ERRORS: dict[str, tuple[dict[str, Any], Callable[[Generator, Array], Array]]] = {
     "constant": ({}, lambda rng, mean: rng.normal(mean, 1.5)),
+    "known SD": ({"sd": 1.5, "known_sd": True}, lambda rng, mean: rng.normal(mean, 1.5)),
     "power": ({"variance": nl.Power()}, lambda rng, mean: rng.normal(mean, 0.07 * mean)),
+    "SD by group": ({"variance": nl.PerGroup("group")}, _unequal),
     "AR1": ({"correlation": nl.AR1(within="unit")}, _serial),
     "compound symmetry": (
         {"correlation": nl.CompoundSymmetry(within="unit")},
@@ -51,6 +59,12 @@ ERRORS: dict[str, tuple[dict[str, Any], Callable[[Generator, Array], Array]]] = 
         lambda rng, mean: rng.normal(mean * rng.normal(1, 0.08, (len(mean), 1))),
     ),
     "Huber": ({"loss": "huber"}, _heavy_tailed),
+    "bisquare": ({"loss": "bisquare"}, _heavy_tailed),
+    "absolute": ({"loss": "absolute"}, _heavy_tailed),
+    "binomial": (
+        {"family": nl.Binomial(TRIALS)},
+        lambda rng, mean: rng.binomial(TRIALS, mean / TRIALS),
+    ),
     "Poisson": ({"family": "poisson"}, lambda rng, mean: rng.poisson(mean)),
     "negative binomial": (
         {"family": "negative_binomial"},
@@ -75,11 +89,13 @@ def replicate(errors: str, design: str, rng: Generator) -> dict[str, float]:
     data = {"x": np.tile(x, 2 * units), "y": np.ravel(y), "unit": unit, "group": unit // units}
     fit = nl.fit("y ~ michaelis_menten(x)", data, by={"vmax": "group"}, **options)
     limits, at = fit.conf_int(), {"x": x[[middle]], "group": [0]}
+    # A binomial's curve is a proportion.
+    vmax, curve, new = (v / (TRIALS if errors == "binomial" else 1) for v in (VMAX, curve, new))
     reach = fit.solution.critical(0.95) * fit.se["vmax[0]"]
     return {
-        "vmax": _covers(limits.loc["vmax[0]"], VMAX),
+        "vmax": _covers(limits.loc["vmax[0]"], vmax),
         "vmax, plain Wald": _covers(
-            fit.params["vmax[0]"] + pd.Series({"lower": -reach, "upper": reach}), VMAX
+            fit.params["vmax[0]"] + pd.Series({"lower": -reach, "upper": reach}), vmax
         ),
         "km": _covers(limits.loc["km"], KM),
         "curve": _covers(fit.predict(at).iloc[0], curve[middle]),
@@ -89,9 +105,11 @@ def replicate(errors: str, design: str, rng: Generator) -> dict[str, float]:
     }
 
 
-def main(count: int) -> None:
+def main(count: int, only: list[str]) -> None:
     warnings.simplefilter("ignore", nl.FitWarning)
     for number, (errors, design) in enumerate((e, d) for e in ERRORS for d in DESIGNS):
+        if only and errors not in only:
+            continue
         rng = np.random.default_rng(number)
         shares = pd.DataFrame([replicate(errors, design, rng) for _ in range(count)]).mean()
         if not number:
@@ -104,4 +122,4 @@ def main(count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 200)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 200, sys.argv[2:])

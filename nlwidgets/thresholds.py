@@ -155,3 +155,16 @@ SAME_CURVE = 1e-9
 #: If that inflates a variance this much, it does so only in a limit, where the test is
 #: approximate.
 COLLINEAR = 1e11
+
+# Intervals.
+
+#: Spare rows in the smallest stratum of a variance function, or under a negative binomial, and
+#: spare independent units under a correlation. From here on, taking the errors' parameters as
+#: known, as R does, costs a 95% interval about one point of coverage.
+ENOUGH_ROWS, ENOUGH_UNITS = 50, 100
+#: Where doubt about the errors widens Wald's limits by more than this, a profile may level off
+#: however linear the curve is. So it is followed to its end.
+STRETCHED_LIMITS = 3.0
+#: In robust SDs. A residual counts for no more in a prediction band: it is where the bisquare
+#: gives up on a point, so heavy tails widen the band and one blunder does not swamp it.
+WIDEST_NEW_ERROR = 4.685

@@ -91,7 +91,7 @@ def compare(
     if not 0 < len(rivals) <= MOST_FITS:
         raise InputError(f"Give `nl.compare` from 1 to {MOST_FITS} fits.")
     names = list(map(str, given)) if isinstance(given, Mapping) else _names(rivals)
-    table = ranking([fit.trust for fit in rivals], names)
+    table = ranking(trusts := [fit.trust for fit in rivals], names)
     counts = [fit.analysis.parameter_count for fit in rivals]
     table.insert(table.columns.get_loc("k"), "parameters", counts)
     if derive is None:
@@ -99,8 +99,7 @@ def compare(
     level = checked_level(level)
     each = zip(rivals, names, _one_for_each(derive, names), strict=True)
     found = pd.DataFrame([_derived(*one, group, level) for one in each], table.index, dtype=float)
-    critical = max(fit.solution.critical(level) for fit in rivals)
-    found.loc[AVERAGE] = averaged(found, table["weight"].to_numpy(), critical)
+    found.loc[AVERAGE] = averaged(found, table["weight"].to_numpy(), trusts, level)
     joined = pd.concat([table, found], axis=1).fillna(
         dict.fromkeys(["against", "flags", "note"], "")
     )

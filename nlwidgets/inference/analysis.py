@@ -179,14 +179,16 @@ class Analysis:
         return default_method(self.solution)
 
     def conf_int(self, level: float, method: str | None) -> pd.DataFrame:
+        trust = self.trust.for_method(method)
         level, method = checked_level(level), chosen_method(self.solution, method)
-        asked = self.trust, self.estimated, level, method
+        asked = trust, self.estimated, level, method
         attrs = {"method": method, "level": level}
         if method == "bootstrap":
             limits = coefficient_limits(*asked, self.resampled.theta)
             attrs["n_failed"] = self.resampled.n_failed
         else:
-            limits = self.cached(("limits", level, method), lambda: coefficient_limits(*asked))
+            key = "limits", level, method, trust.is_plain
+            limits = self.cached(key, lambda: coefficient_limits(*asked))
         table = pd.DataFrame(limits, self._index, ["lower", "upper"], copy=True)
         table.attrs = attrs
         return table
@@ -205,11 +207,12 @@ class Analysis:
 
         is_wald = method is None or checked_choice("method", method, tables.METHODS) == "wald"
         band = None if is_wald else resampled
-        return tables.predict(self.trust, new, interval, level, per_unit, original_scale, band)
+        trust = self.trust.for_method(method)
+        return tables.predict(trust, new, interval, level, per_unit, original_scale, band)
 
     def derive(self, expression: str, level: float, method: str | None) -> pd.DataFrame:
-        method = chosen_method(self.solution, method)
-        return derive(self.trust, expression, checked_level(level), method, self._theta_for(method))
+        trust, method = self.trust.for_method(method), chosen_method(self.solution, method)
+        return derive(trust, expression, checked_level(level), method, self._theta_for(method))
 
     def inverse(
         self, y: Any, level: float, method: str | None, interval: str, x: Any, at: Any, between: Any
@@ -217,11 +220,12 @@ class Analysis:
         for_new = checked_choice("interval", interval, INTERVALS) == "prediction"
         if for_new and method in ("profile", "bootstrap"):
             raise InputError('For a new observation, use method="inversion" or method="wald".')
+        trust = self.trust.for_method(method)
         method = method or ("inversion" if for_new else None)
         method = chosen_method(self.solution, method, ("inversion",))
         curve, level = Slice.of(self.solution.problem, x, at), checked_level(level)
         theta = self._theta_for(method)
-        return inverse(self.trust, curve, y, between, for_new, level, method, theta)
+        return inverse(trust, curve, y, between, for_new, level, method, theta)
 
     def anova(self, kind: str | None) -> pd.DataFrame:
         grouped = self.solution.problem.mean.layout.grouped

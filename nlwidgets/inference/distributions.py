@@ -24,6 +24,8 @@ class Reference:
 
     df: Array | float
     scale: Array | float = 1.0
+    #: The part of `scale` that a profile does not find for itself as it estimates the errors again.
+    profile_scale: Array | float = 1.0
 
     def critical(self, level: float) -> Array:
         return self.scale * critical_value(level, self.df)

@@ -5,7 +5,7 @@ A function's gradient is sparse: `slopes` (terms, k) with the coefficient that e
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,12 +15,8 @@ from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.inference.distributions import Reference
 from nlwidgets.inference.flag import NOTICES, Flag, under, without_limits, without_se
-from nlwidgets.inference.satterthwaite import (
-    Variances,
-    degrees_of_freedom,
-    quadratic_forms,
-    restricted_variances,
-)
+from nlwidgets.inference.restricted import Restricted, restricted
+from nlwidgets.inference.satterthwaite import Beside, coefficient_reference, reference
 from nlwidgets.thresholds import ESTIMABLE_DRIFT
 
 #: With one of these, the estimates are not an optimum that anything can be inferred from.
@@ -36,6 +32,8 @@ def involves(mask: Array, index: Array) -> Array:
 class Trust:
     solution: Solution
     flags: tuple[Flag, ...]
+    #: Whether the errors' parameters are taken as known.
+    is_plain: bool = False
 
     def _under(self, *codes: str) -> tuple[Flag, ...]:
         return tuple(flag for flag in self.flags if flag.code in codes)
@@ -105,37 +103,32 @@ class Trust:
         within = np.einsum("tkj,ukj,tuk->k", own, own, block[:, None] == block)
         return np.sqrt(np.maximum(np.sum(common.sum(axis=0) ** 2, axis=1) + within, 0))
 
-    @cached_property
-    def restricted(self) -> Variances | None:
-        """The REML variances of a fit with random effects, if it has standard errors."""
-        solution = self.solution
-        if not solution.effects.names or self.is_void or solution.covariance.lost.any():
-            return None
-        with np.errstate(all="ignore"):
-            try:
-                found = restricted_variances(solution)
-            except np.linalg.LinAlgError:
-                return None
-        return found if np.isfinite(found.coefficients).all() else None
+    @property
+    def restricted(self) -> Restricted | None:
+        return None if self.is_void or self.is_plain else restricted(self.solution)
 
-    @np.errstate(all="ignore")
+    @property
+    def is_corrected(self) -> bool:
+        """Whether its tests and Wald limits are other than estimate ± t·SE."""
+        if self.restricted is not None:
+            return True
+        return self.coefficient_reference(ONE_SET) != Reference(self.solution.test_df)
+
+    def for_method(self, method: str | None) -> "Trust":
+        """Wald's limits, if asked for by name, are those of any other program. With random effects
+        those have no sound degrees of freedom."""
+        errors, is_wald = self.solution.errors, isinstance(method, str) and method == "wald"
+        is_plain = is_wald and errors.is_estimated and not errors.effect_names
+        return replace(self, is_plain=True) if is_plain else self
+
     def reference(
-        self, gradient: Callable[[], Array], se: Array, new: tuple[Array, Array] | None = None
+        self, gradient: Callable[[], Array], se: Array, beside: Beside | None = None
     ) -> Reference:
-        """For k functions with these standard errors and this gradient (k, p).
-
-        A `new` observation adds its slopes for a unit's effects (k, q) and its relative variance.
-        """
-        solution, stack = self.solution, self.restricted
-        if stack is None:
-            return Reference(solution.test_df)
-        variance = quadratic_forms(gradient(), stack.coefficients)
-        if new is not None:
-            variance += quadratic_forms(new[0], stack.effects) + stack.errors[:, None] * new[1]
-        scale = np.sqrt(variance[0]) / se
-        df = degrees_of_freedom(variance, solution.n - solution.n_coefficients)
-        return Reference(df, np.where(np.isfinite(scale) & (scale > 0), scale, 1.0))
+        if self.is_void or self.is_plain:
+            return Reference(self.solution.test_df)
+        return reference(self.solution, gradient, se, beside)
 
     def coefficient_reference(self, which: Array) -> Reference:
-        size = len(self.solution.theta)
-        return self.reference(lambda: np.eye(size)[which], self.solution.covariance.se[which])
+        if self.is_void or self.is_plain:
+            return Reference(self.solution.test_df)
+        return coefficient_reference(self.solution, which)

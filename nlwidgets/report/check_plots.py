@@ -16,6 +16,7 @@ from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.diagnostics.diagnosis import Diagnosis
 from nlwidgets.inference.evaluation import group_factors, groups_of
 from nlwidgets.inference.intervals.traces import trace
+from nlwidgets.inference.satterthwaite import coefficient_tau
 from nlwidgets.report import canvas
 from nlwidgets.report.axes import (
     day_zero,
@@ -132,8 +133,9 @@ def plot_profiles(solution: Solution, names: Iterable[str], level: float) -> Fig
     for ax, (name, table) in zip(axes, traces.items(), strict=True):
         at, values = solution.problem.names.index(name), table[name].to_numpy()
         ax.plot(values, table.iloc[:, 0].abs(), color=canvas.CURVE)
-        ax.axhline(solution.critical(level), **_GUIDE)
-        ax.set_ylim(0, max(ax.get_ylim()[1], 1.1 * solution.critical(level)))
+        (critical,) = coefficient_tau(solution, np.array([at]), level)
+        ax.axhline(critical, **_GUIDE)
+        ax.set_ylim(0, max(ax.get_ylim()[1], 1.1 * critical))
         if (se := solution.covariance.se[at]) > 0:
             ax.plot(values, np.abs(values - solution.theta[at]) / se, linestyle="--", **_GUIDE)
         canvas.label(ax, name, "|τ|")

@@ -163,9 +163,7 @@ def methods(analysis: Analysis, comparison: pd.DataFrame | None, level: float) -
     method = METHOD_NAMES[analysis.interval_method]
     intervals = f"Intervals are {100 * level:g}% {method} intervals."
     if analysis.trust.restricted:
-        intervals += (
-            " Wald tests and limits use REML variances and Satterthwaite's degrees of freedom."
-        )
+        intervals += " Tests and limits use REML variances and Satterthwaite's degrees of freedom."
     compared = [] if comparison is None else list(_comparing(comparison))
     sentences = [*_model(analysis), *_scatter(analysis), *_starting(analysis), intervals, *compared]
     return " ".join([*sentences, *_checking(analysis)])

@@ -14,6 +14,7 @@ from nlwidgets.inference.diagnostics import goodness
 from nlwidgets.inference.flag import NOTICES
 from nlwidgets.inference.intervals.limits import can_profile
 from nlwidgets.inference.prediction.transforms import measured_column, original_scale
+from nlwidgets.inference.trust import Trust
 from nlwidgets.report.document import (
     MOST_ROWS,
     Block,
@@ -197,7 +198,7 @@ def _model(analysis: Analysis) -> dict[str, str]:
     }
 
 
-def _notes(analysis: Analysis, table: pd.DataFrame, has_r2: bool) -> Iterator[str]:
+def _notes(analysis: Analysis, trust: Trust, table: pd.DataFrame, has_r2: bool) -> Iterator[str]:
     solution, method = analysis.solution, table.attrs["method"]
     why = ""
     if method == "wald" == analysis.interval_method:
@@ -207,11 +208,13 @@ def _notes(analysis: Analysis, table: pd.DataFrame, has_r2: bool) -> Iterator[st
         f"Limits are {100 * table.attrs['level']:g}% {METHOD_NAMES[method]} limits{why}. "
         "P is for a Wald test of zero."
     )
-    if analysis.trust.restricted:
+    if trust.restricted:
         yield (
-            "P values and Wald limits use REML variances and Satterthwaite's degrees of freedom. "
-            "The SEs are by maximum likelihood, and are too small when the units are few."
+            "P values and limits use REML variances and Satterthwaite's degrees of freedom. The "
+            "SEs are by maximum likelihood, and are too small when the units or rows are few."
         )
+    elif trust.is_corrected:
+        yield "P values and limits allow for a robust fit's SEs being rough, so quote the limits."
     if solution.problem.spread is not None and solution.problem.spread.covariate is None:
         yield "The variance follows the fitted value, so the likelihood and AIC are approximate."
     if not has_r2:
@@ -221,7 +224,10 @@ def _notes(analysis: Analysis, table: pd.DataFrame, has_r2: bool) -> Iterator[st
 def summary(analysis: Analysis, level: float, method: str | None, every_row: bool) -> Document:
     table, problem = tidy(analysis, level, method), analysis.solution.problem
     linear = goodness.linear_measures(analysis.solution)
-    facts = _statistics(analysis, linear) | _model(analysis)
+    facts, trust = (
+        _statistics(analysis, linear) | _model(analysis),
+        analysis.trust.for_method(method),
+    )
     return Document(
         on_one_line(analysis.spec.formula),
         [
@@ -231,7 +237,7 @@ def summary(analysis: Analysis, level: float, method: str | None, every_row: boo
             *_defined_grid(analysis, level, table.attrs["method"], every_row),
             Facts({label: text for label, text in facts.items() if text}),
             *(Paragraph(note, "notice") for note in problem.rows.notes),
-            *(Paragraph(note, "quiet") for note in _notes(analysis, table, bool(linear))),
+            *(Paragraph(note, "quiet") for note in _notes(analysis, trust, table, bool(linear))),
         ],
     )
 

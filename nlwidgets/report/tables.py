@@ -16,7 +16,8 @@ def tidy(analysis: Analysis, level: float, method: str | None) -> pd.DataFrame:
     with np.errstate(all="ignore"):
         statistic = estimate.to_numpy() / se.to_numpy()
     columns = {"estimate": estimate.to_numpy(), "se": se.to_numpy(), "statistic": statistic}
-    columns |= {"p": analysis.trust.coefficient_reference(analysis.estimated).p(statistic)}
+    student = analysis.trust.for_method(method).coefficient_reference(analysis.estimated)
+    columns |= {"p": student.p(statistic)}
     columns |= {name: limits[name].to_numpy() for name in ("lower", "upper")}
     if (inflation := goodness.inflation_factors(analysis.solution)) is not None:
         columns["vif"] = inflation[analysis.estimated] + 0 * columns["se"]

@@ -37,17 +37,17 @@ def _first_that_applies(fit: Fit, expressions: list[str], level: float) -> tuple
 
 
 def _averages(
-    values: Mapping[str, pd.DataFrame], weights: pd.Series, critical: float
+    values: Mapping[str, pd.DataFrame], weights: pd.Series, fits: Mapping[str, Fit], level: float
 ) -> dict[tuple[str, str], pd.Series]:
     """For each group that all the models have, or that they do not tell from the rest."""
     groups = dict.fromkeys(group for one in values.values() for group in one.index if group)
-    averages = {}
+    averages, trusts = {}, [fits[name].trust for name in values]
     for group in groups or [""]:
         labels = [group if group in one.index else "" for one in values.values()]
         pairs = list(zip(values.values(), labels, strict=True))
         if all(label in one.index for one, label in pairs):
             each = pd.DataFrame([one.loc[label] for one, label in pairs])
-            found = averaged(each, weights[list(values)].to_numpy(), critical)
+            found = averaged(each, weights[list(values)].to_numpy(), trusts, level)
             averages[AVERAGE, group] = pd.Series({**found, "method": "wald"})
     return averages
 
@@ -71,8 +71,7 @@ def _across(
     }
     ranked = {name: one for name, one in values.items() if weights.get(name, 0) > 0}
     if len(ranked) > 1:
-        critical = max(fits[name].solution.critical(level) for name in ranked)
-        rows |= (averages := _averages(ranked, weights, critical))
+        rows |= (averages := _averages(ranked, weights, fits, level))
         if not averages:
             notes.append("The models have different groups, so there is no average.")
         elif len(ranked) < len(fits):

@@ -102,7 +102,7 @@ def test_normalised_residuals_and_a_wald_test_against_gnls(r):
     fit = nl.fit("y ~ V*x/(K + x)", data, by={"V": "g"}, **errors)
     rows = fit.augment()
     assert_allclose(rows.standardised * np.sqrt(1 - rows.leverage), residuals, atol=2e-3)
-    assert_allclose(fit.anova().f["V: g"], f[0], rtol=2e-3)
+    assert_allclose(fit.contrasts("V").statistic ** 2, f[0], rtol=2e-3)
 
 
 def test_predictions_and_a_wald_test_against_nlme(r):

@@ -56,7 +56,23 @@ def test_an_inhibition_constants_interval_goes_on_beyond_infinity():
         lambda p: v - p[0] * s / (p[1] * (1 + inhibitor / 60) + s), [10, 2]
     )
     assert f_test_accepts(2 * held.cost, fit.rss, 15)
-    assert_covered_or_flagged(fit, "Ki", 60)
+    assert fit.conf_int().loc["Ki"].tolist() == [-np.inf, np.inf]
+    low, high = 1 / fit.update("v ~ Vm*sub/(Km*(1 + inh*u) + sub)").conf_int().loc["u"]
+    assert f"two pieces, below {low:.3g} and above {high:.3g}" in fit.flags[0].message
+    # Bounded, the estimate runs away, and the way back from there must not skip to the bound.
+    upper = (
+        fit.update("v ~ Vm*sub/(Km*(1 + inh*u) + sub)", bounds={"u": (0, None)}).conf_int().upper
+    )
+    bounded = fit.update(bounds={"Ki": (0, None)}).conf_int().loc["Ki"]
+    assert bounded.tolist() == pytest.approx([1 / upper["u"], np.inf], rel=0.05)
+
+
+def test_a_plateau_out_of_reach_says_that_its_set_is_in_pieces():
+    x = np.arange(1.0, 11)
+    data = {"x": x, "y": 10 * x / (300 + x) + np.random.default_rng(0).normal(0, 0.06, 10)}
+    typed = nl.fit("y ~ Vm*x/(K + x)", data)
+    assert "in pieces" in typed.flags[0].message and typed.conf_int().lower["K"] > 0
+    assert "pieces" not in nl.fit("y ~ michaelis_menten(x)", data).flags[0].message
 
 
 FOUR_PARAMETERS = "y ~ Bottom + (Top - Bottom)/(1 + 10^((logEC50 - x)*Hill))"

@@ -1,4 +1,4 @@
-"""Tests and intervals with random effects count the units. All the data are simulated."""
+"""Tests and intervals allow for errors that rest on few units or rows. The data are simulated."""
 
 import numpy as np
 import pytest
@@ -78,3 +78,68 @@ def test_a_new_plots_observation_has_satterthwaites_interval(balanced):
     found = fit.predict({"x": [0.0], "trt": [0]}, "prediction").iloc[0]
     reach = stats.t.ppf(0.975, df) * np.sqrt(parts.sum())
     assert found.upper - found.fit == pytest.approx(reach, rel=1e-3)
+
+
+def test_compound_symmetry_counts_the_plots_too(balanced):
+    mixed, means = balanced
+    fit = mixed.update(random=None, correlation=nl.CompoundSymmetry("plot"))
+    exact, row = stats.f_oneway(*means), fit.anova().iloc[0]
+    assert [row.df2, row.p] == pytest.approx([2 * len(means), exact.pvalue], rel=1e-3)
+    reach = stats.t.ppf(0.975, 2 * len(means)) * np.sqrt(means.var(axis=1, ddof=1).mean() / 3)
+    assert fit.conf_int().attrs["method"] == "profile"
+    for table in (fit.conf_int(), fit.derive("a"), fit.predict({"x": [0.0], "trt": [0]})):
+        assert table.upper.iloc[0] - means[0].mean() == pytest.approx(reach, rel=1e-3)
+    plain = fit.conf_int(method="wald").upper - fit.params
+    assert plain.tolist() == pytest.approx(stats.t.ppf(0.975, fit.df_resid) * fit.se)
+
+
+def test_a_level_that_a_drift_could_explain_is_flagged_where_it_has_no_limit():
+    x, endless = np.arange(20.0), 0
+    for seed in range(6):
+        data = {"x": x, "y": x + np.random.default_rng(seed).normal(size=20).cumsum()}
+        fit = nl.fit("y ~ a + b*x", data, correlation=nl.AR1())
+        flagged = [name for flag in fit.flags if "drift" in flag.message for name in flag.params]
+        assert flagged == fit.params.index[np.isinf(fit.conf_int()).any(axis=1)].tolist()
+        endless += len(flagged)
+    assert endless
+
+
+def test_an_sd_for_each_group_gives_welchs_test():
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(0, 3, 4), rng.normal(3, 1, 9)
+    data = {"y": np.append(a, b), "g": ["a"] * 4 + ["b"] * 9}
+    found = nl.fit("y ~ mu", data, by="g", variance=nl.PerGroup("g")).contrasts("mu").iloc[0]
+    welch = stats.ttest_ind(a, b, equal_var=False)
+    expected = [welch.df, welch.pvalue, welch.confidence_interval().low]
+    assert [found.df, found.p, found.lower] == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_plots_own_band_is_all_but_that_of_its_own_mean(balanced):
+    """The plots differ by ten times the error of their means, so they borrow next to nothing."""
+    fit, new = balanced[0], {"x": [0.0], "trt": [0], "plot": [0]}
+    own = fit.predict(new).iloc[0]
+    apart = nl.fit("y ~ a + b*x", fit.augment(), by={"a": "plot"}).predict(new).iloc[0]
+    assert own.upper - own.lower == pytest.approx(apart.upper - apart.lower, rel=0.02)
+
+
+def test_an_average_over_models_is_no_surer_than_they_are(balanced):
+    fit = balanced[0]
+    table = nl.compare(fit, fit.update("y ~ a + b*x + c*x**3"), derive="a[0]")
+    widths = (table.upper - table.lower).tolist()
+    assert widths[2] == pytest.approx(widths[0], rel=0.01)
+
+
+@pytest.mark.parametrize("loss", ["huber", "bisquare", "absolute"])
+def test_a_robust_fits_prediction_band_allows_for_heavy_tails(loss):
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 2000)
+    fit = nl.fit("y ~ a + b*x", {"x": x, "y": x + rng.standard_t(4, 2000)}, loss=loss)
+    band = fit.predict([0.5], "prediction").iloc[0]
+    assert 0.93 < np.diff(stats.t.cdf([band.lower - 0.5, band.upper - 0.5], 4)) < 0.97
+
+
+@pytest.mark.parametrize("loss", ["huber", "bisquare"])
+def test_a_robust_fit_of_normal_errors_is_95_percent_efficient(loss):
+    x = np.linspace(0, 1, 4000)
+    data = {"x": x, "y": np.random.default_rng(0).normal(x)}
+    plain, robust = (nl.fit("y ~ b*x", data, loss=one).conf_int() for one in ("squares", loss))
+    assert np.ptp(plain.to_numpy()) / np.ptp(robust.to_numpy()) == pytest.approx(0.95**0.5, 0.02)

@@ -31,6 +31,11 @@ class Serial:
         """The correlation over one unit of time."""
         return rho ** (1 / self.typical_gap)
 
+    def independent(self, rho: float) -> float:
+        """About how many independent rows would say as much of the mean."""
+        carry = np.abs(self._carry(np.array(rho))[0])
+        return float(np.sum((1 - carry) / (1 + carry)))
+
     def _carry(self, rho: Array) -> tuple[Array, Array]:
         follows = np.isfinite(self.gaps)
         carry = rho ** np.where(follows, self.gaps / self.typical_gap, 1.0) * follows
@@ -69,6 +74,9 @@ class Exchangeable:
 
     def reported(self, rho: float) -> float:
         return rho
+
+    def independent(self, rho: float) -> float:
+        return len(self.sizes)
 
     def log_determinant(self, rho: Array, counts: Array) -> Array:
         per_unit = (self.sizes - 1) * np.log1p(-rho) + np.log1p((self.sizes - 1) * rho)

@@ -14,7 +14,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.families import Family
 from nlwidgets.engine.error_models.interface import ErrorModel, Fitted, Misfit
 from nlwidgets.engine.rows import Rows
-from nlwidgets.thresholds import LARGEST_LOG_SIZE
+from nlwidgets.thresholds import ENOUGH_ROWS, LARGEST_LOG_SIZE
 
 _IMPOSSIBLE = (
     "A {} bootstrap would make responses that this family cannot have. Use "
@@ -83,6 +83,15 @@ class Overdispersed(FamilyErrors):
 
     def reported(self, fit: Fitted) -> dict[str, float]:
         return {"size": np.inf if fit.eta[0] >= LARGEST_LOG_SIZE - 1e-6 else np.exp(fit.eta[0])}
+
+    def is_uncertain(self, fit: Fitted) -> bool:
+        return fit.df < ENOUGH_ROWS
+
+    def free_parameters(self, fit: Fitted) -> tuple[Array, Callable[[Array], Array]]:
+        """The SD that is added to a typical count's, so that Poisson's is a point within reach."""
+        typical = np.log(fit.y.mean())
+        start = np.maximum(np.exp((typical - fit.eta) / 2), 0.3)
+        return start, lambda x: np.minimum(typical - np.log(x * x), LARGEST_LOG_SIZE)
 
     def update(self, eta: Array, misfit: Misfit, memory: dict[str, Any]) -> Array:
         """Bisection on the score, which is positive below the estimate and negative above it."""

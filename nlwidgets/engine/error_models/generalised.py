@@ -5,6 +5,7 @@ negative log-likelihood is (n/2) log(z' inv(R) z) + sum(log SD) + log|R|/2. Mini
 fitted values, in turn with weighted least squares, is R's gnls (Pinheiro and Bates 2000, 7.5).
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,13 @@ from nlwidgets.engine.error_models.variance_functions import VarianceStructure
 from nlwidgets.engine.linalg.small_systems import unit_scale
 from nlwidgets.engine.lsq.bfgs import minimise
 from nlwidgets.engine.rows import Rows
-from nlwidgets.thresholds import FREEST_CORRELATION, WIDEST_LOG_RATIO, WIDEST_LOG_SD
+from nlwidgets.thresholds import (
+    ENOUGH_ROWS,
+    ENOUGH_UNITS,
+    FREEST_CORRELATION,
+    WIDEST_LOG_RATIO,
+    WIDEST_LOG_SD,
+)
 from nlwidgets.variance import PerGroup
 
 
@@ -130,6 +137,32 @@ class Generalised(ErrorModel):
         if self.correlation is not None:
             limits[-1] = abs(eta[-1]) > FREEST_CORRELATION - 1
         return limits
+
+    def is_uncertain(self, fit: Fitted) -> bool:
+        if self.at_limit(fit)[: len(self.spread.names) if self.spread else 0].any():
+            return False
+        if self.correlation is not None:
+            units = self.correlation.independent(float(self.extra(fit.eta[None])[0, 0]))
+            if units - fit.n_coefficients < ENOUGH_UNITS:
+                return True
+        if self.spread is None or self.spread.function.held:
+            return False
+        fewest = np.bincount(self.spread.strata.codes).min() * (1 - fit.n_coefficients / fit.n)
+        return bool(fewest < ENOUGH_ROWS * len(self.spread.kinds))
+
+    def free_parameters(self, fit: Fitted) -> tuple[Array, Callable[[Array], Array]]:
+        start, step, most = fit.eta.copy(), np.ones(len(fit.eta)), np.full(len(fit.eta), np.inf)
+        if self.spread is not None:
+            slopes = self._log_sd(fit.eta[None], fit.fitted[None])[1]
+            information = self.spread.information(slopes, np.ones((1, fit.n)))[0].diagonal()
+            rows = fit.n / len(self.spread.strata.levels)
+            step[: len(information)] = unit_scale(information / rows)
+            # A logarithm that has run off to where it changes nothing would get an endless step.
+            logged = np.flatnonzero(self.spread.logged)
+            step[logged] = np.minimum(step[logged], 1)
+        if self.correlation is not None:
+            start[-1], most[-1] = np.clip(start[-1], -3, 3), FREEST_CORRELATION
+        return 0 * start, lambda x: np.clip(start + step * x, -most, most)
 
     def relative_sd(self, fit: Fitted, fitted: Array, rows: Rows | None) -> Array:
         if self.spread is None:

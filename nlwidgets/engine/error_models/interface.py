@@ -189,6 +189,24 @@ class ErrorModel:
             return float(np.nan_to_num(-self.loglik(fit), nan=np.inf))
         return fit.n / 2 * float(np.log(fit.value + floor))
 
+    # What tests and intervals must allow for.
+
+    def is_uncertain(self, fit: Fitted) -> bool:
+        """Whether `eta` rests on so few rows or units that it may not be taken as known."""
+        return False
+
+    def free_parameters(self, fit: Fitted) -> tuple[Array, Callable[[Array], Array]]:
+        """A start near `eta`, on a scale where a step of 1 is large; and the way back to `eta`."""
+        raise NotImplementedError
+
+    def student(self, fit: Fitted, df: float) -> tuple[float, float]:
+        """The df and the scale of the t that estimates over their standard errors follow."""
+        return df, 1.0
+
+    def new_sigma(self, fit: Fitted) -> float:
+        """What takes the place of sigma in a prediction band."""
+        return fit.sigma
+
     # Simulation.
 
     def error_pool(self, fit: Fitted, residuals: Array) -> Array:

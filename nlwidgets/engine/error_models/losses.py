@@ -9,6 +9,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.interface import ErrorModel, Fitted, Misfit
+from nlwidgets.thresholds import WIDEST_NEW_ERROR
 
 
 def _median(values: Array, counts: Array) -> Array:
@@ -70,6 +71,21 @@ class Robust(ErrorModel):
             fit.sigma**2 * np.mean(self.weights(scaled) ** 2) / np.mean(self.curvature(scaled)) ** 2
         )
 
+    def student(self, fit: Fitted, df: float) -> tuple[float, float]:
+        """The standard errors are nlrob's, which are too large. Tests use Huber's (1981, 7.6)."""
+        scaled = fit.weighted_residuals / fit.sigma
+        weights, curvature = self.weights(scaled), self.curvature(scaled)
+        few_rows = 1 + fit.n_coefficients / fit.n * np.var(curvature) / np.mean(curvature) ** 2
+        # They are those of J'WJ, where Huber's are those of J'J.
+        variance = np.sum((weights * scaled) ** 2) / fit.df * np.mean(weights)
+        scale = few_rows * np.sqrt(variance / np.mean(weights**2))
+        return df, float(scale) if 0 < scale < np.inf else 1.0
+
+    def new_sigma(self, fit: Fitted) -> float:
+        """The scale describes the middle of the errors, and a new one may come from their tails."""
+        most = WIDEST_NEW_ERROR * fit.sigma
+        return float(np.sqrt(np.sum(np.clip(fit.weighted_residuals, -most, most) ** 2) / fit.df))
+
     def loglik(self, fit: Fitted) -> float:
         return np.nan
 
@@ -124,6 +140,9 @@ class Absolute(Robust):
         left = np.sort(self.error_pool(fit, fit.weighted_residuals))
         k = max(round((len(left) + 1) / 2 - 1.96 * np.sqrt(len(left) / 4)), 1)
         return float(len(left) * ((left[-k] - left[k - 1]) / (2 * 1.96)) ** 2) or np.nan
+
+    def student(self, fit: Fitted, df: float) -> tuple[float, float]:
+        return df, 1.0
 
     def cost(self, fit: Fitted, floor: float) -> float:
         return fit.n * float(np.log(np.abs(fit.weighted_residuals).sum() + np.sqrt(floor)))

@@ -96,9 +96,12 @@ class VarianceStructure:
         starts, positive = {**self.function.starts, **self.function.held}, self.function.positive
         return self._by_parameter(math.log(v) if k in positive else v for k, v in starts.items())
 
+    @property
+    def logged(self) -> Array:
+        return self._by_parameter(kind in self.function.positive for kind in self.kinds)
+
     def reported(self, eta: Array) -> Array:
-        logged = self._by_parameter(kind in self.function.positive for kind in self.kinds)
-        return np.where(logged, np.exp(np.minimum(eta, 700)), eta)
+        return np.where(self.logged, np.exp(np.minimum(eta, 700)), eta)
 
     def log_sd(self, eta: Array, fitted: Array) -> tuple[Array, list[Array]]:
         """The log SD (batch, rows), and its slope for each kind of parameter."""

@@ -29,6 +29,19 @@ class _Sums(NamedTuple):
     slopes: list[Array]
 
 
+class Eliminated(NamedTuple):
+    """With M = I + L'Z'ZL for each unit. The units lie along the last axis."""
+
+    sums: _Sums
+    #: inv(M) times L'Z'Z, times L'Z'[X w], and by itself.
+    pushed: Array
+    solved: Array
+    inverse: Array
+    #: [X w]' inv(V) [X w], and log|V|/2.
+    rest: Array
+    volume: float
+
+
 @dataclass(frozen=True, eq=False)
 class LinearMixed:
     """The rows of a unit are adjacent."""
@@ -72,20 +85,23 @@ class LinearMixed:
         """Only a variance function changes them."""
         return self._sums(np.zeros(0))
 
-    def likelihood(self, factor: Array, eta: Array) -> tuple[float, float, Array, Array]:
-        """The cost above, Q, and the cost's gradients for L and for the variance function."""
-        q, codes, counts = self.q, self.problem.units.codes, self.counts
-        columns, products, whole, log_volume, slopes = (
-            self._plain_sums if self.problem.spread is None else self._sums(eta)
-        )
-        # The units lie along the last axis. `turned` is L'Z'[Z X w], and `inner` is I + L'Z'ZL.
-        turned = (factor.T @ products.reshape(q, -1)).reshape(products.shape)
+    def eliminated(self, factor: Array, eta: Array) -> Eliminated:
+        q, counts = self.q, self.counts
+        sums = self._plain_sums if self.problem.spread is None else self._sums(eta)
+        # `turned` is L'Z'[Z X w].
+        turned = (factor.T @ sums.products.reshape(q, -1)).reshape(sums.products.shape)
         identity = np.eye(q)[..., None]
         inner = factor.T @ turned[:, :q] + identity
         rows = np.concatenate([inner, turned, identity.repeat(len(counts), 2)], axis=1)
-        log_determinants = np.log(eliminate(rows, q)).sum(axis=0)
+        volume = counts @ np.log(eliminate(rows, q)).sum(axis=0) / 2 + sums.log_volume
         pushed, solved, inverse = rows[:, q : 2 * q], rows[:, 2 * q : -q], rows[:, -q:]
-        rest = whole - ((turned[:, q:] * counts) @ solved.swapaxes(1, 2)).sum(axis=0)
+        rest = sums.whole - ((turned[:, q:] * counts) @ solved.swapaxes(1, 2)).sum(axis=0)
+        return Eliminated(sums, pushed, solved, inverse, rest, volume)
+
+    def likelihood(self, factor: Array, eta: Array) -> tuple[float, float, Array, Array]:
+        """The cost above, Q, and the cost's gradients for L and for the variance function."""
+        q, codes, counts = self.q, self.problem.units.codes, self.counts
+        (columns, *_, slopes), pushed, solved, inverse, rest, volume = self.eliminated(factor, eta)
         scale = unit_scale(rest.diagonal()[:-1])
         system = damped(rest[None], scale[None], 1e-13)[0]
         weights = np.ones(len(rest))
@@ -93,7 +109,7 @@ class LinearMixed:
         u = weights @ solved
         errors = weights @ columns[q:] - (columns[:q] * (factor @ u).take(codes, 1)).sum(axis=0)
         n, total = self.n, self._present @ errors**2 + np.vdot(u * counts, u)
-        cost = n / 2 * np.log(total) + counts @ log_determinants / 2 + log_volume
+        cost = n / 2 * np.log(total) + volume
 
         pulled = np.add.reduceat(columns[:q] * errors, self.starts, axis=-1) * counts
         by_factor = (pushed @ counts).T - n / total * pulled @ u.T
@@ -121,7 +137,7 @@ class LinearMixed:
 
         def unpack(x: Array) -> tuple[Array, Array, Array]:
             # The variance function rescales sigma, and L must follow for the two to stay apart.
-            drift = np.exp(-level @ (x[own:] - eta))
+            drift = np.exp(level @ (x[own:] - eta))
             found = np.zeros((q, q))
             found[rows, columns] = x[:own] * unit[rows] * drift
             return found, x[own:], unit[rows] * drift
@@ -132,7 +148,7 @@ class LinearMixed:
                 value, _total, by_factor, by_eta = self.likelihood(found, spread)
             except np.linalg.LinAlgError:
                 return np.array([np.inf]), np.zeros(x.shape)
-            by_eta = by_eta - level * np.sum(by_factor * found)
+            by_eta = by_eta + level * np.sum(by_factor * found)
             return np.array([value]), np.append(by_factor[rows, columns] * stretch, by_eta)[None]
 
         x = np.append(scaled[rows, columns], eta)[None]

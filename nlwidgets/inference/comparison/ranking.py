@@ -194,12 +194,20 @@ def ranking(trusts: Sequence[Trust], names: Sequence[str]) -> pd.DataFrame:
     return table
 
 
-def averaged(estimates: pd.DataFrame, weights: Array, critical: float) -> dict[str, float]:
+def averaged(
+    estimates: pd.DataFrame, weights: Array, trusts: Sequence[Trust], level: float
+) -> dict[str, float]:
     """The weighted mean, with a variance that includes the models' disagreement."""
-    counted = weights > 1e-6
-    value, se = estimates[["estimate", "se"]].to_numpy(float)[counted].T
+    counted, critical = weights > 1e-6, max(trust.solution.critical(level) for trust in trusts)
+    value, se, lower, upper = estimates[["estimate", "se", "lower", "upper"]].to_numpy(float).T
+    # With few units a standard error is too small, and only the limits allow for that.
+    is_corrected = np.array([trust.restricted is not None for trust in trusts])
+    implied = np.where(is_corrected, (upper - lower) / (2 * critical), se)
     weights = weights[counted] / (weights[counted].sum() or np.nan)
-    mean = float(weights @ value) if counted.any() else np.nan
-    spread = float(np.sqrt(weights @ (se**2 + (value - mean) ** 2))) if counted.any() else np.nan
-    reach = critical * spread
+    mean = float(weights @ value[counted]) if counted.any() else np.nan
+    spread, wider = (
+        float(np.sqrt(weights @ (own**2 + (value - mean) ** 2)[counted])) + 0 * mean
+        for own in (se, implied)
+    )
+    reach = critical * wider
     return {"estimate": mean, "se": spread, "lower": mean - reach, "upper": mean + reach}

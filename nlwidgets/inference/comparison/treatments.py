@@ -115,15 +115,16 @@ def _wald(trust: Trust, means: _Means, shape: list[int]) -> tuple[float, int, fl
         rows = means.gradient.toarray().reshape(*shape, -1)
         for axis in range(len(shape)):
             rows = np.diff(rows, axis=axis)
-        most = solution.n - solution.n_coefficients
-        chi_squared, df2 = joint_test(value, rows.reshape(df, -1), trust.restricted, most)
+        chi_squared, df2 = joint_test(value, rows.reshape(df, -1), trust.restricted)
         return chi_squared, df, df2
     try:
         weighted, rank = cho_solve(cho_factor(covariance.reshape(df, df)), value), df
     except np.linalg.LinAlgError:
         inverse, rank = pinvh(covariance.reshape(df, df), return_rank=True)
         weighted = inverse @ value
-    return float(value @ weighted) if rank else np.nan, rank or df, solution.test_df
+    student = trust.coefficient_reference(np.zeros(1, dtype=int))
+    chi_squared = float(value @ weighted / student.scale**2) if rank else np.nan
+    return chi_squared, rank or df, float(student.df)
 
 
 def _tests_of(trust: Trust, name: str) -> Iterator[tuple[str, float, int, float]]:
@@ -153,7 +154,7 @@ def anova(trust: Trust) -> pd.DataFrame:
     table = pd.DataFrame(
         rows.values(), pd.Index(rows, name="term"), ["df", "ss", "ms", "f", "df2", "p"]
     )
-    table = table if trust.restricted else table.drop(columns="df2")
+    table = table if trust.is_corrected else table.drop(columns="df2")
     return table if is_linear_model(solution) else table.drop(columns=["ss", "ms"])
 
 

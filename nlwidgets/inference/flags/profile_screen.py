@@ -25,7 +25,15 @@ from nlwidgets.inference.intervals.profile import (
 from nlwidgets.inference.intervals.refits import Held, holding
 from nlwidgets.inference.intervals.root_batch import HalfProfiles, end_at_wald_limit
 from nlwidgets.inference.intervals.surface import Surface
-from nlwidgets.thresholds import LEVEL, QUADRATIC_WITHIN, SCREEN_TOLERANCE, SHARP_RELATIVE_SE
+from nlwidgets.inference.restricted import restricted
+from nlwidgets.inference.satterthwaite import coefficient_reference
+from nlwidgets.thresholds import (
+    LEVEL,
+    QUADRATIC_WITHIN,
+    SCREEN_TOLERANCE,
+    SHARP_RELATIVE_SE,
+    STRETCHED_LIMITS,
+)
 
 _MOST_PROFILED = 60
 #: Random draws of more nonlinear coefficients than this never come near another optimum.
@@ -154,12 +162,16 @@ def _needs_exact_profile(
         or len(held.which) > _MOST_PROFILED / 2
     ):
         return False
-    if not solution.errors.is_reestimated_in_profiles:
-        return any_found and in_full
+    if any_found:
+        return in_full
+    if not (solution.errors.is_reestimated_in_profiles or restricted(solution)):
+        return False
     # The rough ones hold the weights, and a likelihood that moves them is flatter. It takes ten
-    # times as long to follow, which is spent only on a fit that would otherwise pass unflagged.
-    reach = _beyond_critical(LEVEL, np.array([solution.test_df]))[held.sets]
-    return not any_found and not _is_quadratic(surface, held, reach).all()
+    # times as long to follow, which is not spent where the curve is as good as linear.
+    reach = coefficient_reference(solution, held.which).critical(LEVEL) + 0 * held.which
+    is_faint = surface.is_faint[0] and not solution.problem.mean.is_linear
+    is_stretched = reach.max() > STRETCHED_LIMITS * solution.critical(LEVEL)
+    return bool(is_faint or is_stretched or not _is_quadratic(surface, held, reach).all())
 
 
 def unbounded_coefficients(
@@ -176,7 +188,8 @@ def unbounded_coefficients(
     """
     mean = solution.problem.mean
     unbounded = np.zeros((mean.size, 2), dtype=bool)
-    if (mean.is_linear and not solution.problem.family) or (
+    # Only a family, or a correlation that may be 1, can level a linear model's profile.
+    if (mean.is_linear and not (solution.problem.family or solution.problem.correlation)) or (
         is_exact_line(solution) and not solution.inverse.lost.any()
     ):
         return unbounded

@@ -11,6 +11,7 @@ from nlwidgets.errors import listing
 from nlwidgets.inference.flag import Flag, named
 from nlwidgets.inference.flags.at_bound import at_limit
 from nlwidgets.inference.flags.direction import wrong_direction
+from nlwidgets.inference.intervals.pieces import Pieces, beyond_infinity
 from nlwidgets.library.simpler import simpler_at
 from nlwidgets.thresholds import SEPARATED_WITHIN
 
@@ -22,8 +23,26 @@ def _is_separated(solution: Solution) -> bool:
     return solution.problem.family is BINOMIAL and bool(matched and extreme.sum() > len(y) / 2)
 
 
+def _in_pieces(name: str, pieces: Pieces) -> str:
+    if not pieces.is_alone:
+        return (
+            f" The values that fit are in pieces: a very large `{name}` of the other sign fits too."
+        )
+    if np.isnan(pieces.gap).any():
+        return ""
+    low, high = pieces.gap
+    return (
+        f" The values of `{name}` that fit are in two pieces, below {low:.3g} and above "
+        f"{high:.3g}. If only one sign makes sense, bound it at zero."
+    )
+
+
 def unbounded(solution: Solution, sides: Array) -> Iterator[Flag]:
     """`sides` (p, 2) says which coefficients lack a lower and an upper limit."""
+    notes, rising, sides = "", np.flatnonzero(sides[:, 1]), sides.copy()
+    for count, pieces in enumerate(list(beyond_infinity(solution, sides))):
+        sides[pieces.at] |= pieces.is_alone
+        notes += _in_pieces(solution.problem.names[pieces.at], pieces) * (count < 2)
     below, above = sides.T
     kinds = {
         "no limit on either side": below & above,
@@ -37,6 +56,14 @@ def unbounded(solution: Solution, sides: Array) -> Iterator[Flag]:
     )
     if solution.problem.mean.shape.phases:
         remedy = "Record more cycles or fix the period; and if x is far from zero, shift it."
+    if (
+        solution.problem.correlation
+        and not (sides.any(axis=1) & ~solution.problem.mean.linear).any()
+    ):
+        remedy = (
+            "The errors may be a slow drift, which these data cannot tell from the curve. Record a "
+            "longer series, or more units."
+        )
     if _is_separated(solution):
         remedy = (
             "This is complete separation: the successes and the failures do not overlap, so any "
@@ -44,14 +71,14 @@ def unbounded(solution: Solution, sides: Array) -> Iterator[Flag]:
         )
     remedy = wrong_direction(solution.problem) or remedy
     simpler, covariance = None, solution.covariance
-    for at in np.flatnonzero(above)[:10]:
+    for at in rising[:10]:
         name, parameter = solution.problem.names[at], solution.problem.coefficients[at].parameter
         if simpler := simpler_at(solution.problem.curve, parameter, np.inf):
             remedy = f"With `{name}` infinite this is `{simpler}`, which fits as well: try it."
             if covariance.lost[at] or not covariance.se[at] < 30 * abs(solution.theta[at]):
                 yield at_limit((name,), f"`{name}` runs to infinity.", simpler, "")
             break
-    message = f"The data set {' and '.join(lacks)}. {remedy}"
+    message = f"The data set {' and '.join(lacks)}.{notes} {remedy}"
     pairs = tuple((lower, upper) for lower, upper in sides[below | above].tolist())
     yield Flag("unbounded", named(solution, below | above), message, simpler, pairs)
 

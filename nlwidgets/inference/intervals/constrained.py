@@ -17,6 +17,7 @@ from nlwidgets.inference.intervals.profile import TOLERANCE, is_exact_line
 from nlwidgets.inference.intervals.refits import best_of
 from nlwidgets.inference.intervals.root_batch import HalfProfiles, find_limits
 from nlwidgets.inference.intervals.surface import Surface
+from nlwidgets.inference.satterthwaite import critical_tau, reference
 
 #: From coefficients (k, p), and which of several quantities each member is asked for, to the
 #: values (k,) and their gradients (k, p).
@@ -50,7 +51,7 @@ def quantity_limits(solution: Solution, quantities: Quantities, count: int, leve
     surface, asked = Surface.likelihood(solution), np.repeat(np.arange(count), 2)
     theta, side = np.tile(solution.theta, (2 * count, 1)), np.resize(SIDES, 2 * count)
     met_end, furthest = np.zeros(2 * count, dtype=bool), np.full(2 * count, np.nan)
-    covariance, critical = solution.covariance.rows(), np.full(2 * count, solution.critical(level))
+    covariance = solution.covariance.rows()
 
     def refit(starts: Array, halves: Array, targets: Array) -> tuple[Array, Array, Array]:
         def pinned(at: Array, positions: Array) -> tuple[Array, Array]:
@@ -78,6 +79,8 @@ def quantity_limits(solution: Solution, quantities: Quantities, count: int, leve
         value, gradient = quantities(theta, asked)
         moves = np.nan_to_num(gradient) @ covariance
         se = np.sqrt(np.vecdot(moves, gradient))
+        student = reference(solution, lambda: np.nan_to_num(gradient), se)
+        critical = critical_tau(solution, student, level) + np.zeros(2 * count)
         if is_exact_line(solution) and solution.value <= 1e-24 * surface.objective.magnitude[0]:
             return (value + side * critical * se).reshape(-1, 2)
         trend = np.nan_to_num(moves / se[:, None] ** 2, posinf=0, neginf=0)

@@ -15,6 +15,7 @@ from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.engine.problem.subsets import ungrouped
 from nlwidgets.inference.evaluation import rows_like
+from nlwidgets.inference.restricted import restricted
 from nlwidgets.progress import track
 
 #: With fewer groups, one batch over all the rows is as quick, so long as its profiles are tame.
@@ -44,7 +45,7 @@ def _coefficients_by_group(solution: Solution) -> Array | None:
     """(groups, parameters), if the groups can be taken apart."""
     problem, (codes, of_row) = solution.problem, solution.problem.mean.cells
     layout, sizes = problem.mean.layout, np.bincount(of_row)
-    if problem.errors.links_groups or layout.additive or not layout.grouped:
+    if problem.errors.links_groups or layout.additive or not layout.grouped or restricted(solution):
         return None
     if len(sizes) < _FEWEST_GROUPS and not (problem.mean.shape.corners or solution.is_loose):
         return None

@@ -29,6 +29,7 @@ from nlwidgets.inference.intervals.refits import (
 )
 from nlwidgets.inference.intervals.root_batch import HalfProfiles, find_limits
 from nlwidgets.inference.intervals.surface import Surface
+from nlwidgets.inference.satterthwaite import coefficient_tau
 from nlwidgets.progress import track
 from nlwidgets.thresholds import ROUNDING_IN_PROFILE
 
@@ -83,7 +84,7 @@ def _both_halves(
     solution: Solution, surface: Surface, which: Array, level: float
 ) -> tuple[Held, HalfProfiles]:
     held = Held.of(solution, which.repeat(2), solution.dispersion)
-    critical = np.full(len(held.which), solution.critical(level))
+    critical = coefficient_tau(solution, held.which, level)
     return held, half_profiles(surface, held, np.tile(SIDES, len(which)), critical)
 
 
@@ -130,7 +131,7 @@ def _with_rivals(
         held = Held.of(solution, which[at], solution.dispersion)
         held = held._replace(theta=rivals[beyond.argmax(axis=0)[at, side]])
         halves = half_profiles(
-            surface, held, SIDES[side], np.full(len(at), solution.critical(level))
+            surface, held, SIDES[side], coefficient_tau(solution, held.which, level)
         )
         limits[at, side] = follow(surface, held, halves, TOLERANCE, corner_nudges(solution))
     return limits

@@ -179,6 +179,12 @@ class RootSearch:
         spent |= (now > 0) & (now < first / _VAST) & (low > 0)
         return self.bound if spent.any() and not at_zero else low
 
+    @property
+    def _next_to_bound(self) -> float:
+        """An estimate that has run away says nothing of the scale on which its profile turns up."""
+        share = 1e-40 if self.is_unscaled else 1e-7
+        return max(share * (self.bound - self.origin.at), 1e-13 * abs(self.bound))
+
     def visit(self, point: Point, tolerance: float) -> None:
         """Take in a refit. This sets `limit` if the search is over."""
         endless = self._has_no_end(point.at, point.tau) and isinf(self.bound)
@@ -194,7 +200,7 @@ class RootSearch:
             self.limit = inf
         elif self._is_pinned_down(tolerance):
             self.limit = aim if low <= (aim := self._aim()) <= high else point.at
-        elif isfinite(bound) and bound - low <= 1e-7 * (bound - self.origin.at):
+        elif isfinite(bound) and bound - low <= self._next_to_bound:
             self.limit = bound
         else:
             self.limit = self._limit_at_a_jump(tolerance)

@@ -17,6 +17,7 @@ from nlwidgets.inference.distributions import SIDES, Reference
 from nlwidgets.inference.intervals.limits import check_can_profile
 from nlwidgets.inference.intervals.profile import profile_limits, profile_trace
 from nlwidgets.inference.intervals.surface import Surface
+from nlwidgets.inference.satterthwaite import coefficient_tau
 from nlwidgets.progress import track
 
 MOST_POINTS = 1_000
@@ -31,6 +32,11 @@ def joint_tau(solution: Solution, level: float) -> float:
         chdtri(2, 1 - level) if solution.errors.scale_is_known else 2 * fdtri(2, solution.df, level)
     )
     return float(np.sqrt(squared))
+
+
+def _widening(solution: Solution, pair: list[int], level: float) -> float:
+    """For errors whose parameters are in doubt: that of the more uncertain coefficient's limits."""
+    return float(coefficient_tau(solution, np.array(pair), level).max() / solution.critical(level))
 
 
 def _span(solution: Solution, at: int, level: float, stretch: float = 1.0) -> Array:
@@ -91,5 +97,10 @@ def contours(solution: Solution, names: tuple[Any, Any], level: float, points: A
     values = np.where(np.isfinite(found), criterion(found), np.nan).reshape(points, points)
     table = pd.DataFrame(values, pd.Index(down, name=names[1]), pd.Index(across, name=names[0]))
     levels = sorted({*(each for each in (0.5, 0.8, 0.95) if each < level), level})
-    table.attrs = {"levels": {each: float(criterion(joint_tau(solution, each))) for each in levels}}
+    table.attrs = {
+        "levels": {
+            each: float(criterion(joint_tau(solution, each) * _widening(solution, pair, each)))
+            for each in levels
+        }
+    }
     return table

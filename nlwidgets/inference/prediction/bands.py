@@ -20,6 +20,7 @@ from nlwidgets.inference.distributions import SIDES, Reference
 from nlwidgets.inference.evaluation import (
     linearised,
 )
+from nlwidgets.inference.satterthwaite import Beside
 from nlwidgets.inference.trust import Trust
 from nlwidgets.variance import FITTED
 
@@ -71,13 +72,13 @@ def new_variance(solution: Solution, rows: Rows, fitted: Array, new_unit: bool) 
     if new_unit and effects.names:
         felt = effects.factor.T @ _effect_slopes(solution, linearised(solution, rows)[1])
         variance = variance + np.sum(felt**2, axis=0)
-    return np.asarray(variance * solution.sigma**2)
+    return np.asarray(variance * solution.errors.new_sigma(solution) ** 2)
 
 
-def _within_range(solution: Solution, mu: Array, se: Array, level: float) -> Array:
+def _within_range(solution: Solution, mu: Array, reach: Array) -> Array:
     from scipy.special import expit, logit
 
-    reach, mu = solution.critical(level) * SIDES * se[:, None], mu[:, None]
+    reach, mu = SIDES * reach[:, None], mu[:, None]
     if solution.problem.family is BINOMIAL:
         limits = expit(logit(mu) + reach / (mu * (1 - mu)))
         return np.where((mu == 0) | (mu == 1), np.clip(mu + reach, 0, 1), limits)
@@ -124,15 +125,24 @@ def family_quantiles(solution: Solution, rows: Rows, mu: Array, se: Array, level
     return np.asarray(nbinom.ppf(tails, mu * chance / (1 - chance), chance))
 
 
-def _reference(
-    trust: Trust, rows: Rows, curve: tuple[Array, Array, Array], se: Array, for_new: bool
+def band_reference(
+    trust: Trust, rows: Rows, se: Array, for_new: bool, units: Array | None = None
 ) -> Reference:
-    """Of the population's curve, as `linearised` gives it, or of a new unit's observation."""
-    solution, (fitted, slopes, index), new = trust.solution, curve, None
-    if for_new and trust.restricted:
-        relative = solution.relative_sd(fitted, weights_at(solution.problem, rows), rows) ** 2
-        new = _effect_slopes(solution, slopes).T, relative
-    return trust.reference(partial(full_gradient, slopes, index, len(solution.theta)), se, new)
+    """Of the curve at these rows, or of new observations there, whose standard error is `se`."""
+    solution = trust.solution
+    if trust.restricted is None:
+        student = trust.coefficient_reference(np.zeros(1, dtype=int))
+        return Reference(solution.test_df) if for_new else student
+    fitted, slopes, index = linearised(solution, rows, units)
+    terms, beside = len(solution.problem.mean.layout.terms), None
+
+    def scatter(fit: Solution) -> Array:
+        return fit.relative_sd(fitted, weights_at(solution.problem, rows), rows)
+
+    if for_new or units is not None:
+        beside = Beside(_effect_slopes(solution, slopes).T, units, scatter if for_new else None)
+    gradient = partial(full_gradient, slopes[:terms], index[:terms], len(solution.theta))
+    return trust.reference(gradient, se, beside)
 
 
 def band(
@@ -150,17 +160,15 @@ def band(
             sound &= (fitted >= family.support[0]) & (fitted <= family.support[1])
         se = np.where(sound, se, np.nan)
         if family is not None and interval == "confidence":
-            limits = _within_range(solution, fitted, se, level)
+            critical = band_reference(trust, rows, se, False).critical(level)
+            limits = _within_range(solution, fitted, critical * se)
         elif family is not None:
             limits = family_quantiles(solution, rows, fitted, se, level)
         else:
             spread, for_new = se, interval != "confidence"
             if for_new:
                 spread = np.sqrt(se**2 + new_variance(solution, rows, fitted, units is None))
-            # A unit's own curve rests on its own rows, so it keeps the degrees of freedom of those.
-            student = Reference(solution.test_df)
-            if units is None:
-                student = _reference(trust, rows, (fitted, slopes, index), spread, for_new)
+            student = band_reference(trust, rows, spread, for_new, units)
             limits = student.limits(fitted, spread, level)
     limits[~sound] = np.nan
     return {"fit": fitted, "se": se, "lower": limits[:, 0], "upper": limits[:, 1]}

@@ -24,9 +24,10 @@ from nlwidgets.inference.intervals.constrained import pinned_minimum
 from nlwidgets.inference.intervals.profile import is_exact_line
 from nlwidgets.inference.intervals.root_batch import HalfProfiles, Refit, find_limits
 from nlwidgets.inference.intervals.surface import Surface
-from nlwidgets.inference.prediction.bands import new_variance, scatter_columns
+from nlwidgets.inference.prediction.bands import band_reference, new_variance, scatter_columns
 from nlwidgets.inference.prediction.quantities import Quantities, estimates, rows_with_curves
 from nlwidgets.inference.prediction.slices import Slice
+from nlwidgets.inference.satterthwaite import critical_tau
 from nlwidgets.inference.trust import Trust
 
 MOST_ASKED = 20_000
@@ -138,7 +139,7 @@ class _Crossings:
         se = self.trust.se(slopes, self.quantities.index[:, which])
         return np.abs(height - self.y[which]), np.sqrt(se**2 + self.noise(which, x))
 
-    def _limits(self, which: Array, level: float, refit: Refit) -> Array:
+    def _limits(self, which: Array, level: float, refit: Refit, is_profile: bool) -> Array:
         solution, x = self.trust.solution, self.x[which]
         theta, side = np.tile(solution.theta, (len(x), 1)), np.resize(SIDES, len(x))
         values = self.quantities.values(theta, np.arange(len(x)), which)
@@ -146,8 +147,9 @@ class _Crossings:
         slopes = self.quantities.spread_out(self._height(theta, which, x)[1], which, theta.shape[1])
         moves = slopes @ solution.covariance.rows() if len(theta.T) < 500 else 0 * slopes
         trend = np.nan_to_num(-moves * (steepness / sd**2)[:, None], posinf=0, neginf=0)
-        own_se = np.sqrt(np.maximum(sd**2 - self.noise(which, x), 0))
-        critical = self.trust.reference(lambda: slopes, own_se).critical(level) + np.zeros(len(x))
+        student = band_reference(self.trust, rows_like(self.rows, which, {}), sd, self.for_new)
+        critical = critical_tau(solution, student, level) if is_profile else student.critical(level)
+        critical = critical + np.zeros(len(x))
         reach = np.fmin(critical * sd / np.abs(steepness), np.ptp(self.curve.data))
         halves = HalfProfiles(theta, trend, x, side, reach, side * np.inf, critical)
         return find_limits(halves, refit, 1e-6).reshape(-1, 2)
@@ -160,7 +162,7 @@ class _Crossings:
             return starts[0], x, np.nan_to_num(miss / sd, nan=np.inf, posinf=np.inf)
 
         with np.errstate(all="ignore"):
-            return self._limits(which, level, refit)
+            return self._limits(which, level, refit, False)
 
     def profiled(self, chosen: Array, level: float) -> Array:
         solution, which = self.trust.solution, np.repeat(chosen, 2)
@@ -183,7 +185,7 @@ class _Crossings:
             return theta, x, np.nan_to_num(tau + rest, nan=np.inf, posinf=np.inf)
 
         with np.errstate(all="ignore"):
-            return self._limits(which, level, refit)
+            return self._limits(which, level, refit, True)
 
 
 def _heights_asked(y: Any, groups: int) -> Array:

@@ -55,7 +55,9 @@ class _Draws:
         else:
             # Not whitened: a new observation has no neighbour whose error is known.
             pool = np.sort(solution.errors.error_pool(solution, solution.scaled_residuals))
-            errors = pool[(shares * len(pool)).astype(int)] / (solution.sigma or 1.0)
+            errors = pool[(shares * len(pool)).astype(int)] / (
+                solution.errors.new_sigma(solution) or 1.0
+            )
         return errors if solution.errors.scale_is_known else errors * self._doubt(solution.df, 1)
 
     @cached_property
