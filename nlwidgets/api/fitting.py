@@ -11,6 +11,7 @@ from typing import Any, Never
 import numpy as np
 
 from nlwidgets.api.options import Column, Data, Date, FitOptions, ModelLike, Value, lists_options
+from nlwidgets.api.own_functions import by_name, check_no_column_is_estimated, columns_in, model_of
 from nlwidgets.api.result import Fit
 from nlwidgets.data.table import Table
 from nlwidgets.engine.estimators.pipeline import solve
@@ -35,7 +36,6 @@ from nlwidgets.formula.tree import Node, substitute, var
 from nlwidgets.inference.flags.collection import is_sound
 from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
-from nlwidgets.library.tracing import as_model
 from nlwidgets.spec import Binomial, Correlation, FitSpec, Random
 from nlwidgets.variance import Variance
 
@@ -45,13 +45,22 @@ _SWITCHES = tuple(field.name for field in fields(FitSpec) if field.type is bool)
 _SD_RANGE = 1e-150, 1e150
 
 
-def _formula_in(model: Any, table: Table, x: Any, y: Any) -> tuple[str, tuple[Model, ...]]:
-    """The formula for a model that is given apart from its columns."""
+def _formula_in(
+    model: Any, table: Table, x: Any, y: Any, options: dict[str, Any]
+) -> tuple[str, tuple[Model, ...]]:
+    """The formula for a model given apart from its columns. It names listed `options`."""
     if x is None or y is None:
         raise InputError(
             'Name the columns: write a formula such as "mass ~ logistic(day)", or pass x= and y=.'
         )
-    x, y = table.name_of(x), table.name_of(y)
+    is_several = isinstance(x, list | tuple) and x and not is_label(x, table)
+    xs, y = [table.name_of(name) for name in (x if is_several else [x])], table.name_of(y)
+    x, is_function = xs[0], callable(model) and not isinstance(model, Model)
+    if len(set(xs)) < len(xs) or (len(xs) > 1 and isinstance(model, str)):
+        raise InputError(
+            "Several columns as `x` must differ, and are for a Python function. A formula names "
+            'them itself, as in "z ~ a*u + b*v".'
+        )
     if isinstance(model, str) and (parsed := parse_curve(model)).op == "lines":
         chosen = {} if "x" in definitions_in(parsed) else {Node("name", value="x"): var(x)}
         return f"{quote(y)} ~ {to_text(substitute(parsed, chosen))}", ()
@@ -59,10 +68,13 @@ def _formula_in(model: Any, table: Table, x: Any, y: Any) -> tuple[str, tuple[Mo
         # Only the chosen column is a variable, so the right-hand side becomes a model of its own.
         bare = {Node("name", value=x): Node("name", value="x")}
         model = to_text(substitute(parse_expression(model), bare))
-    model = as_model(model)
+    model = model_of(model, table, xs, options)
+    options |= by_name(model, options)
+    if is_function:
+        check_no_column_is_estimated(model, table, [*xs, y], options)
     own = () if library.get(model.name) is model else (model,)
-    argument = backticked(x) if x in model.names else quote(x)
-    return f"{quote(y)} ~ {model.name}({argument})", own
+    write = backticked if len(xs) > 1 or x in model.names else quote
+    return f"{quote(y)} ~ {model.name}({', '.join(map(write, xs))})", own
 
 
 def is_label(value: object, table: Table) -> bool:
@@ -129,15 +141,20 @@ def make_spec(formula: Any, table: Table, options: Mapping[str, Any]) -> FitSpec
     if isinstance(given.get("name"), Real):
         given["name"] = str(given["name"])
     _warn_of_shared_labels(table, given.get("exclude", ()))
-    own = tuple(m if isinstance(m, MeanFunction) else as_model(m) for m in given.pop("models", ()))
+    own = tuple(
+        one
+        if isinstance(one, MeanFunction)
+        else model_of(one, table, columns_in(formula, one, table), given)
+        for one in given.pop("models", ())
+    )
     if not (isinstance(formula, str) and (x is None and y is None and formula not in library)):
         if isinstance(formula, str) and "~" in formula:
             raise InputError("The formula already names its columns, so leave out x= and y=.")
-        if not (isinstance(formula, str) or callable(formula)):
+        if not (isinstance(formula, str) or callable(formula) or hasattr(formula, "func")):
             raise InputError(
                 f"The formula comes first, then the data; got a {type(formula).__name__}."
             )
-        formula, more = _formula_in(formula, table, x, y)
+        formula, more = _formula_in(formula, table, x, y, given)
         own += more
     spec = FitSpec(formula, models=own, **given)
     check_types(spec)
@@ -178,11 +195,11 @@ def fit(
     formula: ModelLike,
     data: Data,
     *,
-    x: Column | None = None,
+    x: Column | Sequence[Column] | None = None,
     y: Column | None = None,
-    start: Mapping[str, Value] | None = None,
+    start: Mapping[str, Value] | Sequence[float] | None = None,
     fixed: Mapping[str, Value | None] | None = None,
-    bounds: Mapping[str, tuple[Value | None, Value | None]] | None = None,
+    bounds: Mapping[str, tuple[Value | None, Value | None]] | tuple[Any, Any] | None = None,
     exclude: Hashable | Iterable[Hashable] | None = None,
     exclude_rows: int | Iterable[int] | None = None,
     weights: Column | None = None,

@@ -57,8 +57,8 @@ class SharedOptions(TypedDict, total=False):
 class SpecOptions(SharedOptions, total=False):
     """The options of a `FitSpec`, as a user may give them."""
 
-    start: Mapping[str, Value] | None
-    bounds: Mapping[str, tuple[Value | None, Value | None]] | None
+    start: Mapping[str, Value] | Sequence[float] | None
+    bounds: Mapping[str, tuple[Value | None, Value | None]] | tuple[Any, Any] | None
     family: str | Binomial
     quasi: bool
     loss: str
@@ -69,12 +69,12 @@ class SpecOptions(SharedOptions, total=False):
 
 
 class FitOptions(SpecOptions, total=False):
-    x: Column | None
+    x: Column | Sequence[Column] | None
     y: Column | None
 
 
 _DESCRIPTIONS = {
-    "x": "the predictor's column, for a model that is given apart from its columns.",
+    "x": "the predictor's column, or a function's list of them, for a model given apart from them.",
     "y": "the response's column, likewise.",
     "start": 'starting values, by parameter ("K") or by one group\'s coefficient ("Vm[treated]").',
     "fixed": 'values to hold, by name. {"tref": None} frees a model\'s constant.',

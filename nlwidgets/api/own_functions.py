@@ -12,7 +12,7 @@ from nlwidgets.data.table import Table
 from nlwidgets.errors import InputError, counted, listing
 from nlwidgets.library.model import Model
 from nlwidgets.library.signature import name_of
-from nlwidgets.library.tracing import as_model, function_model
+from nlwidgets.library.tracing import as_model, function_model, plain_sample
 
 
 def _is_list(value: object) -> bool:
@@ -23,17 +23,19 @@ def model_of(given: Any, table: Table, columns: Sequence[str], options: Mapping[
     """As `as_model`. A function is read as one of these columns, and is tried on their values."""
     if isinstance(given, Model) or not callable(given) or not columns:
         return as_model(given)
-    sample: dict[str, Array] = {name: np.linspace(0.3, 11, 5) for name in columns}
-    with suppress(InputError):  # What is wrong with a column is said when it is fitted.
-        values = np.array([table.numbers(name).values for name in columns])
-        if (complete := np.isfinite(values).all(axis=0)).any():
-            sample = dict(zip(columns, values[:, complete], strict=True))
+
+    def sample() -> Sequence[Array]:
+        with suppress(InputError):  # What is wrong with a column is said when it is fitted.
+            values = np.array([table.numbers(name).values for name in columns])
+            if (complete := np.isfinite(values).all(axis=0)).any():
+                return list(values[:, complete])
+        return plain_sample(len(columns))
+
     start, fixed = options.get("start", ()), options.get("fixed")
-    if isinstance(start, Mapping):
-        return function_model(
-            given, sample, {**start, **fixed} if isinstance(fixed, Mapping) else start
-        )
-    return function_model(given, sample, start if _is_list(start) else ())
+    if isinstance(start, Mapping) and isinstance(fixed, Mapping):
+        start = {**start, **fixed}
+    is_usable = isinstance(start, Mapping) or _is_list(start)
+    return function_model(given, columns, sample, start if is_usable else ())
 
 
 def columns_in(formula: object, given: Any, table: Table) -> list[str]:

@@ -121,11 +121,11 @@ class Translation:
         return self.curve_at(self.solution.theta)
 
     def curve_at(self, theta: Array) -> Array:
-        return self.problem.curve.evaluate(self.problem.variables, self._parameters(theta))
+        return self.problem.curve.evaluate(self.problem.inputs, self._parameters(theta))
 
     def _as_written(self, tree: Node) -> tuple[Array, bool]:
         """The curve with none of our care over rounding, and whether NumPy would warn."""
-        leaves = {"var": self.problem.variables, "param": self._parameters(self.solution.theta)}
+        leaves = {"var": self.problem.inputs, "param": self._parameters(self.solution.theta)}
 
         def compute(node: Node, args: list[Array]) -> Array:
             if node.args:

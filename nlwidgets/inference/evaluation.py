@@ -116,7 +116,7 @@ def linearised(
     mean, own, shape = solution.problem.mean, solution.effects, (1, len(rows))
     effects = None if units is None else own.values[None, units]
     values = parameters_at(solution, rows, solution.theta[None], effects)
-    variables = {**rows.numbers, "": np.zeros(shape)}
+    variables = {**solution.problem.inputs_at(rows), "": np.zeros(shape)}
     value, by_parameter = mean.function.with_slopes(variables, values)
     slopes = [by_parameter[mean.names.index(term.parameter), 0] for term in mean.layout.terms]
     index = [np.broadcast_to(at, len(rows)) for at in mean.layout.index(rows.codes)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from nlwidgets.arrays import Array
 from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes
@@ -62,12 +62,10 @@ class Curve:
         return {name: value for name, value in given if name in self.parameters}
 
     def rewritten(self, rule: Callable[[Node], Node]) -> "Curve":
-        parts = tuple(
-            replace(part, argument=rewrite(part.argument, rule), tree=rewrite(part.tree, rule))
-            for part in self.parts
-        )
-        definitions = {name: rewrite(tree, rule) for name, tree in self.definitions.items()}
-        return replace(self, tree=rewrite(self.tree, rule), parts=parts, definitions=definitions)
+        new = cache(partial(rewrite, rule=rule))
+        parts = tuple(replace(p, argument=new(p.argument), tree=new(p.tree)) for p in self.parts)
+        definitions = {name: new(tree) for name, tree in self.definitions.items()}
+        return replace(self, tree=new(self.tree), parts=parts, definitions=definitions)
 
     @property
     def quantities(self) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from importlib import import_module
+from typing import Any
 
 from nlwidgets.errors import InputError, did_you_mean, listing
 from nlwidgets.library.entry import Entry
@@ -90,6 +91,10 @@ class Library(Mapping[str, Model]):
             advice = did_you_mean(name, self) or " `nl.models.search(...)` finds models by keyword."
             raise UnknownModel(f"There is no model named `{name}`.{advice}")
         return _built(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """With no search for the name that was meant."""
+        return _built(name) if name in self else default
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and name in self._names

@@ -19,6 +19,8 @@ from nlwidgets.library.checking import is_model_name
 UNNAMED = "custom"
 #: Values by name, or in the order of the parameters, as `curve_fit` takes them.
 Start = Mapping[str, Any] | Sequence[Any]
+#: Gives values of the predictors. They are read only if the function must be tried on them.
+Sample = Callable[[], Sequence[Array]]
 Argument = inspect.Parameter
 
 
@@ -127,9 +129,10 @@ def trial_values(function: PythonFunction, x: Array, start: Start = ()) -> Itera
         yield [np.float64(known.get(name, v)) for name, v in zip(names, values, strict=True)]
 
 
-def _works(function: PythonFunction, sample: Sequence[Array], start: Start) -> bool:
+def _works(function: PythonFunction, sample: Sample, start: Start) -> bool:
     with suppress(InputError):
-        return bool(function.first_curve(sample, trial_values(function, sample[0], start)))
+        xs = sample()
+        return bool(function.first_curve(xs, trial_values(function, xs[0], start)))
     return False
 
 
@@ -143,9 +146,7 @@ def without(function: PythonFunction, names: Sequence[str]) -> PythonFunction:
     )
 
 
-def without_counts(
-    function: PythonFunction, sample: Sequence[Array], start: Start
-) -> PythonFunction:
+def without_counts(function: PythonFunction, sample: Sample, start: Start) -> PythonFunction:
     """A default such as `terms=20` is a setting if the function takes only a whole number there."""
     whole = [name for name, value in function.guesses.items() if isinstance(value, int)]
     if not whole or _works(function, sample, start):
@@ -158,7 +159,7 @@ def without_counts(
 
 
 def read_function(
-    function: Callable[..., Any], columns: Sequence[str], sample: Sequence[Array], start: Start
+    function: Callable[..., Any], columns: Sequence[str], sample: Sample, start: Start
 ) -> PythonFunction:
     """Several predictors are an argument each, as in g(u, v, a), or all the first: g(X, a)."""
     if len(columns) == 1:

@@ -266,4 +266,7 @@ def every_branch(run: Callable[[], Any], answers: dict[Node, bool] | None = None
     if len(answers) == _MOST_BRANCHINGS:
         raise Untraceable("It branches too often, as a loop does.")
     yes, no = (every_branch(run, {**answers, test: answer}) for answer in (True, False))
+    if yes is not no and not test.variables:
+        # Such as `max(tiny, sigma)`. As a formula it would mislead the search about sigma's size.
+        raise Untraceable("It branches on its parameters alone.")
     return yes if yes is no else _where(StandIn(test), StandIn(yes), StandIn(no)).tree

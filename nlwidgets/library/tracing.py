@@ -8,7 +8,7 @@ function on numbers. Any other function is called as it is.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
@@ -27,6 +27,7 @@ from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
 from nlwidgets.library.signature import (
     UNNAMED,
+    Sample,
     Start,
     read_function,
     trial_values,
@@ -36,7 +37,6 @@ from nlwidgets.library.signature import (
 from nlwidgets.library.stand_in import MathForStandIns, NumPyForStandIns, StandIn, every_branch
 from nlwidgets.library.supervision import Supervised
 
-_PLAIN_X = np.array([0.3, 0.9, 1.7, 4.1, 11.0])
 _MOST_CHECKED = 40
 _PATIENCE = 1.0
 
@@ -112,17 +112,22 @@ def _formula_model(function: PythonFunction, tree: Node) -> Model | None:
     )
 
 
+def plain_sample(count: int = 1) -> Sequence[Array]:
+    return [np.roll([0.3, 0.9, 1.7, 4.1, 11.0], at) for at in range(count)]
+
+
 def function_model(
-    given: Callable[..., Any], columns: Mapping[str, Array] | None = None, start: Start = ()
+    given: Callable[..., Any],
+    columns: Sequence[str] = ("x",),
+    sample: Sample = plain_sample,
+    start: Start = (),
 ) -> Model:
     """The model of a function such as `def f(x, a, b)`, of these predictors."""
-    columns = columns or {"x": _PLAIN_X}
-    sample = list(columns.values())
-    function = read_function(given, list(columns), sample, start)
+    function = read_function(given, columns, sample, start)
     if (tree := _traced(function)) is None:
         fewer = without_counts(function, sample, start)
         function, tree = fewer, None if fewer is function else _traced(fewer)
-    is_traced = tree is not None and _agrees(function, tree, sample, start)
+    is_traced = tree is not None and _agrees(function, tree, sample(), start)
     return (tree and is_traced and _formula_model(function, tree)) or FunctionModel.of(function)
 
 

@@ -189,8 +189,8 @@ def masking(x, a, b):
 
 def branching(x, a, b):
     if x < 0:
-        return max(a, 1) * math.exp(x)
-    return a + math.atan(b * x) if x < a or b > 5 else a * b
+        return max(a, x) * math.exp(x)
+    return a + math.atan(b * x) if x < a or b * x > 5 else a * b
 
 
 TRACEABLE = [

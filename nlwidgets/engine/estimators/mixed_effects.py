@@ -88,7 +88,7 @@ class MixedModel:
 
     def penalised(self, factor: Array, root_weights: Array) -> Objective:
         source, kind = self._rows
-        variables = {name: values[None, source] for name, values in self.problem.variables.items()}
+        variables = {name: values[None, source] for name, values in self.problem.inputs.items()}
         variables[PENALTY] = kind[None]
         for j, k in zip(*self.entries, strict=True):
             variables[loading(j, k)] = factor[None, None, j, k]
@@ -102,7 +102,7 @@ class MixedModel:
         mean, q = self.problem.mean, len(self.names)
         values, own = mean.values(theta[None]), effects[self.units.codes].T
         values |= {name: values[name] + own[k] for k, name in enumerate(self.names)}
-        fitted, slopes = mean.function.with_slopes(self.problem.variables, values)
+        fitted, slopes = mean.function.with_slopes(self.problem.inputs, values)
         columns = np.empty((q + mean.size + 1, 1, len(self.y)))
         columns[:q] = slopes[[mean.names.index(name) for name in self.names]]
         mean.fill(columns[q:], list(slopes))

@@ -48,7 +48,7 @@ def orthogonalised(solution: Solution) -> Orthogonalised | None:
     limited = mean.limits.boxed or mean.limits.conditions or mean.shape.corners
     if inverse.step is None or not mean.is_linear or limited or inverse.rank < len(solution.point):
         return None
-    *slopes, offset = mean.linear_terms(solution.theta[None], problem.variables)
+    *slopes, offset = mean.linear_terms(solution.theta[None], problem.inputs)
     design = np.empty((mean.size, 1, solution.n))
     mean.fill(design, slopes)
     centre = compensated_dot(solution.theta, design[:, 0], offset)

@@ -59,7 +59,7 @@ class Caller:
         """(count, points). Values at which it raises are outside its domain."""
         curves, curve = np.full((len(theta), len(xs[0])), np.nan), self.function.curve
         with self._supervised(len(xs[0]), len(theta)) as block:
-            for at in np.flatnonzero(np.isfinite(theta).all(axis=1)):
+            for at in np.nonzero(np.isfinite(theta).all(axis=1))[0].tolist():
                 checkpoint()
                 try:
                     curves[at] = block.run(curve, self.form, xs, self._values(theta[at]))
@@ -160,17 +160,20 @@ class Caller:
 
 
 class Request:
-    """The curves at some points. Predictors and rows are (1 or members, points)."""
+    """The curves at some points. Predictors and rows are (1 or members, points).
 
-    def __init__(self, caller: Caller, xs: Sequence[Array], rows: Array | None) -> None:
-        self._caller, self._xs, self._rows = caller, xs, rows
+    A parameter that is larger in size than its `reach` gives no curve, and costs no call.
+    """
+
+    def __init__(
+        self, caller: Caller, xs: Sequence[Array], rows: Array | None, reach: Array | None = None
+    ) -> None:
+        self._caller, self._xs, self._rows, self._reach = caller, xs, rows, reach
         self._is_shared = len(xs[0]) == 1
         self._readers: dict[tuple[int, bytes], Callable[[Array], Array]] = {}
 
-    def _blocks(self, member: int, theta: Array) -> list[Any]:
+    def _blocks(self, member: int, theta: Array) -> list[Array]:
         """The points that have the same parameters and series, and so can share a call."""
-        if theta.shape[1] == 1 and self._rows is None:
-            return [slice(None)]
         labels = np.zeros(self._xs[0].shape[1], dtype=np.uint64)
         if theta.shape[1] > 1:
             bits = np.ascontiguousarray(theta).view(np.uint64)
@@ -182,20 +185,30 @@ class Request:
         order = np.argsort(labels, kind="stable")
         return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
 
+    def _reader(self, member: int, block: Array | None) -> Callable[[Array], Array]:
+        if (key := (member, b"" if block is None else block.tobytes())) not in self._readers:
+            at = member if block is None else (member, block)
+            rows = None if self._rows is None else self._rows[at]
+            self._readers[key] = self._caller.reader([x[at] for x in self._xs], rows)
+        return self._readers[key]
+
     def _of_member(self, member: int, theta: Array) -> Array:
+        is_one_series = self._rows is None or self._caller.grouping.count == 1
+        if theta.shape[1] == 1 and is_one_series:
+            return self._reader(member, None)(theta[:, 0])
         curves = np.empty((len(theta), self._xs[0].shape[1]))
         for block in self._blocks(member, theta):
-            is_all = isinstance(block, slice)
-            if (key := (member, b"" if is_all else block.tobytes())) not in self._readers:
-                rows = None if self._rows is None else self._rows[member, block]
-                self._readers[key] = self._caller.reader([x[member, block] for x in self._xs], rows)
-            own = theta[:, 0 if is_all or theta.shape[1] == 1 else block[0]]
-            curves[:, block] = self._readers[key](own)
+            own = theta[:, 0 if theta.shape[1] == 1 else block[0]]
+            curves[:, block] = self._reader(member, block)(own)
         return curves
 
     def __call__(self, theta: Array, members: Array) -> Array:
         """As `differences.Curves`."""
         caller = self._caller
+        if not len(theta):
+            return np.empty((0, self._xs[0].shape[1]))
+        if self._reach is not None:
+            theta = np.where(np.abs(theta) > self._reach, np.nan, theta)
         is_known = "broadcasts" in vars(caller)
         if (theta[..., 0].size >= (2 if is_known else _FEW_CALLS)) and caller.broadcasts:
             xs = [x[0] if self._is_shared else x[members] for x in self._xs]

@@ -10,7 +10,7 @@ from nlwidgets.engine.mean.interface import Adapted, MeanFunction
 from nlwidgets.engine.rows import Rows
 from nlwidgets.formula.external import external, externals
 from nlwidgets.formula.program import Values
-from nlwidgets.formula.tree import Node, param, substitute, var, with_values
+from nlwidgets.formula.tree import Node, param, rewrite, substitute, var, with_values
 from nlwidgets.library.curve import Curve
 
 
@@ -38,6 +38,23 @@ class Composite(Formula):
     def holding(self, values: Mapping[str, float]) -> MeanFunction:
         free = tuple(name for name in self.parameters if name not in values)
         return Composite(with_values(self.tree, values), free)
+
+    def rough(self) -> MeanFunction:
+        functions = {node.value: node.value.rough() for node in self._nodes}
+
+        def roughen(node: Node) -> Node:
+            return (
+                Node(node.op, node.args, functions[node.value]) if node.op == "external" else node
+            )
+
+        return Composite(rewrite(self.tree, roughen), self.parameters)
+
+    def likely_values(self) -> Mapping[str, float]:
+        found: dict[Node, float] = {}
+        for node in self._nodes:
+            leaves, own = _arguments(node), node.value.likely_values()
+            found |= {leaves[param(name)]: value for name, value in own.items()}
+        return {leaf.value: value for leaf, value in found.items() if leaf.op == "param"}
 
     def size_exponents(self, variables: tuple[str, ...]) -> None:  # type: ignore[override]
         return None

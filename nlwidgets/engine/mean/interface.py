@@ -104,6 +104,10 @@ class MeanFunction:
     def drawing_order(self, variables: tuple[str, ...], linear: tuple[str, ...]) -> DrawingOrder:
         return tuple((name, ()) for name in self.parameters if name not in linear)
 
+    def likely_values(self) -> Mapping[str, float]:
+        """Values of the nonlinear parameters that are worth one of the search's first starts."""
+        return {}
+
     def terms(self) -> tuple[Term, ...] | None:
         """Its peaks, waves or the like, if it has several. None leaves the search to find out."""
         return None

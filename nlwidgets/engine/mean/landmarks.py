@@ -33,18 +33,20 @@ def turns_of(curves: Array) -> Array:
 
 class Landmarks:
     def __init__(self, probe: Probe, variables: tuple[str, ...], wavy: Mapping[int, Array]) -> None:
-        """`wavy` has, for some parameters, values of all at which the curve turns many times."""
+        """`wavy` has, for each surveyed parameter, values of all at which the curve turns often."""
         self._probe, self._variables, self._wavy = probe, variables, wavy
 
     @cached_property
     def _shaping(self) -> list[int]:
         probe = self._probe
-        linear = probe.linear_among(probe.names)
+        linear = probe.linear_among(probe.names) if self._wavy else ()
         return [at for at, n in enumerate(probe.names) if probe.prior.free[at] and n not in linear]
 
     @cached_property
     def _turns(self) -> int:
-        return int(turns_of(self._probe.curve[np.argsort(self._probe.xs[0], kind="stable")]))
+        curve = self._probe.curve[np.argsort(self._probe.xs[0], kind="stable")]
+        rises = curve[1:] - curve[:-1]
+        return int(turns_of(curve)) if (rises > 0).any() and (rises < 0).any() else 0
 
     @cached_property
     @np.errstate(all="ignore")
@@ -90,7 +92,9 @@ class Landmarks:
     def _waves(self) -> dict[str, tuple[float, bool]]:
         """For each that sets a frequency: the factor on it, and whether it is a period."""
         probe, found = self._probe, dict[str, tuple[float, bool]]()
-        wavy = self._wavy or dict.fromkeys(self._shaping, probe.base[None][: self._turns >= 4])
+        if not self._wavy and self._turns < 4:
+            return found
+        wavy = self._wavy or dict.fromkeys(self._shaping, probe.base[None])
         wavy = {at: theta[theta[:, at] > 0] for at, theta in wavy.items() if at in self._shaping}
         if len(probe.xs) > 1 or not any(map(len, wavy.values())) or not probe.caller.is_pointwise:
             return found
@@ -128,8 +132,8 @@ class Landmarks:
         if len(self._variables) == 1 and not phases and self._shaping and self._turns:
             order = np.argsort(probe.xs[0], kind="stable")
             # A sum of exponentials turns too, but none of its terms does.
-            if turns_of(probe.terms()[:, order]).any():
-                places = [param(name) for name in self._places if name not in held]
+            if not self._wavy or turns_of(probe.terms()[:, order]).any():
+                places = [param(n) for n in (self._places if self._wavy else ()) if n not in held]
                 shaping = [param(n) for at in self._shaping if (n := probe.names[at]) not in held]
                 centres = tuple(sub(x, place) for place in places or shaping[:1])
         return Features((), (), phases, centres)

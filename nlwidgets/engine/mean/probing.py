@@ -14,14 +14,14 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.mean.calls import Caller, Request
-from nlwidgets.engine.mean.differences import noise_of
+from nlwidgets.engine.mean.differences import EXACT, noise_of
 from nlwidgets.engine.mean.series import Grouping
 from nlwidgets.errors import InputError
 from nlwidgets.library.calling import Attempt, PythonFunction
 
 _MOST_ROWS = 300
 #: Draws in each round of looking for a curve, and the decades that the boldest of them span.
-_ROUNDS = ((16, 3), (48, 3), (96, 10), (160, 30))
+_ROUNDS = ((12, 3), (48, 3), (96, 10), (160, 30))
 _NEAR, _FAR = (0.6, 1.7), (0.0, -1e3, 1e9)
 _STRAIGHT = 1e-10
 
@@ -125,6 +125,8 @@ class Probe:
         self._ranges = [(x.min(), x.max()) for x in series.xs]
         self._request = Request(self.caller, [x[None] for x in self.xs], self._rows[None])
         self.base = self.caller.example
+        #: The parameters that have been seen to be nonlinear, which they then are anywhere.
+        self._is_bent = np.zeros(len(self.names), dtype=bool)
         self._additive: dict[tuple[int, ...], bool] = {}
 
     def settle(self) -> None:
@@ -164,7 +166,7 @@ class Probe:
         seen = np.isfinite(self.y) | np.isnan(self.y).all()
         y = np.nan_to_num(self.y[seen] - self.y[seen].mean())
         for count, decades in _ROUNDS:
-            count = count if until_lively else max(count, 8 * int(self.prior.free.sum()))
+            count = count if until_lively else max(count, 5 * int(self.prior.free.sum()))
             theta = np.vstack([self.base, self.prior.draws(count, decades)])
             curves = np.vstack([self.curve, self.curves(theta[1:])])
             shapes = curves[:, seen] / _largest(curves[:, seen])[:, None]
@@ -192,6 +194,7 @@ class Probe:
         return np.where(self.base == 0, 1.0, np.abs(self.base))
 
     @cached_property
+    @np.errstate(all="ignore")
     def noise(self) -> float:
         step = 2e-6 * self.sizes(self.base[None, None])[0, 0] * self.prior.free
         step *= np.where(self.base + 5 * step > self.prior.upper, -1, 1)
@@ -202,6 +205,10 @@ class Probe:
                 "If it draws random numbers, seed them inside it."
             )
         return noise_of(curves)
+
+    def known_noise(self, is_wanted: bool) -> float:
+        """Measuring takes calls, so it waits until a difference is seen to be rough."""
+        return self.noise if is_wanted or "noise" in vars(self) else EXACT
 
     def _along(self, which: Array, factors: Sequence[float]) -> tuple[Array, Array]:
         """Values (which, factors) for each of these parameters in turn, and the curves there."""
@@ -214,7 +221,7 @@ class Probe:
     @cached_property
     def _lines(self) -> tuple[dict[int, Array], bool]:
         """The slope of each parameter that is linear alone, and whether all have some effect."""
-        which, size = np.flatnonzero(self.prior.free), _largest(self.curve)
+        which, size = np.flatnonzero(self.prior.free & ~self._is_bent), _largest(self.curve)
         is_shown = True
         for factors in (_NEAR, _FAR):
             values, curves = self._along(which, factors)
@@ -225,6 +232,7 @@ class Probe:
             is_straight = (_largest(rises - slopes[:, None] * runs) <= room).all(axis=1)
             has_effect = (_largest(rises) > 0).any(axis=1) | is_lost
             is_shown &= bool(has_effect.all())
+            self._is_bent[which[is_lost | ~is_straight]] = True
             kept = is_straight & has_effect & ~is_lost
             which, slopes = which[kept], slopes[kept]
         return dict(zip(which.tolist(), slopes, strict=True)), is_shown

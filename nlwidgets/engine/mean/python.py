@@ -52,7 +52,7 @@ class _CallingEvaluator(Evaluator):
             points = np.empty((1, self._full[-1] if self._full else 1))
             *xs, _ = np.broadcast_arrays(*map(self._flat, xs), points)
             rows = xs.pop() if reads_rows else None
-            self._curves = Request(self._probe.caller, xs, rows)
+            self._curves = Request(self._probe.caller, xs, rows, function.reach)
             self._members = np.arange(np.prod(self._full[:-1], dtype=int))
             self._differences = self._last = None
         values = list(map(self._flat, values))
@@ -69,17 +69,15 @@ class _CallingEvaluator(Evaluator):
 
     def _slopes(self, theta: Array, value: Array, names: Sequence[str], rough: bool) -> list[Array]:
         probe, last, self._last = self._probe, self._last, value
-        which = np.array([probe.names.index(name) for name in names], dtype=int)
-        if self._differences is None or self._differences.factors.shape[1] != len(which):
-            factors = np.ones((len(theta), len(which)))
-            self._differences = Differences(self._curves, probe.noise, factors)
+        if self._differences is None or len(self._differences.which) != len(names):
+            which = np.array([probe.names.index(name) for name in names], dtype=int)
+            self._differences = Differences(self._curves, which, probe.known_noise)
         is_fine = np.full(len(theta), not rough)
         if last is not None:
             is_fine = ~(np.abs(value - last).max(axis=1) > _SETTLING * np.ptp(value, axis=1))
         is_fine &= not self.function.is_rough
-        sizes = probe.sizes(theta)[..., which]
-        slopes = self._differences.slopes(theta, value, which, sizes, is_fine)
-        return list(slopes.reshape(len(which), *self._full))
+        slopes = self._differences.slopes(theta, value, probe.sizes(theta), is_fine)
+        return list(slopes.reshape(len(names), *self._full))
 
     def _in_order(self, slopes: Mapping[str, Array], value: Array) -> list[Array]:
         zero = np.zeros(1)
@@ -124,13 +122,16 @@ class _CallingEvaluator(Evaluator):
 
 
 class PythonMean(MeanFunction):
+    is_costly = True
+
     def __init__(self, probe: Probe, variables: tuple[str, ...], is_searched: bool) -> None:
         """Only where there is to be a search is it worth finding where the parameters matter."""
         self.probe, self.variables, self.name = probe, variables, probe.caller.function.name
         self.parameters, self.held = probe.names, dict[str, float]()
         self.is_rough = False
         self._survey, self._rests = Survey(probe, variables), dict[tuple[str, ...], bool]()
-        if is_searched or not probe.is_started:
+        self._is_surveyed = is_searched or not probe.is_started
+        if self._is_surveyed:
             self._survey.run()
 
     @property
@@ -139,8 +140,9 @@ class PythonMean(MeanFunction):
         return [name for name in self.parameters if name not in whole]
 
     @property
-    def is_costly(self) -> bool:  # type: ignore[override]
-        return not self.probe.caller.broadcasts
+    def reach(self) -> Array | None:
+        """A search stays within it. Far beyond, a solver or a kernel can take for ever."""
+        return self._survey.reach if self.is_rough else None
 
     def rough(self) -> "PythonMean":
         other = copy(self)
@@ -181,7 +183,8 @@ class PythonMean(MeanFunction):
         return other
 
     def linear_among(self, names: Sequence[str]) -> tuple[str, ...]:
-        return self.probe.linear_among(names)
+        """From a whole start, finding out would cost more calls than it would save."""
+        return self.probe.linear_among(names) if self._is_surveyed else ()
 
     def has_rest(self, linear: tuple[str, ...]) -> bool:
         if linear not in self._rests:
@@ -201,6 +204,9 @@ class PythonMean(MeanFunction):
 
     def phase_shifts(self) -> list[tuple[str, Node, str]]:
         return self._survey.landmarks.phase_shifts(self.held)
+
+    def likely_values(self) -> Mapping[str, float]:
+        return self._survey.best
 
     def drawing_order(self, variables: tuple[str, ...], linear: tuple[str, ...]) -> DrawingOrder:
         return tuple((n, self._survey.sites(n)) for n in self.parameters if n not in linear)

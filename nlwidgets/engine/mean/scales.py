@@ -16,10 +16,10 @@ from nlwidgets.engine.mean.landmarks import Landmarks, turns_of
 from nlwidgets.engine.mean.probing import Probe
 from nlwidgets.formula.tree import var
 
-_RUNGS, _PLACES, _REFINED = 8, 7, 5
-_QUANTILES = 300
+_RUNGS, _PLACES, _REFINED = 7, 6, 3
+_QUANTILES, _BEYOND = 300, 100
 #: The shares of the draws that follow the survey, that ignore it, and that lie about a guess.
-_SURVEYED, _BLIND, _GUESSED = 0.7, 0.3, 0.5
+_SURVEYED, _BLIND, _GUESSED = 0.75, 0.25, 0.5
 
 
 def _between(low: Array, high: Array, share: Array | float) -> Array:
@@ -72,29 +72,38 @@ class Survey:
         count = _RUNGS + int(np.log10(max(sizes) / min(sizes)) / 2)
         rungs = np.geomspace(min(sizes) / 10, max(sizes) * 10, count)
         places = [np.quantile(x, (np.arange(_PLACES) + 0.5) / _PLACES) for x in probe.xs]
-        near = now * np.array([1e-2, 0.3, 1, 3, 1e2])
-        values = np.concatenate([rungs, -rungs[::2], near, *places, [known]])
+        near = now * np.array([0.3, 1, 3])
+        values = np.concatenate([rungs, near, *places, [known]])
         lower, upper = prior.lower[at], prior.upper[at]
         if np.isfinite(upper - lower):
             values = np.append(values, np.linspace(lower, upper, 6))
         return np.unique(values[(values >= lower) & (values <= upper)])
 
-    def _further(self, at: int, values: Array, moves: Array) -> Array:
-        """Values beyond the ends, if the curve still moves there, and inside the largest moves."""
+    def _further(self, at: int, values: Array, moves: Array, is_poor: bool) -> Array:
+        """Inside the largest moves, and beyond the ends if the curve still moves there.
+
+        Negative values often make a solver diverge, so they wait until the positive ones fail.
+        """
         prior, sizes = self._probe.prior, np.abs(values[values != 0])
         largest = np.argsort(-moves)[:_REFINED]
         largest = largest[moves[largest] > 0.1 * moves.sum()]
         more = [_between(values[largest], values[largest + 1], 0.5)]
         is_moving = moves > 0.02 * moves.sum()
-        more += [values[[end]] * [[10], [300]] for end in (0, -1) if is_moving[end]]
-        if (is_moving & (values[:-1] <= 0) & (values[1:] >= 0)).any():
-            more.append(sizes.min() * np.array([1e-1, 1e-3, -1e-1, -1e-3]))
-        found = np.concatenate([one.ravel() for one in more])
+        more += [
+            values[end] * np.array([10, 300])
+            for end, way in ((0, -1), (-1, 1))
+            if is_moving[end] and values[end] * way > 0
+        ]
+        if is_moving[min(np.searchsorted(values, 0), len(moves) - 1)]:
+            more.append(sizes.min() * np.array([1e-1, 1e-3]))
+        if is_poor and np.count_nonzero(values < 0) < 2:
+            more.append(-np.geomspace(sizes.min(), sizes.max(), _RUNGS))
+        found = np.concatenate(more)
         return np.setdiff1d(found[(found >= prior.lower[at]) & (found <= prior.upper[at])], values)
 
     def _run_along(self, at: int, linear: list[int]) -> None:
         probe, y = self._probe, self._probe.y[np.isfinite(self._probe.y)]
-        more, span = self._ladder(at), np.ptp(y)
+        more, span, total = self._ladder(at), np.ptp(y), np.linalg.norm(y - y.mean())
         found: list[Array] = []
         for _ in range(3):
             theta = np.tile(probe.base, (len(more), 1))
@@ -110,14 +119,16 @@ class Survey:
             theta, fitted, turns = (one[np.argsort(found[0][:, at])] for one in found)
             near = np.clip(fitted, y.min() - span, y.max() + span)
             moves = np.nan_to_num(np.linalg.norm(np.diff(near, axis=0), axis=1))
-            if not len(moves) or not len(more := self._further(at, theta[:, at], moves)):
+            misfits = np.linalg.norm(fitted - y, axis=1)
+            misfits[np.isnan(misfits)] = np.inf
+            # The best value is as near to zero as any, or leaves much of the response unexplained.
+            least = misfits[min(np.searchsorted(theta[:, at], 0), len(theta) - 1)]
+            is_poor = least <= 1.1 * misfits.min() or misfits.min() > 0.7 * total
+            if not len(moves) or not len(more := self._further(at, theta[:, at], moves, is_poor)):
                 break
-        misfits = np.nan_to_num(np.linalg.norm(fitted - y, axis=1), nan=np.inf, posinf=np.inf)
         # Of equal fits, one at which the parameter still matters is the better place to go on from.
         is_moving = np.maximum(np.append(moves, 0), np.append(0, moves)) > 0.01 * moves.sum()
-        best = np.argmin(
-            misfits * np.where(is_moving, 1, 1.2) * np.where(theta[:, at] > 0, 1, 1.01)
-        )
+        best = np.argmin(misfits * np.where(is_moving, 1, 1.2) * np.where(theta[:, at] > 0, 1, 1.3))
         self._runs[at], self._wavy[at] = (theta[:, at], moves), theta[turns >= 4]
         if np.isfinite(misfits[best]):
             (curve,) = probe.curves(theta[[best]])
@@ -130,8 +141,6 @@ class Survey:
         if np.count_nonzero(np.isfinite(probe.y)) < 3:
             return
         names = [name for name, free in zip(probe.names, probe.prior.free, strict=True) if free]
-        if len(probe.linear_among(names)) == len(names):
-            return
         probe.look_around()
         for _ in range(2):
             linear = probe.linear_among(names)
@@ -142,6 +151,25 @@ class Survey:
             left = [at for at in left if at not in self._runs or not self._runs[at][1].any()]
             for at in left:
                 self._run_along(at, which)
+        probe.known_noise(True)
+
+    @property
+    def best(self) -> dict[str, float]:
+        """Where the survey ended, for the parameters that it ran along."""
+        return {self._probe.names[at]: float(self._probe.base[at]) for at in self._runs}
+
+    @cached_property
+    def reach(self) -> Array:
+        """For each parameter, a size far beyond any at which it was seen to move the curve."""
+        reach, prior = np.full(len(self._probe.names), np.inf), self._probe.prior
+        for at, (values, moves) in self._runs.items():
+            is_moving = moves > 0.01 * moves.sum()
+            if is_moving.any() and not is_moving[-1]:
+                ends = [*values[:-1][is_moving], *values[1:][is_moving], prior.known[at]]
+                reach[at] = _BEYOND * np.nanmax(
+                    np.abs([*ends, *(np.ptp(x) for x in self._probe.xs)])
+                )
+        return reach
 
     @cached_property
     def landmarks(self) -> Landmarks:

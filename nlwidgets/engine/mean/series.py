@@ -45,9 +45,10 @@ class Series:
     def _distinct(self) -> tuple[Array, Array, Array]:
         return np.unique(_keys(self.xs), return_index=True, return_inverse=True)
 
-    @property
+    @cached_property
     def has_repeats(self) -> bool:
-        return len(self._distinct[0]) < len(self.rows)
+        is_rising = (self.xs[0][1:] > self.xs[0][:-1]).all()
+        return not is_rising and len(self._distinct[0]) < len(self.rows)
 
     def places(self, xs: Sequence[Array], rows: Array | None) -> Array:
         """Where each point stands in the series, or -1. Without its row, its x must tell."""
@@ -162,6 +163,10 @@ class Grouping:
             made[code] = Series(rows, [x[rows] for x in self.xs])
         return made[code]
 
+    @property
+    def count(self) -> int:
+        return len(self._runs[1]) - 1
+
     @cached_property
     def longest(self) -> Series:
         return self.series(int(np.argmax(np.diff(self._runs[1]))))
@@ -170,6 +175,8 @@ class Grouping:
     def is_ambiguous(self) -> bool:
         """Whether a point's x leaves it open which place of which series it has."""
         order, edges, _ = self._runs
+        if self.count == 1:
+            return self.longest.has_repeats
         if self.longest.has_repeats or np.ptp(np.diff(edges)):
             return True
         grids = (x[order[edges[0] :]].reshape(len(edges) - 1, -1) for x in self.xs)

@@ -20,6 +20,7 @@ from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.rows import Rows, read_rows, units_of
 from nlwidgets.errors import InputError, match_or_all
+from nlwidgets.formula.external import ROW
 from nlwidgets.formula.tree import Node
 from nlwidgets.library.curve import Curve
 from nlwidgets.spec import FitSpec
@@ -71,6 +72,16 @@ class Problem:
     def variables(self) -> dict[str, Array]:
         return {name: self.rows.numbers[name] for name in self.curve.variables}
 
+    def inputs_at(self, rows: Rows) -> dict[str, Array]:
+        """What the mean function is given for these rows."""
+        inputs = {name: rows.numbers[name] for name in self.curve.variables}
+        identities = self.mean.function.rows_for(rows)
+        return inputs if identities is None else inputs | {ROW: identities}
+
+    @cached_property
+    def inputs(self) -> dict[str, Array]:
+        return self.inputs_at(self.rows)
+
     @property
     def family(self) -> Family | None:
         return self.errors.family
@@ -93,7 +104,7 @@ class Problem:
         return Objective(
             self.mean,
             self.y[None],
-            {name: values[None] for name, values in self.variables.items()},
+            {name: values[None] for name, values in self.inputs.items()},
             None if self.weights is None else np.sqrt(self.weights)[None],
             family=self.family,
             extra=self.errors.extra(np.array([[2.0]])) if self.family else np.ones((1, 1)),

@@ -150,7 +150,9 @@ def _imitation(large: Solution, small: Solution, match: Array) -> tuple[Problem,
 
     rows = rows_like(inner.rows, match[picks], between(inner, match[ends]))
     values = parameters_at(small, rows, _nearby(small, rng)[None])
-    y = inner.mean.function.values({**rows.numbers, "": np.zeros((1, len(picks)))}, values)[0]
+    y = inner.mean.function.values(
+        {**inner.inputs_at(rows), "": np.zeros((1, len(picks)))}, values
+    )[0]
     if not np.isfinite(y).all():
         return None
     problem = replace(

@@ -90,7 +90,7 @@ def at_range_of_response(solution: Solution) -> Iterator[Flag]:
 def _vanished_effects(solution: Solution, effects: UnitEffects) -> Iterator[Flag]:
     problem, mean = solution.problem, solution.problem.mean
     values = mean.values(solution.theta[None])
-    slopes = effects.select(mean.function.with_slopes(problem.variables, values)[1], mean.names)
+    slopes = effects.select(mean.function.with_slopes(problem.inputs, values)[1], mean.names)
     sd = solution.relative_sd(solution.fitted, problem.weights)
     felt = np.linalg.norm(slopes[:, 0] / sd, axis=1) / np.sqrt(len(effects.values))
     sizes = np.linalg.norm(effects.factor, axis=1) * felt

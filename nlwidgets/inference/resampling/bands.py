@@ -77,7 +77,7 @@ class _Draws:
         """(replicates, rows)."""
         problem, theta = self.solution.problem, self.replicates.theta
         values = parameters_at(self.solution, rows, theta, effects)
-        variables = {**rows.numbers, "": np.zeros((len(theta), len(rows)))}
+        variables = {**problem.inputs_at(rows), "": np.zeros((len(theta), len(rows)))}
         found = problem.mean.function.values(variables, values)
         return np.clip(found, *problem.family.support) if problem.family else found
 
@@ -88,10 +88,10 @@ class _Draws:
 
 
 def _curve_at(solution: Solution, rows: Rows) -> Quantities:
-    mean = solution.problem.mean
+    mean, inputs = solution.problem.mean, solution.problem.inputs_at(rows)
 
     def function(values: dict[str, Array], which: Array) -> tuple[Array, Array]:
-        variables = {name: column[which] for name, column in rows.numbers.items()}
+        variables = {name: column[which] for name, column in inputs.items()}
         variables[""] = np.zeros(len(which))
         return mean.function.with_slopes(variables, values)
 

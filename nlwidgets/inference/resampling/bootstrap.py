@@ -87,7 +87,7 @@ def _curves(solution: Solution, kind: str, rng: Generator, signs: Array) -> Arra
         return np.broadcast_to(solution.fitted, (len(signs), solution.n))
     own = effects.redrawn(kind, rng, signs)[:, effects.units]
     values = parameters_at(solution, problem.rows, solution.theta[None], own)
-    return problem.mean.function.values(problem.variables, values)
+    return problem.mean.function.values(problem.inputs, values)
 
 
 def _responses(solution: Solution, kind: str, rng: Generator) -> Callable[[int], Array]:
