@@ -34,6 +34,35 @@ def test_a_frequencys_interval_allows_for_a_rival_that_fits_as_well():
     assert_covered_or_flagged(fit, "w", 1.145)
 
 
+@pytest.mark.parametrize(
+    ("each", "sd", "options"),
+    [
+        (7, 0.5, {"by": "g"}),
+        (7, 0.5, {"by": {"w": "g", "a": "g", "b": "g"}}),
+        (7, 0.7, {"by": {"c": "g", "a": "g", "b": "g"}}),
+        (7, 0.7, {"correlation": nl.CompoundSymmetry("unit")}),
+        (700, 7.0, {}),
+    ],
+)
+def test_rivals_are_found_with_groups_a_correlation_or_many_rows(each, sd, options):
+    """Every frequency on a grid that fits nearly as well is in the interval."""
+    formula, name, rivals = "y ~ c + a*sin(w*x) + b*cos(w*x)", "w", 0
+    name += "[0]" * (options.get("by") == "g" or "w" in options.get("by", ()))
+    for seed in range(4):
+        rng, row = np.random.default_rng(seed), np.arange(4 * each)
+        x = rng.uniform(0, 3, len(row)) + 27 * (row % 2)
+        data = {"x": x, "y": rng.normal(5 + 2 * np.sin(1.5 * x + 0.5), sd), "g": row // (2 * each)}
+        fit = nl.fit(formula, data | {"unit": row // 2}, **options)
+        lower, upper = fit.conf_int().loc[name]
+        for turns in (-1, 1):
+            start = {**fit.params, name: fit.params[name] + turns * 2 * np.pi / 27}
+            rival = fit.update(start=start, search=False)
+            if 2 * (fit.loglik - rival.loglik) < 3:
+                rivals += abs(rival.params[name] - fit.params[name]) > 0.1
+                assert lower < rival.params[name] < upper
+    assert rivals
+
+
 def test_a_breaks_interval_allows_for_a_rival_that_fits_as_well():
     """Two lines. Linear regression with the break at 17.2 has F = 3.7, below the critical 4.49."""
     x = np.arange(1.0, 21)

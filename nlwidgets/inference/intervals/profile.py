@@ -12,21 +12,16 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
-from nlwidgets.engine.starts.degeneracy import REGULAR
-from nlwidgets.engine.starts.draws import StartSampler
-from nlwidgets.engine.starts.search import best_draws, judged, refine
-from nlwidgets.engine.starts.symmetry import canonical
 from nlwidgets.formula.derive import limit_slopes
 from nlwidgets.inference.distributions import SIDES
 from nlwidgets.inference.intervals.refits import (
-    DRAWS,
     Held,
-    can_search,
     corner_nudges,
     holding,
     searching,
     unmirrored,
 )
+from nlwidgets.inference.intervals.rivals import rival_optima
 from nlwidgets.inference.intervals.root_batch import HalfProfiles, find_limits
 from nlwidgets.inference.intervals.surface import Surface
 from nlwidgets.inference.satterthwaite import coefficient_tau
@@ -99,40 +94,21 @@ def is_exact_line(solution: Solution) -> bool:
     return exact or (plain and problem.mean.is_linear and not problem.mean.limits.conditions)
 
 
-def _rival_optima(solution: Solution, surface: Surface, level: float) -> Array:
-    """Other local optima that the test accepts. Waves, corners and peaks have them."""
-    objective, shape = surface.objective, surface.objective.mean.shape
-    if not (can_search(surface) and (shape.phases or shape.corners or shape.centres)):
-        return np.empty((0, len(solution.point)))
-    draws = StartSampler(objective).draw(ONE_SET, 8 * DRAWS)
-    starts = best_draws(objective, draws, ONE_SET, DRAWS, ~objective.limits.held)
-    found = judged(objective, refine(objective, starts, ONE_SET, 30, 1e-6), ONE_SET)
-    tau = Surface.frozen(solution).tau(found.value[0], ONE_SET)
-    (accepted,) = ((tau < solution.critical(level)) & (found.degeneracy[0] == REGULAR)).nonzero()
-    distinct = accepted[np.unique(tau[accepted].round(2), return_index=True)[1]]
-    rivals = found.theta[0, distinct[tau[distinct] > 0.01]]
-    return (
-        canonical(objective, rivals, np.zeros(len(rivals), int), solution.point)
-        if len(rivals)
-        else rivals
-    )
-
-
 def _with_rivals(
     solution: Solution, surface: Surface, which: Array, level: float, limits: Array
 ) -> Array:
     """Widen the limits to the far side of any accepted optimum that lies beyond them."""
-    rivals = _rival_optima(solution, surface, level)
+    critical = coefficient_tau(solution, which, level)
+    rivals, tau = rival_optima(solution, critical.max())
     if not len(rivals):
         return limits
-    beyond = SIDES * (rivals[:, which, None] - limits)
+    is_accepted = tau[:, None, None] < critical[:, None]
+    beyond = np.where(is_accepted, SIDES * (rivals[:, which, None] - limits), 0)
     at, side = np.nonzero(beyond.max(axis=0) > 0)
     if at.size:
         held = Held.of(solution, which[at], solution.dispersion)
         held = held._replace(theta=rivals[beyond.argmax(axis=0)[at, side]])
-        halves = half_profiles(
-            surface, held, SIDES[side], coefficient_tau(solution, held.which, level)
-        )
+        halves = half_profiles(surface, held, SIDES[side], critical[at])
         limits[at, side] = follow(surface, held, halves, TOLERANCE, corner_nudges(solution))
     return limits
 
