@@ -25,7 +25,7 @@ _HOMES = {
     "check_data": "export.fingerprint",
     "CurveFitter": "widget.curve_fitter",
     "Exercise": "classroom.exercise",
-    **dict.fromkeys(["Power", "Exponential", "ConstPower", "PerGroup"], "variance"),
+    **dict.fromkeys(["Power", "Exponential", "ConstPower", "Constant", "PerGroup"], "variance"),
     **dict.fromkeys(["AR1", "CAR1", "CompoundSymmetry", "Binomial", "Random"], "spec"),
 }
 

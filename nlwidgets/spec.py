@@ -85,6 +85,8 @@ class FitSpec:
 
     formula: str
     _: KW_ONLY
+    #: The column that rate equations are along.
+    x: str | None = None
     start: Mapping[str, float] = field(default_factory=dict)
     fixed: Mapping[str, float | None] = field(default_factory=dict)
     bounds: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)

@@ -127,4 +127,11 @@ class PerGroup(Variance):
         return free[0] * v, [v]
 
 
-BUILT_IN = (Power, Exponential, ConstPower, PerGroup)
+@dataclass(frozen=True)
+class Constant(Variance):
+    """One SD for all values. Several responses otherwise have one each."""
+
+    by, starts, title = None, MappingProxyType({}), "constant"
+
+
+BUILT_IN = (Power, Exponential, ConstPower, PerGroup, Constant)

@@ -29,8 +29,8 @@ from nlwidgets.errors import (
     listing,
 )
 from nlwidgets.export.notebook import named_table
-from nlwidgets.formula.lines import definitions_in
-from nlwidgets.formula.parse import parse_curve, parse_expression
+from nlwidgets.formula.lines import claimed_names
+from nlwidgets.formula.parse import parse_curve, parse_expression, parse_lines
 from nlwidgets.formula.text import backticked, quote, to_text
 from nlwidgets.formula.tree import Node, substitute, var
 from nlwidgets.inference.flags.collection import is_sound
@@ -62,7 +62,7 @@ def _formula_in(
             'them itself, as in "z ~ a*u + b*v".'
         )
     if isinstance(model, str) and (parsed := parse_curve(model)).op == "lines":
-        chosen = {} if "x" in definitions_in(parsed) else {Node("name", value="x"): var(x)}
+        chosen = {} if "x" in claimed_names(parsed) else {Node("name", value="x"): var(x)}
         return f"{quote(y)} ~ {to_text(substitute(parsed, chosen))}", ()
     if isinstance(model, str) and model not in library:
         # Only the chosen column is a variable, so the right-hand side becomes a model of its own.
@@ -75,6 +75,11 @@ def _formula_in(
     own = () if library.get(model.name) is model else (model,)
     write = backticked if len(xs) > 1 or x in model.names else quote
     return f"{quote(y)} ~ {model.name}({', '.join(map(write, xs))})", own
+
+
+def _has_rates(formula: Any) -> bool:
+    is_text = isinstance(formula, str) and "'" in formula
+    return is_text and any(line.node.op == "rate" for line in parse_lines(formula))
 
 
 def is_label(value: object, table: Table) -> bool:
@@ -147,7 +152,9 @@ def make_spec(formula: Any, table: Table, options: Mapping[str, Any]) -> FitSpec
         else model_of(one, table, columns_in(formula, one, table), given)
         for one in given.pop("models", ())
     )
-    if not (isinstance(formula, str) and (x is None and y is None and formula not in library)):
+    if x is not None and y is None and _has_rates(formula):
+        given["x"] = table.name_of(x)
+    elif not (isinstance(formula, str) and (x is None and y is None and formula not in library)):
         if isinstance(formula, str) and "~" in formula:
             raise InputError("The formula already names its columns, so leave out x= and y=.")
         if not (isinstance(formula, str) or callable(formula) or hasattr(formula, "func")):
@@ -155,6 +162,7 @@ def make_spec(formula: Any, table: Table, options: Mapping[str, Any]) -> FitSpec
                 f"The formula comes first, then the data; got a {type(formula).__name__}."
             )
         formula, more = _formula_in(formula, table, x, y, given)
+        given |= {"x": table.name_of(x)} if _has_rates(formula) else {}
         own += more
     spec = FitSpec(formula, models=own, **given)
     check_types(spec)

@@ -1,19 +1,21 @@
 """A formula of several lines, as one tree.
 
-A `lines` node holds the curve and then each other line: `define` for `name = expression`, with the
-name as its value, and `response` for `column ~ expression`. So whatever renames or prints a tree
-does the same for all the lines.
+A `lines` node holds the curve and then each other line, so whatever renames or prints a tree does
+the same for all of them. The lines are `response` for `column ~ expression`; and, with the name as
+their value, `define` for `k = ...`, `rate` for `S' = ...` and `initial` for `S(0) = ...`.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from nlwidgets.errors import LineError, listing
-from nlwidgets.formula.tree import Node, leaf_names, param, substitute
+from nlwidgets.formula.tree import Node, apply, leaf_names, num, param, substitute, var
 
 #: The kinds of line that say something of a name, and what messages call each.
-NAMED = {"define": "`{}`"}
+NAMED = {"define": "`{}`", "rate": "The rate of `{}`", "initial": "The initial value of `{}`"}
 LINE_KINDS = (*NAMED, "response")
+#: The variable that numbers each value's response, where there are several. No column has its name.
+WHICH = "\n`which"
 
 
 def joined(curve: Node, others: Sequence[Node]) -> Node:
@@ -25,8 +27,46 @@ def parted(parsed: Node) -> tuple[Node, tuple[Node, ...]]:
     return (parsed.args[0], parsed.args[1:]) if parsed.op == "lines" else (parsed, ())
 
 
+def lines_of_kind(parsed: Node, kind: str) -> dict[str, Node]:
+    return {line.value: line for line in parted(parsed)[1] if line.op == kind}
+
+
 def definitions_in(parsed: Node) -> dict[str, Node]:
-    return {line.value: line.args[0] for line in parted(parsed)[1] if line.op == "define"}
+    return {name: line.args[0] for name, line in lines_of_kind(parsed, "define").items()}
+
+
+def states_in(parsed: Node) -> tuple[str, ...]:
+    return tuple(lines_of_kind(parsed, "rate"))
+
+
+def claimed_names(parsed: Node) -> set[str]:
+    """Those that are neither columns nor parameters, because a line says what they are."""
+    return {*definitions_in(parsed), *states_in(parsed)}
+
+
+def further_responses(parsed: Node) -> list[Node]:
+    return [line for line in parted(parsed)[1] if line.op == "response"]
+
+
+def chosen(curves: Sequence[Node]) -> Node:
+    """One tree for several responses, which `WHICH` chooses among."""
+    *others, tree = curves
+    for at, curve in reversed(list(enumerate(others))):
+        tree = apply("where", apply("eq", var(WHICH), num(at)), curve, tree)
+    return tree
+
+
+def each_response(tree: Node) -> list[Node]:
+    """The curves that `chosen` was given."""
+    curves = []
+    while tree.op == "where" and WHICH in tree.args[0].variables:
+        curves.append(tree.args[1])
+        tree = tree.args[2]
+    return [*curves, tree]
+
+
+def columns_in(tree: Node) -> tuple[str, ...]:
+    return tuple(name for name in leaf_names(tree, "var") if name != WHICH)
 
 
 def names_reached(names: Iterable[str], definitions: Mapping[str, Node]) -> set[str]:

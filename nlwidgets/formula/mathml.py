@@ -35,7 +35,7 @@ def _combine(node: Node, parts: list[_Part]) -> _Part:
             return f"<mn>{text}</mn>", SUM if node.value < 0 else ATOM
         case "pi":
             return "<mi>π</mi>", ATOM
-        case "var" | "param" | "name":
+        case "var" | "param" | "name" | "state":
             return f"<mi>{escape(node.value)}</mi>", ATOM
         case "neg":
             return _row("<mo>−</mo>", _bracket(parts[0], PRODUCT)), SUM

@@ -88,13 +88,39 @@ class _Parser:
             raise self.fail(f"It chains more than {MAX_DEPTH} operations.")
         return node
 
+    def _named(self) -> tuple[str, str, tuple[Node, ...]] | None:
+        """The kind, name and x of a line that begins `k =`, `S' =` or `S(0) =`."""
+        ends = [at for at, token in enumerate(self.tokens) if token.is_one_of("=")]
+        left, name = [token.text for token in self.tokens[: min(ends, default=0)]], self.next.text
+        if self.next.kind != "name" or not ends:
+            return None
+        if len(left) == 3 and left[1] == "/" and name.startswith("d") and left[2].startswith("d"):
+            raise self.fail(f"Write a rate of change with a prime, as in `{name[1:]}' = ...`.")
+        if left[1:3] in (["'", "'"], ["'", "("]):
+            raise self.fail(
+                f"Write a second derivative as two states: `{name}' = v` and `v' = ...`, with "
+                f"`{name}(0)` and `v(0)`."
+            )
+        if name == "pi" or left[1:2] not in ([], ["'"], ["("]):
+            return None
+        self.at += 1
+        if not self.take("("):
+            return "rate" if self.take("'") else "define", name, ()
+        at = self.expression()
+        self.expect(")")
+        return "initial", name, (at,)
+
     def line(self) -> "Line":
         start = right = self.next.position
-        node = self.expression()
-        kind = "define" if node.op == "name" and self.take("=") else self.take("~") and "response"
-        if kind:
-            right, value = self.next.position, self.expression()
-            node = Node(kind, (value,), node.value) if kind in NAMED else apply(kind, node, value)
+        if named := self._named():
+            self.expect("=")
+            right = self.next.position
+            node = Node(named[0], (self.expression(), *named[2]), named[1])
+        else:
+            node = self.expression()
+            if self.take("~"):
+                right = self.next.position
+                node = apply("response", node, self.expression())
         self.finish()
         return Line(node, start, right, self.next.position)
 
@@ -225,6 +251,10 @@ def parse_formula(text: str) -> tuple[Node, Node]:
         problem = "Name the response too, as in `y ~ a*exp(-k*x)`."
         lone = "This line needs a `~`, as in `y ~ a*x`, or an `=`, as in `k = 1/tau`."
         raise _refusal(text, bare[0].start, lone if first else problem)
+    if first is None and any(line.node.op == "rate" for line in lines):
+        state = next(line.node.value for line in lines if line.node.op == "rate")
+        problem = f"Say what was measured, with a line such as `y ~ {state}`."
+        raise _refusal(text, lines[-1].end, problem)
     if first is None:
         equals = text.rindex("=", 0, lines[0].right)
         raise _refusal(text, equals, "Put `~` between the response and the curve.")
@@ -238,7 +268,8 @@ def parse_curve(text: str) -> Node:
     lines = parse_lines(text)
     bare = [line for line in lines if line.node.op not in LINE_KINDS]
     if not bare:
-        problem = "One line must be the curve itself, with no `=`, as in `a*exp(-k*x)`."
+        example = next((one.node.value for one in lines if one.node.op == "rate"), "a*exp(-k*x)")
+        problem = f"One line must be the curve itself, with no `=`, such as `{example}`."
         raise _refusal(text, lines[0].start, problem)
     if len(bare) > 1:
         problem = "This is a second curve. Join it to the first with `+`, or name it with `=`."

@@ -75,7 +75,8 @@ def stabilise(root: Node) -> Node:
 
 def _shown(node: Node) -> Node:
     if node.op == "external":
-        return Node("call", node.args, node.value.name)
+        own = getattr(node.value, "shown", None)
+        return own(node.args) if own else Node("call", node.args, node.value.name)
     return node.args[0] if node.op == "same" else node
 
 

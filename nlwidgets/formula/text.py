@@ -35,6 +35,12 @@ def _own_spelling(node: Node, args: list[str]) -> str:
             return "; ".join(args)
         case "define":
             return f"{node.value} = {args[0]}"
+        case "rate":
+            return f"{node.value}' = {args[0]}"
+        case "initial":
+            return f"{node.value}({args[1]}) = {args[0]}"
+        case "state":
+            return str(node.value)
         case "response":
             return " ~ ".join(args)
     if is_indicator(node):

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 
 from nlwidgets.arrays import Array
+from nlwidgets.dynamics.system import System
 from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes
 from nlwidgets.formula.external import externals
 from nlwidgets.formula.features import location_parameters
+from nlwidgets.formula.lines import each_response
 from nlwidgets.formula.mathml import to_mathml
 from nlwidgets.formula.program import Values
 from nlwidgets.formula.text import to_text
@@ -49,7 +51,18 @@ class Curve:
 
     @property
     def text(self) -> str:
-        return to_text(self.tree)
+        return "; ".join(
+            [*map(to_text, self.responses), *(self.system.lines if self.system else ())]
+        )
+
+    @property
+    def responses(self) -> list[Node]:
+        """The curve of each response."""
+        return each_response(self.tree)
+
+    @property
+    def system(self) -> System | None:
+        return next((node.value for node in self.externals if isinstance(node.value, System)), None)
 
     @cached_property
     def externals(self) -> list[Node]:

@@ -5,7 +5,17 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 
 from nlwidgets.errors import InputError, did_you_mean
-from nlwidgets.formula.lines import definitions_in, names_reached, parted
+from nlwidgets.formula.lines import (
+    chosen,
+    claimed_names,
+    columns_in,
+    definitions_in,
+    further_responses,
+    joined,
+    names_reached,
+    parted,
+    states_in,
+)
 from nlwidgets.formula.operations import FUNCTIONS, YIELDING_FUNCTIONS
 from nlwidgets.formula.parse import MAX_DEPTH, MAX_LENGTH
 from nlwidgets.formula.tree import (
@@ -22,6 +32,7 @@ from nlwidgets.formula.tree import (
 from nlwidgets.library.curve import Curve, Part
 from nlwidgets.library.model import Condition, Model
 from nlwidgets.library.registry import models as library
+from nlwidgets.library.systems import Axis, as_definitions, line_names, with_states
 from nlwidgets.library.ties import tied
 
 MAX_PARAMETERS = 100
@@ -111,20 +122,37 @@ def _calling_own(parsed: Node, own: Collection[str]) -> Node:
     return rewrite(parsed, settle) if own else parsed
 
 
+def _as_one_curve(parsed: Node, axis: Axis | None) -> Node:
+    """With no other lines than definitions."""
+    whole, lines = parted(parsed)
+    if further := further_responses(parsed):
+        whole = chosen([whole, *(line.args[1] for line in further)])
+        parsed = joined(whole, [line for line in lines if line.op != "response"])
+    if not any(line.op in ("rate", "initial") for line in lines):
+        return parsed
+    if axis is None:
+        raise InputError("Rate equations belong in the formula that is fitted, not in a `Model`.")
+    return as_definitions(parsed, axis.column, axis.first)
+
+
 @lru_cache(maxsize=1024)
 def _resolve(
-    parsed: Node, columns: frozenset[str], forced: frozenset[str], own: tuple[Model, ...]
+    parsed: Node,
+    columns: frozenset[str],
+    forced: frozenset[str],
+    own: tuple[Model, ...],
+    axis: Axis | None,
 ) -> Curve:
-    named = _by_name(own)
-    parsed = _calling_own(parsed, named)
+    named, states = _by_name(own), states_in(parsed)
+    parsed = _as_one_curve(_calling_own(parsed, named), axis)
     whole, definitions, calls = parted(parsed)[0], definitions_in(parsed), _calls(parsed)
     if len(calls) > MAX_MODEL_CALLS:
         raise InputError(f"A formula may call at most {MAX_MODEL_CALLS} models.")
     used = [_look_up(call, named) for call in calls]
     owned = {name for model in used for name in model.names}
-    variables = _columns_among(parsed, owned, columns.difference(definitions), forced)
+    variables = _columns_among(parsed, owned, columns.difference(definitions, states), forced)
     # A definition that the curve names is as if typed there. Others speak of the models' names.
-    written = leaf_names(whole, "name")
+    written = (*line_names(states), *leaf_names(whole, "name"))
     typed = {*written, *(names_reached(written, definitions) & owned)} - {*variables, *definitions}
     pending = list(zip(used, _distinct_names(used, typed, variables), strict=True))
     parts: list[Part] = []
@@ -155,8 +183,8 @@ def _resolve(
     defined = {name: with_order(node) for name, node in definitions.items()}
     curve = Curve(
         tree=tree,
-        parameters=parameters,
-        variables=leaf_names(tree, "var"),
+        parameters=(*line_names(states), *parameters),
+        variables=columns_in(tree),
         constants={p.names[n]: value for p in parts for n, value in p.model.constants.items()},
         meanings={p.names[n]: text for p in parts for n, text in p.model.meanings.items()},
         conditions=tuple(_renamed(c, p.names) for p in parts for c in p.model.conditions),
@@ -164,6 +192,9 @@ def _resolve(
         parts=tuple(parts),
     )
     curve = tied(curve, defined) if defined else curve
+    for line in line_names(states):
+        _check_size(curve.definitions[line])
+    curve = with_states(curve, states, axis.column) if states and axis else curve
     _check_size(curve.tree)
     return curve
 
@@ -182,6 +213,7 @@ def resolve(
     columns: Collection[str],
     forced: Collection[str] = (),
     own_models: Sequence[Model] = (),
+    axis: Axis | None = None,
 ) -> Curve:
     """Settle a parsed right-hand side.
 
@@ -189,10 +221,10 @@ def resolve(
     or belongs to a model that is called. It stays a column if a model's argument has no other.
     """
     whole = parted(parsed)[0]
-    if whole.op == "name" and whole.value not in (*columns, *forced, *definitions_in(parsed)):
+    if whole.op == "name" and whole.value not in (*columns, *forced, *claimed_names(parsed)):
         name = whole.value
         if name in library or any(model.name == name for model in own_models):
             raise InputError(f"`{name}` is a model. Give it its x column, as in `{name}(day)`.")
     bare = {node.value for node in walk(parsed) if node.op == "name"}
     among = frozenset(name for name in bare if name in columns)
-    return _resolve(parsed, among, among.intersection(forced), tuple(own_models))
+    return _resolve(parsed, among, among.intersection(forced), tuple(own_models), axis)

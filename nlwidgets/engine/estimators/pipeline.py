@@ -20,6 +20,7 @@ from nlwidgets.engine.estimators.least_squares import COLD, least_squares
 from nlwidgets.engine.estimators.mixed_effects import fit_mixed
 from nlwidgets.engine.estimators.reweighting import fit_reweighted
 from nlwidgets.engine.estimators.rival_optima import (
+    balanced_weights,
     beats,
     cost,
     final_weights,
@@ -52,7 +53,7 @@ def solve_from(
 
     The errors are first estimated at the optimum of `first`, by default the problem's own weights.
     """
-    objective, plain = first or problem.objective, None
+    objective, plain = first or balanced_weights(problem) or problem.objective, None
     if problem.errors.is_estimated:
         # This fit is only a start for the next, so it need not be exact.
         plain = descend(objective, start, damping=damping, tolerance=1e-6)
@@ -113,7 +114,7 @@ def solve(problem: Problem, is_sound: Callable[[Solution], bool]) -> Solution:
         own = None if start is None else solve_from(problem, start)
         best = None
         if searching:
-            found = searched(problem, problem.objective)
+            found = searched(problem, balanced_weights(problem) or problem.objective)
             best = _best_searched(problem, found)
             if found.unsettled.any():
                 best, own = (one and replace(one, unsettled=found.unsettled) for one in (best, own))

@@ -9,6 +9,7 @@ from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.starts.degeneracy import POLE, REGULAR
+from nlwidgets.formula.lines import WHICH
 from nlwidgets.thresholds import GROSS_OUTLIER, SAME_LOGLIK, TRUE_POLE_GAIN
 
 
@@ -38,6 +39,17 @@ def final_weights(solution: Solution) -> Objective:
         return solution.objective
     prior = 1.0 if problem.weights is None else problem.weights
     return replace(problem.objective, root_weights=np.sqrt(robustness * prior)[None])
+
+
+def balanced_weights(problem: Problem) -> Objective | None:
+    """Before their SDs are known, responses in different units count by their own spread."""
+    objective = problem.objective
+    if WHICH not in objective.variables or problem.spread is None:
+        return None
+    which, roots = objective.variables[WHICH][0].astype(int), objective.root_weights
+    y = problem.y if roots is None else problem.y * roots[0]
+    spreads = np.array([y[which == at].std() or 1.0 for at in range(which.max() + 1)])
+    return replace(objective, root_weights=(1.0 if roots is None else roots) / spreads[which][None])
 
 
 def relative_weights(problem: Problem) -> Objective | None:

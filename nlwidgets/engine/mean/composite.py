@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.mean.balance_points import BalancePoint, DrawingOrder
+from nlwidgets.engine.mean.dynamics import Dynamics
 from nlwidgets.engine.mean.formula import Formula, as_mean_function
 from nlwidgets.engine.mean.interface import Adapted, MeanFunction
 from nlwidgets.engine.rows import Rows
@@ -112,6 +113,8 @@ def is_whole(curve: Curve, node: Node) -> bool:
 def mean_function(curve: Curve) -> MeanFunction:
     if not curve.externals:
         return as_mean_function(curve)
+    if curve.system:
+        return Dynamics(curve.tree, curve.parameters)
     if not is_whole(curve, node := curve.externals[0]):
         return Composite(curve.tree, curve.parameters)
     function: MeanFunction = node.value

@@ -47,6 +47,9 @@ class MeanFunction:
     #: Whether each member of a batch costs a call of its own, so that few should be tried.
     is_costly: bool = False
 
+    #: Whether flipped signs and swapped parameters are worth trying, as ties of an optimum.
+    tries_relabellings: bool = True
+
     def evaluate(self, variables: Values, parameters: Values) -> Array:
         raise NotImplementedError
 
@@ -107,6 +110,12 @@ class MeanFunction:
     def likely_values(self) -> Mapping[str, float]:
         """Values of the nonlinear parameters that are worth one of the search's first starts."""
         return {}
+
+    def draws(
+        self, variables: Values, y: Array, rng: np.random.Generator, count: int
+    ) -> Array | None:
+        """Starts (count, parameters) for one data set, if it has its own way to draw them."""
+        return None
 
     def terms(self) -> tuple[Term, ...] | None:
         """Its peaks, waves or the like, if it has several. None leaves the search to find out."""

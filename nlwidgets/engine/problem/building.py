@@ -20,6 +20,7 @@ from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.problem.response import prior_weights, response_values
 from nlwidgets.engine.problem.settings import Settings
 from nlwidgets.engine.problem.units import canonical_order, choose_blocks
+from nlwidgets.engine.responses import as_one, stacked
 from nlwidgets.engine.rows import Rows, excluded_by, read_rows, units_of, usable
 from nlwidgets.errors import InputError, counted, listing
 from nlwidgets.formula.tree import leaf_names
@@ -121,25 +122,30 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
     columns = error_columns(spec, table)
     source, within = columns.weights, columns.units
     excluded = excluded_by(spec, table.index)
+    others = [
+        *(leaf_names(source, "var") if source else ()),
+        *(name for name in (columns.time, spec.order, columns.covariate) if name),
+    ]
+    factors = [*(n for d in designs.values() for term in d for n in term), *columns.strata, *within]
     every = read_rows(
         table,
-        [
-            *curve.variables,
-            *leaf_names([bound.response, source or bound.response], "var"),
-            *(name for name in (columns.time, spec.order, columns.covariate) if name),
-        ],
-        [*(n for d in designs.values() for term in d for n in term), *columns.strata, *within],
+        [*curve.variables, *leaf_names(bound.responses, "var"), *others],
+        factors,
         spec.origin,
         excluded,
     )
-    keep, missing = usable(every, excluded)
-    n_kept = np.count_nonzero(keep)
-    rows = every if n_kept == len(keep) and not every.factors else every.take(np.flatnonzero(keep))
+    if len(bound.responses) > 1:
+        rows, keep, missing = stacked(every, bound.responses, [*curve.variables, *others], excluded)
+    else:
+        keep, missing = usable(every, excluded)
+        rows = every if keep.all() and not every.factors else every.take(np.flatnonzero(keep))
+    n_kept, response = np.count_nonzero(keep), as_one(bound.responses)
     if not len(rows):
         lacking = f" Values are missing in {listing(missing)}." if missing else ""
         raise InputError(f"No rows are left to fit, of the {len(every):,} in the data.{lacking}")
 
-    time = columns.time or spec.order or _time_among(curve.variables, rows, within)
+    time = columns.time or spec.order or (curve.system and curve.system.equations.x)
+    time = time or _time_among(curve.variables, rows, within)
     units = units_of(rows, within) if spec.correlation else None
     blocks = () if within and not spec.correlation else choose_blocks(designs, rows, units)
     leading = [time] if time and spec.correlation else curve.variables
@@ -165,7 +171,9 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
     if designs:
         codes = {name: rows.factors[name].codes for name in layout.levels}
         mean = GroupedMean(function, layout, limits, codes, blocks, curve.usual_signs)
-    if not plain.is_linear and any(_is_far_off(function, x, rows) for x in curve.variables):
+    if not (plain.is_linear or curve.system) and any(
+        _is_far_off(function, x, rows) for x in curve.variables
+    ):
         mean = replace(mean, has_extreme_slopes=True)
 
     weights, errors = (
@@ -175,11 +183,11 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
     problem = Problem(
         spec=spec,
         table=table,
-        response=bound.response,
+        response=response,
         curve=curve,
         fixed=settings.fixed,
         rows=rows,
-        y=response_values(bound.response, rows, errors.family, weights),
+        y=response_values(response, rows, errors.family, weights),
         weights=weights,
         weight_source=source,
         mean=mean,

@@ -16,10 +16,12 @@ from nlwidgets.engine.error_models.variance_functions import VarianceStructure
 from nlwidgets.engine.problem.coefficients import parse_crossing
 from nlwidgets.engine.problem.naming import column_expression
 from nlwidgets.engine.problem.units import correlation_structure
+from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.engine.rows import Rows
+from nlwidgets.formula.lines import WHICH
 from nlwidgets.formula.tree import Node, num
 from nlwidgets.spec import Binomial, FitSpec
-from nlwidgets.variance import FITTED
+from nlwidgets.variance import FITTED, PerGroup
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,10 @@ def error_model(
         return (Overdispersed if family is NEGATIVE_BINOMIAL else FamilyErrors)(family, spec.quasi)
     if spec.loss in BY_LOSS:
         return BY_LOSS[spec.loss]
-    spread = (
-        VarianceStructure.on(spec.variance, columns.strata, rows).checked()
-        if spec.variance
-        else None
-    )
+    variance, strata = spec.variance, columns.strata
+    if variance is None and WHICH in rows.numbers and not spec.known_sd:
+        variance, strata = PerGroup(RESPONSE), (RESPONSE,)
+    spread = VarianceStructure.on(variance, strata, rows).checked() if variance else None
     spread = spread if spread and spread.names else None
     if spec.random:
         return Mixed(spec.random, spread)

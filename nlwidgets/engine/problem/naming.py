@@ -1,7 +1,9 @@
 """Binding a formula's names to a table, and catching the slips that would pass in silence."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from nlwidgets.data.table import Table
 from nlwidgets.engine.mean.binding import needs_data, with_data
@@ -12,7 +14,7 @@ from nlwidgets.engine.rows import excluded_by, read_rows
 from nlwidgets.errors import InputError, closest, did_you_mean, listing, match_or_all
 from nlwidgets.formula.algebra import div
 from nlwidgets.formula.evaluate import evaluate
-from nlwidgets.formula.lines import parted
+from nlwidgets.formula.lines import each_response, further_responses, states_in
 from nlwidgets.formula.operations import FUNCTIONS
 from nlwidgets.formula.parse import parse_expression, parse_formula
 from nlwidgets.formula.text import backticked, quote, to_text
@@ -22,6 +24,7 @@ from nlwidgets.library.function_model import FunctionModel
 from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
 from nlwidgets.library.resolve import resolve
+from nlwidgets.library.systems import Axis
 from nlwidgets.spec import FitSpec
 
 
@@ -29,7 +32,7 @@ from nlwidgets.spec import FitSpec
 class Bound:
     """A formula with every name settled."""
 
-    response: Node
+    responses: tuple[Node, ...]
     curve: Curve
     function: MeanFunction
     #: Readings that are legal but may not be what the user meant.
@@ -108,7 +111,11 @@ def _doubts(
     if "e" in typed and any(n.op == "pow" and n.args[0].value == "e" for n in walk(parsed)):
         doubts.append("`e` is fitted as a parameter. For the exponential function, write exp(...).")
     if len(curve.variables) > 1:
-        evident = {"x", *(n.args[0].value for n in walk(parsed) if n.op == "call")}
+        evident = {
+            "x",
+            *curve.variables[: bool(curve.system)],
+            *(n.args[0].value for n in walk(parsed) if n.op == "call"),
+        }
         doubts += [
             f"`{name}` is a column of the data, so it is read as a variable. If that is right, "
             f"write it between backticks, as {backticked(name)}; if it is a parameter, rename it "
@@ -138,28 +145,61 @@ def _on_table(curve: Curve, response: Node, spec: FitSpec, table: Table) -> Curv
     return with_data(curve, spec, rows, y, excluded)
 
 
+def _checked_responses(lefts: Sequence[Node], table: Table) -> tuple[Node, ...]:
+    responses = tuple(_of_columns(left, table) for left in lefts)
+    for at, response in enumerate(responses):
+        if not response.variables:
+            raise InputError("The response, to the left of `~`, uses no column of the data.")
+        if response in responses[:at]:
+            raise InputError(f"The response `{to_text(response)}` has two lines. Keep one.")
+    return responses
+
+
+def _axis(spec: FitSpec, right: Node, measured: frozenset[str], table: Table) -> Axis | None:
+    """The column that rates of change are along."""
+    if not (states := states_in(right)):
+        return Axis("")
+    x = spec.x
+    if x is None:
+        named = {*measured, *leaf_names(right, "name"), *leaf_names(right, "var")}
+        spare = [name for name in table.number_names if name not in named]
+        only = [name for name in table.number_names if name not in measured]
+        if len(only) > 1 or not only:
+            raise InputError(
+                f"Say which column `{states[0]}'` is a rate along, as in "
+                f'x="{next(iter(spare or only), "time")}".'
+            )
+        x = only[0]
+    values = table.numbers(x, spec.origin, excluded_by(spec, table.index)).values
+    return Axis(x, float(np.fmin.reduce(values, initial=np.inf, where=np.isfinite(values))))
+
+
 def bind_names(spec: FitSpec, table: Table) -> Bound:
     left, right = parse_formula(spec.formula)
-    if any(line.op == "response" for line in parted(right)[1]):
-        raise InputError("A formula has one response, and so one `~`.")
-    response = _of_columns(left, table)
-    if not response.variables:
-        raise InputError("The response, to the left of `~`, uses no column of the data.")
+    lefts = [left, *(line.args[0] for line in further_responses(right))]
+    responses = _checked_responses(lefts, table)
+    measured = frozenset().union(*(response.variables for response in responses))
     declared = _declared(spec)
     if untidy := right.variables.difference(table.names):
         right = substitute(right, {var(name): var(table.name_of(name)) for name in untidy})
     models = [one if isinstance(one, Model) else FunctionModel.of(one) for one in spec.models]  # type: ignore[arg-type]
-    curve = resolve(right, table.names, declared, models)
-    if len(response.variables) == 1 and response.variables <= set(curve.variables):
-        (name,) = response.variables
-        raise InputError(
-            f"`{name}` is the response, so it cannot be a predictor too. If the {quote(name)} in "
-            "the curve is a parameter, rename it or give it a start."
-        )
+    curve = resolve(right, table.names, declared, models, _axis(spec, right, measured, table))
+    for response, tree in zip(responses, each_response(curve.tree), strict=True):
+        if len(response.variables) == 1 and response.variables <= tree.variables:
+            (name,) = response.variables
+            raise InputError(
+                f"`{name}` is the response, so it cannot be a predictor too. If the {quote(name)} "
+                "in the curve is a parameter, rename it or give it a start."
+            )
     if not curve.parameters:
         reading = f": {listing(curve.variables)} all come from the data" if curve.variables else ""
         raise InputError(f"The formula has no parameter to estimate{reading}.")
     for name in sorted(declared.difference(curve.parameters)):
+        if name in states_in(right):
+            raise InputError(
+                f"`{name}` is a state, not a parameter. Its initial value is set by its own line. "
+                f"The parameters are {listing(curve.parameters)}."
+            )
         if name in curve.definitions:
             raise InputError(
                 f"`{name}` is defined as `{to_text(curve.definitions[name])}`, so it is not "
@@ -167,9 +207,9 @@ def bind_names(spec: FitSpec, table: Table) -> Bound:
             )
         advice = match_or_all(name, curve.parameters)
         raise InputError(f"The formula has no parameter `{name}`.{advice}")
-    others = [name for name in table.names if name not in response.variables]
+    others = [name for name in table.names if name not in measured]
     typed = [n for n in leaf_names(right, "name") if n in curve.parameters and n not in declared]
     _check_predictors(spec, curve, others, typed)
     doubts = _doubts(right, curve, others, typed, set(curve.parameters) - declared)
-    curve = _on_table(curve, response, spec, table) if needs_data(curve) else curve
-    return Bound(response, curve, mean_function(curve), doubts)
+    curve = _on_table(curve, responses[0], spec, table) if needs_data(curve) else curve
+    return Bound(responses, curve, mean_function(curve), doubts)

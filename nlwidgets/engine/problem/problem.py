@@ -21,6 +21,7 @@ from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.rows import Rows, read_rows, units_of
 from nlwidgets.errors import InputError, match_or_all
 from nlwidgets.formula.external import ROW
+from nlwidgets.formula.lines import WHICH
 from nlwidgets.formula.tree import Node
 from nlwidgets.library.curve import Curve
 from nlwidgets.spec import FitSpec
@@ -74,7 +75,8 @@ class Problem:
 
     def inputs_at(self, rows: Rows) -> dict[str, Array]:
         """What the mean function is given for these rows."""
-        inputs = {name: rows.numbers[name] for name in self.curve.variables}
+        names = [*self.curve.variables, *[WHICH] * (WHICH in self.rows.numbers)]
+        inputs = {name: rows.numbers[name] for name in names}
         identities = self.mean.function.rows_for(rows)
         return inputs if identities is None else inputs | {ROW: identities}
 

@@ -183,14 +183,31 @@ class StartSampler:
         self._put_in_order(draws)
         return np.where(which, self.objective.limits.inside(draws), theta)
 
+    def _own_draws(self) -> Array | None:
+        """(sets, size, p), from a mean function that knows best how to draw."""
+        objective, found = self.objective, []
+        for one in self.sets[:, None]:
+            inputs = {name: values[0] for name, values in objective.variables_of(one).items()}
+            y = pick(objective.y, one)[0]
+            if (own := objective.mean.function.draws(inputs, y, self.rng, self.size)) is None:
+                return None
+            found.append(own)
+        return np.array(found) if found else None
+
     def draw(self, sets: Array, size: int, base: Array | None = None, keep: float = 1.0) -> Array:
         """(sets, size, p). Each number in `base` (sets, p) is kept with probability `keep`."""
         self.sets, self.size = sets, size
         self.drawn = {}
         names = self.objective.mean.names
         theta = np.zeros((len(sets), size, len(names)))
+        own = self._own_draws()
         for name, sites in self.order:
-            at, values = names.index(name), self._parameter(name, sites)
+            at = names.index(name)
+            values = (
+                self._parameter(name, sites)
+                if own is None
+                else self._within_limits(at, "", own[..., at])
+            )
             if base is not None:
                 given = base[:, at : at + 1]
                 values = np.where(self._chance(keep) & ~np.isnan(given), given, values)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nlwidgets.arrays import Array, pick
+from nlwidgets.engine.mean.dynamics import Dynamics
 from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.problem.subsets import subsample
 from nlwidgets.engine.starts.degeneracy import REGULAR
@@ -29,6 +30,8 @@ from nlwidgets.engine.starts.optima import (
 )
 from nlwidgets.engine.starts.patterns import likeness
 from nlwidgets.engine.starts.structure import terms_of
+from nlwidgets.engine.starts.trajectories import Shooting
+from nlwidgets.progress import track
 
 _SUBSAMPLE = 400
 _MOST_ROUNDS = 12
@@ -128,6 +131,20 @@ def _alone(full: Objective, which: int) -> Objective:
     return full.take_sets(one).take_rows(slice(pick(full.counts, one)[0]))
 
 
+def _by_shooting(full: Objective, function: Dynamics, count: int, hint: Array | None) -> Found:
+    found, unsettled = Optima.none(count, full.mean.size), np.zeros(count, dtype=bool)
+    ties = np.full((count, 2 * KEPT, full.mean.size), np.nan)
+    for one in track(range(count), "Searching"):
+        shooting = Shooting(full if count == 1 else _alone(full, one), function)
+        unsettled[one] = not shooting.carry_on(
+            None if hint is None else pick(hint, np.array([one]))
+        )
+        found.put(np.array([one]), shooting.found)
+        own = shooting.ties[: 2 * KEPT]
+        ties[one, : len(own)] = own
+    return Found(found.theta, found.value, found.degeneracy, unsettled, ties)
+
+
 def search(full: Objective, count: int = 1, hint: Array | None = None) -> Found:
     """The best few optima of each of `count` ungrouped data sets, best first.
 
@@ -141,6 +158,8 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Found:
         start = best_draws(objective, start, sets, 1, ~objective.limits.held)
         found = refine(objective, start, sets, 50, 1e-10)
         return Found(found.theta, found.value, found.degeneracy, unsettled, ties)
+    if isinstance(mean.function, Dynamics):
+        return _by_shooting(full, mean.function, count, hint)
     is_long_sum = nonlinear > 5 and len(terms_of(full)) > 2
     found, rounds = Optima.none(count, mean.size), np.zeros(count, dtype=int)
     if not is_long_sum:

@@ -1,0 +1,1 @@
+"""Systems of differential equations: from their trees to their states and sensitivities."""
