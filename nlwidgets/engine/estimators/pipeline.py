@@ -82,7 +82,8 @@ def _best_searched(problem: Problem, found: Searched) -> Solution | None:
         return best
     # The final weights may favour another optimum than equal weights did.
     frozen = final_weights(best)
-    again = searched(problem, frozen).theta[0, :1]
+    is_quick = problem.mean.function.bears_any_trial
+    again = searched(problem, frozen).theta[0, :1] if is_quick else found.theta[0, 1:2]
     here = frozen.value(best.theta[None], ONE_SET)[0]
     rivals = []
     if len(again) and frozen.value(again, ONE_SET)[0] < here * (1 - 1e-4):

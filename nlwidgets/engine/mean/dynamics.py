@@ -43,11 +43,12 @@ def _near(node: Node, size: Node, firmly: bool = True) -> Node:
 
 
 class Dynamics(Formula):
-    is_costly, tries_relabellings = True, False
+    is_costly, bears_any_trial = True, False
 
     def __init__(self, tree: Node, parameters: tuple[str, ...]) -> None:
         super().__init__(tree, parameters)
         self.system: System = externals(tree)[0].value
+        self.precision = 3 * self.system.accuracy.relative
         self.shape = Features((), (), (), ())
 
     def _with(self, system: System, values: Mapping[str, float]) -> "Dynamics":

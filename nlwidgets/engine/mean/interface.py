@@ -22,6 +22,7 @@ from nlwidgets.formula.program import Values
 from nlwidgets.formula.tree import Node
 from nlwidgets.library.model import Condition
 
+ROUNDING = 8 * float(np.finfo(float).eps)
 #: The cube root of the machine's precision, which balances a central difference's two errors.
 _STEP = 6e-6
 
@@ -47,8 +48,10 @@ class MeanFunction:
     #: Whether each member of a batch costs a call of its own, so that few should be tried.
     is_costly: bool = False
 
-    #: Whether flipped signs and swapped parameters are worth trying, as ties of an optimum.
-    tries_relabellings: bool = True
+    #: Whether it is quick at any values. If not, only its own search tries wild ones.
+    bears_any_trial: bool = True
+    #: The relative error of its values.
+    precision: float = ROUNDING
 
     def evaluate(self, variables: Values, parameters: Values) -> Array:
         raise NotImplementedError

@@ -32,6 +32,7 @@ class WithEffects(MeanFunction):
         self._base, self.effects = base, tuple(f"\n`u{k}" for k in range(len(names)))
         self._links = [(names[j], loading(j, k), self.effects[k]) for j, k in entries]
         self.parameters, self.variables = (*base.parameters, *self.effects), base.variables
+        self.precision, self.bears_any_trial = base.precision, base.bears_any_trial
         moved = {param(name): param(name) for name in names}
         for name, entry, effect in self._links:
             moved[param(name)] = add(moved[param(name)], mul(var(entry), param(effect)))

@@ -166,8 +166,8 @@ def _axis(spec: FitSpec, right: Node, measured: frozenset[str], table: Table) ->
         only = [name for name in table.number_names if name not in measured]
         if len(only) > 1 or not only:
             raise InputError(
-                f"Say which column `{states[0]}'` is a rate along, as in "
-                f'x="{next(iter(spare or only), "time")}".'
+                f"Say which column `{states[0]}'` is a rate along. Pass it as `x`, such as "
+                f"`{next(iter(spare or only), 'time')}`."
             )
         x = only[0]
     values = table.numbers(x, spec.origin, excluded_by(spec, table.index)).values

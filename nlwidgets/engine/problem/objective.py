@@ -16,6 +16,7 @@ from nlwidgets.engine.error_models.families import Family
 from nlwidgets.engine.linalg.normal_equations import CHUNK, Form
 from nlwidgets.engine.linalg.small_systems import unit_scale
 from nlwidgets.engine.lsq.bounds import Limits
+from nlwidgets.engine.mean.interface import ROUNDING
 from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.engine.problem.variable_projection import Projection
 from nlwidgets.formula.derive import limit_slopes
@@ -96,7 +97,7 @@ class Objective:
         """Per set, the size of the sums that rounding errors scale with."""
         sizes = self.y if self.family is None else np.sqrt(1 + self.y)
         sizes = sizes if self.root_weights is None else sizes * self.root_weights
-        return np.vecdot(sizes, sizes)
+        return np.vecdot(sizes, sizes) * (self.mean.function.precision / ROUNDING) ** 2
 
     @cached_property
     def flat_value(self) -> Array:

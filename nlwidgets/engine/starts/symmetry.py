@@ -35,7 +35,7 @@ def _moves(
     names, sizes = function.parameters, function.size_exponents(variables)
     sizes = np.zeros(len(names)) if sizes is None else sizes[:, :-1]
     shaping = [at for at, name in enumerate(names) if name not in linear]
-    shaping *= function.tries_relabellings
+    shaping *= function.bears_any_trial
     # In a long sum, a move stays within one term, or swaps two of them whole.
     owner = {names.index(name): term for term in terms for name in term.names}
     groups = [[at for at in shaping if owner.get(at) == term] for term in (None, *terms)]

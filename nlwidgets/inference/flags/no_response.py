@@ -128,7 +128,8 @@ def _undefined_when_flat(solution: Solution, idle: Array) -> Array:
         for gram in (level.gram(at, sets) for at in (theta, flat.theta))
     )
     survives = (np.abs(np.log(there / here)) < np.log(FLAT_SE_RATIO)) | ~free
-    is_defined = survives.all(axis=1) & (flat.value <= 1e-12 * level.magnitude)
+    size = level.whiten(level.y.copy(), sets) + (level.family is not None)
+    is_defined = survives.all(axis=1) & (flat.value <= 1e-12 * np.vecdot(size, size))
     return idle & np.isin(np.arange(mean.size), index[~is_defined])
 
 

@@ -74,7 +74,9 @@ def holding(surface: Surface, sets: Array, which: Array, nudges: Array | None = 
 def can_search(surface: Surface) -> bool:
     objective, mean = surface.objective, surface.objective.mean
     is_one_curve = not (mean.layout.grouped or objective.correlation or objective.rows > LONG)
-    return surface.roams and is_one_curve and not mean.linear.all()
+    return (
+        surface.roams and is_one_curve and mean.function.bears_any_trial and not mean.linear.all()
+    )
 
 
 def searching(surface: Surface, sets: Array, which: Array) -> Refit | None:
