@@ -33,6 +33,16 @@ def _serial(rng: Generator, mean: Array) -> Array:
     return mean + lfilter([1.2], [1, -0.6], shocks)[:, 30:]
 
 
+def _times(count: int) -> Array:
+    return np.arange(count) ** 1.5
+
+
+def _in_time(rng: Generator, mean: Array) -> Array:
+    times = _times(mean.shape[1])
+    root = np.linalg.cholesky(0.7 ** np.abs(times - times[:, None]))
+    return mean + 1.5 * rng.normal(size=mean.shape) @ root.T
+
+
 def _unequal(rng: Generator, mean: Array) -> Array:
     """The second group's SD is a third of the first's. The last unit is a new one of the first."""
     unit = np.arange(len(mean))[:, None]
@@ -50,6 +60,7 @@ ERRORS: dict[str, tuple[dict[str, Any], Callable[[Generator, Array], Array]]] = 
     "power": ({"variance": nl.Power()}, lambda rng, mean: rng.normal(mean, 0.07 * mean)),
     "SD by group": ({"variance": nl.PerGroup("group")}, _unequal),
     "AR1": ({"correlation": nl.AR1(within="unit")}, _serial),
+    "CAR1": ({"correlation": nl.CAR1("time", "unit")}, _in_time),
     "compound symmetry": (
         {"correlation": nl.CompoundSymmetry(within="unit")},
         lambda rng, mean: rng.normal(mean + rng.normal(size=(len(mean), 1))),
@@ -87,6 +98,7 @@ def replicate(errors: str, design: str, rng: Generator) -> dict[str, float]:
     *y, new = draw(rng, np.tile(curve, (2 * units + 1, 1)))
     unit = np.repeat(np.arange(2 * units), len(x))
     data = {"x": np.tile(x, 2 * units), "y": np.ravel(y), "unit": unit, "group": unit // units}
+    data["time"] = np.tile(_times(len(x)), 2 * units)
     fit = nl.fit("y ~ michaelis_menten(x)", data, by={"vmax": "group"}, **options)
     limits, at = fit.conf_int(), {"x": x[[middle]], "group": [0]}
     # A binomial's curve is a proportion.

@@ -23,7 +23,7 @@ from nlwidgets.inference.evaluation import linearised
 _STEP = 1e-3
 #: Of rows, times columns, times the square of the errors' parameters. It takes a few seconds.
 _MOST_WORK = 2e7
-_MOST_PARAMETERS = 60
+_MOST_PARAMETERS, _MOST_COEFFICIENTS = 60, 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +134,8 @@ def _estimated(solution: Solution) -> Restricted | None:
 
     errors, count = solution.errors, len(solution.eta)
     work = solution.n * (len(solution.theta) + 1) * (count + 1) ** 2
-    moves_eta = count <= _MOST_PARAMETERS and work <= _MOST_WORK and errors.is_uncertain(solution)
+    is_small = count <= _MOST_PARAMETERS and len(solution.theta) <= _MOST_COEFFICIENTS
+    moves_eta = is_small and work <= _MOST_WORK and errors.is_uncertain(solution)
     if not (moves_eta or solution.effects.names):
         return None
     reml = _Likelihood(solution, moves_eta)

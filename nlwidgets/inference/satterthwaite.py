@@ -67,8 +67,10 @@ def reference(
     """For k estimates with these standard errors and this gradient (k, p)."""
     if (reml := restricted(solution)) is None:
         return Reference(*solution.errors.student(solution, solution.test_df))
-    variance, df, passed_on = _variance_and_df(reml, gradient(), beside)
-    scales = np.sqrt(variance / [se**2, se**2 + passed_on])
+    # In standard errors, for that of a in a*exp(r*year) may be too small to square.
+    size = np.where((se > 0) & (beside is None), se, 1.0)
+    variance, df, passed_on = _variance_and_df(reml, gradient() / size[:, None], beside)
+    scales = np.sqrt(variance / ((se / size) ** 2 + [0 * passed_on, passed_on]))
     return Reference(df, *np.where(np.isfinite(scales) & (scales > 0), scales, 1.0))
 
 

@@ -143,7 +143,8 @@ class Generalised(ErrorModel):
             return False
         if self.correlation is not None:
             units = self.correlation.independent(float(self.extra(fit.eta[None])[0, 0]))
-            if units - fit.n_coefficients < ENOUGH_UNITS:
+            # The bias grows with the coefficients too, however many units there are.
+            if units < ENOUGH_UNITS * max(1, fit.n_coefficients / 5):
                 return True
         if self.spread is None or self.spread.function.held:
             return False

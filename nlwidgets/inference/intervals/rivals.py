@@ -3,6 +3,8 @@
 Each group's rows are searched by themselves. The whole fit then descends from what they find.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from nlwidgets.arrays import Array
@@ -32,14 +34,16 @@ def _cells(solution: Solution) -> Objective:
 def _starts(solution: Solution, cells: Objective, own: Array) -> Array:
     """The estimates, each time with one group's parameters moved to an optimum of its rows."""
     mean, sets = solution.problem.mean, np.arange(len(own))
-    draws = StartSampler(cells).draw(sets, 8 * DRAWS)
-    found = refine(cells, best_draws(cells, draws, sets, DRAWS, ~cells.limits.held), sets, 30, 1e-6)
-    here = cells.value(own, sets)[:, None]
+    count = DRAWS // 4 if mean.function.is_costly else DRAWS
+    rough = replace(cells, mean=replace(cells.mean, function=mean.function.rough()))
+    draws = StartSampler(rough).draw(sets, 8 * count)
+    found = refine(rough, best_draws(rough, draws, sets, count, ~cells.limits.held), sets, 30, 1e-6)
+    here = rough.value(own, sets)[:, None]
     rise = (found.value - here) / solution.dispersion
     # Generous, for the other groups and the rows that were thinned out may favour it.
     cell, which = np.nonzero(rise < 30 + 0.1 * here / solution.dispersion)
     distinct = np.unique([rise[cell, which].round(2), cell], axis=1, return_index=True)[1]
-    distinct = distinct[: max(min(_MOST_ROWS // solution.n, 4 * DRAWS), 4)]
+    distinct = distinct[: max(min(_MOST_ROWS // solution.n, 4 * count), 4)]
     cell, values = cell[distinct], found.theta[cell[distinct], which[distinct]]
     starts = np.tile(solution.theta, (len(cell), 1))
     if cell.size:
