@@ -1,7 +1,7 @@
 """`python -m benchmarks.dynamics [SEED [NAME ...]]`: rate equations beside lmfit around `odeint`.
 
 Both begin a tenth away from the truth, pool the responses, and give standard errors. The peer's
-rates are plain Python on floats, and its bootstrap is the same fit in a loop from the estimates.
+rates are straight-line Python, as a user would write them, and its bootstrap is the same fit in a loop from the estimates.
 """
 
 import sys
@@ -42,7 +42,7 @@ def _peer(fit: nl.Fit, data: pd.DataFrame) -> Callable[[dict[str, float]], Array
         for dose in doses:
             given = [*[dose] * len(equations.covariates), *map(values.get, equations.parameters)]
             rates, start = own.on_floats(given), own.starts({"dose": dose}, values)[: own.size]
-            states = odeint(lambda y, t, rates=rates: rates(y.tolist(), t), start, grid)[1:].T
+            states = odeint(rates, start, grid)[1:].T
             named = dict(zip(equations.states, states, strict=True))
             found.append(responses({"t": times, "dose": dose}, values | named))
         return np.concatenate(found, axis=1).ravel()

@@ -124,8 +124,8 @@ class Integrand:
     def __init__(self, equations: Equations, names: tuple[str, ...]) -> None:
         self.equations, self.size = equations, len(equations.states)
         self.blocks = 1 + len(names)
-        self._states, self._wanted = tuple(map(param, equations.states)), tuple(map(param, names))
-        slopes = [gradient(one, self._wanted) for one in equations._at_origin]
+        self._states, self.wanted = tuple(map(param, equations.states)), tuple(map(param, names))
+        slopes = [gradient(one, self.wanted) for one in equations._at_origin]
         starts = [
             *map(stabilise, equations._at_origin),
             *(s for b in zip(*slopes, strict=True) for s in b),
@@ -143,7 +143,7 @@ class Integrand:
     @cached_property
     def _slopes(self) -> list[list[Node]]:
         """Of each rate: for each state, and then each wanted parameter."""
-        leaves = (*self._states, *self._wanted)
+        leaves = (*self._states, *self.wanted)
         return [
             [_limited(simplify(rewrite(slope, _plain_sums))) for slope in gradient(rate, leaves)]
             for rate in self.equations._in_time

@@ -8,7 +8,9 @@ up no other, and is NaN from then on.
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from threading import RLock
 from typing import Any
@@ -17,6 +19,8 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.dynamics.equations import Integrand
+from nlwidgets.dynamics.linear import as_linear
+from nlwidgets.formula.derive import limit_slopes
 from nlwidgets.progress import checkpoint
 
 
@@ -27,14 +31,15 @@ class Accuracy:
     floor: float
     #: A state that has grown by this factor has blown up.
     growth: float
-    most_calls: int
+    #: Of the rates: so many before it has gone anywhere, and eight times as many by the end.
+    first_calls: int
     #: Unlike series gain nothing from a stack, in which all take the steps that any needs.
     fewest_stacked: float
 
 
-EXACT = Accuracy(1e-9, 1e-4, 1e40, 100_000, 14)
+EXACT = Accuracy(1e-9, 1e-4, 1e40, 6_000, 14)
 #: For a search, most of whose trials are thrown away.
-ROUGH = Accuracy(1e-4, 1e-2, 1e14, 3_000, np.inf)
+ROUGH = Accuracy(1e-4, 1e-2, 1e14, 600, np.inf)
 
 _LOOSER_FOR_SENSITIVITIES = 300
 _LOOK_EVERY = 127
@@ -60,8 +65,12 @@ class _Run:
         #: How far from the origin each series was frozen.
         self.ends = np.full(self.count, np.inf)
         self.calls, self._last_look = 0, np.nan
-        self._on_arrays = integrand.on_arrays(constants)
         self._frozen: Array | None = None
+        self._allowed = accuracy.first_calls + len(times)
+
+    @cached_property
+    def _on_arrays(self) -> Callable[[Array, float], list[Array]]:
+        return self.integrand.on_arrays(self.constants)
 
     def _freeze(self, which: Array, t: float) -> None:
         self.ends[which & np.isinf(self.ends)] = abs(t)
@@ -81,13 +90,13 @@ class _Run:
     def _look(self, y: Array, t: float) -> None:
         checkpoint()
         states = np.abs(y.reshape(self.count, -1)[:, : self.integrand.size])
-        growth = np.nan_to_num(states / self._sizes.max(axis=1, keepdims=True), nan=np.inf).max(1)
-        is_lost = growth > self.accuracy.growth
+        is_lost = ~(states.max(axis=1) < self._largest)
         is_stalled = abs(t - self._last_look) < 1e-9 * abs(t)
         self._last_look = t
-        if self.count > 1 and (is_stalled or self.calls > self.accuracy.most_calls):
+        is_stalled |= self.calls > self._allowed * (1 + 7 * t / self.times[-1])
+        if self.count > 1 and is_stalled:
             raise _Abandoned
-        if is_lost.any() or is_stalled or self.calls > self.accuracy.most_calls:
+        if is_lost.any() or is_stalled:
             self._freeze(is_lost | (self.count == 1), t)
 
     def _rates(self) -> Callable[[Array, float], Any]:
@@ -159,8 +168,7 @@ class _Run:
                 return rates(y, min(max(t, low), high))
 
         band = self.integrand.size - 1
-        with _one_at_a_time, warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with _one_at_a_time, warnings.catch_warnings(action="ignore"):
             found, log = odeint(
                 inside,
                 start,
@@ -189,7 +197,8 @@ class _Run:
             stops = way * switches[(way * switches > 0) & (way * switches < way * times[-1])]
             edges = way * np.union1d(way * edges, stops)
         self._sizes = self._usual_sizes(start, edges)
-        options = {**self._tolerances(moved), "mxstep": 2 * self.accuracy.most_calls}
+        self._largest = self.accuracy.growth * self._sizes.max(axis=1)
+        options = {**self._tolerances(moved), "mxstep": 10 * self._allowed}
         if self.integrand.equations.is_forced:
             options["hmax"] = abs(times[-1]) / _FEWEST_FORCED_STEPS
         found, now = np.empty((len(times), start.size)), start.ravel()
@@ -200,7 +209,7 @@ class _Run:
             if abs(last - first) > 1e-13 * abs(first):
                 own = ahead & (way * times < way * last)
                 part = self._between(now, np.concatenate([[first], times[own], [last]]), options)
-                found[own], now = part[1:-1], np.nan_to_num(part[-1])
+                found[own], now = part[1:-1], limit_slopes(part[-1])
         found[-1] = now
         solved = found.reshape(len(times), self.count, -1)
         if self._frozen is not None:
@@ -212,34 +221,34 @@ def integrate(
     integrand: Integrand, constants: Array, moved: Array, times: Array, accuracy: Accuracy
 ) -> Array:
     """(times, series, width), at distinct rising times on either side of the origin."""
-    equations, count = integrand.equations, constants.shape[1]
-    columns, values = np.split(constants, [len(equations.covariates)])
-    outputs = integrand.starts(
-        dict(zip(equations.covariates, columns, strict=True)),
-        dict(zip(equations.parameters, values, strict=True)),
-    )
-    known = np.empty((count, len(outputs)))
+    equations, width = integrand.equations, integrand.size * integrand.blocks
+    columns = dict(zip(equations.covariates, constants, strict=False))
+    values = dict(zip(equations.parameters, constants[len(columns) :], strict=True))
+    outputs = integrand.starts(columns, values)
+    known = np.empty((constants.shape[1], len(outputs)))
     for at, output in enumerate(outputs):
         known[:, at] = output
-    start, switches = np.split(known, [integrand.size * integrand.blocks], axis=1)
-    np.nan_to_num(start[:, integrand.size :], copy=False, posinf=0.0, neginf=0.0)
-    found = np.empty((len(times), *start.shape))
-    found[times == 0] = start
+    start, switches = known[:, :width], known[:, width:]
+    limit_slopes(start[:, integrand.size :])
+    if linear := as_linear(integrand):
+        found, is_solved = linear.solve(columns, values, start, times)
+        left = np.flatnonzero(~is_solved)
+    else:
+        found, left = np.empty((len(times), *start.shape)), np.arange(len(start))
+        found[times == 0] = start
 
-    def run(some: slice, side: Array) -> None:
+    def run(some: Array, side: Array) -> None:
         own = _Run(integrand, constants[:, some], np.append(0.0, times[side]), accuracy)
-        found[side, some] = own.solve(start[some], switches[some], moved[:, some])[1:]
+        found[side[:, None], some] = own.solve(start[some], switches[some], moved[:, some])[1:]
 
     for side in (np.flatnonzero(times > 0), np.flatnonzero(times < 0)[::-1]):
         if not side.size:
             continue
-        if count >= accuracy.fewest_stacked and not switches.size:
-            try:
-                run(slice(None), side)
+        if len(left) >= accuracy.fewest_stacked and not switches.size:
+            with suppress(_Abandoned):
+                run(left, side)
                 continue
-            except _Abandoned:
-                pass
-        for one in range(count):
+        for one in left[:, None]:
             checkpoint()
-            run(slice(one, one + 1), side)
+            run(one, side)
     return found

@@ -29,7 +29,9 @@ def _distinct(inputs: list[Array], shape: tuple[int, ...]) -> tuple[Array, Array
         flat[at] = one
     flat = flat.reshape(len(inputs), int(np.prod(own)))
     series = np.arange(flat.shape[1])
-    if own and own[-1] > 1:
+    if flat.shape[1] > 1 and (flat == flat[:, :1]).all():
+        flat, series = flat[:, :1], 0 * series
+    elif own and own[-1] > 1:
         is_new = np.append(True, (flat[:, 1:] != flat[:, :-1]).any(axis=0))
         flat, of_run = np.unique(flat[:, is_new], axis=1, return_inverse=True)
         series = of_run.ravel()[np.cumsum(is_new) - 1]

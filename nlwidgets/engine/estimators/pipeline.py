@@ -38,6 +38,7 @@ from nlwidgets.engine.starts.starting import (
     completed_start,
     searched,
 )
+from nlwidgets.engine.starts.trajectories import approached
 
 #: The error models for which reweighting is not the whole method.
 _ESTIMATORS: dict[type[ErrorModel], Callable[[Problem, Descent], Solution]] = {
@@ -54,6 +55,8 @@ def solve_from(
     The errors are first estimated at the optimum of `first`, by default the problem's own weights.
     """
     objective, plain = first or balanced_weights(problem) or problem.objective, None
+    if damping >= COLD:
+        start = approached(objective, start)
     if problem.errors.is_estimated:
         # This fit is only a start for the next, so it need not be exact.
         plain = descend(objective, start, damping=damping, tolerance=1e-6)

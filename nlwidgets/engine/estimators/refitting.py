@@ -45,6 +45,8 @@ def refit(
         if problem.errors.is_batched:
             tolerance = TOLERANCE if precise else _TOLERANCE / solution.n
             start = np.tile(solution.theta, (batch, 1))
+            mean = solution.objective.within(np.sqrt(tolerance * solution.value / 10)).mean
+            problem = problem if mean is solution.objective.mean else replace(problem, mean=mean)
             found = estimate(problem, start, solution.eta, y=y, counts=counts, tolerance=tolerance)
             return Refits(found.theta, found.eta, found.converged)
         ys = np.broadcast_to(problem.y if y is None else y, (batch, solution.n))

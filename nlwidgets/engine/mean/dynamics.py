@@ -12,7 +12,7 @@ from functools import cached_property, partial, reduce
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.dynamics.integration import ROUGH
+from nlwidgets.dynamics.integration import ROUGH, Accuracy
 from nlwidgets.dynamics.system import System
 from nlwidgets.engine.mean.balance_points import DrawingOrder
 from nlwidgets.engine.mean.dimensions import size_exponents
@@ -48,6 +48,7 @@ class Dynamics(Formula):
     def __init__(self, tree: Node, parameters: tuple[str, ...]) -> None:
         super().__init__(tree, parameters)
         self.system: System = externals(tree)[0].value
+        self._versions: dict[Accuracy, Dynamics] = {}
         self.precision = 3 * self.system.accuracy.relative
         self.shape = Features((), (), (), ())
 
@@ -63,12 +64,19 @@ class Dynamics(Formula):
     def holding(self, values: Mapping[str, float]) -> MeanFunction:
         return self._with(self.system.holding(values), values) if values else self
 
-    @cached_property
-    def _rough(self) -> "Dynamics":
-        return self._with(replace(self.system, accuracy=ROUGH), {})
+    def _at(self, accuracy: Accuracy) -> "Dynamics":
+        if accuracy not in self._versions:
+            self._versions[accuracy] = self._with(replace(self.system, accuracy=accuracy), {})
+        return self._versions[accuracy]
 
     def rough(self) -> MeanFunction:
-        return self._rough
+        return self._at(ROUGH)
+
+    def to_precision(self, relative: float) -> MeanFunction:
+        own, tolerance = self.system.accuracy, 10 ** np.floor(np.log10(min(relative / 3, 1e-5)))
+        if not tolerance > own.relative:
+            return self
+        return self._at(replace(own, relative=tolerance, first_calls=own.first_calls // 2))
 
     def linear_among(self, names: Sequence[str]) -> tuple[()]:
         """Solving for them would take a second integration at every step."""

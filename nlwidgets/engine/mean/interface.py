@@ -93,6 +93,10 @@ class MeanFunction:
         """Where there is a choice, as in a*b*x, earlier names go first."""
         return tuple(name for name in names if name in self.linear)
 
+    def to_precision(self, relative: float) -> "MeanFunction":
+        """The same curve, which may err by this much if that makes it quicker."""
+        return self
+
     def rough(self) -> "MeanFunction":
         """The same curve, with slopes that need only be good enough for a search."""
         return self

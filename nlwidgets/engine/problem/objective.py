@@ -120,6 +120,14 @@ class Objective:
             root_weights=None if self.root_weights is None else self.root_weights[:, rows],
         )
 
+    def within(self, error: float) -> "Objective":
+        """With a curve that may err by this much in all, in the units of the whitened residuals."""
+        function = self.mean.function
+        if function.precision == ROUNDING:
+            return self
+        size = np.sqrt(self.magnitude.max()) * ROUNDING / function.precision
+        return replace(self, mean=replace(self.mean, function=function.to_precision(error / size)))
+
     def take_sets(self, sets: Array) -> "Objective":
         return replace(
             self,

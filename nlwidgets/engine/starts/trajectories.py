@@ -76,6 +76,25 @@ class _InLogarithms:
 
         return gram
 
+    def descended(self, steps: int, damping: float) -> tuple[Array, Array]:
+        members, free = np.arange(len(self.starts)), ~self.objective.limits.held
+        ended = descend(
+            self, 0 * self.starts, members, free=free, steps=steps, damping=damping, tolerance=1e-3
+        )
+        return self.theta(ended.theta, members), ended.value
+
+
+def approached(objective: Objective, start: Array) -> Array:
+    """A start (1, p) for rate equations, brought most of the way by rough integrations."""
+    mean = objective.mean
+    if not isinstance(mean.function, Dynamics) or mean.blocks:
+        return start
+    rough = replace(objective, mean=replace(mean, function=mean.function.rough()))
+    signed = mean.function.signed(objective.y[0])[mean.layout.owners]
+    signed |= [one.is_offset for one in mean.layout.coefficients]
+    theta, value = _InLogarithms(rough, start, signed).descended(15, 1e-4)
+    return theta if np.isfinite(value[0]) else start
+
 
 class Shooting:
     """The search of one data set. `found` holds its best optima, and `ties` other ends as good."""
@@ -99,13 +118,9 @@ class Shooting:
         self, part: Objective, starts: Array, steps: int, keep: int, damping: float
     ) -> tuple[Array, Array]:
         """The best few after some steps, and their values."""
-        members, logs = np.arange(len(starts)), _InLogarithms(part, starts, self.signed)
-        free = ~part.limits.held
-        ended = descend(
-            logs, 0 * starts, members, free=free, steps=steps, damping=damping, tolerance=1e-3
-        )
-        order = np.argsort(ended.value, kind="stable")[:keep]
-        return logs.theta(ended.theta, members)[order], ended.value[order]
+        theta, value = _InLogarithms(part, starts, self.signed).descended(steps, damping)
+        order = np.argsort(value, kind="stable")[:keep]
+        return theta[order], value[order]
 
     def _attempt(self, share: float, hint: Array | None) -> tuple[Array, Array]:
         rough = self.rough

@@ -36,6 +36,8 @@ from nlwidgets.thresholds import (
 )
 
 _MOST_PROFILED = 60
+#: In residual SDs. An error of this length in the whole curve moves no tau that matters.
+_ROUGH_CURVE = 3e-3
 #: Random draws of more nonlinear coefficients than this never come near another optimum.
 _MOST_DRAWN = 12
 #: From this many on, following profiles one by one costs more than their refits.
@@ -74,7 +76,8 @@ def unbounded_sides(
     If the surface out to the Wald limit is near to the quadratic that Wald assumes, that is all.
     `needed` is as for `find_limits`, with an entry per coefficient.
     """
-    objective, (theta, sets, which, _) = surface.objective, asked
+    objective = surface.objective.within(_ROUGH_CURVE * np.sqrt(surface.dispersion.min()))
+    surface, (theta, sets, which, _) = replace(surface, objective=objective), asked
     unbounded = np.zeros((len(which), 2), dtype=bool)
     suspect = (
         ~_is_quadratic(surface, asked, _beyond_critical(level, df)[sets]) | surface.is_faint[sets]

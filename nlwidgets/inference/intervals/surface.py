@@ -96,7 +96,7 @@ class Surface:
             free=free,
             project=project or bool(objective.mean.shape.corners),
             damping=damping,
-            steps=80,
+            steps=80 if objective.mean.function.bears_any_trial else 25,
             tolerance=tolerance,
         )
         has_edges = objective.mean.shape.corners or (
