@@ -166,7 +166,8 @@ def _needs_exact_profile(
     ):
         return False
     if any_found:
-        return in_full
+        is_lost = surface.is_faint[0] and not surface.objective.mean.function.bears_any_trial
+        return in_full and not is_lost
     if not (solution.errors.is_reestimated_in_profiles or restricted(solution)):
         return False
     # The rough ones hold the weights, and a likelihood that moves them is flatter. It takes ten

@@ -72,7 +72,8 @@ def follow(
     refit = unmirrored(holding(surface, held.sets, held.which, nudges), surface, held)
     restart = None if halves.expect_linear else searching(surface, held.sets, held.which)
     restart = restart and unmirrored(restart, surface, held)
-    return find_limits(halves, refit, tolerance, restart, needed)
+    is_slow = not surface.objective.mean.function.bears_any_trial
+    return find_limits(halves, refit, tolerance, restart, needed, is_slow)
 
 
 def _both_halves(

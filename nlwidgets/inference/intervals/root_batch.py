@@ -14,6 +14,8 @@ from nlwidgets.arrays import Array
 from nlwidgets.inference.intervals.root_search import Point, RootSearch
 
 _MOST_STEPS = 90
+#: For a curve whose wild trials each take long. A profile that has a limit needs about five.
+_MOST_SLOW_STEPS = 18
 
 #: From rival starts (rivals, k, p), the halves that they belong to, and the values to hold: the
 #: coefficients (k, p), the values reached, and tau.
@@ -167,6 +169,7 @@ def find_limits(
     tolerance: float,
     restart: Refit | None = None,
     needed: Array | None = None,
+    is_slow: bool = False,
 ) -> Array:
     """Where each profile reaches its critical value: a number, the bound, or an infinity.
 
@@ -177,7 +180,7 @@ def find_limits(
     searches = _searches(halves, refit)
     followed = list(range(len(searches)))
     live = [at for at in followed if searches[at].limit is None]
-    for step in range(_MOST_STEPS):
+    for step in range(_MOST_SLOW_STEPS if is_slow else _MOST_STEPS):
         if not live and restart is not None:
             live = followed = _restart(searches, followed, halves.side, restart, tolerance)
         if not live:
