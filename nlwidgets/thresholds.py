@@ -28,10 +28,20 @@ SAME_OPTIMUM = 3e-3
 #: An optimum that this many separate attempts have reached is no lucky find.
 SETTLING_ATTEMPTS = 2
 
+# rival_optimum.
+
+#: In standard errors. Nearer optima, as beside a corner, only stretch the profile's interval.
+DISTANT_RIVAL = 10
+#: In dispersions: the squared distance between two curves that are not one under other labels.
+OTHER_CURVE = 0.1
+
 # not_identifiable.
 
 #: Singular values of the column-scaled Jacobian below this, a thousand bits, are rounding error.
 RANK_TOLERANCE = 3e-13
+#: Where x is far from zero, a real column can be fainter: that of x**2 over an hour of Unix time is
+#: 8e-14. A sum of constant columns, which is the worst case, leaves 9e-15.
+FAR_RANK_TOLERANCE = 2e-14
 #: The same for the eigenvalues of a scaled Gram matrix, which a blocked fit has in its place.
 GRAM_RANK_TOLERANCE = 1e-13
 #: A coefficient is named if it has more than this part in a null vector; less is rounding.

@@ -12,7 +12,13 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.linalg.normal_equations import CHUNK, Blocked, damped
 from nlwidgets.engine.linalg.small_systems import reciprocal
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
-from nlwidgets.thresholds import GRAM_RANK_TOLERANCE, NULL_LOADING, RANK_TOLERANCE
+from nlwidgets.thresholds import (
+    FAR_FROM_ZERO,
+    FAR_RANK_TOLERANCE,
+    GRAM_RANK_TOLERANCE,
+    NULL_LOADING,
+    RANK_TOLERANCE,
+)
 
 WELL_CONDITIONED = 1e-5
 _SENSITIVE = 1e-2
@@ -87,6 +93,10 @@ def _inverse_root(gram: Array, scale: Array, least: float) -> tuple[Array, Array
     return roots * scale[..., None], vectors * ~kept
 
 
+def is_far_from_zero(x: Array) -> bool:
+    return bool(np.abs(x).min() > FAR_FROM_ZERO * np.ptp(x) > 0)
+
+
 def _dense(objective: Objective, theta: Array, gram: Array, scale: Array) -> Covariance:
     size, block = len(theta), np.zeros(len(theta), dtype=int)
 
@@ -112,6 +122,8 @@ def _dense(objective: Objective, theta: Array, gram: Array, scale: Array) -> Cov
     triangle[: objective.rows] = np.linalg.qr(columns.T, mode="r")
     left, singular, right = np.linalg.svd(triangle[:-1, :-1])
     kept = singular > RANK_TOLERANCE * singular[0]
+    if not kept.all() and any(map(is_far_from_zero, objective.variables.values())):
+        kept = singular > FAR_RANK_TOLERANCE * singular[0]
     factor, lost = np.zeros((size, kept.sum())), np.zeros(size, dtype=bool)
     factor[moving] = right[kept].T / singular[kept] * scale[moving, None]
     lost[moving] = np.linalg.norm(right[~kept], axis=0) > NULL_LOADING

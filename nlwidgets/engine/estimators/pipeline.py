@@ -99,6 +99,13 @@ def _best_searched(problem: Problem, found: Searched) -> Solution | None:
     return best
 
 
+def _with_findings(solution: Solution, found: Searched) -> Solution:
+    problem = solution.problem
+    is_plain = not (problem.mean.layout.grouped or problem.errors.is_estimated)
+    rivals = found.theta[0, 1:] if is_plain else None
+    return replace(solution, unsettled=found.unsettled, rivals=rivals)
+
+
 def _start_was_enough(problem: Problem, best: Solution) -> bool:
     """Whether it was our filling in of a partial start that went astray, not the user's part."""
     missing = np.isnan(problem.start)
@@ -120,8 +127,7 @@ def solve(problem: Problem, is_sound: Callable[[Solution], bool]) -> Solution:
         if searching:
             found = searched(problem, balanced_weights(problem) or problem.objective)
             best = _best_searched(problem, found)
-            if found.unsettled.any():
-                best, own = (one and replace(one, unsettled=found.unsettled) for one in (best, own))
+            best, own = (one and _with_findings(one, found) for one in (best, own))
         if own is None or best is None:
             if (only := own or best) is None:
                 raise undefined_error(problem, None if searching else start)

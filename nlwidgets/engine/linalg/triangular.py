@@ -35,7 +35,7 @@ def _stored(rows: Array) -> Array:
 def _ridged(scaled: Array, ridge: Array) -> Array:
     """The factor of scaled'scaled + ridge."""
     diagonal = np.sqrt(ridge + _LEAST_RIDGE)[:, None] * np.eye(scaled.shape[2])
-    return np.linalg.qr(np.concatenate([scaled, diagonal], axis=1), mode="r")
+    return np.asarray(np.linalg.qr(np.concatenate([scaled, diagonal], axis=1), mode="r"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,14 +57,14 @@ class Triangular(Form):
 
     def gradient(self, gram: Array) -> Array:
         factor = _factor(gram)
-        return np.vecdot(factor[..., :-1], factor[..., -1:], axis=1)
+        return np.sum(factor[..., :-1] * factor[..., -1:], axis=1)
 
     def norms(self, gram: Array) -> Array:
         return np.hypot.reduce(_factor(gram)[..., :-1], axis=1)
 
     def times(self, gram: Array, step: Array) -> Array:
         factor = _factor(gram)[..., :-1]
-        return np.vecdot(factor, factor @ step[..., None], axis=1)
+        return np.sum(factor * (factor @ step[..., None]), axis=1)
 
     def _own_shares(self, scaled: Array, held: Array) -> Array:
         order, count = np.argsort(~self.linear, kind="stable"), np.count_nonzero(self.linear)
@@ -77,7 +77,7 @@ class Triangular(Form):
 
     def solve(self, gram: Array, right: Array, scale: Array, ridge: Array | float) -> Array:
         scaled = _factor(gram)[:, :-1, :-1] * scale[:, None]
-        held, damping = 1.0 * ~scaled.any(axis=1), np.maximum(ridge - LEAST_RIDGE, 0.0)
+        held, damping = np.where(scaled.any(axis=1), 0.0, 1.0), np.maximum(ridge - LEAST_RIDGE, 0.0)
         if np.any(damping):
             damping = damping * self._own_shares(scaled, held)
         factor = _ridged(scaled, damping + held)

@@ -77,12 +77,12 @@ def _check_enough(rows: Rows, total: int, size: int, errors: ErrorModel) -> None
 
 
 def _is_far_off(function: MeanFunction, name: str, rows: Rows) -> bool:
-    """Whether x is far from zero, and an exponential of it would have no parameter to shift it."""
+    """Whether x is far from zero, and acts somewhere with no parameter to shift it."""
     x = rows.numbers[name]
     return bool(
         abs(x[0]) > 10 * abs(x[-1] - x[0])
         and abs(x[0]) > 10 * np.ptp(x)
-        and not function.places(name)
+        and not function.moves_with_places(name)
     )
 
 

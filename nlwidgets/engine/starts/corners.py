@@ -19,12 +19,12 @@ _FEW_ROWS = 100
 
 
 def may_stop_at_corners(objective: Objective) -> bool:
-    """The rounds of the search try one break in every gap of a short table, but no more than that.
+    """The rounds of the search try a break or two in every gap of a short table, but no more.
 
     In a very long table, the optima between the rows are all but equal.
     """
     mean, rows = objective.mean, objective.rows
-    is_many = rows > _FEW_ROWS or np.count_nonzero(~mean.linear) > 1
+    is_many = rows > _FEW_ROWS or np.count_nonzero(~mean.linear) > 2
     return bool(mean.shape.corners and is_many and rows <= SORTED_ROWS)
 
 

@@ -36,7 +36,12 @@ class StartSampler:
         self.order = mean.function.drawing_order(tuple(objective.variables), mean.linear_names)
         self.exponents = mean.function.size_exponents(tuple(objective.variables))
         self.columns = {**objective.variables, RESPONSE.value: objective.y}
-        self._spans = {n: np.ptp(v, axis=1, keepdims=True) for n, v in self.columns.items()}
+        #: Of the columns that may be far from zero.
+        self._spans = {
+            name: np.ptp(v, axis=1, keepdims=True)
+            for name, v in self.columns.items()
+            if np.count_nonzero(np.abs(v[:, 0]) > 50 * np.abs(v[:, 0] - v[:, v.shape[1] // 2]))
+        }
         self.rng = rng or np.random.default_rng(objective.seed)
         self._focus = None if focus is None else np.cumsum(focus + 0.2 * focus.mean())
         self.drawn: dict[str, Array] = {}
@@ -116,13 +121,18 @@ class StartSampler:
 
     def _size_of(self, name: str, level: Array) -> Array:
         """A column that is far from zero has a second size, its range, for every other draw."""
+        if name not in self._spans:
+            return level
         span = pick(self._spans[name], self.sets)
         return np.where((level > 100 * span) & (np.arange(self.size) % 2 == 1), span, level)
 
     def _by_size(self, at: int) -> Array:
         point = self._points()[0]
         point[RESPONSE.value] = np.abs(pick(self.objective.y, self.sets)).max(axis=1, keepdims=True)
-        sizes = [*(self._size_of(name, np.abs(point[name])) for name in self.columns), math.e]
+        sizes = [
+            *(self._size_of(name, np.abs(point[name])) for name in self.columns),
+            np.array(math.e),
+        ]
         size = self._sign(0.8) * np.where(
             self._chance(0.6), self._factor(0.3, 3), self._factor(0.01, 100)
         )

@@ -15,6 +15,7 @@ from nlwidgets.engine.problem.subsets import subsample
 from nlwidgets.engine.starts.degeneracy import REGULAR
 from nlwidgets.engine.starts.optima import (
     KEPT,
+    SUBSAMPLE,
     Optima,
     finished,
     reaches,
@@ -38,7 +39,7 @@ class Attempts:
 
     def __init__(self, full: Objective) -> None:
         self.full, self.wide, self.terms = full, subsample(full, _MOST_ROWS), terms_of(full)
-        self.few = subsample(full, max(400, 20 * full.mean.size))
+        self.few = subsample(full, max(SUBSAMPLE, 20 * full.mean.size))
         self.rng = np.random.default_rng([full.seed, 1])
         self.floor = rounding_floor(self.wide, ONE_SET)
         self.found = Optima.none(1, full.mean.size)
@@ -51,10 +52,13 @@ class Attempts:
         if is_fresh:
             self.ends.append(ended.best(1, self.floor).value[0, 0])
 
-    def begin_at(self, optima: Array, times: int) -> None:
-        """With the optima (k, p) of the rounds, the best of which they reached so many times."""
-        self.take_in(optima)
-        self.ends *= times
+    def begin_at(self, found: Optima, times: int) -> None:
+        """With the optima of the rounds, the best of which they reached so many times."""
+        if self.wide.rows > 1.5 * SUBSAMPLE and (known := np.isfinite(found.value[0])).any():
+            self.take_in(found.theta[0, known], is_fresh=False)
+        else:
+            self.found = found
+        self.ends = [self.found.value[0, 0]] * times
 
     @property
     def is_needed(self) -> bool:

@@ -12,6 +12,8 @@ from nlwidgets.engine.starts.degeneracy import POLE, REGULAR, degeneracy_of, fit
 from nlwidgets.thresholds import SAME_OPTIMUM, TRUE_POLE_GAIN
 
 KEPT = 4
+#: About how many rows of a long table are searched.
+SUBSAMPLE = 400
 _SAME = 1e-6
 
 
@@ -94,13 +96,15 @@ def judged(full: Objective, optima: Optima, sets: Array) -> Optima:
 def finished(
     objective: Objective, full: Objective, starts: Array, sets: Array, vetted: bool = True
 ) -> Optima:
-    """The optima that starts (sets, k, p) lead to. If `vetted`, none that rests on rounding."""
-    optima = judged(full, refine(objective, starts, sets, 60, 1e-8), sets)
-    if vetted:
-        owners = np.repeat(sets, optima.value.shape[1])
-        theta, value = optima.theta.reshape(len(owners), -1), optima.value.ravel()
-        optima.value[fits_rounding(objective, theta, owners, value).reshape(len(sets), -1)] = np.inf
-    return optima
+    """The optima that starts (sets, k, p) lead to. If `vetted`, none rests on rounding errors."""
+    optima, owners = refine(objective, starts, sets, 60, 1e-8), np.repeat(sets, starts.shape[1])
+    theta, value = optima.theta.reshape(len(owners), -1), optima.value.ravel()
+    if vetted and (spent := fits_rounding(objective, theta, owners, value)).any():
+        # On its way to infinity a fit stops improving long before the arithmetic gives out.
+        early = refine(objective, starts.reshape(-1, 1, len(theta.T))[spent], owners[spent], 0, 1)
+        theta[spent], value[spent] = early.theta[:, 0], early.value[:, 0]
+        value[fits_rounding(objective, theta, owners, value)] = np.inf
+    return judged(full, optima, sets)
 
 
 def reaches(objective: Objective, values: Array, best: Array, sets: Array) -> Array:

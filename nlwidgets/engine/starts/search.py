@@ -20,6 +20,7 @@ from nlwidgets.engine.starts.draws import StartSampler
 from nlwidgets.engine.starts.harder import Attempts
 from nlwidgets.engine.starts.optima import (
     KEPT,
+    SUBSAMPLE,
     Optima,
     best_draws,
     finished,
@@ -33,7 +34,6 @@ from nlwidgets.engine.starts.structure import terms_of
 from nlwidgets.engine.starts.trajectories import Shooting
 from nlwidgets.progress import track
 
-_SUBSAMPLE = 400
 _MOST_ROUNDS = 12
 
 
@@ -73,10 +73,18 @@ def _efforts(objective: Objective) -> tuple[_Effort, _Effort]:
     return effort, effort
 
 
+def _agreeing(tried: Optima, best: Array, floor: Array) -> Array:
+    near = tried.value <= (best * (1 + 1e-4) + floor)[:, None]
+    return np.asarray(near.sum(axis=1) / near.shape[1])
+
+
 def _in_rounds(
     full: Objective, objective: Objective, count: int, hint: Array | None
-) -> tuple[Optima, Optima]:
-    """The best optima, and where each start ended (sets, rounds, starts) that owed them nothing."""
+) -> tuple[Optima, Optima | None]:
+    """The best optima, and where each start ended (sets, rounds, starts) that owed them nothing.
+
+    Those ends are NaN, or None for all, where one round has left no doubt.
+    """
     sampler, free = StartSampler(objective, full), ~objective.limits.held
     sets, quiet, crowded = np.arange(count), np.zeros(count), False
     floor, (first, later) = rounding_floor(objective, sets), _efforts(objective)
@@ -99,23 +107,30 @@ def _in_rounds(
         tried = judged(full, refine(objective, starts, sets, effort.steps, 2e-5), sets)
         crowded = crowded or bool(np.mean(tried.degeneracy != REGULAR) > 0.4)
         finalists = tried.best(KEPT, floor[sets]).theta[:, : 1 + effort.starters // 8]
-        ended = finished(objective, full, finalists, sets, len(sampler.order) > 2 or number > 0)
+        # Starters that meet after a few steps are at an optimum, and not running off.
+        have_met = (
+            effort.patience == 0
+            and _agreeing(tried, tried.value.min(axis=1), floor[sets]).min() >= 0.5
+        )
+        ended = finished(objective, full, finalists, sets, vetted=not have_met)
         found.put(sets, after := before.beside(ended).best(KEPT, floor[sets]))
-        if base is None:
-            fresh.append((sets, tried.beside(ended)))
 
         best = after.value[:, 0]
         unchanged = np.abs(before.value[:, 0] - best) <= 1e-4 * best + floor[sets]
-        agreeing = np.mean(tried.value <= best[:, None] * (1 + 1e-4) + floor[sets, None], axis=1)
+        agreeing = _agreeing(tried, best, floor[sets])
         # A round in which half the starters meet is as telling as two in which they scatter.
         quiet[sets] = np.where(unchanged, quiet[sets] + 1 + (agreeing >= 0.5), 0)
         doubtful = ~(likeness(objective.stack(after.theta[:, 0], sets)[-1]) < 1.5)
         doubtful |= after.degeneracy[:, 0] != REGULAR
         needed = later.patience + 2 * doubtful * (len(sampler.order) > 2) + doubtful
         plain = (agreeing >= 0.5) & (effort.patience == 0) & ~doubtful
+        if base is None and not plain.all():
+            fresh.append((sets[~plain], tried.beside(ended).take(~plain)))
         sets = sets[~(plain | (quiet[sets] >= needed) | (best <= floor[sets]))]
         if not sets.size:
             break
+    if not fresh:
+        return found, None
     shape = count, len(fresh), max(ends.value.shape[1] for _, ends in fresh)
     every = Optima(np.empty((*shape, len(free))), np.full(shape, np.nan), np.zeros(shape, int))
     for number, (sets, ends) in enumerate(fresh):
@@ -151,7 +166,7 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Found:
     `hint` (sets, p) is a rough start, with NaN where there is none; some draws will use it.
     """
     mean, sets, unsettled = full.mean, np.arange(count), np.zeros(count, dtype=bool)
-    objective = subsample(full, _SUBSAMPLE) if count == 1 else full
+    objective = subsample(full, SUBSAMPLE) if count == 1 else full
     nonlinear, ties = mean.size - len(mean.linear_names), np.empty((count, 0, mean.size))
     if not nonlinear:
         start = objective.limits.inside(np.zeros((count, 1, mean.size)))
@@ -160,20 +175,20 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Found:
         return Found(found.theta, found.value, found.degeneracy, unsettled, ties)
     if isinstance(mean.function, Dynamics):
         return _by_shooting(full, mean.function, count, hint)
+    found, ends, rounds = Optima.none(count, mean.size), None, np.zeros(count, dtype=int)
     is_long_sum = nonlinear > 5 and len(terms_of(full)) > 2
-    found, rounds = Optima.none(count, mean.size), np.zeros(count, dtype=int)
     if not is_long_sum:
         found, ends = _in_rounds(full, objective, count, hint)
+    further = np.full(count, is_long_sum or full.effort > 1 or mean.function.may_cancel())
+    if ends is not None:
         values = ends.value.reshape(count, -1)
         agree = reaches(objective, values, found.value[:, 0], sets)
         ties = np.where(agree[..., None], ends.theta.reshape(count, -1, mean.size), np.nan)
         rounds = agree.reshape(ends.value.shape).any(axis=2).sum(axis=1)
-        is_scattered = agree.sum(axis=1) < 0.25 * np.sum(~np.isnan(values), axis=1)
-        sets = sets[is_scattered | (full.effort > 1 or mean.function.may_cancel())]
-    for one in sets.tolist():
+        further |= agree.sum(axis=1) < 0.25 * np.sum(~np.isnan(values), axis=1)
+    for one in sets[further].tolist():
         attempts = Attempts(full if count == 1 else _alone(full, one))
-        if (known := np.isfinite(found.value[one])).any():
-            attempts.begin_at(found.theta[one, known], rounds[one])
+        attempts.begin_at(found.take(np.array([one])), rounds[one])
         if attempts.is_needed:
             unsettled[one] = not attempts.carry_on()
             found.put(np.array([one]), attempts.found)

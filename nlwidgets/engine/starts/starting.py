@@ -148,9 +148,9 @@ def _descended(problem: Problem, objective: Objective, starts: Array) -> Optima:
 
 def _past_corners(problem: Problem, objective: Objective, optima: Optima) -> Optima:
     """With the best one's neighbours: each group's own, and then those that move all the groups."""
-    mean, floor = problem.mean, rounding_floor(objective, ONE_SET)
-    if not mean.shape.corners:
+    if not (mean := problem.mean).shape.corners:
         return optima
+    floor = rounding_floor(objective, ONE_SET)
     own = np.isin(mean.names, list(problem.designs))
     if own.any() and may_stop_at_corners(cells := by_cell(problem, objective, None)):
         values = past_corners(cells, cell_parameters(mean, optima.best(1, floor).theta[0, 0]), own)
@@ -216,12 +216,13 @@ def searched(problem: Problem, objective: Objective) -> Searched:
         return Searched(found.theta, found.theta[0], unsettled)
     few, floor = subsample(flat, 200), rounding_floor(objective, ONE_SET)
     if not mean.layout.grouped:
+        ranked = found.theta
         if few.rows < flat.rows or objective.correlation is not None:
             # On part of the rows, close rivals may have been ranked the wrong way round.
             close = found.theta[0, found.value[0] < 1.3 * found.value[0, 0] + floor]
             found = _descended(problem, flat if objective.correlation is None else objective, close)
         found = _past_corners(problem, objective, found)
-        found = found.best(3, floor)
+        found = found if found.theta is ranked else found.best(3, floor)
     found.theta[0, :1] = labellings = conventional(few, found.theta[0, :1], whole.ties, hint)
     if mean.layout.grouped or problem.errors.effect_names:
         others = np.hstack([whole.theta[:, :1], whole.ties])

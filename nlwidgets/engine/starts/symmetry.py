@@ -188,6 +188,8 @@ def hidden_ties(objective: Objective, theta: Array, others: Array) -> tuple[Arra
 
 def conventional(objective: Objective, theta: Array, others: Array, near: Array) -> Array:
     """As `canonical` for one optimum of each data set, and among its `hidden_ties` too."""
+    if not others.size:
+        return canonical(objective, theta, np.arange(len(theta)), near)
     candidates, tied = hidden_ties(objective, theta, others)
     near, owners = np.broadcast_to(near, theta.shape), tied.nonzero()[0]
     candidates[tied] = canonical(objective, candidates[tied], owners, near[owners])

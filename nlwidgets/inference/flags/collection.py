@@ -24,6 +24,7 @@ from nlwidgets.inference.flags.no_response import no_response
 from nlwidgets.inference.flags.not_converged import not_converged
 from nlwidgets.inference.flags.not_identifiable import not_identifiable
 from nlwidgets.inference.flags.profile_screen import unbounded_coefficients
+from nlwidgets.inference.flags.rival_optimum import rival_optimum
 from nlwidgets.inference.flags.rows_dropped import rows_dropped
 from nlwidgets.inference.flags.search_unsettled import search_unsettled
 from nlwidgets.inference.flags.start_overruled import start_overruled
@@ -48,7 +49,7 @@ def _decisive(solution: Solution) -> Array:
     return np.array(simpler)[problem.mean.layout.owners] | (covariance.lost & (covariance.se == 0))
 
 
-def _doubts(solution: Solution, in_full: bool = True) -> Iterator[Flag]:
+def _own_doubts(solution: Solution, in_full: bool) -> Iterator[Flag]:
     """The flags on the optimum itself, the gravest first.
 
     Unless `in_full`, only their codes can be relied on: they may name too few coefficients.
@@ -85,6 +86,12 @@ def _doubts(solution: Solution, in_full: bool = True) -> Iterator[Flag]:
         yield from at_edge
     yield from scatter_at_limits(solution)
     yield from collapsed_scale(solution)
+
+
+def _doubts(solution: Solution, in_full: bool = True) -> Iterator[Flag]:
+    """An optimum that is in doubt already has many rivals, and they add nothing."""
+    own = list(_own_doubts(solution, in_full))
+    return iter(own) if own or solution.better is not None else rival_optimum(solution)
 
 
 def is_sound(solution: Solution) -> bool:
