@@ -25,6 +25,9 @@ SOME_PATTERN, STRONG_PATTERN = 2.5, 4.0
 #: Two attempts ended alike if they differ by this share of the sum of squares, and of its fall from
 #: a constant's. Optima so near to each other leave the same pattern.
 SAME_OPTIMUM = 3e-3
+#: The same for a curve with no sum and no wave. It has few optima, but one that does not suit the
+#: data often runs off along a valley, and its attempts stop at different depths.
+SAME_VALLEY = 0.05
 #: An optimum that this many separate attempts have reached is no lucky find.
 SETTLING_ATTEMPTS = 2
 

@@ -11,6 +11,7 @@ from nlwidgets.api.suggesting import OUTCLASSED
 from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import InputError
 from nlwidgets.inference.flag import Flag
+from nlwidgets.inference.flags.rival_optimum import distant_rival
 from nlwidgets.inference.flags.search_unsettled import greater_effort
 from nlwidgets.library.registry import models as library
 from nlwidgets.workbench.bench import Workbench, notice_of
@@ -75,6 +76,9 @@ def _steps_for(flag: Flag, fitted: Fitted, bench: Workbench) -> Iterator[Step]:
         yield _step("Use the better curve", "set_start", values=values, refit=True)
     elif flag.code == "search_unsettled" and (effort := greater_effort(fitted.fit.solution)):
         yield _step("Search harder", "set_effort", value=effort, refit=True)
+    elif flag.code == "rival_optimum" and (rival := distant_rival(fitted.fit.solution)) is not None:
+        values = dict(zip(fitted.fit.solution.problem.names, rival.tolist(), strict=True))
+        yield _step("Show the other curve", "set_start", values=values, refit=True)
     elif flag.code == "start_overruled":
         yield _step("Keep to my start", "set_search", value=False, refit=True)
     elif flag.code == "not_converged" and not fitted.candidate.search:

@@ -18,6 +18,7 @@ from nlwidgets.engine.starts.optima import (
     SUBSAMPLE,
     Optima,
     finished,
+    is_treacherous,
     reaches,
     rounding_floor,
 )
@@ -62,13 +63,9 @@ class Attempts:
 
     @property
     def is_needed(self) -> bool:
-        """Draws can agree on a poor optimum of a sum or a wave, and seldom do on any other."""
-        mean = self.full.mean
-        if self.full.effort > 1 or mean.function.may_cancel():
+        if self.full.effort > 1 or self.full.mean.function.may_cancel():
             return True
-        may_oscillate = mean.shape.phases or mean.function.terms() is None
-        is_treacherous = self.terms or (may_oscillate and np.sum(~mean.linear) > 1)
-        return bool(is_treacherous or self.agreeing < SETTLING_ATTEMPTS) and self.is_doubtful
+        return (is_treacherous(self.full) or self.agreeing < SETTLING_ATTEMPTS) and self.is_doubtful
 
     @property
     def agreeing(self) -> int:
@@ -127,13 +124,16 @@ class Attempts:
         ways = [stretches, stretches, scans] if self.full.mean.shape.phases else [scans, stretches]
         if self.terms:
             terms = self._by_terms()
-            ways = [terms] * 6 + ways[-2:] * (len(self.terms) < 5)
+            ways = [terms] * min(2 * len(self.terms), 6) + ways[-2:] * (len(self.terms) < 5)
+        # Where attempts can agree by mistake, every way has its turn and one more must agree.
+        is_wary = is_treacherous(self.full)
+        least, enough = (len(ways), SETTLING_ATTEMPTS + 1) if is_wary else (1, SETTLING_ATTEMPTS)
         for number, way in enumerate(islice(cycle(ways), _MOST_CYCLES * len(ways) * effort), 1):
             next(way)
             is_sure = number >= effort and not self.is_doubtful
             is_confirmed = number >= 4 and self.agreeing >= SETTLING_ATTEMPTS
             if is_sure and (is_confirmed or self._needs_every_term):
                 return True
-            if number >= len(ways) * effort and self.agreeing > SETTLING_ATTEMPTS * effort:
+            if number >= least * effort and self.agreeing >= enough * effort:
                 return True
         return self.agreeing >= SETTLING_ATTEMPTS

@@ -9,7 +9,8 @@ from nlwidgets.arrays import Array, pick
 from nlwidgets.engine.lsq.levenberg_marquardt import descend
 from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.starts.degeneracy import POLE, REGULAR, degeneracy_of, fits_rounding
-from nlwidgets.thresholds import SAME_OPTIMUM, TRUE_POLE_GAIN
+from nlwidgets.engine.starts.structure import terms_of
+from nlwidgets.thresholds import SAME_OPTIMUM, SAME_VALLEY, TRUE_POLE_GAIN
 
 KEPT = 4
 #: About how many rows of a long table are searched.
@@ -55,6 +56,18 @@ class Optima:
         gaps = np.abs(np.diff(ranked.value, axis=1, prepend=-np.inf))
         repeated = ~(gaps > _SAME * ranked.value + floor[:, None])
         return ranked.take(rows, np.argsort(repeated, axis=1, kind="stable")[:, :count])
+
+
+def afforded(objective: Objective, count: int) -> int:
+    """So many draws or starts, or fewer where each costs a call of its own."""
+    return max(count // 4, 2) if objective.mean.function.is_costly else count
+
+
+def is_treacherous(objective: Objective) -> bool:
+    """Whether draws can agree on a poor optimum, as they do for sums and for waves."""
+    mean = objective.mean
+    may_oscillate = mean.shape.phases or mean.function.terms() is None
+    return bool(terms_of(objective) or (may_oscillate and np.count_nonzero(~mean.linear) > 1))
 
 
 def rounding_floor(objective: Objective, sets: Array) -> Array:
@@ -108,9 +121,12 @@ def finished(
 
 
 def reaches(objective: Objective, values: Array, best: Array, sets: Array) -> Array:
-    """Which values (sets, k) are as good as the best, beside all that it leaves and explains."""
-    explained = np.abs(pick(objective.flat_value, sets) - best)
-    gap = SAME_OPTIMUM * np.minimum(best, explained) + rounding_floor(objective, sets)
+    """Which values (sets, k) are as good as the best."""
+    gap = SAME_VALLEY * best
+    if is_treacherous(objective):
+        # Waves that all miss the points explain little, and so would all seem to end alike.
+        gap = SAME_OPTIMUM * np.minimum(best, np.abs(pick(objective.flat_value, sets) - best))
+    gap = gap + rounding_floor(objective, sets)
     return np.asarray(np.abs(values - best[:, None]) <= gap[:, None])
 
 

@@ -11,6 +11,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.lsq.levenberg_marquardt import descend
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
 from nlwidgets.engine.starts.draws import StartSampler
+from nlwidgets.engine.starts.optima import afforded
 
 _FITS, _DRAWS_EACH, _KEPT = 72, 16, 6
 
@@ -19,7 +20,7 @@ def scanned(objective: Objective, full: Objective, rng: np.random.Generator) -> 
     """Starts (k, p) for one data set."""
     size, sampler = objective.mean.size, StartSampler(objective, full, rng)
     (nonlinear,) = (~objective.mean.linear).nonzero()
-    count = max(4, _FITS // len(nonlinear))
+    count = max(4, afforded(objective, _FITS) // len(nonlinear))
     drawn = np.sort(sampler.draw(ONE_SET, 8 * count)[0], axis=0)[rng.integers(8) :: 8]
     values = objective.limits.inside(np.vstack([drawn, np.zeros(size), np.ones(size)]))
     held = np.eye(size, dtype=bool)[nonlinear].repeat(len(values), 0)
@@ -33,6 +34,8 @@ def scanned(objective: Objective, full: Objective, rng: np.random.Generator) -> 
     profiles = ended.value.reshape(len(nonlinear), -1).copy()
     beside = np.pad(profiles[:, :count], ((0, 0), (1, 1)), constant_values=np.inf)
     profiles[:, :count][profiles[:, :count] > np.minimum(beside[:, :-2], beside[:, 2:])] = np.inf
-    starts = ended.theta[np.argsort(profiles.ravel(), kind="stable")[: 2 * _KEPT]]
+    starts = ended.theta[
+        np.argsort(profiles.ravel(), kind="stable")[: afforded(objective, 2 * _KEPT)]
+    ]
     ended = descend(objective, starts, project=True, steps=60, damping=1e-5, tolerance=1e-6)
     return ended.theta[np.unique(np.log(ended.value).round(3), return_index=True)[1][:_KEPT]]

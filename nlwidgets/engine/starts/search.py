@@ -67,6 +67,12 @@ def _efforts(objective: Objective) -> tuple[_Effort, _Effort]:
     mean, shape = objective.mean, objective.mean.shape
     nonlinear = mean.size - len(mean.linear_names)
     rugged = bool(shape.corners or shape.phases or shape.centres)
+    if mean.function.is_costly:
+        # Its draws are from where a survey saw each parameter matter, so few are wasted.
+        later = _Effort(48 * nonlinear, min(4 + 4 * nonlinear, 24), 12, 1 if nonlinear < 4 else 2)
+        if nonlinear > 3 or shape.phases:
+            return later, later
+        return _Effort(6 * nonlinear**2, nonlinear, 10, 0, rows=100), later
     if nonlinear <= 2 and not rugged:
         return _Effort(32 * nonlinear, 4, 8, 0, rows=50), _Effort(256, 24, 15, 1)
     effort = _Effort(256 if nonlinear < 4 else 512, 32, 15, 1 if nonlinear < 4 else 2)
@@ -76,6 +82,15 @@ def _efforts(objective: Objective) -> tuple[_Effort, _Effort]:
 def _agreeing(tried: Optima, best: Array, floor: Array) -> Array:
     near = tried.value <= (best * (1 + 1e-4) + floor)[:, None]
     return np.asarray(near.sum(axis=1) / near.shape[1])
+
+
+def _hints(objective: Objective, count: int, hint: Array | None) -> list[Array]:
+    """The user's rough start, and the mean function's own."""
+    guesses = objective.mean.function.likely_values()
+    if not guesses:
+        return [] if hint is None else [hint]
+    own = np.tile([guesses.get(name, np.nan) for name in objective.mean.names], (count, 1))
+    return [one for one in (hint, own) if one is not None and not np.isnan(one).all()]
 
 
 def _in_rounds(
@@ -101,8 +116,9 @@ def _in_rounds(
             calm = _despiked(objective)
             calmer = refine(calm, best_draws(calm, draws, sets, 8, free), sets, 8, 1e-4)
             starts = np.concatenate([starts, calmer.theta], axis=1)
-        if hint is not None and number == 0:
-            hinted = best_draws(objective, sampler.draw(sets, 32, hint[sets]), sets, 1, free)
+        for given in _hints(objective, count, hint) if number == 0 else ():
+            size = 32 if np.isnan(given[:, ~objective.mean.linear]).any() else 1
+            hinted = best_draws(objective, sampler.draw(sets, size, given), sets, 1, free)
             starts = np.concatenate([starts, hinted], axis=1)
         tried = judged(full, refine(objective, starts, sets, effort.steps, 2e-5), sets)
         crowded = crowded or bool(np.mean(tried.degeneracy != REGULAR) > 0.4)
@@ -165,6 +181,8 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Found:
 
     `hint` (sets, p) is a rough start, with NaN where there is none; some draws will use it.
     """
+    if (rough := full.mean.function.rough()) is not full.mean.function:
+        full = replace(full, mean=replace(full.mean, function=rough))
     mean, sets, unsettled = full.mean, np.arange(count), np.zeros(count, dtype=bool)
     objective = subsample(full, SUBSAMPLE) if count == 1 else full
     nonlinear, ties = mean.size - len(mean.linear_names), np.empty((count, 0, mean.size))

@@ -207,6 +207,8 @@ class Searched(NamedTuple):
 def searched(problem: Problem, objective: Objective) -> Searched:
     """The problem's optima under this objective's weights."""
     flat, hint = pooled(objective, problem.parameter_limits), parameter_start(problem)
+    if guesses := problem.curve.guesses:
+        hint = np.where(np.isnan(hint), [guesses.get(n, np.nan) for n in flat.mean.names], hint)
     whole, mean = search(flat, 1, None if np.isnan(hint).all() else hint), problem.mean
     usable = np.isfinite(whole.value[0]) & (
         (whole.degeneracy[0] == REGULAR) | (np.arange(whole.value.size) == 0)

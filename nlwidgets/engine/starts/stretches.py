@@ -12,7 +12,7 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.starts.draws import StartSampler
-from nlwidgets.engine.starts.optima import best_draws, refine
+from nlwidgets.engine.starts.optima import afforded, best_draws, refine
 
 _STRETCHES = 6
 _GROWTH = 1.4
@@ -40,8 +40,10 @@ def stretched(full: Objective, share: float, rng: np.random.Generator) -> Array:
     places = (np.arange(_STRETCHES - 2) + rng.random()) / (_STRETCHES - 2)
     middles = np.append([0, full.rows], np.searchsorted(lively, places * lively[-1]))
     sets, part = np.arange(_STRETCHES), _stretches(full, middles, length, rng)
-    draws = StartSampler(part, rng=rng).draw(sets, 256)
-    found = refine(part, best_draws(part, draws, sets, 12, ~full.limits.held), sets, 10, 1e-4)
+    draws = StartSampler(part, rng=rng).draw(sets, afforded(full, 256))
+    found = refine(
+        part, best_draws(part, draws, sets, afforded(full, 12), ~full.limits.held), sets, 10, 1e-4
+    )
     while length < full.rows:
         length = min(int(_GROWTH * length) + 1, full.rows)
         kept = found.best(max(2, found.value.shape[1] * 2 // 3), np.zeros(_STRETCHES)).theta

@@ -11,12 +11,14 @@ from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, Descent, descend
 from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.starts.corners import may_stop_at_corners, past_corners
 from nlwidgets.engine.starts.degeneracy import REGULAR, degeneracy_of
+from nlwidgets.engine.starts.optima import Optima
 from nlwidgets.engine.starts.search import search
 from nlwidgets.engine.starts.starting import complete
 from nlwidgets.engine.starts.symmetry import conventional
 from nlwidgets.inference.flags.no_response import beats_chance, places_searched
 from nlwidgets.inference.flags.profile_screen import unbounded_in_sets
 from nlwidgets.inference.intervals.surface import Surface
+from nlwidgets.thresholds import DISTANT_RIVAL
 
 #: Of a variance, by the other coefficients. Past this the normal equations lose too many digits.
 _MOST_INFLATION = 1e7
@@ -47,6 +49,19 @@ class Screened:
     disputed: Array
 
 
+def _has_rival(objective: Objective, found: Optima, best: Descent) -> Array:
+    """Whether another optimum may be near in value and far in place; see `rival_optimum`."""
+    form, df = objective.form, np.maximum(objective.counts - objective.mean.size, 1)
+    # At least as wide as the test, which takes 1 + t**2/df.
+    close = found.value[:, 1:] < (best.value * (1 + 4 / df) ** (2 + 2 * (df < 2)))[:, None]
+    if not close.any():
+        return np.zeros(len(close), dtype=bool)
+    se = form.moves(best.gram, form.scale(best.gram)).diagonal(0, 1, 2)
+    gaps = np.abs(np.abs(found.theta[:, 1:]) - np.abs(best.theta[:, None]))
+    far = gaps > DISTANT_RIVAL * (se * np.sqrt(best.value / df)[:, None])[:, None]
+    return np.asarray((close & (far & ~objective.mean.linear).any(axis=2)).any(axis=1))
+
+
 def _optima(batch: DataSets, sets: Array) -> tuple[Descent, Array]:
     objective, given = batch.objective, ~np.isnan(batch.start)
     start = np.repeat(batch.start, len(sets), axis=0)
@@ -63,7 +78,9 @@ def _optima(batch: DataSets, sets: Array) -> tuple[Descent, Array]:
     theta = conventional(objective, theta, found.ties, start)
     best = descend(objective, theta, sets, damping=1e-7, tolerance=tolerance)
     same = True if own is None else np.abs(own.value - best.value) <= 1e-6 * best.value
-    return best, ~np.broadcast_to(same, len(sets)) | found.unsettled
+    return best, ~np.broadcast_to(same, len(sets)) | found.unsettled | _has_rival(
+        objective, found, best
+    )
 
 
 def _clear_of_limits(objective: Objective, theta: Array, se: Array) -> Array:
