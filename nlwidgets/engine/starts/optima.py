@@ -106,17 +106,27 @@ def judged(full: Objective, optima: Optima, sets: Array) -> Optima:
     return Optima(optima.theta, optima.value, degeneracy.reshape(optima.value.shape))
 
 
+def _charged(objective: Objective, theta: Array, sets: Array) -> Array:
+    """The values, with far more added than rounding errors can have gained them."""
+    value = objective.value(theta, sets)
+    noise = np.abs(objective.jittered_value(theta, sets) - value)
+    charge = np.where(fits_rounding(objective, theta, sets, value), 0.05 * value + 100 * noise, 0)
+    return np.asarray(value + charge)
+
+
 def finished(
     objective: Objective, full: Objective, starts: Array, sets: Array, vetted: bool = True
 ) -> Optima:
-    """The optima that starts (sets, k, p) lead to. If `vetted`, none rests on rounding errors."""
+    """The optima that starts (sets, k, p) lead to. If `vetted`, rounding errors gain none."""
     optima, owners = refine(objective, starts, sets, 60, 1e-8), np.repeat(sets, starts.shape[1])
     theta, value = optima.theta.reshape(len(owners), -1), optima.value.ravel()
     if vetted and (spent := fits_rounding(objective, theta, owners, value)).any():
         # On its way to infinity a fit stops improving long before the arithmetic gives out.
-        early = refine(objective, starts.reshape(-1, 1, len(theta.T))[spent], owners[spent], 0, 1)
-        theta[spent], value[spent] = early.theta[:, 0], early.value[:, 0]
-        value[fits_rounding(objective, theta, owners, value)] = np.inf
+        whose, begun = owners[spent], starts.reshape(theta.shape)[spent]
+        ways = np.array([theta[spent], begun])
+        charged = np.array([_charged(objective, way, whose) for way in ways])
+        theta[spent] = ways[charged.argmin(axis=0), np.arange(len(whose))]
+        value[spent] = charged.min(axis=0)
     return judged(full, optima, sets)
 
 
