@@ -1,7 +1,8 @@
 """`python -m benchmarks.dynamics [SEED [NAME ...]]`: rate equations beside lmfit around `odeint`.
 
 Both begin a tenth away from the truth, pool the responses, and give standard errors. The peer's
-rates are straight-line Python, as a user would write them, and its bootstrap is the same fit in a loop from the estimates.
+rates are straight-line Python, as a user would write them, and its bootstrap is a loop of its fit
+from the estimates.
 """
 
 import sys
@@ -101,7 +102,8 @@ def _row(case: Case, rng: np.random.Generator) -> list[str]:
 def main() -> None:
     seed, *names = sys.argv[1:] or ["0"]
     warnings.simplefilter("ignore")
-    heads = "System|States|From a start, ms|Ratio|Peer's RSS over ours|Bootstrap, s|Ratio|No start, s|As good"
+    heads = "System|States|From a start, ms|Ratio|Peer's RSS over ours|Bootstrap, s|Ratio"
+    heads += "|No start, s|As good"
     print(f"| {heads.replace('|', ' | ')} |\n|---|{'--:|' * 7}---|")
     for name in names or SYSTEMS:
         row = _row(SYSTEMS[name], np.random.default_rng(int(seed)))

@@ -18,6 +18,7 @@ _HOMES = {
     "Model": "library.model",
     "Handle": "library.handles",
     "models": "library.registry",
+    "systems": "library.named_systems",
     "modify": "library.composing",
     "as_model": "library.tracing",
     "starts": "api.starts",

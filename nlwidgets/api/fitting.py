@@ -35,8 +35,10 @@ from nlwidgets.formula.text import backticked, quote, to_text
 from nlwidgets.formula.tree import Node, substitute, var
 from nlwidgets.inference.flags.collection import is_sound
 from nlwidgets.library.model import Model
+from nlwidgets.library.named_systems import opened, systems
 from nlwidgets.library.registry import models as library
-from nlwidgets.spec import Binomial, Correlation, FitSpec, Random
+from nlwidgets.library.systems import least
+from nlwidgets.spec import Binomial, Callee, Correlation, FitSpec, Random
 from nlwidgets.variance import Variance
 
 OPTIONS = tuple(field.name for field in fields(FitSpec))[1:]
@@ -75,6 +77,21 @@ def _formula_in(
     own = () if library.get(model.name) is model else (model,)
     write = backticked if len(xs) > 1 or x in model.names else quote
     return f"{quote(y)} ~ {model.name}({', '.join(map(write, xs))})", own
+
+
+def _with_named_system(
+    text: str, table: Table, x: Any, y: Any, own: Sequence[Callee], origin: Any
+) -> tuple[str, Any]:
+    """A system of the library is fitted as its lines, so that the formula says all."""
+    is_apart = x is not None and y is not None
+
+    def first_of(name: str) -> float:
+        return least(table.numbers(x if is_apart and name == "x" else name, origin).values)
+
+    if text in systems and not is_apart:
+        raise InputError(f'Name the columns: write "y ~ {text}(day)", or pass x= and y=.')
+    text, along = opened(f"{text}(x)" if text in systems else text, first_of, [m.name for m in own])
+    return text, x if is_apart or along is None else along
 
 
 def _has_rates(formula: Any) -> bool:
@@ -152,6 +169,8 @@ def make_spec(formula: Any, table: Table, options: Mapping[str, Any]) -> FitSpec
         else model_of(one, table, columns_in(formula, one, table), given)
         for one in given.pop("models", ())
     )
+    if isinstance(formula, str):
+        formula, x = _with_named_system(formula, table, x, y, own, given.get("origin"))
     if x is not None and y is None and _has_rates(formula):
         given["x"] = table.name_of(x)
     elif not (isinstance(formula, str) and (x is None and y is None and formula not in library)):

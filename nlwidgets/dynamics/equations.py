@@ -11,7 +11,7 @@ from typing import Any
 
 from nlwidgets.dynamics.straight_line import ON_ARRAYS, ON_FLOATS, Maker, compiled
 from nlwidgets.formula.algebra import add, mul, simplify, sub
-from nlwidgets.formula.derive import gradient
+from nlwidgets.formula.derive import gradient, is_linear
 from nlwidgets.formula.inverse import solved_for
 from nlwidgets.formula.operations import COMPARISONS
 from nlwidgets.formula.program import Program
@@ -82,6 +82,11 @@ class Equations:
     @cached_property
     def is_forced(self) -> bool:
         return any(ELAPSED in rate.variables for rate in self._in_time)
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """In its states, with coefficients that do not change in time."""
+        return not self.is_forced and all(is_linear(rate, self.states) for rate in self.rates)
 
     @cached_property
     def _switches(self) -> list[Node]:

@@ -12,7 +12,7 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.dynamics.equations import Integrand
 from nlwidgets.formula.algebra import simplify
-from nlwidgets.formula.derive import gradient, is_linear
+from nlwidgets.formula.derive import gradient
 from nlwidgets.formula.program import Program, Values
 from nlwidgets.formula.stable import stabilise
 from nlwidgets.formula.tree import ZERO, param, with_values
@@ -81,6 +81,4 @@ class Linear:
 
 @lru_cache(maxsize=128)
 def as_linear(integrand: Integrand) -> Linear | None:
-    equations = integrand.equations
-    is_plain = all(is_linear(rate, equations.states) for rate in equations.rates)
-    return Linear(integrand) if is_plain and not equations.is_forced else None
+    return Linear(integrand) if integrand.equations.is_linear else None

@@ -2,7 +2,8 @@
 
 A `lines` node holds the curve and then each other line, so whatever renames or prints a tree does
 the same for all of them. The lines are `response` for `column ~ expression`; and, with the name as
-their value, `define` for `k = ...`, `rate` for `S' = ...` and `initial` for `S(0) = ...`.
+their value, `define` for `k = ...`, `rate` for `S' = ...` and `initial` for `S(0) = ...`. A
+`limit` such as `0 < f < 1` holds its comparisons, and its comment, which says what `f` means.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,7 +14,7 @@ from nlwidgets.formula.tree import Node, apply, leaf_names, num, param, substitu
 
 #: The kinds of line that say something of a name, and what messages call each.
 NAMED = {"define": "`{}`", "rate": "The rate of `{}`", "initial": "The initial value of `{}`"}
-LINE_KINDS = (*NAMED, "response")
+LINE_KINDS = (*NAMED, "response", "limit")
 #: The variable that numbers each value's response, where there are several. No column has its name.
 WHICH = "\n`which"
 

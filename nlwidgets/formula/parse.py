@@ -1,6 +1,7 @@
 """Text to tree, by recursive descent. Nothing is ever executed."""
 
 import math
+import re
 from dataclasses import dataclass
 from functools import lru_cache, partial, reduce
 
@@ -117,8 +118,12 @@ class _Parser:
             right = self.next.position
             node = Node(named[0], (self.expression(), *named[2]), named[1])
         else:
-            node = self.expression()
-            if self.take("~"):
+            first, links = self.links()
+            node = self._truth(first, links)
+            if links and self.next.kind == "end" and len(self.lines) > 1:
+                comment = re.match(r"[ \t]*#(.*)", self.text[self.next.position :])
+                node = Node("limit", tuple(links), comment[1].strip() if comment else "")
+            elif self.take("~"):
                 right = self.next.position
                 node = apply("response", node, self.expression())
         self.finish()
@@ -132,9 +137,11 @@ class _Parser:
             links.append(self.join(COMPARISONS[symbol], left, left := self.sum()))
         return first, links
 
-    def expression(self) -> Node:
-        first, links = self.links()
+    def _truth(self, first: Node, links: list[Node]) -> Node:
         return reduce(partial(self.join, "mul"), map(indicator, links)) if links else first
+
+    def expression(self) -> Node:
+        return self._truth(*self.links())
 
     def sum(self) -> Node:
         node = self.product()

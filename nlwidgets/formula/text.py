@@ -32,7 +32,14 @@ def number_text(value: float) -> str:
 def _own_spelling(node: Node, args: list[str]) -> str:
     match node.op:
         case "lines":
-            return "; ".join(args)
+            return ("\n" if any(line.op == "limit" for line in node.args) else "; ").join(args)
+        case "limit":
+            rest = (
+                to_text(Node(one.op, (Node("name", value=" "), one.args[1])))
+                for one in node.args[1:]
+            )
+            chain = " ".join([args[0], *map(str.lstrip, rest)])
+            return f"{chain}  # {node.value}" if node.value else chain
         case "define":
             return f"{node.value} = {args[0]}"
         case "rate":

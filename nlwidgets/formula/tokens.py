@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 
 NAME = r"[^\W\d]\w*"
 _TOKEN = re.compile(
@@ -62,16 +63,31 @@ def lines_of(text: str) -> list[list[Token]]:
     return [line for line in lines if line]
 
 
+def heading_of(text: str) -> str:
+    """A comment on the first line, alone, is the formula's name."""
+    first, _, rest = text.strip().partition("\n")
+    return first.lstrip("#").strip() if first.startswith("#") and rest else ""
+
+
+def _is_limit(line: list[Token]) -> bool:
+    depths = accumulate(token.is_one_of("(") - token.is_one_of(")") for token in line)
+    outside = [token for token, depth in zip(line, depths, strict=True) if not depth]
+    compares = any(token.is_one_of("<", "<=", ">", ">=") for token in outside)
+    return compares and not any(token.is_one_of("=", "~") for token in outside)
+
+
 def on_one_line(text: str) -> str:
-    """For a title: without comments, and with `;` between the lines."""
+    """For a title: without comments and limits, and with `;` between the lines."""
     if "\n" not in text and "#" not in text:
         return text
+    lines = lines_of(text)
     pieces = (
         "".join(
             " " * (one.position > before.end) + text[one.position : one.end]
             for before, one in zip([line[0], *line], line, strict=False)
         )
-        for line in lines_of(text)
+        for line in lines
+        if len(lines) == 1 or not _is_limit(line)
     )
     return "; ".join(pieces)
 

@@ -19,6 +19,7 @@ from nlwidgets.engine.estimators.solution import Solution, information_criteria
 from nlwidgets.errors import FitWarning, InputError, checked_choice
 from nlwidgets.formula.parse import parse_formula
 from nlwidgets.formula.text import to_text
+from nlwidgets.formula.tokens import heading_of, on_one_line
 from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.comparison.treatments import anova
 from nlwidgets.inference.diagnostics.goodness import regression_anova
@@ -76,7 +77,8 @@ class Analysis:
 
     @property
     def name(self) -> str:
-        return self.spec.name or self.curve.name or to_text(parse_formula(self.spec.formula)[1])
+        given = self.spec.name or self.curve.name or heading_of(self.spec.formula)
+        return given or on_one_line(to_text(parse_formula(self.spec.formula)[1]))
 
     @property
     def flags(self) -> tuple[Flag, ...]:

@@ -82,8 +82,9 @@ class Curve:
 
     @property
     def quantities(self) -> tuple[str, ...]:
-        """The defined names that have one value for a whole curve."""
-        return tuple(name for name, tree in self.definitions.items() if not tree.variables)
+        """The defined names that have one estimate for a whole curve."""
+        defined = self.definitions.items()
+        return tuple(name for name, tree in defined if tree.params and not tree.variables)
 
     def typeset(self, response: Node) -> str:
         """The equation as MathML."""

@@ -15,6 +15,7 @@ from nlwidgets.errors import InputError, did_you_mean, listing
 from nlwidgets.formula.algebra import sub
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.parse import parse_comparisons, parse_curve, parse_expression
+from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, apply, leaf_names, param, rewrite, var, walk
 from nlwidgets.library.checking import (
     check_expression,
@@ -242,8 +243,13 @@ class Model:
 def conditions_in(text: str) -> list[Condition]:
     """A condition for each link of a chain of comparisons."""
     links = [in_x(link) for link in parse_comparisons(text)]
-    if any(link.op in ("eq", "ne") for link in links):
-        raise InputError(f"“{text}” is not a range: use <, <=, > or >=.")
+    return as_conditions(links)
+
+
+def as_conditions(links: Sequence[Node]) -> list[Condition]:
+    for link in links:
+        if link.op in ("eq", "ne"):
+            raise InputError(f"“{to_text(link)}” is not a range: use <, <=, > or >=.")
     return [
         Condition(
             sub(*link.args) if link.op in ("gt", "ge") else sub(*reversed(link.args)),

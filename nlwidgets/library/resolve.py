@@ -33,7 +33,7 @@ from nlwidgets.library.curve import Curve, Part
 from nlwidgets.library.model import Condition, Model
 from nlwidgets.library.registry import models as library
 from nlwidgets.library.systems import Axis, as_definitions, line_names, with_states
-from nlwidgets.library.ties import tied
+from nlwidgets.library.ties import limited, tied
 
 MAX_PARAMETERS = 100
 MAX_MODEL_CALLS = 20
@@ -191,7 +191,9 @@ def _resolve(
         usual_signs={p.names[n]: sign for p in parts for n, sign in p.model.usual_signs.items()},
         parts=tuple(parts),
     )
-    curve = tied(curve, defined) if defined else curve
+    if limits := [expand(line) for line in parted(parsed)[1] if line.op == "limit"]:
+        curve = limited(curve, limits, defined, states)
+    curve = tied(curve, defined) if defined or limits else curve
     for line in line_names(states):
         _check_size(curve.definitions[line])
     curve = with_states(curve, states, axis.column) if states and axis else curve

@@ -4,6 +4,9 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
+from nlwidgets.arrays import Array
 from nlwidgets.dynamics.equations import Equations
 from nlwidgets.dynamics.system import System
 from nlwidgets.errors import InputError, LineError, did_you_mean, listing
@@ -23,6 +26,12 @@ class Axis(NamedTuple):
 
     column: str
     first: float = 0.0
+
+
+def least(values: Array) -> float:
+    """Of a column, or 0 if it has no value."""
+    known = values[np.isfinite(values)]
+    return float(known.min()) if known.size else 0.0
 
 
 def _initial(state: str) -> str:
@@ -77,7 +86,9 @@ def as_definitions(parsed: Node, x: str, first: float) -> Node:
     starts = [initials[n].args[0] if n in initials else Node("name", value=f"{n}_0") for n in rates]
     trees = [*(line.args[0] for line in rates.values()), *starts, origin]
     added = [Node("define", (tree,), n) for n, tree in zip(line_names(rates), trees, strict=True)]
-    return rewrite(joined(curve, [*(one for one in lines if one.op == "define"), *added]), settle)
+    return rewrite(
+        joined(curve, [*(one for one in lines if one.op in ("define", "limit")), *added]), settle
+    )
 
 
 def with_states(curve: Curve, names: tuple[str, ...], x: str) -> Curve:

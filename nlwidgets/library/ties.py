@@ -1,14 +1,15 @@
-"""Putting a formula's definitions, such as `s_2 = s_1`, in the place of the names that they set."""
+"""What a formula's further lines say of its parameters: ties such as `s_2 = s_1`, and limits."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from nlwidgets.errors import LineError, did_you_mean, listing
+from nlwidgets.errors import InputError, LineError, did_you_mean, listing
 from nlwidgets.formula.features import sign_part
 from nlwidgets.formula.lines import columns_in, written_out
+from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, param, substitute
 from nlwidgets.library.curve import Curve
-from nlwidgets.library.model import Condition
+from nlwidgets.library.model import Condition, as_conditions
 
 #: For each defined name, its expression and the names in it, in the order to list them.
 Definitions = Mapping[str, tuple[Node, tuple[str, ...]]]
@@ -50,6 +51,25 @@ def _conditions(curve: Curve, leaves: Mapping[Node, Node]) -> Iterator[Condition
         elif (margin := sign_part(whole)) is not None:
             strict = condition.strict or (whole.op == "div" and margin is not whole)
             yield Condition(margin, strict, substitute(condition.comparison, leaves))
+
+
+def limited(
+    curve: Curve, limits: Sequence[Node], definitions: Definitions, states: Collection[str]
+) -> Curve:
+    """With the conditions of its `limit` lines, and the meanings that their comments give."""
+    known = [name for name in _in_place(curve.parameters, definitions) if name not in states]
+    meanings, conditions = dict(curve.meanings), list(curve.conditions)
+    for line in limits:
+        for name in sorted(line.params.difference(known)):
+            raise LineError(
+                f"`{name}` has a limit, but is not a parameter.{did_you_mean(name, known)}", name
+            )
+        if not line.params:
+            raise InputError(f"The limit `{to_text(line.args[0])}` has no parameter in it.")
+        conditions += as_conditions(line.args)
+        if line.value and len(line.params) == 1:
+            meanings[min(line.params)] = line.value
+    return replace(curve, meanings=meanings, conditions=tuple(conditions))
 
 
 def tied(curve: Curve, definitions: Definitions) -> Curve:

@@ -44,6 +44,8 @@ def _near(node: Node, size: Node, firmly: bool = True) -> Node:
 
 class Dynamics(Formula):
     is_costly, bears_any_trial = True, False
+    #: The first step, such as absorption, is usually the quicker.
+    has_largest_first = True
 
     def __init__(self, tree: Node, parameters: tuple[str, ...]) -> None:
         super().__init__(tree, parameters)

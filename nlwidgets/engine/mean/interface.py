@@ -50,6 +50,8 @@ class MeanFunction:
 
     #: Whether it is quick at any values. If not, only its own search tries wild ones.
     bears_any_trial: bool = True
+    #: Of parameters that can be swapped, whether the first is reported as the larger.
+    has_largest_first: bool = False
     #: The relative error of its values.
     precision: float = ROUNDING
 

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from nlwidgets.data.table import Table
 from nlwidgets.engine.mean.binding import needs_data, with_data
 from nlwidgets.engine.mean.composite import mean_function
@@ -24,7 +22,7 @@ from nlwidgets.library.function_model import FunctionModel
 from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
 from nlwidgets.library.resolve import resolve
-from nlwidgets.library.systems import Axis
+from nlwidgets.library.systems import Axis, least
 from nlwidgets.spec import FitSpec
 
 
@@ -171,7 +169,7 @@ def _axis(spec: FitSpec, right: Node, measured: frozenset[str], table: Table) ->
             )
         x = only[0]
     values = table.numbers(x, spec.origin, excluded_by(spec, table.index)).values
-    return Axis(x, float(np.fmin.reduce(values, initial=np.inf, where=np.isfinite(values))))
+    return Axis(x, least(values))
 
 
 def bind_names(spec: FitSpec, table: Table) -> Bound:

@@ -151,6 +151,7 @@ def _preferred(
     # Two ties that were fitted apart agree in a shared value only to several digits.
     shaping, first = candidates[..., ~mean.linear], candidates[:, :1, ~mean.linear]
     shaping = np.where(np.isclose(shaping, first, 1e-5, 0), first, shaping)
+    shaping = -shaping if mean.function.has_largest_first else shaping
     keys = [
         ~tied,
         np.round(np.nansum(gaps**2, axis=2), 7),

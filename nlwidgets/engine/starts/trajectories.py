@@ -108,6 +108,7 @@ class Shooting:
         x = function.system.equations.x
         along = np.lexsort([inputs[x], *(values for name, values in inputs.items() if name != x)])
         self.by_series = few.take_rows(along)
+        self.is_linear = function.system.equations.is_linear and len(self.full.mean.names) < 8
         self.signed = function.signed(few.y[0])
         self.rng, self.floor = np.random.default_rng(full.seed), rounding_floor(few, ONE_SET)
         self.found = Optima.none(1, full.mean.size)
@@ -157,7 +158,9 @@ class Shooting:
     @property
     def ties(self) -> Array:
         ends = zip(self.ends, self._as_good(), strict=True)
-        return np.concatenate([theta[good] for (theta, _), good in ends])
+        every = np.concatenate([theta[good] for (theta, _), good in ends])
+        alike = np.isclose(every[:, None], every, 0.1, 0).all(axis=2)
+        return every[~np.tril(alike, -1).any(axis=1)]
 
     @property
     def _has_pattern(self) -> bool:
@@ -169,6 +172,8 @@ class Shooting:
     def carry_on(self, hint: Array | None) -> bool:
         """Returns whether the search is settled. `hint` (1, p) has NaN where there is none."""
         effort, agreeing, has_pattern = self.full.effort, 0, True
+        # A linear system costs little, and often draws one curve from several sets of rates.
+        fewest = effort * (4 if self.is_linear and hint is None else 1)
         if hint is not None and not np.isnan(hint).any():
             self._take_in(*self._descended(self.rough, self.full.limits.inside(hint), 20, 1, 0.03))
             hint = None
@@ -178,6 +183,6 @@ class Shooting:
             agreeing = sum(bool(one.any()) for one in good)
             # Noise about a curve that two starts have found is as sure as a search can be.
             is_plain = not has_pattern and (agreeing > 1 or np.concatenate(good).sum() > 2)
-            if number >= effort and (is_plain or (number > 5 * effort and agreeing > 3)):
+            if number >= fewest and (is_plain or (number > 5 * effort and agreeing > 3)):
                 return True
         return agreeing >= SETTLING_ATTEMPTS or not has_pattern
