@@ -1,13 +1,13 @@
 """What a formula's structure says about its shape: corners, waves, peaks and possible poles."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from nlwidgets.formula.algebra import sub
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.operations import COMPARISONS
 from nlwidgets.formula.stable import as_shown
-from nlwidgets.formula.tree import Node, apply, walk
+from nlwidgets.formula.tree import Node, apply, fold, walk
 
 WAVES = ("sin", "cos", "tan")
 CONTESTS = ("min", "max", *COMPARISONS.values())
@@ -25,6 +25,8 @@ class Features:
     phases: tuple[Node, ...]
     #: Zero at the centre of a peak or a trough.
     centres: tuple[Node, ...]
+    #: Whether one wave multiplies another, or is part of its phase.
+    mixes_waves: bool = False
 
 
 def _moves(node: Node) -> bool:
@@ -61,6 +63,15 @@ def _is_even_power(node: Node) -> bool:
     return node.op == "pow" and node.args[1].op == "num" and node.args[1].value % 2 == 0
 
 
+def _mixes_waves(tree: Node) -> bool:
+    def depth(node: Node, depths: list[int]) -> int:
+        """How many waves act on each other here."""
+        own = node.op in WAVES and _moves(node)
+        return own + (sum(depths) if node.op in ("mul", "div") else max(depths, default=0))
+
+    return fold(tree, depth) > 1
+
+
 @lru_cache(maxsize=1024)
 def features(tree: Node) -> Features:
     corners, divisors, phases, centres = [], [], [], []
@@ -81,7 +92,8 @@ def features(tree: Node) -> Features:
         if node.op in ("abs", "cosh", "sinc", "besselj0") or _is_even_power(node) or squared:
             centres += [f for f in _factors(first) if f.op in ("add", "sub", "log")]
     groups = (corners, [d for d in divisors if not _keeps_sign(d)], phases, centres)
-    return Features(*(tuple(dict.fromkeys(filter(_moves, group))) for group in groups))
+    found = Features(*(tuple(dict.fromkeys(filter(_moves, group))) for group in groups))
+    return replace(found, mixes_waves=len(found.phases) > 1 and _mixes_waves(as_shown(tree)))
 
 
 @lru_cache(maxsize=1024)

@@ -77,11 +77,19 @@ class StartSampler:
         return program(tree)(point, self.drawn | more)[0]
 
     def _frequencies(self, x: str) -> Array:
-        quantiles = self.rng.random(self.size)
         for one in self.sets:
             if (x, one) not in self._spectra:
                 self._spectra[x, one] = periodogram(self.full, x, one)
-        peaks = np.array([np.interp(quantiles, *self._spectra[x, one]) for one in self.sets])
+
+        def drawn() -> Array:
+            quantiles = self.rng.random(self.size)
+            return np.array([np.interp(quantiles, *self._spectra[x, one]) for one in self.sets])
+
+        peaks = drawn()
+        if self.objective.mean.shape.mixes_waves:
+            # Waves that are multiplied show at the sum and the difference of their frequencies.
+            mixed = np.abs(peaks + self._sign(0.4) * drawn()) / np.where(self._chance(0.75), 2, 1)
+            peaks = np.where(self._chance(0.6), mixed, peaks)
         # A squared or rectified wave, or a second harmonic, shows at twice its frequency.
         return np.where(self._chance(0.15), peaks / 2, peaks)
 

@@ -128,6 +128,7 @@ class Attempts:
         # Where attempts can agree by mistake, every way has its turn and one more must agree.
         is_wary = is_treacherous(self.full)
         least, enough = (len(ways), SETTLING_ATTEMPTS + 1) if is_wary else (1, SETTLING_ATTEMPTS)
+        least *= 1 + self.full.mean.shape.mixes_waves
         for number, way in enumerate(islice(cycle(ways), _MOST_CYCLES * len(ways) * effort), 1):
             next(way)
             is_sure = number >= effort and not self.is_doubtful

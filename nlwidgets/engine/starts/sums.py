@@ -355,8 +355,11 @@ class SumSearch:
         return sizes @ sizes.T, np.square(sizes) @ np.square(stack[-1])
 
     def _reshaped(self, one: Sums, blamed: Array) -> Sums:
-        """With one parameter made like that of the other terms, or negated: in a blamed term, or
-        in all. A peak may be in the right place, and yet lean the wrong way."""
+        """A peak may be in the right place, and yet lean the wrong way or be of the wrong kind.
+
+        So one parameter is negated, or made like that of its peers, in a blamed term or in all; or
+        a blamed term changes places with one of another kind.
+        """
         theta, tries = one.theta[0], []
         for term in blamed:
             peers = np.flatnonzero(one.present[0] & (self.kinds == self.kinds[term]))
@@ -368,6 +371,11 @@ class SumSearch:
                 for at, value in changes:
                     tries.append(theta.copy())
                     tries[-1][at] = value
+            for other in np.flatnonzero(one.present[0] & (self.kinds != self.kinds[term])):
+                common = min(len(self.shaping[term]), len(self.shaping[other]))
+                mine, theirs = self.shaping[term][:common], self.shaping[other][:common]
+                tries.append(theta.copy())
+                tries[-1][mine + theirs] = theta[theirs + mine]
         starts = self.objective.limits.inside(np.unique(tries, axis=0))
         starts = starts[(starts != theta).any(axis=1) | (np.arange(len(starts)) == 0)]
         best = self._best(self._descended(starts, one.present.repeat(len(starts), 0), 2), 4)
@@ -405,10 +413,11 @@ class SumSearch:
         return one
 
     def shaken(self, theta: Array) -> Sums:
-        """A whole curve (1, p) without a few terms that overlap, and may be wrong together."""
+        """A whole curve (1, p) without a few terms that may be wrong together."""
         (overlaps, blame), count = self._overlaps_and_blame(theta), len(self.terms)
         first = np.argmax(blame * self.rng.random(count) ** 2)
-        nearest = np.argsort(-(overlaps[first] + 0.1) * self.rng.uniform(0.3, 1, count))
+        ties = overlaps[first] + 0.1 if self.rng.random() < 0.7 else blame
+        nearest = np.argsort(-ties * self.rng.uniform(0.3, 1, count))
         present = np.isin(np.arange(count), nearest[self.rng.integers(2, 5) :])
         return self._descended(theta, present[None], 0)
 
