@@ -65,11 +65,11 @@ def _start_curve(bench: Workbench, drawing: Drawing, previous: Any) -> dict[str,
     curves, start = source.curves(state), source.start(state)
     lead = lead_group(state, source)
     values, gains = curves.values(start), curves.gains(start, lead)
-    room = curves.room(lead or 0) if bench.shows("handles") else {}
+    room = curves.room(lead) if bench.shows("handles") else {}
     description = describe(
         curves.curve,
         state.x,
-        curves.values_in(lead or 0, start),
+        curves.values_in(lead, start),
         drawing.x.ends,
         x_scale="log" if drawing.x.log else "linear",
         y_range=drawing.y.ends,
@@ -82,7 +82,7 @@ def _start_curve(bench: Workbench, drawing: Drawing, previous: Any) -> dict[str,
     groups = [
         {
             "label": label,
-            "color": color("group", group),
+            "color": "none" if curves.is_control[group] else color("group", group),
             "values": {name: float(each[group]) for name, each in values.items()},
             "gains": {name: float(each[group]) for name, each in gains.items()},
         }
@@ -92,7 +92,7 @@ def _start_curve(bench: Workbench, drawing: Drawing, previous: Any) -> dict[str,
         "description": description,
         "rowCurve": to_json([curves.curve.tree]),
         "groups": groups,
-        "lead": lead or 0,
+        "lead": curves.lead(lead),
         "dateParameters": sorted(curves.curve.places(state.x)),
         "resolutions": {
             name: step

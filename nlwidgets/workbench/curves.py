@@ -38,7 +38,16 @@ class Curves:
     limits: Limits
     #: For each parameter, (terms, groups): the coefficients that add up to it in each group.
     index: Mapping[str, Array]
-    n_groups: int
+    #: For each group, whether all its rows are at x = 0, where it shows no curve.
+    is_control: Array
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.is_control)
+
+    def lead(self, group: int | None) -> int:
+        """The group that has the handles. When they move all, it is the first with a curve."""
+        return int(np.argmin(self.is_control)) if group is None else group
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -54,8 +63,10 @@ class Curves:
         fixed = {n: np.full(self.n_groups, v) for n, v in self.fixed.items() if n == bare(n)}
         return fixed | {name: theta[at].sum(axis=0) for name, at in self.index.items()}
 
-    def values_in(self, group: int, coefficients: Values) -> dict[str, float]:
-        return {name: float(each[group]) for name, each in self.values(coefficients).items()}
+    def values_in(self, group: int | None, coefficients: Values) -> dict[str, float]:
+        return {
+            name: float(each[self.lead(group)]) for name, each in self.values(coefficients).items()
+        }
 
     def heights(self, coefficients: Values, variables: Mapping[str, Any], group: Array) -> Array:
         """The curve at points that each name their group."""
@@ -107,12 +118,12 @@ class Curves:
         everywhere = {name: np.full(self.n_groups, start[name]) for name in bare_names}
         return self.inside({**self.coefficients(everywhere), **start})
 
-    def coefficient_in(self, group: int, parameter: str) -> int | None:
+    def coefficient_in(self, group: int | None, parameter: str) -> int | None:
         """The one coefficient that is this parameter in this group, if there is one."""
         at = self.index[parameter]
-        return int(at[0, group]) if len(at) == 1 else None
+        return int(at[0, self.lead(group)]) if len(at) == 1 else None
 
-    def room(self, group: int) -> dict[str, tuple[float, float]]:
+    def room(self, group: int | None) -> dict[str, tuple[float, float]]:
         """The bounds of the parameters that can move in this group."""
         room = {}
         for position, name in enumerate(self.layout.parameters):
@@ -132,7 +143,7 @@ class Curves:
         if group is not None:
             direction[at[:, group]] = 1 / np.count_nonzero(at[:, group] != ABSENT)
         elif (each > 0).all() or (each < 0).all():
-            direction[at] = theta[at] / each[0]
+            direction[at] = theta[at] / each[self.lead(None)]
         else:
             direction[at[0]] = 1
         direction[ABSENT] = 0
@@ -144,11 +155,11 @@ class Curves:
         return {n: self._direction(n, theta, group)[at].sum(axis=0) for n, at in self.index.items()}
 
     def moved(self, coefficients: Values, to: Values, group: int | None) -> dict[str, float]:
-        """The coefficients once a group, or the first with the rest following, is at `to`."""
-        theta, before = self._vector(coefficients), self.values_in(group or 0, coefficients)
+        """The coefficients once a group, or the lead with the rest following, is at `to`."""
+        theta, before = self._vector(coefficients), self.values_in(group, coefficients)
         for name in to.keys() & self.index.keys():
             theta += (to[name] - before[name]) * self._direction(name, theta, group)
-            if (own := self.coefficient_in(group or 0, name)) is not None:
+            if (own := self.coefficient_in(group, name)) is not None:
                 theta[own] = to[name]
         if not np.isfinite(theta).all():
             raise InputError("That move takes a parameter beyond the range of numbers.")
@@ -171,4 +182,5 @@ def build_curves(spec: FitSpec, curve: Curve, points: Points, table: Table, x: s
         for name in free
     }
     limits = settings.coefficient_limits(layout, shared)
-    return Curves(curve, settings.fixed, layout, shared, limits, index, count)
+    is_control = ~np.any(points.extents[x], axis=0) if count > 1 else np.zeros(count, dtype=bool)
+    return Curves(curve, settings.fixed, layout, shared, limits, index, is_control)

@@ -64,7 +64,7 @@ class FieldValues:
         self.resolutions: dict[str, float] = {}
         with suppress(InputError):
             curves, points = source.curves(state), source.points(state)
-            values = curves.values_in(lead_group(state, source) or 0, source.start(state))
+            values = curves.values_in(lead_group(state, source), source.start(state))
             self.values |= values
             rows, names = points.spanning, curves.layout.parameters
             at = {**points.variables_at(rows), "": np.zeros(len(rows))}

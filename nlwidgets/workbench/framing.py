@@ -24,7 +24,7 @@ def _features(state: State, source: Source) -> list[float]:
         curves, start = source.curves(state), source.start(state)
     except InputError:
         return []
-    values = curves.values_in(lead_group(state, source) or 0, start)
+    values = curves.values_in(lead_group(state, source), start)
     others = held_predictors(state, source)
     declared = declared_features(curves.curve, state.x, curves.fixed)
     heights = [

@@ -153,7 +153,10 @@ def mapped_names(bench: Workbench) -> tuple[list[str], str, str]:
     curves, lead = bench.source.curves(bench.state), lead_group(bench.state, bench.source)
     names = [name for name, held in zip(curves.names, curves.limits.held, strict=True) if not held]
     own = {
-        curves.names[at] for terms in curves.index.values() for at in terms[:, lead or 0] if at >= 0
+        curves.names[at]
+        for terms in curves.index.values()
+        for at in terms[:, curves.lead(lead)]
+        if at >= 0
     }
     if lead is not None or len(names) > _MOST_OFFERED:
         names = [name for name in names if name in own]

@@ -9,7 +9,7 @@ import pytest
 import nlwidgets as nl
 from nlwidgets.workbench.drawing import draw
 from tests.export.runners import needs_r, run, run_r
-from tests.workbench.benches import bench_on, fitted
+from tests.workbench.benches import bench_on, fitted, send, start_of
 
 pytestmark = pytest.mark.filterwarnings("error::nlwidgets.FitWarning")
 
@@ -118,6 +118,16 @@ def test_the_widget_draws_no_curve_for_controls():
     *curves, control = (line.y for line in draw(bench).lines if line.kind == "fit")
     assert all(np.ptp(y[np.isfinite(y)]) > 50 for y in curves)
     assert control[np.isfinite(control)] == pytest.approx(fit.params["d"])
+
+
+def test_the_handles_are_on_a_group_with_a_curve_and_the_state_opens_again():
+    df = plate("0 control")
+    widget = nl.CurveFitter(df, x="dose", y="y", model="log_logistic4", by="compound")
+    fit, again = widget.fit(), nl.CurveFitter(df, state=widget.state)
+    assert again.result.params.to_dict() == pytest.approx(fit.params.to_dict())
+    bench = bench_on(df, "dose", "y", "log_logistic4", by="compound")
+    send(bench, "type_value", name="e", value="0.5")
+    assert start_of(bench)["e[a]"] == 0.5
 
 
 def test_the_scipy_cell_has_no_coefficient_for_controls():

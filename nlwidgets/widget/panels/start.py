@@ -22,6 +22,7 @@ from nlwidgets.widget.markup import (
 )
 from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench.bench import GUESSED, Workbench
+from nlwidgets.workbench.drawing import coefficients_of
 from nlwidgets.workbench.rss_map import RssMap, criterion_name, mapped, mapped_names
 
 _LEFT, _TOP, _WIDTH, _HEIGHT = 70, 8, 432, 270
@@ -135,11 +136,9 @@ def start_tab(bench: Workbench) -> Html:
     draft, current = bench.state.draft, bench.results.current
     ways = [bench.shows("guess") and button("Guess again", edit("guess"), disabled=not draft.start)]
     if current and not bench.results.is_stale:
-        ways.append(
-            button(
-                "Start from the estimates", edit("set_start", values=current.fit.params.to_dict())
-            )
-        )
+        every = coefficients_of(current.fit)
+        values = {name: value for name, value in every.items() if name not in current.fit.fixed}
+        ways.append(button("Start from the estimates", edit("set_start", values=values)))
     origin = section(
         "Your start",
         tag("p", "You set these values." if draft.start else GUESSED),

@@ -98,7 +98,7 @@ def type_value(state: State, source: Source, /, name: str, value: str) -> State:
     if name in fields.held:
         _check_within(fields, name, number, _own_bounds(state, name))
         return _with_fixed(state, source, {**state.draft.fixed, name: number})
-    room = source.curves(state).room(lead_group(state, source) or 0)
+    room = source.curves(state).room(lead_group(state, source))
     if name not in room:
         raise InputError(f"`{name}` is fixed for this group.")
     _check_within(fields, name, number, room[name])
@@ -108,7 +108,7 @@ def type_value(state: State, source: Source, /, name: str, value: str) -> State:
 def _as_shown(state: State, source: Source, name: str) -> float:
     """The value in a free parameter's field, unless its rounding crosses a bound."""
     fields, room = FieldValues(state, source), source.curves(state).room
-    low, high = room(lead_group(state, source) or 0).get(name, (-np.inf, np.inf))
+    low, high = room(lead_group(state, source)).get(name, (-np.inf, np.inf))
     shown = typed(fields.text(name), fields.origin(name))
     return min(max(shown, low), high)
 
