@@ -95,7 +95,7 @@ def _with_named_system(
 
 
 def _has_rates(formula: Any) -> bool:
-    is_text = isinstance(formula, str) and "'" in formula
+    is_text = isinstance(formula, str) and "=" in formula
     return is_text and any(line.node.op == "rate" for line in parse_lines(formula))
 
 
