@@ -77,6 +77,8 @@ class _Run:
         self._frozen = np.flatnonzero(np.isfinite(self.ends))
 
     def _stacked_rates(self, y: Array, t: float) -> Array:
+        if self._frozen is not None and len(self._frozen) == self.count:
+            return np.zeros(len(y))
         rates = np.empty((self.width, self.count))
         for at, rate in enumerate(self._on_arrays(y.reshape(self.count, -1).T.copy(), t)):
             rates[at] = rate

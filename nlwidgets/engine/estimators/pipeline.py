@@ -33,12 +33,12 @@ from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, Descent, descend
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.starts.degeneracy import REGULAR
+from nlwidgets.engine.starts.logarithms import approached
 from nlwidgets.engine.starts.starting import (
     Searched,
     completed_start,
     searched,
 )
-from nlwidgets.engine.starts.trajectories import approached
 
 #: The error models for which reweighting is not the whole method.
 _ESTIMATORS: dict[type[ErrorModel], Callable[[Problem, Descent], Solution]] = {

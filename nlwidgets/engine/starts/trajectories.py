@@ -1,25 +1,21 @@
 """The search for a curve that follows from rate equations, where each trial costs an integration.
 
-Rates may be of any size and seldom change sign, so the first steps from each draw are taken in
-their logarithms, with the same damping for all (Transtrum, Machta and Sethna 2011). An oscillator
-fits a long record only from very near its optimum, so most attempts fit the rows nearest to
-the initial values first, and then ever more of them.
+The first steps from each draw are taken in logarithms. An oscillator fits a long record only from
+very near its optimum, so most attempts fit the rows nearest to the initial values first, and then
+ever more of them.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import cycle, islice
 
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.linalg.normal_equations import Dense
-from nlwidgets.engine.lsq.bounds import Limits
-from nlwidgets.engine.lsq.levenberg_marquardt import descend
 from nlwidgets.engine.mean.dynamics import Dynamics
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
 from nlwidgets.engine.problem.subsets import subsample
 from nlwidgets.engine.starts.draws import StartSampler
+from nlwidgets.engine.starts.logarithms import in_logarithms
 from nlwidgets.engine.starts.optima import KEPT, Optima, refine, rounding_floor
 from nlwidgets.engine.starts.patterns import pattern_left
 from nlwidgets.thresholds import SETTLING_ATTEMPTS, SOME_PATTERN
@@ -32,68 +28,6 @@ _GROWTH = 1.5
 _MOST_ATTEMPTS = 12
 #: Rough integrations tell no finer difference between two sums of squares.
 _AS_GOOD = 0.02
-
-
-class _EvenlyDamped(Dense):
-    """A coefficient with little effect is not sent to a size at which it has none."""
-
-    def norms(self, gram: Array) -> Array:
-        own = super().norms(gram)
-        return np.maximum(own, 0.3 * own.max(axis=1, keepdims=True))
-
-
-@dataclass(frozen=True)
-class _InLogarithms:
-    """theta = start*exp(u), or start*(1 + u) for one that is `signed`. A member is its own set."""
-
-    objective: Objective
-    starts: Array
-    signed: Array
-    form = _EvenlyDamped()
-
-    @property
-    def limits(self) -> Limits:
-        return Limits.none(self.starts.shape[1])
-
-    @property
-    def projected(self) -> Array:
-        return np.zeros(self.starts.shape[1], dtype=bool)
-
-    @property
-    def magnitude(self) -> Array:
-        return self.objective.magnitude
-
-    def theta(self, u: Array, members: Array) -> Array:
-        moved = self.starts[members] * np.where(self.signed, 1 + u, np.exp(u))
-        return self.objective.limits.inside(moved)
-
-    def grams(self, u: Array, members: Array, free: Array | None) -> Callable[[Array], Array]:
-        def gram(at: Array) -> Array:
-            theta = self.theta(at, members)
-            slopes = np.ones((len(at), at.shape[1] + 1))
-            slopes[:, :-1] = np.where(self.signed, self.starts[members], theta)
-            return self.objective.gram(theta, 0 * members) * slopes[:, :, None] * slopes[:, None]
-
-        return gram
-
-    def descended(self, steps: int, damping: float) -> tuple[Array, Array]:
-        members, free = np.arange(len(self.starts)), ~self.objective.limits.held
-        ended = descend(
-            self, 0 * self.starts, members, free=free, steps=steps, damping=damping, tolerance=1e-3
-        )
-        return self.theta(ended.theta, members), ended.value
-
-
-def approached(objective: Objective, start: Array) -> Array:
-    """A start (1, p) for rate equations, brought most of the way by rough integrations."""
-    mean = objective.mean
-    if not isinstance(mean.function, Dynamics) or mean.blocks:
-        return start
-    rough = replace(objective, mean=replace(mean, function=mean.function.rough()))
-    signed = mean.function.signed(objective.y[0])[mean.layout.owners]
-    signed |= [one.is_offset for one in mean.layout.coefficients]
-    theta, value = _InLogarithms(rough, start, signed).descended(15, 1e-4)
-    return theta if np.isfinite(value[0]) else start
 
 
 class Shooting:
@@ -119,7 +53,7 @@ class Shooting:
         self, part: Objective, starts: Array, steps: int, keep: int, damping: float
     ) -> tuple[Array, Array]:
         """The best few after some steps, and their values."""
-        theta, value = _InLogarithms(part, starts, self.signed).descended(steps, damping)
+        theta, value = in_logarithms(part, starts, self.signed, steps=steps, damping=damping)
         order = np.argsort(value, kind="stable")[:keep]
         return theta[order], value[order]
 

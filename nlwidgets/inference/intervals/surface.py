@@ -12,6 +12,7 @@ from nlwidgets.engine.lsq.levenberg_marquardt import descend
 from nlwidgets.engine.problem.objective import Objective, Pin
 from nlwidgets.engine.problem.subsets import LONG
 from nlwidgets.engine.problem.units import SORTED_ROWS
+from nlwidgets.engine.starts.logarithms import approached
 from nlwidgets.thresholds import STRONG_SIGNAL
 
 
@@ -79,6 +80,10 @@ class Surface:
         """
         positions = np.arange(len(start)) if pin else sets
         damping = 1e-9 if pin else 1e-6
+        if pin is None and project:
+            start = approached(
+                self.objective, start, sets, free, 0.01 * self.dispersion.min() ** 0.5
+            )
         if self.solution is not None:
             problem = self.solution.problem
             found = estimate(problem, start, self.solution.eta, free=free, pin=pin, tolerance=1e-13)
