@@ -204,7 +204,8 @@ def _curve_nesting(large: Solution, small: Solution, match: Array) -> str | None
     if (imitation := _imitation(large, small, match)) is None:
         return None
     problem, start = imitation
-    enough = SAME_CURVE**2 * float(problem.y @ problem.y)
+    precision = max(one.problem.mean.function.precision for one in (large, small))
+    enough = max(SAME_CURVE, 10 * precision) ** 2 * float(problem.y @ problem.y)
     for theta in (start, large.theta):
         found = solve_from(problem, theta[None])
         if found is not None and found.value <= enough:
