@@ -25,7 +25,6 @@ from nlwidgets.progress import track
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.checked import checked
 from nlwidgets.workbench.state import Candidate
-from nlwidgets.workbench.stored_models import stored
 from nlwidgets.workbench.typed_text import tidied
 
 _MOST_DRAWS = 200
@@ -203,7 +202,7 @@ class Exercise:
     def _text_of(self, model: Any, columns: tuple[str, ...]) -> str:
         if isinstance(model, str):
             return tidied(model, *columns)
-        name, saved = stored(model)
+        name, saved = formulas.stored(model)
         for text in saved:
             if self._own_models.setdefault(name, text) != text:
                 raise InputError(f"Two different models are named `{name}`. Rename one.")

@@ -1,7 +1,6 @@
 """The user's table, and what a state needs from it. Each answer is computed once."""
 
-from collections.abc import Callable, Hashable
-from contextlib import suppress
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
 from hashlib import blake2b
@@ -15,17 +14,13 @@ from nlwidgets.data.table import Table
 from nlwidgets.engine.lsq.levenberg_marquardt import path_from
 from nlwidgets.engine.problem.building import build_problem
 from nlwidgets.errors import InputError
-from nlwidgets.progress import Cancelled, is_watched, within
 from nlwidgets.spec import FitSpec
 from nlwidgets.workbench.curves import Curves, build_curves
 from nlwidgets.workbench.formulas import curve_of
-from nlwidgets.workbench.jobs import Memory, Stopped
+from nlwidgets.workbench.jobs import Memory
 from nlwidgets.workbench.points import Points, read_points
 from nlwidgets.workbench.specs import held_values, spec_of
 from nlwidgets.workbench.state import Candidate, Errors, State
-
-#: The longest that the page waits for a guess.
-_QUICK_SECONDS = 0.6
 
 
 def _curve_only(candidate: Candidate) -> Candidate:
@@ -36,13 +31,6 @@ def _curve_only(candidate: Candidate) -> Candidate:
     return replace(candidate.settings, errors=errors, search=True)
 
 
-def _rough_start(curves: Curves, candidate: Candidate) -> dict[str, float]:
-    """Values at which there is a curve, though it may be far from the data."""
-    likely = curves.function.likely_values()
-    rough = {name: likely.get(name, 1.0) for name in curves.layout.parameters}
-    return curves.expanded(rough) | curves.expanded(candidate.start)
-
-
 class Source:
     def __init__(self, data: Any, variable: str | None = None) -> None:
         """`variable` is the name in the notebook by which exported cells may refer to the data."""
@@ -51,11 +39,6 @@ class Source:
         # Each of these is as large as the data.
         self._points = Memory(4)
         self._digests: dict[str, str] = {}
-        #: The user's own models and functions, by which a saved state's names are understood.
-        self.given: list[Any] = []
-        #: Gives the result of slow work once it is ready, and None until then.
-        self.later: Callable[[Hashable, Callable[[], Any], str], Any] = lambda _, work, __: work()
-        self._slow_models: set[Hashable] = set()
 
     @cached_property
     def number_names(self) -> tuple[str, ...]:
@@ -86,10 +69,7 @@ class Source:
         )
 
     def curves(self, state: State, candidate: Candidate | None = None) -> Curves:
-        candidate = candidate or state.draft
-        # A function may give no curve at all until it is given a start.
-        start = candidate.start if candidate.own_models else {}
-        candidate = _curve_only(candidate)
+        candidate = _curve_only(candidate or state.draft)
 
         def build() -> Curves:
             curve, points = curve_of(candidate, state.x), self.points(state, candidate)
@@ -102,10 +82,10 @@ class Source:
                     )
             if not len(points.firsts):
                 raise InputError(f"No row is left with both `{state.x}` and `{state.y}`.")
-            spec = spec_of(state, replace(candidate, start=start), self.table)
+            spec = spec_of(state, candidate, self.table)
             return build_curves(spec, curve, points, self.table, state.x)
 
-        return self._memory.recall(("curves", state.key(candidate), bool(start)), build)
+        return self._memory.recall(("curves", state.key(candidate)), build)
 
     @np.errstate(all="ignore")
     def spec(self, state: State, candidate: Candidate) -> FitSpec:
@@ -114,17 +94,15 @@ class Source:
         known = {*curves.names, *curves.layout.parameters}
         start = {name: value for name, value in candidate.start.items() if name in known}
         if not candidate.search:
-            start = self.start(state, candidate, wait=True)
+            start = self.start(state, candidate)
         elif start:
-            start = curves.rounded(
-                self.start(state, candidate, wait=True), self.points(state, candidate)
-            )
+            start = curves.rounded(self.start(state, candidate), self.points(state, candidate))
         return spec_of(state, replace(candidate, start=start), self.table)
 
     def few_rows(self, state: State, candidate: Candidate) -> tuple[FitSpec, Table]:
         """The candidate on few enough rows to answer at once."""
         points = self.points(state, candidate)
-        if not points.is_sampled or curve_of(candidate, state.x).externals:
+        if not points.is_sampled:
             return spec_of(state, candidate, self.table), self.table
         sample = points.positions[points.spanning]
         return spec_of(replace(state, excluded=()), candidate, self.table), self.table.take(sample)
@@ -133,22 +111,15 @@ class Source:
         """Raise whatever would stop the candidate from being fitted."""
 
         def attempt() -> None:
-            curves, plain = self.curves(state, candidate), candidate.settings
-            if curves.curve.externals:  # From a whole start it is not first surveyed.
-                plain = replace(plain, search=False, start=_rough_start(curves, candidate))
+            self.curves(state, candidate)
             if not self.points(state, candidate).is_sampled:
-                build_problem(*self.few_rows(state, plain))
+                build_problem(*self.few_rows(state, candidate.settings))
 
         self._memory.recall(("check", state.key(candidate.settings)), attempt)
 
     @np.errstate(all="ignore")
-    def start(
-        self, state: State, candidate: Candidate | None = None, wait: bool = False
-    ) -> dict[str, float]:
-        """Every coefficient: the user's values, and a guess for the rest.
-
-        Unless the caller will `wait`, a slow guess is left to the background, and is rough so far.
-        """
+    def start(self, state: State, candidate: Candidate | None = None) -> dict[str, float]:
+        """Every coefficient: the user's values, and a guess for the rest."""
         candidate = candidate or state.draft
         curves = self.curves(state, candidate)
         given = curves.expanded(candidate.start)
@@ -156,21 +127,7 @@ class Source:
             return given
         plain = replace(_curve_only(candidate), start=given)
         key: Hashable = "guess", state.key(plain)
-
-        def guessed() -> dict[str, float]:
-            return self._memory.recall(key, lambda: self._guess(state, plain, curves))
-
-        if wait or key in self._memory or not curves.curve.externals or is_watched():
-            return guessed()
-        if (model := (candidate.model, candidate.own_models)) not in self._slow_models:
-            with suppress(Cancelled):
-                return within(_QUICK_SECONDS, guessed)
-            self._slow_models.add(model)
-        with suppress(Stopped):
-            return self.later((self, key), guessed, "Guessing a start") or _rough_start(
-                curves, plain
-            )
-        return _rough_start(curves, plain)
+        return self._memory.recall(key, lambda: self._guess(state, plain, curves))
 
     def _guess(self, state: State, candidate: Candidate, curves: Curves) -> dict[str, float]:
         held = replace(candidate, fixed={**candidate.fixed, **candidate.start}, start={})
@@ -179,7 +136,7 @@ class Source:
         if not candidate.start:
             return around
         # The best curve around a peak's given position can be one broad hump over every peak.
-        moved = self.start(state, candidate.settings, wait=True) | dict(candidate.start)
+        moved = self.start(state, candidate.settings) | dict(candidate.start)
         problem = build_problem(*self.few_rows(state, candidate.settings))
 
         def drift(start: dict[str, float]) -> float:

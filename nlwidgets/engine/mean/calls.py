@@ -172,9 +172,6 @@ class Request:
         self._is_shared = len(xs[0]) == 1
         self._readers: dict[tuple[int, bytes], Callable[[Array], Array]] = {}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_readers": {}}
-
     def _blocks(self, member: int, theta: Array) -> list[Array]:
         """The points that have the same parameters and series, and so can share a call."""
         labels = np.zeros(self._xs[0].shape[1], dtype=np.uint64)

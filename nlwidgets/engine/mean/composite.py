@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.mean.balance_points import BalancePoint, DrawingOrder
@@ -28,10 +27,9 @@ class Composite(Formula):
         super().__init__(tree, parameters)
         self._nodes = externals(tree)
         for node in self._nodes:
-            leaves, more = _arguments(node), dict[str, Any]()
-            for kind in ("corners", "divisors", "phases", "centres"):
-                own = (substitute(one, leaves) for one in getattr(node.value.shape, kind))
-                more[kind] = (*getattr(self.shape, kind), *(one for one in own if one.params))
+            shape, leaves = vars(node.value.shape), _arguments(node)
+            own = {kind: [substitute(one, leaves) for one in shape[kind]] for kind in shape}
+            more = {k: (*vars(self.shape)[k], *(n for n in own[k] if n.params)) for k in own}
             self.shape = replace(self.shape, **more)
 
     @property

@@ -124,14 +124,14 @@ class _CallingEvaluator(Evaluator):
 class PythonMean(MeanFunction):
     is_costly = True
 
-    def __init__(self, probe: Probe, variables: tuple[str, ...], is_surveyed: bool) -> None:
+    def __init__(self, probe: Probe, variables: tuple[str, ...], is_searched: bool) -> None:
         """Only where there is to be a search is it worth finding where the parameters matter."""
         self.probe, self.variables, self.name = probe, variables, probe.caller.function.name
         self.parameters, self.held = probe.names, dict[str, float]()
         self.is_rough = False
         self._survey, self._rests = Survey(probe, variables), dict[tuple[str, ...], bool]()
-        self._is_surveyed = is_surveyed
-        if is_surveyed:
+        self._is_surveyed = is_searched or not probe.is_started
+        if self._is_surveyed:
             self._survey.run()
 
     @property

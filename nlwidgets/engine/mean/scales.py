@@ -155,8 +155,8 @@ class Survey:
 
     @property
     def best(self) -> dict[str, float]:
-        """Where the survey ended, or before one, where the function first drew a curve."""
-        return dict(zip(self._probe.names, self._probe.base.tolist(), strict=True))
+        """Where the survey ended, for the parameters that it ran along."""
+        return {self._probe.names[at]: float(self._probe.base[at]) for at in self._runs}
 
     @cached_property
     def reach(self) -> Array:
