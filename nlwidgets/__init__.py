@@ -24,6 +24,7 @@ _HOMES = {
     "starts": "api.starts",
     "show": "export.showing",
     "check_data": "export.fingerprint",
+    "check_function": "export.functions",
     "CurveFitter": "widget.curve_fitter",
     "Exercise": "classroom.exercise",
     **dict.fromkeys(["Power", "Exponential", "ConstPower", "Constant", "PerGroup"], "variance"),

@@ -37,6 +37,20 @@ def watched(report: Callable[[str, float], None], cancel: Event) -> Iterator[Non
         _watcher.reset(token)
 
 
+class _Deadline(Event):
+    def __init__(self, seconds: float) -> None:
+        self._end = monotonic() + seconds
+
+    def is_set(self) -> bool:
+        return monotonic() > self._end
+
+
+def within(seconds: float, work: Callable[[], Item]) -> Item:
+    """The result, or `Cancelled` at the first checkpoint after so many seconds."""
+    with watched(lambda *_: None, _Deadline(seconds)):
+        return work()
+
+
 def is_watched() -> bool:
     return _watcher.get() is not None
 

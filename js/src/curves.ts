@@ -4,6 +4,7 @@ import { evaluate, type Values } from "./evaluate";
 import { squaresPath } from "./residualSquares";
 import { type Frame, following, type Rows, type Scene } from "./scene";
 import { add, clamp, polyline, set } from "./svg";
+import { tangentCurve, tangentRows } from "./tangent";
 
 const MOST_CURVES = 40;
 const GAP_PIXELS = 5;
@@ -105,6 +106,11 @@ export class Curves {
     }
   }
 
+  /** The same scene, drawn up about other values. */
+  retake(scene: Scene): void {
+    this.scene = scene;
+  }
+
   /** Returns the RMSE. */
   draw(moved: Values): number {
     const { scene } = this;
@@ -113,22 +119,25 @@ export class Curves {
     this.atRest ??= now;
     this.parent.classList.toggle("nl-unmasked", now !== this.atRest || !scene.fits.length);
     const values = scene.groups.map((group) => following(scene, group, moved));
-    set(this.curve, { d: this.trace(moved, 1.5) });
+    set(this.curve, { d: this.trace(scene.lead, moved, 1.5) });
     [...this.followers.children].forEach((path, group) => {
-      set(path, { d: group === scene.lead ? "" : this.trace(values[group], 4) });
+      set(path, { d: group === scene.lead ? "" : this.trace(group, values[group], 4) });
     });
     return this.drawResiduals(values);
   }
 
-  private trace(values: Values, step: number): string {
+  private trace(group: number, values: Values, step: number): string {
     const { frame, scene } = this;
     if (!scene.description) return "";
     const gap = scene.x.gap === null ? Number.NaN : frame.x.atPlace(scene.x.gap);
-    const count = Math.ceil(Math.max(frame.right - frame.left, 1) / step);
+    const sampled = scene.tangents && tangentCurve(scene.tangents, group, values);
+    if (sampled?.length === 0) return "";
+    const width = Math.max(frame.right - frame.left, 1);
+    const count = sampled ? sampled.length - 1 : Math.ceil(width / step);
     const across = (frame.right - frame.left) / count;
     const pixels = Array.from({ length: count + 1 }, (_, i) => frame.left + i * across);
     const xs = pixels.map((pixel) => frame.x.value(pixel));
-    const ys = brokenAtPoles(curveAt(scene.description, values, xs));
+    const ys = brokenAtPoles(sampled ?? curveAt(scene.description, values, xs));
     return polyline(
       pixels.map((x, i) => ({
         x: Math.abs(x - gap) < GAP_PIXELS ? Number.NaN : x,
@@ -141,8 +150,10 @@ export class Curves {
     const { frame, scene } = this;
     const [xs, ys, residuals]: number[][] = [[], [], []];
     this.batches.forEach((batch, group) => {
-      if (!scene.rowCurve || !batch.y.length) return;
-      const [fitted] = evaluate(scene.rowCurve, values[group], batch.variables);
+      const fitted = scene.tangents
+        ? tangentRows(scene.tangents, group, values[group])
+        : scene.rowCurve && evaluate(scene.rowCurve, values[group], batch.variables)[0];
+      if (!fitted || !batch.y.length) return;
       xs.push(...batch.x);
       ys.push(...batch.y);
       residuals.push(...batch.y.map((y, row) => y - fitted[row]));

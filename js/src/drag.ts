@@ -19,7 +19,8 @@ export type Handle = {
 /** Written by nlwidgets.library.placing.describe. */
 export type Description = {
   x: string;
-  curve: Program;
+  /** None if only the kernel can compute it. */
+  curve: Program | null;
   handles: Handle[];
   /** Four outputs a handle, in the order of `Position`. */
   positions: Program;
@@ -50,6 +51,7 @@ export function curveAt(
   values: Values,
   xs: ArrayLike<number>,
 ): Float64Array {
+  if (!description.curve) return new Float64Array(xs.length).fill(Number.NaN);
   return evaluate(description.curve, values, { [description.x]: xs })[0];
 }
 

@@ -1,10 +1,11 @@
 // The handles, moved by mouse, touch or arrow keys. Nothing is sent until a move is finished.
-import { type Description, Dragger, handlePositions, type Point } from "./drag";
+import { type Description, Dragger, handlePositions, type Move, type Point } from "./drag";
 import type { Values } from "./evaluate";
 import { placeLabels } from "./labels";
 import { readable } from "./numbers";
 import type { Frame } from "./scene";
 import { add, clamp, pointerIn, set } from "./svg";
+import type { Pull } from "./tangent";
 
 const ARROWS = { x: "↔", y: "↕", xy: "✥" };
 const KEY_PIXELS = 4;
@@ -16,7 +17,8 @@ const KEYS: Record<string, Point> = {
 };
 
 export interface Mover {
-  move(values: Values): void;
+  /** With a `pull`, the values are only those of the linearised curve. */
+  move(values: Values, pull?: Pull): void;
   finish(): void;
   /** The pointer or the focus has come to a handle, or left it. */
   point(names: string[], at?: Point, text?: string): void;
@@ -31,6 +33,7 @@ export class Handles {
   private readonly parts: Parts[] = [];
   private readonly dragger = new Dragger();
   private spots: Point[] = [];
+  private drag?: { index: number; solve: Move; pointer: Point };
   private description!: Description;
   private frame!: Frame;
   private values!: Values;
@@ -124,13 +127,27 @@ export class Handles {
     return { guide, knob, label };
   }
 
+  /** Go on from a description that is drawn up about these values. Returns those for the pointer. */
+  retake(description: Description, values: Values): Values {
+    this.description = description;
+    if (!this.drag) return values;
+    this.drag.solve = this.dragger.start(description, values, this.drag.index, this.frame.scales);
+    return this.drag.solve(this.drag.pointer);
+  }
+
   private begin(index: number): (to: Point) => void {
-    const { frame } = this;
-    const solve = this.dragger.start(this.description, this.values, index, frame.scales);
-    return ({ x, y }) =>
-      this.mover.move(
-        solve({ x: clamp(x, frame.left, frame.right), y: clamp(y, frame.top, frame.bottom) }),
-      );
+    const { frame, description, values } = this;
+    const solve = this.dragger.start(description, values, index, frame.scales);
+    const drag = { index, solve, pointer: this.spots[index] };
+    const places = handlePositions(description, values);
+    this.drag = drag;
+    return ({ x, y }) => {
+      drag.pointer = { x: clamp(x, frame.left, frame.right), y: clamp(y, frame.top, frame.bottom) };
+      const height = frame.y.value(drag.pointer.y);
+      const through = places.map((place, at) => [place.x, at === index ? height : place.y]);
+      const pull = description.curve ? undefined : { handle: index, through };
+      this.mover.move(drag.solve(drag.pointer), pull);
+    };
   }
 
   private grab(down: PointerEvent, knob: SVGGElement, index: number): void {

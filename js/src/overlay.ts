@@ -1,4 +1,4 @@
-// Lies over the bqplot figure and draws all that follows the hand, with no help from the kernel.
+// Lies over the bqplot figure and draws all that follows the hand, without waiting for the kernel.
 import { Curves } from "./curves";
 import type { Point } from "./drag";
 import type { Values } from "./evaluate";
@@ -8,6 +8,7 @@ import type { Message } from "./host";
 import { dateText, readable, toResolution } from "./numbers";
 import { Frame, type Rows, type Scene } from "./scene";
 import { add, clamp, html } from "./svg";
+import type { Pull, TrueCurve } from "./tangent";
 
 export class Overlay {
   private readonly legend: HTMLElement;
@@ -21,25 +22,33 @@ export class Overlay {
   /** The values of a move that the kernel has not yet answered. */
   private moved: Values | null = null;
   private moving = false;
+  /** For a curve that only the kernel can compute: the latest move, and the one it was asked for. */
+  private pull?: Pull;
+  private asked?: Pull;
 
   constructor(
     private readonly element: HTMLElement,
     private readonly page: HTMLElement,
     private readonly send: (message: Message) => void,
+    /** Sends a question that changes nothing. Its answer comes to `follow`. */
+    private readonly ask: (message: Message) => void,
   ) {
     this.legend = html(element, "div", "nl-legend");
     const svg = add(element, "svg", { class: "nl-drawing" });
     this.curves = new Curves(svg);
     this.gestures = new Gestures(svg, send, (at, text) => this.tip(at, text));
     this.handles = new Handles(svg, this.curves.underFits, {
-      move: (values) => {
+      move: (values, pull) => {
         this.moving = true;
         this.moved = values;
+        this.pull = pull;
         this.tip();
         this.draw();
+        if (!this.asked) this.askForCurve();
       },
       finish: () => {
-        if (this.moving) send({ do: "move", values: this.moved });
+        const pulled = this.pull && { do: "pull", ...this.pull, values: this.trueValues() };
+        if (this.moving) send(pulled ?? { do: "move", values: this.moved });
         this.moving = false;
       },
       point: (names, at, text) => {
@@ -63,9 +72,40 @@ export class Overlay {
   update(scene: Scene, rows: Rows, isAnswered: boolean): void {
     if (!this.moved || (isAnswered && !this.moving)) {
       this.moved = null;
+      this.pull = undefined;
       this.shown = { scene, rows };
     }
     this.layOut();
+  }
+
+  /** The last at which the kernel has computed the curve. */
+  private trueValues(): Values | undefined {
+    const scene = this.shown?.scene;
+    return scene?.tangents?.values[scene.lead];
+  }
+
+  /** One question is in flight at a time, so a slow curve never has a queue behind it. */
+  private askForCurve(): void {
+    this.asked = this.moving ? this.pull : undefined;
+    if (this.asked) this.ask({ do: "follow", ...this.asked, values: this.trueValues() });
+  }
+
+  /** Take the true curve, and go on from there to wherever the pointer is by now. */
+  follow(curve: TrueCurve | null): void {
+    const isLatest = this.asked === this.pull;
+    this.asked = undefined;
+    if (!this.pull || !this.shown?.scene.description) return;
+    if (curve) {
+      const description = { ...this.shown.scene.description, positions: curve.positions };
+      const scene = { ...this.shown.scene, description, tangents: curve.tangents };
+      const values = curve.tangents.values[scene.lead];
+      this.shown = { ...this.shown, scene };
+      this.curves.retake(scene);
+      const ahead = this.handles.retake(description, values);
+      this.moved = isLatest && curve.isSettled ? values : ahead;
+      this.draw();
+    }
+    if (!isLatest || curve?.isSettled === false) this.askForCurve();
   }
 
   layOut(): void {

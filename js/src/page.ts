@@ -6,6 +6,7 @@ import { copy, deliver, download, notebookOf, takeRequests } from "./notebook";
 import { Overlay } from "./overlay";
 import { keep, recall } from "./storage";
 import { html } from "./svg";
+import type { TrueCurve } from "./tangent";
 
 const PARTS = ["offer", "banner", "toolbar", "chart", "side", "verdict", "progress", "tabs"];
 const GONE =
@@ -18,6 +19,7 @@ type Reply = {
   text: string;
   name: string;
   position: number;
+  curve: TrueCurve | null;
 };
 
 /** Once for each widget in a page, however many views it has. */
@@ -48,7 +50,9 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
   const names = PARTS.filter((name) => name !== "chart");
   const regions = Object.fromEntries(names.map((name) => [name, new Region(parts[name])]));
   parts.verdict.setAttribute("aria-live", "polite");
-  const overlay = new Overlay(parts.chart, el, send);
+  const overlay = new Overlay(parts.chart, el, send, (message) => {
+    if (!isGone) host.send({ ...message, ticket: `${view}.` });
+  });
   wireControls(el, send);
   /** The whole widget, once this view has been put into it. */
   let root: HTMLElement | null = null;
@@ -99,9 +103,10 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
     showBusy();
   };
 
-  const answer = async ({ ticket, kind, text, name, position }: Reply) => {
+  const answer = async ({ ticket, kind, text, name, position, curve }: Reply) => {
     if (kind === "light") return overlay.lightRow(position);
     if (!ticket?.startsWith(`${view}.`)) return;
+    if (kind === "curve") return overlay.follow(curve);
     if (kind === "download") return download(text, name);
     const how = await (kind === "cell" ? deliver(host, el, text, name) : copy(text));
     send({ do: "delivered", how });

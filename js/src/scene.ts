@@ -1,6 +1,7 @@
 // What nlwidgets.widget.scene sends, and the way between the data's units and pixels.
 import type { Description, Point, Scales } from "./drag";
 import type { Program, Values } from "./evaluate";
+import type { Tangents } from "./tangent";
 
 /** The ends are places: the value itself, or its logarithm. Zero may have a place of its own. */
 export type Axis = {
@@ -30,6 +31,8 @@ export type Scene = {
   description: Description | null;
   /** The curve with all of its predictors, for the residuals. */
   rowCurve: Program | null;
+  /** In place of both programs, for a curve that only the kernel can compute. */
+  tangents: Tangents | null;
   groups: Group[];
   lead: number;
   dateParameters: string[];

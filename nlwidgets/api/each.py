@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import pickle
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import replace
 from typing import TypeVar, Unpack
 
@@ -24,6 +25,7 @@ from nlwidgets.errors import FitWarning, InputError, counted, listing
 from nlwidgets.export.notebook import named_table
 from nlwidgets.formula.text import backticked
 from nlwidgets.inference.flags.batch_screen import DataSets, screen_batch
+from nlwidgets.library.function_model import FunctionModel
 from nlwidgets.progress import track
 from nlwidgets.spec import FitSpec
 
@@ -108,7 +110,9 @@ def _is_plain(spec: FitSpec) -> bool:
 def _fit_all(groups: Groups, executor: Executor | None) -> Outcomes:
     spec, count = groups.spec, len(groups.factor.levels)
     # What is wrong for every group, such as a misspelt name, is raised here and not per group.
-    problem = _whole_problem(spec.without_structure, groups)
+    # A function that is called must be given one group's rows, and gains little from a batch.
+    is_called = any(isinstance(model, FunctionModel) for model in spec.models)
+    problem = None if is_called else _whole_problem(spec.without_structure, groups)
     batched = problem is not None and _is_plain(spec)
     outcomes = Outcomes(count, problem.names if problem and batched else ())
     left = np.ones(count, dtype=bool)
@@ -126,7 +130,9 @@ def _fit_all(groups: Groups, executor: Executor | None) -> Outcomes:
             outcomes.known[members] &= spec.search | found.clear
             left[members] = ~(found.clear & intact[members])
     looks = (
-        np.array_split(np.flatnonzero(left), -(-left.sum() // _GROUPS_PER_LOOK))
+        np.array_split(
+            np.flatnonzero(left), -(-left.sum() // (1 if is_called else _GROUPS_PER_LOOK))
+        )
         if left.any()
         else []
     )
@@ -135,6 +141,17 @@ def _fit_all(groups: Groups, executor: Executor | None) -> Outcomes:
         for at, outcome in zip(look, results_of_look, strict=True):
             outcomes.put(at, outcome)
     return outcomes
+
+
+def _check_can_be_sent(spec: FitSpec) -> None:
+    for model in spec.models:
+        try:
+            pickle.dumps(model)
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise InputError(
+                "Another process can be sent only a function that is defined with `def`, outside "
+                "any other function: not a lambda. Define it so, or use a `ThreadPoolExecutor`."
+            ) from error
 
 
 @lists_options(FitOptions)
@@ -163,6 +180,8 @@ def fit_each(
         each = "*".join(backticked(table.name_of(name)) for name in each)
     columns = parse_crossing(each if isinstance(each, str) else table.name_of(each), table)
     spec = make_spec(formula, table, options)
+    if isinstance(executor, ProcessPoolExecutor):
+        _check_can_be_sent(spec)
     excluded = np.flatnonzero(excluded_by(spec, table.index)).tolist()
     groups = Groups(replace(spec, exclude=(), exclude_rows=excluded), table, columns)
     fits = Fits(groups, _fit_all(groups, executor))

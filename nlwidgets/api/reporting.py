@@ -63,7 +63,9 @@ def write_report(
     page = report(
         fit.analysis,
         _comparison(fit, rivals),
-        own_cell(fit.analysis, others, embed_data, None, level, may_embed=embed_data),
+        own_cell(
+            fit.analysis, others, embed_data, None, level, may_embed=embed_data, must_run=False
+        ),
         title=str(title or fit.spec.name or on_one_line(fit.formula)),
         embed_data=embed_data,
         level=level,

@@ -25,6 +25,7 @@ from nlwidgets.progress import track
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.checked import checked
 from nlwidgets.workbench.state import Candidate
+from nlwidgets.workbench.stored_models import stored
 from nlwidgets.workbench.typed_text import tidied
 
 _MOST_DRAWS = 200
@@ -202,7 +203,7 @@ class Exercise:
     def _text_of(self, model: Any, columns: tuple[str, ...]) -> str:
         if isinstance(model, str):
             return tidied(model, *columns)
-        name, saved = formulas.stored(model)
+        name, saved = stored(model)
         for text in saved:
             if self._own_models.setdefault(name, text) != text:
                 raise InputError(f"Two different models are named `{name}`. Rename one.")

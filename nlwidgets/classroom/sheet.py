@@ -1,11 +1,12 @@
 """One student's copy of an exercise. Feedback and marks follow from it alone."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,12 +16,13 @@ from nlwidgets.api.result import Fit
 from nlwidgets.arrays import Array
 from nlwidgets.classroom import records
 from nlwidgets.classroom.answer import Answer
-from nlwidgets.errors import InputError, listing
+from nlwidgets.errors import FitWarning, InputError, as_several, listing
 from nlwidgets.files import checked_path, save_text
 from nlwidgets.workbench.formulas import curve_of
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import spec_of
 from nlwidgets.workbench.state import Candidate, State
+from nlwidgets.workbench.stored_models import with_functions
 from nlwidgets.workbench.validity import validate
 
 TaskName = Literal["match", "start", "choose", "diagnose", "estimate"]
@@ -82,7 +84,8 @@ class Sheet:
         save_text(records.to_text("sheet", self) + "\n", path, "sheet")
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Sheet":
+    def load(cls, path: str | os.PathLike[str], models: Any = ()) -> "Sheet":
+        """`models` are the Python functions that the sheet names, whose code it does not hold."""
         source = checked_path(path, "sheet")
         try:
             with source.open("rb") as file:
@@ -90,6 +93,10 @@ class Sheet:
         except (OSError, ValueError) as error:
             raise InputError(f"The sheet cannot be read: {error}") from error
         sheet = records.from_text("sheet", cls, text, _LONGEST_SHEET)
+        own_models, changes = with_functions(sheet.own_models, as_several(models))
+        for change in changes:
+            warnings.warn(change, FitWarning, stacklevel=2)
+        sheet = replace(sheet, own_models=own_models)
         try:
             for model in sheet.models:
                 sheet.state(sheet.blank(model))
@@ -160,4 +167,6 @@ class Sheet:
             raise InputError(f"The answer has no value for {listing(missing)}.")
         if others := set(curve.variables) - {self.names[0]}:
             raise InputError(f"The curve may depend on x alone, not on {listing(sorted(others))}.")
+        if curve.externals:  # A function is reached from the sheet's own x.
+            curve = self.source.curves(self.state(answer)).curve
         return np.broadcast_to(curve.evaluate({self.names[0]: x}, values), x.shape)

@@ -30,4 +30,9 @@ def cell(
     for fit in (analysis, *rivals):
         if own := fit.spec.own_code:
             raise InputError(f"A cell cannot hold your own Python code for {listing(own)}.")
+    if write is not own_cell and (called := analysis.curve.externals):
+        raise InputError(
+            f"`{called[0].value.name}` cannot be written as a formula, which this target needs. "
+            'Use `target="nlwidgets"`.'
+        )
     return write(analysis, rivals, embed_data, data_name, level)

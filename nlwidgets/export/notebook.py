@@ -5,6 +5,7 @@ import inspect
 import keyword
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,10 @@ def present_table(table: Table) -> Table | None:
 
 
 def _gives_the_same(table: Table, problem: Problem) -> bool:
-    again = build_problem(problem.spec, table)
+    spec, likely = problem.spec, problem.mean.function.likely_values()
+    start = {name: likely[name] for name in problem.mean.names if name in likely}
+    # From a start, a slow function is not first surveyed.
+    again = build_problem(replace(spec, start=start, search=False) if start else spec, table)
     return (
         again.names == problem.names
         and np.array_equal(again.rows.positions, problem.rows.positions)

@@ -13,6 +13,7 @@ from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.rows import excluded_by, shared_labels
 from nlwidgets.export.embedding import Column, columns_text, used_columns
 from nlwidgets.export.fingerprint import fingerprint
+from nlwidgets.export.functions import References
 from nlwidgets.export.literals import (
     Call,
     Code,
@@ -29,11 +30,12 @@ from nlwidgets.export.literals import (
 from nlwidgets.export.notebook import name_of_data, names_to_spare
 from nlwidgets.formula.tree import leaf_names
 from nlwidgets.inference.analysis import Analysis
+from nlwidgets.library.function_model import FunctionModel
 from nlwidgets.library.model import Model
 from nlwidgets.version import __version__
 
 #: The fields of a model that bear on a fit or its summary. The rest serve the widget.
-_MODEL_FIELDS = ("meanings", "domain", "usual_signs", "constants", "computed_as")
+_MODEL_FIELDS = ("meanings", "domain", "usual_signs", "constants", "guesses", "computed_as")
 _SHORT_LIST = 30
 _USUAL_LEVEL = 0.95
 _PLACEHOLDER = (
@@ -46,6 +48,7 @@ def _model_call(model: Model) -> Call:
     given = {name: getattr(model, name) for name in _MODEL_FIELDS if getattr(model, name)}
     if not any(model.meanings.values()) and model.names == leaf_names(model.tree, "param"):
         given.pop("meanings", None)
+    given |= {} if model.predictors == ("x",) else {"predictors": list(model.predictors)}
     return call("nl.Model", model.name, model.formula, **given)
 
 
@@ -85,7 +88,17 @@ def _is_plain_label(label: Any) -> bool:
     return isinstance(label, str | int | np.integer)
 
 
-def _fit_call(analysis: Analysis, data: str, is_embedded: bool) -> Call:
+def _counting_start(analysis: Analysis) -> dict[str, Any]:
+    """The start, with every parameter in order for a function that takes `*params`."""
+    problem, start = analysis.solution.problem, dict[str, Any]()
+    usual = {**problem.mean.function.likely_values(), **problem.fixed, **problem.spec.start}
+    for part in problem.curve.parts:
+        if getattr(getattr(part.model, "computed_by", None), "needs_count", False):
+            start |= {name: usual.get(name, 1.0) for name in part.names.values()}
+    return start | dict(problem.spec.start)
+
+
+def _fit_call(analysis: Analysis, data: str, is_embedded: bool, functions: References) -> Call:
     problem = analysis.solution.problem
     spec, origins = problem.spec, set(problem.rows.origins.values())
     is_ambiguous = shared_labels(problem.rows.index, spec.exclude)
@@ -97,7 +110,12 @@ def _fit_call(analysis: Analysis, data: str, is_embedded: bool) -> Call:
         spec,
         exclude=list(spec.exclude),
         exclude_rows=list(spec.exclude_rows),
-        models=[model for model in spec.models if model in called],
+        start=_counting_start(analysis),
+        models=[
+            functions[model] if isinstance(model, FunctionModel) else model  # type: ignore[misc]
+            for model in spec.models
+            if model in called
+        ],
         origin=origins.pop() if len(origins) == 1 else spec.origin and max(origins, default=None),
         keep_start=spec.keep_start and bool(spec.start),
         name=None if spec.name == problem.curve.name else spec.name,
@@ -164,14 +182,20 @@ def own_cell(
     level: float,
     *,
     may_embed: bool = True,
+    must_run: bool = True,
 ) -> str:
-    """Unless it `may_embed` them, data that have no name get a placeholder."""
+    """Unless it `may_embed` them, data that have no name get a placeholder.
+
+    So does a function that has none, unless the cell `must_run`.
+    """
     groups = _by_table([analysis, *rivals])
     problems = [[one.solution.problem for one in group] for group in groups]
     given = [data_name, *[None] * len(groups)]
     names = [None if embed_data else given[at] or name_of_data(p) for at, p in enumerate(problems)]
-    taken = names_to_spare((shared[0].table for shared in problems), *names)
-    notes = []
+    parts = (part for shared in problems for one in shared for part in one.curve.parts)
+    functions = References((part.model for part in parts), must_run)
+    taken = names_to_spare((shared[0].table for shared in problems), *names, *functions.names)
+    notes = [*functions.lines, *functions.checks]
     for at in [at for at, name in enumerate(names) if name is None and not may_embed]:
         names[at] = unused("your_data", taken)
         notes.append(comment(_PLACEHOLDER.format(names[at])))
@@ -183,7 +207,7 @@ def own_cell(
             columns = _under_every_name(used_columns(shared), shared)
             needs_pandas |= any(column.categories for column in columns.values())
             tables.append(columns_text(f"{variable} = ", columns))
-        calls |= {one: _fit_call(one, variable, name is None) for one in group}
+        calls |= {one: _fit_call(one, variable, name is None, functions) for one in group}
 
     exclusions = _name_long_exclusions(calls, taken)
     results, fitting = ["fit"], [statement("fit = ", calls[analysis])]

@@ -63,6 +63,8 @@ class PythonFunction:
     positional: tuple[str, ...]
     #: If it takes all its predictors as its first argument: the table's names for them.
     packed: tuple[str, ...] = ()
+    #: Whether only a start says how many parameters there are, as for `*params`.
+    needs_count: bool = False
     guesses: Mapping[str, float] = field(default_factory=dict)
     #: Arguments among the parameters that are not estimated, with the values that they keep.
     settings: Mapping[str, Any] = field(default_factory=dict)

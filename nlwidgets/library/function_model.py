@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from hashlib import blake2b
@@ -43,7 +43,7 @@ def _contents(value: Any, home: str, depth: int = 0) -> Iterator[object]:
         if value.__module__ == home:
             nested = [code, *(one for one in code.co_consts if isinstance(one, CodeType))]
             inner += [value.__globals__.get(name) for one in nested for name in one.co_names]
-            inner += [cell.cell_contents for cell in cells if "empty" not in repr(cell)]
+            inner += [cell.cell_contents for cell in cells if " empty>" not in repr(cell)]
     elif isinstance(value, partial):
         inner = [value.func, value.args, value.keywords]
     elif isinstance(value, MethodType):
@@ -73,6 +73,8 @@ def has_changed(before: str, now: str) -> bool:
 @dataclass(frozen=True, eq=False, repr=False)
 class FunctionModel(Model):
     computed_by: External = field(kw_only=True)
+    #: Of the function as it stood when it was given.
+    digest: str = field(kw_only=True)
 
     @classmethod
     def of(cls, function: External) -> FunctionModel:
@@ -83,6 +85,7 @@ class FunctionModel(Model):
             guesses={n: float(v) for n, v in getattr(function, "guesses", {}).items()},
             predictors=function.variables,
             computed_by=function,
+            digest=digest_of(getattr(function, "function", function)),
         )
 
     def __post_init__(self) -> None:
@@ -94,16 +97,12 @@ class FunctionModel(Model):
         return getattr(self.computed_by, "function", self.computed_by)
 
     @cached_property
-    def digest(self) -> str:
-        """As the function stood when this was first asked."""
-        return digest_of(self.given)
-
-    @cached_property
     def tree(self) -> Node:
         return external(self.computed_by)
 
     def to_json(self) -> dict[str, Any]:
-        return {
+        packed = list(getattr(self.computed_by, "packed", ()))
+        return ({"packed": packed} if packed else {}) | {
             "function": self.name,
             "predictors": list(self.predictors),
             "parameters": list(self.names),
@@ -118,10 +117,6 @@ class FunctionModel(Model):
         return is_alike and self.given == other.given  # type: ignore[attr-defined]
 
     __hash__ = Model.__hash__
-
-
-def is_saved_function(value: object) -> bool:
-    return isinstance(value, Mapping) and "function" in value
 
 
 def require_formula(model: Model) -> None:

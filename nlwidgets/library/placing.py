@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nlwidgets.arrays import Array
-from nlwidgets.formula.algebra import add, div, mul
+from nlwidgets.formula.algebra import add, div, mul, sub
 from nlwidgets.formula.derive import gradient
 from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes, from_json, program, to_json
-from nlwidgets.formula.tree import Node, apply, num, substitute, var
+from nlwidgets.formula.tree import Node, apply, num, param, substitute, var
 from nlwidgets.library.curve import Curve
 from nlwidgets.library.features import Feature, declared_features
 
@@ -57,12 +57,38 @@ class _Placed:
     trees: tuple[Node, ...]
 
 
+@dataclass(frozen=True)
+class Tangent:
+    """A curve that has no formula, as its heights and slopes along x at some values."""
+
+    xs: Array
+    values: Mapping[str, float]
+    heights: Array
+    slopes: Mapping[str, Array]
+
+    def at(self, x: Array, names: Sequence[str]) -> tuple[Array, Array]:
+        slopes = [np.interp(x, self.xs, self.slopes[name]) for name in names]
+        return np.interp(x, self.xs, self.heights), np.array(slopes)
+
+    def height(self, x: float) -> Node:
+        """As a linear expression in the parameters."""
+        height, slopes = self.at(np.array(x), list(self.slopes))
+        tree = num(float(np.nan_to_num(height)))
+        for name, slope in zip(self.slopes, np.nan_to_num(slopes), strict=True):
+            tree = add(tree, mul(num(slope), sub(param(name), num(self.values[name]))))
+        return tree
+
+    def positions(self, xs: Sequence[float]) -> dict[str, Any]:
+        """Of handles that are points on the curve."""
+        return to_json([tree for x in xs for tree in (num(x), self.height(x)) * 2])
+
+
 class _View:
     """The curve at its current values, between the ends of two axes."""
 
     def __init__(
         self,
-        tree: Node,
+        tree: Node | Tangent,
         x: str,
         values: Mapping[str, float],
         x_axis: _Axis,
@@ -72,7 +98,7 @@ class _View:
         self.tree, self.x, self.x_axis = tree, x, x_axis
         self.values = {name: np.float64(value) for name, value in values.items()}
         self.grid = x_axis.at(_GRID)
-        heights = evaluate(tree, {x: self.grid}, values)
+        heights = self.with_slopes(())[0]
         self.y_is_open = y_range is None
         if y_range is None:
             usable = heights[np.isfinite(heights) & ((heights > 0) | (not y_log))]
@@ -89,7 +115,15 @@ class _View:
         return inside[0] & (np.isfinite(spots[1]) if self.y_is_open else inside[1])
 
     def on_curve(self, x: Node) -> Node:
+        if isinstance(self.tree, Tangent):
+            return self.tree.height(x.value)
         return substitute(self.tree, {var(self.x): x})
+
+    def with_slopes(self, names: Sequence[str]) -> tuple[Array, Array]:
+        """On the grid."""
+        if isinstance(self.tree, Tangent):
+            return self.tree.at(self.grid, names)
+        return evaluate_with_slopes(self.tree, {self.x: self.grid}, self.values, names)
 
 
 def _gap(spot: Array, spots: Array) -> float:
@@ -105,7 +139,7 @@ def _level_options(feature: Feature, view: _View) -> list[tuple[Node, ...]]:
 
 def _tangent_options(feature: Feature, x: Node, view: _View) -> list[tuple[Node, ...]]:
     """Ends on either side of a line that is straight on the screen, whatever the scales."""
-    (slope,) = gradient(view.tree, (var(view.x),))
+    (slope,) = gradient(view.on_curve(var(view.x)), (var(view.x),))
     slope = substitute(slope, {var(view.x): x})
     slope = mul(slope, x) if view.x_axis.log else slope
     slope = div(slope, feature.y) if view.y_axis.log else slope
@@ -165,7 +199,7 @@ def _pivots(rows: Array, preferred: Array) -> list[int]:
 def _place_on_curve(
     names: Sequence[str], meanings: Mapping[str, str], view: _View, taken: Array
 ) -> list[_Placed]:
-    heights, slopes = evaluate_with_slopes(view.tree, {view.x: view.grid}, view.values, names)
+    heights, slopes = view.with_slopes(names)
     shown = view.shows(view.curve)
     usable = shown if shown.sum() >= len(names) else np.isfinite(view.curve[1])
     effects = np.nan_to_num(np.where(usable, slopes / heights if view.y_axis.log else slopes, 0)).T
@@ -175,7 +209,13 @@ def _place_on_curve(
     rows = _pivots(basis * (sizes > 1e-10 * sizes[0]), usable & clear)
     # A point is named after the parameter that acts most there and least at the other points.
     claims = np.abs(effects[rows])
-    claims /= claims.sum(axis=0) + 1e-300
+    if isinstance(view.tree, Tangent):
+        from scipy.optimize import linear_sum_assignment
+
+        # With no declared handle for it, a baseline would come last, and be left any point.
+        claims[linear_sum_assignment(claims, maximize=True)] += len(names)
+    else:
+        claims /= claims.sum(axis=0) + 1e-300
     placed = []
     for _ in names:
         row, column = divmod(int(np.argmax(claims)), len(names))
@@ -190,7 +230,8 @@ def _place_on_curve(
 
 def _place(curve: Curve, view: _View, free: Sequence[str]) -> list[_Placed]:
     held = set(curve.parameters).difference(free)
-    placed = _place_declared(declared_features(curve, view.x, held), view)
+    declared = [] if curve.externals else declared_features(curve, view.x, held)
+    placed = _place_declared(declared, view)
     covered = {name for one in placed for name in one.feature.own}
     if left := [name for name in free if name not in covered]:
         placed += _place_on_curve(left, curve.meanings, view, _taken(placed, view))
@@ -239,11 +280,13 @@ def describe(
     bounds: Mapping[str, Sequence[float | None]] | None = None,
     others: Mapping[str, float] | None = None,
     previous: Mapping[str, Any] | None = None,
+    tangent: Tangent | None = None,
 ) -> dict[str, Any]:
     """What the browser needs to draw the curve along `x` and drag it, as plain JSON.
 
     `others` holds the other predictors. The handles of `previous` are kept for as long as they are
-    in view and apart, so that they do not jump from under the pointer.
+    in view and apart, so that they do not jump from under the pointer. A curve that the browser
+    cannot compute is described by its `tangent`.
     """
     curve = _with_others(curve, {k: v for k, v in others.items() if k != x}) if others else curve
     free = [name for name in curve.parameters if name not in held]
@@ -257,15 +300,18 @@ def describe(
         "free": free,
         "scales": [x_scale, y_scale],
         "models": [part.model.name for part in curve.parts],
-        "curve": to_json([curve.tree]),
+        "curve": None if tangent else to_json([curve.tree]),
         "margins": to_json([condition.margin for condition in conditions]),
         "strict": [condition.strict for condition in conditions],
         "bounds": limits,
     }
     with np.errstate(all="ignore"):
         x_axis = _Axis(x_range[0], x_range[1], x_scale == "log")
-        view = _View(curve.tree, x, values, x_axis, y_range, y_scale == "log")
+        view = _View(tangent or curve.tree, x, values, x_axis, y_range, y_scale == "log")
         same = previous and all(previous.get(key) == value for key, value in description.items())
+        if previous and same and tangent:
+            xs = [tree.value for tree in from_json(previous["positions"])[::4]]
+            previous = {**previous, "positions": tangent.positions(xs)}
         if previous and same and _still_usable(previous, view):
             return dict(previous)
         placed = _place(curve, view, free)

@@ -96,6 +96,7 @@ def _reading(
     by_name = count > 1 and set(columns) <= set(names)
     variables = list(columns) if by_name else names[:count]
     parameters = [name for name in names if name not in variables]
+    further = []
     if rest is not None and (rest.kind is rest.VAR_POSITIONAL or not parameters):
         further = _further_names(blank.label, rest, parameters, start)
         parameters += further
@@ -115,6 +116,7 @@ def _reading(
         parameters=tuple(parameters),
         positional=tuple(positional),
         packed=tuple(columns) if is_packed else (),
+        needs_count=bool(further),
         guesses={name: defaults[name] for name in parameters if name in defaults},
     )
 
@@ -156,6 +158,14 @@ def without_counts(function: PythonFunction, sample: Sample, start: Start) -> Py
             whole.remove(name)
     fewer = without(function, whole)
     return fewer if fewer.parameters and _works(fewer, sample, start) else function
+
+
+def reread(
+    function: Any, predictors: Sequence[str], packed: Sequence[str], parameters: Sequence[str]
+) -> PythonFunction:
+    """As it was read when it had these names, so far as it still can be."""
+    found = _reading(function, packed or predictors, dict.fromkeys(parameters), bool(packed))
+    return without(found, [name for name in found.guesses if name not in parameters])
 
 
 def read_function(

@@ -9,7 +9,9 @@ import sys
 import threading
 import time
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, cast
 
 import numpy as np
@@ -27,6 +29,17 @@ class Overdue(BaseException):
 _running: dict[int, "Supervised"] = {}
 _lock = threading.Lock()
 _watchdog: list[threading.Thread] = []
+_hushing = ContextVar("hushing", default=False)
+
+
+@contextmanager
+def hushed() -> Iterator[None]:
+    """Inside this block, what a user's function prints is dropped."""
+    token = _hushing.set(True)
+    try:
+        yield
+    finally:
+        _hushing.reset(token)
 
 
 class _Inside:
@@ -95,7 +108,7 @@ class Supervised:
     """A block in which `run` calls the function, and each call may take so many seconds."""
 
     def __init__(self, seconds: float, is_hushed: bool = False) -> None:
-        self.seconds, self.is_hushed = seconds, is_hushed or is_watched()
+        self.seconds, self.is_hushed = seconds, is_hushed or _hushing.get() or is_watched()
         self.calls, self.seen = 0, (-1, 0.0)
         self.is_calling = self.was_interrupted = False
         self._floats = np.errstate(all="ignore")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
@@ -14,16 +14,17 @@ import ipywidgets
 from nlwidgets.api.fitting import OPTIONS
 from nlwidgets.api.options import Column, Data, ModelLike, SpecOptions, lists_options
 from nlwidgets.api.result import Fit
-from nlwidgets.errors import FitWarning, InputError, checked_switch
+from nlwidgets.errors import FitWarning, InputError, as_several, checked_switch
 from nlwidgets.export.notebook import variable_of
 from nlwidgets.files import checked_path
+from nlwidgets.library.supervision import hushed
 from nlwidgets.widget.markup import Html
 from nlwidgets.widget.picture import Picture
 from nlwidgets.widget.screen import Screen
 from nlwidgets.widget.traits import CopiedSetting, Result, Setting, StartSetting
-from nlwidgets.workbench import exporting, formulas, saving
+from nlwidgets.workbench import exporting, saving
 from nlwidgets.workbench.bench import Notice, Workbench, notice_of
-from nlwidgets.workbench.opening import first_state, plain_start
+from nlwidgets.workbench.opening import first_state, own_model, plain_start
 from nlwidgets.workbench.same_rows import lost_exclusions
 from nlwidgets.workbench.source import Source
 
@@ -40,7 +41,8 @@ class CurveFitter(ipywidgets.Box):
 
     `x` and `y` name columns. `model` is a library name, a right-hand side in `x`, an `nl.Model`
     or a function. All three are chosen for you if left out. The other keywords are `nl.fit`'s.
-    Or give only `state`, the `.state` of another widget or the path that it was saved to.
+    Or give only `state`, the `.state` of another widget or the path that it was saved to,
+    with any Python functions that it names as `models`.
     """
 
     #: A copy of the table that is fitted. Assigning another keeps the settings that still apply.
@@ -61,7 +63,7 @@ class CurveFitter(ipywidgets.Box):
     def __init__(
         self,
         data: Data,
-        x: Column | None = None,
+        x: Column | Sequence[Column] | None = None,
         y: Column | None = None,
         model: ModelLike | None = None,
         *,
@@ -71,10 +73,15 @@ class CurveFitter(ipywidgets.Box):
         """Open on `data`, with the columns `x` and `y` and a `model`, or else on a `state`."""
         source, warning = Source(data, variable_of(data)), None
         if state is None:
-            first = first_state(source, x, y, model, keywords)
-        elif keywords or any(given is not None for given in (x, y, model)):
-            raise InputError("`state` holds the columns, the model and the options. Give it alone.")
+            with hushed():
+                first = first_state(source, x, y, model, keywords)
+        elif keywords.keys() - {"models"} or any(given is not None for given in (x, y, model)):
+            raise InputError(
+                "`state` holds the columns, the model and the options. Give it alone, or with the "
+                "functions that it names as `models`."
+            )
         else:
+            source.given += as_several(keywords.get("models") or ())
             first, warning = saving.load(state, source)
         super().__init__()
         self.bench = Workbench(source, first)
@@ -98,11 +105,14 @@ class CurveFitter(ipywidgets.Box):
         super().__setattr__(name, value)
 
     @staticmethod
-    def from_exercise(sheet: Any) -> ExerciseFitter:
-        """Open a student's sheet, or the path of a saved one. The widget then has `answer()`."""
+    def from_exercise(sheet: Any, models: Any = ()) -> ExerciseFitter:
+        """Open a student's sheet, or the path of a saved one. The widget then has `answer()`.
+
+        `models` are the Python functions that a saved sheet names, if any.
+        """
         from nlwidgets.widget.exercise import ExerciseFitter
 
-        return ExerciseFitter(sheet)
+        return ExerciseFitter(sheet, models)
 
     @property
     def panels(self) -> dict[str, Callable[[Workbench], Html]]:
@@ -135,7 +145,11 @@ class CurveFitter(ipywidgets.Box):
             comparison = bench.results.comparison()
         self._publish("data", source, lambda: source.table.frame.copy(deep=False))
         self._publish("model", state, lambda: state.draft.model)
-        self._publish("start", state, self._start)
+        # A slow guess arrives with no change of state.
+        start, last = (state, self._start()), self._published.get("start")
+        self._publish(
+            "start", last if last == start and last[0] is state else start, lambda: start[1]
+        )
         self._publish("state", state, lambda: saving.to_json(state, source))
         self._publish("comparison", comparison, lambda: comparison)
         self._publish("result", current, lambda: current and current.fit)
@@ -173,8 +187,8 @@ class CurveFitter(ipywidgets.Box):
         if isinstance(model, str):
             self.bench.edit("set_model", value=model)
         else:
-            name, own_models = formulas.stored(model)
-            self.bench.edit("set_model", value=name, own_models=own_models)
+            _, text, own_models = own_model(self.bench.source, model, [self.bench.state.x], {})
+            self.bench.edit("set_model", value=text, own_models=own_models)
 
     def _assign_start(self, start: Any) -> None:
         if values := plain_start(self.bench.state, self.bench.source, start):

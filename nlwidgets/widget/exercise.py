@@ -12,6 +12,7 @@ from nlwidgets.widget.panels.exercise import exercise_banner
 from nlwidgets.workbench import saving
 from nlwidgets.workbench.bench import Notice
 from nlwidgets.workbench.recovery import Work
+from nlwidgets.workbench.stored_models import model_from
 
 _DELIVERIES = {
     "inserted": "Your answer is in a new cell below. Run it, and save the notebook.",
@@ -24,15 +25,16 @@ _SHOWN = "Copy your answer from the box above, and hand it in."
 class ExerciseFitter(CurveFitter):
     """A prompt, the controls that its task needs, hints, feedback and a Submit button."""
 
-    def __init__(self, sheet: Sheet | str | os.PathLike[str]) -> None:
+    def __init__(self, sheet: Sheet | str | os.PathLike[str], models: Any = ()) -> None:
         if isinstance(sheet, str | os.PathLike):
-            sheet = Sheet.load(sheet)
+            sheet = Sheet.load(sheet, models)
         elif not isinstance(sheet, Sheet):
             raise InputError(
                 "`from_exercise` takes a sheet, from `exercise.for_student(...)`, or the path of "
                 f"a saved one; not a {type(sheet).__name__}."
             )
-        super().__init__(sheet.data, state=saving.to_json(opening_state(sheet), sheet.source))
+        state = saving.to_json(opening_state(sheet), sheet.source)
+        super().__init__(sheet.data, state=state, models=list(map(model_from, sheet.own_models)))
         with self.bench.changing():
             self.attempt = attempt = Attempt(sheet, self.bench)
             self.panels["banner"] = lambda _: exercise_banner(attempt)

@@ -1,5 +1,6 @@
 """What the overlay needs to move the curve with no help from the kernel. See js/src/scene.ts."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,22 @@ from nlwidgets.library.placing import describe
 from nlwidgets.widget.chart import STRIP_HEIGHT, color, margin_for
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench
+from nlwidgets.workbench.checked import arguments
 from nlwidgets.workbench.drawing import Drawing
+from nlwidgets.workbench.edits.parameters import pull
 from nlwidgets.workbench.field_values import FieldValues
 from nlwidgets.workbench.framing import EDGE
 from nlwidgets.workbench.points import Points
 from nlwidgets.workbench.starts import held_predictors, lead_group
+from nlwidgets.workbench.tangents import pulled, tangents
 
+_FRAME_SECONDS = 0.02
 _KEY_STYLES = {"group": "dot", "excluded": "ring", "smoother": "dashed", "note": "note"}
 _KEY_STYLES["band"] = "band"
 _NO_CURVE: dict[str, Any] = {
     "description": None,
     "rowCurve": None,
+    "tangents": None,
     "groups": [],
     "lead": 0,
     "dateParameters": [],
@@ -66,6 +72,9 @@ def _start_curve(bench: Workbench, drawing: Drawing, previous: Any) -> dict[str,
     lead = lead_group(state, source)
     values, gains = curves.values(start), curves.gains(start, lead)
     room = curves.room(lead) if bench.shows("handles") else {}
+    tangent, tables = (
+        tangents(state, source, start, drawing.x) if curves.curve.externals else (None, None)
+    )
     description = describe(
         curves.curve,
         state.x,
@@ -78,6 +87,7 @@ def _start_curve(bench: Workbench, drawing: Drawing, previous: Any) -> dict[str,
         bounds=room,
         others=held_predictors(state, source),
         previous=previous if state.draft.start else None,
+        tangent=tangent,
     )
     groups = [
         {
@@ -90,7 +100,8 @@ def _start_curve(bench: Workbench, drawing: Drawing, previous: Any) -> dict[str,
     ]
     return {
         "description": description,
-        "rowCurve": to_json([curves.curve.tree]),
+        "rowCurve": None if tables else to_json([curves.curve.tree]),
+        "tangents": tables,
         "groups": groups,
         "lead": curves.lead(lead),
         "dateParameters": sorted(curves.curve.places(state.x)),
@@ -100,6 +111,17 @@ def _start_curve(bench: Workbench, drawing: Drawing, previous: Any) -> dict[str,
             if np.isfinite(step)
         },
     }
+
+
+@np.errstate(all="ignore")
+def true_curve(bench: Workbench, axis: Axis, given: Mapping[str, Any]) -> dict[str, Any]:
+    """For a drag in progress, which changes no state. `given` is as for the edit `pull`."""
+    state, source, asked = bench.state, bench.source, arguments(pull, given, "pull")
+    values, is_settled = pulled(state, source, seconds=_FRAME_SECONDS, **asked)
+    start = source.curves(state).moved(source.start(state), values, lead_group(state, source))
+    tangent, tables = tangents(state, source, start, axis)
+    positions = tangent.positions([x for x, _ in asked["through"]])
+    return {"tangents": tables, "positions": positions, "isSettled": is_settled}
 
 
 def scene_of(bench: Workbench, drawing: Drawing, before: dict[str, Any]) -> dict[str, Any]:

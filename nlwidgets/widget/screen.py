@@ -1,6 +1,7 @@
 """Draws the workbench on the page and the figures, and hands it the page's messages."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from time import monotonic
@@ -9,6 +10,7 @@ from typing import Any
 import ipywidgets
 import numpy as np
 
+from nlwidgets.library.supervision import hushed
 from nlwidgets.widget.chart import Chart
 from nlwidgets.widget.markup import Html
 from nlwidgets.widget.page import Page
@@ -18,8 +20,9 @@ from nlwidgets.widget.panels.toolbar import toolbar
 from nlwidgets.widget.panels.verdict import guarded, offer_bar, progress_bar, verdict_bar
 from nlwidgets.widget.residual_figures import ResidualFigures
 from nlwidgets.widget.running_cell import cell_id, is_in_jupyter_notebook, next_place
-from nlwidgets.widget.scene import rows_of, scene_of
+from nlwidgets.widget.scene import rows_of, scene_of, true_curve
 from nlwidgets.workbench import exporting
+from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench, notice_of
 from nlwidgets.workbench.drawing import draw
 from nlwidgets.workbench.errands import Errands
@@ -60,6 +63,7 @@ class Screen:
         self._residuals: ResidualFigures | None = None
         self._shows_residuals = False
         self._points: object = None
+        self._axis: Axis | None = None
         self._ticket, self._reported = "", 0.0
         self.page.on_msg(self._receive)
         bench.jobs.is_paused = True
@@ -78,6 +82,8 @@ class Screen:
         return self.chart.figure, self.page, *below
 
     def _receive(self, _: Page, message: Any, buffers: object) -> None:
+        if isinstance(message, Mapping) and message.get("do") == "follow":
+            return self._follow(message)
         with self._bench.changing():
             if isinstance(message, Mapping) and message.get("do") == "placed":
                 return self._placed(message)
@@ -89,6 +95,14 @@ class Screen:
                 self._ticket = str(message.pop("ticket", ""))[:64]
             with self.recovery.watching():
                 self._bench.receive(message)
+
+    def _follow(self, message: Mapping[str, Any]) -> None:
+        """Always answered, or the page would ask no more. The drag's end says what is wrong."""
+        given, found = {k: v for k, v in message.items() if k not in ("do", "ticket")}, None
+        with suppress(Exception), hushed():
+            if self._axis and self._bench.shows("handles"):
+                found = true_curve(self._bench, self._axis, given)
+        self.page.send({"ticket": str(message.get("ticket"))[:64], "kind": "curve", "curve": found})
 
     def _appear(self, message: Mapping[str, Any]) -> None:
         """Only the first view's record is earlier work. A later view's is this widget's own."""
@@ -145,6 +159,7 @@ class Screen:
         """Returns what the overlay needs."""
         bench, drawing = self._bench, draw(self._bench)
         self.chart.draw(drawing)
+        self._axis = drawing.x
         traits = {"scene": scene_of(bench, drawing, self.page.scene)}
         if drawing.points is not self._points:
             self._points = drawing.points

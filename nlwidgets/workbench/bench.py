@@ -9,6 +9,7 @@ from threading import RLock, get_ident
 from typing import Any
 
 from nlwidgets.errors import InputError
+from nlwidgets.library.supervision import hushed
 from nlwidgets.workbench.checked import checked, with_field
 from nlwidgets.workbench.edits import EDITS, apply
 from nlwidgets.workbench.edits.registry import Control
@@ -72,6 +73,7 @@ class Workbench:
         self.on_change: Callable[[], None] = lambda: None
         self.on_progress: Callable[[Progress | None], None] = lambda _: None
         self.jobs = Jobs(self.refresh, lambda progress: self.on_progress(progress))
+        source.later = self.jobs.later
         self.results = Results(self.jobs, source, state)
         self._past: deque[tuple[Source, State]] = deque(maxlen=MOST_UNDOS)
         self._future: list[tuple[Source, State]] = []
@@ -88,7 +90,7 @@ class Workbench:
     def changing(self) -> Iterator[None]:
         """Views are redrawn once, when the outermost of these blocks ends."""
         try:
-            with self._lock:
+            with self._lock, hushed():
                 self._depth, self._changer = self._depth + 1, get_ident()
                 try:
                     yield
@@ -158,10 +160,12 @@ class Workbench:
             if name == "set_model":
                 self.desk = replace(self.desk, formula=None)
             if name == "guess":
+                self._resume_questions()
                 self.notice = Notice(GUESSED)
 
     def replace_data(self, data: Any) -> None:
         source = Source(data)
+        source.given, source.later = self.source.given, self.jobs.later
         with self.changing():
             self.go_to(on_new_data(self.state, self.source, source), source)
 

@@ -10,6 +10,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 from nlwidgets.errors import InputError, listing
+from nlwidgets.workbench.stored_models import Live
 
 Record = TypeVar("Record")
 
@@ -31,7 +32,7 @@ def to_plain(value: Any) -> Any:
         return {key: to_plain(item) for key, item in value.items()}
     if isinstance(value, tuple):
         return [item if type(item) is int else to_plain(item) for item in value]
-    return value
+    return str(value) if isinstance(value, Live) else value
 
 
 def _is_scalar(kind: type, value: Any) -> bool:
@@ -53,7 +54,7 @@ def checked(kind: Any, value: Any, where: str) -> Any:
     if kind in _EXPECTED:
         if not _is_scalar(kind, value):
             raise InputError(f"`{where}` must be {_EXPECTED[kind]}.")
-        return kind(value)
+        return value if isinstance(value, Live) else kind(value)
     if origin in (Union, UnionType):
         if value is None and NoneType in args:
             return None

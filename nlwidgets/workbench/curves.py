@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
 from nlwidgets.engine.lsq.bounds import Limits
+from nlwidgets.engine.mean.composite import mean_function
+from nlwidgets.engine.mean.interface import MeanFunction
 from nlwidgets.engine.problem.coefficients import (
     ABSENT,
     Layout,
@@ -17,9 +20,11 @@ from nlwidgets.engine.problem.coefficients import (
     parse_design,
 )
 from nlwidgets.engine.problem.domain import parameter_limits
-from nlwidgets.engine.problem.naming import bare
+from nlwidgets.engine.problem.naming import bare, bind_names
 from nlwidgets.engine.problem.settings import Settings
 from nlwidgets.errors import InputError
+from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.formula.external import ROW
 from nlwidgets.library.curve import Curve
 from nlwidgets.spec import FitSpec
 from nlwidgets.workbench.numbers import shortened
@@ -40,6 +45,10 @@ class Curves:
     index: Mapping[str, Array]
     #: For each group, whether all its rows are at x = 0, where it shows no curve.
     is_control: Array
+    #: A row of the table in each group.
+    firsts: Array
+    #: The last slopes, and the size of the grid: a curve with no formula may be slow.
+    _kept: dict[Any, Any] = field(default_factory=dict)
 
     @property
     def n_groups(self) -> int:
@@ -48,6 +57,12 @@ class Curves:
     def lead(self, group: int | None) -> int:
         """The group that has the handles. When they move all, it is the first with a curve."""
         return int(np.argmin(self.is_control)) if group is None else group
+
+    @cached_property
+    def function(self) -> MeanFunction:
+        """Of the parameters that are not fixed. Its slopes are good enough for drawing."""
+        fixed = {name: value for name, value in self.fixed.items() if name == bare(name)}
+        return mean_function(self.curve).holding(fixed).rough()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -68,14 +83,50 @@ class Curves:
             name: float(each[self.lead(group)]) for name, each in self.values(coefficients).items()
         }
 
+    def inputs(self, variables: Mapping[str, Any], group: Array) -> dict[str, Any]:
+        return {ROW: self.firsts[group], **variables} if self.curve.externals else dict(variables)
+
     def heights(self, coefficients: Values, variables: Mapping[str, Any], group: Array) -> Array:
         """The curve at points that each name their group."""
         values = {name: each[group] for name, each in self.values(coefficients).items()}
-        return self.curve.evaluate(variables, values)
+        return self.curve.evaluate(self.inputs(variables, group), values)
+
+    def slopes(
+        self, coefficients: Values, variables: Mapping[str, Any], group: Array
+    ) -> tuple[Array, dict[str, Array]]:
+        """As `heights`, with the slope for each parameter."""
+        values = {name: each[group] for name, each in self.values(coefficients).items()}
+        inputs = {**self.inputs(variables, group), "": np.zeros(np.shape(group))}
+        heights, slopes = self.function.with_slopes(inputs, values)
+        return heights, dict(zip(self.function.parameters, slopes, strict=True))
+
+    def _at_rows(self, points: Points, rows: Array) -> tuple[dict[str, Array], Array]:
+        return {**points.variables_at(rows), ROW: points.positions[rows]}, points.group[rows]
 
     def at_points(self, coefficients: Values, points: Points, rows: Array | None = None) -> Array:
-        rows = points.counted if rows is None else rows
-        return self.heights(coefficients, points.variables_at(rows), points.group[rows])
+        return self.heights(
+            coefficients, *self._at_rows(points, points.counted if rows is None else rows)
+        )
+
+    def slopes_at_points(
+        self, coefficients: Values, points: Points, rows: Array
+    ) -> tuple[Array, dict[str, Array]]:
+        key = tuple(coefficients.items()), rows.tobytes()
+        if (kept := self._kept.get("slopes", (None,)))[0] != key:
+            kept = self._kept["slopes"] = (
+                key,
+                self.slopes(coefficients, *self._at_rows(points, rows)),
+            )
+        return kept[1]
+
+    def grid_size(self, suggested: int) -> int:
+        """The first that was suggested, so that the drawing does not flicker between two."""
+        return int(self._kept.setdefault("grid", suggested))
+
+    def allows(self, values: Mapping[str, Any]) -> Any:
+        """Whether these values of the parameters meet the conditions between them."""
+        margins = [evaluate(one.margin, {}, values) for one in self.shared_limits.conditions]
+        return np.all([margin > 0 for margin in margins], axis=0)
 
     def rmse(self, coefficients: Values, points: Points) -> float:
         """Unweighted, as the chart's legend gives it for every curve."""
@@ -167,6 +218,7 @@ class Curves:
 
 
 def build_curves(spec: FitSpec, curve: Curve, points: Points, table: Table, x: str) -> Curves:
+    curve = bind_names(spec, table, to_fit=False).curve if curve.externals else curve
     settings = Settings(spec, curve, points.origins[x])
     free = tuple(name for name in curve.parameters if name not in settings.fixed)
     by = dict.fromkeys(free, spec.by) if isinstance(spec.by, str) else spec.by or {}
@@ -183,4 +235,5 @@ def build_curves(spec: FitSpec, curve: Curve, points: Points, table: Table, x: s
     }
     limits = settings.coefficient_limits(layout, shared)
     is_control = ~np.any(points.extents[x], axis=0) if count > 1 else np.zeros(count, dtype=bool)
-    return Curves(curve, settings.fixed, layout, shared, limits, index, is_control)
+    rows = points.positions[points.firsts]
+    return Curves(curve, settings.fixed, layout, shared, limits, index, is_control, rows)

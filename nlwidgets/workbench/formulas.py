@@ -1,10 +1,8 @@
 """The widget's models, which are right-hand sides in `x`, as formulas over the user's columns."""
 
-import json
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
 
-from nlwidgets.errors import InputError, did_you_mean
+from nlwidgets.errors import InputError, counted, did_you_mean
 from nlwidgets.formula.lines import definitions_in
 from nlwidgets.formula.parse import parse_curve
 from nlwidgets.formula.text import backticked, quote, to_text
@@ -15,8 +13,8 @@ from nlwidgets.library.curve import Curve
 from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
 from nlwidgets.library.resolve import resolve
-from nlwidgets.library.tracing import as_model
 from nlwidgets.workbench.state import Candidate
+from nlwidgets.workbench.stored_models import model_from
 
 
 def _name(text: str) -> Node:
@@ -29,23 +27,18 @@ def _written(tree: Node, columns: Iterable[str] | None = None) -> str:
     return to_text(substitute(tree, {var(name): _name(backticked(name)) for name in columns}))
 
 
-@lru_cache(maxsize=64)
-def _model_from(text: str) -> Model:
-    try:
-        return Model.from_json(json.loads(text))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise InputError(f"This is not a saved model: {error}") from None
-
-
 def own_models(candidate: Candidate) -> tuple[Model, ...]:
-    return tuple(map(_model_from, candidate.own_models))
+    return tuple(map(model_from, candidate.own_models))
 
 
-def stored(given: object) -> tuple[str, tuple[str, ...]]:
-    """A `Model` or a function as a candidate holds it: its name, and its JSON if it is new."""
-    model = as_model(given)
-    known = model.name in library and library[model.name] == model
-    return model.name, () if known else (json.dumps(model.to_json()),)
+def called(model: Model, others: Sequence[str]) -> str:
+    """The text for a model of x and of these other columns."""
+    if len(model.predictors) != 1 + len(others):
+        raise InputError(
+            f"`{model.name}` takes {counted(len(model.predictors), 'predictor')}. Name as many "
+            "columns with `x=[...]`."
+        )
+    return f"{model.name}(x, {', '.join(map(backticked, others))})" if others else model.name
 
 
 def right_side(candidate: Candidate, x: str) -> Node:
@@ -106,4 +99,6 @@ def modified(candidate: Candidate, how: str) -> str:
 
 def written_out(curve: Curve, x: str) -> str:
     """As a right-hand side in `x` that calls no model."""
+    if curve.externals:
+        raise InputError(f"`{curve.externals[0].value.name}` cannot be written out as a formula.")
     return to_text(substitute(curve.tree, {var(x): var("x")}))

@@ -26,7 +26,9 @@ def _features(state: State, source: Source) -> list[float]:
         return []
     values = curves.values_in(lead_group(state, source), start)
     others = held_predictors(state, source)
-    declared = declared_features(curves.curve, state.x, curves.fixed)
+    declared = (
+        [] if curves.curve.externals else declared_features(curves.curve, state.x, curves.fixed)
+    )
     heights = [
         float(evaluate(f.y, others, values)) for f in declared if f.y.variables <= set(others)
     ]

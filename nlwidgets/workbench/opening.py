@@ -1,6 +1,6 @@
 """The first state for a table: from the constructor's keywords, or from the state before."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets import spec as options
-from nlwidgets.api.fitting import make_spec
+from nlwidgets.api.fitting import is_label, make_spec
+from nlwidgets.api.own_functions import by_name, check_no_column_is_estimated, model_of
 from nlwidgets.arrays import Array
 from nlwidgets.data.dates import read_origin
 from nlwidgets.engine.problem.coefficients import Design, parse_design
@@ -18,6 +19,7 @@ from nlwidgets.engine.problem.naming import bare
 from nlwidgets.engine.problem.settings import Settings
 from nlwidgets.engine.rows import excluded_by
 from nlwidgets.errors import InputError, listing
+from nlwidgets.library.model import Model
 from nlwidgets.spec import FitSpec
 from nlwidgets.variance import FITTED, PerGroup, VarianceFunction
 from nlwidgets.workbench import formulas
@@ -27,6 +29,7 @@ from nlwidgets.workbench.same_rows import still_excluded
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import VARIANCE_FUNCTIONS, designs, free_parameters
 from nlwidgets.workbench.state import Candidate, Errors, Sharing, State
+from nlwidgets.workbench.stored_models import stored
 from nlwidgets.workbench.typed_text import columns_named, tidied
 from nlwidgets.workbench.validity import columns_of, validate
 
@@ -158,25 +161,46 @@ def _first_model(state: State, source: Source) -> str:
     return min(scores, key=scores.__getitem__, default="linear")
 
 
+def own_model(
+    source: Source, given: Any, xs: Sequence[str], options: Mapping[str, Any]
+) -> tuple[Model, str, tuple[str, ...]]:
+    """A `Model` or a function of these columns, with the text and the JSON that a state holds."""
+    model = model_of(given, source.table, xs, options)
+    source.given.append(model)
+    return model, formulas.called(model, xs[1:]), stored(model)[1]
+
+
 def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[str, Any]) -> State:
-    spec = make_spec("y ~ x", source.table, keywords)
+    table, keywords, others = source.table, dict(keywords), []
+    if isinstance(x, list | tuple) and x and not is_label(x, table):
+        x, *others = map(table.name_of, x)
+        if others and (model is None or isinstance(model, str)):
+            raise InputError(
+                "Several columns as `x` are for a Python function. Give it as `model`."
+            )
+    own: tuple[str, ...] = ()
+    if not (model is None or isinstance(model, str)):
+        x, y = _columns(source, x, y)
+        given, text, own = own_model(source, model, [x, *others], keywords)
+        keywords |= by_name(given, keywords)
+        if not isinstance(model, Model):
+            check_no_column_is_estimated(given, table, [x, *others, y], keywords)
+    spec = make_spec(f"y ~ {model if isinstance(model, str) else 'x'}", table, keywords)
     check_options(spec)
     if own_code := spec.own_code:
         raise InputError(f"The widget cannot store your own Python code for {listing(own_code)}.")
+    source.given += spec.models
     if isinstance(model, str):
         named_xs, named_y = columns_named(model, source.number_names)
         y = named_y if y is None else y
         if x is None and (named_xs := [name for name in named_xs if name != y]):
             x = max(named_xs, key=lambda name: len(np.unique(_first_values(source, name))))
     x, y = _columns(source, x, y)
-    own = tuple(saved for given in spec.models for saved in formulas.stored(given)[1])
+    own = (*(saved for one in spec.models for saved in stored(one)[1]), *own)
     if model is None or isinstance(model, str):
         declared = set(map(bare, (*spec.start, *spec.fixed, *spec.bounds, *spec.varying)))
         columns = [name for name in source.number_names if name not in declared]
         text = tidied("logistic" if model is None else model, x, y, columns=columns)
-    else:
-        text, saved = formulas.stored(model)
-        own += saved
     name = checked(str, spec.name or "", "name")
     state = State(
         x,

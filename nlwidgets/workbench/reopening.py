@@ -9,12 +9,14 @@ from nlwidgets.data.dates import date_text
 from nlwidgets.data.table import Table
 from nlwidgets.errors import InputError
 from nlwidgets.export.embedding import Column, check_size, columns_text
+from nlwidgets.export.functions import References
 from nlwidgets.export.literals import Code, call, paragraphs, scoped, statement, unused
 from nlwidgets.export.notebook import is_usable, names_to_spare, present_table
 from nlwidgets.version import __version__
 from nlwidgets.workbench.saving import to_json
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.state import State
+from nlwidgets.workbench.stored_models import model_from
 
 #: Up to this many values, unused columns are embedded too, so that they can still be chosen.
 _FEW_VALUES = 5_000
@@ -60,8 +62,13 @@ def reopening_cell(
         value = to_json(state, Source({n: column.as_data() for n, column in columns.items()}))
         data = columns_text(f"{name} = ", columns)
         imports += ["import pandas as pd"] * any(one.categories for one in columns.values())
-    widget = unused("fitter", names_to_spare([table], name))
-    opening = statement(f"{widget} = ", call("nl.CurveFitter", Code(name), state=value))
+    texts = (text for one in (state.draft, *state.candidates) for text in one.own_models)
+    functions = References(map(model_from, texts))
+    widget = unused("fitter", names_to_spare([table], name, *functions.names))
+    keywords = {"state": value} | ({"models": functions.codes} if functions.codes else {})
+    opening = statement(f"{widget} = ", call("nl.CurveFitter", Code(name), **keywords))
     if data:
         opening = scoped([widget], paragraphs(data, opening))
-    return paragraphs([f"# Exported by nlwidgets {__version__}.", *imports], [opening, widget])
+    return paragraphs(
+        [f"# Exported by nlwidgets {__version__}.", *imports], functions.lines, [opening, widget]
+    )

@@ -16,6 +16,7 @@ from nlwidgets.files import checked_path
 from nlwidgets.workbench.checked import checked, to_plain
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.state import Candidate, State
+from nlwidgets.workbench.stored_models import with_functions
 from nlwidgets.workbench.validity import columns_of, validate
 from nlwidgets.workbench.versions import Migrations, up_to_date
 
@@ -108,6 +109,25 @@ def _without_undetected(state: State, source: Source) -> tuple[State, str | None
     )
 
 
+def _with_functions(state: State, source: Source) -> tuple[State, list[str]]:
+    """With the functions that it names, and a note on each that has changed."""
+    notes: list[str] = []
+
+    def joined(candidate: Candidate) -> Candidate:
+        try:
+            own_models, changes = with_functions(candidate.own_models, source.given)
+        except InputError as error:
+            is_of_function = any('"function"' in text for text in candidate.own_models)
+            raise (
+                error if is_of_function else InputError(f"The saved state is damaged. {error}")
+            ) from None
+        notes.extend(change for change in changes if change not in notes)
+        return replace(candidate, own_models=own_models)
+
+    draft, *candidates = map(joined, (state.draft, *state.candidates))
+    return replace(state, draft=draft, candidates=tuple(candidates)), notes
+
+
 def load(given: object, source: Source) -> tuple[State, str | None]:
     """A state from its value, JSON text or path, and a warning if the data are not the same."""
     saved = _current(_read(given))
@@ -117,6 +137,7 @@ def load(given: object, source: Source) -> tuple[State, str | None]:
             table.column(column)
         except InputError as error:
             raise InputError(f"The saved state does not match the data. {error}") from error
+    state, notes = _with_functions(state, source)
     changed = [c for c, digest in saved.data.digests.items() if source.digest(c) != digest]
     warning = None
     if changed:
@@ -139,7 +160,7 @@ def load(given: object, source: Source) -> tuple[State, str | None]:
         name for model in (state.draft, *state.candidates) for name in model.groups
     )
     doubts = (doubt for name in groups for doubt in table.factor(name).doubts)
-    return state, " ".join(filter(None, [warning, note, *doubts])) or None
+    return state, " ".join(filter(None, [warning, note, *notes, *doubts])) or None
 
 
 def _work_in(value: Mapping[str, Any]) -> object:

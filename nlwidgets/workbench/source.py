@@ -1,6 +1,7 @@
 """The user's table, and what a state needs from it. Each answer is computed once."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from hashlib import blake2b
@@ -14,13 +15,17 @@ from nlwidgets.data.table import Table
 from nlwidgets.engine.lsq.levenberg_marquardt import path_from
 from nlwidgets.engine.problem.building import build_problem
 from nlwidgets.errors import InputError
+from nlwidgets.progress import Cancelled, is_watched, within
 from nlwidgets.spec import FitSpec
 from nlwidgets.workbench.curves import Curves, build_curves
 from nlwidgets.workbench.formulas import curve_of
-from nlwidgets.workbench.jobs import Memory
+from nlwidgets.workbench.jobs import Memory, Stopped
 from nlwidgets.workbench.points import Points, read_points
 from nlwidgets.workbench.specs import held_values, spec_of
 from nlwidgets.workbench.state import Candidate, Errors, State
+
+#: The longest that the page waits for a guess.
+_QUICK_SECONDS = 0.6
 
 
 def _curve_only(candidate: Candidate) -> Candidate:
@@ -31,6 +36,13 @@ def _curve_only(candidate: Candidate) -> Candidate:
     return replace(candidate.settings, errors=errors, search=True)
 
 
+def _rough_start(curves: Curves, candidate: Candidate) -> dict[str, float]:
+    """Values at which there is a curve, though it may be far from the data."""
+    likely = curves.function.likely_values()
+    rough = {name: likely.get(name, 1.0) for name in curves.layout.parameters}
+    return curves.expanded(rough) | curves.expanded(candidate.start)
+
+
 class Source:
     def __init__(self, data: Any, variable: str | None = None) -> None:
         """`variable` is the name in the notebook by which exported cells may refer to the data."""
@@ -39,6 +51,11 @@ class Source:
         # Each of these is as large as the data.
         self._points = Memory(4)
         self._digests: dict[str, str] = {}
+        #: The user's own models and functions, by which a saved state's names are understood.
+        self.given: list[Any] = []
+        #: Gives the result of slow work once it is ready, and None until then.
+        self.later: Callable[[Hashable, Callable[[], Any], str], Any] = lambda _, work, __: work()
+        self._slow_models: set[Hashable] = set()
 
     @cached_property
     def number_names(self) -> tuple[str, ...]:
@@ -69,7 +86,10 @@ class Source:
         )
 
     def curves(self, state: State, candidate: Candidate | None = None) -> Curves:
-        candidate = _curve_only(candidate or state.draft)
+        candidate = candidate or state.draft
+        # A function may give no curve at all until it is given a start.
+        start = candidate.start if candidate.own_models else {}
+        candidate = _curve_only(candidate)
 
         def build() -> Curves:
             curve, points = curve_of(candidate, state.x), self.points(state, candidate)
@@ -82,10 +102,10 @@ class Source:
                     )
             if not len(points.firsts):
                 raise InputError(f"No row is left with both `{state.x}` and `{state.y}`.")
-            spec = spec_of(state, candidate, self.table)
+            spec = spec_of(state, replace(candidate, start=start), self.table)
             return build_curves(spec, curve, points, self.table, state.x)
 
-        return self._memory.recall(("curves", state.key(candidate)), build)
+        return self._memory.recall(("curves", state.key(candidate), bool(start)), build)
 
     @np.errstate(all="ignore")
     def spec(self, state: State, candidate: Candidate) -> FitSpec:
@@ -94,15 +114,17 @@ class Source:
         known = {*curves.names, *curves.layout.parameters}
         start = {name: value for name, value in candidate.start.items() if name in known}
         if not candidate.search:
-            start = self.start(state, candidate)
+            start = self.start(state, candidate, wait=True)
         elif start:
-            start = curves.rounded(self.start(state, candidate), self.points(state, candidate))
+            start = curves.rounded(
+                self.start(state, candidate, wait=True), self.points(state, candidate)
+            )
         return spec_of(state, replace(candidate, start=start), self.table)
 
     def few_rows(self, state: State, candidate: Candidate) -> tuple[FitSpec, Table]:
         """The candidate on few enough rows to answer at once."""
         points = self.points(state, candidate)
-        if not points.is_sampled:
+        if not points.is_sampled or curve_of(candidate, state.x).externals:
             return spec_of(state, candidate, self.table), self.table
         sample = points.positions[points.spanning]
         return spec_of(replace(state, excluded=()), candidate, self.table), self.table.take(sample)
@@ -111,15 +133,22 @@ class Source:
         """Raise whatever would stop the candidate from being fitted."""
 
         def attempt() -> None:
-            self.curves(state, candidate)
+            curves, plain = self.curves(state, candidate), candidate.settings
+            if curves.curve.externals:  # From a whole start it is not first surveyed.
+                plain = replace(plain, search=False, start=_rough_start(curves, candidate))
             if not self.points(state, candidate).is_sampled:
-                build_problem(*self.few_rows(state, candidate.settings))
+                build_problem(*self.few_rows(state, plain))
 
         self._memory.recall(("check", state.key(candidate.settings)), attempt)
 
     @np.errstate(all="ignore")
-    def start(self, state: State, candidate: Candidate | None = None) -> dict[str, float]:
-        """Every coefficient: the user's values, and a guess for the rest."""
+    def start(
+        self, state: State, candidate: Candidate | None = None, wait: bool = False
+    ) -> dict[str, float]:
+        """Every coefficient: the user's values, and a guess for the rest.
+
+        Unless the caller will `wait`, a slow guess is left to the background, and is rough so far.
+        """
         candidate = candidate or state.draft
         curves = self.curves(state, candidate)
         given = curves.expanded(candidate.start)
@@ -127,7 +156,21 @@ class Source:
             return given
         plain = replace(_curve_only(candidate), start=given)
         key: Hashable = "guess", state.key(plain)
-        return self._memory.recall(key, lambda: self._guess(state, plain, curves))
+
+        def guessed() -> dict[str, float]:
+            return self._memory.recall(key, lambda: self._guess(state, plain, curves))
+
+        if wait or key in self._memory or not curves.curve.externals or is_watched():
+            return guessed()
+        if (model := (candidate.model, candidate.own_models)) not in self._slow_models:
+            with suppress(Cancelled):
+                return within(_QUICK_SECONDS, guessed)
+            self._slow_models.add(model)
+        with suppress(Stopped):
+            return self.later((self, key), guessed, "Guessing a start") or _rough_start(
+                curves, plain
+            )
+        return _rough_start(curves, plain)
 
     def _guess(self, state: State, candidate: Candidate, curves: Curves) -> dict[str, float]:
         held = replace(candidate, fixed={**candidate.fixed, **candidate.start}, start={})
@@ -136,7 +179,7 @@ class Source:
         if not candidate.start:
             return around
         # The best curve around a peak's given position can be one broad hump over every peak.
-        moved = self.start(state, candidate.settings) | dict(candidate.start)
+        moved = self.start(state, candidate.settings, wait=True) | dict(candidate.start)
         problem = build_problem(*self.few_rows(state, candidate.settings))
 
         def drift(start: dict[str, float]) -> float:

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from nlwidgets.api.fitting import fit_spec, guess
+from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
 from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import InputError
+from nlwidgets.progress import Cancelled, within
 from nlwidgets.workbench.curves import Curves
 from nlwidgets.workbench.formulas import curve_of
 from nlwidgets.workbench.source import Source
@@ -16,6 +19,8 @@ from nlwidgets.workbench.specs import spec_of
 from nlwidgets.workbench.state import Candidate, Errors, State
 
 _SKETCH_POINTS = 60
+#: A curve that takes longer to carry over is guessed afresh, in the background.
+_QUICK_SECONDS = 1.0
 
 
 def lead_group(state: State, source: Source) -> int | None:
@@ -43,6 +48,14 @@ def _in_days(state: State) -> State:
     return replace(state, excluded=(), origin=None, order=None)
 
 
+def _at_own_rows(state: State, source: Source, x: Array, y: Array) -> dict[str, Array]:
+    """A stroke as the response in the handles' group's rows, since a function may need them."""
+    points = source.points(state)
+    rows = np.flatnonzero(points.group == source.curves(state).lead(lead_group(state, source)))
+    columns = points.variables_at(rows)
+    return columns | {state.y: np.interp(columns[state.x], x, y, np.nan, np.nan)}
+
+
 def sketched(
     state: State, source: Source, stroke: Sequence[tuple[float, float]]
 ) -> dict[str, float]:
@@ -58,6 +71,8 @@ def sketched(
     columns = {state.x: x, state.y: y}
     columns |= {n: np.full(len(x), v) for n, v in held_predictors(state, source).items()}
     draft = state.draft
+    if curve_of(draft, state.x).externals:
+        columns = _at_own_rows(state, source, x, y)
     alone = Candidate(
         draft.model,
         draft.own_models,
@@ -81,7 +96,8 @@ def _regrouped(old: State, new: State, source: Source, curves: Curves) -> dict[s
 def _same_shape(old: State, new: State, source: Source) -> dict[str, float]:
     """The new model fitted to the old one's curve, at the rows of the data."""
     points = source.points(old)
-    rows = points.spanning
+    is_whole = bool(curve_of(new.draft, new.x).externals)
+    rows = np.flatnonzero(points.group >= 0) if is_whole else points.spanning
     heights = source.curves(old).at_points(source.start(old), points, rows)
     part = source.table.take(points.positions[rows])
     predictors = curve_of(new.draft, new.x).variables
@@ -102,7 +118,12 @@ def carried_over(old: State, new: State, source: Source) -> State:
         if (new.draft.model, new.draft.own_models) == (old.draft.model, old.draft.own_models):
             start = _regrouped(old, new, source, curves)
         else:
-            start = curves.inside(_same_shape(old, new, source))
+            work = partial(_same_shape, old, new, source)
+            start = curves.inside(
+                within(_QUICK_SECONDS, work) if curves.curve.externals else work()
+            )
+    except Cancelled:
+        start = {}
     except InputError:
         # One of the two cannot be drawn yet, as when a constant is missing.
         same = new.draft.model == old.draft.model

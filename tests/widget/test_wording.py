@@ -30,6 +30,8 @@ ONLY_IN_CODE = (
     "Narrow the list with",
     "is called with `where=`",
     "A model is a library name",
+    "to say how many parameters there are",
+    "can be combined or modified only in a formula",
     "`data_name` is the name of a variable",
     "For a new observation, use method=",
     "This fit has no groups to test",

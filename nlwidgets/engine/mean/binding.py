@@ -45,7 +45,7 @@ def _clues(function: PythonFunction, given: Sequence[Node], spec: FitSpec) -> li
 
 
 def _bound(
-    node: Node, curve: Curve, spec: FitSpec, rows: Rows, y: Array, excluded: Array
+    node: Node, curve: Curve, spec: FitSpec, rows: Rows, y: Array, excluded: Array, to_fit: bool
 ) -> PythonMean:
     function: PythonFunction = node.value
     given, values = node.args[: len(function.variables)], node.args[len(function.variables) :]
@@ -81,7 +81,8 @@ def _bound(
             f"`{function.name}` looks across rows, so its x cannot be `{to_text(moved[0])}`, which "
             "has a parameter in it. Make that a parameter of the function itself."
         )
-    return PythonMean(probe, curve.variables if whole else function.variables, spec.search)
+    is_surveyed = to_fit and (spec.search or not probe.is_started)
+    return PythonMean(probe, curve.variables if whole else function.variables, is_surveyed)
 
 
 def needs_data(curve: Curve) -> bool:
@@ -89,7 +90,9 @@ def needs_data(curve: Curve) -> bool:
 
 
 @np.errstate(all="ignore")
-def with_data(curve: Curve, spec: FitSpec, rows: Rows, y: Array, excluded: Array) -> Curve:
+def with_data(
+    curve: Curve, spec: FitSpec, rows: Rows, y: Array, excluded: Array, to_fit: bool
+) -> Curve:
     """`rows` are all the table's, with the factors that tell its series apart."""
     y, made = np.where(excluded | np.isinf(y), np.nan, y), dict[Node, Node]()
 
@@ -97,7 +100,9 @@ def with_data(curve: Curve, spec: FitSpec, rows: Rows, y: Array, excluded: Array
         if not isinstance(node.value, PythonFunction):
             return node
         if node not in made:
-            made[node] = Node(node.op, node.args, _bound(node, curve, spec, rows, y, excluded))
+            made[node] = Node(
+                node.op, node.args, _bound(node, curve, spec, rows, y, excluded, to_fit)
+            )
         return made[node]
 
     return curve.rewritten(bind)

@@ -125,7 +125,7 @@ class Caller:
         return self.grouping.is_ambiguous and not self.is_pointwise
 
     @cached_property
-    def _takes_more_points(self) -> bool:
+    def takes_more_points(self) -> bool:
         series, on_grid = self.grouping.longest, partial(self.one_by_one, self.example[None])
         return len(series.xs) == 1 and series.takes_more_points(on_grid)
 
@@ -155,7 +155,7 @@ class Caller:
             return partial(self._pointwise, xs)
         if is_among:
             return lambda theta: self.one_by_one(theta, series.xs)[:, at]
-        more = self._takes_more_points
+        more = self.takes_more_points
         return lambda theta: series.elsewhere(partial(self.one_by_one, theta), xs, more)
 
 
@@ -171,6 +171,9 @@ class Request:
         self._caller, self._xs, self._rows, self._reach = caller, xs, rows, reach
         self._is_shared = len(xs[0]) == 1
         self._readers: dict[tuple[int, bytes], Callable[[Array], Array]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_readers": {}}
 
     def _blocks(self, member: int, theta: Array) -> list[Array]:
         """The points that have the same parameters and series, and so can share a call."""

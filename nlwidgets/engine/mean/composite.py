@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.mean.balance_points import BalancePoint, DrawingOrder
@@ -27,14 +28,22 @@ class Composite(Formula):
         super().__init__(tree, parameters)
         self._nodes = externals(tree)
         for node in self._nodes:
-            shape, leaves = vars(node.value.shape), _arguments(node)
-            own = {kind: [substitute(one, leaves) for one in shape[kind]] for kind in shape}
-            more = {k: (*vars(self.shape)[k], *(n for n in own[k] if n.params)) for k in own}
+            leaves, more = _arguments(node), dict[str, Any]()
+            for kind in ("corners", "divisors", "phases", "centres"):
+                own = (substitute(one, leaves) for one in getattr(node.value.shape, kind))
+                more[kind] = (*getattr(self.shape, kind), *(one for one in own if one.params))
             self.shape = replace(self.shape, **more)
 
     @property
     def is_costly(self) -> bool:  # type: ignore[override]
         return any(node.value.is_costly for node in self._nodes)
+
+    @property
+    def bears_any_trial(self) -> bool:  # type: ignore[override]
+        return all(node.value.bears_any_trial for node in self._nodes)
+
+    def terms(self) -> None:  # type: ignore[override]
+        """The tree cannot say which of a function's parameters switches it off."""
 
     def holding(self, values: Mapping[str, float]) -> MeanFunction:
         free = tuple(name for name in self.parameters if name not in values)

@@ -13,6 +13,7 @@ from nlwidgets.engine.mean.differences import Differences
 from nlwidgets.engine.mean.interface import Evaluator, MeanFunction
 from nlwidgets.engine.mean.probing import Probe
 from nlwidgets.engine.mean.scales import Survey
+from nlwidgets.engine.mean.terms import Term
 from nlwidgets.engine.rows import Rows
 from nlwidgets.formula.external import ROW
 from nlwidgets.formula.features import Features
@@ -124,20 +125,26 @@ class _CallingEvaluator(Evaluator):
 class PythonMean(MeanFunction):
     is_costly = True
 
-    def __init__(self, probe: Probe, variables: tuple[str, ...], is_searched: bool) -> None:
+    def __init__(self, probe: Probe, variables: tuple[str, ...], is_surveyed: bool) -> None:
         """Only where there is to be a search is it worth finding where the parameters matter."""
         self.probe, self.variables, self.name = probe, variables, probe.caller.function.name
         self.parameters, self.held = probe.names, dict[str, float]()
         self.is_rough = False
         self._survey, self._rests = Survey(probe, variables), dict[tuple[str, ...], bool]()
-        self._is_surveyed = is_searched or not probe.is_started
-        if self._is_surveyed:
+        self._is_surveyed = is_surveyed
+        if is_surveyed:
             self._survey.run()
 
     @property
     def movable(self) -> list[str]:
         whole = [self.probe.names[at] for at in self.probe.caller.whole]
         return [name for name in self.parameters if name not in whole]
+
+    @property
+    def bears_any_trial(self) -> bool:  # type: ignore[override]
+        """One that looks across rows and takes any grid is an ODE solver, which stiffness stalls."""
+        caller = self.probe.caller
+        return caller.is_pointwise or not caller.takes_more_points
 
     @property
     def reach(self) -> Array | None:
@@ -207,6 +214,12 @@ class PythonMean(MeanFunction):
 
     def likely_values(self) -> Mapping[str, float]:
         return self._survey.best
+
+    def terms(self) -> tuple[Term, ...] | None:
+        """Finding them takes hundreds of calls, so it is left out where there can hardly be two."""
+        linear = self.linear_among(self.parameters)
+        is_simple = len(linear) < 2 and len(self.parameters) - len(linear) < 5
+        return () if is_simple and not self._survey.saw_waves else None
 
     def drawing_order(self, variables: tuple[str, ...], linear: tuple[str, ...]) -> DrawingOrder:
         return tuple((n, self._survey.sites(n)) for n in self.parameters if n not in linear)

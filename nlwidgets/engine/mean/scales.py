@@ -154,9 +154,13 @@ class Survey:
         probe.known_noise(True)
 
     @property
+    def saw_waves(self) -> bool:
+        return any(map(len, self._wavy.values()))
+
+    @property
     def best(self) -> dict[str, float]:
-        """Where the survey ended, for the parameters that it ran along."""
-        return {self._probe.names[at]: float(self._probe.base[at]) for at in self._runs}
+        """Where the survey ended, or before one, where the function first drew a curve."""
+        return dict(zip(self._probe.names, self._probe.base.tolist(), strict=True))
 
     @cached_property
     def reach(self) -> Array:

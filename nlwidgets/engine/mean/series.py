@@ -89,8 +89,9 @@ class Series:
                     if takes_more
                     else _spline(grid, own[:, firsts], x[inside])
                 )
+            is_near = np.abs(x - grid[0]) < _LONGEST_EXTENSION * np.ptp(grid)
             for beyond, end in ((x < grid[0], grid[1::-1]), (x > grid[-1], grid[-2:])):
-                if (beyond := beyond & np.isfinite(x)).any():
+                if (beyond := beyond & is_near).any():
                     curves[:, beyond] = self._beyond(on_grid, own, x[beyond], end, takes_more)
         curves[~_agree(own, own[:, firsts[of_row]], _UNMOVED)] = np.nan
         return curves

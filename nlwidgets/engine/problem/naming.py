@@ -99,8 +99,8 @@ def _doubts(
     ]
     doubts += [
         f"`{name}` is fitted as a parameter of `{part.model.name}`, but the data have a column of "
-        "that name. List it in `x=` if you meant the column, or give the parameter a start to say "
-        "that you did not."
+        "that name. Make it one of the predictors if you meant the column, or give the parameter a "
+        "start to say that you did not."
         for part in curve.parts
         if library.get(part.model.name) is not part.model
         for name in part.names.values()
@@ -131,7 +131,7 @@ def _series_factors(spec: FitSpec, table: Table) -> list[str]:
     return [name for text in texts if text for term in parse_design(text, table) for name in term]
 
 
-def _on_table(curve: Curve, response: Node, spec: FitSpec, table: Table) -> Curve:
+def _on_table(curve: Curve, response: Node, spec: FitSpec, table: Table, to_fit: bool) -> Curve:
     """With each of its Python functions bound to the rows that it is to be given."""
     excluded, trials = excluded_by(spec, table.index), getattr(spec.family, "trials", 1)
     share = div(
@@ -140,7 +140,7 @@ def _on_table(curve: Curve, response: Node, spec: FitSpec, table: Table) -> Curv
     numeric = [*curve.variables, *sorted(share.variables)]
     rows = read_rows(table, numeric, _series_factors(spec, table), spec.origin, excluded)
     y = rows.numbers[share.value] if share.op == "var" else evaluate(share, rows.numbers, {})
-    return with_data(curve, spec, rows, y, excluded)
+    return with_data(curve, spec, rows, y, excluded, to_fit)
 
 
 def _checked_responses(lefts: Sequence[Node], table: Table) -> tuple[Node, ...]:
@@ -172,7 +172,8 @@ def _axis(spec: FitSpec, right: Node, measured: frozenset[str], table: Table) ->
     return Axis(x, least(values))
 
 
-def bind_names(spec: FitSpec, table: Table) -> Bound:
+def bind_names(spec: FitSpec, table: Table, to_fit: bool = True) -> Bound:
+    """A curve that is only to be drawn needs none of the slow work that a search does."""
     left, right = parse_formula(spec.formula)
     lefts = [left, *(line.args[0] for line in further_responses(right))]
     responses = _checked_responses(lefts, table)
@@ -209,5 +210,5 @@ def bind_names(spec: FitSpec, table: Table) -> Bound:
     typed = [n for n in leaf_names(right, "name") if n in curve.parameters and n not in declared]
     _check_predictors(spec, curve, others, typed)
     doubts = _doubts(right, curve, others, typed, set(curve.parameters) - declared)
-    curve = _on_table(curve, responses[0], spec, table) if needs_data(curve) else curve
+    curve = _on_table(curve, responses[0], spec, table, to_fit) if needs_data(curve) else curve
     return Bound(responses, curve, mean_function(curve), doubts)

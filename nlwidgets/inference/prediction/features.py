@@ -4,7 +4,7 @@ Each is found numerically, so corners and typed formulas need nothing special, a
 comes from central differences.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -58,10 +58,10 @@ def _measured(curve: Slice, values: Mapping[str, Array], grid: Array) -> Array:
     return np.array([*extremes, *np.where(jumps, np.nan, [slope, steep]), area])
 
 
-def _all_measured(curve: Slice, points: Array, grid: Array) -> Array:
+def _all_measured(curve: Slice, names: Sequence[str], points: Array, grid: Array) -> Array:
     """For parameter values (parameters, k), each distinct set once."""
     distinct, copies = np.unique(points, axis=1, return_inverse=True)
-    names, lots = curve.problem.mean.names, range(0, distinct.shape[1], _CURVES_AT_ONCE)
+    lots = range(0, distinct.shape[1], _CURVES_AT_ONCE)
     found = [
         _measured(
             curve, dict(zip(names, distinct[:, at : at + _CURVES_AT_ONCE], strict=True)), grid
@@ -85,7 +85,11 @@ def features(trust: Trust, curve: Slice, between: Any, level: float) -> pd.DataF
         step = np.clip(step, 1e-7 * np.abs(point), 1e-4 * np.abs(point) + 1e-3 * step) + 1e-12
         moves = np.eye(len(names))[:, :, None] * step
         every = np.hstack([point, *(point + moves), *(point - moves)])
-        found = _all_measured(curve, every, grid).reshape(len(NAMES), -1, len(which))
+        series = curve.series_of(np.resize(firsts[which // len(NAMES)], every.shape[1]))
+        every = np.vstack([every, *series.values()])
+        found = _all_measured(curve, (*names, *series), every, grid).reshape(
+            len(NAMES), -1, len(which)
+        )
         found = found[which % len(NAMES), :, np.arange(len(which))].T
         ahead, behind = np.split(found[1:], 2)
         return found[0], np.nan_to_num((ahead - behind) / (2 * step), posinf=0, neginf=0)

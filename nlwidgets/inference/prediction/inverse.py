@@ -98,6 +98,11 @@ class _Crossings:
     y: Array
     direction: Array
     for_new: bool
+    #: As `Slice.series_of` gives it.
+    series: Mapping[str, Array]
+
+    def _in_series(self, values: Mapping[str, Array], which: Array) -> dict[str, Array]:
+        return {**values, **{name: own[which] for name, own in self.series.items()}}
 
     @property
     def x(self) -> Array:
@@ -113,6 +118,7 @@ class _Crossings:
     def _follow(self, values: dict[str, Array], which: Array) -> tuple[Array, Array]:
         """Under other parameters: the nearest crossing in the same direction."""
         curve, y, grid = self.curve, self.y[which], self.grid
+        values = self._in_series(values, which)
         alike = _brackets(curve, values, y, grid) == self.direction[which, None]
         away = np.abs(np.arange(len(grid) - 1) + 1 - np.searchsorted(grid, self.x[which, None]))
         step = np.argmin(np.where(alike, away, np.inf), axis=1)
@@ -123,7 +129,8 @@ class _Crossings:
 
     def _height(self, theta: Array, which: Array, x: Array) -> tuple[Array, Array]:
         quantities, members = self.quantities, np.arange(len(which)) % len(theta)
-        height, slopes = self.curve.with_slopes(quantities.values(theta, members, which), x)
+        values = self._in_series(quantities.values(theta, members, which), which)
+        height, slopes = self.curve.with_slopes(values, x)
         return height, slopes[quantities.owners]
 
     def noise(self, which: Array, x: Array) -> Array:
@@ -142,7 +149,7 @@ class _Crossings:
     def _limits(self, which: Array, level: float, refit: Refit, is_profile: bool) -> Array:
         solution, x = self.trust.solution, self.x[which]
         theta, side = np.tile(solution.theta, (len(x), 1)), np.resize(SIDES, len(x))
-        values = self.quantities.values(theta, np.arange(len(x)), which)
+        values = self._in_series(self.quantities.values(theta, np.arange(len(x)), which), which)
         steepness, sd = self.curve.steepness(values, x), self._band(which, x)[1]
         slopes = self.quantities.spread_out(self._height(theta, which, x)[1], which, theta.shape[1])
         moves = slopes @ solution.covariance.rows() if len(theta.T) < 500 else 0 * slopes
@@ -237,6 +244,7 @@ def inverse(
     picks, wanted = np.repeat(firsts, len(heights)), np.tile(heights, len(firsts))
     values = problem.mean.on_rows(picks).values(theta)
     values = {name: np.broadcast_to(column[0], len(picks)) for name, column in values.items()}
+    values |= curve.series_of(picks)
     with np.errstate(all="ignore"):
         asked, x, direction = _crossings(curve, values, wanted, grid, curve.ends(between))
     if np.isnan(x).all():
@@ -251,7 +259,9 @@ def inverse(
         warnings.warn(message, FitWarning, stacklevel=3)
     held = {name: np.full(len(x), value) for name, value in curve.held.items()}
     rows = rows_like(problem.rows, picks[asked], held | {curve.x: x})
-    found = _Crossings(trust, curve, grid, rows, wanted[asked], direction, for_new)
+    found = _Crossings(
+        trust, curve, grid, rows, wanted[asked], direction, for_new, curve.series_of(picks[asked])
+    )
     with np.errstate(all="ignore"):
         steepness = curve.steepness({name: v[asked] for name, v in values.items()}, x)
         noise = found.noise(np.arange(len(x)), x) / steepness**2

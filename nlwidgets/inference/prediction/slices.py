@@ -9,6 +9,7 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError, listing
+from nlwidgets.formula.external import ROW
 from nlwidgets.inference.evaluation import axis_of, read_number
 
 
@@ -49,11 +50,16 @@ class Slice:
                 return low, high
         raise InputError(f"`between` must be a low and a high value of `{self.x}`.")
 
+    def series_of(self, rows: Array) -> dict[str, Array]:
+        """To go among the `values`, for a curve that must know whose these rows of the fit are."""
+        return {name: own[rows] for name, own in self.problem.inputs.items() if name == ROW}
+
     def _inputs(
         self, values: Mapping[str, Array], x: Array
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         shaped = {name: v[:, None] if x.ndim == 2 else v for name, v in values.items()}
-        return {**self.held, self.x: x}, shaped
+        series = {ROW: shaped.pop(ROW)} if ROW in shaped else {}
+        return {**self.held, self.x: x, **series}, shaped
 
     def height(self, values: Mapping[str, Array], x: Array) -> Array:
         return self.problem.mean.function.values(*self._inputs(values, x))

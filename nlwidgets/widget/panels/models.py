@@ -27,7 +27,7 @@ from nlwidgets.widget.panels.suggestions import suggestions
 from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.bench import Workbench
-from nlwidgets.workbench.edits.model import as_typed, with_model
+from nlwidgets.workbench.edits.model import as_typed, callable_models, with_model
 from nlwidgets.workbench.refusals import Refusal
 from nlwidgets.workbench.specs import response_name
 from nlwidgets.workbench.typed_text import place_of
@@ -54,7 +54,7 @@ def _reading(bench: Workbench, text: str) -> Html:
     state = bench.state
     try:
         model = as_typed(state, bench.source, text)
-        typed = with_model(state.draft, state.x, model, state.draft.own_models)
+        typed = with_model(state.draft, state.x, model, callable_models(state, bench.source))
         curve = formulas.curve_of(typed, state.x)
         for name in curve.variables:
             bench.source.table.column(name)

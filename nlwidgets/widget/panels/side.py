@@ -1,6 +1,7 @@
 """Beside the chart: the model, its equation, its parameters, and how the chart is drawn."""
 
 import json
+from collections.abc import Sequence
 
 from nlwidgets.digits import readable
 from nlwidgets.formula.tokens import on_one_line
@@ -12,15 +13,18 @@ from nlwidgets.widget.panels.fields import complaints, setting_field
 from nlwidgets.widget.panels.new_observation import new_observation
 from nlwidgets.widget.panels.parameters import parameters
 from nlwidgets.workbench.bench import Workbench
+from nlwidgets.workbench.edits.model import callable_models
 from nlwidgets.workbench.formulas import curve_of
 from nlwidgets.workbench.numbers import in_full
 from nlwidgets.workbench.specs import response_name
 from nlwidgets.workbench.starts import held_predictors
+from nlwidgets.workbench.stored_models import model_from
 
 
-def model_options(chosen: str | None, first: str | None = None) -> Html:
+def model_options(chosen: str | None, first: str | None = None, more: Sequence[str] = ()) -> Html:
     """The library by family, after the chosen model if that is not in it."""
     own = {} if chosen in library else {chosen: first or on_one_line(chosen or "")}
+    own |= {name: name for name in more if name != chosen}
     families = (
         tag(
             "optgroup",
@@ -35,7 +39,11 @@ def model_options(chosen: str | None, first: str | None = None) -> Html:
 def _model(bench: Workbench) -> Html:
     state = bench.state
     curve = curve_of(state.draft, state.x)
-    picker = menu("Model", model_options(state.draft.model), edit("set_model"), kind="menu.wide")
+    given = map(model_from, callable_models(state, bench.source))
+    own = [one.name for one in given if len(one.predictors) == 1 and one.name not in library]
+    picker = menu(
+        "Model", model_options(state.draft.model, more=own), edit("set_model"), kind="menu.wide"
+    )
     suggest = button("Suggest", edit("suggest"), title="Rank the library's models on your data")
     return join(
         bench.shows("model") and tag("div.line", picker, bench.shows("suggest") and suggest),

@@ -8,6 +8,7 @@ import numpy as np
 from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import InputError, match_or_all
 from nlwidgets.formula.tokens import respelled
+from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.edits.registry import edit
@@ -15,6 +16,7 @@ from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import designs, free_parameters, response_name
 from nlwidgets.workbench.starts import carried_over
 from nlwidgets.workbench.state import Candidate, Sharing, State, View
+from nlwidgets.workbench.stored_models import model_from, stored
 from nlwidgets.workbench.typed_text import tidied, with_definition
 
 _WIDE_RANGE = 50
@@ -86,6 +88,18 @@ def suits_log_x(state: State, source: Source) -> bool:
     return is_wide and library[state.draft.model].x_scale == "log"
 
 
+def callable_models(state: State, source: Source) -> tuple[str, ...]:
+    """The draft's own models, and those that the widget was given and the draft has since left."""
+    given = [one for one in source.given if isinstance(one, Model) and one.name not in library]
+    texts = [text for one in state.candidates for text in one.own_models]
+    texts += [text for one in given for text in stored(one)[1]]
+    named = {model_from(text).name: text for text in texts}
+    named = {name: text for name, text in named.items() if name not in library}
+    return tuple(
+        (named | {model_from(text).name: text for text in state.draft.own_models}).values()
+    )
+
+
 def as_typed(state: State, source: Source, text: str) -> str:
     """The text for a candidate. A name that is now a parameter stays one."""
     parameters = formulas.typed_parameters(state.draft, state.x)
@@ -97,10 +111,10 @@ def as_typed(state: State, source: Source, text: str) -> str:
 def set_model(
     state: State, source: Source, /, value: str, own_models: tuple[str, ...] | None = None
 ) -> State:
-    own_models = state.draft.own_models if own_models is None else own_models
     text = as_typed(state, source, value)
-    if (text, own_models) == (state.draft.model, state.draft.own_models):
+    if text == state.draft.model and own_models in (None, state.draft.own_models):
         return state
+    own_models = callable_models(state, source) if own_models is None else own_models
     draft = with_model(state.draft, state.x, text, own_models)
     changed = carried_over(state, replace(state, draft=draft), source)
     if suits_log_x(changed, source) and not suits_log_x(state, source):

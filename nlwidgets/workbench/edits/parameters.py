@@ -16,6 +16,9 @@ from nlwidgets.workbench.numbers import in_full, typed
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.starts import carried_over, lead_group, sketched
 from nlwidgets.workbench.state import Interval, State
+from nlwidgets.workbench.tangents import pulled
+
+_LAST_PULL_SECONDS = 1.0
 
 
 def _known(name: str, names: tuple[str, ...]) -> None:
@@ -32,6 +35,21 @@ def move(state: State, source: Source, /, values: Mapping[str, float]) -> State:
         _known(name, curves.curve.parameters)
     start = curves.moved(source.start(state), values, lead_group(state, source))
     return state.with_draft(start=start)
+
+
+@edit("handles")
+def pull(
+    state: State,
+    source: Source,
+    /,
+    values: Mapping[str, float],
+    handle: int,
+    through: tuple[tuple[float, float], ...],
+) -> State:
+    """The end of a drag of a curve that the browser cannot compute. It begins from these values."""
+    return move(
+        state, source, pulled(state, source, values, handle, through, _LAST_PULL_SECONDS)[0]
+    )
 
 
 @edit("handles")
