@@ -61,17 +61,17 @@ class Equations:
         return node
 
     @cached_property
-    def _at_origin(self) -> tuple[Node, ...]:
+    def at_origin(self) -> tuple[Node, ...]:
         return tuple(substitute(one, {var(self.x): self.origin}) for one in self.initials)
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
-        names = leaf_names([*self._in_time, *self._at_origin], "param")
+        names = leaf_names([*self._in_time, *self.at_origin], "param")
         return tuple(name for name in names if name not in self.states)
 
     @cached_property
     def covariates(self) -> tuple[str, ...]:
-        names = leaf_names([*self._in_time, *self._at_origin], "var")
+        names = leaf_names([*self._in_time, *self.at_origin], "var")
         return tuple(name for name in names if name != ELAPSED)
 
     @cached_property
@@ -130,9 +130,9 @@ class Integrand:
         self.equations, self.size = equations, len(equations.states)
         self.blocks = 1 + len(names)
         self._states, self.wanted = tuple(map(param, equations.states)), tuple(map(param, names))
-        slopes = [gradient(one, self.wanted) for one in equations._at_origin]
+        slopes = [gradient(one, self.wanted) for one in equations.at_origin]
         starts = [
-            *map(stabilise, equations._at_origin),
+            *map(stabilise, equations.at_origin),
             *(s for b in zip(*slopes, strict=True) for s in b),
         ]
         #: The whole vector at the origin, and then the switch times.

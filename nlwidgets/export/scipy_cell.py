@@ -1,8 +1,5 @@
 """A least-squares fit as a cell that needs only NumPy, pandas and SciPy."""
 
-import builtins
-import keyword
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,10 +12,8 @@ from nlwidgets.export.embedding import Column, check_size, columns_text
 from nlwidgets.export.fingerprint import CHANGED
 from nlwidgets.export.literals import (
     INDENT,
-    WIDTH,
     Call,
     Code,
-    ascii_name,
     call,
     fits,
     flat,
@@ -29,9 +24,10 @@ from nlwidgets.export.literals import (
     unused,
 )
 from nlwidgets.export.notebook import RESERVED, name_of_data, names_to_spare, variables
+from nlwidgets.export.python_language import legal_name, lines_for, needs_special
+from nlwidgets.export.scipy_system import STATE_NAMES, system_functions, with_states_named
 from nlwidgets.export.translation import Translation, options_beyond_least_squares, rounded
-from nlwidgets.formula.text import to_text
-from nlwidgets.formula.tree import Node, rewrite, walk
+from nlwidgets.formula.tree import Node
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.evaluation import first_rows, row_weights
 
@@ -39,51 +35,6 @@ _OWN_NAMES = frozenset(
     {"rows", "origin", "curve", "residuals", "start", "misfit", "p", "least_squares", "special"}
     | {"excluded", "jacobian", "scale", "se", "estimates", "meaningless", "data"}
 )
-_SPELLINGS = {
-    "min": "np.minimum({}, {})",
-    "max": "np.maximum({}, {})",
-    **{name: f"special.{name}({{}})" for name in ("erf", "erfc", "erfcx", "gammaln", "expit")},
-    "besselj0": "special.j0({})",
-    "besselj1": "special.j1({})",
-    "lambertw": "special.lambertw({}).real",
-    "sinc": "np.sinc(({})/np.pi)",
-    "normcdf": "special.ndtr({})",
-    "exprel": "special.exprel({})",
-    "softplus": "np.logaddexp(0, {})",
-    "logerfc": "(np.log(2) + special.log_ndtr(-np.sqrt(2)*({})))",
-    "pi": "np.pi",
-    "brackets": "({})",
-}
-_SIMPLE_POWER = re.compile(r"(?<=[\w.])\^(?=[\w.]+(?![\w.(^]))")
-
-
-def _legal_name(name: str) -> str:
-    found = ascii_name(name)
-    return f"{found}_" if keyword.iskeyword(found) or hasattr(builtins, found) else found
-
-
-def _bracket_signed_power(node: Node) -> Node:
-    is_signed_power = node.op == "neg" and node.args[0].op == "pow"
-    return Node("neg", (Node("brackets", node.args),)) if is_signed_power else node
-
-
-def _expression(plan: Translation, tree: Node) -> str:
-    def spell(node: Node, args: list[str]) -> str:
-        if node.op in ("var", "param", "name"):
-            return node.value if node.op == "name" else plan.identifier(node.op, node.value)
-        return _SPELLINGS.get(node.op, f"np.{node.op}({', '.join(['{}'] * len(args))})").format(
-            *args
-        )
-
-    text = to_text(rewrite(tree, _bracket_signed_power), spell, power="^")
-    spaced = re.sub("[*/]", r" \g<0> ", text.replace("e+", "e"))
-    return _SIMPLE_POWER.sub("**", spaced).replace("^", " ** ")
-
-
-def _lines(plan: Translation, before: str, tree: Node) -> list[str]:
-    room = WIDTH - len(INDENT) - max(len(before), len("part10 = "))
-    parts, rest = plan.steps(tree, lambda node: _expression(plan, node), room)
-    return [*(f"{INDENT}{name} = {text}" for name, text in parts), f"{INDENT}{before}{rest}"]
 
 
 def _curve(plan: Translation) -> list[str]:
@@ -95,10 +46,13 @@ def _curve(plan: Translation) -> list[str]:
         for name in problem.curve.parameters
         if name in problem.fixed
     }
+    opening = statement("def ", Call("curve", list(map(Code, arguments)), held), ":")
+    if system := problem.curve.system:
+        return [opening, *with_states_named(plan, system.equations)]
     return [
         '@np.errstate(all="ignore")' * plan.passes_through_infinity,
-        statement("def ", Call("curve", list(map(Code, arguments)), held), ":"),
-        *_lines(plan, "return ", plan.tree),
+        opening,
+        *lines_for(plan, "return ", plan.tree),
     ]
 
 
@@ -210,12 +164,14 @@ def _residuals(plan: Translation) -> list[str]:
             if is_sd
             else Node("mul", (misfit, Node("sqrt", (source,))))
         )
-    return [*lines, *_lines(plan, "return ", misfit)]
+    return [*lines, *lines_for(plan, "return ", misfit)]
 
 
 def _difference_steps(plan: Translation) -> Any:
     """Relative steps. One size suits all but a value near 0, or a date far from its origin."""
     free = plan.analysis.estimated
+    if plan.problem.curve.system:  # Smaller steps would show the integrator's own errors.
+        return 1e-4
     size, se = np.abs(plan.start[free]), plan.solution.covariance.se[free]
     with np.errstate(all="ignore"):
         steps = np.clip(1e-6, 1e-7 * se / size, np.maximum(0.01 * se / size, 1e-9))
@@ -241,8 +197,8 @@ def _solving(plan: Translation, checks: list[str]) -> list[str]:
         jac="3-point",
         diff_step=_difference_steps(plan),
         x_scale="jac",
-        ftol=1e-14,
-        xtol=1e-14,
+        ftol=(tolerance := 1e-10 if plan.problem.curve.system else 1e-14),
+        xtol=tolerance,
         gtol=None,
     )
     start = dict(zip(analysis.params.index, plan.start[free], strict=True))
@@ -287,7 +243,7 @@ def _change_check(plan: Translation) -> list[str]:
     weights = row_weights(problem)
     total = float(np.sum(weights * (problem.y - plan.curve_at(plan.start)) ** 2))
     rounding = 1e-20 * float(np.sum(weights * problem.y**2))
-    error = float(f"{1e-9 * total + rounding:.0e}")
+    error = float(f"{max(1e-9, 1e3 * problem.mean.function.precision) * total + rounding:.0e}")
     is_close = f"abs(misfit - {flat(rounded(total, error / 10))}) < {flat(error)}"
     return [
         "misfit = np.sum(residuals(start.to_numpy()) ** 2)",
@@ -306,7 +262,8 @@ def scipy_cell(
     problem = analysis.solution.problem
     data = None if embed_data else data_name or name_of_data([problem])
     estimates = unused("estimates", names_to_spare([problem.table], data))
-    plan = Translation(analysis, "SciPy", _legal_name, {*_OWN_NAMES, *RESERVED, estimates})
+    reserved = {*_OWN_NAMES, *RESERVED, estimates, *STATE_NAMES * bool(problem.curve.system)}
+    plan = Translation(analysis, "SciPy", legal_name, reserved)
     if beyond := options_beyond_least_squares(analysis.spec):
         in_r = set(beyond) <= {"variance", "correlation", "random"}
         plan.refuse([*beyond.values()], 'Use `target="nlwidgets"` or `target="r"`.' * in_r)
@@ -314,10 +271,14 @@ def scipy_cell(
     heading = plan.heading(rivals, plan.unenforced())
     frame = variables().get(data, problem.table.frame) if data else None
     frame = frame if _reads_plainly(plan, frame) else None
-    trees = filter(None, [plan.tree, problem.response, problem.weight_source])
-    is_special = any("special." in _SPELLINGS.get(node.op, "") for node in walk(*trees))
+    equations = problem.curve.system.equations if problem.curve.system else None
+    trees = (
+        [problem.curve.tree, *equations.rates, *equations.initials] if equations else [plan.tree]
+    )
+    is_special = needs_special(*filter(None, [*trees, problem.response, problem.weight_source]))
     imports = [
         "from scipy import special" * is_special,
+        "from scipy.integrate import odeint" * bool(equations),
         "from scipy.optimize import least_squares",
     ]
     for name in problem.mean.names:
@@ -326,6 +287,7 @@ def scipy_cell(
     body = paragraphs(
         imports,
         [*(_named_rows(plan) if given else _embedded_rows(plan)), *_reading(plan, frame)],
+        *(system_functions(plan, equations) if equations else ()),
         _curve(plan),
         _residuals(plan),
         _solving(plan, _change_check(plan) if given else []),

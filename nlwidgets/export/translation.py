@@ -111,7 +111,7 @@ class Translation:
                 return start
         return theta
 
-    def _parameters(self, theta: Array) -> dict[str, Any]:
+    def parameters_at(self, theta: Array) -> dict[str, Any]:
         mean = self.problem.mean
         values = mean.layout.values(theta[None], mean.index)
         return {**self.problem.fixed, **{name: value[0] for name, value in values.items()}}
@@ -121,11 +121,11 @@ class Translation:
         return self.curve_at(self.solution.theta)
 
     def curve_at(self, theta: Array) -> Array:
-        return self.problem.curve.evaluate(self.problem.inputs, self._parameters(theta))
+        return self.problem.curve.evaluate(self.problem.inputs, self.parameters_at(theta))
 
     def _as_written(self, tree: Node) -> tuple[Array, bool]:
         """The curve with none of our care over rounding, and whether NumPy would warn."""
-        leaves = {"var": self.problem.inputs, "param": self._parameters(self.solution.theta)}
+        leaves = {"var": self.problem.inputs, "param": self.parameters_at(self.solution.theta)}
 
         def compute(node: Node, args: list[Array]) -> Array:
             if node.args:
