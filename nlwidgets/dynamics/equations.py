@@ -105,6 +105,13 @@ class Equations:
         names = frozenset().union(*(one.params for one in self._switches))
         return names if names.isdisjoint(self.states) else frozenset(self.parameters)
 
+    @property
+    def sides(self) -> list[tuple[Node, Node]]:
+        """The left and the right of each rate's line, and then of each initial value's."""
+        lefts = [Node("name", value=f"{name}'") for name in self.states]
+        lefts += [Node("call", (self.origin,), name) for name in self.states]
+        return list(zip(lefts, [*self.rates, *self.initials], strict=True))
+
     def holding(self, values: Mapping[str, float]) -> "Equations":
         rates, initials, (origin,) = (
             tuple(with_values(tree, values) for tree in trees)

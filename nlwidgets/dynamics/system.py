@@ -12,7 +12,6 @@ from nlwidgets.dynamics.equations import ELAPSED, Equations, integrand
 from nlwidgets.dynamics.integration import EXACT, Accuracy, integrate
 from nlwidgets.formula.algebra import sub
 from nlwidgets.formula.program import Values
-from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, num, var
 
 _STATE = "\n`state"
@@ -61,17 +60,6 @@ class System:
         equations = self.equations
         time, which = sub(var(equations.x), equations.origin), num(equations.states.index(name))
         return Node("external", (time, which, *equations.constants), self)
-
-    @property
-    def lines(self) -> list[str]:
-        """As a formula writes them."""
-        equations = self.equations
-        rates = zip(equations.states, equations.rates, strict=True)
-        initials = zip(equations.states, equations.initials, strict=True)
-        return [
-            *(to_text(Node("rate", (tree,), name)) for name, tree in rates),
-            *(to_text(Node("initial", (tree, equations.origin), name)) for name, tree in initials),
-        ]
 
     def shown(self, args: tuple[Node, ...]) -> Node:
         return Node("state", args, self.equations.states[int(args[1].value)])

@@ -30,7 +30,12 @@ def cell(
     for fit in (analysis, *rivals):
         if own := fit.spec.own_code:
             raise InputError(f"A cell cannot hold your own Python code for {listing(own)}.")
-    if write is not own_cell and (called := analysis.curve.externals):
+    if analysis.curve.system and write is r_cell:
+        raise InputError(
+            "The R cell cannot express rate equations. "
+            'Use `target="nlwidgets"` or `target="scipy"`.'
+        )
+    if write is not own_cell and not analysis.curve.system and (called := analysis.curve.externals):
         raise InputError(
             f"`{called[0].value.name}` cannot be written as a formula, which this target needs. "
             'Use `target="nlwidgets"`.'

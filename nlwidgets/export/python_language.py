@@ -33,7 +33,9 @@ _SIMPLE_POWER = re.compile(r"(?<=[\w.])\^(?=[\w.]+(?![\w.(^]))")
 
 def legal_name(name: str) -> str:
     found = ascii_name(name)
-    return f"{found}_" if keyword.iskeyword(found) or hasattr(builtins, found) else found
+    is_taken = keyword.iskeyword(found) or hasattr(builtins, found)
+    # Linters take these letters for digits.
+    return f"{found}_" if is_taken or found in ("I", "l", "O") else found
 
 
 def _bracket_signed_power(node: Node) -> Node:

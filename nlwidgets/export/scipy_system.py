@@ -44,7 +44,7 @@ def _returning(plan: Translation, trees: list[Node]) -> list[str]:
     return [*lines, statement("return ", results, depth=1)]
 
 
-def _tolerances(plan: Translation, equations: Equations) -> dict[str, object]:
+def _tolerances(plan: Translation, equations: Equations) -> dict[str, float]:
     system, problem = plan.problem.curve.system, plan.problem
     assert system is not None
     values, x = plan.parameters_at(plan.solution.theta), problem.variables[equations.x]

@@ -51,9 +51,9 @@ class Curve:
 
     @property
     def text(self) -> str:
-        return "; ".join(
-            [*map(to_text, self.responses), *(self.system.lines if self.system else ())]
-        )
+        sides = self.system.equations.sides if self.system else ()
+        lines = (f"{to_text(left)} = {to_text(tree)}" for left, tree in sides)
+        return "; ".join([*map(to_text, self.responses), *lines])
 
     @property
     def responses(self) -> list[Node]:
@@ -88,7 +88,10 @@ class Curve:
 
     def typeset(self, response: Node) -> str:
         """The equation as MathML."""
-        return to_mathml(self.tree, response)
+        lines = [to_mathml(self.tree, response)]
+        for left, tree in self.system.equations.sides if self.system else ():
+            lines.append(to_mathml(tree, left))
+        return "<br>".join(lines)
 
     def evaluate(self, variables: Values, values: Values) -> Array:
         return evaluate(self.tree, variables, values)

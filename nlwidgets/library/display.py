@@ -5,6 +5,7 @@ from html import escape
 
 import numpy as np
 
+from nlwidgets.arrays import Array
 from nlwidgets.errors import counted
 from nlwidgets.formula.mathml import NOT_TEX, to_mathml
 from nlwidgets.formula.text import number_text
@@ -25,6 +26,10 @@ def thumbnail(model: Model, width: int = 96, height: int = 48) -> str:
         return ""
     spacing = np.geomspace if model.x_scale == "log" else np.linspace
     y = model(spacing(model.x_range[0], model.x_range[1], width // 2 + 1), **values)
+    return sparkline(y, model.name, width, height)
+
+
+def sparkline(y: Array, name: str, width: int = 96, height: int = 48) -> str:
     shown = np.isfinite(y)
     if not shown.any():
         return ""
@@ -33,7 +38,7 @@ def thumbnail(model: Model, width: int = 96, height: int = 48) -> str:
     points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(across, down, strict=True))
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}" role="img" aria-label="Shape of {escape(model.name)}" '
+        f'viewBox="0 0 {width} {height}" role="img" aria-label="Shape of {escape(name)}" '
         f'fill="none" stroke="currentColor"><path d="M1,0V{height - 1}H{width}" opacity="0.3"/>'
         f'<polyline points="{points}" stroke-width="2" stroke-linejoin="round"/></svg>'
     )

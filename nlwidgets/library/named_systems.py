@@ -10,8 +10,19 @@ from nlwidgets.formula.text import number_text
 from nlwidgets.formula.tokens import Token, heading_of, lines_of
 from nlwidgets.formula.tree import leaf_names
 from nlwidgets.library.catalogue.rate_equations import SYSTEMS
+from nlwidgets.library.registry import has_all, words_in
 
 systems = MappingProxyType({system.name: system for system in SYSTEMS})
+
+
+def systems_about(words: str) -> list[str]:
+    """The names of those that match every word, as in `nl.models.search`."""
+    general = "rate differential equations ODE system kinetics"
+    return [
+        name
+        for name, one in systems.items()
+        if has_all(words_in(words), words_in(f"{name} {one.title} {one.note} {general}"))
+    ]
 
 
 def _call_in(text: str, spared: Collection[str]) -> list[Token] | None:

@@ -54,7 +54,7 @@ def _built(name: str) -> Model:
     return Model(name, formula, **fields)
 
 
-def _words(text: str) -> list[str]:
+def words_in(text: str) -> list[str]:
     return re.findall(r"\d+\.\d+|[^\W_]+", text.casefold())
 
 
@@ -65,10 +65,10 @@ def _search_words(name: str) -> tuple[list[str], list[str]]:
     keys = ("family", "shapes", "note", "elsewhere", "reference", "equation")
     described = [FAMILIES[fields["family"]], *(fields.get(key, "") for key in keys)]
     described += [*fields.get("meanings", {}).values(), "eq equation" * ("equation" in fields)]
-    return _words(f"{name} {fields['title']}"), _words(" ".join(described))
+    return words_in(f"{name} {fields['title']}"), words_in(" ".join(described))
 
 
-def _has_all(wanted: Iterable[str], words: list[str]) -> bool:
+def has_all(wanted: Iterable[str], words: list[str]) -> bool:
     """Words match by their beginnings, and numbers in full: 2.1 is not 2.11."""
     return all(
         part in words if "." in part else any(word.startswith(part) for word in words)
@@ -126,11 +126,11 @@ class Library(Mapping[str, Model]):
 
         Those that match by name come first.
         """
-        wanted = _words(str(text))
+        wanted = words_in(str(text))
         words = {name: _search_words(name) for name in self}
-        found = [name for name, (own, more) in words.items() if _has_all(wanted, own + more)]
+        found = [name for name, (own, more) in words.items() if has_all(wanted, own + more)]
         exact = "_".join(wanted)
-        return Library(sorted(found, key=lambda n: (n != exact, not _has_all(wanted, words[n][0]))))
+        return Library(sorted(found, key=lambda n: (n != exact, not has_all(wanted, words[n][0]))))
 
     def _ipython_key_completions_(self) -> list[str]:
         return list(self)

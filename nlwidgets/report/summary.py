@@ -181,7 +181,7 @@ def _model(analysis: Analysis) -> dict[str, str]:
     kinds = {"linear": linear, "nonlinear": [name for name in mean.names if name not in linear]}
     left_out = len(problem.table) - solution.n
     return {
-        "Curve": f"`{curve.text.replace('`', '')}`" if curve.parts else "",
+        "Curve": f"`{curve.text.replace('`', '')}`" if curve.parts or curve.definitions else "",
         "Columns": listing(columns, 30),
         "Parameters": "; ".join(f"{listing(v, 30)} ({kind})" for kind, v in kinds.items() if v),
         "Fixed": fixed_text(solution),

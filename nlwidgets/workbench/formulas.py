@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from nlwidgets.errors import InputError, counted, did_you_mean
-from nlwidgets.formula.lines import definitions_in
+from nlwidgets.formula.lines import claimed_names, states_in
 from nlwidgets.formula.parse import parse_curve
 from nlwidgets.formula.text import backticked, quote, to_text
 from nlwidgets.formula.tokens import respelled
@@ -13,6 +13,7 @@ from nlwidgets.library.curve import Curve
 from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
 from nlwidgets.library.resolve import resolve
+from nlwidgets.library.systems import Axis
 from nlwidgets.workbench.state import Candidate
 from nlwidgets.workbench.stored_models import model_from
 
@@ -52,11 +53,11 @@ def right_side(candidate: Candidate, x: str) -> Node:
         if len(parsed.value) > 3 and parsed.value != "mean":
             advice = did_you_mean(parsed.value, callable_names)
             raise InputError(f"There is no model named `{parsed.value}`.{advice}")
-    return substitute(parsed, {_name("x"): var(x)})
+    return parsed if "x" in claimed_names(parsed) else substitute(parsed, {_name("x"): var(x)})
 
 
 def curve_of(candidate: Candidate, x: str) -> Curve:
-    curve = resolve(right_side(candidate, x), (), own_models=own_models(candidate))
+    curve = resolve(right_side(candidate, x), (), (), own_models(candidate), Axis(x))
     if not curve.parameters:
         raise InputError("The formula has no parameter to estimate.")
     lacks_x = not curve.variables and len(curve.parameters) > 1
@@ -69,19 +70,19 @@ def curve_of(candidate: Candidate, x: str) -> Curve:
 
 
 def typed_parameters(candidate: Candidate, x: str) -> tuple[str, ...]:
-    parsed = right_side(candidate, x)
-    return tuple(name for name in leaf_names(parsed, "name") if name not in definitions_in(parsed))
+    names = leaf_names(right_side(candidate, x), "name")
+    return tuple(name for name in names if name in curve_of(candidate, x).parameters)
 
 
 def formula_of(candidate: Candidate, x: str, y: str) -> str:
-    curve = curve_of(candidate, x)
+    curve, parsed = curve_of(candidate, x), right_side(candidate, x)
     doubtful = [
         name
         for name in curve.variables
-        if name in (*curve.parameters, *curve.definitions)
+        if name in (*curve.parameters, *claimed_names(parsed))
         or (len(name) == 1 and name != "x" and len(curve.variables) > 1)
     ]
-    return f"{quote(y)} ~ {_written(right_side(candidate, x), doubtful)}"
+    return f"{quote(y)} ~ {_written(parsed, doubtful)}"
 
 
 def as_predictor(candidate: Candidate, column: str) -> str:
@@ -92,6 +93,8 @@ def as_predictor(candidate: Candidate, column: str) -> str:
 def modified(candidate: Candidate, how: str) -> str:
     """The model's text with one of the five modifications."""
     parsed = parse_curve(candidate.model)
+    if states_in(parsed):
+        raise InputError("To add a parameter to rate equations, edit their lines.")
     columns = {_name(name): var(name) for name in leaf_names(parsed, "var")}
     text = modify(candidate.model, how, models=own_models(candidate))
     return _written(substitute(parse_curve(text), columns))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import VARIANCE_FUNCTIONS, designs, free_parameters
 from nlwidgets.workbench.state import Candidate, Errors, Sharing, State
 from nlwidgets.workbench.stored_models import stored
-from nlwidgets.workbench.typed_text import columns_named, tidied
+from nlwidgets.workbench.typed_text import columns_named, tidied, with_system_open
 from nlwidgets.workbench.validity import columns_of, validate
 
 #: Everyday shapes, each with a factor on its RMSE: one that turns over must earn its place.
@@ -185,7 +186,8 @@ def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[st
         keywords |= by_name(given, keywords)
         if not isinstance(model, Model):
             check_no_column_is_estimated(given, table, [x, *others, y], keywords)
-    spec = make_spec(f"y ~ {model if isinstance(model, str) else 'x'}", table, keywords)
+    is_calling = isinstance(model, str) and keywords.get("models") is not None
+    spec = make_spec(f"y ~ {model if is_calling else 'x'}", table, keywords)
     check_options(spec)
     if own_code := spec.own_code:
         raise InputError(f"The widget cannot store your own Python code for {listing(own_code)}.")
@@ -201,6 +203,8 @@ def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[st
         declared = set(map(bare, (*spec.start, *spec.fixed, *spec.bounds, *spec.varying)))
         columns = [name for name in source.number_names if name not in declared]
         text = tidied("logistic" if model is None else model, x, y, columns=columns)
+        first = partial(source.first_x, x, spec.origin)
+        text = with_system_open(text, first, [one.name for one in spec.models])
     name = checked(str, spec.name or "", "name")
     state = State(
         x,

@@ -15,6 +15,7 @@ from nlwidgets.data.table import Table
 from nlwidgets.engine.lsq.levenberg_marquardt import path_from
 from nlwidgets.engine.problem.building import build_problem
 from nlwidgets.errors import InputError
+from nlwidgets.library.systems import least
 from nlwidgets.progress import Cancelled, is_watched, within
 from nlwidgets.spec import FitSpec
 from nlwidgets.workbench.curves import Curves, build_curves
@@ -84,6 +85,12 @@ class Source:
             (state.rows_key, predictors, groups, candidate.errors),
             lambda: read_points(self.table, state, predictors, groups, candidate.errors),
         )
+
+    def first_x(self, x: str, origin: str | None) -> float:
+        """Where a system's initial values hold, unless its lines say."""
+        with suppress(InputError):
+            return least(self.table.numbers(x, origin).values)
+        return 0.0
 
     def curves(self, state: State, candidate: Candidate | None = None) -> Curves:
         candidate = candidate or state.draft

@@ -8,7 +8,7 @@ from nlwidgets.data.table import Table
 from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import closest
 from nlwidgets.formula.text import quote
-from nlwidgets.formula.tokens import on_one_line
+from nlwidgets.formula.tokens import heading_of, on_one_line
 from nlwidgets.library.curve import Curve
 from nlwidgets.spec import FitSpec
 from nlwidgets.variance import FITTED, ConstPower, Exponential, PerGroup, Power, Variance
@@ -121,6 +121,7 @@ def spec_of(state: State, candidate: Candidate, table: Table) -> FitSpec:
     ]
     return FitSpec(
         formula_of(candidate, state.x, state.y),
+        x=state.x if curve.system else None,
         start=dict(candidate.start),
         keep_start=bool(candidate.start) and candidate.search,
         fixed=dict(candidate.fixed),
@@ -178,7 +179,7 @@ def title(
     """Such as "logistic by crop, k shared". `written` gives the text of a parameter's value."""
     curve = curve_of(candidate, x)
     ways = designs(candidate.groups)
-    model = on_one_line(candidate.model)
+    model = heading_of(candidate.model) or on_one_line(candidate.model)
     phrases = [model + (f" by {'*'.join(candidate.groups)}" if candidate.groups else "")]
     for name in free_parameters(candidate, curve) if candidate.groups else ():
         if (way := candidate.sharing.get(name, "crossed")) != "crossed":

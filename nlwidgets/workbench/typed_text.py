@@ -1,15 +1,25 @@
 """From what is typed for a model to the text that a candidate holds, with its layout kept."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from nlwidgets.errors import FormulaError, InputError, LineError
-from nlwidgets.formula.lines import LINE_KINDS, definitions_in, names_reached, parted
+from nlwidgets.formula.lines import (
+    LINE_KINDS,
+    NAMED,
+    claimed_names,
+    definitions_in,
+    lines_of_kind,
+    names_reached,
+    parted,
+    states_in,
+)
 from nlwidgets.formula.parse import Line, parse_curve, parse_expression, parse_lines
-from nlwidgets.formula.text import backticked
+from nlwidgets.formula.text import backticked, number_text
 from nlwidgets.formula.tokens import lines_of, respelled
 from nlwidgets.formula.tree import Node, leaf_names, walk
+from nlwidgets.library.named_systems import opened, systems
 from nlwidgets.library.registry import models as library
 
 
@@ -19,7 +29,7 @@ def _without_heading(text: str, y: str, label: str) -> str:
     named = next((n for n in (label, y) if n and re.match(rf"{re.escape(n)}\s*=(?!=)", text)), "")
     if named:
         return text[len(named) :].partition("=")[2].lstrip()
-    if left is None or left[1].count("(") != left[1].count(")"):
+    if left is None or "'" in text or left[1].count("(") != left[1].count(")"):
         return text
     name, is_alone = re.sub(r"\s*\([^\W\d]\w*\)$", "", left[1].strip()), len(lines_of(text)) < 2
     if name in (y, backticked(y), "y") or (name in ("Y", "f") and is_alone):
@@ -31,11 +41,13 @@ def _without_heading(text: str, y: str, label: str) -> str:
     return text
 
 
-def _left_of(line: Line) -> str | None:
+def _left_of(line: Line, kinds: Collection[str] = ("define", "response")) -> str | None:
     node = line.node
-    return (
-        node.args[0].value if node.op == "response" else node.value if node.op == "define" else None
-    )
+    if node.op in ("response", "limit"):
+        names = [*leaf_names(node.args[0], "name"), *leaf_names(node.args[0], "var")]
+        is_plain = node.op in kinds and (node.op == "limit" or not node.args[0].args)
+        return next(iter(names), None) if is_plain else None
+    return node.value if node.op in kinds else None
 
 
 def _with_bare_curve(text: str, y: str, label: str) -> str:
@@ -60,7 +72,7 @@ def _with_bare_curve(text: str, y: str, label: str) -> str:
 def _as_columns(text: str, parsed: Node, columns: Collection[str]) -> str:
     """As in `nl.fit`, a column's name is that column, unless a line or a model claims it."""
     models = (library.get(name) for name in leaf_names(parsed, "call"))
-    claimed = {"x", *definitions_in(parsed), *(n for one in models if one for n in one.names)}
+    claimed = {"x", *claimed_names(parsed), *(n for one in models if one for n in one.names)}
     return respelled(text, {name: backticked(name) for name in columns if name not in claimed})
 
 
@@ -68,8 +80,8 @@ def tidied(text: str, x: str, y: str, label: str = "", columns: Collection[str] 
     """With the chosen column written as `x`. Several lines may name other `columns` freely."""
     text = _with_bare_curve(text, y, label)
     parsed = parse_curve(text)
-    if "x" not in leaf_names(parsed, "name") and text not in library:
-        text = respelled(text, {} if x in definitions_in(parsed) else {x: "x"}, {x: "x"})
+    if "x" not in (*leaf_names(parsed, "name"), *claimed_names(parsed)) and text not in library:
+        text = respelled(text, {} if x in claimed_names(parsed) else {x: "x"}, {x: "x"})
     if parsed.op == "lines":
         return _as_columns(text, parsed, [name for name in columns if name != y])
     parsed = parse_curve(text)
@@ -87,6 +99,8 @@ def columns_named(text: str, columns: Collection[str]) -> tuple[list[str], str |
     defined = [_left_of(line) for line in lines if line.node.op != "response"]
     y = next(iter(responses or [name for name in defined if name in columns]), None)
     nodes = [line.node for line in lines]
+    if any(node.op == "rate" for node in nodes):
+        return [name for name in columns if name not in responses], y if is_headed else None
     arguments = [node.args[0] for node in walk(*nodes) if node.op == "call"] * (len(lines) > 1)
     for part in (arguments, nodes):
         names = [*leaf_names(part, "name"), *leaf_names(part, "var")]
@@ -96,6 +110,18 @@ def columns_named(text: str, columns: Collection[str]) -> tuple[list[str], str |
     if "x" in names or text.strip() in library:
         named = []
     return named if len(lines) > 1 else named[:1], y if is_headed else None
+
+
+def with_system_open(text: str, first: Callable[[], float], spared: Collection[str]) -> str:
+    """A named system as its lines; and initial values that no line gives, at the `first` x."""
+    text, along = opened(
+        f"{text}(x)" if text in systems and text not in spared else text, lambda _: first(), spared
+    )
+    if along not in (None, "x"):
+        raise InputError("A system is along the column chosen for x. Call it with `x`.")
+    parsed = parse_curve(text)
+    missing = () if lines_of_kind(parsed, "initial") else states_in(parsed)
+    return text + "".join(f"\n{name}({number_text(first())}) = {name}_0" for name in missing)
 
 
 def definition_text(text: str, name: str) -> str:
@@ -130,7 +156,9 @@ def with_definition(text: str, name: str, expression: str, kept: Collection[str]
     else:
         text = f"{text}\n{name} = {expression}" if expression else _without_lines(text, [name])
     parsed = parse_curve(text)
-    used = names_reached([*kept, *leaf_names(parted(parsed)[0], "name")], definitions_in(parsed))
+    curve, lines = parted(parsed)
+    roots = [curve, *(line for line in lines if line.op not in ("define", "limit"))]
+    used = names_reached([*kept, *leaf_names(roots, "name")], definitions_in(parsed))
     return _without_lines(text, definitions_in(parsed).keys() - used)
 
 
@@ -140,6 +168,6 @@ def place_of(error: InputError, text: str) -> tuple[int, int] | None:
         return error.position, error.position + 1
     with suppress(InputError):
         for line in parse_lines(text) if isinstance(error, LineError) else ():
-            if _left_of(line) == getattr(error, "name", None):
+            if _left_of(line, (*NAMED, "limit")) == getattr(error, "name", None):
                 return line.start, line.end
     return None

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain, count
 
+from nlwidgets.dynamics.equations import Equations
 from nlwidgets.formula.mathml import to_mathml
 from nlwidgets.formula.stable import as_shown
 from nlwidgets.formula.text import number_text
-from nlwidgets.formula.tree import Node, fold, leaf_names, rewrite, substitute, var, walk
+from nlwidgets.formula.tree import Node, fold, leaf_names, param, rewrite, substitute, var, walk
 from nlwidgets.widget.markup import Html, note, tag
 
 #: Characters on a line. The page shrinks the type a little where they are wider than most.
@@ -80,9 +81,18 @@ def _line(left: Node, tree: Node) -> Html:
     return tag("div.equation-line", Html("".join(pieces)))
 
 
+def _rates(equations: Equations) -> Html:
+    """A line for each rate, and the initial values after them."""
+    count, sides = len(equations.states), equations.sides
+    rates = (_line(left, as_shown(tree)) for left, tree in sides[:count])
+    initials = Html("".join(to_mathml(tree, left) for left, tree in sides[count:]))
+    return tag("div.system", tag("div.equation-parts", rates), tag("div.equation-line", initials))
+
+
 @lru_cache(maxsize=32)
-def equation(tree: Node, response: str) -> Html:
-    tree, left = as_shown(tree), var(response)
+def equation(tree: Node, response: str, equations: Equations | None = None) -> Html:
+    tree = rewrite(as_shown(tree), lambda node: param(node.value) if node.op == "state" else node)
+    left = var(response)
     long = [var(name) for name in leaf_names(tree, "var") if len(name) > _LONGEST_NAME]
     letters = dict(zip(long, _free_names(tree, "xX"), strict=False))
     if len(response) > _LONGEST_NAME:
@@ -90,5 +100,6 @@ def equation(tree: Node, response: str) -> Html:
     main, parts = _with_named_parts(substitute(tree, letters))
     named = [_line(name, part) for name, part in reversed(parts.items())]
     named += [note(tag("i", short.value), f" = {name.value}") for name, short in letters.items()]
+    rates = equations and _rates(equations)
     below = bool(named) and tag("div.equation-parts", note("with"), named)
-    return tag("div.equation", _line(letters.get(left, left), main), below)
+    return tag("div.equation", _line(letters.get(left, left), main), below, rates)

@@ -3,11 +3,18 @@
 import json
 from functools import cache
 
+import numpy as np
+
 from nlwidgets.errors import InputError, counted, listing
+from nlwidgets.formula.parse import parse_curve
+from nlwidgets.formula.tokens import heading_of
 from nlwidgets.library.composing import MODIFICATIONS
-from nlwidgets.library.display import facts, thumbnail
+from nlwidgets.library.display import facts, sparkline, thumbnail
+from nlwidgets.library.named_systems import systems, systems_about
 from nlwidgets.library.registry import FAMILIES
 from nlwidgets.library.registry import models as library
+from nlwidgets.library.resolve import resolve
+from nlwidgets.library.systems import Axis
 from nlwidgets.widget.markup import (
     Html,
     advice,
@@ -33,6 +40,7 @@ from nlwidgets.workbench.specs import response_name
 from nlwidgets.workbench.typed_text import place_of
 
 _SHAPES = ("rising", "falling", "sigmoid", "saturating", "peak", "plateau", "periodic")
+_SYSTEMS = "rate_equations"
 _TYPED = edit("set_model", typed=True)
 
 
@@ -103,7 +111,7 @@ def _formula(bench: Workbench) -> Html:
             "div.line.formula", tag("b", f"{response_name(bench.state, bench.state.draft)} ="), box
         ),
         _reading(bench, text),
-        tag("div.line", tag("span.soft", "Add a parameter:"), changes),
+        "'" not in model and tag("div.line", tag("span.soft", "Add a parameter:"), changes),
     )
 
 
@@ -119,16 +127,37 @@ def _card(name: str, chosen: bool) -> Html:
     )
 
 
+@cache
+def _system_card(name: str) -> Html:
+    system, x = systems[name], np.linspace(0, systems[name].x_end, 49)
+    curve = resolve(parse_curve(system.text()), (), axis=Axis("x"))
+    picture = Html(sparkline(curve.evaluate({"x": x}, system.example), name))
+    return button(
+        [tag("span", picture, aria_hidden="true"), tag("span", system.title)],
+        edit("set_model", value=name),
+        "card",
+        title=f"{name}: {system.note}",
+    )
+
+
 def _gallery(bench: Workbench) -> Html:
     desk, chosen = bench.desk, bench.state.draft.model
-    found = library.family(desk.family) if desk.family else library
+    is_of_systems = desk.family == _SYSTEMS
+    found = library.family(desk.family) if desk.family and not is_of_systems else library
     if words := f"{desk.search} {desk.shape}".strip():
         found = found.search(words)
-    names = [name for name, model in found.items() if model.names]
+    names = [name for name, model in found.items() if model.names and not is_of_systems]
+    cards = [_card(name, name == chosen) for name in names]
+    if is_of_systems or not desk.family:
+        cards += map(_system_card, systems_about(words))
     searching = edit("desk", field="search")
-    families = options({"": "any family", **FAMILIES}, desk.family)
+    families = options({"": "any family", **FAMILIES, _SYSTEMS: "Rate equations"}, desk.family)
     shapes = options({"": "any shape", **{shape: shape for shape in _SHAPES}}, desk.shape)
-    about = facts(library[chosen]) if chosen in library else {}
+    about, title = (
+        (facts(library[chosen]), library[chosen].title) if chosen in library else ({}, "")
+    )
+    for system in (one for one in systems.values() if one.title == heading_of(chosen)):
+        about, title = {"Note": system.note.replace("`", "")}, system.title
     return section(
         "Library",
         tag(
@@ -143,12 +172,12 @@ def _gallery(bench: Workbench) -> Html:
             ),
             menu("Family of models", families, edit("desk", field="family")),
             menu("Shape", shapes, edit("desk", field="shape")),
-            tag("span.soft", counted(len(names), "model")),
+            tag("span.soft", counted(len(cards), "model")),
         ),
-        tag("div.gallery", (_card(name, name == chosen) for name in names))
-        if names
+        tag("div.gallery", cards)
+        if cards
         else note("No model matches. Try fewer words, or type a formula above."),
-        bool(about) and tag("h4", f"About the chosen model, {library[chosen].title}"),
+        bool(about) and tag("h4", f"About the chosen model, {title}"),
         (note(tag("b", f"{label}: "), text) for label, text in about.items()),
     )
 

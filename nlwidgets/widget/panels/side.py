@@ -4,7 +4,8 @@ import json
 from collections.abc import Sequence
 
 from nlwidgets.digits import readable
-from nlwidgets.formula.tokens import on_one_line
+from nlwidgets.formula.tokens import heading_of, on_one_line
+from nlwidgets.library.named_systems import systems
 from nlwidgets.library.registry import FAMILIES
 from nlwidgets.library.registry import models as library
 from nlwidgets.widget.markup import Html, button, checkbox, edit, join, menu, options, tag
@@ -23,7 +24,11 @@ from nlwidgets.workbench.stored_models import model_from
 
 def model_options(chosen: str | None, first: str | None = None, more: Sequence[str] = ()) -> Html:
     """The library by family, after the chosen model if that is not in it."""
-    own = {} if chosen in library else {chosen: first or on_one_line(chosen or "")}
+    own = (
+        {}
+        if chosen in library
+        else {chosen: first or heading_of(text := chosen or "") or on_one_line(text)}
+    )
     own |= {name: name for name in more if name != chosen}
     families = (
         tag(
@@ -33,7 +38,9 @@ def model_options(chosen: str | None, first: str | None = None, more: Sequence[s
         )
         for family, names in library.families.items()
     )
-    return join(options(own, chosen), families)
+    titles = {name: one.title for name, one in systems.items() if first is None}
+    rates = bool(titles) and tag("optgroup", options(titles, chosen), label="Rate equations")
+    return join(options(own, chosen), families, rates)
 
 
 def _model(bench: Workbench) -> Html:
@@ -47,7 +54,9 @@ def _model(bench: Workbench) -> Html:
     suggest = button("Suggest", edit("suggest"), title="Rank the library's models on your data")
     return join(
         bench.shows("model") and tag("div.line", picker, bench.shows("suggest") and suggest),
-        equation(curve.tree, response_name(state, state.draft)),
+        equation(
+            curve.tree, response_name(state, state.draft), curve.system and curve.system.equations
+        ),
     )
 
 

@@ -17,7 +17,7 @@ from nlwidgets.workbench.specs import designs, free_parameters, response_name
 from nlwidgets.workbench.starts import carried_over
 from nlwidgets.workbench.state import Candidate, Sharing, State, View
 from nlwidgets.workbench.stored_models import model_from, stored
-from nlwidgets.workbench.typed_text import tidied, with_definition
+from nlwidgets.workbench.typed_text import tidied, with_definition, with_system_open
 
 _WIDE_RANGE = 50
 
@@ -104,7 +104,9 @@ def as_typed(state: State, source: Source, text: str) -> str:
     """The text for a candidate. A name that is now a parameter stays one."""
     parameters = formulas.typed_parameters(state.draft, state.x)
     columns = [name for name in source.number_names if name not in parameters]
-    return tidied(text, state.x, state.y, response_name(state, state.draft), columns)
+    text = tidied(text, state.x, state.y, response_name(state, state.draft), columns)
+    own = [model_from(one).name for one in callable_models(state, source)]
+    return with_system_open(text, lambda: source.first_x(state.x, state.origin), own)
 
 
 @edit("model")
