@@ -20,6 +20,7 @@ nav:
       - fitting.md
       - formulas.md
       - models.md
+      - dynamics.md
       - groups.md
       - inference.md
       - loess.md
