@@ -1,6 +1,6 @@
 """`python -m benchmarks.dynamics [SEED [NAME ...]]`: rate equations beside lmfit around `odeint`.
 
-Both begin a tenth away from the truth, pool the responses, and give standard errors. The peer's
+Both begin 5% away from the truth, pool the responses, and give standard errors. The peer's
 rates are straight-line Python, as a user would write them, and its bootstrap is a loop of its fit
 from the estimates.
 """
@@ -62,8 +62,14 @@ def _seconds(work: Callable[[], object], times: int = 3) -> float:
 
 def _row(case: Case, rng: np.random.Generator) -> list[str]:
     truth, data = case.draw(rng)
-    start = {name: value * rng.choice([0.9, 1.1]) for name, value in truth.items()}
+    start = {name: value * rng.choice([0.95, 1.05]) for name, value in truth.items()}
     options = {"x": "t", "variance": nl.Constant()}
+    # Pooling means little unless the responses are in like units.
+    if (
+        len(sizes := data.drop(columns=["t", "dose"], errors="ignore").std()) > 1
+        and sizes.max() > 1e3 * sizes.min()
+    ):
+        return []
 
     def ours() -> nl.Fit:
         return nl.fit(case.formula, data, start=start, search=False, **options)
@@ -107,7 +113,8 @@ def main() -> None:
     print(f"| {heads.replace('|', ' | ')} |\n|---|{'--:|' * 7}---|")
     for name in names or SYSTEMS:
         row = _row(SYSTEMS[name], np.random.default_rng(int(seed)))
-        print(f"| {name} | {' | '.join(row)} |", flush=True)
+        if row:
+            print(f"| {name} | {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":

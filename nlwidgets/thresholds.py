@@ -65,6 +65,9 @@ QUADRATIC_WITHIN = 0.7
 SCREEN_TOLERANCE = 0.2
 #: On a long table, a coefficient that is known this well is not worth a pass over all the rows.
 SHARP_RELATIVE_SE = 0.02
+#: Rate equations whose every coefficient is known this well are not worth profiling. A profile
+#: levels off only where a rate can change severalfold, ten standard errors away.
+SHARP_SYSTEM = 0.1
 #: A profile has levelled off when a fivefold stride gains less than this share of the tau that is
 #: still missing, twice running, and it is `FAR_OUT` times the estimate from it.
 LEVEL_RISE = 0.01

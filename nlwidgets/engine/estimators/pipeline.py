@@ -55,8 +55,9 @@ def solve_from(
     The errors are first estimated at the optimum of `first`, by default the problem's own weights.
     """
     objective, plain = first or balanced_weights(problem) or problem.objective, None
-    if damping >= COLD:
-        start = approached(objective, start)
+    if damping >= COLD and (near := approached(objective, start)) is not start:
+        if solution := solve_from(problem, near, 1e-6, objective):
+            return solution
     if problem.errors.is_estimated:
         # This fit is only a start for the next, so it need not be exact.
         plain = descend(objective, start, damping=damping, tolerance=1e-6)

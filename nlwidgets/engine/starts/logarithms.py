@@ -87,6 +87,7 @@ def approached(
     sets: Array | None = None,
     free: Array | bool = True,
     error: float = np.inf,
+    damping: float = 1e-3,
 ) -> Array:
     """Starts for rate equations, brought most of the way with a curve that may have this error.
 
@@ -98,6 +99,13 @@ def approached(
     signed = mean.function.signed(objective.y[0])[mean.layout.owners]
     signed |= [one.is_offset for one in mean.layout.coefficients]
     theta, value = in_logarithms(
-        objective.within(error), starts, signed, sets, free, steps=15, damping=1e-6, tolerance=1e-4
+        objective.within(error),
+        starts,
+        signed,
+        sets,
+        free,
+        steps=15,
+        damping=damping,
+        tolerance=1e-4,
     )
     return np.where(np.isfinite(value)[:, None], theta, starts)

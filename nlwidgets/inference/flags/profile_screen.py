@@ -32,6 +32,7 @@ from nlwidgets.thresholds import (
     QUADRATIC_WITHIN,
     SCREEN_TOLERANCE,
     SHARP_RELATIVE_SE,
+    SHARP_SYSTEM,
     STRETCHED_LIMITS,
 )
 
@@ -55,9 +56,12 @@ def _beyond_critical(level: float, df: Array | float) -> Array:
 def _is_quadratic(surface: Surface, asked: Held, reach: Array) -> Array:
     """Whether the surface rises as Wald assumes, out to `reach` standard errors on both sides."""
     theta, sets, move = asked.theta, asked.sets, asked.moves * reach[:, None]
-    ends = surface.objective.value(
-        np.concatenate([theta - move, theta + move]), np.concatenate([sets, sets])
-    )
+    far = np.concatenate([theta - move, theta + move])
+    if not surface.objective.mean.function.bears_any_trial:
+        # Rates trade off along lines that are straight in their logarithms.
+        shares = np.concatenate([-move, move]) / (twice := np.concatenate([theta, theta]))
+        far = np.where(np.abs(shares) < 1, twice * np.exp(shares), far)
+    ends = surface.objective.value(far, np.concatenate([sets, sets]))
     rise = (ends.reshape(2, -1) - surface.least[sets]) / (surface.dispersion[sets] * reach * reach)
     near = np.abs(np.log(rise)) < QUADRATIC_WITHIN
     # A divisor such as Ki that is unsure of its sign can mimic the quadratic at those two points.
@@ -203,6 +207,9 @@ def unbounded_coefficients(
     surface = Surface.frozen(solution, roam, floor=1e-20 * changes + 1e-28)
     lost = solution.inverse.lost[: mean.size]
     ask = ~(solution.at_bound | mean.limits.held | solution.redundant | skip)
+    is_clear = not (mean.function.bears_any_trial or surface.is_faint[0])
+    if is_clear and (_relative_se(solution, surface)[ask] < SHARP_SYSTEM).all():
+        return unbounded
     if solution.n > _MANY_ROWS:
         ask &= ~(_relative_se(solution, surface) < SHARP_RELATIVE_SE)
     if np.count_nonzero(ask) > _MOST_PROFILED / 2:

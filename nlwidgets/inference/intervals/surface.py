@@ -82,7 +82,7 @@ class Surface:
         damping = 1e-9 if pin else 1e-6
         if pin is None and project:
             start = approached(
-                self.objective, start, sets, free, 0.01 * self.dispersion.min() ** 0.5
+                self.objective, start, sets, free, 0.01 * self.dispersion.min() ** 0.5, damping
             )
         if self.solution is not None:
             problem = self.solution.problem
