@@ -64,12 +64,6 @@ def _row(case: Case, rng: np.random.Generator) -> list[str]:
     truth, data = case.draw(rng)
     start = {name: value * rng.choice([0.95, 1.05]) for name, value in truth.items()}
     options = {"x": "t", "variance": nl.Constant()}
-    # Pooling means little unless the responses are in like units.
-    if (
-        len(sizes := data.drop(columns=["t", "dose"], errors="ignore").std()) > 1
-        and sizes.max() > 1e3 * sizes.min()
-    ):
-        return []
 
     def ours() -> nl.Fit:
         return nl.fit(case.formula, data, start=start, search=False, **options)
@@ -113,8 +107,7 @@ def main() -> None:
     print(f"| {heads.replace('|', ' | ')} |\n|---|{'--:|' * 7}---|")
     for name in names or SYSTEMS:
         row = _row(SYSTEMS[name], np.random.default_rng(int(seed)))
-        if row:
-            print(f"| {name} | {' | '.join(row)} |", flush=True)
+        print(f"| {name} | {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -57,6 +57,7 @@ _IN_THE_PAGE = {
     r" \(`(?:variance=[\w.]+|correlation=[\w.]+|random|at_bound)`\)": "",
     r'([Uu])se `target="nlwidgets"`': r"\1se the cell for nlwidgets",
     r' or `target="r"`': " or for R",
+    r' or `target="scipy"`': " or for SciPy",
     r"Keep (?:them|the data) in a variable, .*(?:`data_name=`|`save\(path\)`)": (
         "Open the widget on a variable that holds them, and untick “embed the data”"
     ),

@@ -40,6 +40,7 @@ ONLY_IN_CODE = (
 NOT_MESSAGES = (
     "own_cell.py",
     "scipy_cell.py",
+    "scipy_system.py",
     "r_cell.py",
     "reopening.py",
     "wording.py",
