@@ -175,8 +175,8 @@ COLLINEAR = 1e11
 # Intervals.
 
 #: Spare rows in the smallest stratum of a variance function, or under a negative binomial, and
-#: spare independent units under a correlation. From here on, taking the errors' parameters as
-#: known, as R does, costs a 95% interval about one point of coverage.
+#: independent units under a correlation. From here on the errors' parameters are taken as known,
+#: as R does. In the calibration benchmark, that keeps the coverage of 95% intervals above 93%.
 ENOUGH_ROWS, ENOUGH_UNITS = 50, 100
 #: Where doubt about the errors widens Wald's limits by more than this, a profile may level off
 #: however linear the curve is. So it is followed to its end.

@@ -249,7 +249,8 @@ class Fit:
         """Columns `lower` and `upper` at the confidence `level`, a row per parameter.
 
         `method` is "profile", "wald" or "bootstrap"; None is the fit's `interval_method`.
-        `attrs["method"]` says which was used.
+        `attrs["method"]` says which was used. Asked for by name, Wald's limits are the plain
+        estimate ± t·SE, with no allowance for few units unless there are random effects.
         """
         return self.analysis.conf_int(level, method)
 
