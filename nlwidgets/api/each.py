@@ -113,7 +113,7 @@ def _fit_all(groups: Groups, executor: Executor | None) -> Outcomes:
     # A function that is called must be given one group's rows, and gains little from a batch.
     is_called = any(isinstance(model, FunctionModel) for model in spec.models)
     problem = None if is_called else _whole_problem(spec.without_structure, groups)
-    batched = problem is not None and _is_plain(spec)
+    batched = problem is not None and _is_plain(spec) and not problem.responses.are_several
     outcomes = Outcomes(count, problem.names if problem and batched else ())
     left = np.ones(count, dtype=bool)
     if problem is not None and batched:

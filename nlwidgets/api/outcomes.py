@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,12 +13,19 @@ from nlwidgets.api.arguments import checks_methods
 from nlwidgets.api.options import Column, Data, Value
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.errors import counted
 from nlwidgets.inference.analysis import Analysis
-from nlwidgets.inference.evaluation import in_users_order
+from nlwidgets.inference.evaluation import in_users_order, one_column
 from nlwidgets.inference.resampling.bootstrap import Replicates
 from nlwidgets.inference.resampling.cross_validation import HeldOut
 from nlwidgets.report.document import Block, Document, Grid, Paragraph, Printable, number
+
+_MEASURES: dict[str, Callable[[pd.Series], float]] = {
+    "RMSE": lambda errors: np.sqrt((errors**2).mean()),
+    "MAE": lambda errors: errors.abs().mean(),
+    "bias": lambda errors: errors.mean(),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,9 +92,10 @@ class Bootstrap(Printable):
         x: Column | None = None,
         at: Mapping[str, Value] | None = None,
         between: Sequence[Value] | None = None,
+        response: str | None = None,
     ) -> pd.DataFrame:
         """As `Fit.inverse`, from these replicates."""
-        return self._analysis.inverse(y, level, "bootstrap", "confidence", x, at, between)
+        return self._analysis.inverse(y, level, "bootstrap", "confidence", x, at, between, response)
 
     def document(self) -> Document:
         estimate, problem = self._analysis.params, self._analysis.solution.problem
@@ -109,7 +117,10 @@ class Bootstrap(Printable):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation(Printable):
-    """Errors are observed minus predicted, unweighted, on the scale of the response as written."""
+    """Errors are observed minus predicted, unweighted, on the scale of the response as written.
+
+    With several responses, each statistic is a series with a value for each.
+    """
 
     _solution: Solution
     _held_out: HeldOut
@@ -127,7 +138,7 @@ class CrossValidation(Printable):
 
     @property
     def errors(self) -> pd.Series:
-        return self.table["error"]
+        return one_column(self.table, "error")
 
     @property
     def n_folds(self) -> int:
@@ -138,35 +149,43 @@ class CrossValidation(Printable):
         """The rows that could not be predicted, which the statistics leave out."""
         return int(np.isnan(self._errors).sum())
 
+    def _each(self, measure: Callable[[pd.Series], float]) -> float | pd.Series:
+        parts = self._solution.problem.parts.items()
+        found = {name: float(measure(pd.Series(self._errors[own]))) for name, (own, _) in parts}
+        return found[""] if "" in found else pd.Series(found).rename_axis(RESPONSE)
+
     @property
-    def press(self) -> float:
+    def press(self) -> float | pd.Series:
         """The sum of squared errors."""
-        return float(pd.Series(self._errors**2).sum(min_count=1))
+        return self._each(lambda errors: (errors**2).sum(min_count=1))
 
     @property
-    def rmse(self) -> float:
-        return float(np.sqrt(pd.Series(self._errors**2).mean()))
+    def rmse(self) -> float | pd.Series:
+        return self._each(_MEASURES["RMSE"])
 
     @property
-    def mae(self) -> float:
-        return float(pd.Series(self._errors).abs().mean())
+    def mae(self) -> float | pd.Series:
+        return self._each(_MEASURES["MAE"])
 
     @property
-    def bias(self) -> float:
-        return float(pd.Series(self._errors).mean())
+    def bias(self) -> float | pd.Series:
+        return self._each(_MEASURES["bias"])
 
     def document(self) -> Document:
-        own = self._solution.residuals
+        kinds = {"held out": self._errors, "fitted": self._solution.residuals}
         rows = {
-            "held out": [self.rmse, self.mae, self.bias],
-            "fitted": [np.sqrt(np.mean(own**2)), np.abs(own).mean(), own.mean()],
+            f"{name}, " * bool(name) + kind: [f(pd.Series(errors[own])) for f in _MEASURES.values()]
+            for name, (own, _) in self._solution.problem.parts.items()
+            for kind, errors in kinds.items()
         }
-        table = pd.DataFrame(rows.values(), list(rows), ["RMSE", "MAE", "bias"])
+        table = pd.DataFrame(rows.values(), list(rows), list(_MEASURES))
+        press = self.press if isinstance(self.press, pd.Series) else {"": self.press}
+        sums = ", ".join(f"{name} {number(value)}".strip() for name, value in press.items())
         failures = Paragraph(
             f"{counted(self.n_failed, 'row')} could not be predicted: without their fold, the fit "
             "failed or their group had too few rows. The statistics leave them out.",
             "warning",
         )
-        blocks: list[Block] = [Grid(table), Paragraph(f"PRESS {number(self.press)}.", "quiet")]
+        blocks: list[Block] = [Grid(table), Paragraph(f"PRESS {sums}.", "quiet")]
         title = f"Cross-validation, {self._held_out.scheme}"
         return Document(title, [failures, *blocks] if self.n_failed else blocks)

@@ -20,7 +20,7 @@ from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.comparison.treatments import Comparison
 from nlwidgets.inference.diagnostics.goodness import by_range, measures
-from nlwidgets.inference.evaluation import in_users_order
+from nlwidgets.inference.evaluation import by_response, in_users_order, one_column
 from nlwidgets.inference.flag import Flag
 from nlwidgets.inference.intervals.traces import contours, trace
 from nlwidgets.inference.prediction.features import features
@@ -46,7 +46,8 @@ class Fit:
     """A fitted model. It never changes, and later changes to the data do not reach it.
 
     A limit is infinite where the data set none, and NaN where a flag makes it meaningless.
-    Tables with a row per observation have the rows used, in the data's order and index.
+    Tables with a row per observation have the rows used, in the data's order and index. With
+    several responses they have those of one after another, and a column `response`.
     """
 
     analysis: Analysis
@@ -159,7 +160,13 @@ class Fit:
 
     @property
     def sigma(self) -> float:
+        """With an SD for each of several responses, the first one's."""
         return self.solution.sigma
+
+    @property
+    def sigmas(self) -> pd.Series:
+        """The residual SD of each response, at a weight of 1. A typical one, if it varies."""
+        return self.analysis.sigmas
 
     @property
     def loglik(self) -> float:
@@ -184,13 +191,14 @@ class Fit:
 
     @property
     def fitted(self) -> pd.Series:
-        return in_users_order(self.solution.problem, {"fitted": self.solution.fitted})["fitted"]
+        columns = {"fitted": self.solution.fitted}
+        return one_column(in_users_order(self.solution.problem, columns), "fitted")
 
     @property
     def residuals(self) -> pd.Series:
         """Observed minus fitted."""
         columns = {"residual": self.solution.residuals}
-        return in_users_order(self.solution.problem, columns)["residual"]
+        return one_column(in_users_order(self.solution.problem, columns), "residual")
 
     @property
     def interval_method(self) -> str:
@@ -293,6 +301,7 @@ class Fit:
         `extrapolated`. `interval` may also be "prediction", for a new observation, or None, for
         the curve alone. A mixed fit gives each unit's own curve if `new` names the units, unless
         `per_unit` is False. `original_scale` undoes a transform of the response, such as `log(y)`.
+        With several responses, a column `response` in `new` chooses; without it, all are given.
         `method` is "wald", which is the default here, or "bootstrap".
         """
         return self.analysis.predict(new, interval, level, per_unit, original_scale, method)
@@ -317,16 +326,18 @@ class Fit:
         x: Column | None = None,
         at: Mapping[str, Value] | None = None,
         between: Sequence[Value] | None = None,
+        response: str | None = None,
     ) -> pd.DataFrame:
         """The x at which the curve reaches `y`: a row per group, per `y`, and per crossing.
 
         With `interval="prediction"`, `y` is one new observation, as in calibration. `level` and
         `method` are those of `conf_int`, or "inversion": where the band crosses `y`. `x` names the
-        predictor, `at` holds any others, and `between=(low, high)` limits the search.
+        predictor, `at` holds any others, and `between=(low, high)` limits the search. `response`
+        chooses one among several.
         """
         if not isinstance(method, str | None):
             raise InputError(f"`method` must be text, not a {type(method).__name__}.")
-        return self.analysis.inverse(y, level, method, interval, x, at, between)
+        return self.analysis.inverse(y, level, method, interval, x, at, between, response)
 
     def features(
         self,
@@ -335,15 +346,16 @@ class Fit:
         x: Column | None = None,
         at: Mapping[str, Value] | None = None,
         between: Sequence[Value] | None = None,
+        response: str | None = None,
     ) -> pd.DataFrame:
         """The maximum, minimum and steepest slope, their places, and the area, with Wald limits.
 
         They are over the data's range of x, or `between=(low, high)`. `at_edge` marks those found
-        at an end of it, where the curve may well go further. `level`, `x` and `at` are those of
-        `inverse`.
+        at an end of it, where the curve may well go further. `level`, `x`, `at` and `response`
+        are those of `inverse`.
         """
-        curve = Slice.of(self.solution.problem, x, at)
-        return features(self.trust, curve, between, checked_level(level))
+        curves, level = Slice.each(self.solution.problem, x, at, response), checked_level(level)
+        return by_response({n: features(self.trust, c, between, level) for n, c in curves.items()})
 
     def anova(self, kind: str | None = None) -> pd.DataFrame:
         """With groups, `kind` is "terms": a Wald test of each factor, adjusted for all else.
@@ -390,15 +402,19 @@ class Fit:
         return diagnostics(self.analysis, alpha)
 
     def goodness(self) -> pd.Series:
-        """Bias, MSE, RMSE, MAE, pseudo-R² and adjusted, modelling efficiency and concordance."""
-        return pd.Series(measures(self.solution, self.pseudo_r2), name="goodness")
+        """Bias, MSE, RMSE, MAE, pseudo-R² and adjusted, modelling efficiency and concordance.
+
+        With several responses each has its own, and the index names it first.
+        """
+        table = self.analysis.of_each_response(lambda one: pd.Series(measures(one)).to_frame())
+        return table[0].rename("goodness")
 
     def errors_by_range(self, ranges: int | ArrayLike = 3, of: str = "observed") -> pd.DataFrame:
         """Bias, MSE and RMSE in so many `ranges` of the response, or between these values.
 
         `of` is "observed" or "fitted": the values that are cut into ranges.
         """
-        return by_range(self.solution, ranges, of)
+        return self.analysis.of_each_response(lambda one: by_range(one, ranges, of))
 
     def cross_validate(
         self, folds: int | str | None = None, *, by: str | None = None, seed: Seed = 0
@@ -426,22 +442,26 @@ class Fit:
         log_x: bool | None = None,
         log_y: bool = False,
         ax: Axes | None = None,
+        response: str | None = None,
     ) -> Figure:
         """The data, the curves and their bands, with a colour per group.
 
         `interval` and `level` are those of `predict`, and `x` names the predictor. `panels` is True
         for a panel per group, or names the factor. Doses that span orders of magnitude get a log
         axis unless `log_x` is False; `log_y` gives the response one. `ax` is an Axes to draw in.
+
+        Several responses have a colour each, or a panel each if there are groups or their scales
+        differ. `panels="response"` or False decides that, and `response` draws only one.
         """
         from nlwidgets.report.curve_plot import plot
 
-        return plot(self.trust, interval, level, x, panels, log_x, log_y, ax)
+        return plot(self.trust, interval, level, x, panels, log_x, log_y, ax, response)
 
-    def plot_diagnostics(self) -> Figure:
-        """Six views of the residuals."""
+    def plot_diagnostics(self, response: str | None = None) -> Figure:
+        """Six views of the residuals; of one `response` among several, or a row for each."""
         from nlwidgets.report.check_plots import plot_diagnostics
 
-        return plot_diagnostics(self.diagnostics())
+        return plot_diagnostics(self.diagnostics(), response)
 
     def plot_profile(self, *parameters: str, level: float = 0.95) -> Figure:
         """Profile traces of these `parameters`, by default the first twelve, with a line at this

@@ -57,9 +57,18 @@ class Rows:
             factors={name: factor.take(rows) for name, factor in self.factors.items()},
         )
 
+    def like(self, picks: Array, numbers: Mapping[str, Array]) -> "Rows":
+        """Copies of some rows with other numbers in them. Every level is remembered."""
+        return replace(
+            self,
+            positions=self.positions[picks],
+            numbers={name: values[picks] for name, values in self.numbers.items()} | dict(numbers),
+            factors={name: Factor(f.codes[picks], f.levels) for name, f in self.factors.items()},
+        )
+
     def named(self, chosen: Array) -> str:
         """Rows for a message: "3 rows (`4`, `9` and `12`)"."""
-        positions = np.sort(self.positions[chosen])
+        positions = np.unique(self.positions[chosen])
         first = listing(self.index[positions[:5]])
         more = f"the first are {first}" if len(positions) > 5 else first
         return f"{counted(len(positions), 'row')} ({more})"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,11 @@ from nlwidgets.arrays import Array
 from nlwidgets.data.dates import date_text
 from nlwidgets.data.table import Table
 from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.engine.rows import excluded_by
 from nlwidgets.errors import InputError
 from nlwidgets.export.literals import INDENT, filled, flat
+from nlwidgets.formula.lines import WHICH
 
 #: Past this, a cell is too long for an editor to open.
 MOST_CELLS = 1_000_000
@@ -96,9 +98,21 @@ def _exact_column(name: str, problems: Sequence[Problem]) -> Column:
     )
 
 
+def _as_in_table(part: Problem) -> Problem:
+    """Without what tells one response from the others."""
+    rows = part.rows
+    if WHICH not in rows.numbers:
+        return part
+    numbers = {name: values for name, values in rows.numbers.items() if name != WHICH}
+    factors = {name: factor for name, factor in rows.factors.items() if name != RESPONSE}
+    own = replace(rows, numbers=numbers, factors=factors).take(np.arange(len(rows)))
+    return replace(part, rows=own)
+
+
 def used_columns(problems: Sequence[Problem]) -> dict[str, Column]:
     """Every row, so that positions and the gaps between rows stay as they were."""
     table = problems[0].table
+    problems = [_as_in_table(part) for one in problems for _, part in one.parts.values()]
     names = dict.fromkeys(n for one in problems for n in (*one.rows.numbers, *one.rows.factors))
     check_size(len(table) * len(names), "Keep them in a variable, and name it with `data_name=`.")
     return {name: _exact_column(name, problems) for name in names}

@@ -208,6 +208,8 @@ def _model_limits(plan: RPlan) -> list[str]:
 def r_cell(analysis: Analysis, rivals: Sequence[Analysis], *_: object) -> str:
     """R cannot see the notebook's dataframe, so the rows are always embedded."""
     plan = RPlan.of(analysis)
+    if plan.problem.responses.are_several:
+        plan.refuse(["several responses"])
     beyond = options_beyond_least_squares(analysis.spec)
     if refused := [beyond[option] for option in ("family", "loss") if option in beyond]:
         plan.refuse(refused)

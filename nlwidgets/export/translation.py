@@ -26,6 +26,7 @@ from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.evaluation import users_order
 from nlwidgets.inference.flag import codes_of
 from nlwidgets.spec import Binomial, FitSpec
+from nlwidgets.variance import Constant
 from nlwidgets.version import __version__
 
 #: A standard error so many times its estimate is beyond what differences can resolve.
@@ -36,7 +37,8 @@ def options_beyond_least_squares(spec: FitSpec) -> dict[str, str]:
     """Each such option of the spec, as a phrase that names it."""
     family = "binomial" if isinstance(spec.family, Binomial) else spec.family
     phrases = {
-        "variance": spec.variance and f"a variance function (`variance={_kind(spec.variance)}`)",
+        "variance": spec.variance not in (None, Constant())
+        and f"a variance function (`variance={_kind(spec.variance)}`)",
         "correlation": spec.correlation
         and f"correlated errors (`correlation={_kind(spec.correlation)}`)",
         "random": spec.random and "random effects (`random`)",

@@ -16,13 +16,15 @@ import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution, information_criteria
+from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.errors import FitWarning, InputError, checked_choice
 from nlwidgets.formula.parse import parse_formula
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tokens import heading_of, on_one_line
 from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.comparison.treatments import anova
-from nlwidgets.inference.diagnostics.goodness import regression_anova
+from nlwidgets.inference.diagnostics.goodness import pseudo_r2, regression_anova
+from nlwidgets.inference.evaluation import by_response
 from nlwidgets.inference.flag import Flag
 from nlwidgets.inference.flags.collection import flags_of
 from nlwidgets.inference.intervals.limits import chosen_method, coefficient_limits, default_method
@@ -78,7 +80,9 @@ class Analysis:
     @property
     def name(self) -> str:
         given = self.spec.name or self.curve.name or heading_of(self.spec.formula)
-        return given or on_one_line(to_text(parse_formula(self.spec.formula)[1]))
+        left, right = parse_formula(self.spec.formula)
+        first = f"{to_text(left)} ~ " * self.solution.problem.responses.are_several
+        return given or on_one_line(first + to_text(right))
 
     @property
     def flags(self) -> tuple[Flag, ...]:
@@ -152,9 +156,21 @@ class Analysis:
 
     @property
     def pseudo_r2(self) -> float:
-        y, weights = self.solution.problem.y, self.solution.problem.weights
-        total = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
-        return float(1 - np.average(self.solution.residuals**2, weights=weights) / total)
+        return pseudo_r2(self.solution)
+
+    @property
+    def sigmas(self) -> pd.Series:
+        """For each response; the geometric mean over its rows, if a variance function acts."""
+        solution, problem = self.solution, self.solution.problem
+        sd = solution.relative_sd(solution.fitted, problem.responses.balanced(None, problem.rows))
+        with np.errstate(all="ignore"):
+            logs = np.bincount(problem.which, np.log(sd)) / np.bincount(problem.which)
+        names = pd.Index(problem.responses.names, name=RESPONSE)
+        return pd.Series(solution.sigma * np.exp(logs), names, name="sigma")
+
+    def of_each_response(self, table: Callable[[Solution], pd.DataFrame]) -> pd.DataFrame:
+        parts = self.residuals.parts.items()
+        return by_response({name: table(part.solution) for name, part in parts})
 
     def bootstrap(self, count: int, kind: str | None, seed: Any) -> Replicates:
         found = bootstrap(self.solution, count, kind, seed)
@@ -217,7 +233,15 @@ class Analysis:
         return derive(trust, expression, checked_level(level), method, self._theta_for(method))
 
     def inverse(
-        self, y: Any, level: float, method: str | None, interval: str, x: Any, at: Any, between: Any
+        self,
+        y: Any,
+        level: float,
+        method: str | None,
+        interval: str,
+        x: Any,
+        at: Any,
+        between: Any,
+        response: Any,
     ) -> pd.DataFrame:
         for_new = checked_choice("interval", interval, INTERVALS) == "prediction"
         if for_new and method in ("profile", "bootstrap"):
@@ -225,15 +249,15 @@ class Analysis:
         trust = self.trust.for_method(method)
         method = method or ("inversion" if for_new else None)
         method = chosen_method(self.solution, method, ("inversion",))
-        curve, level = Slice.of(self.solution.problem, x, at), checked_level(level)
+        curves, level = Slice.each(self.solution.problem, x, at, response), checked_level(level)
         theta = self._theta_for(method)
-        return inverse(trust, curve, y, between, for_new, level, method, theta)
+        return inverse(trust, curves, y, between, for_new, level, method, theta)
 
     def anova(self, kind: str | None) -> pd.DataFrame:
         grouped = self.solution.problem.mean.layout.grouped
         kind = ("terms" if grouped else "regression") if kind is None else kind
         if checked_choice("kind", kind, ("terms", "regression")) == "regression":
-            return regression_anova(self.solution)
+            return self.of_each_response(regression_anova)
         if not grouped:
             raise InputError("This fit has no groups to test. Name them with `by=`.")
         return anova(self.trust)

@@ -1,7 +1,6 @@
 """The curve and its slopes at any rows: the fit's own, the user's new ones, or a grid."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,8 @@ from nlwidgets.data.table import Table
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.idle import beyond_curve
 from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.problem.response import prior_weights
+from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.engine.rows import Rows, units_of
 from nlwidgets.errors import InputError, checked_choice, listing
 
@@ -27,33 +28,76 @@ def groups_of(problem: Problem, factors: tuple[str, ...] | None = None) -> Facto
     return units_of(problem.rows, factors)
 
 
+def series_factors(problem: Problem) -> tuple[str, ...]:
+    """Each combination of these has a curve of its own: a series."""
+    return (*group_factors(problem), *[RESPONSE] * problem.responses.are_several)
+
+
+def series_of(problem: Problem) -> Factor:
+    return groups_of(problem, series_factors(problem))
+
+
 def first_rows(codes: Array) -> Array:
     return np.unique(codes, return_index=True)[1]
 
 
+def table_rows(problem: Problem) -> Array:
+    """A number for each value, which those from one row of the table share."""
+    if not problem.responses.are_several:
+        return np.arange(len(problem.y))
+    _, first, rows = np.unique(problem.rows.positions, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[rows]
+
+
 def users_order(problem: Problem) -> Array:
-    return np.argsort(problem.rows.positions)
+    """The table's order, for one response after another."""
+    return np.argsort(problem.rows.positions + problem.which * len(problem.table))
 
 
 def row_weights(problem: Problem) -> Array:
     """The user's weights, or ones."""
-    return np.ones(len(problem.y)) if problem.weights is None else problem.weights
+    weights = prior_weights(problem.spec, problem.weight_source, problem.rows)
+    return np.ones(len(problem.y)) if weights is None else weights
+
+
+def row_table(problem: Problem, rows: Rows, columns: Mapping[str, Array]) -> pd.DataFrame:
+    """Columns that follow these rows, after one that names the response if there are several."""
+    if problem.responses.are_several:
+        names = np.array(problem.responses.names, dtype=object)
+        columns = {RESPONSE: names[problem.responses.codes(rows)], **columns}
+    return pd.DataFrame(columns, rows.labels)
 
 
 def in_users_order(problem: Problem, columns: Mapping[str, Array]) -> pd.DataFrame:
     order = users_order(problem)
     ordered = {name: values[order] for name, values in columns.items()}
-    return pd.DataFrame(ordered, problem.rows.labels[order])
+    return row_table(problem, problem.rows.like(order, {}), ordered)
 
 
-def rows_like(rows: Rows, picks: Array, numbers: Mapping[str, Array]) -> Rows:
-    """Copies of some rows with other numbers in them. Every level is remembered."""
-    return replace(
-        rows,
-        positions=rows.positions[picks],
-        numbers={name: values[picks] for name, values in rows.numbers.items()} | dict(numbers),
-        factors={name: Factor(f.codes[picks], f.levels) for name, f in rows.factors.items()},
-    )
+def one_column(table: pd.DataFrame, name: str) -> pd.Series:
+    """Of a `row_table`. The response, if there are several, becomes a level of the index."""
+    return (table.set_index(RESPONSE, append=True) if RESPONSE in table else table)[name]
+
+
+def by_response(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """A table for each of `Problem.parts`, as one."""
+    first = next(iter(tables.values()))
+    if len(tables) == 1:
+        return first
+    if any("crossing" in table.index.names for table in tables.values()):
+        # Only some responses may reach a height more than once.
+        tables = {
+            name: table
+            if "crossing" in table.index.names
+            else table.assign(crossing=1).set_index("crossing", append=True)
+            for name, table in tables.items()
+        }
+    joined = pd.concat(tables, names=[RESPONSE])
+    joined.attrs = first.attrs
+    return joined
+
+
+rows_like = Rows.like
 
 
 def axis_of(problem: Problem, x: Any) -> str:
@@ -128,7 +172,7 @@ def linearised(
 
 
 def outside_data(problem: Problem, rows: Rows) -> Array:
-    """Whether any predictor is beyond its range in the row's own group."""
+    """Whether any predictor is beyond its range in the row's own series."""
     cells, of_row = problem.mean.cells
     outside, own = np.zeros(len(rows), dtype=bool), np.zeros(len(rows), dtype=int)
     if cells:
@@ -137,8 +181,10 @@ def outside_data(problem: Problem, rows: Rows) -> Array:
         asked = np.ravel_multi_index([rows.codes[name] for name in cells], shape)
         own = np.minimum(np.searchsorted(known, asked), len(known) - 1)
         outside = known[own] != asked
+    count = len(problem.responses.trees)
+    own, of_row = own * count + problem.responses.codes(rows), of_row * count + problem.which
     for name, values in problem.variables.items():
-        low, high = np.full((2, of_row.max() + 1), [[np.inf], [-np.inf]])
+        low, high = np.full((2, of_row.max() + count), [[np.inf], [-np.inf]])
         np.minimum.at(low, np.broadcast_to(of_row, values.shape), values)
         np.maximum.at(high, np.broadcast_to(of_row, values.shape), values)
         outside |= (rows.numbers[name] < low[own]) | (rows.numbers[name] > high[own])

@@ -4,7 +4,8 @@ These are the linear model's formulas on the whitened Jacobian J. With F F' the 
 columns of Q = J F are orthonormal and the hat matrix is Q Q', which is never formed.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from zlib import crc32
 
@@ -40,6 +41,8 @@ class Residuals:
     """Arrays follow `problem.rows`."""
 
     solution: Solution
+    #: Of all the responses, if these are of one among several.
+    whole: "Residuals | None" = None
 
     @cached_property
     def basis(self) -> Basis:
@@ -74,6 +77,49 @@ class Residuals:
         lost = (vectors * (values < 1e-11)[:, None]).swapaxes(1, 2) @ q
         return np.asarray(np.sum(lost**2, axis=1) > 1e-6)
 
+    @cached_property
+    def _parts(self) -> dict[str, "Residuals"]:
+        whole, basis, parts = self.solution, self.basis, {}
+        for name, (own, problem) in whole.problem.parts.items():
+            effects, objective = whole.effects, whole.objective
+            if effects.units is not None:
+                effects = replace(effects, units=effects.units[own], fitted=whole.fitted[own])
+            else:
+                objective = replace(objective.take_rows(own), correlation=problem.correlation)
+            df = max(len(own) - float(self.leverage[own].sum()), 1e-9)
+            value, sigma = float(np.sum(whole.whitened_residuals[own] ** 2)), whole.sigma
+            if problem.spread and problem.errors.has_likelihood:
+                sigma = float(np.sqrt(value / df))
+            if problem.family:
+                value = float(np.sum(self.deviance[own] ** 2))
+            solution = replace(
+                whole, problem=problem, objective=objective, effects=effects, value=value
+            )
+            vars(solution).update(
+                fitted=whole.fitted[own], df=df, sigma=sigma, dispersion=whole.dispersion
+            )
+            parts[name] = Residuals(solution, self)
+            vars(parts[name])["basis"] = Basis(
+                basis.columns[:, own], basis.shared, basis.block[own]
+            )
+        return parts
+
+    @property
+    def parts(self) -> dict[str, "Residuals"]:
+        """Each response's, with its share of the df: its rows, less their leverage."""
+        return self._parts if self.solution.problem.responses.are_several else {"": self}
+
+    def gathered(self, measure: Callable[["Residuals"], Array]) -> Array:
+        """What is measured within each response, for all the rows."""
+        found = np.empty(self.solution.n)
+        for name, (own, _) in self.solution.problem.parts.items():
+            found[own] = measure(self.parts[name])
+        return found
+
+    @property
+    def _has_own_sds(self) -> bool:
+        return self.solution.problem.responses.units is not None
+
     @property
     def df(self) -> float:
         """With random effects, what the units' own curves leave."""
@@ -81,12 +127,16 @@ class Residuals:
         return float(solution.n - self.leverage.sum()) if solution.effects.names else solution.df
 
     @property
+    def sigma_df(self) -> float:
+        """Those of sigma, which several responses may share."""
+        return self.df if self.whole is None or self.whole._has_own_sds else self.whole.df
+
+    @property
     def is_exact(self) -> bool:
         """Whether the residuals are rounding error."""
-        solution = self.solution
-        return bool(
-            np.abs(solution.residuals).max() <= EXACT_FIT * np.abs(solution.problem.y).max()
-        )
+        problem = self.solution.problem
+        sizes = problem.of_each_response(lambda y: np.abs(y).max(), problem.rows)
+        return bool((np.abs(self.solution.residuals) <= EXACT_FIT * sizes).all())
 
     @cached_property
     def informative(self) -> Array:
@@ -103,21 +153,26 @@ class Residuals:
 
     @cached_property
     def standardised(self) -> Array:
+        if self._has_own_sds:
+            return self.gathered(lambda part: part.standardised)
         return np.where(self.informative, self.adjusted / (self.solution.sigma or np.nan), np.nan)
 
     @cached_property
     def studentised(self) -> Array:
         """Against a sigma that the row itself had no part in."""
+        if self._has_own_sds:
+            return self.gathered(lambda part: part.studentised)
         solution, z = self.solution, self.standardised
         if solution.errors.scale_is_known or solution.robustness_weights is not None:
             return z
+        df = self.sigma_df
         with np.errstate(all="ignore"):
-            return np.asarray(z * np.sqrt((self.df - 1) / np.maximum(self.df - z**2, 0)))
+            return np.asarray(z * np.sqrt((df - 1) / np.maximum(df - z**2, 0)))
 
     @cached_property
     def cooks_distance(self) -> Array:
         odds = self.leverage / np.maximum(1 - self.leverage, 1e-300)
-        return np.asarray(self.standardised**2 * odds / max(self.leverage.sum(), 1))
+        return np.asarray(self.standardised**2 * odds / max((self.whole or self).leverage.sum(), 1))
 
     @cached_property
     def deviance(self) -> Array:

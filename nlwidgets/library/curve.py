@@ -86,9 +86,9 @@ class Curve:
         defined = self.definitions.items()
         return tuple(name for name, tree in defined if tree.params and not tree.variables)
 
-    def typeset(self, response: Node) -> str:
-        """The equation as MathML."""
-        lines = [to_mathml(self.tree, response)]
+    def typeset(self, *responses: Node) -> str:
+        """The equation of each response as MathML, and then any rates."""
+        lines = list(map(to_mathml, self.responses, responses))
         for left, tree in self.system.equations.sides if self.system else ():
             lines.append(to_mathml(tree, left))
         return "<br>".join(lines)

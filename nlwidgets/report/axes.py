@@ -7,12 +7,11 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.families import BINOMIAL
 from nlwidgets.engine.problem.problem import Problem
-from nlwidgets.formula.text import to_text
 
 
 def response_label(problem: Problem) -> str:
-    text = problem.response.value if problem.response.op == "var" else to_text(problem.response)
-    return f"{text} (proportion)" if problem.family is BINOMIAL else str(text)
+    text = ", ".join(problem.responses.names)
+    return f"{text} (proportion)" if problem.family is BINOMIAL else text
 
 
 def day_zero(problem: Problem, x: str) -> float:

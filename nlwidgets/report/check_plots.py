@@ -28,6 +28,8 @@ from nlwidgets.report.axes import (
 
 _GUIDE: dict[str, Any] = {"color": canvas.GUIDE, "linewidth": 0.9, "zorder": 1}
 _TRACE_POINTS = 41
+_VIEWS = ("by_fit", "by_x", "spread", "qq", "lags", "agreement")
+_MOST_RESPONSES = 24
 
 
 def _trend(ax: Axes, x: Array, y: Array) -> None:
@@ -75,8 +77,30 @@ def _correlogram(ax: Axes, table: pd.DataFrame) -> None:
     ax.use_sticky_edges = False
 
 
-def plot_diagnostics(diagnosis: Diagnosis) -> Figure:
-    solution = diagnosis.trust.solution
+def plot_diagnostics(diagnosis: Diagnosis, response: Any = None) -> Figure:
+    parts = diagnosis.parts
+    if response is not None:
+        name = list(parts)[diagnosis.trust.solution.problem.responses.number_of(response)]
+        parts = {name: parts[name]}
+    if len(parts) == 1:
+        figure, axes = canvas.panels(6, 3, (3.5, 2.9))
+        _views(next(iter(parts.values())), dict(zip(_VIEWS, axes, strict=True)))
+        return figure
+    parts = dict(list(parts.items())[:_MOST_RESPONSES])
+    figure, axes = canvas.panels(3 * len(parts), 3, (3.5, 2.4))
+    for at, (name, part) in enumerate(parts.items()):
+        _views(part, dict(zip(("by_fit", "by_x", "qq"), axes[3 * at :], strict=False)), name)
+    return figure
+
+
+def _views(diagnosis: Diagnosis, axes: dict[str, Axes], response: str = "") -> None:
+    """Of one response, on those of the `_VIEWS` that have axes."""
+    solution, by_fit, by_x, qq = (
+        diagnosis.residuals.solution,
+        axes["by_fit"],
+        axes["by_x"],
+        axes["qq"],
+    )
     problem, groups, shown = (
         solution.problem,
         groups_of(solution.problem),
@@ -85,7 +109,6 @@ def plot_diagnostics(diagnosis: Diagnosis) -> Figure:
     z, fitted = diagnosis.residuals.normal, solution.fitted
     name = "quantile residual" if problem.family else "standardised residual"
     name = "normalised residual" if problem.correlation else name
-    figure, (by_fit, by_x, spread, qq, lags, agreement) = canvas.panels(6, 3, (3.5, 2.9))
 
     def scatter(ax: Axes, x: Array, y: Array) -> None:
         colours = groups.codes[shown] if len(groups.levels) > 1 else None
@@ -106,24 +129,26 @@ def plot_diagnostics(diagnosis: Diagnosis) -> Figure:
         show_dates(by_x)
     elif is_log_spaced(x):
         log_axis(by_x, x)
+    _qq(qq, diagnosis.qq)
+    across, of = time or "*".join(group_factors(problem)), f"{response}: " * bool(response)
+    canvas.label(by_fit, "fitted", name, f"{of}Residuals against fitted")
+    canvas.label(by_x, across, name, f"{of}Residuals against {across or 'group'}")
+    canvas.label(qq, "normal quantile", name, f"{of}Q-Q, with 95% envelope")
+    if time is not None and 1 < len(groups.levels) <= len(canvas.PALETTE):
+        marks = (Line2D([], [], color=c, marker="o", ms=4, ls="") for c in canvas.PALETTE)
+        canvas.legend(axes.get("agreement", qq), list(zip(marks, groups.levels, strict=False)))
+    if response:
+        return
+    spread, lags, agreement = axes["spread"], axes["lags"], axes["agreement"]
     scatter(spread, fitted, np.sqrt(np.abs(z)))
     _trend(spread, fitted, np.sqrt(np.abs(z)))
     spread.set_ylim(bottom=0)
-    _qq(qq, diagnosis.qq)
     _correlogram(lags, diagnosis.autocorrelation)
     scatter(agreement, fitted, problem.y)
     agreement.axline((fitted.mean(), fitted.mean()), slope=1, **_GUIDE)
-    across = time or "*".join(group_factors(problem))
-    canvas.label(by_fit, "fitted", name, "Residuals against fitted")
-    canvas.label(by_x, across, name, f"Residuals against {across or 'group'}")
     canvas.label(spread, "fitted", "√|residual|", "Scale and location")
-    canvas.label(qq, "normal quantile", name, "Q-Q, with 95% envelope")
     canvas.label(lags, "lag", "correlation", "Autocorrelation")
     canvas.label(agreement, "fitted", response_label(problem), "Observed against fitted")
-    if time is not None and 1 < len(groups.levels) <= len(canvas.PALETTE):
-        marks = (Line2D([], [], color=c, marker="o", ms=4, ls="") for c in canvas.PALETTE)
-        canvas.legend(agreement, list(zip(marks, groups.levels, strict=False)))
-    return figure
 
 
 def plot_profiles(solution: Solution, names: Iterable[str], level: float) -> Figure:

@@ -15,16 +15,20 @@ from nlwidgets.data.labels import Factor
 from nlwidgets.engine.error_models.families import BINOMIAL
 from nlwidgets.engine.problem.coefficients import parse_crossing
 from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.responses import RESPONSE, share_a_scale
 from nlwidgets.engine.rows import Rows, excluded_by
 from nlwidgets.errors import InputError, checked_choice, listing, prose
 from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.formula.lines import WHICH
 from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.evaluation import (
     axis_of,
     grid_along,
     group_factors,
     groups_of,
+    row_weights,
     rows_like,
+    series_factors,
 )
 from nlwidgets.inference.flag import codes_of
 from nlwidgets.inference.prediction.bands import (
@@ -52,6 +56,8 @@ class _Chart:
     interval: str | None
     level: float
     log_x: bool
+    #: The factors that have a colour for each combination.
+    series: tuple[str, ...]
 
     @property
     def problem(self) -> Problem:
@@ -60,7 +66,7 @@ class _Chart:
     @cached_property
     def factors(self) -> tuple[str, ...]:
         strata = scatter_columns(self.problem)[1] if self.interval == "prediction" else []
-        return tuple(dict.fromkeys((*group_factors(self.problem), *strata)))
+        return tuple(dict.fromkeys((*self.series, *strata)))
 
     @cached_property
     def groups(self) -> Factor:
@@ -161,8 +167,9 @@ class _Chart:
                 x, found["lower"], found["upper"], color=colour, alpha=0.16, linewidth=0
             )
 
-    def _excluded(self, ax: Axes) -> bool:
-        problem, table = self.problem, self.problem.table
+    def _excluded(self, ax: Axes, problem: Problem) -> bool:
+        """For the part of the problem that is one response's."""
+        table = problem.table
         left_out = excluded_by(problem.spec, table.index)
         if self.x is None or self._others or not left_out.any():
             return False
@@ -170,6 +177,7 @@ class _Chart:
             columns = {
                 name: table.numbers(name, problem.rows.origins.get(name)).values[left_out]
                 for name in problem.rows.numbers
+                if name != WHICH
             }
         except InputError:
             return False
@@ -184,8 +192,8 @@ class _Chart:
         shown, weights = rows[canvas.sample_of(len(rows))], self.trust.solution.robustness_weights
         light = np.zeros(len(shown), dtype=bool) if weights is None else weights[shown] < 0.5
         (x, y), problem = self._points, self.problem
-        if problem.spec.sd and problem.weights is not None and len(shown) <= _MOST_ERROR_BARS:
-            sd = problem.weights[shown] ** -0.5
+        if problem.spec.sd and len(shown) <= _MOST_ERROR_BARS:
+            sd = row_weights(problem)[shown] ** -0.5
             ax.vlines(x[shown], y[shown] - sd, y[shown] + sd, color=canvas.GUIDE, linewidth=0.8)
         hollow: dict[str, Any] = {"markerfacecolor": "white", "markeredgewidth": 1.0}
         for own, style in ((shown[~light], {}), (shown[light], hollow)):
@@ -200,14 +208,15 @@ class _Chart:
         if self._dots(ax, rows):
             marker = Line2D([], [], color=canvas.POINT, marker="o", markerfacecolor="white", ls="")
             keys.append((marker, "down-weighted"))
-        if alone and self._excluded(ax):
+        parts = [part for own, part in problem.parts.values() if np.isin(own, rows).any()]
+        if alone and sum(self._excluded(ax, part) for part in parts):
             keys.append((Line2D([], [], color=canvas.GUIDE, marker="x", ls=""), "excluded"))
         present = np.unique(codes)
         interval = self.interval if len(present) <= _MOST_BANDS or self.x is None else None
         for group in present[:MOST_CURVES]:
             self._curve(ax, rows[codes == group], interval)
         if self.trust.solution.effects.names and self.x is not None:
-            lines = groups_of(problem, (*problem.unit_factors, *group_factors(problem))).codes[rows]
+            lines = groups_of(problem, (*problem.unit_factors, *self.series)).codes[rows]
             for line in np.unique(lines)[:MOST_CURVES]:
                 own = rows[lines == line]
                 self._curve(ax, own, None, problem.units.codes[own[0]])
@@ -229,10 +238,11 @@ class _Chart:
         names = self.groups.levels
         return [*((Line2D([], [], color=canvas.colour_of(g)), names[g]) for g in present), *keys]
 
-    def scale(self, ax: Axes, log_y: bool) -> None:
+    def scale(self, ax: Axes, log_y: bool, rows: Array) -> None:
+        y = self._points[1][rows]
         if log_y:
             ax.set_yscale("log", nonpositive="mask")
-        elif (spread := np.ptp(y := self._points[1][np.isfinite(self._points[1])])) > 0:
+        elif (spread := np.ptp(y := y[np.isfinite(y)])) > 0:
             # A band that the data hardly limit must not flatten the data.
             low, high = ax.get_ylim()
             if low < y.min() - spread or high > y.max() + spread:
@@ -245,23 +255,44 @@ class _Chart:
         elif self.log_x:
             log_axis(ax, self.problem.variables[self.x])
 
-    @property
-    def labels(self) -> tuple[str, str]:
+    def labels(self, rows: Array) -> tuple[str, str]:
+        parts = [part for own, part in self.problem.parts.values() if np.isin(own, rows).any()]
         held = ", ".join(f"{name} = {number(value)}" for name, value in self._others.items())
-        y = response_label(self.problem) + (f", adjusted to {held}" if held else "")
+        y = ", ".join(map(response_label, parts)) + (f", adjusted to {held}" if held else "")
         return self.x or "*".join(self.factors), y
 
 
-def _panels_of(problem: Problem, panels: Any) -> Factor:
-    factors = group_factors(problem) or problem.unit_factors if panels is True else ()
+def _panel_factors(problem: Problem, panels: Any, has_ax: bool) -> tuple[str, ...]:
+    """The factors that have a panel for each combination. The response comes first."""
+    several, own = problem.responses.are_several, group_factors(problem)
+    factors = own or problem.unit_factors if panels is True else ()
+    if several and (panels == RESPONSE or (panels is True and not factors)):
+        return (RESPONSE,)
     if panels not in (None, True, False):
         factors = parse_crossing(panels, problem.table)
     if strange := [name for name in factors if name not in problem.rows.factors]:
         raise InputError(f"Panels are for the fit's own groups or units, not {listing(strange)}.")
-    found = groups_of(problem, factors)
-    if len(found.levels) > MOST_PANELS:
-        raise InputError(f"That is {len(found.levels):,} panels, and the most is {MOST_PANELS}.")
-    return found
+    if not several or panels is False or has_ax:
+        return factors
+    is_crowded = not set(own) <= set(factors) or len(problem.parts) > _MOST_BANDS
+    is_apart = is_crowded or not share_a_scale([part.y for _, part in problem.parts.values()])
+    return (*[RESPONSE] * is_apart, *factors)
+
+
+def _canvas(counts: list[int]) -> tuple[Any, list[Axes]]:
+    """Panels in runs of these lengths. Those of one run share a y axis."""
+    count = sum(counts)
+    across = (
+        count if count < 4 else 2 if count == 4 else 3 if count < 10 else 4 if count < 17 else 6
+    )
+    if len(counts) > 1 and len(set(counts)) == 1 and 1 < counts[0] <= 6:
+        across = counts[0]
+    size = (6.6, 4.2) if count == 1 else (min(3.6, 11 / across), min(3.0, 9.5 / across))
+    figure, axes = canvas.panels(count, across, size, sharex=True, sharey=len(counts) == 1)
+    for first, length in zip(np.cumsum(counts) - counts, counts, strict=True):
+        for ax in axes[first + 1 : first + length] if len(counts) > 1 else ():
+            ax.sharey(axes[first])
+    return figure, axes
 
 
 def plot(
@@ -273,38 +304,46 @@ def plot(
     log_x: bool | None = None,
     log_y: bool = False,
     ax: Any = None,
+    response: Any = None,
 ) -> Any:
     problem = trust.solution.problem
     if interval is not None:
         checked_choice("interval", interval, INTERVALS)
     x = axis_of(problem, x) if problem.variables or x is not None else None
     log_x = x is not None and is_log_spaced(problem.variables[x]) if log_x is None else log_x
-    chart, split = (
-        _Chart(trust, x, interval, checked_level(level), log_x),
-        _panels_of(problem, panels),
+    factors, shown = _panel_factors(problem, panels, ax is not None), np.arange(len(problem.y))
+    if response is not None:
+        shown = shown[problem.which == problem.responses.number_of(response)]
+    is_apart = problem.responses.are_several and (RESPONSE in factors or response is not None)
+    series = group_factors(problem) if is_apart else series_factors(problem)
+    chart = _Chart(trust, x, interval, checked_level(level), log_x, series)
+    split, others = (
+        groups_of(problem, factors),
+        tuple(n for n in factors if n != RESPONSE or not is_apart),
     )
-    count = len(split.levels)
+    present = np.unique(split.codes[shown])
+    if (count := len(present)) > MOST_PANELS:
+        raise InputError(f"That is {count:,} panels, and the most is {MOST_PANELS}.")
     if ax is not None and (count > 1 or not isinstance(ax, Axes)):
         raise InputError("`ax` is one matplotlib Axes, and cannot be combined with `panels`.")
-    if ax is not None:
-        figure, axes = ax.figure, [ax]
-    else:
-        across = (
-            count if count < 4 else 2 if count == 4 else 3 if count < 10 else 4 if count < 17 else 6
-        )
-        size = (6.6, 4.2) if count == 1 else (min(3.6, 11 / across), min(3.0, 9.5 / across))
-        figure, axes = canvas.panels(count, across, size, sharex=True, sharey=True)
-    codes = codes_of(trust.doubts)
+    rows = [shown[split.codes[shown] == at] for at in present]
+    scales = np.array([problem.which[own[0]] * is_apart for own in rows])
+    runs = np.unique(scales, return_counts=True)[1].tolist()
+    figure, axes = _canvas(runs) if ax is None else (ax.figure, [ax])
+    codes, titles = codes_of(trust.doubts), groups_of(problem, others)
     warning = f"Flagged: {', '.join(codes)}" if codes else ""
-    for at, each in enumerate(axes):
-        keys = chart.draw(each, np.flatnonzero(split.codes == at), count == 1)
-        spec = each.get_subplotspec()
+    for at, (each, own) in enumerate(zip(axes, rows, strict=True)):
+        keys = chart.draw(each, own, len(titles.levels) == 1)
+        spec, (across, up) = each.get_subplotspec(), chart.labels(own)
         inner_x = count > 1 and spec is not None and at + spec.get_geometry()[1] < count
-        inner_y = count > 1 and spec is not None and not spec.is_first_col()
-        title = "  ".join(filter(None, [split.levels[at], warning * (at == 0)]))
-        canvas.label(each, chart.labels[0] * (not inner_x), chart.labels[1] * (not inner_y), title)
-        named = [key for key in keys if key[1] in chart.groups.levels]
+        inner_y = (
+            at and spec is not None and not spec.is_first_col() and scales[at - 1] == scales[at]
+        )
+        title = "  ".join(filter(None, [titles.levels[titles.codes[own[0]]], warning * (at == 0)]))
+        canvas.label(each, across * (not inner_x), up * (not inner_y), title)
+        named = [key for key in keys if key[1] in chart.groups.levels and (others or not at)]
         if count < 10:
             canvas.legend(each, keys if at == 0 else named, "*".join(chart.factors) * bool(named))
-    chart.scale(axes[0], log_y)
+    for scale, first in zip(*np.unique(scales, return_index=True), strict=True):
+        chart.scale(axes[first], log_y, shown[problem.which[shown] * is_apart == scale])
     return figure

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.diagnostics.diagnosis import Diagnosis
@@ -15,6 +16,7 @@ class Diagnostics(Printable, Diagnosis):
         table = self.table
         shown = pd.DataFrame(
             {
+                **table.filter([RESPONSE]),
                 "status": table["status"],
                 "test": table["test"],
                 "statistic": [number(v, 3) if v == v else "" for v in table["statistic"]],
@@ -29,7 +31,7 @@ class Diagnostics(Printable, Diagnosis):
         )
         tones = table["status"].map({"failed": "warning", "caution": "notice"}).fillna("")
         remarks = list(map(Paragraph, table["verdict"], tones))
-        grid = Grid(shown.rename_axis(None), ("status", "test"), remarks=remarks)
+        grid = Grid(shown.rename_axis(None), (RESPONSE, "status", "test"), remarks=remarks)
         return Document(
             "Diagnostics", [Paragraph(self.verdict, tone), grid, Paragraph(rule, "quiet")]
         )

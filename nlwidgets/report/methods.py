@@ -7,6 +7,7 @@ import pandas as pd
 
 from nlwidgets.data.dates import date_text
 from nlwidgets.engine.error_models.losses import Bisquare, Huber
+from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.engine.rows import excluded_by
 from nlwidgets.errors import counted, listing, prose
 from nlwidgets.formula.text import to_text
@@ -16,7 +17,7 @@ from nlwidgets.report.document import number
 from nlwidgets.report.settings import fixed_text, settings
 from nlwidgets.report.summary import METHOD_NAMES
 from nlwidgets.spec import AR1, CAR1, Binomial
-from nlwidgets.variance import FITTED, PerGroup, VarianceFunction
+from nlwidgets.variance import FITTED, Constant, PerGroup, VarianceFunction
 from nlwidgets.version import __version__
 
 _CRITERIA = {"aicc": "the small-sample Akaike criterion (AICc)", "aic": "Akaike's criterion (AIC)"}
@@ -28,7 +29,10 @@ def _code(text: str) -> str:
 
 def _model(analysis: Analysis) -> Iterator[str]:
     solution, problem, model = analysis.solution, analysis.solution.problem, analysis.curve.model
-    equation = _code(f"{to_text(problem.response)} = {analysis.curve.text}")
+    curve, lefts = analysis.curve, problem.responses.trees
+    lines = [f"{to_text(y)} = {to_text(f)}" for y, f in zip(lefts, curve.responses, strict=True)]
+    rates = curve.system.equations.sides if curve.system else ()
+    equation = _code("; ".join([*lines, *(f"{to_text(y)} = {to_text(f)}" for y, f in rates)]))
     title = f" ({model.title})" if model and model.title else ""
     yield (
         f"The model {equation}{title} was fitted to {counted(solution.n, 'observation')} by "
@@ -64,6 +68,20 @@ def _model(analysis: Analysis) -> Iterator[str]:
         yield f"Bounds limited {prose(bounds)}."
 
 
+def _responses(analysis: Analysis) -> Iterator[str]:
+    spec, problem = analysis.spec, analysis.solution.problem
+    if not problem.responses.are_several:
+        return
+    counts = [f"{len(own):,} of {_code(name)}" for name, (own, _) in problem.parts.items()]
+    yield f"The observations were {prose(counts)}."
+    scatter = ""
+    if problem.responses.units is not None:
+        scatter = ", each with its own residual standard deviation"
+    elif spec.variance and not spec.known_sd:
+        scatter = f", with one {'dispersion' if problem.family else 'residual standard deviation'}"
+    yield f"The errors of different responses were taken as independent{scatter}."
+
+
 def _scatter(analysis: Analysis) -> Iterator[str]:
     spec, problem = analysis.spec, analysis.solution.problem
     if isinstance(spec.family, Binomial):
@@ -80,7 +98,10 @@ def _scatter(analysis: Analysis) -> Iterator[str]:
     if spec.sd:
         scale = "known" if spec.known_sd else "known up to a common factor"
         yield f"The standard deviations {_code(spec.sd)} were taken as {scale}."
-    if isinstance(variance := spec.variance, PerGroup):
+    variance, several = spec.variance, problem.responses.are_several
+    if variance == Constant() or (several and variance == PerGroup(RESPONSE)):
+        variance = None
+    if isinstance(variance, PerGroup):
         yield f"Each level of {_code(variance.by)} had its own residual variance."
     elif isinstance(variance, VarianceFunction):
         of = "the fitted value" if variance.of == FITTED else _code(variance.of)
@@ -102,7 +123,8 @@ def _scatter(analysis: Analysis) -> Iterator[str]:
         )
     if not (spec.weights or spec.sd or variance or correlation or problem.family or random):
         shape = "" if spec.loss != "squares" else " and normal"
-        yield f"Errors were taken as independent{shape}, with a constant variance."
+        within = " within a response" * several
+        yield f"Errors{within} were taken as independent{shape}, with a constant variance."
 
 
 def _starting(analysis: Analysis) -> Iterator[str]:
@@ -142,8 +164,12 @@ def _comparing(table: pd.DataFrame) -> Iterator[str]:
 
 def _checking(analysis: Analysis) -> Iterator[str]:
     checks = diagnostics(analysis)
-    tested = [name.replace("_", " ") for name, p in checks.table["p"].items() if pd.notna(p)]
-    failed = [name.replace("_", " ") for name in checks.failed]
+    table = checks.table.rename(lambda name: name.replace("_", " "))
+    tested = list(dict.fromkeys(table.index[table["p"].notna()]))
+    failed = [
+        f"{name}" + (f" of {_code(row[RESPONSE])}" if row.get(RESPONSE) else "")
+        for name, row in table[table["status"] == "failed"].iterrows()
+    ]
     if not tested:
         yield "The residuals were too few or too small for the assumptions to be tested."
     else:
@@ -165,5 +191,6 @@ def methods(analysis: Analysis, comparison: pd.DataFrame | None, level: float) -
     if analysis.trust.restricted:
         intervals += " Tests and limits use REML variances and Satterthwaite's degrees of freedom."
     compared = [] if comparison is None else list(_comparing(comparison))
-    sentences = [*_model(analysis), *_scatter(analysis), *_starting(analysis), intervals, *compared]
+    sentences = [*_model(analysis), *_responses(analysis), *_scatter(analysis)]
+    sentences += [*_starting(analysis), intervals, *compared]
     return " ".join([*sentences, *_checking(analysis)])

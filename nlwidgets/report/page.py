@@ -89,7 +89,7 @@ def report(
     level: float,
     notice: str,
 ) -> str:
-    equation = analysis.curve.typeset(analysis.solution.problem.response)
+    equation = analysis.curve.typeset(*analysis.solution.problem.responses.trees)
     checks = diagnostics(analysis)
     sections = {
         "Estimates": _estimates(analysis, level, embed_data),

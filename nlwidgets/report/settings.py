@@ -1,10 +1,11 @@
 """A fit's choices, in a few words each."""
 
 from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.formula.text import to_text
 from nlwidgets.report.document import number
 from nlwidgets.spec import Binomial
-from nlwidgets.variance import VarianceFunction
+from nlwidgets.variance import Constant, PerGroup, VarianceFunction
 
 _CORRELATIONS = {
     "AR1": "AR(1)",
@@ -21,8 +22,8 @@ def _groups(solution: Solution) -> str:
 
 
 def _variance(solution: Solution) -> str:
-    given = solution.problem.spec.variance
-    if given is None:
+    given, several = solution.problem.spec.variance, solution.problem.responses.are_several
+    if given is None or given == Constant() or (several and given == PerGroup(RESPONSE)):
         return ""
     if not isinstance(given, VarianceFunction):
         return f"SD by {given.by}"
@@ -41,8 +42,13 @@ def error_settings(solution: Solution) -> dict[str, str]:
     if spec.weights or spec.sd:
         found["weights"] = f"weights {spec.weights}" if spec.weights else f"SDs {spec.sd}"
         found["weights"] = "known " * spec.known_sd + found["weights"]
-    if spec.variance:
-        found["variance"] = _variance(solution)
+    variance = [_variance(solution)]
+    if problem.responses.units is not None:
+        variance.insert(0, "an SD for each response")
+    elif problem.responses.are_several and spec.variance:
+        variance = [f"one {'dispersion' if problem.family else 'SD'} for all responses"]
+    if any(variance):
+        found["variance"] = ", ".join(filter(None, variance))
     if spec.correlation:
         within = f" within {spec.correlation.within}" if spec.correlation.within else ""
         found["correlation"] = _CORRELATIONS[type(spec.correlation).__name__] + within
@@ -61,7 +67,9 @@ def fixed_text(solution: Solution) -> str:
 def settings(solution: Solution) -> dict[str, str]:
     problem = solution.problem
     found = {
-        "response": to_text(problem.response) * (problem.response.op != "var"),
+        "response": ", ".join(
+            to_text(tree) for tree in problem.responses.trees if tree.op != "var"
+        ),
         "groups": _groups(solution),
         "fixed": fixed_text(solution),
         "bounds": f"bounded {', '.join(problem.spec.bounds)}" * bool(problem.spec.bounds),

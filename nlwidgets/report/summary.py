@@ -123,6 +123,13 @@ def _listed(values: dict[str, float]) -> str:
     return ", ".join(texts) + (f" and {more:,} more" if more > 0 else "")
 
 
+def _size_text(analysis: Analysis) -> str:
+    problem, n = analysis.solution.problem, analysis.solution.n
+    if not problem.responses.are_several:
+        return counted(n, "row")
+    return f"{n:,} values from {counted(len(np.unique(problem.rows.positions)), 'row')}"
+
+
 def _scale_text(analysis: Analysis) -> str:
     solution, df = analysis.solution, f"on {analysis.solution.df:,} df"
     if solution.problem.family is not None:
@@ -130,18 +137,27 @@ def _scale_text(analysis: Analysis) -> str:
         return f"deviance {number(analysis.deviance)} {df}, dispersion {dispersion}"
     if solution.errors.scale_is_known:
         return f"chi-squared {number(solution.rss)} {df}"
+    if solution.problem.responses.units is not None:
+        typical = "typical " * bool(solution.errors.spread and solution.errors.spread.kinds)
+        return f"{typical}SD of {_listed(analysis.sigmas.to_dict())}, {df}"
     return f"sigma {number(solution.sigma)} {df}, RSS {number(solution.rss)}"
 
 
 def _statistics(analysis: Analysis, linear: dict[str, float]) -> dict[str, str]:
     solution = analysis.solution
-    measures = goodness.measures(solution, analysis.pseudo_r2)
+    measures = goodness.measures(solution)
     lines = {
         "Scatter": _scale_text(analysis),
         "Error model": _listed(analysis.error_params.to_dict()),
     }
     lines["Agreement"] = _listed({"RMSE": measures["rmse"]}) + ", "
-    if linear:
+    if solution.problem.responses.are_several:
+        each = {n: goodness.measures(part.solution) for n, part in analysis.residuals.parts.items()}
+        lines["Agreement"] = "; ".join(
+            f"{label} of {_listed({name: own[key] for name, own in each.items()})}"
+            for label, key in {"RMSE": "rmse", "pseudo-R²": "pseudo_r2"}.items()
+        )
+    elif linear:
         shares = {"R²": "r2", "adjusted": "adjusted_r2", "multiple R": "multiple_r", "F": "f"}
         lines["Agreement"] += _listed({label: linear[key] for label, key in shares.items()})
         lines["Agreement"] += f" (P {p_text(linear['p'])})"
@@ -176,10 +192,11 @@ def _idle_text(analysis: Analysis) -> str:
 def _model(analysis: Analysis) -> dict[str, str]:
     solution, curve = analysis.solution, analysis.curve
     problem, mean = solution.problem, solution.problem.mean
-    columns = dict.fromkeys([*sorted(problem.response.variables), *curve.variables])
+    measured = [name for tree in problem.responses.trees for name in sorted(tree.variables)]
+    columns = dict.fromkeys([*measured, *curve.variables])
     linear = mean.function.linear_among(mean.names)
     kinds = {"linear": linear, "nonlinear": [name for name in mean.names if name not in linear]}
-    left_out = len(problem.table) - solution.n
+    left_out = len(problem.table) - len(np.unique(problem.rows.positions))
     return {
         "Curve": f"`{curve.text.replace('`', '')}`" if curve.parts or curve.definitions else "",
         "Columns": listing(columns, 30),
@@ -192,7 +209,7 @@ def _model(analysis: Analysis) -> dict[str, str]:
             f"`{name}` is in days since {date_text(day)}"
             for name, day in problem.rows.origins.items()
         ),
-        "Method": f"{solution.errors.estimator}, on {counted(solution.n, 'row')}"
+        "Method": f"{solution.errors.estimator}, on {_size_text(analysis)}"
         + (f" in {counted(len(problem.units.levels), 'unit')}" if problem.unit_factors else "")
         + (f" ({left_out:,} left out)" if left_out else ""),
     }
@@ -246,7 +263,7 @@ def brief(analysis: Analysis) -> Document:
     """What a fit shows of itself. It needs no profile, so it is always quick."""
     table = pd.DataFrame({"estimate": analysis.params, "se": analysis.se})
     solution = analysis.solution
-    facts = [*settings(solution).values(), counted(solution.n, "row"), _scale_text(analysis)]
+    facts = [*settings(solution).values(), _size_text(analysis), _scale_text(analysis)]
     closing = Paragraph(f"{'; '.join(facts)}. More in `.summary()`.", "quiet")
     blocks = [*flag_blocks(analysis), estimates_grid(analysis, table), closing]
     return Document(on_one_line(analysis.spec.formula), blocks)

@@ -31,7 +31,7 @@ def glance(analysis: Analysis) -> pd.DataFrame:
     row: dict[str, object] = {"n": solution.n, "df_resid": solution.df, "rss": solution.rss}
     row |= {"sigma": solution.sigma, "loglik": solution.loglik}
     row |= analysis.criteria | {"k": solution.n_parameters}
-    row |= goodness.measures(solution, analysis.pseudo_r2) | goodness.linear_measures(solution)
+    row |= goodness.measures(solution) | goodness.linear_measures(solution)
     row |= goodness.family_measures(solution) | original_scale(solution)
     row |= {"converged": solution.converged, "estimator": solution.errors.estimator}
     row["flags"] = ", ".join(codes_of(analysis.flags))

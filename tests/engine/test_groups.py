@@ -97,7 +97,7 @@ def test_a_row_left_out_leaves_a_gap_in_a_series():
             Serial(np.array([np.inf, 1, 2]), False),
             0.6 ** np.abs(np.subtract.outer(*[[0, 1, 3]] * 2)),
         ),
-        (Exchangeable(np.array([3])), 0.6 + 0.4 * np.eye(3)),
+        (Exchangeable(np.array([3]), 3), 0.6 + 0.4 * np.eye(3)),
     ],
 )
 def test_whitening_equals_the_full_matrix(structure, matrix):

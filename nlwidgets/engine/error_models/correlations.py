@@ -18,14 +18,16 @@ class Serial:
     #: The distance from the previous row; infinite at the start of a unit.
     gaps: Array
     continuous: bool
+    #: The one that `rho` is for.
+    typical_gap: float = 1.0
 
     def rho(self, free: Array) -> Array:
         """The correlation over one typical gap, from a number that may take any value."""
         return (1 + np.tanh(free)) / 2 if self.continuous else np.tanh(free)
 
-    @property
-    def typical_gap(self) -> float:
-        return float(np.median(self.gaps[np.isfinite(self.gaps)])) if self.continuous else 1.0
+    def take(self, rows: Array) -> "Serial":
+        """Of some whole units."""
+        return Serial(self.gaps[rows], self.continuous, self.typical_gap)
 
     def reported(self, rho: float) -> float:
         """The correlation over one unit of time."""
@@ -67,9 +69,16 @@ class Exchangeable:
     """One correlation for every pair of rows in a unit (compound symmetry)."""
 
     sizes: Array
+    #: Of any unit. It limits how negative the correlation can be.
+    largest: int
+
+    def take(self, rows: Array) -> "Exchangeable":
+        """Of some whole units."""
+        units = np.unique(np.searchsorted(np.cumsum(self.sizes), rows, side="right"))
+        return Exchangeable(self.sizes[units], self.largest)
 
     def rho(self, free: Array) -> Array:
-        least = -1 / (self.sizes.max() - 1)
+        least = -1 / (self.largest - 1)
         return least + (1 - least) * (1 + np.tanh(free + np.log(-least) / 2)) / 2
 
     def reported(self, rho: float) -> float:

@@ -16,7 +16,6 @@ from nlwidgets.engine.error_models.interface import ErrorModel, Fitted, Misfit
 from nlwidgets.engine.error_models.variance_functions import VarianceStructure
 from nlwidgets.engine.linalg.small_systems import unit_scale
 from nlwidgets.engine.lsq.bfgs import minimise
-from nlwidgets.engine.rows import Rows
 from nlwidgets.thresholds import (
     ENOUGH_ROWS,
     ENOUGH_UNITS,
@@ -24,7 +23,6 @@ from nlwidgets.thresholds import (
     WIDEST_LOG_RATIO,
     WIDEST_LOG_SD,
 )
-from nlwidgets.variance import PerGroup
 
 
 def inverted(information: Array) -> Array:
@@ -41,7 +39,7 @@ class Generalised(ErrorModel):
         self.spread, self.correlation = spread, correlation
         if spread is not None and spread.covariate is None:
             self.maximises_likelihood, self.estimator = False, "pseudo-likelihood"
-            if spread.function.held and correlation is None:
+            if spread.is_held and correlation is None:
                 self.estimator = "iteratively reweighted least squares"
 
     @property
@@ -97,7 +95,7 @@ class Generalised(ErrorModel):
         return np.where(wild, np.inf, value), np.concatenate(gradient, axis=1)
 
     def update(self, eta: Array, misfit: Misfit, memory: dict[str, Any]) -> Array:
-        if self.spread and self.spread.function.held and self.correlation is None:
+        if self.spread and self.spread.is_held and self.correlation is None:
             return eta
         if not memory:
             information = np.zeros((*eta.shape, eta.shape[1]))
@@ -124,16 +122,14 @@ class Generalised(ErrorModel):
             values.append(self.correlation.reported(float(self.extra(fit.eta[None])[0, 0])))
         return dict(zip(self.names, values, strict=True))
 
-    @property
-    def _has_ratios(self) -> bool:
-        return self.spread is not None and isinstance(self.spread.function, PerGroup)
-
     def at_limit(self, fit: Fitted) -> Array:
         eta, limits = fit.eta, super().at_limit(fit)
-        if self.spread is not None and not self.spread.function.held:
+        if self.spread is not None and not self.spread.is_held:
             own, log_sd = len(self.spread.names), self._log_sd(eta[None], fit.fitted[None])[0]
             is_wide = np.abs(log_sd).max() > 0.9 * WIDEST_LOG_SD
-            limits[:own] = np.abs(eta[:own]) > WIDEST_LOG_RATIO if self._has_ratios else is_wide
+            limits[:own] = np.where(
+                self.spread.ratios, np.abs(eta[:own]) > WIDEST_LOG_RATIO, is_wide
+            )
         if self.correlation is not None:
             limits[-1] = abs(eta[-1]) > FREEST_CORRELATION - 1
         return limits
@@ -146,10 +142,9 @@ class Generalised(ErrorModel):
             # The bias grows with the coefficients too, however many units there are.
             if units < ENOUGH_UNITS * max(1, fit.n_coefficients / 5):
                 return True
-        if self.spread is None or self.spread.function.held:
+        if self.spread is None or self.spread.is_held:
             return False
-        fewest = np.bincount(self.spread.strata.codes).min() * (1 - fit.n_coefficients / fit.n)
-        return bool(fewest < ENOUGH_ROWS * len(self.spread.kinds))
+        return self.spread.rows_per_parameter * (1 - fit.n_coefficients / fit.n) < ENOUGH_ROWS
 
     def free_parameters(self, fit: Fitted) -> tuple[Array, Callable[[Array], Array]]:
         start, step, most = fit.eta.copy(), np.ones(len(fit.eta)), np.full(len(fit.eta), np.inf)
@@ -164,12 +159,6 @@ class Generalised(ErrorModel):
         if self.correlation is not None:
             start[-1], most[-1] = np.clip(start[-1], -3, 3), FREEST_CORRELATION
         return 0 * start, lambda x: np.clip(start + step * x, -most, most)
-
-    def relative_sd(self, fit: Fitted, fitted: Array, rows: Rows | None) -> Array:
-        if self.spread is None:
-            return super().relative_sd(fit, fitted, rows)
-        spread = self.spread if rows is None else self.spread.for_rows(rows)
-        return np.exp(spread.log_sd(fit.eta[None, : len(spread.names)], fitted)[0][0])
 
     def whiten(self, fit: Fitted, errors: Array) -> Array:
         return (
@@ -188,7 +177,7 @@ class Generalised(ErrorModel):
     def loglik(self, fit: Fitted) -> float:
         """NaN where it diverges, as when a stratum's or a unit's residuals are all fitted away."""
         limits, own = self.at_limit(fit), len(self.spread.names) if self.spread else 0
-        if self._has_ratios and limits[:own].any():
+        if self.spread and limits[:own][self.spread.ratios].any():
             return np.nan
         if isinstance(self.correlation, Exchangeable) and limits[-1]:
             return np.nan

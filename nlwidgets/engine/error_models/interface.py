@@ -8,6 +8,7 @@ present, which is how a resample or a held-out fold is fitted without copying th
 """
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Protocol
@@ -111,6 +112,13 @@ class ErrorModel:
         """Whether it has anything to estimate in turn with the curve."""
         return bool(self.names or self.effect_names)
 
+    def on_rows(self, own: Array, rows: Rows) -> "ErrorModel":
+        """For the fit's rows at `own`, which are `rows`, and are correlated with no others."""
+        part = copy(self)
+        part.spread = self.spread and self.spread.for_rows(rows)
+        part.correlation = self.correlation and self.correlation.take(own)
+        return part
+
     # Its own parameters, and their update between fits of the curve.
 
     @property
@@ -156,7 +164,10 @@ class ErrorModel:
 
     def relative_sd(self, fit: Fitted, fitted: Array, rows: Rows | None) -> Array:
         """An observation's SD over sigma at a weight of 1; at the fit's rows, or at new ones."""
-        return np.ones(np.shape(fitted))
+        if self.spread is None:
+            return np.ones(np.shape(fitted))
+        spread = self.spread if rows is None else self.spread.for_rows(rows)
+        return np.exp(spread.log_sd(fit.eta[None, : len(spread.names)], fitted)[0][0])
 
     def whiten(self, fit: Fitted, errors: Array) -> Array:
         """Remove the correlation between rows, along the last axis."""

@@ -1,6 +1,7 @@
 """Robust losses by iterated reweighting, with the scale and standard errors of R's nlrob.
 
-The scale is the median absolute residual over 0.6745, renewed at each iteration.
+The scale is the median absolute residual over 0.6745, renewed at each iteration. Several responses
+have one each: `eta` is then their log ratios, and last the first one's scale.
 """
 
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.interface import ErrorModel, Fitted, Misfit
+from nlwidgets.engine.error_models.response_variances import ResponseVariances
 from nlwidgets.thresholds import WIDEST_NEW_ERROR
 
 
@@ -27,6 +29,10 @@ class Robust(ErrorModel):
     links_groups = True
     #: The one that keeps 95% of the efficiency of least squares when the errors are normal.
     tuning: float
+    spread: ResponseVariances | None
+
+    def __init__(self, spread: ResponseVariances | None = None) -> None:
+        self.spread = spread
 
     def weights(self, scaled: Array) -> Array:
         raise NotImplementedError
@@ -41,39 +47,51 @@ class Robust(ErrorModel):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return ("scale",)
+        return (*(self.spread.names if self.spread else ()), "scale")
 
     @property
     def n_parameters(self) -> int:
-        return 1
+        return len(self.names)
 
     def update(self, eta: Array, misfit: Misfit, memory: dict[str, Any]) -> Array:
         size = np.abs(misfit.weighted)
         # When most points lie exactly on the curve, the median alone would be zero.
         least = 1e-9 * size.max(axis=1) + 1e-300
-        return np.maximum(_median(size, misfit.counts) / 0.6745, least)[:, None]
+        codes = self.spread.responses.codes if self.spread else 0
+        medians = [_median(size, misfit.counts * (codes == at)) for at in range(eta.shape[1])]
+        first, *others = np.maximum(np.divide(medians, 0.6745), least)
+        return np.column_stack([*(np.log(scale / first) for scale in others), first])
 
     def root_weights(self, eta: Array, misfit: Misfit) -> Array:
-        return np.sqrt(self.weights(misfit.weighted / eta))
+        ratios = np.exp(self.spread.log_sd(eta[:, :-1], misfit.fitted)[0]) if self.spread else 1.0
+        return np.asarray(np.sqrt(self.weights(misfit.weighted / ratios / eta[:, -1:])) / ratios)
+
+    def reported(self, fit: Fitted) -> dict[str, float]:
+        ratios = self.spread.reported(fit.eta[:-1]) if self.spread else ()
+        return dict(zip(self.names, [*ratios, fit.eta[-1]], strict=True))
+
+    def _levelled(self, fit: Fitted) -> Array:
+        """The residuals, all on the scale of the first response."""
+        return np.asarray(fit.weighted_residuals / self.relative_sd(fit, fit.fitted, None))
 
     def robustness_weights(self, fit: Fitted) -> Array:
-        return np.minimum(self.weights(fit.weighted_residuals / fit.sigma), 1.0)
+        return np.minimum(self.weights(self._levelled(fit) / fit.sigma), 1.0)
 
     def rss(self, fit: Fitted) -> float:
-        return float(np.sum(fit.weighted_residuals**2))
+        return float(np.sum(self._levelled(fit) ** 2))
 
     def sigma(self, fit: Fitted) -> float:
-        return float(fit.eta[0])
+        return float(fit.eta[-1])
 
     def dispersion(self, fit: Fitted) -> float:
-        scaled = fit.weighted_residuals / fit.sigma
+        scaled = self._levelled(fit) / fit.sigma
         return float(
             fit.sigma**2 * np.mean(self.weights(scaled) ** 2) / np.mean(self.curvature(scaled)) ** 2
         )
 
     def student(self, fit: Fitted, df: float) -> tuple[float, float]:
         """The standard errors are nlrob's, which are too large. Tests use Huber's (1981, 7.6)."""
-        scaled = fit.weighted_residuals / fit.sigma
+        scaled = self._levelled(fit) / fit.sigma
         weights, curvature = self.weights(scaled), self.curvature(scaled)
         few_rows = 1 + fit.n_coefficients / fit.n * np.var(curvature) / np.mean(curvature) ** 2
         # They are those of J'WJ, where Huber's are those of J'J.
@@ -84,14 +102,15 @@ class Robust(ErrorModel):
     def new_sigma(self, fit: Fitted) -> float:
         """The scale describes the middle of the errors, and a new one may come from their tails."""
         most = WIDEST_NEW_ERROR * fit.sigma
-        return float(np.sqrt(np.sum(np.clip(fit.weighted_residuals, -most, most) ** 2) / fit.df))
+        return float(np.sqrt(np.sum(np.clip(self._levelled(fit), -most, most) ** 2) / fit.df))
 
     def loglik(self, fit: Fitted) -> float:
         return np.nan
 
     def cost(self, fit: Fitted, floor: float) -> float:
         # The scale alone is the same for curves that differ at up to half of the points.
-        return fit.n * float(np.log(np.sqrt(fit.value / fit.n) + fit.sigma + np.sqrt(floor)))
+        size = np.log(np.sqrt(fit.value / fit.n) + fit.sigma + np.sqrt(floor))
+        return float(fit.n * size + np.log(self.relative_sd(fit, fit.fitted, None)).sum())
 
     def error_pool(self, fit: Fitted, residuals: Array) -> Array:
         return np.asarray(residuals * np.sqrt(fit.n / fit.df))
@@ -152,4 +171,4 @@ class Absolute(Robust):
         return residuals[np.sort(np.argsort(np.abs(residuals))[fit.n_coefficients :])]
 
 
-BY_LOSS = {"huber": Huber(), "bisquare": Bisquare(), "absolute": Absolute()}
+BY_LOSS: dict[str, type[Robust]] = {"huber": Huber, "bisquare": Bisquare, "absolute": Absolute}

@@ -77,6 +77,21 @@ class VarianceStructure:
         return tuple(self.function.starts)
 
     @property
+    def is_held(self) -> bool:
+        """Whether the user has left it nothing to estimate."""
+        return bool(self.function.held)
+
+    @property
+    def rows_per_parameter(self) -> float:
+        """In the stratum that has fewest."""
+        return float(np.bincount(self.strata.codes).min()) / max(len(self.kinds), 1)
+
+    @property
+    def ratios(self) -> Array:
+        """A mask of the parameters that are one SD over another."""
+        return np.full(len(self.names), isinstance(self.function, PerGroup))
+
+    @property
     def _skipped(self) -> int:
         """The first group's ratio is 1."""
         return int(isinstance(self.function, PerGroup))

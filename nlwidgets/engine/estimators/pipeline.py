@@ -15,12 +15,12 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.interface import ErrorModel
 from nlwidgets.engine.error_models.losses import Absolute
 from nlwidgets.engine.error_models.random_effects import Mixed
+from nlwidgets.engine.estimators.by_response import starts_by_response
 from nlwidgets.engine.estimators.least_absolute import fit_least_absolute
 from nlwidgets.engine.estimators.least_squares import COLD, least_squares
 from nlwidgets.engine.estimators.mixed_effects import fit_mixed
 from nlwidgets.engine.estimators.reweighting import fit_reweighted
 from nlwidgets.engine.estimators.rival_optima import (
-    balanced_weights,
     beats,
     cost,
     final_weights,
@@ -54,10 +54,10 @@ def solve_from(
 
     The errors are first estimated at the optimum of `first`, by default the problem's own weights.
     """
-    objective, plain = first or balanced_weights(problem) or problem.objective, None
-    if damping >= COLD and (near := approached(objective, start)) is not start:
-        if solution := solve_from(problem, near, 1e-6, objective):
-            return solution
+    objective, plain = first or problem.objective, None
+    near = approached(objective, start) if damping >= COLD else start
+    if near is not start and (solution := solve_from(problem, near, 1e-6, objective)):
+        return solution
     if problem.errors.is_estimated:
         # This fit is only a start for the next, so it need not be exact.
         plain = descend(objective, start, damping=damping, tolerance=1e-6)
@@ -126,8 +126,13 @@ def solve(problem: Problem, is_sound: Callable[[Solution], bool]) -> Solution:
         own = None if start is None else solve_from(problem, start)
         best = None
         if searching:
-            found = searched(problem, balanced_weights(problem) or problem.objective)
+            found = searched(problem, problem.objective)
             best = _best_searched(problem, found)
+            for apart in starts_by_response(problem):
+                rival = solve_from(problem, apart, 1e-7)
+                # In a tie its labels win, as they follow the conventions of each curve.
+                if rival and (best is None or not beats(best, rival)):
+                    best, found = rival, found._replace(unsettled=found.unsettled & False)
             best, own = (one and _with_findings(one, found) for one in (best, own))
         if own is None or best is None:
             if (only := own or best) is None:

@@ -9,7 +9,6 @@ from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import Objective
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.starts.degeneracy import POLE, REGULAR
-from nlwidgets.formula.lines import WHICH
 from nlwidgets.thresholds import GROSS_OUTLIER, SAME_LOGLIK, TRUE_POLE_GAIN
 
 
@@ -37,25 +36,16 @@ def final_weights(solution: Solution) -> Objective:
     problem, robustness = solution.problem, solution.robustness_weights
     if robustness is None:
         return solution.objective
-    prior = 1.0 if problem.weights is None else problem.weights
-    return replace(problem.objective, root_weights=np.sqrt(robustness * prior)[None])
-
-
-def balanced_weights(problem: Problem) -> Objective | None:
-    """Before their SDs are known, responses in different units count by their own spread."""
-    objective = problem.objective
-    if WHICH not in objective.variables or problem.spread is None:
-        return None
-    which, roots = objective.variables[WHICH][0].astype(int), objective.root_weights
-    y = problem.y if roots is None else problem.y * roots[0]
-    spreads = np.array([y[which == at].std() or 1.0 for at in range(which.max() + 1)])
-    return replace(objective, root_weights=(1.0 if roots is None else roots) / spreads[which][None])
+    sd = solution.relative_sd(solution.fitted, problem.weights)
+    return replace(problem.objective, root_weights=(np.sqrt(robustness) / sd)[None])
 
 
 def relative_weights(problem: Problem) -> Objective | None:
     """Where the SD follows a response that spans decades, equal weights may not see its tail."""
     spread, y = problem.spread, problem.y
-    if spread is None or spread.covariate is not None or not 0 < 30 * y.min() < y.max():
+    if spread is None or spread.covariate is not None or y.min() <= 0:
+        return None
+    if not any(30 * y[own].min() < y[own].max() for own, _ in problem.parts.values()):
         return None
     if np.sum(~problem.mean.linear) < 2:
         return None
@@ -72,8 +62,10 @@ def resistant_weights(problem: Problem) -> Objective | None:
     if not isinstance(problem.errors, Robust) or problem.time is None:
         return None
     cell = np.broadcast_to(problem.mean.cells[1], problem.y.shape)
-    order = np.lexsort((problem.rows.numbers[problem.time], cell))
-    y, is_gross = problem.y[order], np.empty(len(order), dtype=bool)
+    order = np.lexsort((problem.rows.numbers[problem.time], cell, problem.which))
+    units = problem.responses.units
+    y = (problem.y if units is None else problem.y / units[problem.which])[order]
+    is_gross = np.empty(len(order), dtype=bool)
     step = np.median(np.abs(np.diff(y)))
     is_gross[order] = np.abs(y - median_filter(y, 5, mode="mirror")) > GROSS_OUTLIER * step
     if not (step and is_gross.any()):

@@ -13,14 +13,14 @@ from nlwidgets.engine.mean.interface import MeanFunction
 from nlwidgets.engine.problem.coefficients import Design, build_layout, parse_design
 from nlwidgets.engine.problem.combinations import check_options
 from nlwidgets.engine.problem.domain import on_rows, parameter_limits
-from nlwidgets.engine.problem.error_choice import error_columns, error_model
+from nlwidgets.engine.problem.error_choice import error_columns, error_model, has_own_sds
 from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.engine.problem.naming import bind_names
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.problem.response import prior_weights, response_values
 from nlwidgets.engine.problem.settings import Settings
 from nlwidgets.engine.problem.units import canonical_order, choose_blocks
-from nlwidgets.engine.responses import as_one, stacked
+from nlwidgets.engine.responses import RESPONSE, Responses, as_one, stacked
 from nlwidgets.engine.rows import Rows, excluded_by, read_rows, units_of, usable
 from nlwidgets.errors import InputError, counted, listing
 from nlwidgets.formula.tree import leaf_names
@@ -119,14 +119,18 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
     check_options(spec)
     bound = bind_names(spec, table)
     curve, designs = bound.curve, _designs(spec, bound.curve, table)
-    columns = error_columns(spec, table)
+    responses = Responses(bound.responses)
+    if responses.are_several:
+        check_options(spec, several_responses=True)
+    columns = error_columns(spec, table, responses)
     source, within = columns.weights, columns.units
     excluded = excluded_by(spec, table.index)
     others = [
         *(leaf_names(source, "var") if source else ()),
         *(name for name in (columns.time, spec.order, columns.covariate) if name),
     ]
-    factors = [*(n for d in designs.values() for term in d for n in term), *columns.strata, *within]
+    strata = [name for name in columns.strata if name != RESPONSE or not responses.are_several]
+    factors = [*(n for d in designs.values() for term in d for n in term), *strata, *within]
     every = read_rows(
         table,
         [*curve.variables, *leaf_names(bound.responses, "var"), *others],
@@ -134,7 +138,8 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
         spec.origin,
         excluded,
     )
-    if len(bound.responses) > 1:
+    if responses.are_several:
+        responses = replace(responses, columns=every.numbers)
         rows, keep, missing = stacked(every, bound.responses, [*curve.variables, *others], excluded)
     else:
         keep, missing = usable(every, excluded)
@@ -149,8 +154,9 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
     units = units_of(rows, within) if spec.correlation else None
     blocks = () if within and not spec.correlation else choose_blocks(designs, rows, units)
     leading = [time] if time and spec.correlation else curve.variables
-    order = None if each else canonical_order(rows, [*blocks, *within], leading)
-    if order is None and spec.correlation and time and not (blocks or within):
+    runs = [*blocks, *within, *[RESPONSE] * bool(spec.correlation and responses.are_several)]
+    order = None if each else canonical_order(rows, runs, leading)
+    if order is None and spec.correlation and time and not runs:
         order = np.argsort(rows.numbers[time], kind="stable")
     rows = rows if order is None else rows.take(order)
 
@@ -176,19 +182,20 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
     ):
         mean = replace(mean, has_extreme_slopes=True)
 
-    weights, errors = (
-        prior_weights(spec, source, rows),
-        error_model(spec, columns, time, rows, every),
-    )
+    weights = prior_weights(spec, source, rows)
+    if responses.are_several and has_own_sds(spec):
+        responses = responses.in_own_units(rows, weights)
+    errors = error_model(spec, columns, time, rows, every, responses)
     problem = Problem(
         spec=spec,
         table=table,
         response=response,
+        responses=responses,
         curve=curve,
         fixed=settings.fixed,
         rows=rows,
         y=response_values(response, rows, errors.family, weights),
-        weights=weights,
+        weights=responses.balanced(weights, rows),
         weight_source=source,
         mean=mean,
         parameter_limits=plain.limits,

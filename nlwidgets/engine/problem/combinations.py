@@ -7,7 +7,7 @@ from typing import Any
 
 from nlwidgets.errors import InputError, checked_choice
 from nlwidgets.spec import EFFORTS, FAMILIES, LOSSES, Binomial, Correlation, FitSpec, Random
-from nlwidgets.variance import PerGroup, Variance
+from nlwidgets.variance import Constant, PerGroup, Variance
 
 #: The fields of a variance function, a correlation or random effects that name columns.
 COLUMN_FIELDS = ("of", "by", "within", "order", "time")
@@ -15,7 +15,7 @@ _CHOSEN: dict[str, Callable[[FitSpec], bool]] = {
     "weights": lambda spec: spec.weights is not None,
     "sd": lambda spec: spec.sd is not None,
     "known_sd": lambda spec: spec.known_sd,
-    "variance": lambda spec: spec.variance is not None,
+    "variance": lambda spec: spec.variance not in (None, Constant()),
     "correlation": lambda spec: spec.correlation is not None,
     "family": lambda spec: spec.family != "normal",
     "loss": lambda spec: spec.loss != "squares",
@@ -41,19 +41,31 @@ _CONFLICTS = {
     ("family", "random"): "random effects are supported for normal responses only",
     ("loss", "random"): _NO_LIKELIHOOD.replace("it", "a variance component", 1),
 }
+#: What cannot have a scatter for each of several responses, and so must be told to pool them.
+_SHARED: dict[str, tuple[Callable[[FitSpec], bool], str]] = {
+    'family="gamma"': (lambda spec: spec.family == "gamma", "dispersion"),
+    'family="negative_binomial"': (lambda spec: spec.family == "negative_binomial", "size"),
+    "quasi": (lambda spec: spec.quasi, "dispersion"),
+    'loss="absolute"': (lambda spec: spec.loss == "absolute", "scale"),
+}
+_POOL = "it has one {} for all of them; accept that with `variance=nl.Constant()`"
 
 
 def exclusions() -> list[tuple[str, str, str]]:
     """Each pair of options that cannot be used together, with the reason."""
-    return [(*pair, reason) for pair, reason in _CONFLICTS.items()]
+    shared = [(name, "several responses", _POOL.format(one)) for name, (_, one) in _SHARED.items()]
+    return [*((*pair, reason) for pair, reason in _CONFLICTS.items()), *shared]
 
 
-def conflict(spec: FitSpec) -> str | None:
+def conflict(spec: FitSpec, several_responses: bool = False) -> str | None:
     """Why the spec's options cannot be used together, or None if they can."""
     chosen = [name for name, is_chosen in _CHOSEN.items() if is_chosen(spec)]
     for first, second in combinations(chosen, 2):
         if reason := _CONFLICTS.get((first, second)):
             return f"`{first}` cannot be combined with `{second}`: {reason}."
+    for name, (is_chosen, one) in _SHARED.items() if several_responses else ():
+        if is_chosen(spec) and spec.variance != Constant():
+            return f"`{name}` cannot be combined with several responses: {_POOL.format(one)}."
     if spec.known_sd and spec.sd is None:
         return "`known_sd` needs `sd`, the column that holds the SDs, or one number."
     if spec.quasi and not (spec.family == "poisson" or isinstance(spec.family, Binomial)):
@@ -118,8 +130,8 @@ def check_types(spec: FitSpec) -> None:
     _check_parts(spec)
 
 
-def check_options(spec: FitSpec) -> None:
+def check_options(spec: FitSpec, several_responses: bool = False) -> None:
     """As `check_types`, and for a conflict too."""
     check_types(spec)
-    if reason := conflict(spec):
+    if reason := conflict(spec, several_responses):
         raise InputError(reason)

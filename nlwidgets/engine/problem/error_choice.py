@@ -1,5 +1,6 @@
 """From a spec's options to the one error model that they describe."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,16 +13,17 @@ from nlwidgets.engine.error_models.generalised import Generalised
 from nlwidgets.engine.error_models.interface import ErrorModel
 from nlwidgets.engine.error_models.losses import BY_LOSS
 from nlwidgets.engine.error_models.random_effects import Mixed
+from nlwidgets.engine.error_models.response_variances import ResponseVariances
 from nlwidgets.engine.error_models.variance_functions import VarianceStructure
 from nlwidgets.engine.problem.coefficients import parse_crossing
 from nlwidgets.engine.problem.naming import column_expression
 from nlwidgets.engine.problem.units import correlation_structure
-from nlwidgets.engine.responses import RESPONSE
+from nlwidgets.engine.responses import RESPONSE, Responses
 from nlwidgets.engine.rows import Rows
-from nlwidgets.formula.lines import WHICH
 from nlwidgets.formula.tree import Node, num
 from nlwidgets.spec import Binomial, FitSpec
-from nlwidgets.variance import FITTED, PerGroup
+from nlwidgets.variance import FITTED
+from nlwidgets.variance import Constant as OneSD
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,22 @@ class ErrorColumns:
     time: str | None
 
 
-def error_columns(spec: FitSpec, table: Table) -> ErrorColumns:
+def _strata(by: str | None, table: Table, responses: Responses) -> tuple[str, ...]:
+    if not by:
+        return ()
+    names = [name.strip() for name in re.split(r"[*:](?=(?:[^`]*`[^`]*`)*[^`]*$)", by)]
+    if not responses.are_several or RESPONSE not in names:
+        return parse_crossing(by, table)
+    others = "*".join(name for name in names if name != RESPONSE)
+    return (*(parse_crossing(others, table) if others else ()), RESPONSE)
+
+
+def has_own_sds(spec: FitSpec) -> bool:
+    """Whether several responses would have one each."""
+    return spec.family == "normal" and not (spec.known_sd or spec.variance == OneSD())
+
+
+def error_columns(spec: FitSpec, table: Table, responses: Responses) -> ErrorColumns:
     given = spec.family.trials if isinstance(spec.family, Binomial) else spec.weights or spec.sd
     weights = num(given) if isinstance(given, int | np.integer) else None
     if isinstance(given, str):
@@ -46,7 +63,7 @@ def error_columns(spec: FitSpec, table: Table) -> ErrorColumns:
     covariate = getattr(spec.variance, "of", FITTED)
     return ErrorColumns(
         weights,
-        parse_crossing(spec.variance.by, table) if spec.variance and spec.variance.by else (),
+        _strata(getattr(spec.variance, "by", None), table, responses),
         None if covariate == FITTED else covariate,
         () if unit is None else parse_crossing(unit, table),
         getattr(spec.correlation, "time", None) or getattr(spec.correlation, "order", None),
@@ -54,17 +71,22 @@ def error_columns(spec: FitSpec, table: Table) -> ErrorColumns:
 
 
 def error_model(
-    spec: FitSpec, columns: ErrorColumns, time: str | None, rows: Rows, every: Rows
+    spec: FitSpec,
+    columns: ErrorColumns,
+    time: str | None,
+    rows: Rows,
+    every: Rows,
+    responses: Responses,
 ) -> ErrorModel:
     """For the `rows` that are fitted, out of `every` row of the table."""
     if family := BY_NAME.get("binomial" if isinstance(spec.family, Binomial) else spec.family):
         return (Overdispersed if family is NEGATIVE_BINOMIAL else FamilyErrors)(family, spec.quasi)
+    variance, strata, own = spec.variance, columns.strata, None
+    if responses.units is not None:
+        own = ResponseVariances.of(variance, strata, rows, responses)
     if spec.loss in BY_LOSS:
-        return BY_LOSS[spec.loss]
-    variance, strata = spec.variance, columns.strata
-    if variance is None and WHICH in rows.numbers and not spec.known_sd:
-        variance, strata = PerGroup(RESPONSE), (RESPONSE,)
-    spread = VarianceStructure.on(variance, strata, rows).checked() if variance else None
+        return BY_LOSS[spec.loss](own)
+    spread = own or (VarianceStructure.on(variance, strata, rows).checked() if variance else None)
     spread = spread if spread and spread.names else None
     if spec.random:
         return Mixed(spec.random, spread)

@@ -23,12 +23,13 @@ _REACHES = (0, 0, 1, 1, 3, 3, 7, 7, 7, 7)
 def _dependence(problem: Problem, theta: Array, rows: Rows, names: set[str]) -> Mapping[str, Array]:
     """Whether each row depends on each of these parameters, at the estimates or far from them."""
     mean, rng = problem.mean, np.random.default_rng(0)
-    variables = {name: rows.numbers[name] for name in problem.curve.variables}
+    variables = problem.inputs_at(rows)
     own = mean.layout.values(theta[None], mean.layout.index(rows.codes))
     usual = {name: np.median(values) for name, values in mean.cell_values(theta[None]).items()}
     # At zero, the sign of a power says which plateau is the baseline, so there it is kept.
-    at_zero = np.any([x == 0 for x in variables.values()], axis=0)
-    variables[""], size = np.zeros((1, len(rows))), np.abs(problem.y).max()
+    at_zero = np.any([variables[name] == 0 for name in problem.curve.variables], axis=0)
+    variables[""] = np.zeros((1, len(rows)))
+    size = problem.of_each_response(lambda y: np.abs(y).max(), rows)
     found = {name: np.zeros(len(rows), dtype=bool) for name in names}
     for trial, reach in enumerate(_REACHES):
         values = {}

@@ -20,6 +20,7 @@ from nlwidgets.engine.mean.interface import ROUNDING
 from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.engine.problem.variable_projection import Projection
 from nlwidgets.formula.derive import limit_slopes
+from nlwidgets.formula.lines import WHICH
 
 #: From coefficients and sets to k values (batch, k) and their gradients (batch, k, p).
 Quantity = Callable[[Array, Array], tuple[Array, Array]]
@@ -294,7 +295,14 @@ class Batch:
         return np.vecdot(residuals, residuals)
 
     def level(self) -> Array:
-        """(batch, 1): the constant that fits best."""
+        """(batch, 1): the constant that fits best; or (batch, rows), with one for each response."""
+        if (which := self.variables.get(WHICH)) is not None:
+            residuals, found = self._residuals(np.zeros(1)), np.zeros(self.shape)
+            for own in (which == at for at in np.unique(which)):
+                ones = self.whiten(own * np.ones(self.shape))
+                weight = np.vecdot(ones, ones)
+                found += own * (np.vecdot(ones, residuals) / np.where(weight, weight, 1))[:, None]
+            return found
         if self.root_weights is None and self.objective.correlation is None:
             return np.add.reduce(self.y, 1, keepdims=True) / self.shape[1]
         ones = self.whiten(np.ones(self.shape))

@@ -1,6 +1,6 @@
 """A spec bound to data: everything checked, and nothing fitted yet."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,6 +18,7 @@ from nlwidgets.engine.lsq.bounds import Limits
 from nlwidgets.engine.problem.coefficients import Coefficient, Design
 from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.engine.problem.objective import Objective
+from nlwidgets.engine.responses import Responses
 from nlwidgets.engine.rows import Rows, read_rows, units_of
 from nlwidgets.errors import InputError, match_or_all
 from nlwidgets.formula.external import ROW
@@ -33,12 +34,15 @@ class Problem:
 
     spec: FitSpec
     table: Table
+    #: With several responses, the column of `rows` that holds them all.
     response: Node
+    responses: Responses
     curve: Curve
     #: Fixed parameters and constants, and coefficients that are fixed for one group.
     fixed: Mapping[str, float]
     rows: Rows
-    #: A binomial response is a proportion here, and its weights are the trials.
+    #: A binomial response is a proportion here, and its weights are the trials. The weights of
+    #: several responses have their units in them.
     y: Array
     weights: Array | None
     weight_source: Node | None
@@ -113,6 +117,44 @@ class Problem:
             seed=self.spec.seed,
             effort=self.spec.effort,
         )
+
+    @property
+    def which(self) -> Array:
+        """Each row's response."""
+        return self.responses.codes(self.rows)
+
+    @cached_property
+    def _parts(self) -> dict[str, tuple[Array, "Problem"]]:
+        parts, responses = {}, self.responses
+        for at, (name, tree) in enumerate(zip(responses.names, responses.trees, strict=True)):
+            own = np.flatnonzero(self.which == at)
+            rows = self.rows.like(own, {})
+            numbers = {n: v for n, v in rows.numbers.items() if n != self.response.value}
+            numbers |= {n: responses.columns[n][rows.positions] for n in tree.variables}
+            parts[name] = (
+                own,
+                replace(
+                    self,
+                    response=tree,
+                    responses=Responses((tree,)),
+                    rows=replace(rows, numbers=numbers),
+                    y=self.y[own],
+                    weights=None if self.weights is None else self.weights[own],
+                    mean=self.mean.on_rows(own),
+                    errors=self.errors.on_rows(own, rows),
+                ),
+            )
+        return parts
+
+    @property
+    def parts(self) -> Mapping[str, tuple[Array, "Problem"]]:
+        """For each response its rows, and the problem on those alone. A lone one has no name."""
+        return self._parts if self.responses.are_several else {"": (np.arange(len(self.y)), self)}
+
+    def of_each_response(self, measure: Callable[[Array], Any], rows: Rows) -> Array:
+        """For each of these rows, a measure of its response's values, such as their range."""
+        found = np.array([measure(part.y) for _, part in self.parts.values()])
+        return np.asarray(found[self.responses.codes(rows)])
 
     def new_rows(self, data: Any, numeric: Iterable[str], categorical: Iterable[str]) -> Rows:
         """Columns of other data, with this fit's origins and levels."""

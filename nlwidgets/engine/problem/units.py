@@ -8,8 +8,10 @@ from nlwidgets.arrays import Array
 from nlwidgets.data.labels import Factor
 from nlwidgets.engine.error_models.correlations import Exchangeable, Serial, Structure
 from nlwidgets.engine.problem.coefficients import Design
+from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.engine.rows import Rows, crossed, units_of
 from nlwidgets.errors import InputError
+from nlwidgets.formula.lines import WHICH
 from nlwidgets.spec import AR1, CAR1, Correlation
 
 #: With more coefficients of one kind than this, eliminating them block by block is quicker.
@@ -97,15 +99,16 @@ def _clock(
 def correlation_structure(
     correlation: Correlation, within: Sequence[str], time: str | None, rows: Rows, every: Rows
 ) -> Structure:
-    """For `rows` in order of unit and time; `every` is the whole table in its own order."""
-    codes = units_of(rows, within).codes
+    """For `rows` in order of unit, response and time; `every` is the whole table as given."""
+    codes = units_of(rows, [*within, *[RESPONSE] * (WHICH in rows.numbers)]).codes
     first = np.diff(codes, prepend=-1) != 0
     if first.all():
         raise InputError(f"Every `{'*'.join(within)}` has one row, so nothing can be correlated.")
     if not isinstance(correlation, AR1 | CAR1):
-        if not first[1:].any():
+        if not units_of(rows, within).codes.any():
             raise InputError("Compound symmetry needs more than one unit.")
-        return Exchangeable(np.diff(np.flatnonzero(first), append=len(codes)))
+        sizes = np.diff(np.flatnonzero(first), append=len(codes))
+        return Exchangeable(sizes, int(sizes.max()))
     option = "order" if isinstance(correlation, AR1) else "time"
     if time is None:
         raise InputError(f"Name the column that orders the rows of a unit with `{option}=`.")
@@ -116,4 +119,4 @@ def correlation_structure(
             f"`{time}` repeats within a unit in {rows.named(gaps == 0)}, so their order is "
             f"unknown. Name the unit with `within=`, or a column that orders them with `{option}=`."
         )
-    return Serial(gaps, continuous)
+    return Serial(gaps, continuous, float(np.median(gaps[~first])) if continuous else 1.0)

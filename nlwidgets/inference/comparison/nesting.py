@@ -17,12 +17,14 @@ from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError
+from nlwidgets.formula.lines import WHICH
 from nlwidgets.inference.evaluation import (
     first_rows,
     groups_of,
     parameters_at,
     row_weights,
     rows_like,
+    series_of,
 )
 from nlwidgets.inference.prediction.transforms import measured_column
 from nlwidgets.library.nesting import KINDS, nesting_between
@@ -31,13 +33,40 @@ from nlwidgets.thresholds import COLLINEAR, SAME_CURVE
 from nlwidgets.variance import ConstPower, Power
 
 
+def paired_responses(first: Problem, second: Problem) -> list[str] | None:
+    """For each response of `first`, the name of the one in `second` that has the same column."""
+    if len(first.parts) == 1 or len(first.parts) != len(second.parts):
+        return list(second.parts) if len(first.parts) == len(second.parts) else None
+    left, names = {name: part.response for name, (_, part) in second.parts.items()}, []
+    for tree in first.responses.trees:
+        alike = [name for name, other in left.items() if other.variables & tree.variables]
+        if not alike:
+            return None
+        names.append(max(alike, key=lambda name: left[name] is tree))
+        del left[names[-1]]
+    return names
+
+
 def matching_rows(first: Problem, second: Problem) -> Array | None:
     """For each row of `first`, the same observation's row in `second`; None if they differ."""
+    if (names := paired_responses(first, second)) is None:
+        return None
+    match = np.empty(len(first.y), dtype=int)
+    for (own, part), name in zip(first.parts.values(), names, strict=True):
+        theirs, other = second.parts[name]
+        if (within := _matching_values(part, other)) is None:
+            return None
+        match[own] = theirs[within]
+    return match
+
+
+def _matching_values(first: Problem, second: Problem) -> Array | None:
     a, b = first.rows, second.rows
     column = measured_column(first)
     if len(a) != len(b):
         return None
     shared = [n for n in a.numbers if n in b.numbers and a.origins.get(n) == b.origins.get(n)]
+    shared = [name for name in shared if name != WHICH]
     keys = [(a.numbers[n], b.numbers[n]) for n in sorted(shared, key=lambda n: n != column)]
     if not first.response.variables & second.response.variables:
         keys.insert(0, (first.y, second.y))
@@ -57,17 +86,19 @@ def _refines(fine: Array, coarse: Array) -> bool:
 
 
 def _variance_nesting(large: Problem, small: Problem, match: Array) -> str | None:
-    if large.spread is not None and large.spread.function.held:
+    if small.responses.units is not None and large.responses.units is None:
+        return None
+    # An SD for each response is no function, and stands beside any that there is.
+    wide, narrow = (p.spread if p.spread and p.spread.kinds else None for p in (large, small))
+    if wide is not None and wide.function.held:
         # A fixed power contains no other variance, not even a constant one.
         return "interior" if large.spec.variance == small.spec.variance else None
-    if large.spread is None or small.spread is None:
-        if small.spread is not None:
+    if wide is None or narrow is None:
+        if narrow is not None:
             return None
-        return (
-            "lost" if large.spread and isinstance(large.spread.function, ConstPower) else "interior"
-        )
-    outer, inner = large.spread.function, small.spread.function
-    finer = _refines(large.spread.strata.codes, small.spread.strata.codes[match])
+        return "lost" if wide and isinstance(wide.function, ConstPower) else "interior"
+    outer, inner = wide.function, narrow.function
+    finer = _refines(wide.strata.codes, narrow.strata.codes[match])
     if not finer or getattr(outer, "of", None) != getattr(inner, "of", None):
         return None
     if isinstance(outer, ConstPower) and isinstance(inner, Power):
@@ -132,7 +163,7 @@ def _imitation(large: Solution, small: Solution, match: Array) -> tuple[Problem,
     """The larger model with a curve of the smaller one for its data, and a likely start."""
     outer, inner, rng = large.problem, small.problem, np.random.default_rng(0)
     theirs = groups_of(inner).codes[match]
-    firsts = np.sort(first_rows(groups_of(outer).codes * (theirs.max() + 1) + theirs))
+    firsts = np.sort(first_rows(series_of(outer).codes * (theirs.max() + 1) + theirs))
     picks = np.repeat(firsts, max(3 * len(outer.mean.names), 60 // len(firsts)))
     # Each new point lies between two rows, which is the same point whatever a date's origin.
     ends, share = rng.integers(large.n, size=(2, len(picks))), rng.random(len(picks))
@@ -155,12 +186,13 @@ def _imitation(large: Solution, small: Solution, match: Array) -> tuple[Problem,
     )[0]
     if not np.isfinite(y).all():
         return None
+    weights = outer.responses.balanced(None, outer.rows.like(picks, {}))
     problem = replace(
         outer,
         spec=FitSpec(outer.spec.formula),
         rows=rows_like(outer.rows, picks, between(outer, ends)),
         y=y,
-        weights=None,
+        weights=weights,
         mean=outer.mean.on_rows(picks),
         start=np.full(outer.mean.size, np.nan),
         errors=Constant(),
@@ -172,6 +204,11 @@ def _imitation(large: Solution, small: Solution, match: Array) -> tuple[Problem,
     )
 
 
+def _size(problem: Problem) -> float:
+    roots = 1.0 if problem.weights is None else np.sqrt(problem.weights)
+    return float(np.linalg.norm(problem.y * roots))
+
+
 def _regularity(found: Solution) -> str:
     if found.inverse.lost.any() and not found.n_redundant:
         return "lost"
@@ -180,7 +217,7 @@ def _regularity(found: Solution) -> str:
     if not mean.is_linear and np.max(found.inverse.se * norms) ** 2 > COLLINEAR:
         return "limit"
     near = np.minimum(found.theta - mean.limits.lower, mean.limits.upper - found.theta)
-    touching = near * norms <= 1e-6 * np.linalg.norm(found.problem.y)
+    touching = near * norms <= 1e-6 * _size(found.problem)
     return "boundary" if (touching & ~mean.limits.held).any() else "interior"
 
 
@@ -205,7 +242,7 @@ def _curve_nesting(large: Solution, small: Solution, match: Array) -> str | None
         return None
     problem, start = imitation
     precision = max(one.problem.mean.function.precision for one in (large, small))
-    enough = max(SAME_CURVE, 10 * precision) ** 2 * float(problem.y @ problem.y)
+    enough = (max(SAME_CURVE, 10 * precision) * _size(problem)) ** 2
     for theta in (start, large.theta):
         found = solve_from(problem, theta[None])
         if found is not None and found.value <= enough:

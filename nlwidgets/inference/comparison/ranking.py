@@ -12,9 +12,10 @@ import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution, information_criteria
-from nlwidgets.errors import InputError
+from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.errors import InputError, listing
 from nlwidgets.formula.text import to_text
-from nlwidgets.inference.comparison.nesting import Nested, matching_rows, nesting
+from nlwidgets.inference.comparison.nesting import Nested, matching_rows, nesting, paired_responses
 from nlwidgets.inference.distributions import f_tail
 from nlwidgets.inference.flag import codes_of
 from nlwidgets.inference.prediction.transforms import (
@@ -64,6 +65,12 @@ def _check_comparable(solutions: Sequence[Solution], names: Sequence[str]) -> No
                 f"Of {pair}, one gives probabilities of counts and the other a density, so their "
                 "likelihoods cannot be compared. Use `cross_validate` on each."
             )
+        if paired_responses(first.problem, other.problem) is None:
+            mine, theirs = (listing(each.problem.responses.names) for each in (first, other))
+            raise InputError(
+                f"{pair} have different responses: the first has {mine}, and the second {theirs}. "
+                "Fit both to the same ones."
+            )
         if first.n != other.n:
             raise InputError(
                 f"{pair} were fitted to different rows ({first.n:,} and {other.n:,}), so they "
@@ -72,7 +79,8 @@ def _check_comparable(solutions: Sequence[Solution], names: Sequence[str]) -> No
             )
         if matching_rows(first.problem, other.problem) is None:
             responses = [to_text(each.problem.response) for each in (first, other)]
-            if not first.problem.response.variables & other.problem.response.variables:
+            is_alike = first.problem.response.variables & other.problem.response.variables
+            if not (is_alike or first.problem.responses.are_several):
                 raise InputError(
                     f"{pair} have different responses, `{responses[0]}` and `{responses[1]}`. If "
                     "one is a transform of the other, write it in the formula, as in `log(y)`."
@@ -85,7 +93,15 @@ def _check_comparable(solutions: Sequence[Solution], names: Sequence[str]) -> No
 
 def _jacobians(solutions: Sequence[Solution], names: Sequence[str]) -> Array:
     """What puts every likelihood on one scale."""
-    problems = [solution.problem for solution in solutions]
+    first = solutions[0].problem
+    parts = [
+        [one.problem.parts[name][1] for name in paired_responses(first, one.problem) or ()]
+        for one in solutions
+    ]
+    return np.sum([_of_one_response(each, names) for each in zip(*parts, strict=True)], axis=0)
+
+
+def _of_one_response(problems: Sequence[Problem], names: Sequence[str]) -> Array:
     shared = frozenset.intersection(*(problem.response.variables for problem in problems))
     column = next(
         (c for c in [*map(measured_column, problems), *sorted(shared)] if c in shared), None
@@ -158,6 +174,8 @@ def _above_least(values: Array) -> Array:
 
 
 def _rmse(solution: Solution, jacobian: float) -> float:
+    if solution.problem.responses.units is not None:
+        return np.nan
     residuals = original_residuals(solution) if jacobian else solution.residuals
     return np.nan if residuals is None else float(np.sqrt(np.mean(residuals**2)))
 

@@ -8,10 +8,11 @@ import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.families import BINOMIAL, POISSON
+from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.inference.diagnostics.serial_correlation import Series
 from nlwidgets.inference.diagnostics.shape import added_shapes_test
 from nlwidgets.inference.distributions import f_tail
-from nlwidgets.inference.evaluation import group_factors, groups_of, row_weights
+from nlwidgets.inference.evaluation import groups_of, row_weights
 from nlwidgets.inference.flags.no_response import misfit_to_levels
 from nlwidgets.inference.residuals import Residuals
 from nlwidgets.thresholds import (
@@ -44,6 +45,8 @@ class Check:
     df2: float = np.nan
     #: For a rule of thumb, which has no P: whether it is broken.
     notable: bool | None = None
+    #: The one that was checked, where there are several.
+    response: str = ""
 
 
 def tamed(residuals: Residuals, values: Array) -> Array:
@@ -58,6 +61,11 @@ def _is_binary(residuals: Residuals) -> bool:
     """A yes or no has the variance that its mean gives it, so there is none to check."""
     problem = residuals.solution.problem
     return problem.family is BINOMIAL and bool(np.all(problem.weights == 1))
+
+
+def _has_variance_function(residuals: Residuals) -> bool:
+    spread = residuals.solution.problem.spread
+    return spread is not None and bool(spread.kinds)
 
 
 def _against_other_shapes(residuals: Residuals, place: Array) -> Check:
@@ -86,7 +94,7 @@ def lack_of_fit(residuals: Residuals) -> Check:
         return _against_other_shapes(residuals, place)
     if df2 < 1:
         return check
-    if (df1 := solution.df - df2) < 1:
+    if (df1 := solution.df - df2) < 0.5:
         return replace(check, fine="The model has a coefficient for every set of replicates.")
     pure = float(misfit_to_levels(solution.objective, place).sum())
     if problem.family is not None and problem.family.discrete:
@@ -193,13 +201,13 @@ def constant_variance(residuals: Residuals) -> Check:
         remedy = "Try another family."
     elif problem.spec.loss != "squares" or problem.spec.known_sd:
         remedy = "Change the weights to follow it, or transform the response."
-    elif problem.spread is not None:
+    elif _has_variance_function(residuals):
         remedy = "Try another variance function, or give it strata with `by=`."
     elif by_x:
         remedy = f"Add `variance=nl.Exponential(of={problem.time!r})`."
     elif solution.fitted.min() <= 0:
         remedy = "Add `variance=nl.ConstPower()`, which allows a fitted value of zero."
-    modelled = problem.family or problem.spread or problem.weights is not None
+    modelled = problem.family or _has_variance_function(residuals) or problem.weight_source
     fine = f"The scatter is {'as modelled' if modelled else 'about the same'} along the curve."
     trouble = (
         f"The scatter {'grows' if trends[-1 if by_x else 0] > 0 else 'shrinks'} with "
@@ -209,15 +217,15 @@ def constant_variance(residuals: Residuals) -> Check:
     return Check(check.name, check.test, fine, f, f_tail(f, df1, df2), trouble, df1, df2)
 
 
-def equal_variance(residuals: Residuals) -> Iterator[Check]:
-    """Brown and Forsythe's test between the groups."""
+def equal_variance(residuals: Residuals, factors: tuple[str, ...]) -> Iterator[Check]:
+    """Brown and Forsythe's test between the groups, or between the responses."""
     problem, used = residuals.solution.problem, residuals.informative
-    if not (factors := group_factors(problem)):
+    if not factors:
         return
     check = Check("equal_variance", "Brown-Forsythe F", "Needs more rows in each group.")
     values, group = (
         pd.Series(tamed(residuals, residuals.normal[used])),
-        groups_of(problem).codes[used],
+        groups_of(problem, factors).codes[used],
     )
     sizes = np.bincount(group)
     df1 = int(np.count_nonzero(sizes)) - 1
@@ -231,11 +239,14 @@ def equal_variance(residuals: Residuals) -> Iterator[Check]:
         ((means - distance.mean()) ** 2).sum() / df1 / (((distance - means) ** 2).sum() / df2)
     )
     remedy = f"Add `variance=nl.PerGroup({'*'.join(factors)!r})`."
-    if problem.spread is not None:
+    if factors == (RESPONSE,):
+        remedy = "Give each its own SD, by leaving out `variance=nl.Constant()`."
+    elif _has_variance_function(residuals):
         remedy = "Give the variance function strata with `by=`."
     elif problem.family or problem.spec.loss != "squares" or problem.spec.known_sd:
         remedy = "Fit them apart, with `nl.fit_each`."
-    fine, trouble = "The groups scatter alike.", f"The groups differ in their scatter. {remedy}"
+    noun = "responses" if factors == (RESPONSE,) else "groups"
+    fine, trouble = f"The {noun} scatter alike.", f"The {noun} differ in their scatter. {remedy}"
     yield Check(check.name, check.test, fine, f, f_tail(f, df1, df2), trouble, df1, df2)
 
 
@@ -303,6 +314,10 @@ def normality(residuals: Residuals) -> Iterator[Check]:
         fine = "The quantile residuals suit the family."
         trouble = "The quantile residuals do not suit the family. Try another."
     yield Check("normality", test, fine, statistic, p if residuals.df > 2 else np.nan, trouble)
+
+
+def normal_effects(residuals: Residuals) -> Iterator[Check]:
+    solution = residuals.solution
     if solution.effects.names:
         tests = [_normality_test(effects) for effects in solution.effects.values.T]
         worst = int(np.argmin(np.nan_to_num([p for *_, p in tests], nan=2)))
@@ -322,7 +337,7 @@ def outlier_p(residuals: Residuals) -> tuple[Array, Array]:
     # Smaller ones cannot be significant, but the largest is always given its P.
     large = size >= np.fmin(2, np.max(np.nan_to_num(size)))
     exact = solution.errors.scale_is_known or solution.problem.family
-    tail = ndtr(-size[large]) if exact else stdtr(residuals.df - 1, -size[large])
+    tail = ndtr(-size[large]) if exact else stdtr(residuals.sigma_df - 1, -size[large])
     p[large] = np.minimum(2 * count * tail, 1)
     return size, p
 

@@ -7,14 +7,17 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.inference.diagnostics import checks
 from nlwidgets.inference.diagnostics.checks import Check
 from nlwidgets.inference.diagnostics.serial_correlation import Series, likely_unit
-from nlwidgets.inference.evaluation import in_users_order, users_order
+from nlwidgets.inference.evaluation import by_response, group_factors, in_users_order, users_order
 from nlwidgets.inference.multiplicity import holm
 from nlwidgets.inference.residuals import Residuals
 from nlwidgets.inference.trust import Trust
 from nlwidgets.thresholds import FEW_RESIDUAL_DF, FEWEST_PAIRS
+from nlwidgets.variance import Constant
 
 _MOST_LAGS = 20
 _MOST_EXACT_ENVELOPE = 2_000
@@ -35,6 +38,12 @@ _MENDING_ORDER = (
 )
 
 
+def _unless_exact(residuals: Residuals, found: list[Check]) -> list[Check]:
+    if not residuals.is_exact:
+        return found
+    return [Check(c.name, c.test, "The curve passes through every point.") for c in found]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnosis:
     """`alpha` is the chance that a correct model fails any check."""
@@ -44,29 +53,48 @@ class Diagnosis:
     alpha: float = 0.05
 
     @cached_property
+    def parts(self) -> dict[str, "Diagnosis"]:
+        """Of each response alone."""
+        parts = self.residuals.parts.items()
+        return {name: Diagnosis(self.trust, part, self.alpha) for name, part in parts}
+
+    @property
+    def _problem(self) -> Problem:
+        return self.residuals.solution.problem
+
+    @cached_property
     def _series(self) -> Series | None:
-        return Series(self.residuals) if self.trust.solution.problem.time else None
+        return Series(self.residuals) if self._problem.time else None
 
     @cached_property
     def _series_by_unit(self) -> Series | None:
-        unit = likely_unit(self.trust.solution.problem)
+        unit = likely_unit(self._problem)
         return Series(self.residuals, unit) if unit else self._series
+
+    def _within_response(self, name: str) -> list[Check]:
+        residuals = self.residuals
+        found = [
+            checks.lack_of_fit(residuals),
+            *checks.dispersion(residuals),
+            checks.constant_variance(residuals),
+            *checks.equal_variance(residuals, group_factors(self._problem)),
+            *checks.independence(residuals, self._series, self._series_by_unit),
+            *checks.normality(residuals),
+            *checks.unusual_rows(residuals, self.alpha),
+        ]
+        return [replace(check, response=name) for check in _unless_exact(residuals, found)]
 
     @cached_property
     def _checks(self) -> list[Check]:
-        residuals = self.residuals
+        residuals, problem = self.residuals, self._problem
+        pools = problem.responses.are_several and problem.spec.variance == Constant()
         with np.errstate(all="ignore"):
-            found = [
-                checks.lack_of_fit(residuals),
-                *checks.dispersion(residuals),
-                checks.constant_variance(residuals),
-                *checks.equal_variance(residuals),
-                *checks.independence(residuals, self._series, self._series_by_unit),
-                *checks.normality(residuals),
-                *checks.unusual_rows(residuals, self.alpha),
+            found = [c for name, part in self.parts.items() for c in part._within_response(name)]
+            across = [
+                *checks.equal_variance(residuals, (RESPONSE,) * pools),
+                *checks.normal_effects(residuals),
             ]
-        if residuals.is_exact:
-            found = [Check(c.name, c.test, "The curve passes through every point.") for c in found]
+        found += _unless_exact(residuals, across)
         vague = [c for c in found if c.trouble and np.isnan(c.p) and c.notable is None]
         found = [replace(c, fine="Needs more rows.") if c in vague else c for c in found]
         ordered = sorted(found, key=lambda check: _MENDING_ORDER.index(check.name))
@@ -88,20 +116,33 @@ class Diagnosis:
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row per check. `status` is "ok", "caution", "failed" or "untested"."""
+        """A row per check and response. `status` is "ok", "caution", "failed" or "untested"."""
         adjusted = holm(np.array([check.p for check in self._checks]))
         rows = [
             (check.test, check.statistic, check.df1, check.df2, check.p, p, *self._judged(check, p))
             for check, p in zip(self._checks, adjusted, strict=True)
         ]
         columns = ["test", "statistic", "df1", "df2", "p", "p_holm", "status", "verdict"]
-        return pd.DataFrame(rows, pd.Index([c.name for c in self._checks], name="check"), columns)
+        table = pd.DataFrame(rows, pd.Index([c.name for c in self._checks], name="check"), columns)
+        if self._problem.responses.are_several:
+            names = [check.response for check in self._checks]
+            table["verdict"] = [
+                f"In `{name}`, {text[0].lower()}{text[1:]}" if name and is_bad else text
+                for name, text, is_bad in zip(
+                    names,
+                    table["verdict"],
+                    table["status"].isin(["caution", "failed"]),
+                    strict=True,
+                )
+            ]
+            table.insert(0, RESPONSE, names)
+        return table
 
     @cached_property
     def failed(self) -> tuple[str, ...]:
         """The names of the failed checks, in the order in which to mend them."""
         table = self.table
-        return tuple(table.index[table["status"] == "failed"])
+        return tuple(dict.fromkeys(table.index[table["status"] == "failed"]))
 
     @property
     def passed(self) -> bool:
@@ -112,7 +153,7 @@ class Diagnosis:
         table = self.table
         tested = int(table["p"].notna().sum())
         if self.failed:
-            return str(table.loc[self.failed[0], "verdict"])
+            return str(table["verdict"][table["status"] == "failed"].iloc[0])
         if self.trust.doubts:
             return "The residuals show no fault, but the fit has flags: read those first."
         if not tested:
@@ -127,14 +168,18 @@ class Diagnosis:
     @property
     def outliers(self) -> pd.Index:
         """The labels of the rows that are too far from the curve to be chance."""
-        problem = self.trust.solution.problem
-        far = (checks.outlier_p(self.residuals)[1] < self.alpha) & (not self.residuals.is_exact)
-        return problem.rows.index[np.sort(problem.rows.positions[far])]
+        rows, alpha = self._problem.rows, self.alpha / len(self.parts)
+        far = self.residuals.gathered(
+            lambda part: (checks.outlier_p(part)[1] < alpha) & (not part.is_exact)
+        )
+        return rows.index[np.unique(rows.positions[far > 0])]
 
     @property
     def autocorrelation(self) -> pd.DataFrame:
         """A row per lag, with the limits that independent errors stay within 95% of the time."""
-        series, solution = self._series_by_unit, self.trust.solution
+        if len(self.parts) > 1:
+            return by_response({name: part.autocorrelation for name, part in self.parts.items()})
+        series, solution = self._series_by_unit, self.residuals.solution
         rows = {}
         if series is not None and not self.residuals.is_exact:
             values = checks.tamed(self.residuals, solution.whitened_residuals)
@@ -149,7 +194,7 @@ class Diagnosis:
     @property
     def qq(self) -> pd.DataFrame:
         """Each residual against its normal quantile, with a pointwise 95% envelope."""
-        problem, sample = self.trust.solution.problem, self.residuals.normal
+        problem, sample = self._problem, self.residuals.normal
         ranked = np.argsort(sample)[: np.count_nonzero(~np.isnan(sample))]
         theoretical, lower, upper = columns = np.full((3, len(sample)), np.nan)
         columns[:, ranked] = _order_statistics(len(ranked))

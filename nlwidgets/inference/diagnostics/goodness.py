@@ -7,7 +7,9 @@ import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError, checked_choice
+from nlwidgets.formula.lines import WHICH
 from nlwidgets.inference.arguments import checked_count
 from nlwidgets.inference.distributions import f_tail
 from nlwidgets.inference.evaluation import linearised, row_weights
@@ -21,7 +23,7 @@ _TERMS = pd.Index(["Regression", "Residual", "Total"], name="term")
 
 def is_linear_model(solution: Solution) -> bool:
     problem = solution.problem
-    plain = problem.errors.is_least_squares
+    plain = problem.errors.is_least_squares and WHICH not in problem.rows.numbers
     return plain and problem.mean.is_linear
 
 
@@ -37,19 +39,44 @@ def has_intercept(solution: Solution) -> bool:
     return bool(abs(reached / weights.sum() - 1) < 1e-5)
 
 
-def measures(solution: Solution, pseudo_r2: float) -> dict[str, float]:
-    """All but the pseudo-R² ignore weights. Bias is observed minus fitted."""
-    y, fitted, errors = solution.problem.y, solution.fitted, solution.residuals
-    bias, mse = float(errors.mean()), float(np.mean(errors**2))
+def _about_means(problem: Problem, values: Array, weights: Array) -> Array:
+    """Each value less the mean of its response."""
+    which = problem.which
+    return np.asarray(
+        values - (np.bincount(which, values * weights) / np.bincount(which, weights))[which]
+    )
+
+
+def pseudo_r2(solution: Solution) -> float:
+    problem = solution.problem
+    weights = np.ones(solution.n) if problem.weights is None else problem.weights
+    total = _about_means(problem, problem.y, weights) ** 2 @ weights
+    return float(1 - solution.residuals**2 @ weights / (total or np.nan))
+
+
+def measures(solution: Solution) -> dict[str, float]:
+    """All but the pseudo-R² ignore weights. Bias is observed minus fitted.
+
+    Responses that have their own SDs count alike in the shares, and have no size in common.
+    """
+    problem, errors, r2 = solution.problem, solution.residuals, pseudo_r2(solution)
+    responses, ones = problem.responses, np.ones(solution.n)
+    mse, unit = float(np.mean(errors**2)), 1.0 if responses.units is None else np.nan
+    y, fitted, scatter = (
+        _about_means(problem, v, ones) for v in (problem.y, solution.fitted, errors)
+    )
+    misfit, of_y, of_fitted, of_bias = np.average(
+        np.square([errors, y, fitted, errors - scatter]), 1, responses.balanced(None, problem.rows)
+    )
     return {
-        "bias": bias,
-        "mse": mse,
-        "rmse": float(np.sqrt(mse)),
-        "mae": float(np.abs(errors).mean()),
-        "pseudo_r2": pseudo_r2,
-        "adjusted_r2": 1 - (1 - pseudo_r2) * (solution.n - 1) / solution.df,
-        "efficiency": float(1 - mse / np.var(y)),
-        "concordance": float(1 - mse / (np.var(y) + np.var(fitted) + bias**2)),
+        "bias": float(errors.mean()) * unit,
+        "mse": mse * unit,
+        "rmse": float(np.sqrt(mse)) * unit,
+        "mae": float(np.abs(errors).mean()) * unit,
+        "pseudo_r2": r2,
+        "adjusted_r2": 1 - (1 - r2) * (solution.n - len(responses.trees)) / solution.df,
+        "efficiency": float(1 - misfit / (of_y or np.nan)),
+        "concordance": float(1 - misfit / (of_y + of_fitted + of_bias or np.nan)),
     }
 
 
@@ -98,11 +125,8 @@ def regression_anova(solution: Solution) -> pd.DataFrame:
     """
     if solution.problem.family is not None:
         return _deviance_table(solution)
-    y, weights, linear = (
-        solution.problem.y,
-        row_weights(solution.problem),
-        is_linear_model(solution),
-    )
+    y, linear = solution.problem.y, is_linear_model(solution)
+    weights = row_weights(solution.problem)
     centred = not linear or has_intercept(solution)
     centre = np.average(y, weights=weights) if centred else 0.0
     ss = np.square([solution.fitted - centre, solution.residuals, y - centre]) @ weights

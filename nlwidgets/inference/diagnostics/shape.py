@@ -44,7 +44,8 @@ def _other_shapes(solution: Solution, place: Array) -> Array:
 
 def _unweighted(solution: Solution) -> Residuals:
     """A robust fit's residuals, with the tangent plane of least squares at its estimates."""
-    problem = replace(solution.problem, errors=Constant())
+    sd = solution.relative_sd(solution.fitted, solution.weights)
+    problem = replace(solution.problem, errors=Constant(), weights=sd**-2.0)
     objective, free = problem.objective, ~(solution.at_bound | problem.mean.limits.held)
     inverse = factorise(
         objective, solution.theta, objective.gram(solution.theta[None], ONE_SET)[0], free
@@ -52,7 +53,25 @@ def _unweighted(solution: Solution) -> Residuals:
     return Residuals(replace(solution, problem=problem, objective=objective, inverse=inverse))
 
 
-def added_shapes_test(residuals: Residuals, errors: Array, place: Array) -> tuple[float, int, int]:
+def _within_response(
+    residuals: Residuals, errors: Array, columns: Array
+) -> tuple[float, float, int]:
+    """The scatter is what is left once this response has its own coefficients, and the shapes."""
+    tangents = residuals.basis.columns
+    sizes, ways = np.linalg.eigh(tangents @ tangents.T)
+    own = (ways[:, sizes > 1e-10] / np.sqrt(sizes[sizes > 1e-10])).T @ tangents
+    _, lengths, shapes = np.linalg.svd(columns - columns @ own.T @ own, full_matrices=False)
+    every = np.vstack([own, shapes[lengths**2 > NEW_SHAPE]])
+    gain, total = float(np.sum((every @ errors) ** 2)), float(errors @ errors)
+    df2 = len(errors) - len(every)
+    if (df1 := residuals.df - df2) < 0.5 or df2 < 1:
+        return np.nan, df1, df2
+    return gain / df1 / (max(total - gain, 1e-12 * total) / df2), df1, df2
+
+
+def added_shapes_test(
+    residuals: Residuals, errors: Array, place: Array
+) -> tuple[float, float, int]:
     """F and its degrees of freedom. `errors` are whitened, and `place` numbers the replicates."""
     solution = residuals.solution
     is_robust = solution.robustness_weights is not None
@@ -62,6 +81,9 @@ def added_shapes_test(residuals: Residuals, errors: Array, place: Array) -> tupl
     sd = solution.relative_sd(solution.fitted, solution.weights)
     columns = solution.errors.whiten(solution, _other_shapes(solution, place) / sd)
     columns = columns * reciprocal(np.linalg.norm(columns, axis=1, keepdims=True))
+    is_dense = basis.shared == len(basis.columns)
+    if residuals.whole and is_dense and not (is_robust or solution.effects.names):
+        return _within_response(residuals, errors, columns)
     if solution.effects.names:
         # The units' tangents differ from the population's only through their predicted effects,
         # which come from these same residuals. That difference is no new shape.
@@ -73,7 +95,8 @@ def added_shapes_test(residuals: Residuals, errors: Array, place: Array) -> tupl
     # A shape that the model can all but draw itself would only be tested on its curvature.
     new = values > NEW_SHAPE
     gain = float(np.sum((errors @ columns.T @ vectors[:, new]) ** 2 / values[new]))
-    df1, df2 = int(new.sum()), solution.n - solution.n_coefficients - int(new.sum())
+    left = solution.n - solution.n_coefficients if residuals.whole is None else int(residuals.df)
+    df1, df2 = int(new.sum()), left - int(new.sum())
     if min(df1, df2) < 1:
         return np.nan, df1, df2
     return gain / df1 / (max(total - gain, 1e-12 * total) / df2), df1, df2

@@ -34,6 +34,7 @@ def places_searched(objective: Objective, distinct: int) -> float:
 def misfit_to_levels(objective: Objective, cell: Array) -> Array:
     """Each row's misfit to a constant for each cell, for a single data set."""
     (y,), roots = objective.y, objective.root_weights
+    cell = np.unique(cell, return_inverse=True)[1]
     weights = np.ones(len(y)) if roots is None else roots[0] ** 2
     levels = np.bincount(cell, y * weights) / np.bincount(cell, weights)
     return objective.misfit(levels[None, cell], ONE_SET)[0]
@@ -63,6 +64,8 @@ def _trend_misfit(solution: Solution) -> tuple[float, int] | None:
     objective, mean = solution.objective, solution.problem.mean
     shape = mean.shape
     if not (shape.centres or shape.phases) or objective.form.is_blocked or objective.family:
+        return None
+    if solution.problem.responses.are_several:
         return None
     slopes = mean.function.known_slopes()
     if not any(slope.variables for slope in slopes.values()):
@@ -141,9 +144,12 @@ def no_response(solution: Solution) -> Iterator[Flag]:
         roots = 1 / solution.relative_sd(solution.fitted, problem.weights)
         objective = replace(problem.objective, root_weights=roots[None])
     cell = _null_cells(solution)
-    flat = objective.flat_value if cell is None else misfit_to_levels(objective, cell)
+    count = len(problem.responses.trees)
+    flat = objective.flat_value
+    if cell is not None:
+        flat = misfit_to_levels(objective, cell * count + problem.which)
     value, rival = solution.value, "a flat line"
-    null, size = flat.sum(), 1 if cell is None or by_unit else int(cell.max()) + 1
+    null, size = flat.sum(), count * (1 if cell is None or by_unit else int(cell.max()) + 1)
     if (trend := _trend_misfit(solution)) and trend[0] < null:
         (null, size), rival = trend, "its linear terms alone"
     known = problem.family or solution.errors.scale_is_known

@@ -13,8 +13,10 @@ from nlwidgets.engine.error_models.families import BINOMIAL, NEGATIVE_BINOMIAL
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.coefficients import full_gradient
 from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.engine.rows import Rows
 from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.formula.lines import WHICH
 from nlwidgets.formula.tree import var
 from nlwidgets.inference.distributions import SIDES, Reference
 from nlwidgets.inference.evaluation import (
@@ -34,7 +36,10 @@ def scatter_columns(problem: Problem) -> tuple[list[str], list[str]]:
     if problem.spread is None:
         return numeric, []
     covariate = getattr(problem.spread.function, "of", FITTED)
-    return numeric + [covariate] * (covariate != FITTED), list(problem.spread.factors)
+    strata = [
+        n for n in problem.spread.factors if n != RESPONSE or WHICH not in problem.rows.numbers
+    ]
+    return numeric + [covariate] * (covariate != FITTED), strata
 
 
 def weighting_response(problem: Problem) -> str | None:
@@ -52,10 +57,10 @@ def scatter_settings(problem: Problem) -> list[str]:
 
 def weights_at(problem: Problem, rows: Rows) -> Array | None:
     if problem.weight_source is None:
-        return None
+        return problem.responses.balanced(None, rows)
     values = evaluate(problem.weight_source, {**rows.numbers, "": np.zeros(len(rows))}, {})
     values = np.where(values > 0, values, np.nan)
-    return values if problem.spec.sd is None else values**-2.0
+    return problem.responses.balanced(values if problem.spec.sd is None else values**-2.0, rows)
 
 
 def _effect_slopes(solution: Solution, slopes: Array) -> Array:

@@ -8,7 +8,7 @@ first-order band crosses y, which for a straight line is Fieller's interval.
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,15 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import Pin
 from nlwidgets.engine.rows import Rows
-from nlwidgets.errors import FitWarning, InputError, counted, listing
+from nlwidgets.errors import FitWarning, InputError, counted, listing, prose
 from nlwidgets.inference.distributions import SIDES
-from nlwidgets.inference.evaluation import grid_along, group_factors, outside_data, rows_like
+from nlwidgets.inference.evaluation import (
+    by_response,
+    grid_along,
+    group_factors,
+    outside_data,
+    rows_like,
+)
 from nlwidgets.inference.intervals.constrained import pinned_minimum
 from nlwidgets.inference.intervals.profile import is_exact_line
 from nlwidgets.inference.intervals.root_batch import HalfProfiles, Refit, find_limits
@@ -184,7 +190,7 @@ class _Crossings:
                 return value[:, None], gradient[:, None]
 
             # At a step the curve's standard error is no guide: it is either nothing or enormous.
-            span = np.ptp(solution.problem.y)
+            span = np.ptp(solution.problem.y[self.curve.own_rows])
             se = np.clip(self._band(asked, self.x[asked])[1], 1e-9 * span, span / 4)
             weight = _STIFFNESS * np.sqrt(solution.dispersion) / se
             pin = Pin(height, self.y[asked, None], weight[:, None])
@@ -226,9 +232,36 @@ def _labels(groups: pd.Index, heights: Array, asked: Array) -> pd.Index:
     return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
 
 
+class _Found(NamedTuple):
+    """A question is a group and a height. Each has its `picks` and `values`, and its answers."""
+
+    groups: pd.Index
+    heights: Array
+    picks: Array
+    values: dict[str, Array]
+    grid: Array
+    answers: tuple[Array, Array, Array]
+
+
+def _found(solution: Solution, curve: Slice, y: Any, between: Any) -> _Found:
+    firsts, groups = rows_with_curves(solution, curve)
+    heights, grid = _heights_asked(y, len(groups)), _grid(curve, between)
+    picks, wanted = np.repeat(firsts, len(heights)), np.tile(heights, len(firsts))
+    values = curve.problem.mean.on_rows(picks).values(solution.theta[None])
+    values = {name: np.broadcast_to(column[0], len(picks)) for name, column in values.items()}
+    with np.errstate(all="ignore"):
+        answers = _crossings(curve, values, wanted, grid, curve.ends(between))
+    return _Found(groups, heights, picks, values, grid, answers)
+
+
+def _reach(curve: Slice, found: _Found, between: Any) -> str:
+    drawn = curve.height(found.values, grid_along(curve.data, 50, curve.ends(between))[None])
+    return f"from {np.nanmin(drawn):.4g} to {np.nanmax(drawn):.4g}"
+
+
 def inverse(
     trust: Trust,
-    curve: Slice,
+    curves: Mapping[str, Slice],
     y: Any,
     between: Any,
     for_new: bool,
@@ -236,29 +269,41 @@ def inverse(
     method: str,
     replicates: Array | None = None,
 ) -> pd.DataFrame:
-    problem, theta = curve.problem, trust.solution.theta[None]
-    firsts, groups = rows_with_curves(trust.solution, curve)
-    heights, grid = _heights_asked(y, len(groups)), _grid(curve, between)
+    """`curves` has one for each response."""
+    found = {name: _found(trust.solution, curve, y, between) for name, curve in curves.items()}
     if for_new:
-        _check_scatter_is_known(curve)
-    picks, wanted = np.repeat(firsts, len(heights)), np.tile(heights, len(firsts))
-    values = problem.mean.on_rows(picks).values(theta)
-    values = {name: np.broadcast_to(column[0], len(picks)) for name, column in values.items()}
-    values |= curve.series_of(picks)
-    with np.errstate(all="ignore"):
-        asked, x, direction = _crossings(curve, values, wanted, grid, curve.ends(between))
+        _check_scatter_is_known(next(iter(curves.values())))
+    x = np.concatenate([one.answers[1] for one in found.values()])
     if np.isnan(x).all():
-        drawn = curve.height(values, grid_along(curve.data, 50, curve.ends(between))[None])
+        reach = [
+            _reach(curves[n], one, between) + f" for `{n}`" * bool(n) for n, one in found.items()
+        ]
+        heights = next(iter(found.values())).heights
         raise InputError(
             f"The curve never reaches {listing(f'{height:g}' for height in heights)}"
-            f"{'' if between is None else ' there'}. It runs from {np.nanmin(drawn):.4g} to "
-            f"{np.nanmax(drawn):.4g} over {'the data' if between is None else 'that range'}."
+            f"{'' if between is None else ' there'}. It runs {prose(reach)} over "
+            f"{'the data' if between is None else 'that range'}."
         )
     if missed := int(np.isnan(x).sum()):
         message = f"The curve never reaches the given y in {counted(missed, 'row')}, left as NaN."
+        message += " Choose a response with `response=`." * (len(curves) > 1)
         warnings.warn(message, FitWarning, stacklevel=3)
-    held = {name: np.full(len(x), value) for name, value in curve.held.items()}
-    rows = rows_like(problem.rows, picks[asked], held | {curve.x: x})
+    asked = for_new, level, method, replicates
+    return by_response({n: _table(trust, curves[n], one, *asked) for n, one in found.items()})
+
+
+def _table(
+    trust: Trust,
+    curve: Slice,
+    places: _Found,
+    for_new: bool,
+    level: float,
+    method: str,
+    replicates: Array | None,
+) -> pd.DataFrame:
+    problem, (groups, heights, picks, values, grid, (asked, x, direction)) = curve.problem, places
+    wanted = np.tile(heights, len(groups))
+    rows = curve.rows_at(picks[asked], x)
     found = _Crossings(
         trust, curve, grid, rows, wanted[asked], direction, for_new, curve.series_of(picks[asked])
     )

@@ -18,7 +18,7 @@ from nlwidgets.engine.problem.idle import beyond_curve
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError
 from nlwidgets.inference.distributions import SIDES
-from nlwidgets.inference.evaluation import first_rows, group_factors, groups_of, rows_like
+from nlwidgets.inference.evaluation import first_rows, group_factors, groups_of
 from nlwidgets.inference.intervals.constrained import quantity_limits
 from nlwidgets.inference.intervals.independent_groups import GroupSolution, limits_by_group
 from nlwidgets.inference.intervals.limits import wants_plain_wald
@@ -117,10 +117,9 @@ def group_rows(problem: Problem, needed: Container[str]) -> tuple[Array, pd.Inde
 def rows_with_curves(solution: Solution, curve: Slice) -> tuple[Array, pd.Index]:
     """As `group_rows`, for the groups that have a curve along this slice."""
     problem, (rows, labels) = solution.problem, group_rows(solution.problem, ())
-    at = {name: np.full(len(rows), value) for name, value in curve.held.items()}
     kept = np.ones(len(rows), dtype=bool)
     for end in curve.ends(None):
-        there = rows_like(problem.rows, rows, at | {curve.x: np.full(len(rows), end)})
+        there = curve.rows_at(rows, np.full(len(rows), end))
         kept &= ~beyond_curve(problem, solution.theta, there)
     if not kept.any():
         raise InputError("No group has all the parameters that the curve needs there.")

@@ -1,15 +1,18 @@
-"""Each group's curve along one predictor, with any others held."""
+"""Each group's curve for one response along one predictor, with any others held."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.responses import of_responses
+from nlwidgets.engine.rows import Rows
 from nlwidgets.errors import InputError, listing
 from nlwidgets.formula.external import ROW
+from nlwidgets.formula.lines import WHICH
 from nlwidgets.inference.evaluation import axis_of, read_number
 
 
@@ -37,9 +40,31 @@ class Slice:
             raise InputError(f"`at` cannot hold {listing(unused)}: it is for the other predictors.")
         return cls(problem, x, {name: read_number(problem, name, v) for name, v in given.items()})
 
+    @classmethod
+    def each(cls, problem: Problem, x: Any, at: Any, response: Any = None) -> dict[str, "Slice"]:
+        """One for every response, or for the one that is named."""
+        curve, names = cls.of(problem, x, at), list(problem.parts)
+        chosen = range(len(names)) if response is None else [problem.responses.number_of(response)]
+        if len(names) == 1:
+            return {"": curve}
+        return {names[k]: replace(curve, held={**curve.held, WHICH: float(k)}) for k in chosen}
+
+    @property
+    def own_rows(self) -> Array:
+        """A mask of the rows of its response."""
+        return np.asarray(self.problem.which == self.held.get(WHICH, 0))
+
     @property
     def data(self) -> Array:
-        return self.problem.variables[self.x]
+        return np.asarray(self.problem.variables[self.x][self.own_rows])
+
+    def rows_at(self, picks: Array, x: Array) -> Rows:
+        """Rows on the curves of the groups that these rows of the fit are in."""
+        problem, held = self.problem, {n: np.full(len(x), value) for n, value in self.held.items()}
+        rows = problem.rows.like(picks, held | {self.x: x})
+        if WHICH not in held:
+            return rows
+        return of_responses(rows, held[WHICH].astype(int), problem.responses.names)
 
     def ends(self, between: Any) -> tuple[float, float]:
         if between is None:

@@ -9,6 +9,7 @@ import pandas as pd
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
 from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.responses import RESPONSE, of_responses, repeated
 from nlwidgets.engine.rows import Rows
 from nlwidgets.errors import InputError, checked_choice, listing
 from nlwidgets.formula.text import to_text
@@ -18,12 +19,13 @@ from nlwidgets.inference.evaluation import (
     group_factors,
     new_table,
     outside_data,
+    row_table,
     rows_like,
     unit_codes,
     users_order,
 )
 from nlwidgets.inference.prediction.bands import INTERVALS, band, scatter_columns
-from nlwidgets.inference.prediction.transforms import untransformed
+from nlwidgets.inference.prediction.transforms import undoing, untransformed
 from nlwidgets.inference.trust import Trust
 
 METHODS = ("wald", "bootstrap")
@@ -50,7 +52,18 @@ def _rows_of(problem: Problem, table: Table, interval: str | None, per_unit: boo
         raise
     for name in set(rows.origins).difference(problem.rows.origins):
         raise InputError(f"`{name}` holds dates, but held numbers when it was fitted.")
-    return rows
+    return _with_responses(problem, table, rows) if problem.responses.are_several else rows
+
+
+def _with_responses(problem: Problem, table: Table, rows: Rows) -> Rows:
+    """Each row for the response that it names, or else for every one."""
+    names, every = problem.responses.names, np.arange(len(rows))
+    labels = table.factor(RESPONSE).labels() if RESPONSE in table else None
+    # The data that were fitted may have had a column of that name for something else.
+    if labels is None or (RESPONSE in problem.table and not set(labels) <= set(names)):
+        return repeated(rows, [every] * len(names), names)
+    codes = np.array([problem.responses.number_of(label) for label in labels], dtype=int)
+    return of_responses(rows, codes, names)
 
 
 def _undone(problem: Problem, rows: Rows, columns: dict[str, Array]) -> dict[str, Array]:
@@ -58,8 +71,11 @@ def _undone(problem: Problem, rows: Rows, columns: dict[str, Array]) -> dict[str
     fit, se = columns["fit"], columns.get("se", 0.0)
     ends = [columns.get(name, fit) for name in ("lower", "upper")]
     stack = np.array([fit, fit - 1e-4 * se, fit + 1e-4 * se, *ends])
-    if (found := untransformed(problem, stack, dict(rows.numbers))) is None:
-        raise InputError(f"The response `{to_text(problem.response)}` cannot be undone.")
+    if (found := untransformed(problem, stack, rows)) is None:
+        stuck = (n for n, (_, part) in problem.parts.items() if undoing(part) is None)
+        raise InputError(
+            f"The response `{next(stuck) or to_text(problem.response)}` cannot be undone."
+        )
     # A limit beyond a pole of the transform, as 1/y has at 0, is no limit.
     side = np.sign(found[2] - found[1]) * SIDES[:, None]
     limits = np.where(side * (found[3:] - found[0]) < 0, np.copysign(np.inf, side), found[3:])
@@ -103,7 +119,7 @@ def predict(
     else:
         columns, own_se["se"] = resampled(rows, interval, level, original_scale)
     columns = _undone(problem, rows, columns) | own_se if original_scale else columns
-    found = pd.DataFrame(columns | {"extrapolated": outside_data(problem, rows)}, rows.labels)
+    found = row_table(problem, rows, columns | {"extrapolated": outside_data(problem, rows)})
     method = "wald" if resampled is None else "bootstrap"
     found.attrs = {"interval": interval, "level": level, "method": method, "per_unit": per_unit}
     return found

@@ -5,10 +5,11 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.rows import Rows
 from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes
 from nlwidgets.formula.inverse import solved_for
 from nlwidgets.formula.stable import as_shown
-from nlwidgets.formula.tree import var
+from nlwidgets.formula.tree import Node, var
 
 
 def measured_column(problem: Problem) -> str | None:
@@ -28,25 +29,36 @@ def log_jacobian(problem: Problem, column: str) -> float:
     return float(np.log(np.abs(slope)).sum()) if one_way and not discrete else np.nan
 
 
-def untransformed(problem: Problem, values: Array, numbers: dict[str, Array]) -> Array | None:
-    """Values of the response as values of its column, if the transform can be undone."""
+def undoing(problem: Problem) -> Node | None:
+    """The response's column from the response, for which the column's own name stands."""
     if (column := measured_column(problem)) is None:
         return None
-    # The column's own name is free to stand for the response's values.
-    inverse = solved_for(column, as_shown(problem.response), var(column))
-    if inverse is None:
-        return None
-    return evaluate(
-        inverse, {n: values if n == column else numbers[n] for n in inverse.variables}, {}
-    )
+    return solved_for(column, as_shown(problem.response), var(column))
+
+
+def untransformed(problem: Problem, values: Array, rows: Rows) -> Array | None:
+    """Values (..., rows) of the responses as values of their columns, if they can be undone."""
+    found, which = np.empty(values.shape), problem.responses.codes(rows)
+    for at, (_, part) in enumerate(problem.parts.values()):
+        if (inverse := undoing(part)) is None:
+            return None
+        own, column = which == at, measured_column(part)
+        given = {
+            n: (values if n == column else rows.numbers[n])[..., own] for n in inverse.variables
+        }
+        found[..., own] = evaluate(inverse, given, {})
+    return found
 
 
 def original_residuals(solution: Solution) -> Array | None:
-    problem, column = solution.problem, measured_column(solution.problem)
-    if problem.response.op == "var":
+    problem = solution.problem
+    if all(tree.op == "var" for tree in problem.responses.trees):
         return solution.residuals
-    fitted = untransformed(problem, solution.fitted, dict(problem.rows.numbers))
-    return None if fitted is None or column is None else problem.rows.numbers[column] - fitted
+    if (fitted := untransformed(problem, solution.fitted, problem.rows)) is None:
+        return None
+    for own, part in problem.parts.values():
+        fitted[own] -= part.rows.numbers[str(measured_column(part))]
+    return -fitted
 
 
 def original_scale(solution: Solution) -> dict[str, float]:

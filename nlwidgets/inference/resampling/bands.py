@@ -104,7 +104,9 @@ def _confidence(trust: Trust, rows: Rows, curves: Array, level: float) -> tuple[
     first_order = band(trust, rows, "confidence", level)
     fit = first_order["fit"]
     # The data hold the curve near them even if a coefficient has no limit, which spares a profile.
-    held = (first_order["se"] < np.ptp(problem.y)) & ~outside_data(problem, rows)
+    held = (first_order["se"] < problem.of_each_response(np.ptp, rows)) & ~outside_data(
+        problem, rows
+    )
 
     def profiler(part: Solution, quantities: Quantities, chosen: Array, level: float) -> Array:
         limits, free = np.zeros((len(chosen), 2)), ~held[chosen]
@@ -135,7 +137,7 @@ def _lot(
     elif for_new:
         limits = np.where(np.isfinite(limits), percentiles(draws.observations(rows), level), limits)
     limits = limits if family is None else np.clip(limits, *family.support)
-    undone = untransformed(solution.problem, curves, dict(rows.numbers)) if original_scale else None
+    undone = untransformed(solution.problem, curves, rows) if original_scale else None
     undone_se = se if undone is None else np.where(np.isnan(se), np.nan, spread_of(undone, level))
     return np.vstack([fit, se, limits.T, undone_se])
 

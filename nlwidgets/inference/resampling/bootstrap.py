@@ -13,7 +13,7 @@ from nlwidgets.engine.estimators.refitting import batches, refit
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.errors import InputError, checked_choice
 from nlwidgets.inference.arguments import checked_count, generator
-from nlwidgets.inference.evaluation import first_rows, groups_of, parameters_at
+from nlwidgets.inference.evaluation import first_rows, groups_of, parameters_at, table_rows
 from nlwidgets.inference.residuals import Residuals
 from nlwidgets.progress import track
 
@@ -33,11 +33,11 @@ class Replicates:
 
 
 def _clusters(solution: Solution) -> tuple[Array, Array]:
-    """What is resampled whole (each row's unit, or the row itself), and the stratum of each."""
+    """What is resampled whole (each value's unit, or its row), and the stratum of each."""
     problem = solution.problem
     if not problem.unit_factors:
-        alone = problem.correlation is None
-        return np.arange(solution.n) * alone, groups_of(problem).codes[: None if alone else 1]
+        rows = table_rows(problem) * (problem.correlation is None)
+        return rows, groups_of(problem).codes[first_rows(rows)]
     units = problem.units.codes
     first = first_rows(units)
     between = [n for n, codes in problem.mean.codes.items() if (codes == codes[first][units]).all()]
@@ -93,7 +93,7 @@ def _curves(solution: Solution, kind: str, rng: Generator, signs: Array) -> Arra
 def _responses(solution: Solution, kind: str, rng: Generator) -> Callable[[int], Array]:
     problem, n = solution.problem, solution.n
     pool = solution.errors.error_pool(solution, solution.whitened_residuals)
-    cluster = np.arange(n)
+    cluster = table_rows(problem)
     if problem.unit_factors and _has_units_to_draw(solution):
         cluster = problem.units.codes
     if kind == "wild":

@@ -12,7 +12,7 @@ from nlwidgets.engine.problem.coefficients import parse_crossing
 from nlwidgets.engine.rows import read_rows, units_of
 from nlwidgets.errors import InputError
 from nlwidgets.inference.arguments import checked_count, generator
-from nlwidgets.inference.evaluation import first_rows, groups_of
+from nlwidgets.inference.evaluation import first_rows, groups_of, table_rows
 from nlwidgets.inference.residuals import Residuals
 from nlwidgets.progress import track
 
@@ -40,7 +40,7 @@ def _blocks(solution: Solution, by: Any) -> tuple[Array, str]:
             "Cross-validate the fit without its correlation."
         )
     if by is None and not problem.unit_factors:
-        return np.arange(solution.n), "row"
+        return table_rows(problem), "row"
     factors = problem.unit_factors if by is None else parse_crossing(by, problem.table)
     rows, name = (
         read_rows(problem.table, (), factors).take(problem.rows.positions),
