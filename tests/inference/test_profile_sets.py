@@ -63,6 +63,18 @@ def test_rivals_are_found_with_groups_a_correlation_or_many_rows(each, sd, optio
     assert rivals
 
 
+def test_the_interval_reaches_a_rival_of_a_smooth_curve_that_the_search_met():
+    model = nl.models["lactin"]
+    x = np.linspace(*model.x_range, 14)
+    y = model(x, **model.example)
+    y += np.random.default_rng(6).normal(0, 0.05 * np.ptp(y), 14)
+    fit = nl.fit("y ~ lactin(x)", {"x": x, "y": y})
+    lower, upper = fit.conf_int().loc["rho"]
+    for rho in (0.008, 0.128):
+        assert f_test_accepts(fit.update(fixed={"rho": rho}).rss, fit.rss, 10)
+        assert lower < rho < upper
+
+
 def test_a_breaks_interval_allows_for_a_rival_that_fits_as_well():
     """Two lines. Linear regression with the break at 17.2 has F = 3.7, below the critical 4.49."""
     x = np.arange(1.0, 21)

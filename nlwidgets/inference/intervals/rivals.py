@@ -1,6 +1,7 @@
-"""Other local optima that fit about as well as the estimates. Waves, corners and peaks have them.
+"""Other local optima that fit about as well as the estimates.
 
-Each group's rows are searched by themselves. The whole fit then descends from what they find.
+The search may have met some. Waves, corners and peaks have many, so for those each group's rows are
+searched again by themselves, and the whole fit descends from what they find.
 """
 
 from dataclasses import replace
@@ -59,12 +60,21 @@ def _starts(solution: Solution, cells: Objective, own: Array) -> Array:
 def rival_optima(solution: Solution, most_tau: float) -> tuple[Array, Array]:
     """(k, p), and the tau of each under the fit's own weights. None is another's mirror image."""
     surface, mean = Surface.frozen(solution), solution.problem.mean
-    has_rivals = mean.shape.phases or mean.shape.corners or mean.shape.centres
     none = np.empty((0, mean.size)), np.empty(0)
-    if not (surface.roams and has_rivals) or mean.linear.all():
+    if not surface.roams or mean.linear.all():
+        return none
+    starts = none[0] if solution.rivals is None else solution.rivals
+    if len(starts):
+        sets = np.zeros(len(starts), dtype=int)
+        tau = surface.tau(surface.objective.value(starts, sets), sets)
+        starts = starts[(tau > 0.01) & (tau < 2 * most_tau)]
+    has_many = mean.shape.phases or mean.shape.corners or mean.shape.centres
+    if not (has_many or len(starts)):
         return none
     cells, own = _cells(solution), cell_parameters(mean, solution.theta)
-    if not len(starts := _starts(solution, cells, own)):
+    if has_many:
+        starts = np.vstack([starts, _starts(solution, cells, own)])
+    if not len(starts):
         return none
     found = refine(surface.objective, starts[None], ONE_SET, 30, 1e-6)
     rise = (found.value[0] - surface.least) / surface.dispersion
