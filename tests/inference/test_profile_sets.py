@@ -52,7 +52,7 @@ def test_rivals_are_found_with_groups_a_correlation_or_many_rows(each, sd, optio
         rng, row = np.random.default_rng(seed), np.arange(4 * each)
         x = rng.uniform(0, 3, len(row)) + 27 * (row % 2)
         data = {"x": x, "y": rng.normal(5 + 2 * np.sin(1.5 * x + 0.5), sd), "g": row // (2 * each)}
-        fit = nl.fit(formula, data | {"unit": row // 2}, **options)
+        fit = nl.fit(formula, data | {"unit": row // 2}, start={"w": 1.5}, **options)
         lower, upper = fit.conf_int().loc[name]
         for turns in (-1, 1):
             start = {**fit.params, name: fit.params[name] + turns * 2 * np.pi / 27}
