@@ -70,7 +70,9 @@ class Triangular(Form):
         order, count = np.argsort(~self.linear, kind="stable"), np.count_nonzero(self.linear)
         squares = np.square(_ridged(scaled[..., order], held[:, order]))
         shares = np.empty(held.shape)
-        shares[:, self.linear] = squares.diagonal(0, 1, 2)[:, :count].min(axis=1, keepdims=True)
+        shares[:, self.linear] = squares.diagonal(0, 1, 2)[:, :count].min(
+            axis=1, keepdims=True, initial=1.0
+        )
         shares[:, ~self.linear] = squares[:, count:, count:].sum(axis=1)
         # A column that has faded below its scale keeps all of its damping.
         return shares / np.maximum(squares.sum(axis=1)[:, order.argsort()], _LEAST_RIDGE)

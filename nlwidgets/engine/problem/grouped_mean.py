@@ -112,7 +112,7 @@ class GroupedMean:
 
     @cached_property
     def form(self) -> Form:
-        if self.has_extreme_slopes and not self.blocks and len(self.linear_names) > 1:
+        if self.has_extreme_slopes and not self.blocks and self.size > 2:
             return Triangular(self.linear)
         return Equilibrated(self.blocking) if self.has_extreme_slopes else self.blocking
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array, pick
 from nlwidgets.engine.mean.dynamics import Dynamics
-from nlwidgets.engine.problem.objective import Objective
+from nlwidgets.engine.problem.objective import ONE_SET, Objective
 from nlwidgets.engine.problem.subsets import subsample
 from nlwidgets.engine.starts.degeneracy import REGULAR
 from nlwidgets.engine.starts.draws import StartSampler
@@ -29,10 +29,12 @@ from nlwidgets.engine.starts.optima import (
     refine,
     rounding_floor,
 )
-from nlwidgets.engine.starts.patterns import likeness
+from nlwidgets.engine.starts.origins import carried_out, near_zero
+from nlwidgets.engine.starts.patterns import likeness, pattern_left
 from nlwidgets.engine.starts.structure import terms_of
 from nlwidgets.engine.starts.trajectories import Shooting
 from nlwidgets.progress import track
+from nlwidgets.thresholds import SOME_PATTERN
 
 _MOST_ROUNDS = 12
 
@@ -162,6 +164,22 @@ def _alone(full: Objective, which: int) -> Objective:
     return full.take_sets(one).take_rows(slice(pick(full.counts, one)[0]))
 
 
+def _from_near_zero(full: Objective, best: Array) -> tuple[Optima | None, bool]:
+    """For an x far from zero: better optima than `best` (1, p), or whether one is out of reach."""
+    wide = subsample(full, 5 * SUBSAMPLE)
+    value = wide.value(best, ONE_SET)[0]
+    is_fine = np.isfinite(value) and pattern_left(wide, best) < SOME_PATTERN
+    if is_fine or (near := near_zero(full)) is None:
+        return None, False
+    theta = search(near).theta[:, 0]
+    if not subsample(near, 5 * SUBSAMPLE).value(theta, ONE_SET)[0] < 0.95 * value:
+        return None, False
+    if (start := carried_out(full, near, theta)) is None:
+        return None, True
+    ended = judged(full, refine(wide, start[None], ONE_SET, 20, 1e-8), ONE_SET)
+    return ended.beside(Optima.none(1, full.mean.size)).take(slice(None), slice(KEPT)), False
+
+
 def _by_shooting(full: Objective, function: Dynamics, count: int, hint: Array | None) -> Found:
     found, unsettled = Optima.none(count, full.mean.size), np.zeros(count, dtype=bool)
     ties = np.full((count, 2 * KEPT, full.mean.size), np.nan)
@@ -210,4 +228,10 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Found:
         if attempts.is_needed:
             unsettled[one] = not attempts.carry_on()
             found.put(np.array([one]), attempts.found)
+    for one in sets.tolist() if mean.has_extreme_slopes else ():
+        at = np.array([one])
+        better, is_out_of_reach = _from_near_zero(_alone(full, one), found.theta[at, 0])
+        unsettled[one] |= is_out_of_reach
+        if better is not None:
+            found.put(at, better)
     return Found(found.theta, found.value, found.degeneracy, unsettled, ties)

@@ -36,7 +36,11 @@ def distant_rival(solution: Solution) -> Array | None:
         return None
     flat = pooled_sample(solution.problem)
     rivals = canonical(flat, rivals, sets[: len(rivals)], solution.theta)
-    return next(iter(rivals[_far(solution, rivals).any(axis=1)]), None)
+    # One that turns a rate or a power negative is a branch of the formula that nobody meant.
+    mean, far = solution.problem.mean, _far(solution, rivals)
+    places = [name for x in solution.problem.variables for name in mean.function.places(x)]
+    turned = far & (rivals < 0) & (solution.theta > 0) & ~np.isin(mean.names, places)
+    return next(iter(rivals[far.any(axis=1) & ~turned.any(axis=1)]), None)
 
 
 def rival_optimum(solution: Solution) -> Iterator[Flag]:

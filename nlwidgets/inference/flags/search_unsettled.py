@@ -31,6 +31,8 @@ def search_unsettled(solution: Solution) -> Iterator[Flag]:
     remedy = "Fit fewer parameters, or give a start near the data."
     if effort := greater_effort(solution):
         remedy = f"Search harder with `effort={effort}`, or give a start near the data."
+    if mean.has_extreme_slopes:
+        remedy += " x is also far from zero, which can hide the best fit: subtract a reference."
     yield Flag(
         "search_unsettled",
         named(solution, ~mean.limits.held),
