@@ -13,6 +13,9 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
 from nlwidgets.engine.problem.subsets import subsample
 from nlwidgets.engine.starts.degeneracy import REGULAR
+from nlwidgets.engine.starts.methods.scans import scanned
+from nlwidgets.engine.starts.methods.stretches import stretched
+from nlwidgets.engine.starts.methods.sums import SumSearch
 from nlwidgets.engine.starts.optima import (
     KEPT,
     SUBSAMPLE,
@@ -23,10 +26,7 @@ from nlwidgets.engine.starts.optima import (
     rounding_floor,
 )
 from nlwidgets.engine.starts.patterns import pattern_left
-from nlwidgets.engine.starts.scans import scanned
-from nlwidgets.engine.starts.stretches import stretched
 from nlwidgets.engine.starts.structure import terms_of
-from nlwidgets.engine.starts.sums import SumSearch
 from nlwidgets.thresholds import SETTLING_ATTEMPTS, SOME_PATTERN
 
 _MOST_ROWS = 3_000
@@ -128,7 +128,9 @@ class Attempts:
         # Where attempts can agree by mistake, every way has its turn and one more must agree.
         is_wary = is_treacherous(self.full)
         least, enough = (len(ways), SETTLING_ATTEMPTS + 1) if is_wary else (1, SETTLING_ATTEMPTS)
-        least *= 1 + self.full.mean.shape.mixes_waves
+        if self.full.mean.shape.phases and np.count_nonzero(~self.full.mean.linear) > 3:
+            # The poor optima of such a wave have the widest basins.
+            least = _MOST_CYCLES * len(ways)
         for number, way in enumerate(islice(cycle(ways), _MOST_CYCLES * len(ways) * effort), 1):
             next(way)
             is_sure = number >= effort and not self.is_doubtful

@@ -18,6 +18,7 @@ from nlwidgets.engine.problem.subsets import subsample
 from nlwidgets.engine.starts.degeneracy import REGULAR
 from nlwidgets.engine.starts.draws import StartSampler
 from nlwidgets.engine.starts.harder import Attempts
+from nlwidgets.engine.starts.methods.origins import carried_out, is_far_off, near_zero
 from nlwidgets.engine.starts.optima import (
     KEPT,
     SUBSAMPLE,
@@ -29,7 +30,6 @@ from nlwidgets.engine.starts.optima import (
     refine,
     rounding_floor,
 )
-from nlwidgets.engine.starts.origins import carried_out, near_zero
 from nlwidgets.engine.starts.patterns import likeness, pattern_left
 from nlwidgets.engine.starts.structure import terms_of
 from nlwidgets.engine.starts.trajectories import Shooting
@@ -165,7 +165,7 @@ def _alone(full: Objective, which: int) -> Objective:
 
 
 def _from_near_zero(full: Objective, best: Array) -> tuple[Optima | None, bool]:
-    """For an x far from zero: better optima than `best` (1, p), or whether one is out of reach."""
+    """For data far from zero: better optima than `best` (1, p), or whether one is out of reach."""
     wide = subsample(full, 5 * SUBSAMPLE)
     value = wide.value(best, ONE_SET)[0]
     is_fine = np.isfinite(value) and pattern_left(wide, best) < SOME_PATTERN
@@ -228,7 +228,7 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Found:
         if attempts.is_needed:
             unsettled[one] = not attempts.carry_on()
             found.put(np.array([one]), attempts.found)
-    for one in sets.tolist() if mean.has_extreme_slopes else ():
+    for one in sets.tolist() if is_far_off(full) else ():
         at = np.array([one])
         better, is_out_of_reach = _from_near_zero(_alone(full, one), found.theta[at, 0])
         unsettled[one] |= is_out_of_reach

@@ -11,7 +11,6 @@ from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.problem.subsets import pooled, split, subsample, ungrouped
-from nlwidgets.engine.starts.corners import may_stop_at_corners, past_corners
 from nlwidgets.engine.starts.degeneracy import (
     REGULAR,
     SPIKE,
@@ -20,6 +19,7 @@ from nlwidgets.engine.starts.degeneracy import (
     degeneracy_of,
 )
 from nlwidgets.engine.starts.draws import StartSampler
+from nlwidgets.engine.starts.methods.corners import may_stop_at_corners, past_corners
 from nlwidgets.engine.starts.optima import Optima, best_draws, refine, rounding_floor
 from nlwidgets.engine.starts.search import search
 from nlwidgets.engine.starts.symmetry import canonical, conventional, equivalents, hidden_ties

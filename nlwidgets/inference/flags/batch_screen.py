@@ -9,8 +9,8 @@ from nlwidgets.engine.error_models.interface import normal_loglik
 from nlwidgets.engine.estimators.solution import information_criteria
 from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, Descent, descend
 from nlwidgets.engine.problem.objective import Objective
-from nlwidgets.engine.starts.corners import may_stop_at_corners, past_corners
 from nlwidgets.engine.starts.degeneracy import REGULAR, degeneracy_of
+from nlwidgets.engine.starts.methods.corners import may_stop_at_corners, past_corners
 from nlwidgets.engine.starts.optima import Optima
 from nlwidgets.engine.starts.search import search
 from nlwidgets.engine.starts.starting import complete

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nlwidgets.engine.estimators.refinement import beyond_range
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.starts.patterns import pattern_in
 from nlwidgets.inference.flag import Flag, named
@@ -21,6 +22,9 @@ def greater_effort(solution: Solution) -> int | None:
 
 def search_unsettled(solution: Solution) -> Iterator[Flag]:
     if not solution.unsettled.any() or solution.better is not None:
+        return
+    if beyond_range(solution.objective, solution.theta).any():
+        # `not_converged` then names the cause.
         return
     problem, mean = solution.problem, solution.problem.mean
     cell = np.broadcast_to(mean.cells[1], solution.n)

@@ -20,9 +20,9 @@ from nlwidgets.engine.mean.terms import Term
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
 from nlwidgets.engine.starts.degeneracy import REGULAR, degeneracy_of
 from nlwidgets.engine.starts.draws import StartSampler
+from nlwidgets.engine.starts.methods.subset_selection import best_subsets
 from nlwidgets.engine.starts.optima import best_draws
 from nlwidgets.engine.starts.patterns import pattern_left
-from nlwidgets.engine.starts.subset_selection import best_subsets
 from nlwidgets.formula.derive import limit_slopes
 from nlwidgets.thresholds import SOME_PATTERN
 
