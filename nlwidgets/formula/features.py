@@ -1,6 +1,6 @@
 """What a formula's structure says about its shape: corners, waves, peaks and possible poles."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 from nlwidgets.formula.algebra import sub
@@ -25,8 +25,8 @@ class Features:
     phases: tuple[Node, ...]
     #: Zero at the centre of a peak or a trough.
     centres: tuple[Node, ...]
-    #: Whether one wave multiplies another, or is part of its phase.
-    mixes_waves: bool = False
+    #: The phases again, if one wave multiplies another or is part of its phase.
+    mixed_phases: tuple[Node, ...] = ()
 
 
 def _moves(node: Node) -> bool:
@@ -91,9 +91,9 @@ def features(tree: Node) -> Features:
         squared = node.op == "mul" and set(_factors(first)) & set(_factors(node.args[1]))
         if node.op in ("abs", "cosh", "sinc", "besselj0") or _is_even_power(node) or squared:
             centres += [f for f in _factors(first) if f.op in ("add", "sub", "log")]
-    groups = (corners, [d for d in divisors if not _keeps_sign(d)], phases, centres)
-    found = Features(*(tuple(dict.fromkeys(filter(_moves, group))) for group in groups))
-    return replace(found, mixes_waves=len(found.phases) > 1 and _mixes_waves(as_shown(tree)))
+    mixed = phases if len(phases) > 1 and _mixes_waves(as_shown(tree)) else []
+    groups = (corners, [d for d in divisors if not _keeps_sign(d)], phases, centres, mixed)
+    return Features(*(tuple(dict.fromkeys(filter(_moves, group))) for group in groups))
 
 
 @lru_cache(maxsize=1024)

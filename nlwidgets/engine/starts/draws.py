@@ -86,7 +86,7 @@ class StartSampler:
             return np.array([np.interp(quantiles, *self._spectra[x, one]) for one in self.sets])
 
         peaks = drawn()
-        if self.objective.mean.shape.mixes_waves:
+        if self.objective.mean.shape.mixed_phases:
             # Waves that are multiplied show at the sum and the difference of their frequencies.
             mixed = np.abs(peaks + self._sign(0.4) * drawn()) / np.where(self._chance(0.75), 2, 1)
             peaks = np.where(self._chance(0.6), mixed, peaks)
