@@ -325,6 +325,16 @@ def test_beats_are_found_between_the_two_frequencies_that_show():
     assert_reaches(nl.fit("y ~ sin(w*x + p)*cos(v*x + q)", data), best)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_faint_wave_in_a_long_table_is_judged_on_more_than_a_sample(seed):
+    rng, row = np.random.default_rng(seed), np.arange(2800)
+    x = rng.uniform(0, 3, len(row)) + 27 * (row % 2)
+    y = rng.normal(5 + 2 * np.sin(1.5 * x + 0.5), 7)
+    waves = (np.c_[x**0, np.sin(w * x), np.cos(w * x)] for w in np.arange(1, 2, 0.005))
+    best = min(np.linalg.lstsq(wave, y)[1][0] for wave in waves)
+    assert_reaches(nl.fit("y ~ c + a*sin(w*x) + b*cos(w*x)", {"x": x, "y": y}), best, rel=0)
+
+
 def test_more_than_thirty_parameters_without_groups_can_be_checked():
     peaks = [value for k in range(11) for value in (5, 5 + 9 * k, 1.5)]
     data, best = simulate(gaussians, np.linspace(0, 100, 400), peaks, 0.1, 0)

@@ -37,6 +37,7 @@ from nlwidgets.progress import track
 from nlwidgets.thresholds import SOME_PATTERN
 
 _MOST_ROUNDS = 12
+_ROWS_IF_FAINT = 3_000
 
 
 @dataclass(frozen=True)
@@ -158,6 +159,12 @@ def _in_rounds(
     return found, every
 
 
+def _is_faint(sample: Objective, value: float) -> bool:
+    """Whether a sample of the rows shows a peak, a wave or a break so weakly that noise may win."""
+    shape, gain = sample.mean.shape, sample.flat_value[0] - value
+    return bool(shape.phases or shape.centres or shape.corners) and gain < 0.4 * value
+
+
 def _alone(full: Objective, which: int) -> Objective:
     """One of the data sets, without its padding."""
     one = np.array([which])
@@ -215,6 +222,9 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Found:
     is_long_sum = nonlinear > 5 and len(terms_of(full)) > 2
     if not is_long_sum:
         found, ends = _in_rounds(full, objective, count, hint)
+        if objective.rows < full.rows and _is_faint(objective, found.value[0, 0]):
+            objective = subsample(full, _ROWS_IF_FAINT * (4 if mean.shape.phases else 1))
+            found, ends = _in_rounds(full, objective, count, hint)
     further = np.full(count, is_long_sum or full.effort > 1 or mean.function.may_cancel())
     if ends is not None:
         values = ends.value.reshape(count, -1)

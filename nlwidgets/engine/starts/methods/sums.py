@@ -278,13 +278,17 @@ class SumSearch:
         edges = np.geomspace(max(widest / 25, 2), widest, _SHAPES + 1)
         band = np.searchsorted(edges, _rows_under(columns))
         gains = np.abs(columns @ stack[-1]) * (band == np.arange(1, _SHAPES + 1)[:, None])
-        shapes, likeness = draws[gains.argmax(axis=1)[gains.any(axis=1)]], []
-        for at in self.shaping[term] if len(shapes) else ():
-            moved = np.where(np.arange(len(stack) - 1) == at, draws[:16], shapes[-1])
-            columns = self._columns(moved, term)[0][:, 0]
-            columns = columns[columns.any(axis=1)]
+        shapes, mean = draws[gains.argmax(axis=1)[gains.any(axis=1)]], self.objective.mean
+        places = {name for x in self.objective.variables for name in mean.function.places(x)}
+        moving = [at for at in self.shaping[term] if mean.names[at] in places]
+        if len(moving) == 1:
+            return shapes, moving[0]
+        best, likeness = draws[gains.max(axis=0).argmax()], []
+        for at in self.shaping[term]:
+            columns = self._columns(np.where(np.arange(mean.size) == at, draws[:32], best), term)[0]
+            columns = columns[columns[:, 0].any(axis=1), 0]
             likeness.append(np.abs(columns @ columns.T).mean() if len(columns) > 1 else 1.0)
-        return shapes, self.shaping[term][np.argmin(likeness or 0)]
+        return shapes, self.shaping[term][np.argmin(likeness)]
 
     def placed(self, one: Sums) -> Sums:
         """With all the peaks of the commonest kind at once, given one shape and the best places.
