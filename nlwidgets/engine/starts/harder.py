@@ -65,6 +65,8 @@ class Attempts:
     def is_needed(self) -> bool:
         if self.full.effort > 1 or self.full.mean.function.may_cancel():
             return True
+        if self.full.mean.shape.centres and not self._needs_every_term:
+            return True
         return (is_treacherous(self.full) or self.agreeing < SETTLING_ATTEMPTS) and self.is_doubtful
 
     @property

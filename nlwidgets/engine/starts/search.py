@@ -219,13 +219,13 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Found:
     if isinstance(mean.function, Dynamics):
         return _by_shooting(full, mean.function, count, hint)
     found, ends, rounds = Optima.none(count, mean.size), None, np.zeros(count, dtype=int)
-    is_long_sum = nonlinear > 5 and len(terms_of(full)) > 2
-    if not is_long_sum:
+    is_sum = bool(terms := terms_of(full))
+    if nonlinear <= 5 or len(terms) <= 2:
         found, ends = _in_rounds(full, objective, count, hint)
         if objective.rows < full.rows and _is_faint(objective, found.value[0, 0]):
             objective = subsample(full, _ROWS_IF_FAINT * (4 if mean.shape.phases else 1))
             found, ends = _in_rounds(full, objective, count, hint)
-    further = np.full(count, is_long_sum or full.effort > 1 or mean.function.may_cancel())
+    further = np.full(count, is_sum or full.effort > 1 or mean.function.may_cancel())
     if ends is not None:
         values = ends.value.reshape(count, -1)
         agree = reaches(objective, values, found.value[:, 0], sets)

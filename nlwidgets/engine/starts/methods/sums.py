@@ -28,6 +28,8 @@ from nlwidgets.thresholds import SOME_PATTERN
 
 _DRAWS = 128
 _SHAPES = 8
+#: How many times the others' mean distance from the usual value makes a term an odd one.
+_ODD = 6
 #: The square of a height over its standard error, beyond which no move can do without the term.
 _NEEDED = 100
 
@@ -358,31 +360,53 @@ class SumSearch:
         sizes = limit_slopes(sizes / np.linalg.norm(sizes, axis=1, keepdims=True))
         return sizes @ sizes.T, np.square(sizes) @ np.square(stack[-1])
 
+    def _peers(self, one: Sums, term: int) -> Array:
+        """(terms, shaping): the parameters of the terms of this one's kind that the curve has."""
+        peers = np.flatnonzero(one.present[0] & (self.kinds == self.kinds[term]))
+        return np.array([self.shaping[k] for k in peers])
+
+    def _odd_ones(self, one: Sums) -> list[int]:
+        """The terms with a parameter far from their peers', as a peak with a needle on top has."""
+        odd = []
+        for term in np.flatnonzero(one.present[0]).tolist():
+            values = one.theta[0, self._peers(one, term)]
+            usual = np.sort(values, axis=0)[len(values) // 2]
+            spread = np.abs(values - usual).mean(axis=0) * len(values)
+            gap = np.abs(one.theta[0, self.shaping[term]] - usual)
+            if len(values) > 2 and (gap > _ODD * (spread - gap) / (len(values) - 1)).any():
+                odd.append(term)
+        return odd
+
+    def _reshapings(self, one: Sums, term: int, in_all: bool) -> Iterator[tuple[Array, Array]]:
+        """Parameters, and other values to try for them."""
+        theta, peers, own = one.theta[0], self._peers(one, term), np.array(self.shaping[term])
+        usual = np.median(theta[peers], axis=0)
+        for role in np.eye(len(own), dtype=bool):
+            yield own[role], -theta[own[role]]
+            for some in (role, ~role):
+                yield (peers[:, some], usual[some]) if in_all else (own[some], usual[some])
+            for sign in (1, -1) if in_all else ():
+                yield peers[:, role], sign * np.abs(theta[peers[:, role]])
+        for other in np.flatnonzero(one.present[0] & (self.kinds != self.kinds[term])):
+            pairs = np.array(list(zip(own, self.shaping[other], strict=False)))
+            yield pairs, theta[pairs[:, ::-1]]
+
     def _reshaped(self, one: Sums, blamed: Array) -> Sums:
         """A peak may be in the right place, and yet lean the wrong way or be of the wrong kind.
 
-        So one parameter is negated, or made like that of its peers, in a blamed term or in all; or
+        So parameters are negated, or made like those of their peers, in a blamed term or in all; or
         a blamed term changes places with one of another kind.
         """
-        theta, tries = one.theta[0], []
-        for term in blamed:
-            peers = np.flatnonzero(one.present[0] & (self.kinds == self.kinds[term]))
-            for role in np.transpose([self.shaping[k] for k in peers]):
-                own, usual = role[peers == term], np.median(theta[role])
-                changes = [(own, -theta[own]), (own, usual)]
-                if term == blamed[0]:
-                    changes += [(role, usual), *((role, s * np.abs(theta[role])) for s in (1, -1))]
-                for at, value in changes:
-                    tries.append(theta.copy())
-                    tries[-1][at] = value
-            for other in np.flatnonzero(one.present[0] & (self.kinds != self.kinds[term])):
-                common = min(len(self.shaping[term]), len(self.shaping[other]))
-                mine, theirs = self.shaping[term][:common], self.shaping[other][:common]
-                tries.append(theta.copy())
-                tries[-1][mine + theirs] = theta[theirs + mine]
+        tries = []
+        for term, in_all in [(blamed[0], True), *((term, False) for term in blamed)]:
+            for at, values in self._reshapings(one, term, in_all):
+                tries.append(one.theta[0].copy())
+                tries[-1][at] = values
         starts = self.objective.limits.inside(np.unique(tries, axis=0))
-        starts = starts[(starts != theta).any(axis=1) | (np.arange(len(starts)) == 0)]
-        best = self._best(self._descended(starts, one.present.repeat(len(starts), 0), 2), 4)
+        ended = self._descended(starts, one.present.repeat(len(starts), 0), 3)
+        # Many changes lead straight back, and would crowd out those that lead elsewhere.
+        rank = np.round(np.log(ended.value / one.value), 2)
+        best = ended[np.unique(np.where(rank == 0, np.inf, rank), return_index=True)[1][:6]]
         return self._descended(best.theta, best.present, 6)
 
     def _moved(self, one: Sums, blamed: Array) -> Sums:
@@ -398,17 +422,16 @@ class SumSearch:
 
     def mended(self, one: Sums) -> Sums:
         """With terms moved and reshaped, until that no longer helps."""
-        one, ways, idle = (
-            self._descended(one.theta, one.present, 20, 1e-5),
-            cycle((self._moved, self._reshaped)),
-            0,
-        )
-        for way in islice(ways, 4 * len(self.terms)):
-            is_regular = self._is_regular(one)[0]
-            if idle == 2 or np.isinf(one.value[0]) or (is_regular and self._is_plainly_right(one)):
+        one, idle = self._descended(one.theta, one.present, 20, 1e-5), 0
+        for way in islice(cycle((self._reshaped, self._moved)), 4 * len(self.terms)):
+            if idle == 2 or np.isinf(one.value[0]):
+                break
+            is_regular, odd = self._is_regular(one)[0], [] if idle else self._odd_ones(one)
+            if is_regular and not odd and self._is_plainly_right(one):
                 break
             blamed = np.argsort(-self._overlaps_and_blame(one.theta)[1], kind="stable")
-            tries = self._best(way(one, blamed[one.present[0, blamed]][:3]), 3)
+            blamed = np.array([*odd, *(k for k in blamed if one.present[0, k] and k not in odd)])
+            tries = self._best(way(one, blamed[:3]), 3)
             tries = self._descended(tries.theta, tries.present, 15, 1e-5)
             regular = self._is_regular(tries)
             best = tries[np.lexsort((tries.value, ~regular))[:1]]
