@@ -21,6 +21,7 @@ nav:
       - formulas.md
       - models.md
       - dynamics.md
+      - peaks.md
       - groups.md
       - inference.md
       - loess.md

@@ -12,6 +12,7 @@ _HOMES = {
     "Fit": "api.result",
     "Flag": "inference.flag",
     "fit_each": "api.each",
+    "fit_peaks": "api.peaks",
     "suggest": "api.suggesting",
     "compare": "api.comparing",
     "loess": "api.smoothing",

@@ -184,3 +184,9 @@ STRETCHED_LIMITS = 3.0
 #: In robust SDs. A residual counts for no more in a prediction band: it is where the bisquare
 #: gives up on a point, so heavy tails widen the band and one blunder does not swamp it.
 WIDEST_NEW_ERROR = 4.685
+
+# Counting peaks.
+
+#: Schwarz's charge of log(n) for a parameter is too small in a short table, where a peak has many
+#: places to try. Charged as for this many rows, noise shows a peak in under 5% of tables.
+FEWEST_ROWS_CHARGED = 200

@@ -13,6 +13,7 @@ import {
   sincSlope,
   softplus,
 } from "./special";
+import { VOIGT } from "./voigt";
 
 /** A step is `[leaf kind, value]` or `[operation, ...earlier steps]`. */
 export type Program = { steps: (string | number)[][]; outputs: number[] };
@@ -71,6 +72,7 @@ const OPERATIONS: Record<string, Operation> = {
   softplus,
   exprel,
   exprel_slope: exprelSlope,
+  ...VOIGT,
   sign: Math.sign,
   add_slopes: (a, b) => unlessNaN(a) + unlessNaN(b),
 };

@@ -14,6 +14,7 @@ const turn = (z: number) => Math.PI * (z - Math.round(z));
 /** log |gamma(z)|: reflection 5.5.3, recurrence 5.5.1 and Stirling's series 5.11.1. */
 export function gammaln(z: number): number {
   if (!Number.isFinite(z)) return z;
+  if (z === 1 || z === 2) return 0;
   if (z <= 0) return Math.log(Math.PI / Math.abs(Math.sin(turn(z)))) - gammaln(1 - z);
   let product = 1;
   for (; z < STIRLING_FROM; z++) product *= z;

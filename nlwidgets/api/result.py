@@ -24,6 +24,7 @@ from nlwidgets.inference.evaluation import by_response, in_users_order, one_colu
 from nlwidgets.inference.flag import Flag
 from nlwidgets.inference.intervals.traces import contours, trace
 from nlwidgets.inference.prediction.features import features
+from nlwidgets.inference.prediction.peaks import components, peaks
 from nlwidgets.inference.prediction.slices import Slice
 from nlwidgets.inference.resampling.bootstrap import REPLICATES
 from nlwidgets.inference.resampling.cross_validation import held_out
@@ -356,6 +357,19 @@ class Fit:
         """
         curves, level = Slice.each(self.solution.problem, x, at, response), checked_level(level)
         return by_response({n: features(self.trust, c, between, level) for n, c in curves.items()})
+
+    def peaks(self, *, at: Mapping[str, Value] | None = None) -> pd.DataFrame:
+        """A row per peak of a sum, by position, and per group: `center`, `height`, `fwhm` (the
+        full width at half height), `area`, and their standard errors, such as `area_se`.
+
+        Each is of the peak alone, above the baseline. `at` holds any other predictors.
+        """
+        return peaks(self.trust, at)
+
+    def components(self, new: Data | ArrayLike | None = None) -> pd.DataFrame:
+        """A column per term of the sum, at `new` as in `predict`: `peak_1` and so on, numbered as
+        in `peaks`, and then the others."""
+        return components(self.solution, new)
 
     def anova(self, kind: str | None = None) -> pd.DataFrame:
         """With groups, `kind` is "terms": a Wald test of each factor, adjusted for all else.

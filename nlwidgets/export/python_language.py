@@ -21,6 +21,7 @@ _SPELLINGS = {
     "besselj1": "special.j1({})",
     "lambertw": "special.lambertw({}).real",
     "sinc": "np.sinc(({})/np.pi)",
+    "voigt_profile": "special.voigt_profile({}, {}, {})",
     "normcdf": "special.ndtr({})",
     "exprel": "special.exprel({})",
     "softplus": "np.logaddexp(0, {})",

@@ -105,8 +105,8 @@ class RPlan(Translation):
         def spell(node: Node, args: list[str]) -> str:
             if node.op in ("var", "param", "name"):
                 return node.value if node.op == "name" else self.identifier(node.op, node.value)
-            if node.op == "lambertw":
-                self.refuse(["the function `lambertw`, which R lacks"])
+            if node.op in ("lambertw", "voigt_profile"):
+                self.refuse([f"the function `{node.op}`, which R lacks"])
             if node.op == "where" and not node.args[0].variables:
                 # `ifelse` gives as many values as its test has.
                 args = [f"rep_len({args[0]}, {self.solution.n})", *args[1:]]

@@ -102,6 +102,8 @@ def _pass_down(node: Node, adjoint: Node) -> Sequence[Node]:
             return _split(apply("gt", a, b), adjoint)
         case "where", (condition, _, _):
             return ZERO, *_split(condition, adjoint)
+        case "voigt_profile", args:
+            return [mul(adjoint, apply(f"voigt_{by}_slope", *args)) for by in "usg"]
         case "external", args:
             return [mul(adjoint, slope(node, side)) for side in range(len(args))]
         case op, (u,) if op in _SLOPES:

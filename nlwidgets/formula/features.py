@@ -10,6 +10,8 @@ from nlwidgets.formula.stable import as_shown
 from nlwidgets.formula.tree import Node, apply, fold, walk
 
 WAVES = ("sin", "cos", "tan")
+_NEVER_NEGATIVE = ("exp", "cosh", "sqrt", "abs", "expit", "erfc", "erfcx", "voigt_profile")
+_EVEN = ("abs", "cosh", "sinc", "besselj0", "voigt_profile")
 CONTESTS = ("min", "max", *COMPARISONS.values())
 
 
@@ -44,9 +46,7 @@ def _keeps_sign(node: Node) -> bool:
         return all(map(_keeps_sign, node.args))
     if node.op == "pow":
         return _is_even_power(node) or bool(node.args[1].params) or _keeps_sign(node.args[0])
-    return node.op in ("exp", "cosh", "sqrt", "abs", "expit", "erfc", "erfcx") or (
-        node.op == "num" and node.value >= 0
-    )
+    return node.op in _NEVER_NEGATIVE or (node.op == "num" and node.value >= 0)
 
 
 def sign_part(node: Node) -> Node | None:
@@ -89,7 +89,7 @@ def features(tree: Node) -> Features:
         if node.op == "abs":
             corners.append(first)
         squared = node.op == "mul" and set(_factors(first)) & set(_factors(node.args[1]))
-        if node.op in ("abs", "cosh", "sinc", "besselj0") or _is_even_power(node) or squared:
+        if node.op in _EVEN or _is_even_power(node) or squared:
             centres += [f for f in _factors(first) if f.op in ("add", "sub", "log")]
     mixed = phases if len(phases) > 1 and _mixes_waves(as_shown(tree)) else []
     groups = (corners, [d for d in divisors if not _keeps_sign(d)], phases, centres, mixed)

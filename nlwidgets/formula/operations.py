@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.formula import voigt
 
 COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 ALIASES = {"minimum": "min", "maximum": "max"}
@@ -14,9 +15,10 @@ _UNARY = "exp log log10 log2 log1p expm1 sqrt abs sin cos tan arctan sinh cosh t
 _RARER = "sinc erfc erfcx gammaln lambertw besselj0 besselj1 expit arcsin arccos"
 
 #: A model of the user's may have one of these names, and is then what a formula calls.
-YIELDING_FUNCTIONS = frozenset(_RARER.split())
+YIELDING_FUNCTIONS = frozenset([*_RARER.split(), "voigt_profile"])
 #: What users may call, with the number of arguments.
 FUNCTIONS = dict.fromkeys(f"{_UNARY} {_RARER}".split(), 1) | {"min": 2, "max": 2, "where": 3}
+FUNCTIONS["voigt_profile"] = 3
 #: What the safe forms of library models may call besides.
 SAFE_FORM_FUNCTIONS = {"softplus": 1, "exprel": 1, "logerfc": 1}
 
@@ -91,6 +93,7 @@ IMPLEMENTATIONS: dict[str, Any] = {
     "softplus": _softplus,
     "exprel": _exprel,
     "logerfc": lambda z: math.log(2) + _log_normcdf(-math.sqrt(2) * z),
+    **voigt.OPERATIONS,
     # The rest appear only in derivatives.
     "sign": np.sign,
     "exprel_slope": _exprel_slope,

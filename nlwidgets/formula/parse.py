@@ -195,7 +195,8 @@ class _Parser:
         while self.take(","):
             args.append(self.expression())
         self.expect(")")
-        if name not in self.functions:
+        # With one argument, that is a model of the user's own.
+        if name not in self.functions or (name == "voigt_profile" and len(args) == 1):
             return Node("call", tuple(args), name)
         if len(args) != self.functions[name]:
             wanted = ("one argument", "two arguments", "three arguments")[self.functions[name] - 1]

@@ -35,14 +35,15 @@ from nlwidgets.library.registry import models as library
 from nlwidgets.library.systems import Axis, as_definitions, line_names, with_states
 from nlwidgets.library.ties import limited, tied
 
-MAX_PARAMETERS = 100
-MAX_MODEL_CALLS = 20
+MAX_PARAMETERS = 500
+MAX_MODEL_CALLS = 100
 
 
 def _look_up(call: Node, own: Mapping[str, Model]) -> Model:
     name = call.value
     if name not in own and name not in library:
         advice = " Write `log` for the natural logarithm." if name == "ln" else ""
+        advice += " As a function it takes three arguments." * (name in FUNCTIONS)
         advice = advice or did_you_mean(name, [*FUNCTIONS, *own, *library])
         advice = advice or f" To multiply, write `{name}*(...)`."
         raise InputError(f"`{name}` is neither a function nor a library model.{advice}")

@@ -11,6 +11,16 @@ from nlwidgets.formula.tree import fold
 mp = mpmath.mp.clone()
 mp.dps = 60
 
+
+def _voigt_profile(u, s, g):
+    if s < 0 or g < 0:
+        raise Undefined
+    if not s:
+        return g / (mp.pi * (u * u + g * g))
+    z = mp.mpc(u, g) / (s * mp.sqrt(2))
+    return (mp.exp(-z * z) * mp.erfc(-1j * z)).real / (s * mp.sqrt(2 * mp.pi))
+
+
 _OPERATIONS = {op: getattr(operator, op) for op in ["add", "sub", "mul", "pow", "neg"]}
 _OPERATIONS |= {op: getattr(operator, op) for op in COMPARISONS.values()}
 _OPERATIONS |= {
@@ -28,6 +38,7 @@ _OPERATIONS |= {
     "gammaln": lambda u: -mp.log(abs(mp.rgamma(u))),
     "besselj0": mp.j0,
     "besselj1": mp.j1,
+    "voigt_profile": _voigt_profile,
     "expit": mp.sigmoid,
     "softplus": lambda u: mp.log(1 + mp.exp(u)),
     "exprel": lambda u: mp.expm1(u) / u,

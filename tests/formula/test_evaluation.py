@@ -65,7 +65,7 @@ def test_the_browser_computes_random_trees_and_their_derivatives_alike(seed):
     assert compared > 300
 
 
-@pytest.mark.parametrize("op", IMPLEMENTATIONS)
+@pytest.mark.parametrize("op", [op for op in IMPLEMENTATIONS if "voigt" not in op])
 def test_the_browser_has_every_operation_with_numpys_special_cases(op):
     count = 3 if op == "where" else 2 if op in TWO_ARGUMENTS.split() else 1
     numbers = AWKWARD + np.linspace(-27, 27, 433).tolist() * (count == 1)
@@ -77,6 +77,21 @@ def test_the_browser_has_every_operation_with_numpys_special_cases(op):
     tolerance = 1e-10 if op.endswith("_slope") else 3e-13
     floor = NEAR_A_ZERO.get(op, 1e-300)
     np.testing.assert_allclose(theirs, evaluate(tree, columns, {}), rtol=tolerance, atol=floor)
+
+
+@pytest.mark.parametrize("g", [0, 1e-6, 0.03, 1, 9, 70, 1e5])
+def test_the_voigt_profile_and_its_slopes_are_exact_from_gaussian_to_lorentzian(g):
+    tree, values = tree_in_x("voigt_profile(x, a, b)"), {"a": 1.3, "b": g}
+    leaves = (var("x"), param("a"), param("b"))
+    xs = [0, 0.4, -2, 5, 9, 15.5, -15.7, 30, 50.6, 50.8, 53, -400, 1e6]
+    value, slopes = evaluate_with_slopes(tree, {"x": xs}, values, leaves)
+    at = [values | {"x": x, "b": g or 1e-300} for x in xs]
+    assert value == pytest.approx([float(exact(tree, one)) for one in at], rel=1e-12, abs=1e-58)
+    for leaf, own in zip(leaves, slopes, strict=True) if g else ():
+        expected = [exact_slope(tree, one, leaf.value) for one in at[1:]]
+        assert own[1:] == pytest.approx(expected, rel=1e-7, abs=1e-13 * value[0])
+    theirs = evaluate_in_browser(to_json([tree, *gradient(tree, leaves)]), values, {"x": xs})
+    np.testing.assert_allclose(theirs, [value, *slopes], 1e-9, 1e-12 * value[0])
 
 
 def test_a_program_reads_back_as_its_trees():

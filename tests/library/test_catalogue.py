@@ -26,7 +26,7 @@ def converted(texts, values):
 
 def test_entries_match_the_catalogue():
     rows = shared_json("models/models.json")["models"]
-    assert sorted(nl.models) == sorted(row["name"] for row in rows)
+    assert sorted(nl.models) == sorted(["voigt", *(row["name"] for row in rows)])
     for row in rows:
         model, values = nl.models[row["name"]], row["params"] | row["fixed"]
         assert model.parameters == tuple(row["params"])
@@ -53,12 +53,13 @@ def test_entries_match_the_catalogue():
 def test_nestings_match_the_catalogue():
     rows = shared_json("models/models.json")["nestings"]
     listed = [(row["larger"], row["smaller"], row["kind"]) for row in rows]
-    assert [(one.larger, one.smaller, one.kind) for one in NESTINGS] == listed
+    ours = [(one.larger, one.smaller, one.kind) for one in NESTINGS if one.larger != "voigt"]
+    assert ours == listed
 
 
 def test_forty_of_the_papers_equations_are_numbered():
     numbers = [model.equation for model in nl.models.values() if model.equation]
-    assert (len(nl.models), len(numbers), len(set(numbers))) == (145, 40, 40)
+    assert (len(nl.models), len(numbers), len(set(numbers))) == (146, 40, 40)
 
 
 @pytest.mark.parametrize("name", [name for name, model in nl.models.items() if model.variant_of])

@@ -109,6 +109,12 @@ def _sites(
 ) -> Iterator[tuple[str, BalancePoint]]:
     if node.op == "param":
         yield from ((node.value, site) for site in above)
+    if node.op == "voigt_profile":
+        # Each of its widths matters where it is as large as the distance from the centre.
+        u, *widths = node.args
+        for width in widths if u.variables else ():
+            yield from _sites(apply("exp", apply("div", u, width)), known, [])
+        return
     for side, arg in enumerate(node.args):
         if not arg.params <= known:
             sites = _carried(node, side, known, above[-2:])

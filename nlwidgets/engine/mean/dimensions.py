@@ -39,6 +39,8 @@ def size_exponents(tree: Node, names: tuple[str, ...], variables: tuple[str, ...
             return unit[len(names) + variables.index(node.value) if at is None else at]
         if node.op in ("add", "sub", *CONTESTS):
             return same(node.args, sizes)
+        if node.op == "voigt_profile":
+            return -(plain if (width := same(node.args, sizes)) is None else width)
         if node.op == "where":
             return same(node.args[1:], sizes[1:])
         first, second = (plain if size is None else size for size in [*sizes, None, None][:2])

@@ -101,6 +101,7 @@ NESTINGS = (
     Nesting("generalized_gaussian", "gaussian", "p = 2", "interior", "p = 2"),
     Nesting("split_gaussian", "gaussian_baseline", "s1 = s2", "interior", "s1 = s, s2 = s"),
     Nesting("skew_gaussian", "gaussian", "g = 0", "singular", "a = ymax, g = 0"),
+    Nesting("voigt", "gaussian", "g = 0", "boundary", "g = 0"),
     Nesting("pseudo_voigt", "gaussian", "eta = 0", "boundary", "w = s*sqrt(2*log(2)), eta = 0"),
     Nesting("pearson7", "gaussian", "m -> infinity", "limit", "w = s*sqrt(2*log(2)), m = 1e7"),
     Nesting(
