@@ -1,12 +1,13 @@
-// The hand-set curve, its residuals and its RMSE: all that is redrawn on every move.
+// One response's hand-set curve, its residuals and its RMSE: all that is redrawn on every move.
 import { curveAt } from "./drag";
 import { evaluate, type Values } from "./evaluate";
 import { squaresPath } from "./residualSquares";
-import { type Frame, following, type Rows, type Scene } from "./scene";
+import { type Frame, following, type Hand, handOf, type Rows, type Scene } from "./scene";
 import { add, clamp, polyline, set } from "./svg";
 import { tangentCurve, tangentRows } from "./tangent";
 
 const MOST_CURVES = 40;
+const COLORS = 8;
 const GAP_PIXELS = 5;
 const EVERYWHERE = { x: 0, y: 0, width: 4000, height: 4000 };
 
@@ -25,10 +26,10 @@ function brokenAtPoles(ys: Float64Array): Float64Array {
 
 type Batch = { x: number[]; y: number[]; variables: Record<string, number[]> };
 
-function batchesByGroup(scene: Scene, rows: Rows): Batch[] {
+function batchesByGroup(scene: Scene, rows: Rows, response: number): Batch[] {
   const members = scene.groups.map((): number[] => []);
   rows.group.forEach((group, row) => {
-    if (!rows.excluded[row]) members[group]?.push(row);
+    if (!rows.excluded[row] && rows.response[row] === response) members[group]?.push(row);
   });
   return members.map((chosen) => {
     const pick = (column: number[]) => chosen.map((row) => column[row]);
@@ -50,6 +51,7 @@ export class Curves {
   private readonly sticks: SVGPathElement;
   private readonly caption: SVGTextElement;
   private readonly axisBreak: SVGPathElement;
+  private stickWidth = 1;
   private batches: Batch[] = [];
   /** Held still during a drag, so that the residuals are seen to shrink. */
   private largest: number | null = null;
@@ -58,7 +60,15 @@ export class Curves {
   private scene!: Scene;
   private frame!: Frame;
 
-  constructor(private readonly parent: SVGElement) {
+  private hand?: Hand;
+  private readonly layer: SVGGElement;
+
+  constructor(
+    layers: SVGGElement,
+    private readonly response: number,
+  ) {
+    const parent = add(layers, "g");
+    this.layer = parent;
     this.window = add(parent, "svg");
     this.squares = add(this.window, "path", { class: "nl-squares" });
     // The dashed curves pass under the fits. On top of them they would blend into brown.
@@ -78,9 +88,9 @@ export class Curves {
   }
 
   prepare(scene: Scene, rows: Rows, frame: Frame): void {
-    this.scene = scene;
+    this.retake(scene);
     this.frame = frame;
-    this.batches = batchesByGroup(scene, rows);
+    this.batches = batchesByGroup(scene, rows, this.response);
     this.largest = this.atRest = null;
     const { left: x, top: y, right, bottom } = frame;
     const [width, height] = [Math.max(right - x, 1), Math.max(bottom - y, 1)];
@@ -88,17 +98,25 @@ export class Curves {
     const fits = scene.fits.map((shares) =>
       shares.map((up, i) => ({
         x: x + (width * i) / (shares.length - 1),
-        y: bottom - height * (up ?? Number.NaN),
+        y: frame.atShare(up ?? Number.NaN),
       })),
     );
     set(this.fits, { d: fits.map(polyline).join("") });
-    const middle = bottom + scene.stripHeight / 2;
+    const middle = frame.floor + scene.stripHeight / 2;
     set(this.baseline, { d: `M${x},${middle}H${right}` });
     set(this.caption, { x: x - 9, y: middle + 4 });
     const gap = scene.x.gap === null ? Number.NaN : frame.x.atPlace(scene.x.gap);
     const slashes = `M${gap - 6},${middle + 6}l6,-12m0,12l6,-12M${gap - 6},${middle + 44}l6,-12m0,12l6,-12`;
     set(this.axisBreak, { d: gap > x ? slashes : "" });
-    set(this.sticks, { "stroke-width": rows.y.length > 150 ? 1 : 3 });
+    this.stickWidth = rows.y.length > 150 ? 1 : 3;
+    set(this.sticks, { "stroke-width": this.stickWidth });
+    // The strip is one for all the responses, and the first draws it.
+    for (const part of [this.baseline, this.caption, this.axisBreak]) {
+      part.style.display = this.response ? "none" : "";
+    }
+    const isAlone = scene.responses.length < 2 || scene.groups.length > 1;
+    this.curve.style.stroke = scene.responses[this.response].color ?? "";
+    this.sticks.style.stroke = isAlone ? "" : `var(--nl-group-${this.response % COLORS})`;
     this.followers.classList.toggle("nl-resting", scene.isQuiet);
     this.followers.replaceChildren();
     for (const { color } of scene.groups.slice(0, MOST_CURVES)) {
@@ -109,6 +127,11 @@ export class Curves {
   /** The same scene, drawn up about other values. */
   retake(scene: Scene): void {
     this.scene = scene;
+    this.hand = handOf(scene, this.response);
+  }
+
+  remove(): void {
+    this.layer.remove();
   }
 
   /** Returns the RMSE. */
@@ -117,7 +140,10 @@ export class Curves {
     // Painting through the mask can cost a frame, so a curve that is being moved does without it.
     const now = JSON.stringify(moved);
     this.atRest ??= now;
-    this.parent.classList.toggle("nl-unmasked", now !== this.atRest || !scene.fits.length);
+    this.layer.ownerSVGElement?.classList.toggle(
+      "nl-unmasked",
+      now !== this.atRest || !scene.fits.length,
+    );
     const values = scene.groups.map((group) => following(scene, group, moved));
     set(this.curve, { d: this.trace(scene.lead, moved, 1.5) });
     [...this.followers.children].forEach((path, group) => {
@@ -127,17 +153,17 @@ export class Curves {
   }
 
   private trace(group: number, values: Values, step: number): string {
-    const { frame, scene } = this;
-    if (!scene.description) return "";
+    const { frame, scene, hand } = this;
+    if (!hand?.description) return "";
     const gap = scene.x.gap === null ? Number.NaN : frame.x.atPlace(scene.x.gap);
-    const sampled = scene.tangents && tangentCurve(scene.tangents, group, values);
+    const sampled = hand.tangents && tangentCurve(hand.tangents, group, values);
     if (sampled?.length === 0) return "";
     const width = Math.max(frame.right - frame.left, 1);
     const count = sampled ? sampled.length - 1 : Math.ceil(width / step);
     const across = (frame.right - frame.left) / count;
     const pixels = Array.from({ length: count + 1 }, (_, i) => frame.left + i * across);
     const xs = pixels.map((pixel) => frame.x.value(pixel));
-    const ys = brokenAtPoles(sampled ?? curveAt(scene.description, values, xs));
+    const ys = brokenAtPoles(sampled ?? curveAt(hand.description, values, xs));
     return polyline(
       pixels.map((x, i) => ({
         x: Math.abs(x - gap) < GAP_PIXELS ? Number.NaN : x,
@@ -147,12 +173,12 @@ export class Curves {
   }
 
   private drawResiduals(values: Values[]): number {
-    const { frame, scene } = this;
+    const { frame, scene, hand } = this;
     const [xs, ys, residuals]: number[][] = [[], [], []];
     this.batches.forEach((batch, group) => {
-      const fitted = scene.tangents
-        ? tangentRows(scene.tangents, group, values[group])
-        : scene.rowCurve && evaluate(scene.rowCurve, values[group], batch.variables)[0];
+      const fitted = hand?.tangents
+        ? tangentRows(hand.tangents, group, values[group])
+        : hand?.rowCurve && evaluate(hand.rowCurve, values[group], batch.variables)[0];
       if (!fitted || !batch.y.length) return;
       xs.push(...batch.x);
       ys.push(...batch.y);
@@ -160,13 +186,15 @@ export class Curves {
     });
     this.largest ??= Math.max(0, ...residuals.map(Math.abs).filter(Number.isFinite));
     const half = scene.stripHeight / 2 - 4;
-    const middle = frame.bottom + scene.stripHeight / 2;
+    const middle = frame.floor + scene.stripHeight / 2;
+    // The sticks of one row stand side by side.
+    const aside = (this.response - (scene.responses.length - 1) / 2) * this.stickWidth;
     let path = "";
     residuals.forEach((residual, row) => {
       const x = frame.x.pixel(xs[row]);
       const length = clamp((0.85 * half * residual) / (this.largest || 1), -half, half);
       if (x >= frame.left && x <= frame.right && Number.isFinite(length)) {
-        path += `M${x.toFixed(1)},${middle}v${(-length).toFixed(1)}`;
+        path += `M${(x + aside).toFixed(1)},${middle}v${(-length).toFixed(1)}`;
       }
     });
     set(this.sticks, { d: path });

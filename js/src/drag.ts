@@ -19,6 +19,8 @@ export type Handle = {
 /** Written by nlwidgets.library.placing.describe. */
 export type Description = {
   x: string;
+  /** The parameters that its handles move. */
+  free: string[];
   /** None if only the kernel can compute it. */
   curve: Program | null;
   handles: Handle[];

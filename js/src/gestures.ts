@@ -26,6 +26,8 @@ export class Gestures {
   private scene!: Scene;
   private rows!: Rows;
   private frame!: Frame;
+  /** The panel of each response. */
+  private frames: Frame[] = [];
 
   constructor(
     private readonly svg: SVGSVGElement,
@@ -50,22 +52,24 @@ export class Gestures {
     svg.parentElement?.addEventListener("keydown", ({ key }) => key === "Escape" && this.dismiss());
   }
 
-  prepare(scene: Scene, rows: Rows, frame: Frame): void {
-    const axes = JSON.stringify([scene.x, scene.y]);
+  prepare(scene: Scene, rows: Rows, frame: Frame, frames: Frame[]): void {
+    const axes = JSON.stringify([scene.x, scene.responses]);
     // An offer to exclude names rows, which it may no longer cover.
-    if (rows !== this.rows || axes !== JSON.stringify([this.scene?.x, this.scene?.y]))
+    if (rows !== this.rows || axes !== JSON.stringify([this.scene?.x, this.scene?.responses]))
       this.dismiss();
     this.scene = scene;
     this.rows = rows;
     this.frame = frame;
+    this.frames = frames;
     const [width, height] = [frame.right - frame.left, frame.bottom - frame.top];
-    const [across, up] = [scene.edge * width, scene.edge * height];
     this.spots = rows.y.map((value, row) => {
-      const { x, y } = frame.pixels({ x: rows.variables[scene.x.name][row], y: value });
-      if (scene.zoomed || !rows.excluded[row] || !Number.isFinite(x + y)) return { x, y };
+      const own = frames[rows.response[row]] ?? frame;
+      const { x, y } = own.pixels({ x: rows.variables[scene.x.name][row], y: value });
+      if (!rows.excluded[row] || !Number.isFinite(x + y)) return { x, y };
+      const [across, up] = [scene.edge * width, scene.edge * (own.bottom - own.top)];
       return {
-        x: clamp(x, frame.left + across, frame.right - across),
-        y: clamp(y, frame.top + up, frame.bottom - up),
+        x: scene.zoomed ? x : clamp(x, own.left + across, own.right - across),
+        y: scene.zoomed && !scene.panels.length ? y : clamp(y, own.top + up, own.bottom - up),
       };
     });
     set(this.surface, { x: frame.left, y: frame.top });
@@ -97,13 +101,15 @@ export class Gestures {
     const { scene, rows } = this;
     const group = scene.groups[rows.group[row]]?.label;
     const out = stack.filter((one) => rows.excluded[one]).length;
+    const { name, y } = scene.responses[rows.response[row]] ?? scene.responses[0];
+    const exclude = `Click to exclude${scene.responses.length > 1 ? " the whole row" : ""}`;
     const restore = stack.length > 1 ? "Click to restore them" : "Click to restore";
     return [
       `row ${rows.label[row]}${group ? ` · ${group}` : ""}`,
       `${scene.x.name} = ${valueText(scene.x, rows.variables[scene.x.name][row])}`,
-      `${scene.y.name} = ${valueText(scene.y, rows.y[row])}`,
+      `${name} = ${valueText(y, rows.y[row])}`,
       stack.length > 1 && `${stack.length} rows lie here${out ? `, ${out} excluded` : ""}`,
-      scene.canExclude && (rows.excluded[row] ? restore : "Click to exclude"),
+      scene.canExclude && (rows.excluded[row] ? restore : exclude),
     ]
       .filter(Boolean)
       .join("\n");
@@ -175,15 +181,37 @@ export class Gestures {
   private sendSketch(path: Point[]): void {
     const every = Math.ceil(path.length / MOST_SKETCH_POINTS);
     const kept = path.filter((_, index) => index % every === 0);
-    const points = kept.map(({ x, y }) => [this.frame.x.value(x), this.frame.y.value(y)]);
-    this.send({ do: "sketch", points });
+    // Among the responses of its panel, it is for the one whose points it keeps closest to.
+    const gaps = this.responsesAt(kept[kept.length >> 1]).map((response) => {
+      const own = this.spots.filter((_, row) => this.rows.response[row] === response);
+      const nearest = ({ x, y }: Point) =>
+        Math.min(...own.map((spot) => Math.hypot(spot.x - x, spot.y - y)).filter(Number.isFinite));
+      return { response, gap: kept.reduce((sum, at) => sum + nearest(at), 0) };
+    });
+    const { response } = gaps.reduce((best, one) => (one.gap < best.gap ? one : best));
+    const frame = this.frames[response];
+    const points = kept.map(({ x, y }) => [frame.x.value(x), frame.y.value(y)]);
+    this.send({ do: "sketch", points, response });
+  }
+
+  /** Those of the nearest panel. */
+  private responsesAt({ y }: Point): number[] {
+    const away = this.frames.map(({ top, bottom }) => Math.max(top - y, y - bottom));
+    return [...away.keys()].filter((response) => away[response] === Math.min(...away));
+  }
+
+  /** Panels are zoomed along x only. */
+  private zoom(x: number[], y: number[]): Message {
+    return this.scene.panels.length ? { do: "zoom", x } : { do: "zoom", x, y };
   }
 
   /** A brush asks before it acts, because it may be a handle that was missed. */
   private offer(from: Point, to: Point): void {
     const [left, right] = [from.x, to.x].sort((a, b) => a - b);
     const [top, bottom] = [from.y, to.y].sort((a, b) => a - b);
-    const { frame, rows } = this;
+    const { rows } = this;
+    const responses = this.responsesAt({ x: left, y: (top + bottom) / 2 });
+    const frame = this.frames[responses[0]];
     const x = [left, right].map((pixel) => frame.x.value(pixel));
     const y = [bottom, top].map((pixel) => frame.y.value(pixel));
     const inside = [...this.spots.keys()].filter((row) => {
@@ -203,13 +231,14 @@ export class Gestures {
     for (const exclude of this.scene.canExclude ? [true, false] : []) {
       const verb = exclude ? "Exclude" : "Restore";
       const chosen = inside.filter((row) => rows.excluded[row] !== exclude);
-      const positions = chosen.map((row) => rows.position[row]);
-      const points = `${chosen.length} point${chosen.length === 1 ? "" : "s"}`;
-      if (sampled) choose(`${verb} these rows`, { do: "brush", x: xs, y, exclude });
+      const positions = [...new Set(chosen.map((row) => rows.position[row]))];
+      const noun = this.frames.length > 1 ? "row" : "point";
+      const points = `${positions.length} ${noun}${positions.length === 1 ? "" : "s"}`;
+      if (sampled) choose(`${verb} these rows`, { do: "brush", x: xs, y, exclude, responses });
       else if (chosen.length)
         choose(`${verb} ${points}`, { do: "set_rows", rows: positions, exclude });
     }
-    choose("Zoom here", { do: "zoom", x, y });
+    choose("Zoom here", this.zoom(x, y));
     set(this.trail, { d: `M${left},${top}H${right}V${bottom}H${left}Z` });
     const room = frame.right - this.choices.offsetWidth;
     Object.assign(this.choices.style, {
@@ -236,10 +265,11 @@ export class Gestures {
   private zoomBy(factor: number): void {
     const { left, right, top, bottom, x, y } = this.frame;
     const about = this.spots[this.current] ?? { x: (left + right) / 2, y: (top + bottom) / 2 };
-    this.send({
-      do: "zoom",
-      x: [left, right].map((end) => x.value(about.x + factor * (end - about.x))),
-      y: [bottom, top].map((end) => y.value(about.y + factor * (end - about.y))),
-    });
+    this.send(
+      this.zoom(
+        [left, right].map((end) => x.value(about.x + factor * (end - about.x))),
+        [bottom, top].map((end) => y.value(about.y + factor * (end - about.y))),
+      ),
+    );
   }
 }

@@ -1,7 +1,7 @@
 // The handles, moved by mouse, touch or arrow keys. Nothing is sent until a move is finished.
 import { type Description, Dragger, handlePositions, type Move, type Point } from "./drag";
 import type { Values } from "./evaluate";
-import { placeLabels } from "./labels";
+import type { Labelled } from "./labels";
 import { readable } from "./numbers";
 import type { Frame } from "./scene";
 import { add, clamp, pointerIn, set } from "./svg";
@@ -40,12 +40,14 @@ export class Handles {
 
   constructor(
     private readonly svg: SVGSVGElement,
+    knobs: SVGGElement,
     underFits: string,
     private readonly mover: Mover,
   ) {
-    this.guides = add(svg, "g", { mask: underFits });
-    this.labels = add(svg, "g");
-    this.knobs = add(svg, "g");
+    // The knobs of all the responses lie above any guide or label.
+    this.guides = svg.insertBefore(add(svg, "g", { mask: underFits }), knobs);
+    this.labels = svg.insertBefore(add(svg, "g"), knobs);
+    this.knobs = add(knobs, "g");
   }
 
   /** Elements are reused, so that a focused handle keeps the focus. */
@@ -69,9 +71,10 @@ export class Handles {
     });
   }
 
-  draw(values: Values): void {
+  /** Returns each label, with the spot that it must be put beside. */
+  draw(values: Values): Labelled[] {
     this.values = values;
-    if (!this.parts.length) return;
+    if (!this.parts.length) return [];
     const { left, right, top, bottom } = this.frame;
     this.spots = handlePositions(this.description, values).map((position, index) => {
       const { guide, knob } = this.parts[index];
@@ -93,8 +96,7 @@ export class Handles {
       });
       return { x, y };
     });
-    const labels = this.parts.map(({ label }) => label);
-    placeLabels(labels, this.spots, this.frame);
+    return this.parts.map(({ label }, at) => ({ label, spot: this.spots[at], frame: this.frame }));
   }
 
   light(name?: string): void {
@@ -102,6 +104,10 @@ export class Handles {
       const named = this.description.handles[index].name.split(", ");
       knob.classList.toggle("nl-lit", name !== undefined && named.includes(name));
     });
+  }
+
+  remove(): void {
+    for (const layer of [this.guides, this.labels, this.knobs]) layer.remove();
   }
 
   private create(index: number): Parts {
@@ -145,7 +151,9 @@ export class Handles {
       drag.pointer = { x: clamp(x, frame.left, frame.right), y: clamp(y, frame.top, frame.bottom) };
       const height = frame.y.value(drag.pointer.y);
       const through = places.map((place, at) => [place.x, at === index ? height : place.y]);
-      const pull = description.curve ? undefined : { handle: index, through };
+      const pull = description.curve
+        ? undefined
+        : { handle: index, through, names: description.free };
       this.mover.move(drag.solve(drag.pointer), pull);
     };
   }

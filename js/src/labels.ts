@@ -17,16 +17,17 @@ const overlap = (a: Box, b: Box) =>
   Math.max(Math.min(a.right, b.right) - Math.max(a.left, b.left), 0) *
   Math.max(Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top), 0);
 
-export function placeLabels(labels: SVGTextElement[], spots: Point[], frame: Frame): void {
-  const taken: Box[] = spots.map(({ x, y }) => ({
+export type Labelled = { label: SVGTextElement; spot: Point; frame: Frame };
+
+export function placeLabels(handles: Labelled[]): void {
+  const taken: Box[] = handles.map(({ spot: { x, y } }) => ({
     left: x - KNOB_PIXELS,
     right: x + KNOB_PIXELS,
     top: y - KNOB_PIXELS,
     bottom: y + KNOB_PIXELS,
   }));
-  const room = { ...frame, top: frame.top - 4, bottom: frame.bottom + LINE_PIXELS };
-  labels.forEach((label, index) => {
-    const { x, y } = spots[index];
+  handles.forEach(({ label, spot: { x, y }, frame }) => {
+    const room = { ...frame, top: frame.top - 4, bottom: frame.bottom + LINE_PIXELS };
     const width = CHARACTER_PIXELS * label.textContent.length;
     const places = DROPS.flatMap((drop) =>
       [x - BESIDE_PIXELS - width, x + BESIDE_PIXELS].map((left) => {

@@ -1,21 +1,28 @@
 // Lies over the bqplot figure and draws all that follows the hand, without waiting for the kernel.
 import { Curves } from "./curves";
-import type { Point } from "./drag";
+import type { Description, Point } from "./drag";
 import type { Values } from "./evaluate";
 import { Gestures } from "./gestures";
 import { Handles } from "./handles";
 import type { Message } from "./host";
+import { placeLabels } from "./labels";
 import { dateText, readable, toResolution } from "./numbers";
-import { Frame, type Rows, type Scene } from "./scene";
+import { Frame, handOf, type Rows, type Scene } from "./scene";
 import { add, clamp, html } from "./svg";
 import type { Pull, TrueCurve } from "./tangent";
+
+const CHARACTER_PIXELS = 7;
+const NAME_INSET = 17;
 
 export class Overlay {
   private readonly legend: HTMLElement;
   private readonly tooltip: HTMLElement;
-  private readonly curves: Curves;
+  private readonly svg: SVGSVGElement;
+  private readonly names: SVGGElement;
+  private readonly layers: SVGGElement;
+  private readonly knobs: SVGGElement;
   private readonly gestures: Gestures;
-  private readonly handles: Handles;
+  private readonly responses: { curves: Curves; handles: Handles }[] = [];
   private legendContent = "";
   private score?: HTMLElement;
   private shown?: { scene: Scene; rows: Rows };
@@ -34,21 +41,38 @@ export class Overlay {
     private readonly ask: (message: Message) => void,
   ) {
     this.legend = html(element, "div", "nl-legend");
-    const svg = add(element, "svg", { class: "nl-drawing" });
-    this.curves = new Curves(svg);
-    this.gestures = new Gestures(svg, send, (at, text) => this.tip(at, text));
-    this.handles = new Handles(svg, this.curves.underFits, {
+    this.svg = add(element, "svg", { class: "nl-drawing" });
+    this.names = add(this.svg, "g");
+    this.layers = add(this.svg, "g");
+    this.gestures = new Gestures(this.svg, send, (at, text) => this.tip(at, text));
+    this.knobs = add(this.svg, "g");
+    this.tooltip = html(element, "div", "nl-tooltip");
+    this.tooltip.role = "status";
+    for (const kind of ["pointerover", "pointerout", "focusin"]) {
+      page.addEventListener(kind, ({ target }) => {
+        const row = (target as Element).closest<HTMLElement>("[data-parameter]");
+        for (const { handles } of this.responses) {
+          handles.light(kind === "pointerout" ? undefined : row?.dataset.parameter);
+        }
+      });
+    }
+  }
+
+  private addResponse(): void {
+    const response = this.responses.length;
+    const curves = new Curves(this.layers, response);
+    const handles = new Handles(this.svg, this.knobs, curves.underFits, {
       move: (values, pull) => {
         this.moving = true;
         this.moved = values;
-        this.pull = pull;
+        this.pull = pull && { ...pull, response };
         this.tip();
         this.draw();
         if (!this.asked) this.askForCurve();
       },
       finish: () => {
         const pulled = this.pull && { do: "pull", ...this.pull, values: this.trueValues() };
-        if (this.moving) send(pulled ?? { do: "move", values: this.moved });
+        if (this.moving) this.send(pulled ?? { do: "move", values: this.moved });
         this.moving = false;
       },
       point: (names, at, text) => {
@@ -58,14 +82,7 @@ export class Overlay {
         }
       },
     });
-    this.tooltip = html(element, "div", "nl-tooltip");
-    this.tooltip.role = "status";
-    for (const kind of ["pointerover", "pointerout", "focusin"]) {
-      page.addEventListener(kind, ({ target }) => {
-        const row = (target as Element).closest<HTMLElement>("[data-parameter]");
-        this.handles.light(kind === "pointerout" ? undefined : row?.dataset.parameter);
-      });
-    }
+    this.responses.push({ curves, handles });
   }
 
   /** Take the kernel's scene, unless it is older than what the hand has done. */
@@ -96,13 +113,19 @@ export class Overlay {
     this.asked = undefined;
     if (!this.pull || !this.shown?.scene.description) return;
     if (curve) {
-      const description = { ...this.shown.scene.description, positions: curve.positions };
-      const scene = { ...this.shown.scene, description, tangents: curve.tangents };
+      const before = this.shown.scene;
+      const [first, ...further] = [curve, ...curve.further].map(({ positions, tangents }, at) => {
+        const description = { ...(handOf(before, at)?.description as Description), positions };
+        return { description, tangents, rowCurve: null };
+      });
+      const scene = { ...before, ...first, further };
       const values = curve.tangents.values[scene.lead];
       this.shown = { ...this.shown, scene };
-      this.curves.retake(scene);
-      const ahead = this.handles.retake(description, values);
-      this.moved = isLatest && curve.isSettled ? values : ahead;
+      const ahead = this.responses.map(({ curves, handles }, at) => {
+        curves.retake(scene);
+        return handles.retake([first, ...further][at].description, values);
+      });
+      this.moved = isLatest && curve.isSettled ? values : ahead[this.pull.response ?? 0];
       this.draw();
     }
     if (!isLatest || curve?.isSettled === false) this.askForCurve();
@@ -111,13 +134,40 @@ export class Overlay {
   layOut(): void {
     if (!this.shown || !this.element.clientWidth) return;
     const { scene, rows } = this.shown;
-    const frame = new Frame(scene, this.element.clientWidth, this.element.clientHeight);
-    this.curves.prepare(scene, rows, frame);
-    this.gestures.prepare(scene, rows, frame);
-    this.handles.prepare(scene.sketching ? null : scene.description, frame);
+    this.page.parentElement?.style.setProperty("--nl-panels", String(scene.panels.length));
+    const { clientWidth: width, clientHeight: height } = this.element;
+    const whole = new Frame(scene, width, height);
+    const frames = scene.responses.map((response) => new Frame(scene, width, height, response));
+    while (this.responses.length < frames.length) this.addResponse();
+    for (const { curves, handles } of this.responses.splice(frames.length)) {
+      curves.remove();
+      handles.remove();
+    }
+    this.responses.forEach(({ curves, handles }, at) => {
+      curves.prepare(scene, rows, frames[at]);
+      handles.prepare((!scene.sketching && handOf(scene, at)?.description) || null, frames[at]);
+    });
+    this.gestures.prepare(scene, rows, whole, frames);
+    this.namePanels(scene, whole);
     this.writeLegend(scene);
     this.draw();
     requestAnimationFrame(() => this.makeRoomForLegend());
+  }
+
+  /** The figure underneath has one axis, so the panels' names and floors are drawn here. */
+  private namePanels({ panels }: Scene, frame: Frame): void {
+    this.names.replaceChildren();
+    for (const { name, span } of panels) {
+      const [floor, top] = span.map((share) => frame.atShare(share));
+      const room = Math.floor((floor - top + 12) / CHARACTER_PIXELS);
+      const transform = `translate(${NAME_INSET},${(floor + top) / 2})rotate(-90)`;
+      add(this.names, "path", {
+        class: "nl-baseline",
+        d: `M${frame.left},${floor}H${frame.right}`,
+      });
+      add(this.names, "text", { class: "nl-panel-name", transform }).textContent =
+        name.length > room ? `${name.slice(0, room - 1)}…` : name;
+    }
   }
 
   /** A legend of many lines pushes the figure down, so that it covers no data and no handle. */
@@ -156,11 +206,11 @@ export class Overlay {
     if (!this.shown) return;
     const { scene, rows } = this.shown;
     const values = this.moved ?? scene.groups[scene.lead]?.values ?? {};
-    const rmse = this.curves.draw(values);
-    this.handles.draw(values);
+    const rmse = this.responses.map(({ curves }) => readable(curves.draw(values))).join(" / ");
+    placeLabels(this.responses.flatMap(({ handles }) => handles.draw(values)));
     const about = rows.total > rows.y.length ? "≈ " : "";
-    const whose = scene.groups.length > 1 ? "your curves" : "your curve";
-    if (this.score) this.score.textContent = `${whose} · RMSE ${about}${readable(rmse)}`;
+    const whose = scene.groups.length * scene.responses.length > 1 ? "your curves" : "your curve";
+    if (this.score) this.score.textContent = `${whose} · RMSE ${about}${rmse}`;
     for (const row of this.moved ? this.parameterRows() : []) {
       const name = row.dataset.parameter as string;
       const field = row.querySelector<HTMLInputElement>(".nl-start");

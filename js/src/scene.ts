@@ -19,7 +19,27 @@ export type Axis = {
 /** Each of its values changes by `gains` times the change in the lead group's. */
 export type Group = { label: string; color: string; values: Values; gains: Values };
 
-export type Scene = {
+/** From the bottom up, as shares of the chart's height. */
+type Span = [number, number];
+
+/** Its `color` is for its dashed curve, where it shares a panel with others. */
+export type Response = { name: string; y: Axis; span: Span; color: string | null };
+
+/** The hand-set curve of one response. */
+export type Hand = {
+  description: Description | null;
+  /** The curve with all of its predictors, for the residuals. */
+  rowCurve: Program | null;
+  /** In place of both programs, for a curve that only the kernel can compute. */
+  tangents: Tangents | null;
+};
+
+/** It is the `Hand` of the first response. */
+export type Scene = Hand & {
+  further: Hand[];
+  responses: Response[];
+  /** Empty where there is only one. */
+  panels: { name: string; span: Span }[];
   x: Axis;
   y: Axis;
   margin: { top: number; right: number; bottom: number; left: number };
@@ -28,11 +48,6 @@ export type Scene = {
   edge: number;
   /** The fitted curves in even steps across the chart, as shares of its height. */
   fits: (number | null)[][];
-  description: Description | null;
-  /** The curve with all of its predictors, for the residuals. */
-  rowCurve: Program | null;
-  /** In place of both programs, for a curve that only the kernel can compute. */
-  tangents: Tangents | null;
   groups: Group[];
   lead: number;
   dateParameters: string[];
@@ -55,6 +70,7 @@ export type Rows = {
   y: number[];
   variables: Record<string, number[]>;
   group: number[];
+  response: number[];
   excluded: boolean[];
 };
 
@@ -83,7 +99,10 @@ class Ruler {
   }
 }
 
-/** The plotting area of the bqplot figure underneath, which has the same size and margins. */
+export const handOf = (scene: Scene, response: number): Hand | undefined =>
+  response ? scene.further[response - 1] : scene;
+
+/** The plotting area of the bqplot figure underneath, or the panel of one response in it. */
 export class Frame {
   readonly left: number;
   readonly right: number;
@@ -93,13 +112,22 @@ export class Frame {
   readonly y: Ruler;
   readonly scales: Scales = { x: (v) => this.x.pixel(v), y: (v) => this.y.pixel(v) };
 
-  constructor({ margin, x, y }: Scene, width: number, height: number) {
+  /** The top and the bottom of all the panels together. */
+  readonly ceiling: number;
+  readonly floor: number;
+
+  constructor({ margin, x, y }: Scene, width: number, height: number, response?: Response) {
     this.left = margin.left;
     this.right = width - margin.right;
-    this.top = margin.top;
-    this.bottom = height - margin.bottom;
+    this.ceiling = margin.top;
+    this.floor = height - margin.bottom;
+    [this.bottom, this.top] = (response?.span ?? [0, 1]).map((share) => this.atShare(share));
     this.x = new Ruler(x, this.left, this.right);
-    this.y = new Ruler(y, this.bottom, this.top);
+    this.y = new Ruler(response?.y ?? y, this.bottom, this.top);
+  }
+
+  atShare(share: number): number {
+    return this.floor - share * (this.floor - this.ceiling);
   }
 
   pixels({ x, y }: Point): Point {

@@ -14,11 +14,13 @@ export type Tangents = {
   rows: Table & { group: number[] };
 };
 
-/** Where the handles should be, and which of them is in hand. */
-export type Pull = { handle: number; through: number[][] };
+/** Where one response's handles should be, which of them is in hand, and what they move. */
+export type Pull = { handle: number; through: number[][]; names: string[]; response?: number };
+
+export type Retaken = { tangents: Tangents; positions: Program };
 
 /** The kernel's answer to a pull. Unless it is settled, asking again would come closer. */
-export type TrueCurve = { tangents: Tangents; positions: Program; isSettled: boolean };
+export type TrueCurve = Retaken & { further: Retaken[]; isSettled: boolean };
 
 function moved(table: Table, from: Values, to: Values): (at: number) => number {
   const terms = Object.entries(table.slopes).map(([name, slopes]) => ({

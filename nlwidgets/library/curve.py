@@ -13,7 +13,7 @@ from nlwidgets.formula.lines import each_response
 from nlwidgets.formula.mathml import to_mathml
 from nlwidgets.formula.program import Values
 from nlwidgets.formula.text import to_text
-from nlwidgets.formula.tree import Node, rewrite
+from nlwidgets.formula.tree import Node, rewrite, walk
 from nlwidgets.library.model import Condition, Model
 
 
@@ -59,6 +59,20 @@ class Curve:
     def responses(self) -> list[Node]:
         """The curve of each response."""
         return each_response(self.tree)
+
+    def of_response(self, at: int) -> "Curve":
+        """With the tree and the models of one response alone."""
+        if (tree := self.responses[at]) is self.tree:
+            return self
+        nodes = set(walk(tree))
+        return replace(self, tree=tree, parts=tuple(p for p in self.parts if p.tree in nodes))
+
+    @property
+    def unobserved(self) -> tuple[str, ...]:
+        """The states that are no response as they stand."""
+        system = self.system
+        states = system.equations.states if system else ()
+        return tuple(name for name in states if system and system.state(name) not in self.responses)
 
     @property
     def system(self) -> System | None:

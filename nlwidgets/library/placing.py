@@ -228,19 +228,25 @@ def _place_on_curve(
     return placed
 
 
-def _place(curve: Curve, view: _View, free: Sequence[str]) -> list[_Placed]:
+def _place(curve: Curve, view: _View, free: Sequence[str], others: Array) -> list[_Placed]:
     held = set(curve.parameters).difference(free)
     declared = [] if curve.externals else declared_features(curve, view.x, held)
     placed = _place_declared(declared, view)
     covered = {name for one in placed for name in one.feature.own}
     if left := [name for name in free if name not in covered]:
-        placed += _place_on_curve(left, curve.meanings, view, _taken(placed, view))
+        placed += _place_on_curve(
+            left, curve.meanings, view, np.hstack([_taken(placed, view), others])
+        )
     return sorted(placed, key=lambda one: free.index(one.feature.moves[0]))
 
 
-def _still_usable(description: Mapping[str, Any], view: _View) -> bool:
+def _spots(description: Mapping[str, Any], view: _View) -> Array:
     trees = from_json(description["positions"])
-    spots = np.reshape([view.locate(trees[at:]) for at in range(0, len(trees), 4)], (-1, 2)).T
+    return np.reshape([view.locate(trees[at:]) for at in range(0, len(trees), 4)], (-1, 2)).T
+
+
+def _still_usable(description: Mapping[str, Any], view: _View) -> bool:
+    spots = _spots(description, view)
     apart = (_gap(spot, spots[:, :index]) > _CLEARANCE / 3 for index, spot in enumerate(spots.T))
     return bool(view.shows(spots).all()) and all(apart)
 
@@ -281,12 +287,14 @@ def describe(
     others: Mapping[str, float] | None = None,
     previous: Mapping[str, Any] | None = None,
     tangent: Tangent | None = None,
+    beside: Sequence[Mapping[str, Any]] = (),
 ) -> dict[str, Any]:
     """What the browser needs to draw the curve along `x` and drag it, as plain JSON.
 
     `others` holds the other predictors. The handles of `previous` are kept for as long as they are
     in view and apart, so that they do not jump from under the pointer. A curve that the browser
-    cannot compute is described by its `tangent`.
+    cannot compute is described by its `tangent`. Its handles keep clear of those that are described
+    `beside` it, for other curves on the same axes.
     """
     curve = _with_others(curve, {k: v for k, v in others.items() if k != x}) if others else curve
     free = [name for name in curve.parameters if name not in held]
@@ -314,7 +322,9 @@ def describe(
             previous = {**previous, "positions": tangent.positions(xs)}
         if previous and same and _still_usable(previous, view):
             return dict(previous)
-        placed = _place(curve, view, free)
+        placed = _place(
+            curve, view, free, np.hstack([np.empty((2, 0)), *(_spots(one, view) for one in beside)])
+        )
     return description | {
         "handles": [_handle_json(one.feature) for one in placed],
         "positions": to_json([tree for one in placed for tree in one.trees]),

@@ -15,6 +15,7 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.drawing import Drawing, Line
+from nlwidgets.workbench.panels import named_spans
 from nlwidgets.workbench.points import SAMPLE_SIZE
 
 #: The residuals' strip lies between the plot and the x axis.
@@ -26,6 +27,7 @@ _DENSITY_CELLS = (280, 140)
 _LINE_STYLES: dict[str, dict[str, Any]] = {
     "unit": {"stroke_width": 0.7, "opacities": [0.5]},
     "smoother": {"stroke_width": 1.6, "line_style": "dashed"},
+    "state": {"stroke_width": 1.1},
     "rival": {"stroke_width": 1.3},
     "better": {"stroke_width": 2.5, "opacities": [0.55]},
     "fit": {"stroke_width": 2.2},
@@ -62,7 +64,8 @@ def show_axis(axis: Axis, scale: bq.LinearScale, drawn: bq.Axis, room: int = 999
     """Ticks are skipped until their texts, with a space after each, take `room` characters."""
     every = list(axis.ticks().items())
     needed = sum(len(text) + 1 for _, text in every)
-    ticks = dict(every[:: max(math.ceil(needed / room), 1 + (len(every) > _MOST_TICKS))])
+    is_crowded = len(every) > _MOST_TICKS * max(len(named_spans(axis)), 1)
+    ticks = dict(every[:: max(math.ceil(needed / room), 1 + is_crowded)])
     # The page looks a label up by its place as JavaScript writes that number.
     labels = {
         np.format_float_positional(place + 0.0, trim="-")
@@ -93,7 +96,7 @@ def density(drawing: Drawing) -> Array:
     both = (drawing.y, points.y, height), (drawing.x, points.variables[drawing.x.name], width)
     for axis, values, size in both:
         # Cells 0 and size + 1 gather whatever is out of view.
-        at = (axis.place(values) - axis.low) * (size / (axis.high - axis.low)) + 1
+        at = (axis.placed(values, points.which) - axis.low) * (size / (axis.high - axis.low)) + 1
         cells *= size + 2
         cells += np.fmin(np.fmax(at, 0, out=at), size + 1, out=at).astype(np.int32)
     cells[points.excluded] = 0
@@ -150,7 +153,7 @@ class Chart:
         points, (x, y) = drawing.points, drawing.places(rows)
         seen = np.isfinite(x) & np.isfinite(y)
         if "colors" not in style:
-            groups = points.group[rows][seen].tolist() if len(points.labels) > 1 else []
+            groups = points.shade[rows][seen].tolist() if len(points.keys) > 1 else []
             style["colors"] = [color("group", group) for group in groups] or ["var(--nl-point)"]
         if drawing.weights is not None and name == "points":
             style["opacities"] = (0.15 + 0.7 * drawing.weights[rows][seen] ** 2).tolist()
@@ -169,8 +172,9 @@ class Chart:
     def _error_bars(self, drawing: Drawing, sd: Array) -> None:
         points = drawing.points
         x = drawing.x.place(points.variables[drawing.x.name][points.sample])
-        low, high = (drawing.y.place(points.y[points.sample] + side * sd) for side in (-1, 1))
-        low = np.where(np.isnan(low) & np.isfinite(high), drawing.y.low, low)
+        y, which = points.y[points.sample], points.which[points.sample]
+        low, high = (drawing.y.placed(y + side * sd, which) for side in (-1, 1))
+        low = np.where(np.isnan(low) & np.isfinite(high), drawing.y.span(which)[0], low)
         ends = np.column_stack([low, high, np.full(len(x), np.nan)])
         if (seen := np.isfinite(x) & ~points.excluded[points.sample]).any():
             across, up = x[seen].repeat(3), ends[seen].ravel()
@@ -194,7 +198,7 @@ class Chart:
             self._lines("bands", x, y, colors, stroke_width=0, close_path=True, **fill)
         if drawing.error_bars is not None:
             self._error_bars(drawing, drawing.error_bars)
-        if not points.is_sampled or len(points.labels) > 1:
+        if not points.is_sampled or len(points.keys) > 1:
             size = 40 if len(points.sample) <= 100 else 18 if len(points.sample) < 800 else 8
             self._dots("points", drawing, points.counted, default_size=size, opacities=[0.8])
         if points.excluded.any():

@@ -10,6 +10,7 @@ from nlwidgets.widget.chart import density
 from nlwidgets.widget.markup import tag
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.drawing import Drawing, draw
+from nlwidgets.workbench.panels import named_spans
 
 
 def _png(drawing: Drawing, title: str) -> bytes:
@@ -17,8 +18,14 @@ def _png(drawing: Drawing, title: str) -> bytes:
 
     from nlwidgets.report.canvas import PALETTE
 
-    figure = Figure(figsize=(6.4, 3.8))
-    axes = figure.add_axes((0.11, 0.13, 0.86, 0.78))
+    panels = named_spans(drawing.y)
+    height = max(3.8, 0.84 + 1.1 * len(panels))
+    figure = Figure(figsize=(6.4, height))
+    axes = figure.add_axes((0.11, 0.494 / height, 0.86, 1 - 0.836 / height))
+    for name, (low, high) in panels:
+        style: dict[str, Any] = {"rotation": 90, "va": "center", "parse_math": False}
+        axes.text(-0.115, (low + high) / 2, name, transform=axes.transAxes, **style)
+        axes.axhline(low, color="black", linewidth=0.8)
     x, y, points = drawing.x, drawing.y, drawing.points
     if points.is_sampled:
         ends = (x.low, x.high, y.low, y.high)
@@ -26,7 +33,7 @@ def _png(drawing: Drawing, title: str) -> bytes:
     else:
         across, up = drawing.places(points.sample)
         colors = np.take(
-            PALETTE if len(points.labels) > 1 else ["#3b4046"], points.group, mode="wrap"
+            PALETTE if len(points.keys) > 1 else ["#3b4046"], points.shade, mode="wrap"
         )
         used = ~points.excluded
         axes.scatter(across[used], up[used], s=14, c=colors[used].tolist(), linewidths=0)

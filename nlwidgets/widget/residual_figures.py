@@ -8,6 +8,7 @@ import ipywidgets
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.responses import share_a_scale
 from nlwidgets.errors import InputError
 from nlwidgets.widget.chart import assign, color, show_axis
 from nlwidgets.workbench.axes import Axis, axis_for
@@ -85,23 +86,27 @@ class ResidualFigures:
         if rows is None or checks is None:
             return self._drawn is not None and self._drawn[0].source is fitted.source
         points, x = bench.source.points(fitted.state, fitted.candidate), fitted.state.x
-        qq = checks.qq.set_index("position")
-        qq = qq[qq.index.isin(points.positions[points.counted]) & np.isfinite(qq["sample"])]
+        qq = checks.qq.assign(point=points.places_of(checks.qq))
+        qq = qq[qq["point"].isin(points.counted) & np.isfinite(qq["sample"])]
         qq = qq.sort_values("theoretical")
         if qq.empty:
             return False
-        self._positions = qq.index.to_numpy()
-        at = np.searchsorted(points.positions, self._positions)
-        groups = points.group[at].tolist() if len(points.labels) > 1 else []
+        self._positions, at = qq["position"].to_numpy(), qq["point"].to_numpy()
+        groups = points.shade[at].tolist() if len(points.keys) > 1 else []
         colors = [color("group", group) for group in groups] or ["var(--nl-fit)"]
         residual, expected = qq["sample"].to_numpy(), qq["theoretical"].to_numpy()
         envelope = qq[["lower", "upper"]].to_numpy().T
         up = axis_for("standardised residual", np.append(residual, [-2.5, 2.5]))
-        heights = rows.set_index("position")["fitted"].loc[self._positions].to_numpy()
+        heights, label = rows["fitted"].set_axis(points.places_of(rows)).loc[at], "fitted"
+        if not share_a_scale([own for _, own in heights.groupby(points.which[at])]):
+            heights -= heights.groupby(points.which[at]).transform("min")
+            heights /= np.where(points.spans > 0, points.spans, 1.0)[points.which[at]]
+            label = "fitted, as a share of its range"
+        heights = heights.to_numpy()
         across = points.variables[x][at]
         along = axis_for(x, across, log=bench.state.view.log_x, origin=points.origins[x])
         by_fitted, by_x, normal = self._panels
-        by_fitted.draw(axis_for("fitted", heights), up, (heights, residual), None, colors)
+        by_fitted.draw(axis_for(label, heights), up, (heights, residual), None, colors)
         by_x.draw(along, up, (across, residual), None, colors)
         quantiles = axis_for("normal quantile", expected)
         normal.draw(quantiles, up, (expected, residual), (expected, envelope), colors)

@@ -1,13 +1,14 @@
 """What the overlay needs to move the curve with no help from the kernel. See js/src/scene.ts."""
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nlwidgets.errors import InputError
-from nlwidgets.formula.evaluate import to_json
+from nlwidgets.formula.evaluate import from_json, to_json
 from nlwidgets.library.placing import describe
 from nlwidgets.widget.chart import STRIP_HEIGHT, color, margin_for
 from nlwidgets.workbench.axes import Axis
@@ -17,7 +18,10 @@ from nlwidgets.workbench.drawing import Drawing
 from nlwidgets.workbench.edits.parameters import pull
 from nlwidgets.workbench.field_values import FieldValues
 from nlwidgets.workbench.framing import EDGE
+from nlwidgets.workbench.panels import named_spans
 from nlwidgets.workbench.points import Points
+from nlwidgets.workbench.shares import handles_by_response
+from nlwidgets.workbench.specs import response_names
 from nlwidgets.workbench.starts import held_predictors, lead_group
 from nlwidgets.workbench.tangents import pulled, tangents
 
@@ -28,6 +32,7 @@ _NO_CURVE: dict[str, Any] = {
     "description": None,
     "rowCurve": None,
     "tangents": None,
+    "further": [],
     "groups": [],
     "lead": 0,
     "dateParameters": [],
@@ -58,37 +63,54 @@ def rows_of(points: Points, index: pd.Index) -> dict[str, Any]:
         "position": points.positions[sample].tolist(),
         "label": [] if points.is_sampled else list(map(str, index[points.positions])),
         "y": points.y[sample].tolist(),
-        "variables": {
-            name: column.tolist() for name, column in points.variables_at(sample).items()
-        },
+        "variables": {name: column[sample].tolist() for name, column in points.variables.items()},
+        "response": points.which[sample].tolist(),
         "group": points.group[sample].tolist(),
         "excluded": points.excluded[sample].tolist(),
     }
 
 
-def _start_curve(bench: Workbench, drawing: Drawing, previous: Any) -> dict[str, Any]:
+def _with_handles(before: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """The first response's part of a scene, and then those of the others."""
+    return [before, *before.get("further", ())] if before.get("description") else []
+
+
+def _start_curve(bench: Workbench, drawing: Drawing, before: Mapping[str, Any]) -> dict[str, Any]:
     state, source = bench.state, bench.source
-    curves, start = source.curves(state), source.start(state)
+    curves, start, count = source.curves(state), source.start(state), len(drawing.points.responses)
     lead = lead_group(state, source)
     values, gains = curves.values(start), curves.gains(start, lead)
     room = curves.room(lead) if bench.shows("handles") else {}
-    tangent, tables = (
-        tangents(state, source, start, drawing.x) if curves.curve.externals else (None, None)
-    )
-    description = describe(
-        curves.curve,
-        state.x,
-        curves.values_in(lead, start),
-        drawing.x.ends,
-        x_scale="log" if drawing.x.log else "linear",
-        y_range=drawing.y.ends,
-        y_scale="log" if drawing.y.log else "linear",
-        held=[name for name in curves.curve.parameters if name not in room],
-        bounds=room,
-        others=held_predictors(state, source),
-        previous=previous if state.draft.start else None,
-        tangent=tangent,
-    )
+    lines: Any = tangents(state, source, start, drawing.x) if curves.curve.externals else None
+    previous = [one["description"] for one in _with_handles(before)] if state.draft.start else []
+    # Handles stay on the curves that they were on, so that none jumps from under the pointer.
+    shares = [one["free"] for one in previous]
+    trees = curves.curve.responses
+    is_kept = len(shares) == count and sorted(chain(*shares)) == sorted(room)
+    if not (
+        is_kept and all(set(own) <= tree.params for own, tree in zip(shares, trees, strict=True))
+    ):
+        shares = handles_by_response(state, source, start, list(room))
+    each: list[dict[str, Any]] = []
+    for at, own in enumerate(shares):
+        y, (tangent, tables) = drawing.y.panel(at), lines[at] if lines else (None, None)
+        description = describe(
+            curves.curve.of_response(at),
+            state.x,
+            curves.values_in(lead, start),
+            drawing.x.ends,
+            x_scale="log" if drawing.x.log else "linear",
+            y_range=y.ends,
+            y_scale="log" if y.log else "linear",
+            held=[name for name in curves.curve.parameters if name not in own],
+            bounds=room,
+            others=held_predictors(state, source),
+            previous=previous[at] if at < len(previous) else None,
+            tangent=tangent,
+            beside=[one["description"] for k, one in enumerate(each) if drawing.y.panel(k) is y],
+        )
+        program = None if tables else to_json([trees[at]])
+        each.append({"description": description, "rowCurve": program, "tangents": tables})
     groups = [
         {
             "label": label,
@@ -99,9 +121,8 @@ def _start_curve(bench: Workbench, drawing: Drawing, previous: Any) -> dict[str,
         for group, label in enumerate(drawing.points.labels)
     ]
     return {
-        "description": description,
-        "rowCurve": None if tables else to_json([curves.curve.tree]),
-        "tangents": tables,
+        **each[0],
+        "further": each[1:],
         "groups": groups,
         "lead": curves.lead(lead),
         "dateParameters": sorted(curves.curve.places(state.x)),
@@ -114,26 +135,47 @@ def _start_curve(bench: Workbench, drawing: Drawing, previous: Any) -> dict[str,
 
 
 @np.errstate(all="ignore")
-def true_curve(bench: Workbench, axis: Axis, given: Mapping[str, Any]) -> dict[str, Any]:
+def true_curve(
+    bench: Workbench, axis: Axis, scene: Mapping[str, Any], given: Mapping[str, Any]
+) -> dict[str, Any]:
     """For a drag in progress, which changes no state. `given` is as for the edit `pull`."""
     state, source, asked = bench.state, bench.source, arguments(pull, given, "pull")
     values, is_settled = pulled(state, source, seconds=_FRAME_SECONDS, **asked)
     start = source.curves(state).moved(source.start(state), values, lead_group(state, source))
-    tangent, tables = tangents(state, source, start, axis)
-    positions = tangent.positions([x for x, _ in asked["through"]])
-    return {"tangents": tables, "positions": positions, "isSettled": is_settled}
+    places = [
+        [tree.value for tree in from_json(one["description"]["positions"])[::4]]
+        for one in _with_handles(scene)
+    ]
+    places[asked.get("response", 0)] = [x for x, _ in asked["through"]]
+    first, *further = (
+        {"tangents": tables, "positions": tangent.positions(xs)}
+        for (tangent, tables), xs in zip(tangents(state, source, start, axis), places, strict=True)
+    )
+    return {**first, "further": further, "isSettled": is_settled}
+
+
+def _responses(bench: Workbench, drawing: Drawing) -> list[dict[str, Any]]:
+    y, points, found = drawing.y, drawing.points, []
+    for at, name in enumerate(response_names(bench.state, bench.state.draft)):
+        span = [float((end - y.low) / (y.high - y.low)) for end in y.span(at)]
+        is_told = points.keys is not points.labels and y.panel(at) is y.panel(at - 1 if at else 1)
+        shade = color("group", at) if is_told else None
+        found.append({"name": name, "y": _axis(y.panel(at)), "span": span, "color": shade})
+    return found
 
 
 def scene_of(bench: Workbench, drawing: Drawing, before: dict[str, Any]) -> dict[str, Any]:
     try:
-        curve = _start_curve(bench, drawing, before.get("description"))
+        curve = _start_curve(bench, drawing, before)
     except InputError:
         curve = _NO_CURVE
     view = bench.state.view
     return {
         **curve,
         "x": _axis(drawing.x),
-        "y": _axis(drawing.y),
+        "y": _axis(drawing.y.panel(0)),
+        "responses": _responses(bench, drawing),
+        "panels": [{"name": name, "span": span} for name, span in named_spans(drawing.y)],
         "margin": margin_for(drawing.y),
         "stripHeight": STRIP_HEIGHT,
         "edge": EDGE,

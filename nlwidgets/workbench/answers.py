@@ -16,7 +16,7 @@ from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.numbers import in_full, typed_list
 from nlwidgets.workbench.predicting import cases_of, new_rows
 from nlwidgets.workbench.results import Fitted
-from nlwidgets.workbench.specs import response_name
+from nlwidgets.workbench.specs import response_names
 from nlwidgets.workbench.starts import held_predictors
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def _numbers(text: str, like: Array, origin: pd.Timestamp | None = None) -> list
 
 
 def y_at_x(bench: Workbench) -> pd.DataFrame | None:
-    """A row for each group, stratum and x, with the interval that the chart's band has."""
+    """A row for each series, stratum and x, with the interval that the chart's band has."""
     fitted = on_show(bench)
     state, candidate = fitted.state, fitted.candidate
     points = bench.source.points(state, candidate)
@@ -100,10 +100,17 @@ def y_at_x(bench: Workbench) -> pd.DataFrame | None:
     interval = "prediction" if bench.state.view.band == "prediction" else "confidence"
 
     def predict(fit: "Fit | Bootstrap", level: float) -> pd.DataFrame:
-        new = new_rows(fitted, np.array([case.row for case in cases.each]), np.array(xs), held)
+        rows, responses = zip(*((case.row, case.response) for case in cases.each), strict=True)
+        new = new_rows(fitted, np.array(rows), np.array(xs), held, responses)
+        names = [name * points.are_several for name in points.responses]
         places = [in_full(x, origin) for x in xs]
         index = [
-            ", ".join(filter(None, [points.labels[case.group] * several, case.stratum, x]))
+            ", ".join(
+                filter(
+                    None,
+                    [names[case.response], points.labels[case.group] * several, case.stratum, x],
+                )
+            )
             for case in cases.each
             for x in places
         ]
@@ -113,19 +120,33 @@ def y_at_x(bench: Workbench) -> pd.DataFrame | None:
     return _asked(bench, "Predicting", predict, *xs, interval, *held.items())
 
 
+def asked_response(bench: Workbench, fitted: Fitted) -> int:
+    """The one whose values the Predict tab solves for."""
+    names = bench.source.points(fitted.state, fitted.candidate).responses
+    return names.index(bench.desk.response) if bench.desk.response in names else 0
+
+
 def x_at_y(bench: Workbench) -> pd.DataFrame | None:
     fitted = on_show(bench)
     points = bench.source.points(fitted.state, fitted.candidate)
-    if not (ys := _numbers(bench.desk.at_y, points.y[points.counted])):
+    if not (
+        ys := _numbers(
+            bench.desk.at_y,
+            points.y[points.of_response(asked_response(bench, fitted), points.counted)],
+        )
+    ):
         return None
     held = held_predictors(bench.state, bench.source, fitted.candidate)
-    response = response_name(fitted.state, fitted.candidate)
+    at = asked_response(bench, fitted)
+    response = response_names(fitted.state, fitted.candidate)[at]
 
     def solve(fit: "Fit | Bootstrap", level: float) -> pd.DataFrame:
-        found = fit.inverse(ys, level, x=fitted.state.x, at=held or None)
+        found = fit.inverse(
+            ys, level, x=fitted.state.x, at=held or None, response=points.responses[at]
+        )
         return found.rename_axis([response if n == "y" else n for n in found.index.names])
 
-    return _asked(bench, "Solving for x", solve, *ys, *held.items())
+    return _asked(bench, "Solving for x", solve, at, *ys, *held.items())
 
 
 def derived(bench: Workbench) -> pd.DataFrame | None:

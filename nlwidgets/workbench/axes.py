@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,8 +35,10 @@ _DATE_STEPS = [
 ]
 
 
-def _round_ticks(low: float, high: float, least_step: float = 0.0) -> tuple[Array, float]:
-    rough = max((high - low) / _MOST_TICKS, least_step)
+def _round_ticks(
+    low: float, high: float, least_step: float = 0.0, most: int = _MOST_TICKS
+) -> tuple[Array, float]:
+    rough = max((high - low) / most, least_step)
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor >= rough)
     return np.arange(math.ceil(low / step), math.floor(high / step) + 1) * step, step
@@ -69,6 +72,18 @@ class Axis:
         places = np.log10(np.where(values > 0, values, np.nan))
         return places if self.zero is None else np.where(values == 0, self.zero, places)
 
+    def placed(self, values: ArrayLike, track: Array | int) -> Array:
+        """Of values of a response, or after the responses of a state. See `Panels`."""
+        return self.place(values)
+
+    def panel(self, track: int) -> "Axis":
+        """The axis that a track's own values are read from."""
+        return self
+
+    def span(self, track: Array | int) -> tuple[Any, Any]:
+        """The lowest and the highest place that are in a track's view."""
+        return self.low, self.high
+
     def value(self, places: ArrayLike) -> Array:
         places = np.asarray(places, dtype=float)
         if not self.log:
@@ -89,20 +104,20 @@ class Axis:
         at_gap = np.abs(places - self.gap) < 0.008 * (self.high - self.low)
         return np.where(at_gap, np.nan, places), self.value(places)
 
-    def ticks(self) -> dict[float, str]:
+    def ticks(self, most: int = _MOST_TICKS) -> dict[float, str]:
         """Text by place."""
         if self.log and self.high - self.low > 0.8:
-            return self._log_ticks()
+            return self._log_ticks(most)
         if self.origin is not None and (dates := self._date_ticks(self.origin)):
             return dates
-        values, step = _round_ticks(*self.ends)
+        values, step = _round_ticks(*self.ends, most=most)
         texts = [_tick_text(value, step) for value in values]
         return dict(zip(self.place(values).tolist(), texts, strict=True))
 
-    def _log_ticks(self) -> dict[float, str]:
+    def _log_ticks(self, most: int) -> dict[float, str]:
         low = self.low if self.gap is None else self.gap + 0.02 * (self.high - self.low)
-        decades, _ = _round_ticks(low - 1, self.high, least_step=1)
-        factors = (1, 2, 5) if self.high - low < 2.4 else (1,)
+        decades, _ = _round_ticks(low - 1, self.high, 1, most)
+        factors = (1, 2, 5) if self.high - low < 2.4 * most / _MOST_TICKS else (1,)
         is_extreme = low < -5 or self.high > 9
         ticks = {} if self.zero is None else {self.zero: "0"}
         for decade, factor in product(decades.tolist(), factors):

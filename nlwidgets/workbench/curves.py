@@ -91,6 +91,12 @@ class Curves:
         values = {name: each[group] for name, each in self.values(coefficients).items()}
         return self.curve.evaluate(self.inputs(variables, group), values)
 
+    def states(self, coefficients: Values, variables: Mapping[str, Any], group: int) -> Array:
+        """(unobserved states, x) in one group."""
+        values, system = self.values_in(group, coefficients), self.curve.system
+        trees = [system.state(name) for name in self.curve.unobserved if system]
+        return np.array([evaluate(tree, variables, values) for tree in trees])
+
     def slopes(
         self, coefficients: Values, variables: Mapping[str, Any], group: Array
     ) -> tuple[Array, dict[str, Array]]:
@@ -128,18 +134,26 @@ class Curves:
         margins = [evaluate(one.margin, {}, values) for one in self.shared_limits.conditions]
         return np.all([margin > 0 for margin in margins], axis=0)
 
-    def rmse(self, coefficients: Values, points: Points) -> float:
-        """Unweighted, as the chart's legend gives it for every curve."""
+    def rmses(self, coefficients: Values, points: Points) -> list[float]:
+        """Of each response. Unweighted, as the chart's legend gives them for every curve."""
         misses = points.y[points.counted] - self.at_points(coefficients, points)
-        return math.hypot(*misses) / math.sqrt(len(misses))
+        each = (misses[points.which[points.counted] == k] for k in range(len(points.responses)))
+        return [math.hypot(*own) / math.sqrt(len(own) or math.nan) for own in each]
+
+    def rmse(self, coefficients: Values, points: Points) -> float:
+        """Of y."""
+        return self.rmses(coefficients, points)[0]
 
     def rounded(self, coefficients: Values, points: Points) -> dict[str, float]:
         """With the fewest digits that draw the same curve, for people to read in a cell."""
-        heights = self.at_points(coefficients, points)
+        heights, which = self.at_points(coefficients, points), points.which[points.counted]
+        spans = np.zeros(len(heights))
+        for own in (which == at for at in np.unique(which)):
+            spans[own] = np.ptp(heights[own])
         for digits in (4, 6, 9, 12):
             short = {name: shortened(value, digits) for name, value in coefficients.items()}
-            moved = np.abs(self.at_points(short, points) - heights).max()
-            if moved <= 1e-3 * np.ptp(heights) and self.inside(short) == short:
+            moved = np.abs(self.at_points(short, points) - heights)
+            if (moved <= 1e-3 * spans).all() and self.inside(short) == short:
                 return short
         return dict(coefficients)
 

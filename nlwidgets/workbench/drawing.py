@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -16,19 +17,21 @@ from nlwidgets.errors import InputError, counted, prose
 from nlwidgets.smoothing import smooth
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench
-from nlwidgets.workbench.framing import axes_for, error_bars, out_of_view, places_of
+from nlwidgets.workbench.framing import error_bars, out_of_view, places_of, x_axis, y_axis
 from nlwidgets.workbench.jobs import Stopped
 from nlwidgets.workbench.numbers import percent
+from nlwidgets.workbench.panels import confined
 from nlwidgets.workbench.points import Points
 from nlwidgets.workbench.predicting import cases_of, new_rows
 from nlwidgets.workbench.results import Fitted
-from nlwidgets.workbench.specs import response_name
-from nlwidgets.workbench.starts import held_predictors
+from nlwidgets.workbench.specs import response_names
+from nlwidgets.workbench.starts import held_predictors, lead_group
 
-Kind = Literal["fit", "unit", "rival", "better", "smoother"]
+Kind = Literal["fit", "unit", "rival", "better", "smoother", "state"]
 
 MOST_CURVES = 60
 MOST_BANDS = 8
+_MOST_STATES = 8
 _MOST_TO_SMOOTH = 20_000
 # How far a group's curve runs past its own rows, as a share of the axis.
 _OVERHANG = 0.04
@@ -85,28 +88,65 @@ class _Painter:
         self.bench, self.state, self.source = bench, bench.state, bench.source
         points = self.source.points(self.state)
         sd = error_bars(self.state, self.source)
-        x, y = axes_for(self.state, self.source, sd)
+        x, self.names = (
+            x_axis(self.state, self.source),
+            response_names(self.state, self.state.draft),
+        )
         grid, self.along = x.grid()
+        self.states = self._unobserved(points) if self.state.view.states else {}
+        y = y_axis(self.state, self.source, sd, self.states)
         is_zoomed = bool(self.state.view.x_range or self.state.view.y_range)
         self.drawing = Drawing(x, y, points, grid, is_zoomed, error_bars=sd)
 
-    def _add(self, kind: Kind, heights: Array, color: int | None, band: bool = False) -> None:
+    def _unobserved(self, points: Points) -> dict[str, Array]:
+        """In the handles' group, from the fit on show or else from the dashed curve."""
+        state, source, shown = self.state, self.source, self.bench.results.shown
+        try:
+            if shown and shown.candidate.hypothesis == state.draft.hypothesis:
+                curves = source.curves(shown.state, shown.candidate)
+                coefficients = coefficients_of(shown.fit)
+            else:
+                curves, coefficients = source.curves(state), source.start(state)
+        except InputError:
+            return {}
+        at = {state.x: self.along, **held_predictors(state, source)}
+        group = min(curves.lead(lead_group(state, source)), curves.n_groups - 1)
+        # Run backwards from before the data, a system soon blows up and would set the scale.
+        is_early = self.along < points.variables[state.x].min(initial=np.inf)
+        heights = [
+            np.where(is_early, np.nan, own) for own in curves.states(coefficients, at, group)
+        ]
+        return dict(list(zip(curves.curve.unobserved, heights, strict=True))[:_MOST_STATES])
+
+    def unobserved(self) -> None:
+        for at, (name, heights) in enumerate(self.states.items()):
+            color = len(self.drawing.points.keys) + at
+            self._add("state", heights, color, len(self.names) + at)
+            self.drawing.legend.append(Key(f"{name}, not measured", "state", color))
+
+    def _add(
+        self, kind: Kind, heights: Array, color: int | None, track: int, band: bool = False
+    ) -> None:
         drawing = self.drawing
-        heights = heights if band else broken_at_poles(heights)
-        places, span = drawing.y.place(heights), drawing.y.high - drawing.y.low
+        places = drawing.y.placed(heights if band else broken_at_poles(heights), track)
         if band:
             places[0] = np.where(np.isnan(places[0]), -np.inf, places[0])
-        places = places.clip(drawing.y.low - 20 * span, drawing.y.high + 20 * span)
+        places = confined(places, drawing.y, track, band)
         line = Line(kind, np.where(np.isnan(drawing.grid), np.nan, places), color)
         (drawing.bands if band else drawing.lines).append(line)
+
+    def tracks(self, fitted: Fitted) -> dict[int, int]:
+        """Where each of a fit's responses is in the chart, if it is there in the same units."""
+        names = response_names(self.state, fitted.candidate)
+        return {at: self.names.index(name) for at, name in enumerate(names) if name in self.names}
 
     def _held(self, fitted: Fitted) -> dict[str, float]:
         return held_predictors(self.state, self.source, fitted.candidate)
 
-    def _color(self, fitted: Fitted, group: int) -> int | None:
-        """Groups keep the colours of the points, whichever fit they belong to."""
+    def _color(self, fitted: Fitted, group: int, track: int) -> int | None:
+        """Groups and responses keep the colours of the points, whichever fit they belong to."""
         if not self.source.curves(fitted.state, fitted.candidate).layout.grouped:
-            return None
+            return None if self.drawing.points.keys is self.drawing.points.labels else track
         label = self.source.points(fitted.state, fitted.candidate).labels[group]
         labels = self.drawing.points.labels
         return labels.index(label) if label in labels else group
@@ -131,25 +171,32 @@ class _Painter:
         overhang = _OVERHANG * (axis.high - axis.low)
         return np.where((grid < low - overhang) | (grid > high + overhang), np.nan, heights)
 
-    def _is_beyond(self, fitted: Fitted, fit: Fit, group: int) -> Array | bool:
+    def _is_beyond(self, fitted: Fitted, fit: Fit, group: int, response: int) -> Array | bool:
         """Where a group of controls would need a parameter that it does not have."""
         if all(term.idle is None for term in fit.solution.problem.mean.layout.terms):
             return False
         points = self.source.points(fitted.state, fitted.candidate)
         new = new_rows(
-            fitted, points.positions[points.firsts[[group]]], self.along, self._held(fitted)
+            fitted,
+            points.positions[points.firsts[[group]]],
+            self.along,
+            self._held(fitted),
+            [response],
         )
         return fit.predict(new, None, per_unit=False)["fit"].isna().to_numpy()
 
-    def _curves(self, fitted: Fitted, fit: Fit) -> Iterator[tuple[int, Array]]:
+    def _curves(self, fitted: Fitted, fit: Fit) -> Iterator[tuple[int, int, Array]]:
+        """Of each series: its group, its track and its heights."""
         curves = self.source.curves(fitted.state, fitted.candidate)
-        at = {self.state.x: self.along, **self._held(fitted)}
+        points = self.source.points(fitted.state, fitted.candidate)
         groups = self._groups(fitted, MOST_CURVES, MOST_CURVES)
-        heights = curves.heights(coefficients_of(fit), at, np.array(groups)[:, None])
-        heights = np.broadcast_to(heights, (len(groups), len(self.along)))
-        for group, own in zip(groups, heights, strict=True):
-            own = np.where(self._is_beyond(fitted, fit, group), np.nan, own)
-            yield group, self._near_its_rows(fitted, group, own)
+        for response, track in self.tracks(fitted).items():
+            at = {self.state.x: self.along, **self._held(fitted), **points.on(response)}
+            heights = curves.heights(coefficients_of(fit), at, np.array(groups)[:, None])
+            heights = np.broadcast_to(heights, (len(groups), len(self.along)))
+            for group, own in zip(groups, heights, strict=True):
+                own = np.where(self._is_beyond(fitted, fit, group, response), np.nan, own)
+                yield group, track, self._near_its_rows(fitted, group, own)
 
     def fit(self, fitted: Fitted) -> None:
         points = self.source.points(fitted.state, fitted.candidate)
@@ -157,44 +204,51 @@ class _Painter:
         coefficients = coefficients_of(fitted.fit)
         if fitted.fit.solution.effects.names:
             self._units(fitted, points)
-        for group, heights in self._curves(fitted, fitted.fit):
-            self._add("fit", heights, self._color(fitted, group))
+        for group, track, heights in self._curves(fitted, fitted.fit):
+            self._add("fit", heights, self._color(fitted, group, track), track)
         if curves.layout.grouped and curves.n_groups > MOST_CURVES:
             self.drawing.legend.append(Key(f"{MOST_CURVES} of {curves.n_groups:,} curves", "note"))
         name = "last fit" if self.bench.results.is_stale else "fit"
         name += ", mean curve" * bool(fitted.fit.solution.effects.names)
-        rmse = "≈ " * points.is_sampled + readable(curves.rmse(coefficients, points))
-        self.drawing.legend.append(
-            Key(f"{name} · RMSE {rmse}", "fit", -1 if curves.layout.grouped else None)
+        rmse = "≈ " * points.is_sampled + " / ".join(
+            map(readable, curves.rmses(coefficients, points))
         )
+        is_coloured = curves.layout.grouped or points.are_several
+        self.drawing.legend.append(Key(f"{name} · RMSE {rmse}", "fit", -1 if is_coloured else None))
         if self.state.view.band != "none":
             self._bands(fitted)
         if fitted.candidate.errors.loss != "squares":
             with suppress(Stopped):
                 self._weights(fitted)
         if fitted.fit.better is not None:
-            for _, heights in self._curves(fitted, fitted.fit.better):
-                self._add("better", heights, None)
+            for _, track, heights in self._curves(fitted, fitted.fit.better):
+                self._add("better", heights, None, track)
             self.drawing.legend.append(Key("a better fit", "better"))
 
     def _weights(self, fitted: Fitted) -> None:
         if (rows := self.bench.results.residuals(fitted)) is not None:
-            weights = np.ones(len(self.source.table))
-            weights[rows["position"]] = rows["robustness_weight"].clip(0, 1)
-            self.drawing.weights = weights[self.drawing.points.positions]
+            weights = np.ones(len(self.drawing.points.y) + 1)
+            weights[self.drawing.points.places_of(rows)] = rows["robustness_weight"].clip(0, 1)
+            self.drawing.weights = weights[:-1]
             self.drawing.legend.append(Key("faint points count for less", "note"))
 
     def _predicted(
-        self, fitted: Fitted, label: str, rows: Array, units: bool, settings: Mapping[str, float]
+        self,
+        fitted: Fitted,
+        label: str,
+        rows: Array,
+        responses: list[int],
+        units: bool,
+        settings: Mapping[str, float],
     ) -> pd.DataFrame | None:
         band, level = None if units else self.state.view.band, self.state.view.level
         held = {**settings, **self._held(fitted)}
 
         def predict(fit: Fit) -> pd.DataFrame:
-            new = new_rows(fitted, rows, self.along, held)
+            new = new_rows(fitted, rows, self.along, held, responses)
             return fit.predict(new, band, level, per_unit=units)
 
-        key = band, level, self.drawing.x, tuple(held.items()), rows.tobytes()
+        key = band, level, self.drawing.x, tuple(held.items()), rows.tobytes(), *responses
         with suppress(InputError):
             return self.bench.results.of(fitted, label, predict, *key)
         return None
@@ -208,22 +262,25 @@ class _Painter:
             text = f"for a prediction band, give the new observation's {prose(cases.lacking)}"
             legend.append(Key(text, "note"))
             return
-        shown = [case for case in cases.each if case.group in groups]
+        tracks = self.tracks(fitted)
+        shown = [case for case in cases.each if case.group in groups and case.response in tracks]
         strata = list(dict.fromkeys(case.stratum for case in shown if case.stratum))
-        if strata and len(shown) > MOST_BANDS:
+        if strata and len(shown) > MOST_BANDS * len(tracks):
             legend.append(Key("too many strata for bands: see the Predict tab", "note"))
             return
         rows = np.array([case.row for case in shown], dtype=int)
-        found = self._predicted(fitted, "Drawing the band", rows, False, cases.settings)
+        responses = [case.response for case in shown]
+        found = self._predicted(fitted, "Drawing the band", rows, responses, False, cases.settings)
         if found is None or not shown:
             return
         # The strata take the colours that follow those of the points.
-        colors = {name: len(self.drawing.points.labels) + at for at, name in enumerate(strata)}
+        colors = {name: len(self.drawing.points.keys) + at for at, name in enumerate(strata)}
         limits = found[["lower", "upper"]].to_numpy(float).reshape(len(rows), -1, 2)
         for case, band in zip(shown, limits, strict=True):
             ends = self._near_its_rows(fitted, case.group, band.T.copy())
-            color = colors.get(case.stratum, self._color(fitted, case.group))
-            self._add("fit", ends, color, band=True)
+            track = tracks[case.response]
+            color = colors.get(case.stratum, self._color(fitted, case.group, track))
+            self._add("fit", ends, color, track, band=True)
         if np.isfinite(limits).any():
             name = f"{percent(view.level)} {_BAND_NAMES[view.band]}"
             legend.append(Key(" for ".join(filter(None, [name, cases.described(fitted)])), "band"))
@@ -233,41 +290,43 @@ class _Painter:
         columns = parse_crossing(fitted.candidate.errors.unit, self.source.table)
         rows = self.source.table.take(points.positions[points.counted])
         pairs = np.array([*(rows.factor(c).codes for c in columns), points.group[points.counted]])
-        known = (pairs >= 0).all(axis=0)
+        pairs, tracks = np.vstack([pairs, points.which[points.counted]]), self.tracks(fitted)
+        known = (pairs >= 0).all(axis=0) & np.isin(pairs[-1], list(tracks))
         used, pairs = points.counted[known], pairs[:, known]
-        firsts = used[np.unique(pairs, axis=1, return_index=True)[1]][:MOST_CURVES]
-        found = self._predicted(fitted, "Drawing the units", points.positions[firsts], True, {})
+        firsts = used[np.unique(pairs, axis=1, return_index=True)[1]][: MOST_CURVES * len(tracks)]
+        asked = points.positions[firsts], points.which[firsts].tolist()
+        found = self._predicted(fitted, "Drawing the units", *asked, True, {})
         if found is not None:
             each = found["fit"].to_numpy(float).reshape(len(firsts), -1)
             for first, heights in zip(firsts, each, strict=True):
-                group = points.group[first]
+                group, track = points.group[first], tracks[points.which[first]]
                 own = self._near_its_rows(fitted, group, heights)
-                self._add("unit", own, self._color(fitted, group))
+                self._add("unit", own, self._color(fitted, group, track), track)
 
     def rivals(self) -> None:
         """Those whose y is in the same units."""
         results = self.bench.results
         for number, candidate in enumerate(self.state.candidates):
             fitted = results.fits.get(candidate.name)
-            if fitted and candidate.name != self.state.selected and self.in_same_units(fitted):
-                color = len(self.drawing.points.labels) + number
-                for _, heights in self._curves(fitted, fitted.fit):
-                    self._add("rival", heights, color)
+            if fitted and candidate.name != self.state.selected and self.tracks(fitted):
+                color = len(self.drawing.points.keys) + number
+                for _, track, heights in self._curves(fitted, fitted.fit):
+                    self._add("rival", heights, color, track)
                 self.drawing.legend.append(Key(candidate.name, "rival", color))
-
-    def in_same_units(self, fitted: Fitted) -> bool:
-        return response_name(self.state, fitted.candidate) == self.drawing.y.name
 
     def smoother(self) -> None:
         """Smooths what is seen, so on a log axis it smooths the logarithms."""
         drawing, points, span = self.drawing, self.drawing.points, self.state.view.span
 
+        series = list(product(range(min(len(points.labels), MOST_BANDS)), range(len(self.names))))
+        plain = Axis("", 0, 1, self.state.view.log_y)
+
         def guides() -> list[Array]:
-            x, y = drawing.x.place(points.variables[drawing.x.name]), drawing.y.place(points.y)
+            x, y = drawing.x.place(points.variables[drawing.x.name]), plain.place(points.y)
             usable = ~points.excluded & np.isfinite(x) & np.isfinite(y)
             found = []
-            for group in range(min(len(points.labels), MOST_BANDS)):
-                rows = np.flatnonzero(usable & (points.group == group))
+            for group, response in series:
+                rows = np.flatnonzero(usable & (points.group == group) & (points.which == response))
                 rows = rows[:: len(rows) // _MOST_TO_SMOOTH + 1]
                 heights = np.full(len(drawing.grid), np.nan)
                 if len(rows):
@@ -277,29 +336,26 @@ class _Painter:
             return found
 
         try:
-            found = self.bench.jobs.later(
-                (points, drawing.x, drawing.y.log, span), guides, "Smoothing"
-            )
+            found = self.bench.jobs.later((points, drawing.x, plain.log, span), guides, "Smoothing")
         except Stopped:
             return
         except InputError:
             drawing.legend.append(Key("too few points for the smoother: widen its span", "note"))
             return
-        for group, heights in enumerate(found or ()):
-            drawing.lines.append(
-                Line("smoother", heights, group if len(points.labels) > 1 else None)
-            )
+        for (group, response), heights in zip(series, found or (), strict=False):
+            color = group if len(points.labels) > 1 else response if points.are_several else None
+            self._add("smoother", plain.value(heights), color, response)
         drawing.legend.append(Key("smoother", "smoother"))
 
     def keys(self) -> None:
         drawing, points = self.drawing, self.drawing.points
-        if 1 < len(points.labels) <= MOST_BANDS:
-            drawing.legend += [Key(label, "group", g) for g, label in enumerate(points.labels)]
+        if 1 < len(points.keys) <= MOST_BANDS:
+            drawing.legend += [Key(label, "group", g) for g, label in enumerate(points.keys)]
         is_hidden = np.zeros(len(points.y), dtype=bool)
-        if drawing.is_zoomed or drawing.x.log or drawing.y.log or self.state.excluded:
+        if drawing.is_zoomed or drawing.x.log or self.state.view.log_y or self.state.excluded:
             is_hidden = out_of_view(points, drawing.x, drawing.y)
         if self.state.excluded:
-            beyond = np.count_nonzero(is_hidden & points.excluded)
+            beyond = len(np.unique(points.positions[is_hidden & points.excluded]))
             text = f"{len(self.state.excluded):,} excluded" + f", {beyond:,} off the axes" * bool(
                 beyond
             )
@@ -311,11 +367,12 @@ class _Painter:
 @np.errstate(all="ignore")
 def draw(bench: Workbench) -> Drawing:
     painter, shown, view = _Painter(bench), bench.results.shown, bench.state.view
-    if shown and painter.in_same_units(shown):
+    if shown and painter.tracks(shown):
         painter.fit(shown)
     if view.rivals:
         painter.rivals()
     if view.smoother:
         painter.smoother()
     painter.keys()
+    painter.unobserved()
     return painter.drawing

@@ -69,12 +69,13 @@ class FieldValues:
             rows, names = points.spanning, curves.layout.parameters
             if curve.externals:  # These are computed for the browser anyway.
                 found = curves.slopes_at_points(source.start(state), points, points.counted)[1]
-                slopes = np.abs([found[name] for name in names])
+                rows, slopes = points.counted, np.abs([found[name] for name in names])
             else:
                 at = {**points.variables_at(rows), "": np.zeros(len(rows))}
                 slopes = np.abs(curve.with_slopes(at, values, names)[1])
-            steepest = np.where(np.isfinite(slopes), slopes, 0).max(axis=1, initial=0)
-            steps = np.nan_to_num(_PIXEL * np.ptp(points.y[rows]) / steepest, nan=np.inf)
+            shares = np.where(np.isfinite(slopes), slopes, 0) / points.spans[points.which[rows]]
+            steepest = np.fmax.reduce(shares, axis=1, initial=0)
+            steps = np.nan_to_num(_PIXEL / steepest, nan=np.inf)
             self.resolutions = dict(zip(names, steps.tolist(), strict=True))
             along = x_resolution(state, source)
             for name in curve.places(state.x).intersection(names):

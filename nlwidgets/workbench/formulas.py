@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from nlwidgets.errors import InputError, counted, did_you_mean
-from nlwidgets.formula.lines import claimed_names, states_in
+from nlwidgets.formula.lines import claimed_names, further_responses, states_in
 from nlwidgets.formula.parse import parse_curve
 from nlwidgets.formula.text import backticked, quote, to_text
 from nlwidgets.formula.tokens import respelled
@@ -67,6 +67,20 @@ def curve_of(candidate: Candidate, x: str) -> Curve:
             "they are in backticks."
         )
     return curve
+
+
+def other_responses(candidate: Candidate) -> tuple[Node, ...]:
+    """What stands to the left of each `~`, in terms of columns."""
+    lefts = [line.args[0] for line in further_responses(parse_curve(candidate.model))]
+    if calls := leaf_names(lefts, "call"):
+        raise InputError(f"`{calls[0]}` is not a function.")
+    columns = {_name(name): var(name) for name in leaf_names(lefts, "name")}
+    return tuple(substitute(left, columns) for left in lefts)
+
+
+def measured_columns(candidate: Candidate) -> tuple[str, ...]:
+    """Those of the responses other than y."""
+    return leaf_names(other_responses(candidate), "var")
 
 
 def typed_parameters(candidate: Candidate, x: str) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ from nlwidgets.engine.rows import excluded_by
 from nlwidgets.errors import InputError, listing
 from nlwidgets.library.model import Model
 from nlwidgets.spec import FitSpec
-from nlwidgets.variance import FITTED, PerGroup, VarianceFunction
+from nlwidgets.variance import FITTED, Constant, PerGroup, VarianceFunction
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.checked import checked
 from nlwidgets.workbench.edits.model import suits_log_x
@@ -88,7 +88,9 @@ def _errors(spec: FitSpec) -> Errors:
         }
     given["weights"] = spec.weights or spec.sd
     given["weighting"] = "known_sd" if spec.known_sd else "sd" if spec.sd else "weights"
-    if isinstance(spec.variance, PerGroup):
+    if spec.variance == Constant():
+        given["variance"] = "pooled"
+    elif isinstance(spec.variance, PerGroup):
         given |= {"variance": "per_group", "variance_by": spec.variance.by}
     elif isinstance(spec.variance, VarianceFunction):
         kind = next(k for k, made in VARIANCE_FUNCTIONS.items() if isinstance(spec.variance, made))
@@ -258,6 +260,7 @@ def on_new_data(state: State, old: Source, new: Source) -> State:
     if state.x not in table or state.y not in table or not applies(draft):
         x, y = (name if name in table else None for name in (state.x, state.y))
         alone = formulas.curve_of(draft, state.x).variables in ((), (state.x,))
+        alone = alone and not formulas.other_responses(draft)
         keywords = {"models": formulas.own_models(draft)}
         return first_state(new, x, y, draft.model if alone else None, keywords)
     candidates = tuple(filter(applies, state.candidates))

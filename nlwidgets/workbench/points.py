@@ -1,8 +1,12 @@
-"""The rows as the chart shows them: every one that has an x and a y, excluded or not."""
+"""The rows as the chart shows them: every one that has an x and a y, excluded or not.
+
+With several responses a row gives a point for each that it has, and those are adjacent.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,13 +14,18 @@ import pandas as pd
 from nlwidgets.arrays import Array
 from nlwidgets.data.labels import Factor
 from nlwidgets.data.table import Table
+from nlwidgets.engine.responses import RESPONSE, names_of
 from nlwidgets.errors import InputError, listing
+from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.formula.lines import WHICH
+from nlwidgets.formula.tree import Node, var
 from nlwidgets.workbench.state import Errors, State
 
 #: More points than this are slow to paint, so they are shown as a density.
 MOST_POINTS = 3000
 SAMPLE_SIZE = 1000
 MOST_GROUPS = 5000
+MOST_RESPONSES = 12
 _FEW_IN_A_GROUP = 20
 
 
@@ -40,6 +49,45 @@ class Points:
     sample: Array
     #: Included points, with every group among them, that are few enough to guess from.
     spanning: Array
+    #: Each point's place among the `responses`, of which y is the first.
+    which: Array
+    responses: tuple[str, ...]
+
+    @property
+    def are_several(self) -> bool:
+        return len(self.responses) > 1
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """What has a colour each: the groups, or else the responses."""
+        return self.responses if self.are_several and len(self.labels) == 1 else self.labels
+
+    @property
+    def shade(self) -> Array:
+        """Each point's place among the `keys`."""
+        return self.group if self.keys is self.labels else self.which
+
+    def on(self, response: Array | int) -> dict[str, Any]:
+        """What a curve is given beside its variables, to be that of a response."""
+        return {WHICH: np.multiply(response, 1.0)} if self.are_several else {}
+
+    def of_response(self, at: int, points: Array) -> Array:
+        return points[self.which[points] == at] if self.are_several else points
+
+    @cached_property
+    def spans(self) -> Array:
+        """The range of each response."""
+        values = (self.y[self.of_response(k, self.spanning)] for k in range(len(self.responses)))
+        return np.array([np.ptp(y) if len(y) else 0.0 for y in values])
+
+    def places_of(self, table: pd.DataFrame) -> Array:
+        """The point that each of a fit's values is, or -1. The table has their `position`."""
+        names = table[RESPONSE] if self.are_several and RESPONSE in table else self.responses[:1]
+        which, count = pd.Index(self.responses).get_indexer(pd.Index(names)), len(self.responses)
+        wanted = np.where(which < 0, -1, table["position"].to_numpy() * count + which)
+        return np.asarray(
+            pd.Index(self.positions * count + self.which).get_indexer(pd.Index(wanted))
+        )
 
     @property
     def is_sampled(self) -> bool:
@@ -58,7 +106,8 @@ class Points:
         return {name: (lows[name].to_numpy(), highs[name].to_numpy()) for name in self.variables}
 
     def variables_at(self, points: Array) -> dict[str, Array]:
-        return {name: values[points] for name, values in self.variables.items()}
+        found = {name: values[points] for name, values in self.variables.items()}
+        return found | self.on(self.which[points])
 
 
 def _groups(factors: Sequence[Factor], used: Array) -> tuple[Array, tuple[str, ...], Array]:
@@ -92,8 +141,11 @@ def _samples(excluded: Array, group: Array, groups: int) -> tuple[Array, Array]:
     ), spanning
 
 
-def _response(table: Table, y: str, errors: Errors, excluded: Array) -> Array:
-    values = table.numbers(y, None, excluded).values
+def _response(table: Table, tree: Node, errors: Errors, excluded: Array) -> Array:
+    columns = {name: table.numbers(name, None, excluded).values for name in tree.variables}
+    if not columns:
+        raise InputError("The response, to the left of `~`, uses no column of the data.")
+    values = columns[tree.value] if tree.op == "var" else evaluate(tree, columns, {})
     if errors.family != "binomial":
         return values
     with np.errstate(all="ignore"):
@@ -105,20 +157,28 @@ def _response(table: Table, y: str, errors: Errors, excluded: Array) -> Array:
 
 
 def read_points(
-    table: Table, state: State, predictors: Sequence[str], groups: Sequence[str], errors: Errors
+    table: Table,
+    state: State,
+    predictors: Sequence[str],
+    groups: Sequence[str],
+    errors: Errors,
+    others: Sequence[Node],
 ) -> Points:
     excluded = np.zeros(len(table), dtype=bool)
     excluded[list(state.excluded)] = True
-    y = _response(table, state.y, errors, excluded)
+    if len(trees := (var(state.y), *others)) > MOST_RESPONSES:
+        raise InputError(f"The chart takes at most {MOST_RESPONSES} responses.")
+    y = np.column_stack([_response(table, tree, errors, excluded) for tree in trees])
     names = dict.fromkeys([state.x, *predictors])
     read = {name: table.numbers(name, state.origin, excluded) for name in names}
     factors = [table.factor(column) for column in groups]
-    shown = np.isfinite(y)
+    shown = np.ones(len(table), dtype=bool)
     for numbers in read.values():
         shown &= np.isfinite(numbers.values)
     for factor in factors:
         shown &= factor.codes >= 0
-    kept = slice(None) if shown.all() else shown
+    positions, which = np.nonzero(np.isfinite(y) & shown[:, None])
+    kept = slice(None) if len(positions) == len(table) and not others else positions
     factors = [Factor(factor.codes[kept], factor.levels) for factor in factors]
     group, labels, firsts = _groups(factors, ~excluded[kept])
     if len(labels) > MOST_GROUPS:
@@ -126,10 +186,11 @@ def read_points(
             f"Grouping by {listing(groups)} gives {len(labels):,} groups, and the chart takes "
             f"{MOST_GROUPS:,}. Use `nl.fit_each` or `nl.fit` for so many."
         )
-    sample, spanning = _samples(excluded[kept], group, len(labels))
+    series = group * len(trees) + which
+    sample, spanning = _samples(excluded[kept], series, len(labels) * len(trees))
     return Points(
-        positions=np.flatnonzero(shown),
-        y=y[kept],
+        positions=positions,
+        y=y[positions, which],
         variables={name: numbers.values[kept] for name, numbers in read.items()},
         origins={name: numbers.origin for name, numbers in read.items()},
         group=group,
@@ -138,4 +199,6 @@ def read_points(
         excluded=excluded[kept],
         sample=sample,
         spanning=spanning,
+        which=which,
+        responses=names_of(trees),
     )

@@ -1,12 +1,14 @@
 """Rows to predict at, made from the user's own so that labels keep their types."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.errors import prose
 from nlwidgets.inference.evaluation import first_rows, group_factors, groups_of
 from nlwidgets.inference.prediction.bands import (
@@ -22,12 +24,13 @@ from nlwidgets.workbench.validity import columns_of
 
 @dataclass(frozen=True)
 class Case:
-    """What one band is for: a group, and a stratum where the group has several."""
+    """What one band is for: a group and a response, and a stratum where the group has several."""
 
     #: The position in the table of a row with its labels.
     row: int
     group: int
     stratum: str = ""
+    response: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,16 +57,23 @@ def cases_of(fitted: Fitted, view: View) -> Cases:
     is_grouped = fitted.source.curves(fitted.state, fitted.candidate).layout.grouped
     firsts = points.positions[points.firsts if is_grouped else points.firsts[:1]]
     if view.band != "prediction":
-        return Cases([Case(row, group) for group, row in enumerate(firsts.tolist())], {}, [], [])
+        series = product(range(len(points.responses)), enumerate(firsts.tolist()))
+        return Cases([Case(row, group, "", at) for at, (group, row) in series], {}, [], [])
     rows = problem.rows
     group = points.group[np.searchsorted(points.positions, rows.positions)] * is_grouped
     factors = tuple(n for n in scatter_columns(problem)[1] if n not in group_factors(problem))
     strata = groups_of(problem, factors)
-    codes = group * len(strata.levels) + strata.codes
+    series = problem.which * len(points.labels) + group
+    codes = series * len(strata.levels) + strata.codes
     picks = first_rows(codes)
-    is_split = len(picks) > len(np.unique(group))
+    is_split = len(picks) > len(np.unique(series))
     each = [
-        Case(int(rows.positions[at]), int(group[at]), strata.levels[strata.codes[at]] * is_split)
+        Case(
+            int(rows.positions[at]),
+            int(group[at]),
+            strata.levels[strata.codes[at]] * is_split,
+            int(problem.which[at]),
+        )
         for at in picks
     ]
     found = Cases(each, {}, [], [])
@@ -78,8 +88,10 @@ def cases_of(fitted: Fitted, view: View) -> Cases:
     return found
 
 
-def new_rows(fitted: Fitted, like: Array, xs: Array, held: Mapping[str, float]) -> pd.DataFrame:
-    """Each of the table's rows `like`, at every x."""
+def new_rows(
+    fitted: Fitted, like: Array, xs: Array, held: Mapping[str, float], responses: Sequence[int]
+) -> pd.DataFrame:
+    """Each of the table's rows `like`, for its one of the `responses`, at every x."""
     state, source, candidate = fitted.state, fitted.source, fitted.candidate
     columns = dict.fromkeys(columns_of(candidate, state.x, source))
     rows, problem = np.repeat(like, len(xs)), fitted.fit.solution.problem
@@ -88,6 +100,8 @@ def new_rows(fitted: Fitted, like: Array, xs: Array, held: Mapping[str, float]) 
     for name, values in {**held, state.x: np.tile(xs, len(like))}.items():
         origin = origins.get(name)
         new[name] = values if origin is None else origin + pd.to_timedelta(values, unit="D")
+    if problem.responses.are_several:
+        new[RESPONSE] = np.take(problem.responses.names, np.repeat(responses, len(xs)).astype(int))
     if response := weighting_response(problem):
         new[response] = fitted.fit.predict(new, None, per_unit=False)["fit"]
     return new

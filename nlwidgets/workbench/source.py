@@ -19,7 +19,7 @@ from nlwidgets.library.systems import least
 from nlwidgets.progress import Cancelled, is_watched, within
 from nlwidgets.spec import FitSpec
 from nlwidgets.workbench.curves import Curves, build_curves
-from nlwidgets.workbench.formulas import curve_of
+from nlwidgets.workbench.formulas import curve_of, other_responses
 from nlwidgets.workbench.jobs import Memory, Stopped
 from nlwidgets.workbench.points import Points, read_points
 from nlwidgets.workbench.specs import held_values, spec_of
@@ -81,9 +81,9 @@ class Source:
     def points(self, state: State, candidate: Candidate | None = None) -> Points:
         candidate = _curve_only(candidate or state.draft)
         predictors, groups = curve_of(candidate, state.x).variables, candidate.groups
+        asked = predictors, groups, candidate.errors, other_responses(candidate)
         return self._points.recall(
-            (state.rows_key, predictors, groups, candidate.errors),
-            lambda: read_points(self.table, state, predictors, groups, candidate.errors),
+            (state.rows_key, *asked), lambda: read_points(self.table, state, *asked)
         )
 
     def first_x(self, x: str, origin: str | None) -> float:
@@ -133,7 +133,7 @@ class Source:
         points = self.points(state, candidate)
         if not points.is_sampled or curve_of(candidate, state.x).externals:
             return spec_of(state, candidate, self.table), self.table
-        sample = points.positions[points.spanning]
+        sample = np.unique(points.positions[points.spanning])
         return spec_of(replace(state, excluded=()), candidate, self.table), self.table.take(sample)
 
     def check(self, state: State, candidate: Candidate) -> None:

@@ -6,13 +6,20 @@ from typing import Any
 from nlwidgets import spec as options
 from nlwidgets.data.table import Table
 from nlwidgets.engine.problem.naming import bare
+from nlwidgets.engine.responses import names_of
 from nlwidgets.errors import closest
 from nlwidgets.formula.text import quote
 from nlwidgets.formula.tokens import heading_of, on_one_line
 from nlwidgets.library.curve import Curve
 from nlwidgets.spec import FitSpec
-from nlwidgets.variance import FITTED, ConstPower, Exponential, PerGroup, Power, Variance
-from nlwidgets.workbench.formulas import curve_of, formula_of, own_models, typed_parameters
+from nlwidgets.variance import FITTED, Constant, ConstPower, Exponential, PerGroup, Power, Variance
+from nlwidgets.workbench.formulas import (
+    curve_of,
+    formula_of,
+    other_responses,
+    own_models,
+    typed_parameters,
+)
 from nlwidgets.workbench.state import Candidate, Errors, Sharing, State
 
 VARIANCE_FUNCTIONS = {
@@ -60,6 +67,8 @@ def _by(candidate: Candidate, curve: Curve) -> str | Mapping[str, str] | None:
 
 
 def _variance(errors: Errors) -> Variance | None:
+    if errors.variance == "pooled":
+        return Constant()
     if errors.variance == "per_group":
         return PerGroup(errors.variance_by or "")
     if errors.variance == "power":
@@ -171,6 +180,12 @@ def response_name(state: State, candidate: Candidate) -> str:
     errors = candidate.errors
     trials = errors.trials or errors.trial_count
     return f"{state.y} / {trials}" if errors.family == "binomial" and trials != 1 else state.y
+
+
+def response_names(state: State, candidate: Candidate) -> tuple[str, ...]:
+    """As `response_name`, for y and then each other response."""
+    suffix = response_name(state, candidate).removeprefix(state.y)
+    return tuple(name + suffix for name in (state.y, *names_of(other_responses(candidate))))
 
 
 def title(

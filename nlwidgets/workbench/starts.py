@@ -11,14 +11,19 @@ from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
 from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import InputError
+from nlwidgets.export.literals import unused
 from nlwidgets.progress import Cancelled, within
 from nlwidgets.workbench.curves import Curves
 from nlwidgets.workbench.formulas import curve_of
+from nlwidgets.workbench.points import Points
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import spec_of
 from nlwidgets.workbench.state import Candidate, Errors, State
+from nlwidgets.workbench.typed_text import with_columns
 
 _SKETCH_POINTS = 60
+#: How much further a response may stray from its curve than the one that is sketched.
+_GIVING_WAY = 100.0
 #: A curve that takes longer to carry over is guessed afresh, in the background.
 _QUICK_SECONDS = 1.0
 
@@ -56,8 +61,41 @@ def _at_own_rows(state: State, source: Source, x: Array, y: Array) -> dict[str, 
     return columns | {state.y: np.interp(columns[state.x], x, y, np.nan, np.nan)}
 
 
+def _as_responses(points: Points, rows: Array, heights: Array) -> dict[str, Array]:
+    """A column for each response, in which each of these points has a row to itself."""
+    heights, which = np.where(np.isfinite(heights), heights, np.nan), points.which[rows]
+    return {n: np.where(which == at, heights, np.nan) for at, n in enumerate(points.responses)}
+
+
+def _on_own_columns(candidate: Candidate, points: Points) -> Candidate:
+    """For a table from `_as_responses`, where a transformed response is a column as it stands."""
+    return replace(candidate, model=with_columns(candidate.model, points.responses[1:]))
+
+
+def _one_of_several(
+    state: State, source: Source, alone: Candidate, x: Array, y: Array, response: int
+) -> dict[str, float]:
+    """One response follows a stroke. The others keep their curves, but give way to it."""
+    points, curves = source.points(state), source.curves(state)
+    if not 0 <= response < len(points.responses):
+        raise InputError("The page sent a message that cannot be read.")
+    rows = points.spanning[points.group[points.spanning] == curves.lead(lead_group(state, source))]
+    columns = {name: values[rows] for name, values in points.variables.items()}
+    is_drawn = points.which[rows] == response
+    heights = curves.at_points(source.start(state), points, rows)
+    heights = np.where(is_drawn, np.interp(columns[state.x], x, y, np.nan, np.nan), heights)
+    spans = np.where(points.spans > 0, points.spans, 1.0)[points.which[rows]]
+    sizes = np.abs(heights) + 1e-6 * spans if state.view.log_y else spans
+    columns |= _as_responses(points, rows, heights)
+    sd = unused("sd", {*columns})
+    table = Table(columns | {sd: sizes * np.where(is_drawn, 1, _GIVING_WAY)})
+    errors = Errors(weights=sd, weighting="sd", variance="pooled")
+    alone = replace(_on_own_columns(alone, points), errors=errors)
+    return guess(spec_of(_in_days(state), alone, table), table)
+
+
 def sketched(
-    state: State, source: Source, stroke: Sequence[tuple[float, float]]
+    state: State, source: Source, stroke: Sequence[tuple[float, float]], response: int = 0
 ) -> dict[str, float]:
     """The values whose curve lies closest to a stroke, as it looks on the chart's axes."""
     x, y = np.reshape(stroke, (-1, 2)).T
@@ -68,11 +106,7 @@ def sketched(
     order = np.argsort(across)
     steps = np.linspace(across.min(), across.max(), _SKETCH_POINTS)
     x, y = (np.interp(steps, across[order], values[order]) for values in (x, y))
-    columns = {state.x: x, state.y: y}
-    columns |= {n: np.full(len(x), v) for n, v in held_predictors(state, source).items()}
     draft = state.draft
-    if curve_of(draft, state.x).externals:
-        columns = _at_own_rows(state, source, x, y)
     alone = Candidate(
         draft.model,
         draft.own_models,
@@ -80,6 +114,12 @@ def sketched(
         bounds={name: ends for name, ends in draft.bounds.items() if name == bare(name)},
         errors=Errors(weights=state.y, weighting="sd") if state.view.log_y else Errors(),
     )
+    if source.points(state).are_several:
+        return _one_of_several(state, source, alone, x, y, response)
+    columns = {state.x: x, state.y: y}
+    columns |= {n: np.full(len(x), v) for n, v in held_predictors(state, source).items()}
+    if curve_of(draft, state.x).externals:
+        columns = _at_own_rows(state, source, x, y)
     table = Table(columns)
     return fit_spec(spec_of(_in_days(state), alone, table), table).params.to_dict()
 
@@ -96,6 +136,8 @@ def _regrouped(old: State, new: State, source: Source, curves: Curves) -> dict[s
 def _same_shape(old: State, new: State, source: Source) -> dict[str, float]:
     """The new model fitted to the old one's curve, at the rows of the data."""
     points = source.points(old)
+    if not set(source.points(new).responses) <= set(points.responses):
+        return {}
     is_whole = bool(curve_of(new.draft, new.x).externals)
     rows = np.flatnonzero(points.group >= 0) if is_whole else points.spanning
     heights = source.curves(old).at_points(source.start(old), points, rows)
@@ -104,9 +146,10 @@ def _same_shape(old: State, new: State, source: Source) -> dict[str, float]:
     table = Table(
         {name: part.column(name).to_numpy() for name in new.draft.groups}
         | {name: part.numbers(name, new.origin).values for name in predictors}
-        | {new.y: np.where(np.isfinite(heights), heights, np.nan)}
+        | _as_responses(points, rows, heights)
     )
-    return guess(spec_of(_in_days(new), replace(new.draft.settings, errors=Errors()), table), table)
+    plain = _on_own_columns(replace(new.draft.settings, errors=Errors()), source.points(new))
+    return guess(spec_of(_in_days(new), plain, table), table)
 
 
 def carried_over(old: State, new: State, source: Source) -> State:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
-VarianceKind = Literal["constant", "power", "exponential", "const_power", "per_group"]
+VarianceKind = Literal["constant", "power", "exponential", "const_power", "per_group", "pooled"]
 CorrelationKind = Literal["independent", "ar1", "car1", "compound"]
 Family = Literal["normal", "binomial", "poisson", "negative_binomial", "gamma"]
 Loss = Literal["squares", "huber", "bisquare", "absolute"]
@@ -49,7 +49,8 @@ class Errors:
 class Candidate:
     """One model with all of its settings."""
 
-    #: A library name, or a right-hand side in `x` whose other columns are in backticks.
+    #: A library name, or a right-hand side in `x` whose other columns are in backticks. Lines with
+    #: a `~` are further responses.
     model: str
     #: The user's own models that `model` calls, each as JSON text.
     own_models: tuple[str, ...] = ()
@@ -105,6 +106,10 @@ class View:
     rivals: bool = False
     #: Draw the hand-set curve's residuals as squares.
     squares: bool = False
+    #: Whether several responses have a panel each. None leaves that to their scales.
+    panels: bool | None = None
+    #: Draw the states of rate equations that are not measured.
+    states: bool = False
     #: The zoomed ranges, in the data's units.
     x_range: Interval | None = None
     y_range: Interval | None = None
@@ -181,6 +186,8 @@ class Desk:
     contrast_kind: Literal["difference", "ratio"] = "difference"
     at_x: str = ""
     at_y: str = ""
+    #: The one among several that `at_y` is of.
+    response: str = ""
     quantity: str = ""
     rival_quantity: str = ""
     bootstrap: bool = False

@@ -40,29 +40,43 @@ def _table(heights: Array, slopes: Mapping[str, Array]) -> dict[str, Any]:
 
 def tangents(
     state: State, source: Source, start: Values, axis: Axis
-) -> tuple[Tangent, dict[str, Any]]:
-    """That of the handles' group, and all that the browser needs. See js/src/tangent.ts."""
+) -> list[tuple[Tangent, dict[str, Any]]]:
+    """For each response: that of the handles' group, and all that the browser needs.
+
+    See js/src/tangent.ts.
+    """
     curves, points = source.curves(state), source.points(state)
     lead, held = curves.lead(lead_group(state, source)), held_predictors(state, source)
-    rows = points.counted
+    rows, count = points.counted, len(points.responses)
     began = monotonic()
     heights, slopes = curves.slopes_at_points(start, points, rows)
     is_slow = monotonic() - began > _SLOW_POINT * len(rows) * (len(slopes) + 1) + 0.02
     xs = axis.grid(curves.grid_size(_COARSE if is_slow else _FINE))[1]
     groups = sorted({lead, *range(min(curves.n_groups, _MOST_FOLLOWERS))})
     groups = groups if curves.layout.grouped else [lead]
-    along, rises = curves.slopes(start, {state.x: xs, **held}, np.array(groups)[:, None])
-    own = {
-        group: Tangent(
-            xs, curves.values_in(group, start), along[at], {n: s[at] for n, s in rises.items()}
+    # All in one call, so that rate equations are integrated once.
+    grid = {state.x: np.tile(xs, count), **held, **points.on(np.arange(count).repeat(len(xs)))}
+    along, rises = curves.slopes(start, grid, np.array(groups)[:, None])
+    values, found = [curves.values_in(group, start) for group in range(curves.n_groups)], []
+    for response in range(count):
+        part, mine = (
+            slice(response * len(xs), (response + 1) * len(xs)),
+            points.which[rows] == response,
         )
-        for at, group in enumerate(groups)
-    }
-    return own[lead], {
-        "values": [curves.values_in(group, start) for group in range(curves.n_groups)],
-        "curves": {str(group): _table(one.heights, one.slopes) for group, one in own.items()},
-        "rows": _table(heights, slopes) | {"group": points.group[rows].tolist()},
-    }
+        own = {
+            group: Tangent(
+                xs, values[group], along[at, part], {n: s[at, part] for n, s in rises.items()}
+            )
+            for at, group in enumerate(groups)
+        }
+        at_rows = _table(heights[mine], {name: slope[mine] for name, slope in slopes.items()})
+        tables = {
+            "values": values,
+            "curves": {str(group): _table(one.heights, one.slopes) for group, one in own.items()},
+            "rows": at_rows | {"group": points.group[rows[mine]].tolist()},
+        }
+        found.append((own[lead], tables))
+    return found
 
 
 def _stepped(theta: Array, step: Array, room: Array) -> Array:
@@ -79,25 +93,34 @@ def pulled(
     handle: int,
     through: Sequence[tuple[float, float]],
     seconds: float,
+    response: int = 0,
+    names: Sequence[str] = (),
 ) -> tuple[dict[str, float], bool]:
     """From these values of the handles' group to those whose curve passes `through` the handles.
 
+    They are on the curve of one `response`, and move these `names`; by default, all that can move.
     After so many `seconds` no new step is begun. Also says whether there was no more to gain.
     """
     curves, began = source.curves(state), monotonic()
     lead = curves.lead(lead_group(state, source))
-    room = curves.room(lead)
-    if not 0 <= handle < len(through) <= len(curves.curve.parameters) or not room:
+    room = {name: ends for name, ends in curves.room(lead).items() if name in names or not names}
+    points, is_known = (
+        source.points(state),
+        0 <= handle < len(through) <= len(curves.curve.parameters),
+    )
+    if not (is_known and room and 0 <= response < len(points.responses)):
         raise InputError("The page sent a message that cannot be read.")
     names, limits = list(room), np.array(list(room.values())).T
     known = {**curves.values_in(lead, source.start(state)), **values}
     x, aims = np.array(through).T
-    at = curves.inputs({state.x: x, **held_predictors(state, source)}, np.array(lead))
-    y = source.points(state).y
+    at = {state.x: x, **held_predictors(state, source), **points.on(response)}
+    at, y = curves.inputs(at, np.array(lead)), points.y[points.which == response]
     # As the chart shows them, and in shares of its height.
     seen = np.log if state.view.log_y else np.asarray
     weights = np.where(np.arange(len(x)) == handle, 1.0, _REST_WEIGHT)
-    weights /= np.ptp(seen(y[y > 0] if state.view.log_y else y)) or 1.0
+    weights /= (
+        np.ptp(shown) if len(shown := seen(y[y > 0] if state.view.log_y else y)) else 0
+    ) or 1.0
 
     def given(theta: Array) -> dict[str, Any]:
         return {**known, **dict(zip(names, theta.T[..., None], strict=True))}

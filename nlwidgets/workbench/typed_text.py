@@ -1,7 +1,7 @@
 """From what is typed for a model to the text that a candidate holds, with its layout kept."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from nlwidgets.errors import FormulaError, InputError, LineError
@@ -110,6 +110,27 @@ def columns_named(text: str, columns: Collection[str]) -> tuple[list[str], str |
     if "x" in names or text.strip() in library:
         named = []
     return named if len(lines) > 1 else named[:1], y if is_headed else None
+
+
+def with_other_y(text: str, old: str, new: str) -> str:
+    """If the `new` y has a line, that becomes the bare one, and the `old` y keeps its curve."""
+    lines = parse_lines(text)
+    if not any(_left_of(line, ("response",)) == new for line in lines):
+        return text
+    for line in reversed(lines):
+        if line.node.op not in LINE_KINDS:
+            text = f"{text[: line.start]}{backticked(old)} ~ {text[line.start :]}"
+        elif _left_of(line, ("response",)) == new:
+            text = text[: line.start] + text[line.right :]
+    return text
+
+
+def with_columns(text: str, names: Sequence[str]) -> str:
+    """With these columns to the left of each `~` in turn."""
+    lines = [line for line in parse_lines(text) if line.node.op == "response"]
+    for line, name in reversed(list(zip(lines, names, strict=True))):
+        text = f"{text[: line.start]}{backticked(name)} ~ {text[line.right :]}"
+    return text
 
 
 def with_system_open(text: str, first: Callable[[], float], spared: Collection[str]) -> str:

@@ -9,10 +9,13 @@ from collections import Counter
 from nlwidgets.data.dates import read_origin
 from nlwidgets.engine.problem.coefficients import parse_crossing
 from nlwidgets.engine.problem.combinations import check_options
+from nlwidgets.engine.problem.error_choice import strata_of
 from nlwidgets.engine.problem.naming import bare, column_expression
+from nlwidgets.engine.responses import RESPONSE, names_of
 from nlwidgets.errors import InputError, match_or_all
+from nlwidgets.formula.tree import var
 from nlwidgets.spec import FitSpec
-from nlwidgets.workbench.formulas import curve_of
+from nlwidgets.workbench.formulas import curve_of, measured_columns, other_responses
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import designs, error_options
 from nlwidgets.workbench.state import Candidate, State, View
@@ -22,13 +25,16 @@ _FARTHEST = 1e300
 
 
 def columns_of(candidate: Candidate, x: str, source: Source) -> list[str]:
-    """The columns that a candidate reads, besides the response."""
+    """The columns that a candidate reads, besides y."""
     errors = candidate.errors
     weights = column_expression(errors.weights, source.table).variables if errors.weights else ()
-    crossings = filter(None, (errors.variance_by, errors.within, errors.unit))
+    crossings = filter(None, (errors.within, errors.unit))
+    strata = strata_of(errors.variance_by, source.table, bool(other_responses(candidate)))
     return [
         *curve_of(candidate, x).variables,
+        *measured_columns(candidate),
         *candidate.groups,
+        *(name for name in strata if name != RESPONSE or not other_responses(candidate)),
         *sorted(weights),
         *(name for name in (errors.trials, errors.variance_of, errors.time) if name is not None),
         *(name for text in crossings for name in parse_crossing(text, source.table)),
@@ -39,8 +45,12 @@ def _check_candidate(candidate: Candidate, state: State, source: Source) -> None
     curve = curve_of(candidate, state.x)
     for column in columns_of(candidate, state.x, source):
         source.table.column(column)
-    if state.y in (*curve.variables, *candidate.groups):
-        raise InputError(f"`{state.y}` is the response, so it cannot explain itself too.")
+    lefts = [var(state.y), *other_responses(candidate)]
+    for at, (left, name) in enumerate(zip(lefts, names_of(lefts), strict=True)):
+        if left.op == "var" and name in (state.x, *curve.variables, *candidate.groups):
+            raise InputError(f"`{name}` is the response, so it cannot explain itself too.")
+        if left in lefts[:at]:
+            raise InputError(f"The response `{name}` has two lines. Keep one.")
     for name in map(bare, candidate.named):
         if name not in curve.parameters:
             advice = match_or_all(name, curve.parameters)

@@ -56,6 +56,13 @@ def _scatter(bench: Workbench, label: str, field: str, value: Any) -> Iterator[S
         yield _step(label, "set_errors", field=field, value=value, refit=True)
 
 
+def _another_model(fitted: Fitted) -> Step:
+    """The library's suggestions are for one response."""
+    if fitted.fit.solution.problem.responses.are_several:
+        return _tab("Edit the formula", "models")
+    return _step("Suggest models", "suggest")
+
+
 def _fixes(flag: Flag, fitted: Fitted, bench: Workbench) -> Iterator[Step]:
     """A plateau that no response could reach is also a common cause of a loose fit."""
     if flag.code not in ("at_bound", "unbounded", "not_identifiable", "not_converged"):
@@ -92,7 +99,7 @@ def _steps_for(flag: Flag, fitted: Fitted, bench: Workbench) -> Iterator[Step]:
     elif flag.code == "at_bound" and (not names or fitted.candidate.errors.loss != "squares"):
         yield _tab("Change the error model", "groups")
     else:
-        yield _step("Suggest models", "suggest")
+        yield _another_model(fitted)
 
 
 def _of_flag(flag: Flag, fitted: Fitted, bench: Workbench) -> Verdict:
@@ -113,6 +120,8 @@ def remedies(check: str, fitted: Fitted, bench: Workbench) -> Iterator[Step]:
         heights = fitted.fit.solution.fitted
         kind = "power" if heights.min() >= 0 else "exponential"
         yield from _scatter(bench, "Model the variance", "variance", kind)
+    elif check == "equal_variance" and draft.errors.variance == "pooled":
+        yield from _scatter(bench, "Give each response its variance", "variance", "constant")
     elif check == "equal_variance" and draft.errors.variance == "constant":
         yield from _scatter(bench, "Give each group its variance", "variance", "per_group")
     elif check == "equal_variance" and draft.groups:
@@ -122,7 +131,7 @@ def remedies(check: str, fitted: Fitted, bench: Workbench) -> Iterator[Step]:
     elif check == "outliers":
         yield from _scatter(bench, "Down-weight outliers", "loss", "huber")
     elif check in ("lack_of_fit", "runs"):
-        yield _step("Suggest models", "suggest")
+        yield _another_model(fitted)
     elif check == "autocorrelation":
         yield _tab("Model the correlation", "groups")
 
@@ -138,7 +147,7 @@ def _of_checks(fitted: Fitted, bench: Workbench) -> Verdict:
         return Verdict("Converged. Checking the residuals…")
     if checks.failed:
         check = checks.failed[0]
-        text = _finding(checks.table.loc[check, "verdict"])
+        text = _finding(checks.verdict)
         text = f"Converged, but {text[0].lower()}{text[1:]}"
         if check in _OF_SCATTER and ", so " not in text:
             text = f"{text[:-1]}, so these intervals are unreliable."
@@ -189,7 +198,7 @@ def _steps_past_failure(bench: Workbench) -> Iterator[Step]:
         at = points.variables_at(used), points.group[used]
         zeros = points.positions[used][source.curves(state).heights(source.start(state), *at) == 0]
         if 0 < len(zeros) <= MOST_POINTS:
-            yield _step("Exclude those rows", "toggle_rows", rows=zeros.tolist())
+            yield _step("Exclude those rows", "toggle_rows", rows=np.unique(zeros).tolist())
             return
     yield _step("Go back", "undo")
 

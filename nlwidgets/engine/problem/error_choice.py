@@ -39,11 +39,12 @@ class ErrorColumns:
     time: str | None
 
 
-def _strata(by: str | None, table: Table, responses: Responses) -> tuple[str, ...]:
+def strata_of(by: str | None, table: Table, several_responses: bool) -> tuple[str, ...]:
+    """The factors of a variance function, among which `response` is no column."""
     if not by:
         return ()
     names = [name.strip() for name in re.split(r"[*:](?=(?:[^`]*`[^`]*`)*[^`]*$)", by)]
-    if not responses.are_several or RESPONSE not in names:
+    if not several_responses or RESPONSE not in names:
         return parse_crossing(by, table)
     others = "*".join(name for name in names if name != RESPONSE)
     return (*(parse_crossing(others, table) if others else ()), RESPONSE)
@@ -63,7 +64,7 @@ def error_columns(spec: FitSpec, table: Table, responses: Responses) -> ErrorCol
     covariate = getattr(spec.variance, "of", FITTED)
     return ErrorColumns(
         weights,
-        _strata(getattr(spec.variance, "by", None), table, responses),
+        strata_of(getattr(spec.variance, "by", None), table, responses.are_several),
         None if covariate == FITTED else covariate,
         () if unit is None else parse_crossing(unit, table),
         getattr(spec.correlation, "time", None) or getattr(spec.correlation, "order", None),

@@ -18,6 +18,7 @@ from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.linalg.small_systems import reciprocal
 from nlwidgets.engine.problem.coefficients import full_gradient
 from nlwidgets.engine.problem.objective import ONE_SET
+from nlwidgets.formula.lines import WHICH
 from nlwidgets.inference.evaluation import groups_of, linearised
 from nlwidgets.inference.residuals import Residuals
 from nlwidgets.thresholds import NEW_SHAPE
@@ -25,6 +26,8 @@ from nlwidgets.thresholds import NEW_SHAPE
 _MOST_COLUMNS = 60
 _MOST_VALUES = 5_000_000
 _EXTRA_DEGREES = 2
+#: The share of a direction of the coefficients that one response must bear, for it to count there.
+_FELT = 0.05
 
 
 def _other_shapes(solution: Solution, place: Array) -> Array:
@@ -33,6 +36,9 @@ def _other_shapes(solution: Solution, place: Array) -> Array:
     if place.max() < min(most, solution.n / 2):
         return 1.0 * (place == np.arange(place.max() + 1)[:, None])
     degree = min(len(problem.mean.names), 8) + _EXTRA_DEGREES - 1
+    if WHICH in problem.rows.numbers:
+        # The coefficients are shared among the responses, so one may have few rows for so many.
+        degree = min(degree, max(solution.n // 4, 1))
     # Ranks spread doses and other skewed values evenly.
     ranks = [np.unique(x, return_inverse=True)[1] for x in problem.variables.values()]
     columns = np.vstack([chebvander(2 * r / max(r.max(), 1) - 1, degree).T for r in ranks])
@@ -55,23 +61,23 @@ def _unweighted(solution: Solution) -> Residuals:
 
 def _within_response(
     residuals: Residuals, errors: Array, columns: Array
-) -> tuple[float, float, int]:
+) -> tuple[float, float, float]:
     """The scatter is what is left once this response has its own coefficients, and the shapes."""
     tangents = residuals.basis.columns
     sizes, ways = np.linalg.eigh(tangents @ tangents.T)
-    own = (ways[:, sizes > 1e-10] / np.sqrt(sizes[sizes > 1e-10])).T @ tangents
+    own = (ways[:, sizes > _FELT] / np.sqrt(sizes[sizes > _FELT])).T @ tangents
     _, lengths, shapes = np.linalg.svd(columns - columns @ own.T @ own, full_matrices=False)
     every = np.vstack([own, shapes[lengths**2 > NEW_SHAPE]])
     gain, total = float(np.sum((every @ errors) ** 2)), float(errors @ errors)
-    df2 = len(errors) - len(every)
-    if (df1 := residuals.df - df2) < 0.5 or df2 < 1:
-        return np.nan, df1, df2
+    df1 = len(every) - float(np.sum((every @ tangents.T) ** 2))
+    if df1 < 0.5 or (df2 := residuals.df - df1) < 1:
+        return np.nan, df1, 0
     return gain / df1 / (max(total - gain, 1e-12 * total) / df2), df1, df2
 
 
 def added_shapes_test(
     residuals: Residuals, errors: Array, place: Array
-) -> tuple[float, float, int]:
+) -> tuple[float, float, float]:
     """F and its degrees of freedom. `errors` are whitened, and `place` numbers the replicates."""
     solution = residuals.solution
     is_robust = solution.robustness_weights is not None

@@ -5,11 +5,12 @@ from functools import lru_cache
 from itertools import chain, count
 
 from nlwidgets.dynamics.equations import Equations
+from nlwidgets.formula.lines import each_response
 from nlwidgets.formula.mathml import to_mathml
 from nlwidgets.formula.stable import as_shown
 from nlwidgets.formula.text import number_text
 from nlwidgets.formula.tree import Node, fold, leaf_names, param, rewrite, substitute, var, walk
-from nlwidgets.widget.markup import Html, note, tag
+from nlwidgets.widget.markup import Html, join, note, tag
 
 #: Characters on a line. The page shrinks the type a little where they are wider than most.
 _ROOM = 33
@@ -89,9 +90,7 @@ def _rates(equations: Equations) -> Html:
     return tag("div.system", tag("div.equation-parts", rates), tag("div.equation-line", initials))
 
 
-@lru_cache(maxsize=32)
-def equation(tree: Node, response: str, equations: Equations | None = None) -> Html:
-    tree = rewrite(as_shown(tree), lambda node: param(node.value) if node.op == "state" else node)
+def _of_response(tree: Node, response: str) -> Html:
     left = var(response)
     long = [var(name) for name in leaf_names(tree, "var") if len(name) > _LONGEST_NAME]
     letters = dict(zip(long, _free_names(tree, "xX"), strict=False))
@@ -100,6 +99,16 @@ def equation(tree: Node, response: str, equations: Equations | None = None) -> H
     main, parts = _with_named_parts(substitute(tree, letters))
     named = [_line(name, part) for name, part in reversed(parts.items())]
     named += [note(tag("i", short.value), f" = {name.value}") for name, short in letters.items()]
-    rates = equations and _rates(equations)
     below = bool(named) and tag("div.equation-parts", note("with"), named)
-    return tag("div.equation", _line(letters.get(left, left), main), below, rates)
+    return join(_line(letters.get(left, left), main), below)
+
+
+@lru_cache(maxsize=32)
+def equation(tree: Node, *responses: str, equations: Equations | None = None) -> Html:
+    """A response that is simply the state of its own name goes without saying."""
+    tree = rewrite(as_shown(tree), lambda node: param(node.value) if node.op == "state" else node)
+    each = zip(each_response(tree), responses, strict=True)
+    lines = [
+        _of_response(one, name) for one, name in each if not (equations and one is param(name))
+    ]
+    return tag("div.equation", lines, equations and _rates(equations))

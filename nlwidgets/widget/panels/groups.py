@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.widget.markup import (
     Html,
     advice,
@@ -21,7 +22,7 @@ from nlwidgets.widget.panels.toolbar import column_options
 from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.edits.scatter import label_columns, refusal
-from nlwidgets.workbench.formulas import curve_of
+from nlwidgets.workbench.formulas import curve_of, measured_columns
 from nlwidgets.workbench.specs import VARIANCE_FUNCTIONS, designs, free_parameters, variance_name
 
 _FAMILIES = {
@@ -47,6 +48,7 @@ _VARIANCES = {
     "const_power": "constant plus power",
     "per_group": "separate",
 }
+_OF_SEVERAL = {"constant": "its own for each response", "pooled": "pooled: one for all responses"}
 _CORRELATIONS = {
     "independent": "none",
     "ar1": "AR(1), in order",
@@ -105,7 +107,9 @@ class _Errors:
     def __init__(self, bench: Workbench) -> None:
         self.bench, self.errors = bench, bench.state.draft.errors
         self.labels = label_columns(bench.state, bench.source)
-        self.numbers = [name for name in bench.source.number_names if name != bench.state.y]
+        self.others = measured_columns(bench.state.draft)
+        measured = (bench.state.y, *self.others)
+        self.numbers = [name for name in bench.source.number_names if name not in measured]
 
     def _why_not(self, name: str, value: Any) -> str | None:
         return refusal(self.bench.state, self.bench.source, name, value)
@@ -161,18 +165,21 @@ class _Errors:
         kind = self.errors.variance
         of = self.column("of", "Variance follows", "variance_of", self.numbers, "the fitted value")
         none = None if kind == "per_group" else "all rows"
-        by = self.column("for", "Variance strata", "variance_by", self.labels, none)
+        strata = [*self.labels, *[RESPONSE] * bool(self.others and kind != "per_group")]
+        by = self.column("for", "Variance strata", "variance_by", strata, none)
+        kinds = {**_VARIANCES, **_OF_SEVERAL} if self.others or kind == "pooled" else _VARIANCES
+        kinds = {name: kinds[name] for name in (*_OF_SEVERAL, *kinds) if name in kinds}
         power, sends = self.errors.power, edit("set_errors", field="power")
         text = "" if power is None else f"{power:.15g}"
         fixing = setting_field(
             self.bench, "Power of the SD", text, sends, "field.short", placeholder="free"
         )
-        has_strata = power is None and bool(self.labels or self.errors.variance_by)
+        has_strata = power is None and bool(strata or self.errors.variance_by)
         return [
-            self.choice("Variance", "variance", _VARIANCES),
+            self.choice("Variance", "variance", kinds),
             kind in VARIANCE_FUNCTIONS and of,
             kind == "power" and tag("label.check", "power", fixing),
-            kind != "constant" and has_strata and by,
+            kind not in _OF_SEVERAL and has_strata and by,
             complaints(self.bench, sends),
         ]
 

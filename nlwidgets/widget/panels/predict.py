@@ -71,12 +71,18 @@ def predict_tab(bench: Workbench) -> Html:
     fitted, state = answers.on_show(bench), bench.state
     points = bench.source.points(fitted.state, fitted.candidate)
     xs, origin = points.variables[state.x][points.counted], points.origins[state.x]
-    ys, step = points.y[points.counted], x_resolution(state, bench.source)
+    at, step = answers.asked_response(bench, fitted), x_resolution(state, bench.source)
+    ys, names = points.y[points.of_response(at, points.counted)], points.responses
+    chooser = points.are_several and menu(
+        "Response",
+        options({name: name for name in names}, names[at]),
+        edit("desk", field="response"),
+    )
     middle, last = (to_resolution(x, step, origin) for x in (xs.min() / 2 + xs.max() / 2, xs.max()))
     band = "prediction" if state.view.band == "prediction" else "confidence"
     bands = menu("Interval", options(_BANDS, band), edit("set_view", field="band"))
     parameter = next(iter(fitted.coefficients.values())).parameter
-    y = response_name(state, fitted.candidate)
+    y = "response" if points.are_several else response_name(state, fitted.candidate)
     y = f"proportion {y}" if fitted.candidate.errors.family == "binomial" else y
     held = held_predictors(state, bench.source, fitted.candidate).items()
     where = prose([f"{name} = {in_full(at, points.origins[name])}" for name, at in held])
@@ -84,7 +90,7 @@ def predict_tab(bench: Workbench) -> Html:
     answered = tag(
         "div.columns",
         section(
-            f"{y} at a given {state.x}",
+            f"{'Each ' * points.are_several}{y} at a given {state.x}",
             tag("div.line", _question(bench, "At x", "at_x", f"{middle}; {last}"), bands),
             bench.shows("options") and tag("div.line", new_observation(bench, "for the table")),
             guarded(lambda bench: estimates_table(answers.y_at_x(bench)), bench),
@@ -92,7 +98,11 @@ def predict_tab(bench: Workbench) -> Html:
         ),
         section(
             f"{state.x} at a given {y}",
-            tag("div.line", _question(bench, "At y", "at_y", to_resolution(ys.mean(), np.ptp(ys)))),
+            tag(
+                "div.line",
+                chooser,
+                _question(bench, "At y", "at_y", to_resolution(ys.mean(), np.ptp(ys))),
+            ),
             guarded(lambda bench: _x_at_y(bench, origin), bench),
         ),
         section(

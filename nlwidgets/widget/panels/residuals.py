@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.widget.markup import Html, advice, button, note, table, tag
 from nlwidgets.widget.panels.tables import p_value
 from nlwidgets.widget.panels.verdict import sign
@@ -17,9 +18,10 @@ def _row(bench: Workbench, fitted: Fitted, check: Any) -> list[Any]:
     is_bad = check.status in ("caution", "failed")
     steps = remedies(check.Index, fitted, bench) if is_bad and not bench.results.is_stale else ()
     links = [[" ", button(s.label, s.message, "link")] for s in steps if bench.allows(s.message)]
-    text = advice(check.verdict)
+    text, of = advice(check.verdict), getattr(check, RESPONSE, "")
+    name = check.Index.replace("_", " ") + f", {of}" * bool(of)
     return [
-        tag("span.check", sign(_TONES.get(check.status, "")), check.Index.replace("_", " ")),
+        tag("span.check", sign(_TONES.get(check.status, "")), name),
         tag("span.soft" if check.status == "untested" else "span", text, links),
         tag("span.check", p_value(check.p_holm)),
     ]

@@ -16,8 +16,9 @@ from nlwidgets.widget.panels.parameters import parameters
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.edits.model import callable_models
 from nlwidgets.workbench.formulas import curve_of
+from nlwidgets.workbench.framing import has_panels
 from nlwidgets.workbench.numbers import in_full
-from nlwidgets.workbench.specs import response_name
+from nlwidgets.workbench.specs import response_names
 from nlwidgets.workbench.starts import held_predictors
 from nlwidgets.workbench.stored_models import model_from
 
@@ -55,7 +56,9 @@ def _model(bench: Workbench) -> Html:
     return join(
         bench.shows("model") and tag("div.line", picker, bench.shows("suggest") and suggest),
         equation(
-            curve.tree, response_name(state, state.draft), curve.system and curve.system.equations
+            curve.tree,
+            *response_names(state, state.draft),
+            equations=curve.system and curve.system.equations,
         ),
     )
 
@@ -69,6 +72,10 @@ def _options(bench: Workbench) -> Html:
         ("smoother", "smoother", view.smoother),
         ("band", "band", view.band != "none"),
     ]
+    if bench.source.points(state).are_several:
+        switches.append(("panels", "panels", has_panels(state, bench.source)))
+    if curve_of(state.draft, state.x).unobserved:
+        switches.append(("other states", "states", view.states))
     span = tag(
         "input.wide",
         type="range",

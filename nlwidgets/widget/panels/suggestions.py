@@ -68,7 +68,8 @@ def suggestions(bench: Workbench) -> Html:
     if (found := suggested(bench)) is None:
         return join(heading, note("Fitting the library's models…"))
     state, points = bench.state, bench.source.points(bench.state)
-    rows = points.counted[:: len(points.counted) // _MOST_DOTS + 1]
+    rows = points.of_response(0, points.counted)
+    rows = rows[:: len(rows) // _MOST_DOTS + 1]
     across, up = points.variables[state.x][rows], points.y[rows]
     x = axis_for(state.x, across, log=state.view.log_x)
     y = axis_for(state.y, up, log=state.view.log_y, features=())

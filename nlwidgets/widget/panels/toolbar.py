@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from nlwidgets.errors import counted
 from nlwidgets.widget.markup import Html, button, edit, join, menu, options, tag
 from nlwidgets.workbench.bench import Workbench
@@ -29,14 +31,25 @@ def _columns(bench: Workbench) -> Html:
     first, second = (*state.draft.groups, None, None)[:2]
     groups = column_options(label_columns(state, source), first, "no groups")
     points = source.points(state)
-    used = len(points.y) - int(points.excluded.sum())
+    kept = points.positions[~points.excluded]
+    used, others = np.count_nonzero(np.diff(kept, prepend=-1)), points.responses[1:]
+    more = others[0] if len(others) == 1 else f"{len(others)} more"
     return tag(
         "div.line",
-        [y, "against", x],
+        [
+            y,
+            bool(others) and tag("span", "and ", tag("b", more)),
+            tag("span", "against") if others else "against",
+            x,
+        ],
         bench.shows("grouping")
         and [tag("span", "by"), menu("Group column", groups, edit("set_group"))],
         second and tag("span", f"× {second}"),
-        tag("span.soft.count", counted(used, "row"), title=f"of {len(source.table):,} in the data"),
+        tag(
+            "span.soft.count",
+            counted(int(used), "row"),
+            title=f"of {len(source.table):,} in the data",
+        ),
     )
 
 

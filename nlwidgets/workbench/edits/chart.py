@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from nlwidgets.errors import InputError, did_you_mean
 from nlwidgets.workbench.checked import with_field
 from nlwidgets.workbench.edits.registry import edit
@@ -29,11 +31,23 @@ def set_rows(state: State, source: Source, /, rows: tuple[int, ...], exclude: bo
 
 
 @edit("exclude")
-def brush(state: State, source: Source, /, x: Interval, y: Interval, exclude: bool) -> State:
-    """Exclude, or restore, the rows in a box: for a density, whose rows the page lacks."""
+def brush(
+    state: State,
+    source: Source,
+    /,
+    x: Interval,
+    y: Interval,
+    exclude: bool,
+    responses: tuple[int, ...] = (),
+) -> State:
+    """Exclude, or restore, the rows in a box: for a density, whose rows the page lacks.
+
+    Among panels, the box is in that of these `responses`.
+    """
     points = source.points(state)
     across = points.variables[state.x]
     inside = (across >= x[0]) & (across <= x[1]) & (points.y >= y[0]) & (points.y <= y[1])
+    inside &= np.isin(points.which, responses) | (not responses)
     return set_rows(state, source, points.positions[inside].tolist(), exclude)
 
 
@@ -63,7 +77,7 @@ def set_view(state: State, source: Source, /, field: str, value: Any) -> State:
     changed = replace(state, view=with_field(state.view, field, value))
     if field == "group" and value and value not in (labels := source.points(state).labels):
         raise InputError(f"There is no group `{value}`.{did_you_mean(value, labels)}")
-    return zoom(changed, source) if field in ("log_x", "log_y") else changed
+    return zoom(changed, source) if field in ("log_x", "log_y", "panels", "states") else changed
 
 
 @edit("options")

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from nlwidgets.engine.problem.naming import bare
+from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.errors import InputError, match_or_all
 from nlwidgets.formula.tokens import respelled
 from nlwidgets.library.model import Model
@@ -17,7 +18,7 @@ from nlwidgets.workbench.specs import designs, free_parameters, response_name
 from nlwidgets.workbench.starts import carried_over
 from nlwidgets.workbench.state import Candidate, Sharing, State, View
 from nlwidgets.workbench.stored_models import model_from, stored
-from nlwidgets.workbench.typed_text import tidied, with_definition, with_system_open
+from nlwidgets.workbench.typed_text import tidied, with_definition, with_other_y, with_system_open
 
 _WIDE_RANGE = 50
 
@@ -32,7 +33,9 @@ def set_column(state: State, source: Source, /, axis: Literal["x", "y"], value: 
     other = old if value == other else other
     x, y = (value, other) if axis == "x" else (other, value)
     draft = replace(
-        state.draft.settings, groups=tuple(g for g in state.draft.groups if g not in (x, y))
+        state.draft.settings,
+        model=with_other_y(state.draft.model, state.y, y),
+        groups=tuple(g for g in state.draft.groups if g not in (x, y)),
     )
     was = state.view
     view = View(smoother=was.smoother, span=was.span, band=was.band, level=was.level)
@@ -67,13 +70,19 @@ def with_model(draft: Candidate, x: str, text: str, own_models: tuple[str, ...])
         for name, value in draft.fixed.items()
         if bare(name) in kept and (value is not None or name in after.constants)
     }
+    errors = draft.errors.keeping_effects(after.parameters.__contains__)
+    if formulas.other_responses(draft) and not formulas.other_responses(new):
+        # What told the responses apart, or pooled them, has nothing left to act on.
+        is_idle = errors.variance_by == RESPONSE or errors.variance == "pooled"
+        kind = "constant" if errors.variance in ("pooled", "per_group") else errors.variance
+        errors = replace(errors, variance=kind, variance_by=None) if is_idle else errors
     return replace(
         new,
         own_models=tuple(saved for saved, model in own if model.name in called),
         fixed=fixed,
         bounds={name: ends for name, ends in draft.bounds.items() if bare(name) in kept},
         sharing={name: way for name, way in draft.sharing.items() if name in after.parameters},
-        errors=draft.errors.keeping_effects(after.parameters.__contains__),
+        errors=errors,
     )
 
 

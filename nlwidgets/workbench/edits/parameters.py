@@ -45,11 +45,12 @@ def pull(
     values: Mapping[str, float],
     handle: int,
     through: tuple[tuple[float, float], ...],
+    response: int = 0,
+    names: tuple[str, ...] = (),
 ) -> State:
     """The end of a drag of a curve that the browser cannot compute. It begins from these values."""
-    return move(
-        state, source, pulled(state, source, values, handle, through, _LAST_PULL_SECONDS)[0]
-    )
+    found = pulled(state, source, values, handle, through, _LAST_PULL_SECONDS, response, names)
+    return move(state, source, found[0])
 
 
 @edit("handles")
@@ -164,8 +165,10 @@ def guess(state: State, source: Source, /) -> State:
 
 
 @edit("sketch")
-def sketch(state: State, source: Source, /, points: tuple[tuple[float, float], ...]) -> State:
-    return move(state, source, sketched(state, source, points))
+def sketch(
+    state: State, source: Source, /, points: tuple[tuple[float, float], ...], response: int = 0
+) -> State:
+    return move(state, source, sketched(state, source, points, response))
 
 
 @edit("start")

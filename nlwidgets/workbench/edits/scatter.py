@@ -12,7 +12,7 @@ from nlwidgets.formula.text import quote
 from nlwidgets.spec import FitSpec
 from nlwidgets.workbench.checked import with_field
 from nlwidgets.workbench.edits.registry import edit
-from nlwidgets.workbench.formulas import curve_of
+from nlwidgets.workbench.formulas import curve_of, measured_columns
 from nlwidgets.workbench.numbers import typed
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import (
@@ -26,7 +26,8 @@ from nlwidgets.workbench.state import Errors, State
 
 def label_columns(state: State, source: Source) -> list[str]:
     """The columns that can name groups, strata or units."""
-    return [name for name in source.group_names if name not in (state.x, state.y)]
+    taken = (state.x, state.y, *measured_columns(state.draft))
+    return [name for name in source.group_names if name not in taken]
 
 
 def _needed_label(state: State, source: Source, what: str, units: bool) -> str:
@@ -64,7 +65,7 @@ def _completed(errors: Errors, state: State, source: Source) -> Errors:
         changes["variance_of"] = None
     if errors.variance != "power":
         changes["power"] = None
-    if errors.variance == "constant":
+    if errors.variance in ("constant", "pooled"):
         changes["variance_by"] = None
     elif errors.variance == "per_group" and errors.variance_by is None:
         changes["variance_by"] = _needed_label(state, source, "groups", units=False)
@@ -90,7 +91,9 @@ def proposed(state: State, source: Source, field: str, value: Any) -> Errors:
         if value in NAMED_POWERS:
             errors, value = replace(errors, variance_of=None, variance_by=None), "power"
     errors = _completed(with_field(errors, field, value), state, source)
-    if reason := conflict(FitSpec("", **error_options(errors))):
+    if reason := conflict(
+        FitSpec("", **error_options(errors)), bool(measured_columns(state.draft))
+    ):
         raise InputError(reason)
     return errors
 
