@@ -71,6 +71,18 @@ def test_a_break_on_unix_time_has_the_same_interval(name, rng):
     assert limits[1] - 1.7e9 == pytest.approx(limits[0], abs=2)
 
 
+def test_a_dozen_plateaus_on_spreadsheet_dates_are_those_on_days(rng):
+    g, days = np.divmod(np.arange(12 * 42), 42)
+    y = 12 - 10 * (1 - np.minimum(days / (20 + g), 1)) ** 2 + rng.normal(0, 0.3, len(g))
+    plain, moved = (
+        nl.fit("y ~ quadratic_plateau(x)", {"x": days + origin, "y": y, "g": g}, by="g")
+        for origin in (0, 45_000)
+    )
+    assert (moved.rss, moved.flags) == (pytest.approx(plain.rss, rel=1e-5), ())
+    errors = [fit.se.filter(like="xs").tolist() for fit in (plain, moved)]
+    assert errors[1] == pytest.approx(errors[0], rel=0.01)
+
+
 def test_a_chirp_is_found_on_calendar_years(rng):
     x = np.linspace(0, 10, 200)
     y, formula = np.sin(3 * x + 0.4 * x**2) + rng.normal(0, 0.1, 200), "y ~ a*sin(w*x + c*x**2 + p)"

@@ -86,6 +86,13 @@ def _is_far_off(function: MeanFunction, name: str, rows: Rows) -> bool:
     )
 
 
+def _needs_qr(mean: GroupedMean, rows: Rows) -> bool:
+    """Whether blocks would lose the digits of an x this far from zero, and QR is affordable."""
+    xs = [rows.numbers[name] for name in mean.function.variables if name in rows.numbers]
+    is_small = len(mean.linear_names) > 1 and len(rows) * mean.size**2 < 1e8
+    return is_small and any(abs(x[0]) > 100 * np.ptp(x) for x in xs)
+
+
 def _varies(values: Array) -> bool:
     return bool(values[0] != values[-1] or np.ptp(values))
 
@@ -180,7 +187,9 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
     if not (plain.is_linear or curve.system) and any(
         _is_far_off(function, x, rows) for x in curve.variables
     ):
-        mean = replace(mean, has_extreme_slopes=True)
+        mean = replace(
+            mean, has_extreme_slopes=True, blocks=() if _needs_qr(mean, rows) else blocks
+        )
 
     weights = prior_weights(spec, source, rows)
     if responses.are_several and has_own_sds(spec):
