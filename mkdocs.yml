@@ -20,6 +20,7 @@ nav:
       - fitting.md
       - formulas.md
       - models.md
+      - functions.md
       - dynamics.md
       - peaks.md
       - groups.md

@@ -115,13 +115,14 @@ def _typical(timings: Iterator[Timed]) -> Timed:
 def _without_start(case: Case, rng: Generator) -> Timed:
     data = case.data(rng)
     y, times = data.y.to_numpy(), []
-    for seed in range(3):
+    for seed in range(5):
         began = process_time()
         fit = nl.fit(case.function, data, x="x", y="y", seed=seed)
         between = process_time()
-        found = optimize.differential_evolution(
-            lambda p: np.sum((y - case.function(case.x, *p)) ** 2), case.bounds, seed=seed
-        )
+        with warnings.catch_warnings(action="ignore"):
+            found = optimize.differential_evolution(
+                lambda p: np.sum((y - case.function(case.x, *p)) ** 2), case.bounds, seed=seed
+            )
         times.append((between - began, process_time() - between))
         assert fit.curve.externals, "it was traced"
         assert fit.rss <= found.fun * (1 + 1e-6), "the peer's optimum is better"

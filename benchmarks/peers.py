@@ -20,6 +20,7 @@ from scipy import sparse, stats
 from scipy.optimize import curve_fit, least_squares, leastsq
 
 import nlwidgets as nl
+from benchmarks.functions import from_start, without_start
 from benchmarks.simulated import FORMULA, START, curves, jacobian, logistic, residuals
 from benchmarks.timing import Timed, Unavailable, once, quickest, race
 from nlwidgets.arrays import Array
@@ -240,6 +241,8 @@ RACES: list[tuple[str, str, str, float | None, Callable[[Generator], Timed]]] = 
         2,
         partial(soybean, call=_NLME, random=_RANDOM),
     ),
+    ("function", "eight Python functions, no start", "`differential_evolution`", 2, without_start),
+    ("function_start", "the same from a start", "lmfit", 1, from_start),
     ("nist", "a NIST problem, no start, median", "25 lmfit fits", 1, nist),
     ("suggest", "`suggest` over the library", "1,000 lmfit fits", 1, suggest),
     ("first_fit", "import and a first fit", "the same with lmfit", 2, first_fit),

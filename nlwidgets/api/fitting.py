@@ -43,6 +43,7 @@ from nlwidgets.variance import Variance
 
 OPTIONS = tuple(field.name for field in fields(FitSpec))[1:]
 _SWITCHES = tuple(field.name for field in fields(FitSpec) if field.type is bool)
+_OF_CURVE_FIT = {"p0": "start", "sigma": "sd", "absolute_sigma": "known_sd"}
 #: Beyond these, a weight overflows.
 _SD_RANGE = 1e-150, 1e150
 
@@ -142,7 +143,10 @@ def make_spec(formula: Any, table: Table, options: Mapping[str, Any]) -> FitSpec
     given = {name: value for name, value in options.items() if value is not None}
     x, y = given.pop("x", None), given.pop("y", None)
     for name in set(given).difference(OPTIONS):
-        advice = did_you_mean(name, OPTIONS) or f" The options are {listing(OPTIONS, 30)}."
+        advice = (
+            did_you_mean(_OF_CURVE_FIT.get(name, name), OPTIONS)
+            or f" The options are {listing(OPTIONS, 30)}."
+        )
         raise InputError(f"There is no option `{name}`.{advice}")
     for name in set(given).intersection(_SWITCHES):
         given[name] = checked_switch(name, given[name])

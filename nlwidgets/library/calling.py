@@ -161,6 +161,9 @@ class PythonFunction:
         else:
             reason = f"it raises {type(cause).__name__}: {str(cause).rstrip('.')[:300]}."
             reason += f" {advice}" * isinstance(cause, ValueError | ArithmeticError)
+            if len(self.parameters) == 1 and isinstance(cause, IndexError | TypeError):
+                name = self.parameters[0]
+                reason += f" If `{name}` is a list of parameters, write `*{name}` and give a start."
         refusal = InputError(f"{self.label} gives no curve: {reason}")
         refusal.__cause__ = cause
         return refusal

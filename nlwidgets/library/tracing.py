@@ -8,7 +8,7 @@ function on numbers. Any other function is called as it is.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
@@ -22,7 +22,7 @@ from nlwidgets.formula.parse import MAX_DEPTH, MAX_LENGTH, parse_expression
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, param, substitute, var, written_size
 from nlwidgets.library.calling import PythonFunction
-from nlwidgets.library.function_model import FunctionModel
+from nlwidgets.library.function_model import FunctionModel, digest_of
 from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
 from nlwidgets.library.signature import (
@@ -37,7 +37,8 @@ from nlwidgets.library.signature import (
 from nlwidgets.library.stand_in import MathForStandIns, NumPyForStandIns, StandIn, every_branch
 from nlwidgets.library.supervision import Supervised
 
-_MOST_CHECKED = 40
+_MOST_CHECKED, _MOST_REMEMBERED = 40, 16
+_untraceable: dict[object, Model] = {}
 _PATIENCE = 1.0
 
 
@@ -123,12 +124,21 @@ def function_model(
     start: Start = (),
 ) -> Model:
     """The model of a function such as `def f(x, a, b)`, of these predictors."""
+    # Tracing SciPy's distributions fails only after a millisecond, so a failure is remembered.
+    names = tuple(start) if isinstance(start, Mapping) else len(start)
+    key = id(given), digest_of(given), tuple(columns), names
+    if (known := _untraceable.get(key)) is not None:
+        return known
     function = read_function(given, columns, sample, start)
     if (tree := _traced(function)) is None:
         fewer = without_counts(function, sample, start)
         function, tree = fewer, None if fewer is function else _traced(fewer)
-    is_traced = tree is not None and _agrees(function, tree, sample(), start)
-    return (tree and is_traced and _formula_model(function, tree)) or FunctionModel.of(function)
+    if tree is not None:
+        model = _formula_model(function, tree) if _agrees(function, tree, sample(), start) else None
+        return model or FunctionModel.of(function)
+    if len(_untraceable) > _MOST_REMEMBERED:
+        _untraceable.clear()
+    return _untraceable.setdefault(key, FunctionModel.of(function))
 
 
 def as_model(given: object) -> Model:

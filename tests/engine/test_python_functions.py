@@ -175,6 +175,15 @@ def test_a_function_of_one_number_that_may_never_return():
     assert fitted(newton, data).params.to_numpy() == pytest.approx(best, rel=1e-4)
 
 
+def test_a_jump_has_no_slope_and_is_still_placed():
+    def step(x, at, before, after):
+        return [before if t < at else after for t in x]
+
+    with pytest.warns(nl.FitWarning, match="`at`"):
+        fit = fitted(step, simulate(step, np.arange(200.0), [77.5, 1, 3]))
+    assert 77 < fit.params["at"] <= 78
+
+
 def test_arguments_are_told_apart():
     data = simulate(staged, linspace(0, 10, 30), [3, 2, 0.9])
     held = fitted(staged, data, fixed={"stages": 2})
@@ -374,7 +383,11 @@ def test_each_group_alone_with_an_executor(pool):
         ),
         (lambda x, a: a / (1 + 1j * (1 + x)), "complex numbers", ValueError),
         (lambda x, a: np.full(len(x), np.nan), "no finite value", type(None)),
-        (lambda x, a: a * np.random.default_rng().random(len(x)), "other values each", type(None)),
+        (
+            lambda x, a: a * np.random.default_rng().random(len(x)),
+            "other values than it did",
+            type(None),
+        ),
     ],
     ids=range(6),
 )
@@ -382,6 +395,18 @@ def test_a_function_that_gives_no_curve_says_why(function, message, cause):
     with pytest.raises(nl.InputError, match=message) as refusal:
         fitted(function, simulate(elapsed, linspace(0, 9, 30), [2, 0.3]))
     assert isinstance(refusal.value.__cause__, cause)
+
+
+def test_a_fit_notices_that_its_functions_variables_have_changed():
+    def scaled(x, a, k):
+        return factor * elapsed(x, a, k)
+
+    data, fits = simulate(elapsed, linspace(0, 9, 30), [2, 0.3]), []
+    for factor in (1, 2):  # noqa: B007
+        fits.append(fitted(scaled, data))
+    assert fits[1].conf_int().lower["a"] < 1
+    with pytest.raises(nl.InputError, match="may have changed"):
+        fits[0].conf_int()
 
 
 def test_a_trace_that_numbers_contradict_is_not_used():
@@ -402,6 +427,19 @@ def test_its_warnings_are_dropped_and_nothing_else_is_touched():
         filters = list(warnings.filters)
         assert fitted(grumbling, data).rss == pytest.approx(fitted(elapsed, data).rss)
         assert (warnings.filters, sys.stdout) == (filters, before)
+
+
+@pytest.mark.parametrize("pole", [None, 10.4])
+@pytest.mark.filterwarnings("ignore::nlwidgets.FitWarning")
+def test_a_pole_among_the_data_is_treated_as_a_formulas_is(pole):
+    x = np.arange(1.0, 21)
+    y = np.random.default_rng(0).normal(5 + (3 / (x - pole) if pole else 2 / (x + 2)), 0.1)
+    y[[11, 12]] += [0, 0] if pole else [-0.7, 0.7]
+    fit = fitted(lambda x, a, at, c: a / (x - float(at)) + c, {"x": x, "y": y})
+    typed = nl.fit("y ~ a/(x - at) + c", {"x": x, "y": y})
+    assert fit.params["at"] == pytest.approx(typed.params["at"], rel=1e-4)
+    assert bool(fit.flags) == bool(typed.flags)
+    assert fit.solution.degeneracy == typed.solution.degeneracy
 
 
 @pytest.mark.parametrize(

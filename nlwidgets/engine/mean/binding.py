@@ -60,7 +60,7 @@ def _bound(
     covariates = sorted({name for one in values for name in one.variables})
     whole = is_whole(curve, node)
     start, fixed, bounds = _clues(function, values, spec)
-    clues = Clues(start, fixed, bounds, y, not whole)
+    clues = Clues(start, fixed, bounds, y, not whole, spec.seed)
     grouping = Grouping.of(rows, xs, list(rows.factors), covariates)
     kept = grouping
     if excluded.any():
@@ -73,9 +73,10 @@ def _bound(
         if kept is grouping:
             raise
         probe = Probe(function, kept, clues)
+    probe.settle()
     if covariates and probe.caller.is_pointwise:
         probe = Probe(function, Grouping.of(rows, xs, list(rows.factors), (), excluded), clues)
-    probe.settle()
+        probe.settle()
     if (moved := [one for one in given if one.params]) and not probe.caller.is_pointwise:
         raise InputError(
             f"`{function.name}` looks across rows, so its x cannot be `{to_text(moved[0])}`, which "

@@ -8,12 +8,14 @@ functions do, a whole batch is one call.
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from time import monotonic
 from typing import Any
 
 import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.mean.series import Grouping, Series
+from nlwidgets.errors import InputError
 from nlwidgets.library.calling import Attempt, PythonFunction
 from nlwidgets.library.supervision import Supervised
 from nlwidgets.progress import checkpoint
@@ -24,6 +26,8 @@ _SLOWEST, _LEAST_PATIENCE = 30, 0.06
 #: With fewer calls to make, it does not pay to find out whether one would do.
 _FEW_CALLS = 16
 _MOST_TRIED_ROWS = 500
+#: After so many seconds without a call, the user's own code may have run.
+_PAUSE = 0.002
 
 
 def _are_same(curves: Array, others: Array) -> bool:
@@ -44,6 +48,22 @@ class Caller:
         self.whole = [at for at, value in enumerate(first.values) if isinstance(value, int)]
         #: Values at which it draws a curve, on which its habits are tried.
         self.example = np.array(first.values, dtype=float)
+        #: Parameters and predictors, with the curve that they gave.
+        self.witness = self.example, grouping.longest.xs, first.curve
+        self.last_used = monotonic()
+
+    def check_is_unchanged(self, at_once: bool = False) -> None:
+        """Intervals are computed when they are asked for, by when a global may have moved on."""
+        if at_once or not 0 <= monotonic() - self.last_used < max(_PAUSE, 5 * self.seconds):
+            theta, xs, then = self.witness
+            gaps = np.abs(self.one_by_one(theta[None], xs)[0] - then)
+            if (gaps > 1e-4 * np.nanmax(np.abs(then))).any():
+                self.last_used = -np.inf
+                raise InputError(
+                    f"{self.function.label} gives other values than it did, so a variable that it "
+                    "uses may have changed. Put that back, or begin again with the function as "
+                    "it is now. If it draws random numbers, seed them inside it."
+                )
 
     def _values(self, theta: Array) -> list[Any]:
         values = list(theta)
@@ -82,7 +102,13 @@ class Caller:
             return np.array(block.run(self.function.curve, "arrays", xs, values))
         return None
 
-    @cached_property
+    def doubt_habits(self) -> None:
+        """On a flat curve, or with a narrow kernel, any function seems to treat each x alone."""
+        if vars(self).get("is_pointwise"):
+            for name in ("is_pointwise", "broadcasts", "reads_rows"):
+                vars(self).pop(name, None)
+
+    @property
     def _examples(self) -> Array:
         """A narrow kernel may mix no rows, and a wide one all."""
         theta = self.example * np.array([[1.0], [1.13], [3.7]])
@@ -207,6 +233,12 @@ class Request:
 
     def __call__(self, theta: Array, members: Array) -> Array:
         """As `differences.Curves`."""
+        self._caller.check_is_unchanged()
+        curves = self._computed(theta, members)
+        self._caller.last_used = monotonic()
+        return curves
+
+    def _computed(self, theta: Array, members: Array) -> Array:
         caller = self._caller
         if not len(theta):
             return np.empty((0, self._xs[0].shape[1]))

@@ -27,6 +27,7 @@ class Composite(Formula):
     def __init__(self, tree: Node, parameters: tuple[str, ...]) -> None:
         super().__init__(tree, parameters)
         self._nodes = externals(tree)
+        self.hides_poles = any(node.value.hides_poles for node in self._nodes)
         for node in self._nodes:
             leaves, more = _arguments(node), dict[str, Any]()
             for kind in ("corners", "divisors", "phases", "centres"):

@@ -17,6 +17,7 @@ Curves = Callable[[Array, Array], Array]
 
 #: The noise of a curve that is computed as well as doubles allow.
 EXACT = float(np.finfo(float).eps)
+NOISE_STEP = 1e-6
 _TRIES = 4
 #: With a larger ratio, a step has gone over a corner or out of the parameter's reach.
 _WORST_RATIO = 0.1
@@ -27,9 +28,11 @@ def _largest(values: Array) -> Array:
 
 
 def noise_of(curves: Array) -> float:
-    """Relative to the curve's size, from five curves at even and tiny steps of the parameters."""
-    fourth = _largest(np.diff(curves, 4, axis=0)[0]) / 8
-    return float(np.clip(np.nan_to_num(fourth / _largest(curves[0])), EXACT, 1e-5))
+    """Relative to the curve's size, from five curves `NOISE_STEP` apart in the parameters."""
+    third, fourth = (_largest(np.diff(curves, order, axis=0)).max() for order in (3, 4))
+    # Higher differences of noise grow, and those of a smooth curve shrink.
+    level = np.nan_to_num(fourth / 8 / _largest(curves[0])) if fourth > third / 2 else 0.0
+    return float(np.clip(level, EXACT, 1e-5))
 
 
 def _rated(up: Array, down: Array, least: Array) -> tuple[Array, Array]:
@@ -41,16 +44,29 @@ def _rated(up: Array, down: Array, least: Array) -> tuple[Array, Array]:
 class Differences:
     """For one batch, whose members keep the steps that suited them last."""
 
-    def __init__(self, curves: Curves, which: Array, noise: Callable[[bool], float]) -> None:
-        """`which` are the parameters to move. `noise(True)` measures what is otherwise assumed."""
-        self._curves, self.which, self._noise = curves, which, noise
+    def __init__(self, curves: Curves, which: Array, noise: float, is_rough: bool) -> None:
+        """`which` are the parameters to move. If it `is_rough`, slopes need only point the way.
+
+        The `noise` that was seen elsewhere sets only the forward steps, for it may be absent here.
+        """
+        self._curves, self.which = curves, which
+        self._least_rise = 0.0 if is_rough else 1e5 * EXACT
         #: (slopes, members, 1): by how much the usual step has been multiplied.
         self._factors: Array | None = None
+        self._set_shares(EXACT)
+        self._forward, self._is_measured = min(max(3 * noise**0.5, 2e-7), 1e-3), False
 
-    def _set_shares(self, is_measured: bool) -> None:
-        self._level = self._noise(is_measured)
-        self._share = max(self._level ** (1 / 3), 1e-5)
+    def _set_shares(self, level: float) -> None:
+        self._level, self._share = level, max(level ** (1 / 3), 1e-5)
         self._enough, self._faint = max(6 * self._share, 2e-4), 30 * self._share**1.5
+        self._forward = max(3 * level**0.5, 2e-7)
+
+    def _measure_noise(self, member: int) -> None:
+        theta, sizes = np.repeat(self._theta[[member]], 4, axis=0), self._sizes
+        theta[..., self.which] += NOISE_STEP * np.arange(1, 5)[:, None, None] * sizes[:, member].T
+        curves = np.vstack([self._value[member], self._curves(theta, np.full(4, member))])
+        self._set_shares(noise_of(curves))
+        self._is_measured = True
 
     def _moved(self, own: Array, members: Array, steps: Array) -> tuple[Array, Array]:
         """The change in the curve for each step, and the step as it was rounded."""
@@ -64,44 +80,58 @@ class Differences:
 
         Members that are not `is_fine` get forward differences, at half the cost.
         """
-        slopes = np.zeros((len(self.which), *value.shape))
+        count, (members, points) = len(self.which), value.shape
         self._theta, self._value, heights = theta, value, _largest(value)
         if self._factors is None:
-            self._factors = np.ones((*slopes.shape[:2], 1))
-            self._set_shares(False)
-        own, members = np.nonzero(self._factors[..., 0] * ~np.isnan(value).all(axis=1))
-        sizes = sizes[members, :, self.which[own]]
-        steps = sizes * self._factors[own, members] * self._share
-        up, ahead = self._moved(own, members, steps)
-        slopes[own, members] = up / ahead
-        (fine,) = (is_fine[members] | np.isnan(up).all(axis=1)).nonzero()
-        if not fine.size:
-            return slopes
-        own, members, sizes, up, ahead = (
-            own[fine],
-            members[fine],
-            sizes[fine],
-            up[fine],
-            ahead[fine],
+            self._factors = np.ones((count, members, 1))
+        self._sizes = sizes = sizes.transpose(2, 0, 1)[self.which] * self._factors
+        is_defined = ~np.isnan(value).all(axis=1)
+        slopes, left = (
+            np.zeros((count, members, points)),
+            (is_fine & is_defined)[None].repeat(count, 0),
         )
-        down, back = self._moved(own, members, -steps[fine])
-        slopes[own, members] = (up - down) / (ahead - back)
-        ratio, blur = _rated(up, down, 4 * self._level * heights[members])
-        is_good = (ratio < self._enough) & (blur < self._faint)
-        is_good &= (np.isfinite(up) == np.isfinite(down)).all(axis=1)
-        if not is_good.all():
-            own, members, share = own[~is_good], members[~is_good], self._share
-            first = tuple(one[~is_good] for one in (up, down, ahead, back))
-            self._set_shares(True)
-            slopes[own, members], factors = self._adapted(
-                own,
-                members,
-                sizes[~is_good] * self._factors[own, members] * self._share,
-                4 * self._level * heights[members],
-                first if share == self._share else (),
-            )
-            self._factors[own, members, 0] *= factors
+        if (rough := np.nonzero(~is_fine & is_defined)[0]).size:
+            own, each = np.divmod(np.arange(count * len(rough)), len(rough))
+            each = rough[each]
+            rises, steps = self._moved(own, each, sizes[own, each] * self._forward)
+            slopes[own, each] = rises / steps
+            # A change that is lost in rounding, or a step out of the domain, needs more care.
+            largest = np.fmax.reduce(np.abs(rises), axis=1)
+            left[own, each] = ~(largest >= self._least_rise * heights[each])
+        own, each = np.nonzero(left)
+        if own.size:
+            slopes[own, each] = self._central(own, each, sizes[own, each], heights[each])
         return slopes
+
+    def _central(self, own: Array, members: Array, sizes: Array, heights: Array) -> Array:
+        first = self._both_ways(own, members, sizes * self._share)
+        up, down, ahead, back = first
+        slopes, (ratio, blur) = (
+            (up - down) / (ahead - back),
+            _rated(up, down, 4 * self._level * heights),
+        )
+        is_good = (ratio < self._enough) & (blur < self._faint)
+        (poor,) = np.nonzero(~is_good | (np.isfinite(up) != np.isfinite(down)).any(axis=1))
+        if poor.size and self._factors is not None:
+            share = self._share
+            if not self._is_measured:
+                self._measure_noise(members[poor[0]])
+            slopes[poor], factors = self._adapted(
+                own[poor],
+                members[poor],
+                sizes[poor] * self._share,
+                4 * self._level * heights[poor],
+                tuple(one[poor] for one in first) if share == self._share else (),
+            )
+            self._factors[own[poor], members[poor], 0] *= factors
+        return slopes
+
+    def _both_ways(self, own: Array, members: Array, steps: Array) -> tuple[Array, ...]:
+        """The changes for steps ahead and back, and those steps."""
+        rises, taken = self._moved(
+            *map(np.concatenate, ([own] * 2, [members] * 2, [steps, -steps]))
+        )
+        return rises[: len(own)], rises[len(own) :], taken[: len(own)], taken[len(own) :]
 
     def _adapted(
         self, own: Array, members: Array, steps: Array, least: Array, first: tuple[Array, ...]
@@ -111,10 +141,7 @@ class Differences:
         short, long = np.zeros(len(own)), np.full(len(own), np.inf)
         for attempt in range(_TRIES):
             if attempt or not first:
-                now = steps[live] * factor[live, None]
-                twice = np.tile(live, 2)
-                rises, taken = self._moved(own[twice], members[twice], np.concatenate([now, -now]))
-                first = *np.split(rises, 2), *np.split(taken, 2)
+                first = self._both_ways(own[live], members[live], steps[live] * factor[live, None])
             up, down, ahead, back = first
             slope, (ratio, blur) = (up - down) / (ahead - back), _rated(up, down, least[live])
             is_straight = ratio <= 4 * blur

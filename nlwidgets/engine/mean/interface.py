@@ -48,6 +48,8 @@ class MeanFunction:
     #: Whether each member of a batch costs a call of its own, so that few should be tried.
     is_costly: bool = False
 
+    #: Whether it may have poles that its `shape` does not tell of.
+    hides_poles: bool = False
     #: Whether it is quick at any values. If not, only its own search tries wild ones.
     bears_any_trial: bool = True
     #: Of parameters that can be swapped, whether the first is reported as the larger.

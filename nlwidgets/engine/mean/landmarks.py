@@ -99,18 +99,26 @@ class Landmarks:
         if len(probe.xs) > 1 or not any(map(len, wavy.values())) or not probe.caller.is_pointwise:
             return found
         x = np.linspace(probe.xs[0].min(), probe.xs[0].max(), max(_DENSE, 4 * len(probe.curve)))
+        span = x[-1] - x[0]
         for at, theta in wavy.items():
-            for one in np.unique([0, len(theta) - 1]) if len(theta) else ():
-                own, value = theta[one], theta[one, at]
-                if math.isnan(first := self._frequency(own, at, x)):
-                    continue
-                gain = self._frequency(np.where(np.arange(len(own)) == at, 1.5 * own, own), at, x)
-                for is_period in (False, True):
-                    if abs(gain / first * (1.5 if is_period else 1 / 1.5) - 1) < 0.08:
-                        factor = first * value if is_period else first / value
-                        usual = _USUAL_FACTORS[np.abs(_USUAL_FACTORS / factor - 1) < 0.08]
-                        found[probe.names[at]] = (float([*usual, factor][0]), is_period)
+            # Another wave may be what turns, so some usual periods and frequencies are tried too.
+            usual = np.where(np.arange(theta.shape[1]) == at, [[span / 5], [12 / span]], probe.base)
+            for own in [theta[0], theta[-1], *usual] if len(theta) else ():
+                if law := self._law(own, at, x):
+                    found[probe.names[at]] = law
+                    break
         return found
+
+    def _law(self, theta: Array, at: int, x: Array) -> tuple[float, bool] | None:
+        if math.isnan(first := self._frequency(theta, at, x)):
+            return None
+        gain = self._frequency(np.where(np.arange(len(theta)) == at, 1.5 * theta, theta), at, x)
+        for is_period in (False, True):
+            if abs(gain / first * (1.5 if is_period else 1 / 1.5) - 1) < 0.08:
+                factor = first * theta[at] if is_period else first / theta[at]
+                usual = _USUAL_FACTORS[np.abs(_USUAL_FACTORS / factor - 1) < 0.08]
+                return float([*usual, factor][0]), is_period
+        return None
 
     def _rate(self, name: str) -> Node:
         factor, is_period = self._waves[name]

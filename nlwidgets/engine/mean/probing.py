@@ -14,9 +14,8 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.mean.calls import Caller, Request
-from nlwidgets.engine.mean.differences import EXACT, noise_of
-from nlwidgets.engine.mean.series import Grouping
-from nlwidgets.errors import InputError
+from nlwidgets.engine.mean.differences import EXACT, NOISE_STEP, noise_of
+from nlwidgets.engine.mean.series import Grouping, Series
 from nlwidgets.library.calling import Attempt, PythonFunction
 
 _MOST_ROWS = 300
@@ -37,6 +36,7 @@ class Clues:
     y: Array = field(repr=False)
     #: Whether the function is only a part of the curve.
     is_term: bool = False
+    seed: int = 0
 
 
 def _largest(values: Array) -> Array:
@@ -46,15 +46,15 @@ def _largest(values: Array) -> Array:
 class Prior:
     """Likely values for a parameter of unknown units: a place, a width, a rate or a number."""
 
-    def __init__(self, function: PythonFunction, xs: Sequence[Array], clues: Clues) -> None:
-        names, self.xs = function.parameters, xs
+    def __init__(self, function: PythonFunction, series: Series, clues: Clues) -> None:
+        names, self.xs = function.parameters, series.xs
         known = {**function.guesses, **clues.start, **clues.fixed}
         self.lower, self.upper = np.array([clues.bounds.get(n, (-np.inf, np.inf)) for n in names]).T
         self.free = np.array([name not in clues.fixed for name in names])
         self.known = np.array([known.get(name, np.nan) for name in names]).clip(
             self.lower, self.upper
         )
-        self._y = clues.y
+        self._y, self._rows, self._seed = clues.y, series.rows, clues.seed
 
     @cached_property
     def height(self) -> float:
@@ -62,7 +62,13 @@ class Prior:
 
     @cached_property
     def rng(self) -> np.random.Generator:
-        return np.random.default_rng(0)
+        return np.random.default_rng(self._seed)
+
+    @cached_property
+    def extremes(self) -> Array:
+        """Where in the series the response is highest and lowest: a narrow peak would be there."""
+        y = self._y[self._rows]
+        return np.array([np.nanargmax(y), np.nanargmin(y)] if np.isfinite(y).any() else [0])
 
     def plain(self, count: int, decades: float = 3) -> Array:
         """Of any parameter."""
@@ -73,7 +79,8 @@ class Prior:
             else x[None]
         )
         spread, each = rng.random(count), np.arange(count) % len(x)
-        place = x[each, rng.integers(x.shape[1], size=count)]
+        rows = rng.integers(x.shape[1], size=count)
+        place = x[each, np.where(rng.random(count) < 0.4, rng.choice(self.extremes, count), rows)]
         span = np.ptp(x, axis=1)[each] + (np.ptp(x, axis=1)[each] == 0)
         width = np.where(rng.random(count) < 0.25, np.abs(place) + span / 100, span / 5)
         width *= 10 ** (2 * spread - 1.2)
@@ -116,7 +123,7 @@ class Probe:
 
     def __init__(self, function: PythonFunction, grouping: Grouping, clues: Clues) -> None:
         series, self.clues, self.names = grouping.longest, clues, function.parameters
-        self.prior = prior = Prior(function, series.xs, clues)
+        self.prior = prior = Prior(function, series, clues)
         with np.errstate(all="ignore"):
             self.is_started = bool(np.isfinite(prior.known).all())
             first: Attempt = function.first_curve(series.xs, prior.trials(), self.is_started)
@@ -133,6 +140,7 @@ class Probe:
         """Find a curve that varies, if the first does not, on few enough rows to try many."""
         if not self.is_lively(self.curve):
             self.look_around(until_lively=True)
+            self.caller.doubt_habits()
         if len(self._rows) > 2 * _MOST_ROWS and self.caller.is_pointwise:
             order = np.argsort(self.xs[0], kind="stable")
             edges = np.linspace(0, len(order), _MOST_ROWS + 1).astype(int)
@@ -157,21 +165,27 @@ class Probe:
 
     def move_to(self, theta: Array, curve: Array) -> None:
         self.base = self.caller.example = theta
-        self.curve, self._additive = curve, {}
+        self.curve, self._additive, self.caller.witness = curve, {}, (theta, self.xs, curve)
         for name in ("_lines", "units"):
             vars(self).pop(name, None)
 
-    def look_around(self, until_lively: bool = False) -> None:
-        """Move to the draw whose curve is most like the response in shape."""
+    def look_around(self, until_lively: bool = False, afresh: bool = False) -> None:
+        """Move to the draw whose curve is most like the response in shape.
+
+        `afresh`, it tries more, and the size counts too, which no parameter may be left to mend.
+        """
         seen = np.isfinite(self.y) | np.isnan(self.y).all()
         y = np.nan_to_num(self.y[seen] - self.y[seen].mean())
-        for count, decades in _ROUNDS:
+        for count, decades in _ROUNDS[2 * afresh :]:
             count = count if until_lively else max(count, 5 * int(self.prior.free.sum()))
             theta = np.vstack([self.base, self.prior.draws(count, decades)])
             curves = np.vstack([self.curve, self.curves(theta[1:])])
             shapes = curves[:, seen] / _largest(curves[:, seen])[:, None]
             shapes -= shapes.mean(axis=1, keepdims=True)
             likeness = np.abs(shapes @ y) / np.linalg.norm(shapes, axis=1)
+            if afresh:
+                likeness /= 1 + np.abs(np.log10(_largest(curves) / self.prior.height))
+                likeness[0] = 0
             scores = np.where(self.is_lively(curves), np.nan_to_num(likeness), -1.0)
             if scores[best := np.argmax(scores)] >= 0:
                 self.move_to(theta[best], curves[best])
@@ -183,10 +197,10 @@ class Probe:
         if theta.shape[1] > 1:
             sizes = np.maximum(sizes, sizes.max(axis=1, keepdims=True) / 100)
         for low, high in self._ranges:
-            if max(abs(low), abs(high)) > 2 * (span := high - low) > 0:
-                # It may be a place on this axis, which changes the curve within the data's span.
+            # It may be a place on this axis, which changes the curve within the data's span.
+            if high > low and sizes.max() > (span := high - low) / 10:
                 is_place = (theta > low - span) & (theta < high + span)
-                sizes = np.where(is_place, np.minimum(sizes, span), sizes)
+                sizes = np.where(is_place, np.minimum(sizes, span / 10), sizes)
         return sizes if sizes.all() else np.where(sizes == 0, self.units, sizes)
 
     @cached_property
@@ -196,19 +210,16 @@ class Probe:
     @cached_property
     @np.errstate(all="ignore")
     def noise(self) -> float:
-        step = 2e-6 * self.sizes(self.base[None, None])[0, 0] * self.prior.free
+        step = NOISE_STEP * self.sizes(self.base[None, None])[0, 0] * self.prior.free
         step *= np.where(self.base + 5 * step > self.prior.upper, -1, 1)
         curves = self.curves(self.base + np.arange(5.0)[:, None] * step)
-        if _largest(curves[0] - self.curve) > 1e-4 * _largest(self.curve):
-            raise InputError(
-                f"{self.caller.function.label} gives other values each time that it is called. "
-                "If it draws random numbers, seed them inside it."
-            )
+        self.caller.check_is_unchanged(at_once=True)
         return noise_of(curves)
 
-    def known_noise(self, is_wanted: bool) -> float:
-        """Measuring takes calls, so it waits until a difference is seen to be rough."""
-        return self.noise if is_wanted or "noise" in vars(self) else EXACT
+    @property
+    def known_noise(self) -> float:
+        """Measuring takes calls, so a fit from a start does without."""
+        return float(vars(self).get("noise", EXACT))
 
     def _along(self, which: Array, factors: Sequence[float]) -> tuple[Array, Array]:
         """Values (which, factors) for each of these parameters in turn, and the curves there."""

@@ -1,5 +1,6 @@
 """A Python function as a mean function. Its slopes are differences, and its hints are probed."""
 
+import math
 from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property
@@ -22,6 +23,9 @@ from nlwidgets.formula.tree import Node
 
 #: A member whose curve has moved by less than this share of its range is near an optimum.
 _SETTLING = 2e-3
+#: On a smooth curve forward differences are good to six digits, and a fit cannot converge on worse.
+#: So for this many steps they serve, unless the curve is known to be noisy or the fit is stuck.
+_TRUSTED_STEPS, _STUCK = 10, 1e-8
 
 
 class _CallingEvaluator(Evaluator):
@@ -34,12 +38,13 @@ class _CallingEvaluator(Evaluator):
         self._probe, self._shape = function.probe, list[tuple[int, ...]]()
         self._differences: Differences | None = None
         self._last: Array | None = None
+        self._steps = 0
 
     def _flat(self, values: Array) -> Array:
         """As (1 or members, 1 or points)."""
         if values.ndim > 2 or (len(self._full) > 2 and values.size > 1):
             return np.broadcast_to(values, self._full).reshape(-1, self._full[-1])
-        return np.atleast_2d(values)
+        return values if values.ndim == 2 else values.reshape(1, -1)
 
     def _theta(self, parameters: Values) -> Array:
         """(members, 1 or points, p), with the fixed parameters too."""
@@ -50,11 +55,12 @@ class _CallingEvaluator(Evaluator):
             reads_rows = ROW in self.variables and self._probe.caller.reads_rows
             xs += [np.asarray(self.variables[ROW], dtype=int)] if reads_rows else []
             self._shape, self._full = shapes, np.broadcast_shapes(*shapes, *(x.shape for x in xs))
-            points = np.empty((1, self._full[-1] if self._full else 1))
-            *xs, _ = np.broadcast_arrays(*map(self._flat, xs), points)
+            xs, points = list(map(self._flat, xs)), self._full[-1] if self._full else 1
+            if len(xs) > 1 or xs[0].shape[1] != points:
+                *xs, _ = np.broadcast_arrays(*xs, np.empty(points))
             rows = xs.pop() if reads_rows else None
             self._curves = Request(self._probe.caller, xs, rows, function.reach)
-            self._members = np.arange(np.prod(self._full[:-1], dtype=int))
+            self._members = np.arange(math.prod(self._full[:-1]))
             self._differences = self._last = None
         values = list(map(self._flat, values))
         theta = np.empty((len(self._members), max(v.shape[1] for v in values), len(values)))
@@ -70,13 +76,18 @@ class _CallingEvaluator(Evaluator):
 
     def _slopes(self, theta: Array, value: Array, names: Sequence[str], rough: bool) -> list[Array]:
         probe, last, self._last = self._probe, self._last, value
+        is_rough = self.function.is_rough
         if self._differences is None or len(self._differences.which) != len(names):
             which = np.array([probe.names.index(name) for name in names], dtype=int)
-            self._differences = Differences(self._curves, which, probe.known_noise)
-        is_fine = np.full(len(theta), not rough)
-        if last is not None:
-            is_fine = ~(np.abs(value - last).max(axis=1) > _SETTLING * np.ptp(value, axis=1))
-        is_fine &= not self.function.is_rough
+            self._differences = Differences(self._curves, which, probe.known_noise, is_rough)
+        if is_rough or last is None:
+            is_start = rough or is_rough or (theta == probe.prior.known).all()
+            is_fine = np.full(len(theta), not is_start)
+        else:
+            self._steps += 1
+            is_trusted = self._steps < _TRUSTED_STEPS and probe.known_noise < 1e-14
+            moved, span = np.abs(value - last).max(axis=1), value.max(axis=1) - value.min(axis=1)
+            is_fine = ~(moved > (_STUCK if is_trusted else _SETTLING) * span)
         slopes = self._differences.slopes(theta, value, probe.sizes(theta), is_fine)
         return list(slopes.reshape(len(names), *self._full))
 
@@ -123,7 +134,7 @@ class _CallingEvaluator(Evaluator):
 
 
 class PythonMean(MeanFunction):
-    is_costly = True
+    is_costly = hides_poles = True
 
     def __init__(self, probe: Probe, variables: tuple[str, ...], is_surveyed: bool) -> None:
         """Only where there is to be a search is it worth finding where the parameters matter."""
@@ -142,7 +153,7 @@ class PythonMean(MeanFunction):
 
     @property
     def bears_any_trial(self) -> bool:  # type: ignore[override]
-        """One that looks across rows and takes any grid is an ODE solver, which stiffness stalls."""
+        """One that looks across rows and takes any grid solves an ODE, which may turn stiff."""
         caller = self.probe.caller
         return caller.is_pointwise or not caller.takes_more_points
 
@@ -207,7 +218,8 @@ class PythonMean(MeanFunction):
         return self._survey.landmarks.features(self.held)
 
     def places(self, x: str) -> frozenset[str]:
-        return self._survey.landmarks.places_on(x).difference(self.held)
+        places = self._survey.landmarks.places_on(x) if self._is_surveyed else frozenset()
+        return places.difference(self.held)
 
     def phase_shifts(self) -> list[tuple[str, Node, str]]:
         return self._survey.landmarks.phase_shifts(self.held)

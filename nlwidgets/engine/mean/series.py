@@ -154,6 +154,8 @@ class Grouping:
 
     @cached_property
     def _runs(self) -> tuple[Array, Array, dict[int, Series]]:
+        if not self.codes.any():
+            return np.arange(len(self.codes)), np.array([0, len(self.codes)]), {}
         order = np.argsort(self.codes, kind="stable")
         return order, np.searchsorted(self.codes[order], np.arange(self.codes.max() + 2)), {}
 
@@ -170,7 +172,7 @@ class Grouping:
 
     @cached_property
     def longest(self) -> Series:
-        return self.series(int(np.argmax(np.diff(self._runs[1]))))
+        return self.series(0 if self.count == 1 else int(np.argmax(np.diff(self._runs[1]))))
 
     @cached_property
     def is_ambiguous(self) -> bool:

@@ -21,7 +21,8 @@ _MOST_ROWS = 4000
 
 def can_degenerate(mean: GroupedMean) -> bool:
     shape = mean.shape
-    return bool(shape.centres or shape.phases or shape.divisors or len(shape.corners) > 1)
+    is_known = shape.centres or shape.phases or shape.divisors or len(shape.corners) > 1
+    return bool(is_known or mean.function.hides_poles)
 
 
 def can_narrow(mean: GroupedMean, free: Container[str]) -> bool:
@@ -66,6 +67,36 @@ def _has_pole(mean: GroupedMean, name: str, x: Array, theta: Array, rows: Array)
         fitted = mean.fitted(theta[positions], {name: pick(rows, positions)})
         tall = np.fmax.reduce(np.abs(beside), axis=1) > POLE_HEIGHT * np.abs(fitted).max(axis=1)
         found[positions[tall]] = True
+    return found
+
+
+def _shows_pole(mean: GroupedMean, name: str, x: Array, theta: Array) -> Array:
+    """As `_has_pole`, from the curve alone: it jumps against its direction, and ever higher."""
+    x = np.unique(x)[None] if len(x) == 1 else x
+    found, shape = np.zeros(len(theta), dtype=bool), (len(theta), x.shape[1])
+    fitted = np.broadcast_to(mean.fitted(theta, {name: x}), shape)
+    rises = np.full((len(theta), shape[1] + 1), np.nan)
+    rises[:, 1:-1] = fitted[:, 1:] - fitted[:, :-1]
+    before, jump, after = rises[:, :-2], rises[:, 1:-1], rises[:, 2:]
+    is_against = ~((before * jump >= 0) | (after * jump >= 0))
+    sizes = np.where(is_against & (np.abs(jump) > np.fmax(np.abs(before), np.abs(after))), jump, 0)
+    (live,) = np.nonzero(sizes.any(axis=1))
+    if not live.size:
+        return found
+    at = np.argmax(np.abs(sizes[live]), axis=1)[:, None] + [0, 1]
+    ends, heights = (np.take_along_axis(one, at, 1) for one in (pick(x, live), fitted[live]))
+    way, top = np.sign(np.diff(heights)), POLE_HEIGHT * np.abs(fitted[live]).max(axis=1)
+    for _ in range(30):
+        middle = ends.mean(axis=1, keepdims=True)
+        height = mean.fitted(theta[live], {name: middle})
+        # Nearer the pole the curve is further out than at either end. If not, there is none.
+        is_out = (height - heights) * way * [-1, 1] > 0
+        found[live] = is_out.any(axis=1) & (np.abs(height[:, 0]) > top)
+        ends, heights = np.where(is_out, middle, ends), np.where(is_out, height, heights)
+        kept = is_out.any(axis=1) & ~found[live]
+        live, ends, heights, way, top = (one[kept] for one in (live, ends, heights, way, top))
+        if not live.size:
+            break
     return found
 
 
@@ -141,6 +172,8 @@ def degeneracy_of(objective: Objective, theta: Array, sets: Array) -> Array:
             else _finer(x[:, _spaced(x.shape[1], 300)])
         )
         kind[_has_pole(mean, name, grid, theta, x)] = POLE
+    if mean.function.hides_poles:
+        kind[_shows_pole(mean, name, x, theta)] = POLE
     if (shape.centres or len(shape.corners) > 1) and not thinned and can_narrow(mean, mean.names):
         kind[_has_spike(mean, name, x, theta)] = SPIKE
     return kind
