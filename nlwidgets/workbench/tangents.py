@@ -26,6 +26,8 @@ _MOST_FOLLOWERS = 12
 _FINE, _COARSE, _SLOW_POINT = 301, 61, 5e-5
 #: The other handles give way before the one in hand does.
 _REST_WEIGHT = 0.02
+#: What a parameter's growing e-fold counts for, so that none runs off for a pixel's gain.
+_RESTRAINT = 3e-4
 _DAMPINGS = (1e-6, 1e-2, 1e-1, 1.0, 10.0, 100.0)
 _MOST_STEPS = 25
 
@@ -111,7 +113,8 @@ def pulled(
     if not (is_known and room and 0 <= response < len(points.responses)):
         raise InputError("The page sent a message that cannot be read.")
     names, limits = list(room), np.array(list(room.values())).T
-    known = {**curves.values_in(lead, source.start(state)), **values}
+    before = curves.values_in(lead, source.start(state))
+    known, origin = {**before, **values}, np.array([before[name] for name in names])
     x, aims = np.array(through).T
     at = {state.x: x, **held_predictors(state, source), **points.on(response)}
     at, y = curves.inputs(at, np.array(lead)), points.y[points.which == response]
@@ -127,14 +130,22 @@ def pulled(
 
     def misses(theta: Array) -> Array:
         found = weights * (seen(aims) - seen(curves.function.values(at, given(theta))))
-        return np.where(curves.allows(given(theta)), found, np.nan)
+        return np.hstack([np.where(curves.allows(given(theta)), found, np.nan), strain(theta)])
 
-    theta = np.array([known[name] for name in names])
+    def strain(theta: Array) -> Array:
+        return _RESTRAINT * (np.arcsinh(origin / scales) - np.arcsinh(theta / scales))
+
+    theta, scales = np.array([known[name] for name in names]), np.empty(0)
     for _ in range(_MOST_STEPS):
         heights, slopes = curves.function.with_slopes(at, given(theta))
         left = np.nan_to_num(weights * (seen(aims) - seen(heights)))
         slopes = slopes[[curves.function.parameters.index(name) for name in names]]
         jacobian = np.nan_to_num(slopes * weights / (heights if state.view.log_y else 1.0)).T
+        if not scales.size:  # One that is near zero is measured by what it does to the curve.
+            reach = 0.1 / (np.abs(jacobian * weights.max() / weights[:, None]).max(axis=0) + 1e-300)
+            scales = np.maximum(np.abs(origin), np.where(np.abs(origin) < 1e-2 * reach, reach, 0))
+        jacobian = np.vstack([jacobian, np.diag(_RESTRAINT / np.hypot(scales, theta))])
+        left = np.append(left, strain(theta))
         sizes, now = np.linalg.norm(jacobian, axis=0) + 1e-300, np.linalg.norm(left)
         for damping in _DAMPINGS if now > 1e-5 else ():
             system = np.vstack([jacobian / sizes, damping * np.eye(len(names))])
@@ -147,7 +158,7 @@ def pulled(
         else:
             break
         # With small gains the curve can go no further, or a parameter is running to a limit.
-        if after.min() < 2e-5 or after.min() > 0.99 * now:
+        if after.min() < 2e-5 or after.min() > 0.995 * now:
             break
         if monotonic() - began > seconds:
             return dict(zip(names, theta.tolist(), strict=True)), False

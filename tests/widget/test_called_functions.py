@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 import nlwidgets as nl
-from tests.engine.test_python_functions import TIMES, convolved, simulate, staged, voigt
+from tests.engine.test_python_functions import TIMES, convolved, depleted, simulate, staged, voigt
 from tests.export.runners import assert_tidy, notebook, run, run_fits
 from tests.widget.pages import ask, page_of, post, send, text_of
 
@@ -54,6 +54,16 @@ def test_a_handle_pulls_the_true_curve_through_the_pointer(grouped):
     send(widget, "pull", **pull)
     assert handles(widget)[1] == pytest.approx(aims, abs=1)
     assert_is_well(widget)
+
+
+def test_the_other_handles_give_way_before_a_parameter_runs_off():
+    widget = opened(depleted, simulate(depleted, np.linspace(0, 300, 25), [0.5, 20]))
+    values, aims = handles(widget)
+    last = int(np.argmax(aims[:, 0]))
+    aims[last, 1] += 25
+    send(widget, "pull", values=values, handle=last, through=aims.tolist())
+    assert handles(widget)[1][last] == pytest.approx(aims[last], abs=0.3)
+    assert widget.start["km"] < 1000 * values["km"]
 
 
 def test_every_tab_and_edit_works(capsys):

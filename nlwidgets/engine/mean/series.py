@@ -76,7 +76,10 @@ class Series:
 
     def elsewhere(self, on_grid: OnGrid, xs: Sequence[Array], takes_more: bool) -> Array:
         """At any x. NaN where x does not decide the curve, or the function cannot go that far."""
-        own, (grid, firsts, of_row) = on_grid(self.xs), self._distinct
+        grid, firsts, of_row = self._distinct
+        if takes_more and not self.has_repeats and ((xs[0] >= grid[0]) & (xs[0] <= grid[-1])).all():
+            return self._with(on_grid, xs[0])[1]
+        own = on_grid(self.xs)
         curves = np.full((len(own), len(xs[0])), np.nan)
         at = np.searchsorted(grid, wanted := _keys(xs)).clip(max=len(grid) - 1)
         known = grid[at] == wanted
