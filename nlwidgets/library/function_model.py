@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -58,11 +59,19 @@ def _contents(value: Any, home: str, depth: int = 0) -> Iterator[object]:
         yield from _contents(one, home, depth + 1)
 
 
+def _described(function: Any) -> str:
+    own = getattr(function, "func", None) or getattr(function, "pyfunc", function)
+    return repr(list(_contents(function, getattr(own, "__module__", None) or "__main__")))
+
+
 def digest_of(function: Any) -> str:
     """Changes with the function's code, though not with its comments or its place in a file."""
-    own = getattr(function, "func", None) or getattr(function, "pyfunc", function)
-    parts = repr(list(_contents(function, getattr(own, "__module__", None) or "__main__")))
-    return f"{_PYTHON}-{blake2b(parts.encode(), digest_size=5).hexdigest()}"
+    return f"{_PYTHON}-{blake2b(_described(function).encode(), digest_size=5).hexdigest()}"
+
+
+def calls_ode_solver(function: Any) -> bool:
+    """Whether it, or a helper of the user's, names one of SciPy's."""
+    return re.search("'(?:odeint|solve_ivp|ode)'", _described(function)) is not None
 
 
 def has_changed(before: str, now: str) -> bool:

@@ -151,7 +151,7 @@ class Caller:
         return self.grouping.is_ambiguous and not self.is_pointwise
 
     @cached_property
-    def takes_more_points(self) -> bool:
+    def _takes_more_points(self) -> bool:
         series, on_grid = self.grouping.longest, partial(self.one_by_one, self.example[None])
         return len(series.xs) == 1 and series.takes_more_points(on_grid)
 
@@ -181,7 +181,7 @@ class Caller:
             return partial(self._pointwise, xs)
         if is_among:
             return lambda theta: self.one_by_one(theta, series.xs)[:, at]
-        more = self.takes_more_points
+        more = self._takes_more_points
         return lambda theta: series.elsewhere(partial(self.one_by_one, theta), xs, more)
 
 

@@ -20,6 +20,7 @@ from nlwidgets.formula.external import ROW
 from nlwidgets.formula.features import Features
 from nlwidgets.formula.program import Values
 from nlwidgets.formula.tree import Node
+from nlwidgets.library.function_model import calls_ode_solver
 
 #: A member whose curve has moved by less than this share of its range is near an optimum.
 _SETTLING = 2e-3
@@ -151,11 +152,10 @@ class PythonMean(MeanFunction):
         whole = [self.probe.names[at] for at in self.probe.caller.whole]
         return [name for name in self.parameters if name not in whole]
 
-    @property
+    @cached_property
     def bears_any_trial(self) -> bool:  # type: ignore[override]
-        """One that looks across rows and takes any grid solves an ODE, which may turn stiff."""
-        caller = self.probe.caller
-        return caller.is_pointwise or not caller.takes_more_points
+        """An ODE may turn stiff at wild values."""
+        return not calls_ode_solver(self.probe.caller.function.function)
 
     @property
     def reach(self) -> Array | None:
