@@ -31,6 +31,12 @@ def test_no_start_reaches_the_certified_fit_in_any_units(problem, x_unit, y_unit
 
 
 @every_problem
+def test_so_does_another_seed(problem):
+    fit = nl.fit(*load(problem), seed=1 + len(problem["name"]))
+    assert fit.rss == pytest.approx(problem["certified_rss"], rel=1e-8, abs=1e-26)
+
+
+@every_problem
 @pytest.mark.parametrize("start", ["start1", "start2"])
 def test_downhill_from_the_given_starts(problem, start):
     fit = nl.fit(*load(problem), start=problem[start], search=False)

@@ -75,7 +75,7 @@ def _efforts(objective: Objective) -> tuple[_Effort, _Effort]:
         later = _Effort(48 * nonlinear, min(4 + 4 * nonlinear, 24), 12, 1 if nonlinear < 4 else 2)
         if nonlinear > 3 or shape.phases:
             return later, later
-        return _Effort(6 * nonlinear**2, nonlinear, 10, 0, rows=100), later
+        return _Effort(6 * nonlinear**2, nonlinear, 20, 0, rows=100), later
     if nonlinear <= 2 and not rugged:
         return _Effort(32 * nonlinear, 4, 8, 0, rows=50), _Effort(256, 24, 15, 1)
     effort = _Effort(256 if nonlinear < 4 else 512, 32, 15, 1 if nonlinear < 4 else 2)
@@ -229,7 +229,9 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Found:
     if ends is not None:
         values = ends.value.reshape(count, -1)
         agree = reaches(objective, values, found.value[:, 0], sets)
-        ties = np.where(agree[..., None], ends.theta.reshape(count, -1, mean.size), np.nan)
+        level = found.value[:, :1] * (1 + 1e-4) + rounding_floor(objective, sets)[:, None]
+        tied = agree & (values <= level)
+        ties = np.where(tied[..., None], ends.theta.reshape(count, -1, mean.size), np.nan)
         rounds = agree.reshape(ends.value.shape).any(axis=2).sum(axis=1)
         further |= agree.sum(axis=1) < 0.25 * np.sum(~np.isnan(values), axis=1)
     for one in sets[further].tolist():
