@@ -1,41 +1,54 @@
 // Answers the jobs of browser_maths.py, a line of JSON each, with the widget's own code.
 
 import { createInterface } from "node:readline";
-import { curveAt, Dragger, handlePositions } from "../js/src/drag";
+import { curveAt, handlePositions } from "../js/src/description";
+import { Dragger } from "../js/src/drag";
 import { evaluate } from "../js/src/evaluate";
 
 let dragger;
 
 function scale([low, high], kind, from, to) {
-  const straight = kind === "log" ? Math.log : (value) => value;
-  const length = straight(high) - straight(low);
-  return (value) => from + ((straight(value) - straight(low)) / length) * (to - from);
+  const [straight, back] = kind === "log" ? [Math.log, Math.exp] : [Number, Number];
+  const perPixel = (straight(high) - straight(low)) / (to - from);
+  return {
+    pixel: (value) => from + (straight(value) - straight(low)) / perPixel,
+    value: (pixel) => back(straight(low) + (pixel - from) * perPixel),
+    length: Math.abs(to - from),
+  };
 }
 
-/** Press a handle, move by each offset in turn (in pixels from the press), and release. */
-function gesture(description, values, index, scales, offsets) {
-  const where = (at) => {
-    const { x, y } = handlePositions(description, at)[index];
-    return { x: scales.x(x), y: scales.y(y) };
+const shapeOf = (description) => (values, xs) => curveAt(description, values, xs);
+
+/**
+ * Press a handle, or the curve at a point, move by each offset in turn (in pixels from the press),
+ * and release. With `resume`, the handles are where the last gesture left them.
+ */
+function gesture({ description, values, held, offsets, view, resume }) {
+  if (!resume) dragger = new Dragger();
+  const x = scale(view.x_range, view.x_scale, 0, 600);
+  const y = scale(view.y_range, view.y_scale, 400, 0);
+  const chart = { x, y, shape: shapeOf(description) };
+  const where = (moved) => {
+    const place = handlePositions(moved.description, moved.values, chart.shape)[held];
+    return place ? { x: x.pixel(place.x), y: y.pixel(place.y) } : held;
   };
-  const pressed = where(values);
-  const move = dragger.start(description, values, index, scales);
-  const moved = offsets.map(([dx, dy]) => move({ x: pressed.x + dx, y: pressed.y + dy })).at(-1);
-  const released = where(moved);
-  return { values: moved, travel: [released.x - pressed.x, released.y - pressed.y] };
+  const shown = dragger.keep(description, values, chart, () => true);
+  const pressed = where({ description: shown, values });
+  const drag = dragger.start(shown, values, held, chart);
+  return offsets.map(([dx, dy]) => {
+    const moved = dragger.moveTo(drag, { x: pressed.x + dx, y: pressed.y + dy });
+    const { x: across, y: down } = where(moved);
+    const travel = [across - pressed.x, down - pressed.y];
+    return { values: moved.values, travel, limit: moved.limit ?? null };
+  });
 }
 
 const JOBS = {
   evaluate: ({ program, params, variables }) =>
     evaluate(program, params, variables).map((output) => [...output]),
   curve: ({ description, values, xs }) => [...curveAt(description, values, xs)],
-  positions: ({ description, values }) => handlePositions(description, values),
-  drag({ description, values, index, offsets, view, resume }) {
-    if (!resume) dragger = new Dragger();
-    const x = scale(view.x_range, view.x_scale, 0, 600);
-    const y = scale(view.y_range, view.y_scale, 400, 0);
-    return gesture(description, values, index, { x, y }, offsets);
-  },
+  positions: ({ description, values }) => handlePositions(description, values, shapeOf(description)),
+  drag: gesture,
 };
 
 // JSON has no NaN or infinity, so they travel as text.

@@ -1,5 +1,5 @@
 // One response's hand-set curve, its residuals and its RMSE: all that is redrawn on every move.
-import { curveAt } from "./drag";
+import { curveAt } from "./description";
 import { evaluate, type Values } from "./evaluate";
 import { squaresPath } from "./residualSquares";
 import { type Frame, following, type Hand, handOf, type Rows, type Scene } from "./scene";

@@ -84,7 +84,8 @@ function run(operation: Operation, a: Register, b: Register, c: Register, rows: 
   if (typeof a === "number" && typeof b === "number" && typeof c === "number") {
     return operation(a, b, c);
   }
-  const result = new Float64Array(rows);
+  // A typed array is slow to make, and a drag makes thousands of short ones.
+  const result = rows < 200 ? new Array<number>(rows) : new Float64Array(rows);
   for (let row = 0; row < rows; row++) {
     result[row] = operation(
       typeof a === "number" ? a : a[row],
@@ -127,4 +128,19 @@ export function evaluate(
 /** The outputs of a program that has no variables. */
 export function evaluateScalars(program: Program, params: Values): number[] {
   return outputsOf(program, params, {}, 1) as number[];
+}
+
+/** A program for some of the outputs alone. */
+export function pruned({ steps, outputs }: Program, wanted: number[]): Program {
+  const kept: Program["steps"] = [];
+  const places = new Map<number, number>();
+  const keep = (at: number): number => {
+    if (!places.has(at)) {
+      const [op, ...inputs] = steps[at];
+      const step = op in OPERATIONS ? [op, ...(inputs as number[]).map(keep)] : steps[at];
+      places.set(at, kept.push(step) - 1);
+    }
+    return places.get(at) as number;
+  };
+  return { outputs: wanted.map((output) => keep(outputs[output])), steps: kept };
 }

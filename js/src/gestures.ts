@@ -1,5 +1,7 @@
-// Gestures on the chart itself: pointing at a row, excluding it, brushing a range, and sketching.
-import type { Point } from "./drag";
+// Gestures on the chart itself: pointing at a row, excluding it, brushing a range, sketching,
+// and taking hold of the whole curve.
+import type { Point } from "./description";
+import type { Handles } from "./handles";
 import type { Message } from "./host";
 import { valueText } from "./numbers";
 import type { Frame, Rows, Scene } from "./scene";
@@ -33,6 +35,8 @@ export class Gestures {
     private readonly svg: SVGSVGElement,
     private readonly send: (message: Message) => void,
     private readonly tip: (at?: Point, text?: string) => void,
+    /** The handles of the hand-set curve that passes here. */
+    private readonly curveAt: (at: Point) => Handles | undefined,
   ) {
     const attributes = { class: "nl-surface", tabindex: 0, role: "application" };
     this.surface = add(svg, "rect", { ...attributes, "aria-label": HELP });
@@ -83,6 +87,7 @@ export class Gestures {
     const stack = this.stackAt(at);
     this.mark(this.clicked(stack)[0] ?? -1, stack);
     this.pointer = at;
+    this.surface.classList.toggle("nl-on-curve", this.curveAt(at) !== undefined);
   }
 
   /** Ring a row and describe it; -1 for none. `stack` has all the rows that are drawn there. */
@@ -154,16 +159,26 @@ export class Gestures {
     const wasChoosing = this.choices.childElementCount > 0;
     const path = [pointerIn(this.svg, down)];
     const held = new AbortController();
+    const curve = sketching ? undefined : this.curveAt(path[0]);
+    let carried: ReturnType<Handles["carry"]> | undefined;
     const follow = (event: PointerEvent) => {
       const { x, y } = pointerIn(this.svg, event);
       const to = { x: clamp(x, frame.left, frame.right), y: clamp(y, frame.top, frame.bottom) };
       path.push(to);
+      if (curve) {
+        if (!carried && Math.hypot(x - path[0].x, y - path[0].y) >= CLICK_PIXELS) {
+          this.mark(-1);
+          carried = curve.carry(path[0]);
+        }
+        return carried?.moveTo(to);
+      }
       const box = `M${path[0].x},${path[0].y}H${to.x}V${to.y}H${path[0].x}Z`;
       set(this.trail, { d: sketching ? polyline(path) : box });
     };
     const release = () => {
       const [from, to] = [path[0], path[path.length - 1]];
       this.dismiss();
+      if (carried) return;
       if (Math.hypot(to.x - from.x, to.y - from.y) < CLICK_PIXELS) {
         if (!sketching && !wasChoosing) this.toggle(this.clicked(this.stackAt(from)));
       } else if (sketching) this.sendSketch(path);
@@ -175,7 +190,14 @@ export class Gestures {
     surface.addEventListener("pointermove", follow, held);
     surface.addEventListener("pointerup", release, held);
     surface.addEventListener("pointercancel", () => this.dismiss(), held);
-    surface.addEventListener("lostpointercapture", () => held.abort(), held);
+    surface.addEventListener(
+      "lostpointercapture",
+      () => {
+        held.abort();
+        carried?.finish();
+      },
+      held,
+    );
   }
 
   private sendSketch(path: Point[]): void {

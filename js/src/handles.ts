@@ -1,14 +1,18 @@
 // The handles, moved by mouse, touch or arrow keys. Nothing is sent until a move is finished.
-import { type Description, Dragger, handlePositions, type Move, type Point } from "./drag";
+import { type Chart, curveAt, type Description, handlePositions, type Point } from "./description";
+import { type Drag, Dragger, type Moved, type Pull } from "./drag";
 import type { Values } from "./evaluate";
 import type { Labelled } from "./labels";
 import { readable } from "./numbers";
-import type { Frame } from "./scene";
+import type { Frame, Hand } from "./scene";
 import { add, clamp, pointerIn, set } from "./svg";
-import type { Pull } from "./tangent";
+import { tangentShape } from "./tangent";
 
 const ARROWS = { x: "↔", y: "↕", xy: "✥" };
 const KEY_PIXELS = 4;
+/** How near the curve it can be taken hold of, and how many parameters it may then have. */
+const NEAR_CURVE_PIXELS = 5;
+const MOST_CARRIED = 12;
 const KEYS: Record<string, Point> = {
   ArrowLeft: { x: -1, y: 0 },
   ArrowRight: { x: 1, y: 0 },
@@ -17,8 +21,8 @@ const KEYS: Record<string, Point> = {
 };
 
 export interface Mover {
-  /** With a `pull`, the values are only those of the linearised curve. */
-  move(values: Values, pull?: Pull): void;
+  /** If `isLinearised`, the values are only those of the curve's tangent. */
+  move(values: Values, isLinearised: boolean): void;
   finish(): void;
   /** The pointer or the focus has come to a handle, or left it. */
   point(names: string[], at?: Point, text?: string): void;
@@ -33,7 +37,8 @@ export class Handles {
   private readonly parts: Parts[] = [];
   private readonly dragger = new Dragger();
   private spots: Point[] = [];
-  private drag?: { index: number; solve: Move; pointer: Point };
+  private hand?: { drag: Drag; pointer: Point; asked: Point };
+  private chart!: Chart;
   private description!: Description;
   private frame!: Frame;
   private values!: Values;
@@ -50,15 +55,23 @@ export class Handles {
     this.knobs = add(knobs, "g");
   }
 
-  /** Elements are reused, so that a focused handle keeps the focus. */
-  prepare(description: Description | null, frame: Frame): void {
-    const handles = description?.handles ?? [];
+  /**
+   * Elements are reused, so that a focused handle keeps the focus. There are no `values` while the
+   * hand is ahead of the kernel.
+   */
+  prepare(curve: Hand | undefined, lead: number, frame: Frame, values?: Values): void {
+    this.frame = frame;
+    if (curve?.description) {
+      this.chart = this.chartOf(curve, lead);
+      const holds = (spot: Point) => frame.holds(spot);
+      if (values)
+        this.description = this.dragger.keep(curve.description, values, this.chart, holds);
+    }
+    const handles = curve?.description ? this.description.handles : [];
     while (this.parts.length < handles.length) this.parts.push(this.create(this.parts.length));
     for (const parts of this.parts.splice(handles.length)) {
       for (const part of Object.values(parts)) part.remove();
     }
-    if (description) this.description = description;
-    this.frame = frame;
     handles.forEach(({ kind, name, label, along }, index) => {
       const parts = this.parts[index];
       set(parts.guide, { class: `nl-guide nl-${kind}` });
@@ -76,26 +89,28 @@ export class Handles {
     this.values = values;
     if (!this.parts.length) return [];
     const { left, right, top, bottom } = this.frame;
-    this.spots = handlePositions(this.description, values).map((position, index) => {
-      const { guide, knob } = this.parts[index];
-      const { kind, moves } = this.description.handles[index];
-      const spot = this.frame.pixels(position);
-      const anchor = this.frame.pixels({ x: position.anchorX, y: position.anchorY });
-      const line = {
-        level: `M${left},${spot.y}H${right}`,
-        tangent: `M${spot.x},${spot.y}L${2 * anchor.x - spot.x},${2 * anchor.y - spot.y}`,
-        point: "",
-      }[kind];
-      set(guide, { d: this.frame.holds(spot) && !/NaN|Infinity/.test(line) ? line : "" });
-      const x = clamp(spot.x || left, left, right);
-      const y = clamp(spot.y || bottom, top, bottom);
-      set(knob, {
-        transform: `translate(${x},${y})`,
-        "aria-valuenow": values[moves[0]],
-        "aria-valuetext": `${moves[0]} = ${readable(values[moves[0]])}`,
-      });
-      return { x, y };
-    });
+    this.spots = handlePositions(this.description, values, this.chart.shape).map(
+      (position, index) => {
+        const { guide, knob } = this.parts[index];
+        const { kind, moves } = this.description.handles[index];
+        const spot = this.frame.pixels(position);
+        const anchor = this.frame.pixels({ x: position.anchorX, y: position.anchorY });
+        const line = {
+          level: `M${left},${spot.y}H${right}`,
+          tangent: `M${spot.x},${spot.y}L${2 * anchor.x - spot.x},${2 * anchor.y - spot.y}`,
+          point: "",
+        }[kind];
+        set(guide, { d: this.frame.holds(spot) && !/NaN|Infinity/.test(line) ? line : "" });
+        const x = clamp(spot.x || left, left, right);
+        const y = clamp(spot.y || bottom, top, bottom);
+        set(knob, {
+          transform: `translate(${x},${y})`,
+          "aria-valuenow": values[moves[0]],
+          "aria-valuetext": `${moves[0]} = ${readable(values[moves[0]])}`,
+        });
+        return { x, y };
+      },
+    );
     return this.parts.map(({ label }, at) => ({ label, spot: this.spots[at], frame: this.frame }));
   }
 
@@ -133,28 +148,62 @@ export class Handles {
     return { guide, knob, label };
   }
 
-  /** Go on from a description that is drawn up about these values. Returns those for the pointer. */
-  retake(description: Description, values: Values): Values {
-    this.description = description;
-    if (!this.drag) return values;
-    this.drag.solve = this.dragger.start(description, values, this.drag.index, this.frame.scales);
-    return this.drag.solve(this.drag.pointer);
+  private chartOf({ description, tangents }: Hand, lead: number): Chart {
+    const { x, y, left } = this.frame;
+    if (!tangents)
+      return { x, y, shape: (values, xs) => curveAt(description as Description, values, xs) };
+    return { x, y, shape: tangentShape(tangents, lead, (at) => (x.pixel(at) - left) / x.length) };
   }
 
-  private begin(index: number): (to: Point) => void {
-    const { frame, description, values } = this;
-    const solve = this.dragger.start(description, values, index, frame.scales);
-    const drag = { index, solve, pointer: this.spots[index] };
-    const places = handlePositions(description, values);
-    this.drag = drag;
+  /** What to ask of the kernel for the latest move. */
+  pull(): Pull | undefined {
+    if (this.hand) this.hand.asked = this.hand.pointer;
+    return this.hand?.drag.pull();
+  }
+
+  /** Take a tangent that is drawn up about these values. Returns those for the pointer. */
+  retake(curve: Hand, lead: number, values: Values, isInHand: boolean): Values {
+    this.chart = this.chartOf(curve, lead);
+    if (!isInHand || !this.hand) return values;
+    this.hand.drag.retake(this.chart, values, this.hand.asked);
+    return this.answer(this.dragger.moveTo(this.hand.drag, this.hand.pointer));
+  }
+
+  /** Whether a drag from here takes the whole curve. */
+  isOnCurve(at: Point): boolean {
+    if (!this.parts.length || this.description.free.length > MOST_CARRIED) return false;
+    const { x, y, shape } = this.chart;
+    const xs = [-1, 0, 1].map((side) => x.value(at.x + side * NEAR_CURVE_PIXELS));
+    const gaps = Array.from(shape(this.values, xs), (height) => y.pixel(height) - at.y);
+    const crosses = gaps[0] * gaps[2] < 0;
+    return this.frame.holds(at) && (crosses || Math.abs(gaps[1]) < NEAR_CURVE_PIXELS);
+  }
+
+  /** Take the whole curve at a point. */
+  carry(from: Point): { moveTo(to: Point): void; finish(): void } {
+    return { moveTo: this.begin(from), finish: () => this.mover.finish() };
+  }
+
+  private answer({ values, description, limit }: Moved): Values {
+    const held = this.hand?.drag.held;
+    this.description = description;
+    if (typeof held === "number") {
+      const names = description.handles[held].name.split(", ");
+      this.mover.point(names, limit ? this.spots[held] : undefined, limit);
+    }
+    return values;
+  }
+
+  private begin(held: number | Point): (to: Point) => void {
+    const { frame, description } = this;
+    const drag = this.dragger.start(description, this.values, held, this.chart);
+    const pointer = typeof held === "number" ? this.spots[held] : held;
+    const hand = { drag, pointer, asked: pointer };
+    this.hand = hand;
+    if (!description.curve) drag.retake(this.chart, this.values, pointer);
     return ({ x, y }) => {
-      drag.pointer = { x: clamp(x, frame.left, frame.right), y: clamp(y, frame.top, frame.bottom) };
-      const height = frame.y.value(drag.pointer.y);
-      const through = places.map((place, at) => [place.x, at === index ? height : place.y]);
-      const pull = description.curve
-        ? undefined
-        : { handle: index, through, names: description.free };
-      this.mover.move(drag.solve(drag.pointer), pull);
+      hand.pointer = { x: clamp(x, frame.left, frame.right), y: clamp(y, frame.top, frame.bottom) };
+      this.mover.move(this.answer(this.dragger.moveTo(drag, hand.pointer)), !description.curve);
     };
   }
 

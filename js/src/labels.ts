@@ -1,5 +1,5 @@
 // Puts each handle's label beside it, where it covers no handle and no other label.
-import type { Point } from "./drag";
+import type { Point } from "./description";
 import type { Frame } from "./scene";
 import { set } from "./svg";
 

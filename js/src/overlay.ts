@@ -1,15 +1,15 @@
 // Lies over the bqplot figure and draws all that follows the hand, without waiting for the kernel.
 import { Curves } from "./curves";
-import type { Description, Point } from "./drag";
+import type { Point } from "./description";
 import type { Values } from "./evaluate";
 import { Gestures } from "./gestures";
 import { Handles } from "./handles";
 import type { Message } from "./host";
 import { placeLabels } from "./labels";
 import { dateText, readable, toResolution } from "./numbers";
-import { Frame, handOf, type Rows, type Scene } from "./scene";
+import { Frame, type Hand, handOf, type Rows, type Scene } from "./scene";
 import { add, clamp, html } from "./svg";
-import type { Pull, TrueCurve } from "./tangent";
+import type { TrueCurve } from "./tangent";
 
 const CHARACTER_PIXELS = 7;
 const NAME_INSET = 17;
@@ -30,8 +30,8 @@ export class Overlay {
   private moved: Values | null = null;
   private moving = false;
   /** For a curve that only the kernel can compute: the latest move, and the one it was asked for. */
-  private pull?: Pull;
-  private asked?: Pull;
+  private pull?: { response: number };
+  private asked?: { response: number };
 
   constructor(
     private readonly element: HTMLElement,
@@ -44,7 +44,12 @@ export class Overlay {
     this.svg = add(element, "svg", { class: "nl-drawing" });
     this.names = add(this.svg, "g");
     this.layers = add(this.svg, "g");
-    this.gestures = new Gestures(this.svg, send, (at, text) => this.tip(at, text));
+    this.gestures = new Gestures(
+      this.svg,
+      send,
+      (at, text) => this.tip(at, text),
+      (at) => this.responses.find(({ handles }) => handles.isOnCurve(at))?.handles,
+    );
     this.knobs = add(this.svg, "g");
     this.tooltip = html(element, "div", "nl-tooltip");
     this.tooltip.role = "status";
@@ -62,17 +67,16 @@ export class Overlay {
     const response = this.responses.length;
     const curves = new Curves(this.layers, response);
     const handles = new Handles(this.svg, this.knobs, curves.underFits, {
-      move: (values, pull) => {
+      move: (values, isLinearised) => {
         this.moving = true;
         this.moved = values;
-        this.pull = pull && { ...pull, response };
-        this.tip();
+        this.pull = isLinearised ? { response } : undefined;
         this.draw();
         if (!this.asked) this.askForCurve();
       },
       finish: () => {
-        const pulled = this.pull && { do: "pull", ...this.pull, values: this.trueValues() };
-        if (this.moving) this.send(pulled ?? { do: "move", values: this.moved });
+        if (this.moving)
+          this.send(this.pull ? this.pulled("pull") : { do: "move", values: this.moved });
         this.moving = false;
       },
       point: (names, at, text) => {
@@ -95,16 +99,17 @@ export class Overlay {
     this.layOut();
   }
 
-  /** The last at which the kernel has computed the curve. */
-  private trueValues(): Values | undefined {
-    const scene = this.shown?.scene;
-    return scene?.tangents?.values[scene.lead];
+  /** It starts from the last values at which the kernel has computed the curve. */
+  private pulled(edit: string): Message {
+    const [scene, response] = [this.shown?.scene, this.pull?.response ?? 0];
+    const values = scene?.tangents?.values[scene.lead];
+    return { do: edit, ...this.responses[response].handles.pull(), response, values };
   }
 
   /** One question is in flight at a time, so a slow curve never has a queue behind it. */
   private askForCurve(): void {
     this.asked = this.moving ? this.pull : undefined;
-    if (this.asked) this.ask({ do: "follow", ...this.asked, values: this.trueValues() });
+    if (this.asked) this.ask(this.pulled("follow"));
   }
 
   /** Take the true curve, and go on from there to wherever the pointer is by now. */
@@ -114,18 +119,23 @@ export class Overlay {
     if (!this.pull || !this.shown?.scene.description) return;
     if (curve) {
       const before = this.shown.scene;
-      const [first, ...further] = [curve, ...curve.further].map(({ positions, tangents }, at) => {
-        const description = { ...(handOf(before, at)?.description as Description), positions };
-        return { description, tangents, rowCurve: null };
-      });
+      const [first, ...further] = curve.tangents.map((tangents, at) => ({
+        ...(handOf(before, at) as Hand),
+        tangents,
+      }));
       const scene = { ...before, ...first, further };
-      const values = curve.tangents.values[scene.lead];
+      const values = curve.tangents[0].values[scene.lead];
       this.shown = { ...this.shown, scene };
       const ahead = this.responses.map(({ curves, handles }, at) => {
         curves.retake(scene);
-        return handles.retake([first, ...further][at].description, values);
+        return handles.retake(
+          [first, ...further][at],
+          scene.lead,
+          values,
+          at === this.pull?.response,
+        );
       });
-      this.moved = isLatest && curve.isSettled ? values : ahead[this.pull.response ?? 0];
+      this.moved = isLatest && curve.isSettled ? values : ahead[this.pull.response];
       this.draw();
     }
     if (!isLatest || curve?.isSettled === false) this.askForCurve();
@@ -145,7 +155,13 @@ export class Overlay {
     }
     this.responses.forEach(({ curves, handles }, at) => {
       curves.prepare(scene, rows, frames[at]);
-      handles.prepare((!scene.sketching && handOf(scene, at)?.description) || null, frames[at]);
+      const values = this.moved ? undefined : scene.groups[scene.lead]?.values;
+      handles.prepare(
+        scene.sketching ? undefined : handOf(scene, at),
+        scene.lead,
+        frames[at],
+        values,
+      );
     });
     this.gestures.prepare(scene, rows, whole, frames);
     this.namePanels(scene, whole);

@@ -1,5 +1,5 @@
 // What nlwidgets.widget.scene sends, and the way between the data's units and pixels.
-import type { Description, Point, Scales } from "./drag";
+import type { Description, Point } from "./description";
 import type { Program, Values } from "./evaluate";
 import type { Tangents } from "./tangent";
 
@@ -81,6 +81,10 @@ class Ruler {
     private readonly to: number,
   ) {}
 
+  get length(): number {
+    return Math.abs(this.to - this.from);
+  }
+
   atPlace(place: number): number {
     const { low, high } = this.axis;
     return this.from + ((place - low) / (high - low)) * (this.to - this.from);
@@ -110,7 +114,6 @@ export class Frame {
   readonly bottom: number;
   readonly x: Ruler;
   readonly y: Ruler;
-  readonly scales: Scales = { x: (v) => this.x.pixel(v), y: (v) => this.y.pixel(v) };
 
   /** The top and the bottom of all the panels together. */
   readonly ceiling: number;

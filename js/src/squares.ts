@@ -5,6 +5,9 @@ export type Row = { slopes: number[]; change: number };
 
 export const dot = (a: number[], b: number[]) => a.reduce((sum, value, i) => sum + value * b[i], 0);
 
+/** Many times quicker than Math.hypot, and pixels are far from overflow. */
+export const norm = (a: number[]) => Math.sqrt(dot(a, a));
+
 /** The best step, by Givens rotations. `damping` holds each of its elements towards zero. */
 export function leastSquares(rows: Row[], damping: number[]): number[] {
   const size = damping.length;
@@ -15,8 +18,9 @@ export function leastSquares(rows: Row[], damping: number[]): number[] {
     const row = [...slopes, change];
     for (let i = 0; i < size; i++) {
       if (row[i] === 0) continue;
-      const length = Math.hypot(upper[i][i], row[i]);
-      const [cos, sin] = [upper[i][i] / length, row[i] / length];
+      const length = Math.sqrt(upper[i][i] * upper[i][i] + row[i] * row[i]);
+      const cos = upper[i][i] / length;
+      const sin = row[i] / length;
       for (let j = i; j <= size; j++) {
         const above = upper[i][j];
         upper[i][j] = cos * above + sin * row[j];

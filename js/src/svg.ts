@@ -1,6 +1,6 @@
 // Small helpers for drawing in SVG.
 
-import type { Point } from "./drag";
+import type { Point } from "./description";
 
 type Attributes = Record<string, string | number>;
 

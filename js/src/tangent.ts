@@ -1,5 +1,6 @@
 // A curve that only the kernel can compute, as a linear function of its parameters.
-import type { Program, Values } from "./evaluate";
+import type { Shape } from "./description";
+import type { Values } from "./evaluate";
 
 type Column = (number | null)[];
 type Table = { heights: Column; slopes: Record<string, Column> };
@@ -14,13 +15,8 @@ export type Tangents = {
   rows: Table & { group: number[] };
 };
 
-/** Where one response's handles should be, which of them is in hand, and what they move. */
-export type Pull = { handle: number; through: number[][]; names: string[]; response?: number };
-
-export type Retaken = { tangents: Tangents; positions: Program };
-
-/** The kernel's answer to a pull. Unless it is settled, asking again would come closer. */
-export type TrueCurve = Retaken & { further: Retaken[]; isSettled: boolean };
+/** The kernel's answer to a pull, for each response. Unless it is settled, it could come closer. */
+export type TrueCurve = { tangents: Tangents[]; isSettled: boolean };
 
 function moved(table: Table, from: Values, to: Values): (at: number) => number {
   const terms = Object.entries(table.slopes).map(([name, slopes]) => ({
@@ -40,6 +36,24 @@ export function tangentCurve(tangents: Tangents, group: number, values: Values):
   if (!table) return new Float64Array();
   const height = moved(table, tangents.values[group], values);
   return Float64Array.from(table.heights, (_, at) => height(at));
+}
+
+/** A group's curve at any x. `across` gives the share of the chart's width that lies left of it. */
+export function tangentShape(
+  tangents: Tangents,
+  group: number,
+  across: (x: number) => number,
+): Shape {
+  const table = tangents.curves[group];
+  const last = table.heights.length - 1;
+  return (values, xs) => {
+    const height = moved(table, tangents.values[group], values);
+    return xs.map((x) => {
+      const place = last * across(x);
+      const at = Math.min(Math.max(Math.floor(place), 0), last - 1);
+      return height(at) + (place - at) * (height(at + 1) - height(at));
+    });
+  };
 }
 
 /** The curve at a group's rows. */

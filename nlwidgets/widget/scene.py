@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.errors import InputError
-from nlwidgets.formula.evaluate import from_json, to_json
+from nlwidgets.formula.evaluate import to_json
 from nlwidgets.library.placing import describe
 from nlwidgets.widget.chart import STRIP_HEIGHT, color, margin_for
 from nlwidgets.workbench.axes import Axis
@@ -20,10 +20,11 @@ from nlwidgets.workbench.field_values import FieldValues
 from nlwidgets.workbench.framing import EDGE
 from nlwidgets.workbench.panels import named_spans
 from nlwidgets.workbench.points import Points
+from nlwidgets.workbench.pulling import Pulling
 from nlwidgets.workbench.shares import handles_by_response
 from nlwidgets.workbench.specs import response_names
 from nlwidgets.workbench.starts import held_predictors, lead_group
-from nlwidgets.workbench.tangents import pulled, tangents
+from nlwidgets.workbench.tangents import tangents
 
 _FRAME_SECONDS = 0.02
 _KEY_STYLES = {"group": "dot", "excluded": "ring", "smoother": "dashed", "note": "note"}
@@ -105,7 +106,6 @@ def _start_curve(bench: Workbench, drawing: Drawing, before: Mapping[str, Any]) 
             held=[name for name in curves.curve.parameters if name not in own],
             bounds=room,
             others=held_predictors(state, source),
-            previous=previous[at] if at < len(previous) else None,
             tangent=tangent,
             beside=[one["description"] for k, one in enumerate(each) if drawing.y.panel(k) is y],
         )
@@ -135,23 +135,14 @@ def _start_curve(bench: Workbench, drawing: Drawing, before: Mapping[str, Any]) 
 
 
 @np.errstate(all="ignore")
-def true_curve(
-    bench: Workbench, axis: Axis, scene: Mapping[str, Any], given: Mapping[str, Any]
-) -> dict[str, Any]:
+def true_curve(bench: Workbench, axis: Axis, given: Mapping[str, Any]) -> dict[str, Any]:
     """For a drag in progress, which changes no state. `given` is as for the edit `pull`."""
     state, source, asked = bench.state, bench.source, arguments(pull, given, "pull")
-    values, is_settled = pulled(state, source, seconds=_FRAME_SECONDS, **asked)
+    pulling = Pulling(state, source, asked["anchors"], asked.get("response", 0))
+    values, _, is_settled = pulling.through(asked["values"], asked["stages"], _FRAME_SECONDS)
     start = source.curves(state).moved(source.start(state), values, lead_group(state, source))
-    places = [
-        [tree.value for tree in from_json(one["description"]["positions"])[::4]]
-        for one in _with_handles(scene)
-    ]
-    places[asked.get("response", 0)] = [x for x, _ in asked["through"]]
-    first, *further = (
-        {"tangents": tables, "positions": tangent.positions(xs)}
-        for (tangent, tables), xs in zip(tangents(state, source, start, axis), places, strict=True)
-    )
-    return {**first, "further": further, "isSettled": is_settled}
+    each = [tables for _, tables in tangents(state, source, start, axis)]
+    return {"tangents": each, "isSettled": is_settled}
 
 
 def _responses(bench: Workbench, drawing: Drawing) -> list[dict[str, Any]]:

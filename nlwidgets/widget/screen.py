@@ -101,7 +101,7 @@ class Screen:
         given, found = {k: v for k, v in message.items() if k not in ("do", "ticket")}, None
         with suppress(Exception), hushed():
             if self._axis and self._bench.shows("handles"):
-                found = true_curve(self._bench, self._axis, self.page.scene, given)
+                found = true_curve(self._bench, self._axis, given)
         self.page.send({"ticket": str(message.get("ticket"))[:64], "kind": "curve", "curve": found})
 
     def _appear(self, message: Mapping[str, Any]) -> None:

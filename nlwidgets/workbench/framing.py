@@ -1,6 +1,7 @@
 """The chart's two axes for a state, and the rows' places on them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -25,6 +26,8 @@ _MOST_COLOURS = 8
 
 def _features(state: State, source: Source, response: int) -> list[float]:
     """The heights that must be in view for a response's handles to be."""
+    if state.draft.start == state.view.framed_start and response < len(state.view.framed):
+        return list(state.view.framed[response])
     try:
         curves, start = source.curves(state), source.start(state)
     except InputError:
@@ -39,6 +42,13 @@ def _features(state: State, source: Source, response: int) -> list[float]:
     # A panel is low, and a curve soon leaves it.
     ends = np.sort(along[np.isfinite(along)]) if points.are_several else along[:0]
     return [*heights, *ends[:1], *ends[-1:], *np.sort(along)[len(along) // 2 :][:1]]
+
+
+def framed_as(old: State, new: State, source: Source) -> State:
+    """`new`, whose axes do not stretch or shrink for its start."""
+    each = (_features(old, source, at) for at in range(len(source.points(old).responses)))
+    framed = tuple(tuple(float(at) for at in heights if np.isfinite(at)) for heights in each)
+    return replace(new, view=replace(new.view, framed=framed, framed_start=new.draft.start))
 
 
 def error_bars(state: State, source: Source) -> Array | None:

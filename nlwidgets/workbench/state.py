@@ -113,6 +113,10 @@ class View:
     #: The zoomed ranges, in the data's units.
     x_range: Interval | None = None
     y_range: Interval | None = None
+    #: For each response, the heights that the chart was to show before a drag, and the start that
+    #: the drag led to. They hold for as long as that start does.
+    framed: tuple[tuple[float, ...], ...] = ()
+    framed_start: Mapping[str, float] = field(default_factory=dict)
     #: The group that the handles move; None for all of them.
     group: str | None = None
     #: Values of the predictors other than x. The default is the median.

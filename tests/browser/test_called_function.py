@@ -28,13 +28,14 @@ def test_the_curve_follows_at_once_and_then_settles_on_the_true_one(lab, show):
     x, y = middle(fitter.handle("tau"))
     lab.page.mouse.move(x, y)
     lab.page.mouse.down()
-    lab.page.mouse.move(x, y - 70)
+    lab.page.mouse.move(x + 70, y)
     linearised = fitter.curve.get_attribute("d")
     assert linearised != resting
-    assert middle(fitter.handle("tau")) == approx((x, y - 70), abs=1.5)
+    assert middle(fitter.handle("tau")) == approx((x + 70, y), abs=1.5)
     expect(fitter.curve).not_to_have_attribute("d", linearised)
     lab.page.mouse.up()
     fitter.settle()
+    assert middle(fitter.handle("tau")) == approx((x + 70, y), abs=1.5)
     assert fitter.value("tau") > 3
     lab.run(2, "delay[0] = 0")
     fitter.press("Fit")

@@ -7,7 +7,7 @@ from nlwidgets.formula.evaluate import evaluate, from_json
 from nlwidgets.formula.parse import parse_expression
 from nlwidgets.library.placing import describe
 from nlwidgets.library.resolve import resolve
-from tests.browser_maths import ask
+from tests.browser_maths import HEIGHT, WIDTH, ask
 
 
 def grid(x_range, x_scale="linear", points=40):
@@ -45,8 +45,18 @@ class Scene:
         options = {"held": tuple(model.constants)} | options
         return cls(formula, model.example_values, model.x_range, model.x_scale, **options)
 
-    def describe(self, values, previous=None):
-        return describe(self.curve, "x", values, **self.view, **self.options, previous=previous)
+    def spots(self, x, y):
+        """In pixels, with y running down."""
+
+        def share(values, axis):
+            straight = np.log if self.view[f"{axis}_scale"] == "log" else np.asarray
+            low, high = straight(self.view[f"{axis}_range"])
+            return (straight(values) - low) / (high - low)
+
+        return np.array([WIDTH * share(x, "x"), HEIGHT * (1 - share(y, "y"))])
+
+    def describe(self, values):
+        return describe(self.curve, "x", values, **self.view, **self.options)
 
     def heights(self, values):
         return evaluate(self.curve.tree, {"x": self.x}, values)
@@ -56,20 +66,32 @@ class Scene:
 
     def positions(self, values=None):
         """A row per handle: x and y of the knob, then of the anchor."""
-        trees = from_json(self.description["positions"])
-        return np.reshape([evaluate(tree, {}, values or self.values) for tree in trees], (-1, 4))
+        values, trees = values or self.values, from_json(self.description["positions"])
+        declared = np.reshape([evaluate(tree, {}, values) for tree in trees], (-1, 4))
 
-    def drag(self, handle, *offsets, values=None, resume=False):
-        """The values on release, and how far the handle went in pixels (y runs down)."""
-        result = ask(
+        def of_grip(x):
+            return [x, float(evaluate(self.curve.tree, {"x": x}, values))] * 2
+
+        rows = [
+            of_grip(h["grip"]["x"]) if "grip" in h else declared[h["slot"]] for h in self.handles
+        ]
+        return np.reshape(rows, (-1, 4))
+
+    def gesture(self, held, offsets, values=None, resume=False):
+        """After each offset: the values, the handle's travel in pixels (y runs down), any limit."""
+        return ask(
             "drag",
             description=self.description,
             values=values or self.values,
-            index=self.index(handle) if isinstance(handle, str) else handle,
+            held=self.index(held) if isinstance(held, str) else held,
             offsets=offsets,
             view=self.view,
             resume=resume,
         )
+
+    def drag(self, held, *offsets, values=None, resume=False):
+        """The values on release, and how far the handle went."""
+        result = self.gesture(held, offsets, values, resume)[-1]
         return result["values"], np.array(result["travel"], float)
 
     def in_domain(self, values):

@@ -83,9 +83,11 @@ def test_a_feature_out_of_view_gives_way_to_a_point_on_the_curve():
 
 def test_dragging_one_point_of_a_typed_formula_leaves_the_others():
     scene = Scene("a*exp(-k*x) + c", DECAY, (0, 10))
-    values, travel = scene.drag(1, (0, -25))
+    values, travel = scene.drag("a", (0, -25))
     assert travel == pytest.approx([0, -25], abs=1e-3)
-    assert scene.positions(values)[[0, 2]] == pytest.approx(scene.positions()[[0, 2]], abs=1e-4)
+    level = scene.index("c")
+    assert scene.positions(values)[level] == pytest.approx(scene.positions()[level], abs=1e-3)
+    assert values["k"] == pytest.approx(0.4, rel=0.01)
 
 
 @pytest.mark.parametrize(("x_unit", "y_unit"), [(1e-9, 1e12), (1e7, 1e-13)])
@@ -133,11 +135,70 @@ def test_a_closed_limit_can_be_reached():
     assert 0 <= values["theta"] < 1e-6
 
 
-def test_handles_keep_their_places_until_they_leave_the_view():
-    scene = Scene("a*exp(-k*x) + c", DECAY, (0, 10))
-    assert scene.describe(DECAY | {"k": 0.6}, scene.description) == scene.description
-    assert scene.describe(DECAY | {"k": 0.6}) != scene.description
-    assert scene.describe(DECAY | {"a": 50}, scene.description) != scene.description
+PEAK = {"a": 3, "m": 480, "s": 20, "c": 1}
+
+
+def test_a_typed_peak_is_moved_by_its_top_as_the_librarys_is():
+    typed = Scene("a*exp(-(x-m)^2/(2*s^2)) + c", PEAK, (400, 700))
+    named = Scene("gaussian(x) + c", {"ymax": 3, "x0": 480, "s": 20, "c": 1}, (400, 700))
+    assert {h["name"]: h["along"] for h in typed.handles} == {"m, a": "xy", "s": "x", "c": "y"}
+    across = 600 * 140 / np.ptp(typed.view["x_range"])
+    values, _ = typed.drag("m", (across, 0))
+    assert values == pytest.approx(PEAK | {"m": 620}, rel=0.01)
+    for own, other, offset in ("m", "x0", (across, -40)), ("c", "c", (0, -30)):
+        heights = named.heights(named.drag(other, offset)[0])
+        assert typed.heights(typed.drag(own, offset)[0]) == pytest.approx(heights, abs=0.02)
+
+
+def test_a_flank_stops_short_of_its_top():
+    (moved,) = Scene("a*exp(-(x-m)^2/(2*s^2)) + c", PEAK, (400, 700)).gesture("s", [(-150, 0)])
+    assert 0 < moved["values"]["s"] < 3 and "cannot bend" in moved["limit"]
+
+
+def test_a_typed_wave_is_shifted_by_its_first_crest_and_stretched_by_its_last():
+    wave = {"a": 2, "w": 3, "p": 0.5, "c": 1}
+    scene = Scene("a*sin(w*x + p) + c", wave, (0, 10))
+    shift = 100 / 600 * np.ptp(scene.view["x_range"])
+    assert scene.drag("p", (100, 0))[0] == pytest.approx(wave | {"p": 0.5 - 3 * shift}, rel=0.01)
+    stretched = scene.drag("w", (-100, 0))[0]
+    assert stretched["w"] > 3.5 and stretched["a"] == pytest.approx(2, rel=0.01)
+
+
+def test_a_power_laws_handles_are_gentle():
+    scene = Scene("power(x)", {"a": 0.02, "b": 2.96}, (0.5, 60))
+    for name in "ab":
+        assert 1.5 < scene.drag(name, (0, -40))[0]["b"] < 5
+
+
+def test_the_foot_of_a_logistic_does_not_lever_its_top():
+    scene = Scene("logistic(x)", {"ymax": 123_000, "k": 0.12, "tm": 80}, (0, 25))
+    for index, handle in enumerate(scene.handles):
+        for sign in (1, -1):
+            offset = (40 * sign, 0) if handle["along"] == "x" else (0, 40 * sign)
+            assert 40_000 < scene.drag(index, offset)[0]["ymax"] < 370_000
+
+
+@pytest.mark.parametrize("formula", ["gaussian(x) + c", "ymax*exp(-(x-x0)^2/(2*s^2)) + c"])
+def test_the_curve_itself_moves_as_a_whole(formula):
+    values = {"ymax": 3, "x0": 480, "s": 8, "c": 1}
+    scene = Scene(formula, values, (400, 700))
+    across, up = (np.ptp(scene.view[f"{axis}_range"]) for axis in "xy")
+    moved, _ = scene.drag({"x": 500, "y": 300}, (240, -40))
+    assert moved == pytest.approx(values | {"x0": 480 + 0.4 * across, "c": 1 + up / 10}, rel=0.01)
+
+
+@pytest.mark.parametrize("typed", [False, True])
+def test_a_handle_names_the_bound_that_it_meets(typed):
+    scene = Scene.of("gaussian", typed, bounds={"x0": (None, 55)})
+    near, far = scene.gesture("x0", [(10, 0), (200, 40)])
+    assert (near["limit"], far["limit"]) == (None, "x0 is at its upper bound")
+    assert far["values"]["x0"] == pytest.approx(55, abs=0.1)
+    assert far["travel"][1] == pytest.approx(40, abs=0.6)
+
+
+def test_a_handle_names_the_condition_that_it_meets():
+    (moved,) = Scene.of("beta_growth").gesture("tm", [(300, 0)])
+    assert moved["limit"] == "The model needs tm < te"
 
 
 @pytest.mark.parametrize(

@@ -23,12 +23,14 @@ def opened(function=convolved, data=DECAY, **keywords):
 
 
 def handles(widget):
-    """Where they are, from the linear program that the browser runs."""
-    from nlwidgets.formula.evaluate import evaluate, from_json
-
+    """The values, and where the grips are on the true curve."""
     scene = page_of(widget).scene
-    values, trees = scene["groups"][scene["lead"]]["values"], scene["description"]["positions"]
-    return values, np.reshape([evaluate(t, {}, values) for t in from_json(trees)], (-1, 4))[:, :2]
+    values = scene["groups"][scene["lead"]]["values"]
+    return values, [handle["grip"]["x"] for handle in scene["description"]["handles"]]
+
+
+def heights(values, xs):
+    return np.interp(xs, TIMES, convolved(TIMES, **values))
 
 
 def assert_is_well(widget):
@@ -42,27 +44,30 @@ def test_a_handle_pulls_the_true_curve_through_the_pointer(grouped):
     data = pd.concat([DECAY.assign(g="a"), DECAY[:100].assign(g="b", y=DECAY.y * 1.4)])
     widget = opened(data=data, by={"amplitude": "g"}) if grouped else opened()
     values, places = handles(widget)
-    assert len(places) == 3
-    aims = places.copy()
-    aims[1, 1] *= 0.7
-    pull = {"values": values, "handle": 1, "through": aims.tolist()}
+    aims = heights(values, places) * np.where(np.arange(len(places)) == 1, 0.7, 1)
+    pull = {
+        "values": values,
+        "stages": [[[1, x, y] for x, y in zip(places, aims.tolist(), strict=True)]],
+        "anchors": {name: [value, 1, 0] for name, value in values.items()},
+    }
     with mock.patch.object(page_of(widget), "send") as sent:
         post(widget, "follow", ticket="view.", **pull)
-    answer = sent.call_args.args[0]["curve"]["tangents"]
+    answer = sent.call_args.args[0]["curve"]["tangents"][0]
     assert answer["rows"]["heights"][:120] == pytest.approx(convolved(TIMES, **answer["values"][0]))
     assert not widget.bench.can_undo
     send(widget, "pull", **pull)
-    assert handles(widget)[1] == pytest.approx(aims, abs=1)
+    assert heights(handles(widget)[0], places) == pytest.approx(aims, abs=3)
     assert_is_well(widget)
 
 
 def test_the_other_handles_give_way_before_a_parameter_runs_off():
     widget = opened(depleted, simulate(depleted, np.linspace(0, 300, 25), [0.5, 20]))
-    values, aims = handles(widget)
-    last = int(np.argmax(aims[:, 0]))
-    aims[last, 1] += 25
-    send(widget, "pull", values=values, handle=last, through=aims.tolist())
-    assert handles(widget)[1][last] == pytest.approx(aims[last], abs=0.3)
+    values, times = handles(widget)[0], np.array([0.0, 30, 60])
+    aims = depleted(times, **values) + np.array([0, 0, 25])
+    marks = np.c_[[0.03, 0.03, 1], times, aims].tolist()
+    anchors = {name: [value, value, 1e-4] for name, value in values.items()}
+    send(widget, "pull", values=values, stages=[marks], anchors=anchors)
+    assert depleted(times, **widget.start)[2] == pytest.approx(aims[2], abs=0.3)
     assert widget.start["km"] < 1000 * values["km"]
 
 

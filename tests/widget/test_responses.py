@@ -88,7 +88,7 @@ def test_each_parameter_has_one_handle_on_a_curve_that_it_moves():
     first, second = (sorted(h["name"] for h in one["handles"]) for one in hands(fitter(FAR)))
     assert "A" in first and "B" in second and sorted(first + second) == ["A", "B", "k"]
     library = hands(fitter(model="a ~ exponential_decay(t); b ~ michaelis_menten(t)"))
-    assert [len(one["models"]) for one in library] == [1, 1]
+    assert [one["free"] for one in library] == [["y0", "k"], ["vmax", "km"]]
 
 
 def test_a_pull_moves_only_its_own_curves_parameters():
@@ -96,7 +96,7 @@ def test_a_pull_moves_only_its_own_curves_parameters():
     widget.bench.jobs.wait()
     before, (first, second) = widget.start, hands(widget)
     assert sorted(first["free"]) == ["A0", "k"] and second["free"] == ["m"]
-    send(widget, "pull", values=before, handle=0, through=[[10, 5]], response=1, names=["m"])
+    send(widget, "pull", values=before, stages=[[[1, 10, 5]]], anchors={"m": [1, 1, 0]}, response=1)
     after, curves = widget.start, widget.bench.source.curves(widget.bench.state)
     at = {"t": np.array([10.0]), **widget.bench.source.points(widget.bench.state).on(1)}
     assert curves.heights(after, at, np.zeros(1, int))[0] == pytest.approx(5, abs=1e-3)

@@ -12,11 +12,13 @@ from nlwidgets.errors import InputError, match_or_all
 from nlwidgets.workbench.edits.registry import edit
 from nlwidgets.workbench.field_values import FieldValues
 from nlwidgets.workbench.formulas import curve_of
+from nlwidgets.workbench.framing import framed_as
 from nlwidgets.workbench.numbers import in_full, typed
+from nlwidgets.workbench.pulling import Anchors, Mark, Pulling
+from nlwidgets.workbench.sketching import sketched
 from nlwidgets.workbench.source import Source
-from nlwidgets.workbench.starts import carried_over, lead_group, sketched
+from nlwidgets.workbench.starts import carried_over, lead_group
 from nlwidgets.workbench.state import Interval, State
-from nlwidgets.workbench.tangents import pulled
 
 _LAST_PULL_SECONDS = 1.0
 
@@ -27,8 +29,7 @@ def _known(name: str, names: tuple[str, ...]) -> None:
         raise InputError(f"The model has no free parameter `{name}`.{advice}")
 
 
-@edit("handles")
-def move(state: State, source: Source, /, values: Mapping[str, float]) -> State:
+def _moved(state: State, source: Source, values: Mapping[str, float]) -> State:
     """The handles' group gets these values. Those of held parameters are passed over."""
     curves = source.curves(state)
     for name in values:
@@ -38,18 +39,23 @@ def move(state: State, source: Source, /, values: Mapping[str, float]) -> State:
 
 
 @edit("handles")
+def move(state: State, source: Source, /, values: Mapping[str, float]) -> State:
+    """The end of a drag. The axes stay still, so that the handle stays under the pointer."""
+    return framed_as(state, _moved(state, source, values), source)
+
+
+@edit("handles")
 def pull(
     state: State,
     source: Source,
     /,
     values: Mapping[str, float],
-    handle: int,
-    through: tuple[tuple[float, float], ...],
+    stages: tuple[tuple[Mark, ...], ...],
+    anchors: Anchors,
     response: int = 0,
-    names: tuple[str, ...] = (),
 ) -> State:
     """The end of a drag of a curve that the browser cannot compute. It begins from these values."""
-    found = pulled(state, source, values, handle, through, _LAST_PULL_SECONDS, response, names)
+    found = Pulling(state, source, anchors, response).through(values, stages, _LAST_PULL_SECONDS)
     return move(state, source, found[0])
 
 
@@ -121,7 +127,7 @@ def type_value(state: State, source: Source, /, name: str, value: str) -> State:
     if name not in room:
         raise InputError(f"`{name}` is fixed for this group.")
     _check_within(fields, name, number, room[name])
-    return move(state, source, {name: number})
+    return _moved(state, source, {name: number})
 
 
 def _as_shown(state: State, source: Source, name: str) -> float:
