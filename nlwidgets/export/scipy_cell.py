@@ -8,6 +8,7 @@ import pandas as pd
 
 from nlwidgets.data.dates import date_text
 from nlwidgets.engine.problem.coefficients import ABSENT, Term
+from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.export.embedding import Column, check_size, columns_text
 from nlwidgets.export.fingerprint import CHANGED
 from nlwidgets.export.literals import (
@@ -27,13 +28,14 @@ from nlwidgets.export.notebook import RESERVED, name_of_data, names_to_spare, va
 from nlwidgets.export.python_language import legal_name, lines_for, needs_special
 from nlwidgets.export.scipy_system import STATE_NAMES, system_functions, with_states_named
 from nlwidgets.export.translation import Translation, options_beyond_least_squares, rounded
+from nlwidgets.formula.lines import WHICH
 from nlwidgets.formula.tree import Node
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.evaluation import first_rows, row_weights
 
 _OWN_NAMES = frozenset(
     {"rows", "origin", "curve", "residuals", "start", "misfit", "p", "least_squares", "special"}
-    | {"excluded", "jacobian", "scale", "se", "estimates", "meaningless", "data"}
+    | {"excluded", "jacobian", "scale", "se", "estimates", "meaningless", "data", "sds", "squares"}
 )
 
 
@@ -98,7 +100,8 @@ def _named_rows(plan: Translation) -> list[str]:
 
 def _embedded_rows(plan: Translation) -> list[str]:
     rows = plan.problem.rows
-    columns = {name: Column(v[plan.order].tolist()) for name, v in rows.numbers.items()}
+    numbers = {name: values for name, values in rows.numbers.items() if name != WHICH}
+    columns = {name: Column(values[plan.order].tolist()) for name, values in numbers.items()}
     for name, factor in rows.factors.items():
         if name not in columns:
             columns[name] = Column([factor.levels[code] for code in factor.codes[plan.order]])
@@ -109,7 +112,7 @@ def _embedded_rows(plan: Translation) -> list[str]:
 def _reading(plan: Translation, frame: pd.DataFrame | None) -> list[str]:
     """The columns as arrays; groups as the numbers of their levels."""
     rows, lines = plan.problem.rows, []
-    for name in rows.numbers:
+    for name in (name for name in rows.numbers if name != WHICH):
         variable, column = plan.identifier("var", name), _column(name)
         if frame is not None and name in rows.origins:
             origin = call("pd.Timestamp", date_text(rows.origins[name]))
@@ -124,6 +127,10 @@ def _reading(plan: Translation, frame: pd.DataFrame | None) -> list[str]:
             levels = rows.numbers[name][first_rows(factor.codes)]
         variable = plan.identifier("group", name)
         lines.append(statement(f"{variable} = ", call("pd.Categorical", _column(name), levels)))
+    if WHICH in rows.numbers:
+        lines.append(
+            f"{plan.identifier('var', WHICH)} = {plan.identifier('group', RESPONSE)}.codes"
+        )
     return lines
 
 
@@ -164,6 +171,8 @@ def _residuals(plan: Translation) -> list[str]:
             if is_sd
             else Node("mul", (misfit, Node("sqrt", (source,))))
         )
+    if problem.responses.units is not None:
+        misfit = Node("div", (misfit, Node("name", value=f"sds[{plan.identifier('var', WHICH)}]")))
     return [*lines, *lines_for(plan, "return ", misfit)]
 
 
@@ -205,7 +214,22 @@ def _solving(plan: Translation, checks: list[str]) -> list[str]:
     return [
         statement("start = ", call("pd.Series", start, dtype=Code("float"))),
         *checks,
-        statement("fit = ", solving),
+        *_reweighting(plan, solving),
+    ]
+
+
+def _reweighting(plan: Translation, solving: Call) -> list[str]:
+    if plan.problem.responses.units is None:
+        return [statement("fit = ", solving)]
+    which = plan.identifier("var", WHICH)
+    return [
+        "# Each response has its own SD. The estimates and the SDs are found in turn.",
+        f"sds = np.ones({len(plan.problem.responses.trees)})",
+        "for _ in range(3):",
+        f"{INDENT}squares = np.bincount({which}, residuals(start.to_numpy()) ** 2)",
+        f"{INDENT}sds *= np.sqrt(squares / np.bincount({which}))",
+        statement("fit = ", solving, depth=1),
+        f"{INDENT}start[:] = fit.x",
     ]
 
 
@@ -270,7 +294,7 @@ def scipy_cell(
     plan.require_clear_optimum()
     heading = plan.heading(rivals, plan.unenforced())
     frame = variables().get(data, problem.table.frame) if data else None
-    frame = frame if _reads_plainly(plan, frame) else None
+    frame = frame if not problem.responses.are_several and _reads_plainly(plan, frame) else None
     equations = problem.curve.system.equations if problem.curve.system else None
     trees = (
         [problem.curve.tree, *equations.rates, *equations.initials] if equations else [plan.tree]

@@ -234,6 +234,8 @@ class Translation:
     def rows_comment(self) -> str:
         """For a cell that embeds only the rows that were used."""
         rows = self.problem.rows
+        if self.problem.responses.are_several:
+            return comment("The values that were fitted, with one response below the other.")
         if len(rows) == len(rows.index):
             return ""
         return comment(
