@@ -96,6 +96,9 @@ function run(operation: Operation, a: Register, b: Register, c: Register, rows: 
   return result;
 }
 
+/** For each set of rows, its last run. When one peak of many is dragged, the rest are reused. */
+const latest = new WeakMap<object, { program: Program; registers: Register[] }>();
+
 function outputsOf(
   program: Program,
   params: Values,
@@ -104,12 +107,19 @@ function outputsOf(
 ): Register[] {
   const registers: Register[] = [];
   const at = (step?: string | number) => (step === undefined ? 0 : registers[step as number]);
+  const last = rows > 1 ? latest.get(variables) : undefined;
+  const before = last?.program === program ? last.registers : undefined;
+  const isSame = (step?: string | number) =>
+    step === undefined || registers[step as number] === before?.[step as number];
   for (const [op, a, b, c] of program.steps) {
     if (op === "num") registers.push(a as number);
     else if (op === "param") registers.push(params[a] ?? NaN);
     else if (op === "var") registers.push(variables[a] ?? NaN);
+    else if (before && isSame(a) && isSame(b) && isSame(c))
+      registers.push(before[registers.length]);
     else registers.push(run(OPERATIONS[op], at(a), at(b), at(c), rows));
   }
+  if (rows > 1) latest.set(variables, { program, registers });
   return program.outputs.map(at);
 }
 

@@ -260,6 +260,8 @@ export class Gestures {
       else if (chosen.length)
         choose(`${verb} ${points}`, { do: "set_rows", rows: positions, exclude });
     }
+    if (this.scene.peaks && this.scene.canExclude)
+      choose("Fit only this range", { do: "fit_between", low: x[0], high: x[1] });
     choose("Zoom here", this.zoom(x, y));
     set(this.trail, { d: `M${left},${top}H${right}V${bottom}H${left}Z` });
     const room = frame.right - this.choices.offsetWidth;

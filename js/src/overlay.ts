@@ -7,6 +7,7 @@ import { Handles } from "./handles";
 import type { Message } from "./host";
 import { placeLabels } from "./labels";
 import { dateText, readable, toResolution } from "./numbers";
+import { Peaks } from "./peaks";
 import { Frame, type Hand, handOf, type Rows, type Scene } from "./scene";
 import { add, clamp, html } from "./svg";
 import type { TrueCurve } from "./tangent";
@@ -22,6 +23,7 @@ export class Overlay {
   private readonly layers: SVGGElement;
   private readonly knobs: SVGGElement;
   private readonly gestures: Gestures;
+  private readonly peaks: Peaks;
   private readonly responses: { curves: Curves; handles: Handles }[] = [];
   private legendContent = "";
   private score?: HTMLElement;
@@ -46,11 +48,23 @@ export class Overlay {
     this.layers = add(this.svg, "g");
     this.gestures = new Gestures(
       this.svg,
-      send,
+      (message) => this.peaks.pass(message),
       (at, text) => this.tip(at, text),
       (at) => this.responses.find(({ handles }) => handles.isOnCurve(at))?.handles,
     );
     this.knobs = add(this.svg, "g");
+    this.peaks = new Peaks(this.svg, page, send, {
+      move: (values) => {
+        [this.moving, this.moved] = [true, values];
+        this.tip();
+        this.draw();
+      },
+      finish: () => {
+        if (this.moving) send({ do: "move", values: this.moved });
+        this.moving = false;
+      },
+      tip: (at, text) => this.tip(at, text),
+    });
     this.tooltip = html(element, "div", "nl-tooltip");
     this.tooltip.role = "status";
     for (const kind of ["pointerover", "pointerout", "focusin"]) {
@@ -164,6 +178,7 @@ export class Overlay {
       );
     });
     this.gestures.prepare(scene, rows, whole, frames);
+    this.peaks.prepare(scene.peaks, frames[0]);
     this.namePanels(scene, whole);
     this.writeLegend(scene);
     this.draw();
@@ -224,6 +239,7 @@ export class Overlay {
     const values = this.moved ?? scene.groups[scene.lead]?.values ?? {};
     const rmse = this.responses.map(({ curves }) => readable(curves.draw(values))).join(" / ");
     placeLabels(this.responses.flatMap(({ handles }) => handles.draw(values)));
+    this.peaks.draw(values);
     const about = rows.total > rows.y.length ? "≈ " : "";
     const whose = scene.groups.length * scene.responses.length > 1 ? "your curves" : "your curve";
     if (this.score) this.score.textContent = `${whose} · RMSE ${about}${rmse}`;

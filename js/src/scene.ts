@@ -1,6 +1,7 @@
 // What nlwidgets.widget.scene sends, and the way between the data's units and pixels.
 import type { Description, Point } from "./description";
 import type { Program, Values } from "./evaluate";
+import type { PeakScene } from "./peaks";
 import type { Tangents } from "./tangent";
 
 /** The ends are places: the value itself, or its logarithm. Zero may have a place of its own. */
@@ -37,6 +38,7 @@ export type Hand = {
 /** It is the `Hand` of the first response. */
 export type Scene = Hand & {
   further: Hand[];
+  peaks: PeakScene | null;
   responses: Response[];
   /** Empty where there is only one. */
   panels: { name: string; span: Span }[];

@@ -32,6 +32,7 @@ from nlwidgets.formula.tree import leaf_names
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.library.function_model import FunctionModel
 from nlwidgets.library.model import Model
+from nlwidgets.library.peak_sums import is_spectrum
 from nlwidgets.version import __version__
 
 #: The fields of a model that bear on a fit or its summary. The rest serve the widget.
@@ -214,6 +215,8 @@ def own_cell(
     at_level = "" if level == _USUAL_LEVEL else f"level={flat(level)}"
     everyone, comparing = [Code("fit")], []
     shown = [f"fit.summary({at_level})", "fit.diagnostics()"]
+    if is_spectrum(analysis.curve):
+        shown.insert(1, "fit.peaks()")
     if rivals:
         others, comparison = unused("rivals", taken), unused("comparison", taken)
         results.append(others)

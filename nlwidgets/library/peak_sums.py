@@ -104,6 +104,14 @@ def as_sum(curve: Curve, x: str) -> Sum:
     return Sum(tuple(peaks), tuple(one for one in others if simplify(one[1]) is not ZERO))
 
 
+def is_spectrum(curve: Curve) -> bool:
+    """Whether it is several peaks along its only variable, each with one width and area."""
+    if len(curve.variables) != 1 or len(curve.responses) > 1 or curve.externals:
+        return False
+    peaks = as_sum(curve, curve.variables[0]).peaks
+    return len(peaks) > 1 and not any(v.variables for one in peaks for v in one.values.values())
+
+
 def offsets_removed(parts: Sequence[Part]) -> list[str]:
     """The lines that leave these peaks with no baselines of their own."""
     return [f"{part.names[OFFSET]} = 0" for part in parts if OFFSET in part.names]

@@ -48,6 +48,10 @@ class Shape:
         """With no baseline."""
         return simplify(with_values(self.model.tree, {OFFSET: 0.0}))
 
+    def widths_on(self, side: int) -> list[str]:
+        """Those that set the left flank (1), the right one (2), or either (0)."""
+        return [f"s{side}"] if f"s{side}" in self.widths else list(self.widths)
+
     def _at(self, x: Array, values: Mapping[str, Array]) -> tuple[Array, Array, Array]:
         """The curve, its slope along x, and its slopes by the parameters."""
         value, slopes = evaluate_with_slopes(self.tree, {"x": x}, values, (X, *self.names))

@@ -11,6 +11,7 @@ from nlwidgets.errors import InputError
 from nlwidgets.formula.evaluate import to_json
 from nlwidgets.library.placing import describe
 from nlwidgets.widget.chart import STRIP_HEIGHT, color, margin_for
+from nlwidgets.widget.peak_scene import peaks_of
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.checked import arguments
@@ -19,6 +20,7 @@ from nlwidgets.workbench.edits.parameters import pull
 from nlwidgets.workbench.field_values import FieldValues
 from nlwidgets.workbench.framing import EDGE
 from nlwidgets.workbench.panels import named_spans
+from nlwidgets.workbench.peak_layout import is_compact
 from nlwidgets.workbench.points import Points
 from nlwidgets.workbench.pulling import Pulling
 from nlwidgets.workbench.shares import handles_by_response
@@ -34,6 +36,7 @@ _NO_CURVE: dict[str, Any] = {
     "rowCurve": None,
     "tangents": None,
     "further": [],
+    "peaks": None,
     "groups": [],
     "lead": 0,
     "dateParameters": [],
@@ -81,7 +84,8 @@ def _start_curve(bench: Workbench, drawing: Drawing, before: Mapping[str, Any]) 
     curves, start, count = source.curves(state), source.start(state), len(drawing.points.responses)
     lead = lead_group(state, source)
     values, gains = curves.values(start), curves.gains(start, lead)
-    room = curves.room(lead) if bench.shows("handles") else {}
+    has_handles = bench.shows("handles") and not is_compact(state.draft, state.x)
+    room = curves.room(lead) if has_handles else {}
     lines: Any = tangents(state, source, start, drawing.x) if curves.curve.externals else None
     previous = [one["description"] for one in _with_handles(before)] if state.draft.start else []
     # Handles stay on the curves that they were on, so that none jumps from under the pointer.
@@ -123,6 +127,7 @@ def _start_curve(bench: Workbench, drawing: Drawing, before: Mapping[str, Any]) 
     return {
         **each[0],
         "further": each[1:],
+        "peaks": peaks_of(bench, drawing.x),
         "groups": groups,
         "lead": curves.lead(lead),
         "dateParameters": sorted(curves.curve.places(state.x)),

@@ -27,6 +27,7 @@ from nlwidgets.workbench.bench import Workbench, notice_of
 from nlwidgets.workbench.drawing import draw
 from nlwidgets.workbench.errands import Errands
 from nlwidgets.workbench.jobs import Progress
+from nlwidgets.workbench.peak_finding import PeakFinding
 from nlwidgets.workbench.recovery import Recovery, glimpse
 
 _PROGRESS_SECONDS = 0.1
@@ -59,6 +60,7 @@ class Screen:
         self._can_insert: bool | None = None
         self._export_numbers = count(1)
         self._errands = Errands(bench)
+        self._peaks = PeakFinding(bench)
         self._has_appeared = False
         self._residuals: ResidualFigures | None = None
         self._shows_residuals = False
@@ -70,6 +72,7 @@ class Screen:
         bench.on_progress = self._show_progress
         bench.actions |= {
             "cancel": lambda _: self._cancel(),
+            "find_peaks": lambda _: self._peaks.ask(),
             "export": lambda _: self._export(),
             "copy": lambda _: self._order(exporting.ordered_cell, "copy"),
             "report": lambda _: self._order(exporting.ordered_report, "download", "report.html"),
@@ -173,6 +176,8 @@ class Screen:
     def draw(self) -> None:
         traits: dict[str, Any] = {"handled": self._ticket}
         self._shows_residuals = False
+        if self._peaks.advance():
+            return
         self._errands.advance()
         try:
             traits |= self._draw_figures()

@@ -21,7 +21,7 @@ from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.state import Desk, State
 
 MOST_UNDOS = 200
-_ACTION_CONTROLS = {"copy": "export", "report": "export"}
+_ACTION_CONTROLS = {"copy": "export", "report": "export", "find_peaks": "peaks"}
 GUESSED = (
     "Guessed from the data: many trial values were scored, with the linear parameters solved "
     "exactly, and the best was refined."
@@ -136,9 +136,14 @@ class Workbench:
                 self._future.clear()
                 self._arrive(source or self.source, state)
 
+    def amend(self, state: State) -> None:
+        """Put this in the place of the present step, as what it led to."""
+        with self.changing():
+            self._arrive(self.source, state)
+
     def _arrive(self, source: Source, state: State) -> None:
         if state.draft.model != self.state.draft.model:
-            self.desk = replace(self.desk, formula=None, bounds=None, tie=None)
+            self.desk = replace(self.desk, formula=None, bounds=None, tie=None, peak=None)
         if self.desk.tab is None and len(state.candidates) > 1:
             self.desk = replace(self.desk, tab="compare")
         self.source, self.state = source, state
@@ -159,6 +164,8 @@ class Workbench:
             self.desk = replace(self.desk, sketching=False)
             if name == "set_model":
                 self.desk = replace(self.desk, formula=None)
+            if name == "set_peak_shape":
+                self.desk = replace(self.desk, peak=given.get("peak"))
             if name == "guess":
                 self._resume_questions()
                 self.notice = Notice(GUESSED)

@@ -21,6 +21,7 @@ from nlwidgets.workbench.framing import error_bars, out_of_view, places_of, x_ax
 from nlwidgets.workbench.jobs import Stopped
 from nlwidgets.workbench.numbers import percent
 from nlwidgets.workbench.panels import confined
+from nlwidgets.workbench.peak_layout import is_compact
 from nlwidgets.workbench.points import Points
 from nlwidgets.workbench.predicting import cases_of, new_rows
 from nlwidgets.workbench.results import Fitted
@@ -31,6 +32,8 @@ Kind = Literal["fit", "unit", "rival", "better", "smoother", "state"]
 
 MOST_CURVES = 60
 MOST_BANDS = 8
+#: A peak of a spectrum may be only a few pixels wide.
+_PLACES_FOR_PEAKS = 961
 _MOST_STATES = 8
 _MOST_TO_SMOOTH = 20_000
 # How far a group's curve runs past its own rows, as a share of the axis.
@@ -92,7 +95,8 @@ class _Painter:
             x_axis(self.state, self.source),
             response_names(self.state, self.state.draft),
         )
-        grid, self.along = x.grid()
+        has_peaks = is_compact(self.state.draft, self.state.x)
+        grid, self.along = x.grid(_PLACES_FOR_PEAKS) if has_peaks else x.grid()
         self.states = self._unobserved(points) if self.state.view.states else {}
         y = y_axis(self.state, self.source, sd, self.states)
         is_zoomed = bool(self.state.view.x_range or self.state.view.y_range)

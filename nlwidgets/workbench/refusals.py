@@ -44,6 +44,7 @@ _FIELDS: list[tuple[Message, _Setting]] = [
     ({"do": "type_value"}, _value),
     ({"do": "bound"}, _bound),
     ({"do": "tie"}, lambda *_: None),
+    ({"do": "type_range"}, lambda state, *_: state.excluded),
     ({"do": "hold"}, lambda state, *_: state.view.held),
     ({"do": "rename"}, lambda state, *_: [one.name for one in state.candidates]),
     ({"do": "set_model", "typed": True}, lambda *_: None),

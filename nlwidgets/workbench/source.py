@@ -27,6 +27,8 @@ from nlwidgets.workbench.state import Candidate, Errors, State
 
 #: The longest that the page waits for a guess.
 _QUICK_SECONDS = 0.6
+#: A formula with more parameters may need longer than that.
+_MOST_QUICK = 20
 
 
 def _curve_only(candidate: Candidate) -> Candidate:
@@ -167,7 +169,8 @@ class Source:
         def guessed() -> dict[str, float]:
             return self._memory.recall(key, lambda: self._guess(state, plain, curves))
 
-        if wait or key in self._memory or not curves.curve.externals or is_watched():
+        may_be_slow = curves.curve.externals or len(curves.layout.parameters) > _MOST_QUICK
+        if wait or key in self._memory or not may_be_slow or is_watched():
             return guessed()
         if (model := (candidate.model, candidate.own_models)) not in self._slow_models:
             with suppress(Cancelled):

@@ -161,7 +161,9 @@ class State:
         return replace(self, view=replace(self.view, **changes))
 
 
-Tab = Literal["models", "groups", "start", "summary", "residuals", "compare", "predict", "code"]
+Tab = Literal[
+    "models", "groups", "start", "summary", "residuals", "compare", "predict", "peaks", "code"
+]
 
 
 @dataclass(frozen=True)
@@ -180,6 +182,11 @@ class Desk:
     bounds: str | None = None
     #: The parameter that is about to be tied.
     tie: str | None = None
+    #: The selected peak, by its place in the model; and the choices for peaks that are to come.
+    peak: int | None = None
+    peak_shape: str = "gaussian"
+    peak_baseline: str = "linear"
+    peak_count: str = ""
     map_x: str | None = None
     map_y: str | None = None
     contrast: str | None = None

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Container
 
 import pandas as pd
 
@@ -186,8 +187,9 @@ class _Rows:
         )
 
 
-def parameters(bench: Workbench) -> Html:
+def parameters(bench: Workbench, only: Container[str] | None = None) -> Html:
     rows = _Rows(bench)
     stale = ".stale" if bench.results.is_stale else ""
-    each = map(rows.row, rows.curve.parameters), map(rows.defined_row, rows.curve.definitions)
+    kinds = (rows.row, rows.curve.parameters), (rows.defined_row, rows.curve.definitions)
+    each = (row(name) for row, names in kinds for name in names if only is None or name in only)
     return join(rows.heading(), tag(f"div.parameters{stale}", each))

@@ -13,11 +13,13 @@ from nlwidgets.widget.panels.equation import equation
 from nlwidgets.widget.panels.fields import complaints, setting_field
 from nlwidgets.widget.panels.new_observation import new_observation
 from nlwidgets.widget.panels.parameters import parameters
+from nlwidgets.widget.panels.peaks import peaks_beside
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.edits.model import callable_models
 from nlwidgets.workbench.formulas import curve_of
 from nlwidgets.workbench.framing import has_panels
 from nlwidgets.workbench.numbers import in_full
+from nlwidgets.workbench.peak_layout import is_compact, layout_of
 from nlwidgets.workbench.specs import response_names
 from nlwidgets.workbench.starts import held_predictors
 from nlwidgets.workbench.stored_models import model_from
@@ -55,7 +57,8 @@ def _model(bench: Workbench) -> Html:
     suggest = button("Suggest", edit("suggest"), title="Rank the library's models on your data")
     return join(
         bench.shows("model") and tag("div.line", picker, bench.shows("suggest") and suggest),
-        equation(
+        not is_compact(state.draft, state.x)
+        and equation(
             curve.tree,
             *response_names(state, state.draft),
             equations=curve.system and curve.system.equations,
@@ -101,8 +104,9 @@ def _options(bench: Workbench) -> Html:
 
 
 def side(bench: Workbench) -> Html:
+    layout = layout_of(bench.state.draft, bench.state.x)
     return join(
         _model(bench),
-        parameters(bench),
+        peaks_beside(bench, layout) if layout and layout.is_compact else parameters(bench),
         bench.shows("options") and _options(bench),
     )

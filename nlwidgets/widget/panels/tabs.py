@@ -7,6 +7,7 @@ from nlwidgets.widget.panels.code import code_tab
 from nlwidgets.widget.panels.compare import compare_tab
 from nlwidgets.widget.panels.groups import groups_tab
 from nlwidgets.widget.panels.models import models_tab
+from nlwidgets.widget.panels.peaks import peaks_tab
 from nlwidgets.widget.panels.predict import predict_tab
 from nlwidgets.widget.panels.residuals import residuals_tab
 from nlwidgets.widget.panels.start import start_tab
@@ -23,6 +24,7 @@ TABS: dict[Tab, tuple[str, Callable[[Workbench], Html]]] = {
     "residuals": ("Residuals", residuals_tab),
     "compare": ("Compare", compare_tab),
     "predict": ("Predict", predict_tab),
+    "peaks": ("Peaks", peaks_tab),
     "code": ("Code", code_tab),
 }
 

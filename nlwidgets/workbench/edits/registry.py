@@ -27,6 +27,7 @@ Control = Literal[
     "residuals",
     "compare",
     "predict",
+    "peaks",
     "code",
 ]
 Change = TypeVar("Change", bound=Callable[..., State])
