@@ -136,6 +136,31 @@ def test_zoom_and_reset(lab, show):
     assert lab.value(ends) == [low, high]
 
 
+PEAK = """
+x = np.linspace(400, 700, 61)
+peak = pd.DataFrame({"x": x, "y": 1 + 3 * np.exp(-((x - 480) ** 2) / 800) + np.sin(x) / 10})
+"""
+
+
+def test_a_typed_peak_is_dragged_by_its_top_its_flank_and_its_line(lab, show):
+    fitter = show('peak, x="x", y="y", model="a*exp(-(x-m)^2/(2*s^2)) + c"', PEAK)
+    (x, y), width = middle(fitter.handle("m")), fitter.value("s")
+    fitter.drag("m", 150, 30)
+    assert middle(fitter.handle("m")) == approx((x + 150, y + 30), abs=1)
+    assert fitter.value("s") == approx(width, rel=0.01)
+    centre, level = fitter.value("m"), middle(fitter.handle("c"))[1]
+    on_line = fitter.in_plot(0.15, 0)[0]
+    fitter.stroke([(on_line, level), (on_line - 60, level - 20)])
+    assert middle(fitter.handle("m")) == approx((x + 90, y + 10), abs=2)
+    assert fitter.value("m") < centre
+    flank = middle(fitter.handle("s"))
+    lab.page.mouse.move(*flank)
+    lab.page.mouse.down()
+    lab.page.mouse.move(2 * (x + 90) - flank[0], flank[1], steps=4)
+    expect(fitter.root.locator(".nl-tooltip")).to_contain_text("cannot bend further")
+    lab.page.mouse.up()
+
+
 def test_sketch(show):
     fitter = show()
     fitter.press("Sketch")
