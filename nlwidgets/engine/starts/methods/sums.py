@@ -433,7 +433,9 @@ class SumSearch:
             blamed = np.array([*odd, *(k for k in blamed if one.present[0, k] and k not in odd)])
             tries = self._best(way(one, blamed[:3]), 3)
             tries = self._descended(tries.theta, tries.present, 15, 1e-5)
-            regular = self._is_regular(tries)
+            # A spike is not mended by putting it where no row can see it.
+            is_seen = [self._overlaps_and_blame(t[None])[1].all() for t in tries.theta]
+            regular = self._is_regular(tries) & (is_regular | np.array(is_seen))
             best = tries[np.lexsort((tries.value, ~regular))[:1]]
             gained = (not regular.any(), best.value[0]) < (not is_regular, one.value[0] * 0.999)
             one, idle = (best, 0) if gained else (one, idle + 1)
