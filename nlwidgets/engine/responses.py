@@ -44,7 +44,9 @@ class Responses:
 
     def number_of(self, name: object) -> int:
         """A transformed response may be named by its column."""
-        if name in self.names:
+        if not isinstance(name, str | int | np.integer):
+            raise InputError(f"A response is given by its name, such as `{self.names[0]}`.")
+        if str(name) in self.names:
             return self.names.index(str(name))
         using = [at for at, tree in enumerate(self.trees) if str(name) in tree.variables]
         if len(using) != 1:

@@ -151,6 +151,8 @@ def test_predictions(fit):
     assert (resampled["upper"] - band["fit"]).to_numpy() == pytest.approx(reach, rel=0.3)
     with pytest.raises(nl.InputError, match="no response `c`"):
         fit.predict({"t": [1], "response": ["c"]})
+    with pytest.raises(nl.InputError, match="by its name"):
+        fit.features(response=np.array(["a", "b"]))
 
 
 def test_inverse_and_features(fit):
@@ -186,6 +188,15 @@ def test_noise_at_two_levels_is_no_response():
     noise = {"t": np.arange(30.0), "a": rng.normal(100, 1, 30), "b": rng.normal(5, 1, 30)}
     fit = nl.fit("a ~ c + A*exp(-k*t); b ~ d + B*exp(-k*t)", noise)
     assert "no_response" in [flag.code for flag in fit.flags]
+
+
+def test_a_clear_response_does_not_vouch_for_one_that_is_noise():
+    rng, t = np.random.default_rng(0), np.linspace(0.3, 20, 50)
+    data = {"t": t, "a": rng.normal(5 * np.exp(-0.3 * t), 0.05), "b": rng.normal(1e4, 1e3, 50)}
+    (flag, *_) = nl.fit("a ~ A*exp(-k*t); b ~ c + B*sin(w*t + p)", data).flags
+    assert (flag.code, flag.params) == ("no_response", ("w", "p")) and "For `b`" in flag.message
+    # A rate that the clear one determines is not in doubt.
+    assert not nl.fit("a ~ A*exp(-k*t); b ~ c + B*exp(-k*t)", data).flags
 
 
 def test_comparison(fit, data):

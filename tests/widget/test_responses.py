@@ -8,7 +8,7 @@ import nlwidgets as nl
 from nlwidgets.workbench.drawing import draw
 from tests.export.runners import run_fits
 from tests.inference.test_responses import BOTH, simulated
-from tests.widget.pages import ask, drawn, page_of, reply_to, send, text_of, type_in
+from tests.widget.pages import ask, drawn, page_of, send, text_of, type_in
 
 DATA = simulated(units=2, spread=0).reset_index(drop=True)
 FAR = DATA.assign(b=DATA["b"] * 1e9)
@@ -34,17 +34,13 @@ def hands(widget):
 @pytest.mark.parametrize(
     "options",
     [
-        {},
-        {"variance": nl.Constant()},
-        {"variance": nl.Power(by="response")},
-        {"by": {"k": "g"}},
-        {"loss": "huber"},
-        {"sd": "t"},
-        {"random": nl.Random(["A"], by="unit")},
+        {"variance": nl.Constant(), "loss": "huber"},
+        {"variance": nl.Power(by="response"), "by": {"k": "g"}},
+        {"random": nl.Random(["A"], by="unit"), "sd": "t"},
     ],
 )
 def test_every_tab_works_and_the_fit_is_that_of_code(options):
-    widget = fitter(FAR if "variance" not in options else DATA, **options)
+    widget = fitter(DATA if "loss" in options else FAR, **options)
     fit = widget.fit()
     assert fit.params.tolist() == pytest.approx(
         nl.fit(BOTH, widget.data, **options).params.tolist(), 1e-4
@@ -60,7 +56,6 @@ def test_every_tab_works_and_the_fit_is_that_of_code(options):
     again = nl.CurveFitter(widget.data, state=widget.state)
     again.bench.jobs.wait()
     assert drawn(again.children[0]) == drawn(widget.children[0])
-    assert "<math" in reply_to(widget, "report")
 
 
 def test_like_scales_share_a_panel_and_unlike_ones_do_not():

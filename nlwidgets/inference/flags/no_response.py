@@ -7,6 +7,7 @@ places that the search could choose among (Šidák 1967).
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -136,6 +137,38 @@ def _undefined_when_flat(solution: Solution, idle: Array) -> Array:
     return idle & np.isin(np.arange(mean.size), index[~is_defined])
 
 
+def _flat_responses(solution: Solution, objective: Objective, cell: Array | None) -> Iterator[Flag]:
+    """A response with no curve of its own, which a clear one beside it would hide."""
+    problem, mean, which = solution.problem, solution.problem.mean, solution.problem.which
+    trees = problem.curve.responses
+    if cell is None:
+        flat = objective.misfit(Batch(objective, ONE_SET).level(), ONE_SET)[0]
+    else:
+        flat = misfit_to_levels(objective, cell * len(trees) + which)
+    left = np.bincount(which, objective.misfit(solution.fitted[None], ONE_SET)[0])
+    uses = np.array([np.isin(mean.names, list(tree.params)) for tree in trees])
+    uses = uses[:, mean.layout.owners] & ~mean.limits.held
+    own, sizes = np.sum(uses & (uses.sum(axis=0) == 1), axis=1), np.bincount(which)
+    levels, responds = 1 if cell is None else int(cell.max()) + 1, np.ones(len(trees), dtype=bool)
+    for at, gain in enumerate(np.bincount(which, flat) - left):
+        df, dispersion = solution.test_df, solution.dispersion
+        if problem.responses.units is not None:
+            df = max(sizes[at] - own[at], 1)
+            dispersion = left[at] / df
+        extra = own[at] - levels * (solution.effects.units is None)
+        places = places_searched(objective, sizes[at] // levels)
+        responds[at] = beats_chance(gain / dispersion, extra, df, places)
+    idle = uses[~responds].any(axis=0) & ~uses[responds].any(axis=0) & ~mean.linear
+    if names := named(solution, idle):
+        flats = compress(problem.responses.names, (uses & idle).any(axis=1))
+        yield Flag(
+            "no_response",
+            names,
+            f"For {listing(flats)} the curve fits no better than a flat line, so {listing(names)} "
+            f"may describe noise and not a response. {_ADVICE}",
+        )
+
+
 def no_response(solution: Solution) -> Iterator[Flag]:
     problem, mean, objective = solution.problem, solution.problem.mean, solution.objective
     if mean.is_linear or not problem.variables:
@@ -159,6 +192,13 @@ def no_response(solution: Solution) -> Iterator[Flag]:
     if not beats_chance(*test, places_searched(objective, solution.n)):
         distinct = max(len(np.unique(values)) for values in problem.variables.values())
         chance = float(_chance_of_gain(*test, places_searched(objective, distinct)))
+    if (
+        count > 1
+        and chance <= 1 - LEVEL
+        and (alone := list(_flat_responses(solution, objective, cell)))
+    ):
+        yield from alone
+        return
     if chance > 1 - LEVEL:
         idle, finding = (
             ~mean.linear & ~mean.limits.held,

@@ -28,7 +28,7 @@ def search_unsettled(solution: Solution) -> Iterator[Flag]:
         return
     problem, mean = solution.problem, solution.problem.mean
     cell = np.broadcast_to(mean.cells[1], solution.n)
-    order = np.lexsort((next(iter(problem.variables.values()), cell), cell))
+    order = np.lexsort((next(iter(problem.variables.values()), cell), cell, problem.which))
     residuals = solution.whitened_residuals[order[solution.unsettled[cell[order]]]]
     if pattern_in(residuals, bool(mean.shape.phases)) < STRONG_PATTERN:
         return
