@@ -48,7 +48,10 @@ def _tick_text(value: float, step: float) -> str:
     if value == 0:
         return "0"
     if not 1e-5 <= step < 1e9:
-        return f"{value:.10g}"
+        is_round = step >= 1e9 and abs(value) < 1e4 * step
+        return (
+            f"{value:.6g}".replace("e+0", "e").replace("e+", "e") if is_round else f"{value:.10g}"
+        )
     unit, suffix = (1e6, "M") if step >= 1e6 else (1e3, "k") if step >= 1e4 else (1, "")
     return f"{value / unit:.{max(0, -math.floor(math.log10(step / unit) + 1e-9))}f}{suffix}"
 

@@ -199,6 +199,14 @@ def test_a_clear_response_does_not_vouch_for_one_that_is_noise():
     assert not nl.fit("a ~ A*exp(-k*t); b ~ c + B*exp(-k*t)", data).flags
 
 
+def test_one_response_without_noise_is_flagged_but_not_all_of_them(data):
+    t = np.arange(15.0)
+    exact = nl.fit(BOTH, {"t": t, "a": 10 * np.exp(-0.3 * t), "b": 4 * (1 - np.exp(-0.3 * t))})
+    assert not exact.flags and exact.params.tolist() == pytest.approx([10, 0.3, 4])
+    (flag,) = nl.fit(BOTH, data.assign(b=4 * (1 - np.exp(-0.3 * data["t"])))).flags
+    assert flag.params == ("ratio[b]",) and "every value of one response" in flag.message
+
+
 def test_comparison(fit, data):
     pooled = fit.update(variance=nl.Constant())
     apart = fit.update("b ~ B*(1 - exp(-m*t)); a ~ A*exp(-k*t)")

@@ -11,6 +11,7 @@ from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.errors import listing
 from nlwidgets.formula.text import to_text
 from nlwidgets.inference.flag import Flag, named
+from nlwidgets.inference.residuals import Residuals
 from nlwidgets.library.registry import models
 from nlwidgets.library.simpler import simpler_at
 from nlwidgets.thresholds import BOUND_GAP, COLLAPSED_SCALE, EDGE_SHARE, VANISHED_EFFECT
@@ -114,8 +115,16 @@ def scatter_at_limits(solution: Solution) -> Iterator[Flag]:
     if errors.family and errors.reported(solution).get("size") == np.inf:
         advice = 'The counts scatter no more than Poisson counts do: use family="poisson".'
         yield at_limit(("size",), "The negative binomial's `size` runs to infinity.", None, advice)
-    if extreme := tuple(compress(errors.names, errors.at_limit(solution))):
+    extreme = tuple(compress(errors.names, errors.at_limit(solution)))
+    has_own_sds = solution.problem.responses.units is not None
+    # With no noise in any response, their ratios are those of rounding errors, and do no harm.
+    if extreme and not (has_own_sds and Residuals(solution).is_exact):
         advice = "Simplify the model of the errors, or check the shape of the curve."
+        if has_own_sds and extreme[-1].startswith("ratio"):
+            advice = (
+                "A curve may pass through every value of one response, which then has no SD. Leave "
+                "it out, or give all the responses one SD with `variance=nl.Constant()`."
+            )
         yield at_limit(extreme, f"{listing(extreme)} ran to the end of its range.", None, advice)
     if solution.effects.names:
         yield from _vanished_effects(solution, solution.effects)
