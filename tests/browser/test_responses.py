@@ -15,12 +15,13 @@ START = {"a": 0.48, "b": 0.025, "d": 0.027, "c": 0.91, "H0": 35.7, "L0": 4.0}
 def test_handles_follow_the_pointer_and_a_click_excludes_the_row(show):
     fitter = show(f'nl.datasets.load("lynx_hare"), x="year", model="{LINES}", start={START}')
     expect(fitter.curve).to_have_count(2)
-    for name, panels in (("H0", 0), ("L0", 2)):
+    handles = fitter.root.locator('[role="slider"][data-along$="y"]')
+    for handle, panels in ((handles.first, 0), (handles.last, 2)):
         if panels:
             fitter.press("panels", "checkbox")
         expect(fitter.root.locator(".nl-panel-name")).to_have_count(panels)
-        x, y = middle(fitter.handle(name))
-        fitter.drag(name, 0, 12)
-        assert middle(fitter.handle(name)) == pytest.approx((x, y + 12), abs=2)
+        x, y = middle(handle)
+        fitter.stroke([(x, y), (x, y + 8)])
+        assert middle(handle) == pytest.approx((x, y + 8), abs=2)
     fitter.page.mouse.click(*middle(fitter.dots.nth(37)))
     expect(fitter.root.locator(".nl-count")).to_have_text("20 rows")
