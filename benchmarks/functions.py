@@ -15,6 +15,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from time import process_time
 from typing import Any
@@ -26,7 +27,7 @@ from numpy.random import Generator
 from scipy import integrate, optimize, special, stats
 
 import nlwidgets as nl
-from benchmarks.timing import Timed, quickest
+from benchmarks.timing import Timed
 from nlwidgets.arrays import Array
 
 _TIMES = np.arange(200) * 0.1
@@ -112,18 +113,27 @@ def _typical(timings: Iterator[Timed]) -> Timed:
     return Timed(*stats.gmean([(one.ours, one.peer) for one in timings]))
 
 
+def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    """In processor time, since calls this long are often interrupted."""
+    began = process_time()
+    result = work()
+    return process_time() - began, result
+
+
 def _without_start(case: Case, rng: Generator) -> Timed:
     data = case.data(rng)
     y, times = data.y.to_numpy(), []
+
+    def cost(values: Array) -> float:
+        return np.sum((y - case.function(case.x, *values)) ** 2)
+
     for seed in range(5):
-        began = process_time()
-        fit = nl.fit(case.function, data, x="x", y="y", seed=seed)
-        between = process_time()
+        ours, fit = _timed(partial(nl.fit, case.function, data, x="x", y="y", seed=seed))
         with warnings.catch_warnings(action="ignore"):
-            found = optimize.differential_evolution(
-                lambda p: np.sum((y - case.function(case.x, *p)) ** 2), case.bounds, seed=seed
+            peer, found = _timed(
+                partial(optimize.differential_evolution, cost, case.bounds, seed=seed)
             )
-        times.append((between - began, process_time() - between))
+        times.append((ours, peer))
         assert fit.curve.externals, "it was traced"
         assert fit.rss <= found.fun * (1 + 1e-6), "the peer's optimum is better"
     return Timed(*np.median(times, axis=0))
@@ -141,7 +151,8 @@ def _from_start(case: Case, rng: Generator) -> Timed:
         return model.fit(data.y.to_numpy(), x=data.x.to_numpy(), **start).chisqr
 
     np.testing.assert_allclose(ours(), peer(), 1e-5)
-    return Timed(*quickest(ours, peer, seconds=0.5))
+    times = [[_timed(ours)[0], _timed(peer)[0]] for _ in range(40)]
+    return Timed(*np.min(times, axis=0))
 
 
 def without_start(rng: Generator) -> Timed:

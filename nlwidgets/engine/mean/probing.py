@@ -186,6 +186,7 @@ class Probe:
             if afresh:
                 likeness /= 1 + np.abs(np.log10(_largest(curves) / self.prior.height))
                 likeness[0] = 0
+            likeness *= 0.9 ** np.count_nonzero(theta < 0, axis=1)
             scores = np.where(self.is_lively(curves), np.nan_to_num(likeness), -1.0)
             if scores[best := np.argmax(scores)] >= 0:
                 self.move_to(theta[best], curves[best])

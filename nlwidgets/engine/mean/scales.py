@@ -138,7 +138,7 @@ class Survey:
                 break
         # Of equal fits, one at which the parameter still matters is the better place to go on from.
         is_moving = np.maximum(np.append(moves, 0), np.append(0, moves)) > 0.01 * moves.sum()
-        costs = misfits * np.where(is_moving, 1, 1.2) * np.where(theta[:, at] > 0, 1, 1.3)
+        costs = misfits * np.where(is_moving, 1, 1.2) * np.where(theta[:, at] > 0, 1, 2)
         # A slight gain is no reason to go far: it may lead to where the next parameter is mute.
         stays = theta[:, at] == probe.base[at]
         best = np.argmin(costs * np.where(stays, 0.97, 1))
