@@ -72,10 +72,14 @@ def _row(case: Case, rng: np.random.Generator) -> list[str]:
     curve = _peer(fit, data)
     y = data.drop(columns=["t", "dose"], errors="ignore").to_numpy().T.ravel()
 
+    def misses(given: lmfit.Parameters, y: Array) -> Array:
+        try:
+            return curve(given.valuesdict()) - y
+        except ValueError:  # A trial took the power of a negative state, and is turned down.
+            return 1e3 * y
+
     def theirs(begin: dict[str, float], y: Array) -> lmfit.minimizer.MinimizerResult:
-        return lmfit.minimize(
-            lambda given: curve(given.valuesdict()) - y, lmfit.create_params(**begin)
-        )
+        return lmfit.minimize(misses, lmfit.create_params(**begin), args=(y,))
 
     best = fit.params.to_dict()
     fitted = curve(best)

@@ -246,7 +246,8 @@ def integrate(
     for side in (np.flatnonzero(times > 0), np.flatnonzero(times < 0)[::-1]):
         if not side.size:
             continue
-        if len(left) >= accuracy.fewest_stacked and not switches.size:
+        # A stack stops at every switch of every series, so they must be the same.
+        if len(left) >= accuracy.fewest_stacked and (switches[left] == switches[left[0]]).all():
             with suppress(_Abandoned):
                 run(left, side)
                 continue

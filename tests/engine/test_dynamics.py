@@ -305,3 +305,13 @@ def test_a_line_of_ones_own_replaces_that_of_a_named_system():
     fit = nl.fit("in_bed ~ sir(day); N = 763; S(0) = 762; I(0) = 1", nl.datasets.load("influenza"))
     assert fit.params.to_dict() == approx({"beta": 1.66922614, "gamma": 0.443450194}, rel=1e-6)
     assert fit.update().formula == fit.formula
+
+
+def test_replicates_that_share_a_switch_agree_with_the_closed_form():
+    t = np.linspace(0.25, 14, 28)
+    closed = "y ~ 50/k*(1 - exp(-k*min(t, 3)))*exp(-k*max(t - 3, 0))/V"
+    y = 14 * (1 - np.exp(-0.3 * np.minimum(t, 3))) * np.exp(-0.3 * np.maximum(t - 3, 0))
+    data = {"t": t, "y": np.random.default_rng(0).normal(y, 0.1)}
+    fits = nl.fit("A' = 50*(t < 3) - k*A; A(0) = 0; y ~ A/V", data, x="t"), nl.fit(closed, data)
+    found, expected = (fit.bootstrap(200, seed=0).conf_int() for fit in fits)
+    np.testing.assert_allclose(found.loc[expected.index], expected, rtol=1e-5)
