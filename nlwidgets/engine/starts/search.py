@@ -132,6 +132,13 @@ def _in_rounds(
             and _agreeing(tried, tried.value.min(axis=1), floor[sets]).min() >= 0.5
         )
         ended = finished(objective, full, finalists, sets, vetted=not have_met)
+        if (
+            objective.mean.function.is_costly
+            and (ended.theta[..., ~objective.mean.linear] < 0).any()
+        ):
+            # Few starts were made, and a wrong sign often gives an optimum that is nearly as good.
+            mirrored = objective.limits.inside(np.abs(ended.theta))
+            ended = ended.beside(finished(objective, full, mirrored, sets))
         found.put(sets, after := before.beside(ended).best(KEPT, floor[sets]))
 
         best = after.value[:, 0]
