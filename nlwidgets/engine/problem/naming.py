@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from nlwidgets.data.table import Table
-from nlwidgets.engine.mean.binding import needs_data, with_data
+from nlwidgets.engine.mean.called.binding import needs_data, with_data
 from nlwidgets.engine.mean.composite import mean_function
 from nlwidgets.engine.mean.interface import MeanFunction
 from nlwidgets.engine.problem.coefficients import parse_design

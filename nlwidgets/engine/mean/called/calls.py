@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.mean.series import Grouping, Series
+from nlwidgets.engine.mean.called.series import Grouping, Series
 from nlwidgets.errors import InputError
 from nlwidgets.library.calling import Attempt, PythonFunction
 from nlwidgets.library.supervision import Supervised

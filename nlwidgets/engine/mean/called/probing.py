@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.mean.calls import Caller, Request
-from nlwidgets.engine.mean.differences import EXACT, NOISE_STEP, noise_of
-from nlwidgets.engine.mean.series import Grouping, Series
+from nlwidgets.engine.mean.called.calls import Caller, Request
+from nlwidgets.engine.mean.called.differences import EXACT, NOISE_STEP, noise_of
+from nlwidgets.engine.mean.called.series import Grouping, Series
 from nlwidgets.library.calling import Attempt, PythonFunction
 
 _MOST_ROWS = 300

@@ -9,11 +9,11 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.mean.balance_points import DrawingOrder
-from nlwidgets.engine.mean.calls import Request
-from nlwidgets.engine.mean.differences import Differences
+from nlwidgets.engine.mean.called.calls import Request
+from nlwidgets.engine.mean.called.differences import Differences
+from nlwidgets.engine.mean.called.probing import Probe
+from nlwidgets.engine.mean.called.scales import Survey
 from nlwidgets.engine.mean.interface import Evaluator, MeanFunction
-from nlwidgets.engine.mean.probing import Probe
-from nlwidgets.engine.mean.scales import Survey
 from nlwidgets.engine.mean.terms import Term
 from nlwidgets.engine.rows import Rows
 from nlwidgets.formula.external import ROW

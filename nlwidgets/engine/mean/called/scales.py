@@ -12,8 +12,8 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.mean.balance_points import BalancePoint
-from nlwidgets.engine.mean.landmarks import Landmarks, turns_of
-from nlwidgets.engine.mean.probing import Probe
+from nlwidgets.engine.mean.called.landmarks import Landmarks, turns_of
+from nlwidgets.engine.mean.called.probing import Probe
 from nlwidgets.formula.tree import var
 
 _RUNGS, _PLACES, _REFINED, _ZOOMS = 7, 5, 3, 6

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.mean.called.probing import Clues, Probe
+from nlwidgets.engine.mean.called.python import PythonMean
+from nlwidgets.engine.mean.called.series import Grouping
 from nlwidgets.engine.mean.composite import is_whole
-from nlwidgets.engine.mean.probing import Clues, Probe
-from nlwidgets.engine.mean.python import PythonMean
-from nlwidgets.engine.mean.series import Grouping
 from nlwidgets.engine.rows import Rows
 from nlwidgets.errors import InputError
 from nlwidgets.formula.evaluate import evaluate

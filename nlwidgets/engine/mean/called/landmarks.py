@@ -13,7 +13,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.mean.balance_points import WANTED, BalancePoint
-from nlwidgets.engine.mean.probing import Probe
+from nlwidgets.engine.mean.called.probing import Probe
 from nlwidgets.formula.algebra import div, mul, sub
 from nlwidgets.formula.features import Features
 from nlwidgets.formula.tree import ONE, Node, num, param, var

@@ -1,0 +1,1 @@
+"""A Python function that cannot be traced, and so is called: its rows, slopes and hints."""
