@@ -107,6 +107,7 @@ REFERENCE = {
     if case["data"]["file"].startswith("open/")
 }
 EVERY = LEAST_SQUARES | GENERALISED | REFERENCE
+IN_R = [name for name in EVERY if name != "voigt"]
 
 
 @cache
@@ -162,11 +163,16 @@ def test_doubts_and_what_is_left_out_are_stated():
 
 @pytest.fixture(scope="module")
 def in_r(tmp_path_factory):
-    return run_r({n: fit_named(n).to_code("r") for n in EVERY}, tmp_path_factory.mktemp("r"))
+    return run_r({n: fit_named(n).to_code("r") for n in IN_R}, tmp_path_factory.mktemp("r"))
+
+
+def test_r_refuses_the_voigt_by_name():
+    with pytest.raises(nl.InputError, match="`voigt_profile`, which R lacks"):
+        fit_named("voigt").to_code("r")
 
 
 @needs_r
-@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.parametrize("name", IN_R)
 def test_r_agrees(name, in_r):
     fit = fit_named(name)
     in_se, se, loglik = (1e-5, 1e-5, 1e-6) if name in LEAST_SQUARES else (1e-3, 1e-3, 1e-4)
