@@ -30,7 +30,13 @@ export type PeakScene = {
 };
 
 type Mover = { move(values: Values): void; finish(): void; tip(at?: Point, text?: string): void };
-type Drawn = { group: SVGGElement; area: SVGPathElement; knobs: SVGGElement; key: string };
+type Drawn = {
+  group: SVGGElement;
+  area: SVGPathElement;
+  knobs: SVGGElement;
+  key: string;
+  grid: Record<string, number[]>;
+};
 /** From where a handle is to be, in the data's units, to the values that put it there. */
 type Solver = (to: Point) => Values;
 
@@ -82,6 +88,8 @@ export class Peaks {
   private base: Float64Array = new Float64Array();
   /** Each peak's own height along the grid. */
   private heights: Float64Array[] = [];
+  /** Along the grid, the height that is too slight to see. */
+  private faint: number[] = [];
   private selected: number | null = null;
   private lit: number | null = null;
   private clicks: number[] = [];
@@ -167,7 +175,8 @@ export class Peaks {
     const steps = scene ? Math.ceil(width / STEP_PIXELS) : -1;
     this.pixels = Array.from({ length: steps + 1 }, (_, i) => x + (width * i) / steps);
     this.grid = { [frame.x.axis.name]: this.pixels.map((pixel) => frame.x.value(pixel)) };
-    for (const one of this.drawn) one.key = "";
+    // With a grid of its own, a peak that has not changed is not computed again.
+    for (const one of this.drawn) [one.key, one.grid] = ["", { ...this.grid }];
     this.knobs.classList.toggle("nl-crowded", count > MOST_WITH_FLANKS);
     this.mark();
   }
@@ -184,6 +193,7 @@ export class Peaks {
     this.base = evaluate(scene.baseline, values, this.grid)[0];
     const floor = pixels.map((x, i) => ({ x, y: frame.y.pixel(this.base[i]) }));
     set(this.floor, { d: polyline(floor.filter((_, i) => i % 4 === 0)) });
+    this.faint = floor.map(({ y }, i) => Math.abs(frame.y.value(y - 0.3) - this.base[i]));
     scene.levels.forEach((_, at) => {
       this.put(this.levels.children[at], this.levelSpot(at, values), true);
     });
@@ -193,7 +203,7 @@ export class Peaks {
       if (key === drawn.key) return;
       drawn.key = key;
       drawn.group.style.display = drawn.knobs.style.display = peak ? "" : "none";
-      this.heights[at] = peak ? evaluate(peak.curve, values, this.grid)[0] : new Float64Array();
+      this.heights[at] = peak ? evaluate(peak.curve, values, drawn.grid)[0] : new Float64Array();
       if (peak) this.drawPeak(peak, drawn, this.heights[at], floor);
     });
   }
@@ -202,11 +212,13 @@ export class Peaks {
     const { frame, values } = this;
     const spots = ROLES.map((_, side) => spotOf(peak, values, side));
     const top = frame.pixels(spots[0]);
-    const outline = floor.map(({ x }, i) => ({ x, y: frame.y.pixel(this.base[i] + heights[i]) }));
-    const rises = outline.map(({ y }, i) => !(Math.abs(y - floor[i].y) < 0.3));
-    const [from, to] = [Math.max(rises.indexOf(true) - 1, 0), rises.lastIndexOf(true) + 2];
+    const rises = (_: unknown, i: number) => !(Math.abs(heights[i]) < this.faint[i]);
+    const [from, to] = [Math.max(floor.findIndex(rises) - 1, 0), floor.findLastIndex(rises) + 2];
+    const above = floor
+      .slice(from, to)
+      .map(({ x }, i) => ({ x, y: frame.y.pixel(this.base[from + i] + heights[from + i]) }));
     // A narrow peak's top may fall between two steps.
-    const above = [...outline.slice(from, to), ...(frame.holds(top) ? [top] : [])];
+    if (frame.holds(top)) above.push(top);
     const below = floor.slice(from, to).filter((_, i, all) => i % 8 === 0 || i === all.length - 1);
     const around = [...above.sort((a, b) => a.x - b.x), ...below.reverse()];
     const seen = around.map(({ x, y }) => ({ x, y: Number.isFinite(y) ? y : frame.bottom + 9 }));
@@ -300,7 +312,7 @@ export class Peaks {
       const knob = this.knob(knobs, side ? "flank" : "top", `Peak ${at + 1}, ${role}`, at);
       this.wire(knob, at, () => this.peakSolver(at, side));
     });
-    return { group, area, knobs, key: "" };
+    return { group, area, knobs, key: "", grid: {} };
   }
 
   private knob(parent: Element, kind: string, label: string, peak: number | null): SVGGElement {

@@ -4,7 +4,7 @@ A top with no formula is the root of df/dx, and the width at half height is the 
 two roots of f - height/2. Their slopes follow from the implicit function theorem.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,6 +21,15 @@ MEASURES = ("center", "height", "fwhm", "area")
 #: The baseline that some of the models bring with them.
 OFFSET = "y0"
 _SIDES = np.array([[-1.0], [1.0]])
+
+
+def _last_true(holds: Callable[[Array], Array], start: Array, span: Array) -> Array:
+    """Where a condition that holds at `start` ends. Each call tests 63 places, for all at once."""
+    shares = np.arange(1, 64).reshape(-1, *[1] * start.ndim) / 64
+    for _ in range(9):
+        passed = np.logical_and.accumulate(holds(start + shares * span)).sum(axis=0)
+        start, span = start + passed * span / 64, span / 64
+    return start
 
 
 @dataclass(frozen=True)
@@ -64,10 +73,8 @@ class Shape:
         top = values["x0"]
         if self.has_top_at_x0:
             return top, np.array([0 * top + (name == "x0") for name in self.names])
-        step = self._reach(values)
-        for _ in range(52):
-            top = top + step * np.where(self._at(top, values)[1] < 0, -1, 1)
-            step = step / 2
+        reach = self._reach(values)
+        top = _last_true(lambda x: self._at(x, values)[1] >= 0, top - reach, 3 * reach)
         _, along, slopes = self._at(top + 1e-4 * values["s"] * _SIDES, values)
         return top, -(slopes[:, 1] - slopes[:, 0]) / (along[1] - along[0])
 
@@ -82,11 +89,7 @@ class Shape:
             if not (short := is_above(far)).any():
                 break
             far = np.where(short, 2 * far, far)
-        near = 0 * far
-        for _ in range(60):
-            inside = is_above(middle := (near + far) / 2)
-            near, far = np.where(inside, middle, near), np.where(inside, far, middle)
-        return np.asarray(top + _SIDES * far)
+        return np.asarray(top + _SIDES * _last_true(is_above, 0 * far, far))
 
     @np.errstate(all="ignore")
     def landmarks(self, values: Mapping[str, Array]) -> tuple[Array, Array]:
