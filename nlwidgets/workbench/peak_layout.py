@@ -21,7 +21,7 @@ from nlwidgets.workbench.state import Candidate
 
 #: With more peaks than this, a row and a label for every parameter would bury the chart.
 _MOST_PLAIN = 3
-_HEADING = re.compile(r"(no|\d+) .*peaks?\b.*")
+_HEADING = re.compile(rf"(no|\d+ ({'|'.join(SHAPES)}|mixed)) peaks?(, \w+ baseline)?(, one width)?")
 #: A term of the sum, and whether it is subtracted.
 Signed = tuple[Node, bool]
 
@@ -69,6 +69,10 @@ class Layout:
     def is_compact(self) -> bool:
         """Whether it has the small handles and the list of peaks, in place of the usual ones."""
         return self.is_headed or len(self.peaks) > _MOST_PLAIN
+
+    @property
+    def forms(self) -> list[tuple[str, bool]]:
+        return [(entry.shape, entry.is_subtracted) for entry in entries_of(self)]
 
     @property
     def shape(self) -> str | None:
@@ -171,6 +175,15 @@ def _heading(entries: Sequence[Entry], baseline: str | None, one_width: bool) ->
     named = baseline in BASELINES or baseline is None
     phrases += [f"{(baseline or 'no') if named else 'own'} baseline"] * (baseline != "linear")
     return ", ".join([*phrases, *["one width"] * one_width])
+
+
+def with_true_heading(candidate: Candidate, x: str) -> Candidate:
+    """A heading that we wrote follows the text, when that is typed over."""
+    if not ((layout := layout_of(candidate, x)) and layout.is_headed):
+        return candidate
+    heading = _heading(entries_of(layout), layout.baseline_text, layout.has_one_width)
+    rest = candidate.model.strip().partition("\n")[2]
+    return replace(candidate, model=f"# {heading}\n{rest}")
 
 
 def rewritten(

@@ -9,9 +9,11 @@ from nlwidgets.api.fitting import guess
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
 from nlwidgets.errors import InputError
+from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.progress import Cancelled, within
 from nlwidgets.workbench.curves import Curves
 from nlwidgets.workbench.formulas import curve_of
+from nlwidgets.workbench.peak_layout import layout_of
 from nlwidgets.workbench.points import Points
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import spec_of
@@ -39,6 +41,17 @@ def held_predictors(
         )
         for name, values in points.variables.items()
         if name != state.x
+    }
+
+
+def hand_values(state: State, source: Source) -> dict[str, Array]:
+    """Each parameter and defined name, by group."""
+    curves, columns = source.curves(state), held_predictors(state, source)
+    values = curves.values(source.start(state))
+    columns |= {state.x: np.nan}
+    groups = {**columns, "": np.zeros(curves.n_groups)}
+    return values | {
+        n: evaluate(tree, groups, values) for n, tree in curves.curve.definitions.items()
     }
 
 
@@ -86,6 +99,26 @@ def _same_shape(old: State, new: State, source: Source) -> dict[str, float]:
     return guess(spec_of(in_days(new), plain, table), table)
 
 
+def _same_peaks(old: State, new: State, source: Source) -> dict[str, float] | None:
+    """Where only ties or the baseline have changed, the peaks stay and keep their numbers."""
+    before, after = layout_of(old.draft, old.x), layout_of(new.draft, new.x)
+    if not (before and after and after.is_compact and before.forms == after.forms):
+        return None
+    curves, values = source.curves(new), hand_values(old, source)
+    names = {
+        peak.part.names[own]: name
+        for was, peak in zip(before.peaks, after.peaks, strict=True)
+        for own, name in was.part.names.items()
+    }
+    if before.baseline == after.baseline:
+        names |= {name: name for name in before.whole.baseline.params}
+    known = curves.coefficients({name: values[was] for name, was in names.items()})
+    if len(known) == len(curves.names):
+        return known
+    held = new.with_draft(fixed={**known, **new.draft.fixed})
+    return curves.inside(known | _same_shape(old, held, source))
+
+
 def carried_over(old: State, new: State, source: Source) -> State:
     """`new`, with a start that keeps the curve where the user put it. A guess stays a guess."""
     if not old.draft.start:
@@ -94,6 +127,8 @@ def carried_over(old: State, new: State, source: Source) -> State:
         curves = source.curves(new)
         if (new.draft.model, new.draft.own_models) == (old.draft.model, old.draft.own_models):
             start = _regrouped(old, new, source, curves)
+        elif kept := _same_peaks(old, new, source):
+            start = kept
         else:
             work = partial(_same_shape, old, new, source)
             start = curves.inside(

@@ -7,8 +7,9 @@ import pytest
 import nlwidgets as nl
 from nlwidgets.formula.evaluate import evaluate, from_json
 from nlwidgets.library.peaks import SHAPES
-from nlwidgets.workbench.edits.peaks import hand_values, measures_of
+from nlwidgets.workbench.edits.peaks import measures_of
 from nlwidgets.workbench.peak_layout import layout_of
+from nlwidgets.workbench.starts import hand_values
 from tests.engine.test_peaks import assert_finds, spectrum
 from tests.widget.pages import ask, control, held_back, page_of, post, reply_to, text_of, type_in
 from tests.widget.pages import send as send_any
@@ -142,6 +143,16 @@ def test_ties_and_settings_stay_with_their_peaks_when_others_come_and_go():
     assert widget.bench.state.draft.model == "# no peaks\nlinear(x)"
 
 
+def test_typing_a_baseline_or_another_peak_keeps_the_peaks_and_their_name_true():
+    widget = found()
+    before, text = placed(widget), widget.bench.state.draft.model
+    send(widget, "set_model", value=text.replace("linear(x)", "top*exp(k*x)"))
+    np.testing.assert_allclose(placed(widget), before)
+    assert widget.bench.state.draft.start["top"] == pytest.approx(5.2, rel=0.1)
+    send(widget, "set_model", value=text.replace("gaussian(x) + ", "", 1))
+    assert widget.bench.state.draft.model.startswith("# 2 gaussian peaks\n")
+
+
 def test_a_new_baseline_lies_along_the_old_one():
     widget = found()
     before, start = placed(widget), widget.bench.state.draft.start
@@ -169,6 +180,7 @@ def test_a_range_excludes_the_rest_and_the_peaks_out_there():
     send(widget, "toggle_rows", rows=[20])
     type_in(widget, "Fit to", "70")
     assert control(widget, "Fit to")["value"] == "70"
+    assert not widget.bench.state.candidates
     send(widget, "fit")
     assert fit_of(widget).n == np.count_nonzero(DATA["shift"] <= 70) - 1
     assert_finds(fit_of(widget).peaks(), THREE[:2])

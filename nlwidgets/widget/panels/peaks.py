@@ -30,11 +30,11 @@ from nlwidgets.widget.markup import (
 from nlwidgets.widget.panels.fields import complaints, setting_field
 from nlwidgets.widget.panels.parameters import parameters
 from nlwidgets.workbench.bench import Workbench
-from nlwidgets.workbench.edits.peaks import fitted_range, hand_values, measures_of
+from nlwidgets.workbench.edits.peaks import fitted_range, measures_of
 from nlwidgets.workbench.numbers import in_full, shown
 from nlwidgets.workbench.peak_finding import choices
 from nlwidgets.workbench.peak_layout import Layout, layout_of
-from nlwidgets.workbench.starts import lead_group
+from nlwidgets.workbench.starts import hand_values, lead_group
 
 _HEADINGS = ("centre", "height", "FWHM", "area")
 _MOST_ROWS = 300
@@ -68,7 +68,7 @@ def _range(bench: Workbench) -> Html:
         setting_field(
             bench,
             f"Fit {word}",
-            "" if end is None else in_full(end if origin else float(f"{end:.9g}"), origin),
+            "" if end is None else in_full(end, origin),
             message,
             "field.short",
             placeholder=empty,

@@ -25,8 +25,8 @@ from nlwidgets.workbench.peak_layout import (
     rewritten,
 )
 from nlwidgets.workbench.source import Source
-from nlwidgets.workbench.starts import held_predictors, lead_group
-from nlwidgets.workbench.state import State
+from nlwidgets.workbench.starts import hand_values, held_predictors, lead_group
+from nlwidgets.workbench.state import Candidate, State
 
 #: A search for a better optimum of more peaks than this would keep Fit waiting.
 MOST_SEARCHED = 6
@@ -43,17 +43,6 @@ def _checked(layout: Layout, peak: int) -> int:
     if not 0 <= peak < len(layout.peaks):
         raise InputError("The model has no such peak.")
     return peak
-
-
-def hand_values(state: State, source: Source) -> dict[str, Array]:
-    """Each parameter and defined name, by group."""
-    curves, columns = source.curves(state), held_predictors(state, source)
-    values = curves.values(source.start(state))
-    columns |= {state.x: np.nan}
-    groups = {**columns, "": np.zeros(curves.n_groups)}
-    return values | {
-        n: evaluate(tree, groups, values) for n, tree in curves.curve.definitions.items()
-    }
 
 
 def measures_of(peak: Peak, values: Mapping[str, Array]) -> Array:
@@ -242,21 +231,37 @@ def tie_widths(state: State, source: Source, /, value: bool) -> State:
     return with_peaks(state, source, entries, one_width=value)
 
 
+def _roundest(inside: float, outside: float) -> float:
+    """The number with the fewest digits that parts a row that counts from one that does not."""
+    for digits in range(15):
+        if (
+            0
+            <= ((end := float(f"{(inside + outside) / 2:.{digits}e}")) - inside)
+            / (outside - inside)
+            < 1
+        ):
+            return end
+    return inside
+
+
 def fitted_range(state: State, source: Source) -> tuple[float | None, float | None]:
     """The ends of the x that count, where rows beyond them are excluded."""
     points = source.points(state)
     every = points.variables[state.x]
     if not len(kept := every[~points.excluded]):
         return None, None
-    low, high = float(kept.min()), float(kept.max())
-    return low if low > every.min() else None, high if high < every.max() else None
+    below, above = every[every < kept.min()], every[every > kept.max()]
+    return (
+        _roundest(float(kept.min()), float(below.max())) if len(below) else None,
+        _roundest(float(kept.max()), float(above.min())) if len(above) else None,
+    )
 
 
 @edit("exclude")
 def fit_between(state: State, source: Source, /, low: float | None, high: float | None) -> State:
     """Exclude the rows beyond these ends, and restore those that only the last ends excluded.
 
-    Peaks that lie beyond them go, for nothing would be left to place them.
+    Peaks that lie beyond them go, and so do the fits that had them, for no row would place them.
     """
 
     def is_outside(x: Array, ends: Sequence[float | None], margin: Any = 0.0) -> Array:
@@ -272,14 +277,27 @@ def fit_between(state: State, source: Source, /, low: float | None, high: float 
         raise InputError(f"That range has fewer than four values of `{state.x}`.")
     restored = points.positions[is_outside(x, fitted_range(state, source))].tolist()
     excluded = set(state.excluded).difference(restored).union(points.positions[outside].tolist())
-    if (layout := layout_of(state.draft, state.x)) and layout.is_compact:
-        values, entries = hand_values(state, source), entries_of(layout)
+
+    def lost(candidate: Candidate) -> list[bool]:
+        layout = layout_of(candidate, state.x)
+        if not (layout and layout.is_compact and candidate.start):
+            return []
+        values = hand_values(replace(state, draft=candidate), source)
         found = (measures_of(peak, values) for peak in layout.peaks)
-        gone = [is_outside(one[0], (low, high), one[2] / 2).all() for one in found]
+        return [bool(is_outside(one[0], (low, high), one[2] / 2).all()) for one in found]
+
+    candidates = tuple(one for one in state.candidates if not any(lost(one)))
+    selected = state.selected if state.chosen in candidates else None
+    if any(gone := lost(state.draft)):
+        entries = entries_of(_layout(state))
         kept = [entry for entry, is_gone in zip(entries, gone, strict=True) if not is_gone]
-        if any(gone) and (kept or layout.baseline):
-            state = with_peaks(state, source, kept)
-    return replace(state, excluded=tuple(sorted(excluded)))
+        state = with_peaks(state, source, kept)
+    first, last = float(x[~outside].min()), float(x[~outside].max())
+    margin = 0.04 * (last - first) * (not state.view.log_x)
+    state = state.with_view(x_range=(first - margin, last + margin) if outside.any() else None)
+    return replace(
+        state, excluded=tuple(sorted(excluded)), candidates=candidates, selected=selected
+    )
 
 
 @edit("exclude")
