@@ -27,7 +27,7 @@ SPECTRA = [
     ("exp_modified_gaussian", 4, 500, 10),
     ("gaussian", 30, 5000, 3),
 ]
-NOISE = [(50, 100), (300, 100)]
+NOISE = [(50, 200), (500, 300), (2000, 100)]
 
 
 def spectrum(

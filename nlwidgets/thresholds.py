@@ -189,4 +189,7 @@ WIDEST_NEW_ERROR = 4.685
 
 #: Schwarz's charge of log(n) for a parameter is too small in a short table, where a peak has many
 #: places to try. Charged as for this many rows, noise shows a peak in under 5% of tables.
-FEWEST_ROWS_CHARGED = 200
+FEWEST_ROWS_CHARGED = 500
+#: Two peaks whose centres are closer than this share of the narrower's width at half height are
+#: more often one peak of another shape.
+STACKED_PEAKS = 0.25

@@ -36,6 +36,7 @@ from nlwidgets.library.peak_sums import BASELINES, as_sum, offsets_removed, widt
 from nlwidgets.library.peaks import SHAPES, Shape
 from nlwidgets.library.registry import models as library
 from nlwidgets.spec import Binomial, FitSpec, Random
+from nlwidgets.thresholds import STACKED_PEAKS
 
 MOST_PEAKS = 80
 _DIRECTIONS = {None: (1, -1), "up": (1,), "down": (-1,)}
@@ -119,6 +120,8 @@ class _Finder:
         like = like if not problem.unit_factors else ungrouped(like, problem.parameter_limits)
         like = replace(like, mean=problem.mean)
         x = like.variables[self.x][0]
+        if self.shape.name == "log_gaussian" and x.min() < 0:
+            raise InputError(f"A `log_gaussian` has no value where `{self.x}` is negative.")
         if like.correlation is None:
             like = like.take_rows(np.argsort(x, kind="stable"))
         if self.spec.by or self.spec.random:
@@ -230,6 +233,17 @@ def _check(shape: Any, baseline: Any, n: Any, options: Mapping[str, Any]) -> Non
             )
 
 
+def _stacked(peaks: Peaks, shape: Shape, x: str) -> list[str]:
+    center, _, fwhm, _ = shape.measured(dict(zip(shape.names, peaks.rows.T, strict=True)))[0]
+    is_near = np.abs(center - center[:, None]) < STACKED_PEAKS * np.minimum(fwhm, fwhm[:, None])
+    if not (stacked := center[is_near.sum(axis=1) > 1]).size:
+        return []
+    return [
+        f"Several peaks lie on top of each other, as at `{x}` = {readable(stacked.min())}. They "
+        f"may be one peak whose shape is not `{shape.name}`. Try another shape."
+    ]
+
+
 def find_peaks(
     spec: FitSpec,
     table: Table,
@@ -269,6 +283,7 @@ def find_peaks(
                 f"The search stopped at {counted(counter.most, 'peak')}, the most that it tries "
                 "with these rows. There may be more, or the shape or the baseline may be wrong."
             )
+        doubts += _stacked(peaks, finder.shape, x) if n is None and len(peaks) > 1 else []
     return finder.solution(peaks, same_width, doubts)
 
 

@@ -136,6 +136,13 @@ def test_an_outlier_is_no_peak_and_hides_none():
         assert_finds(nl.fit_peaks(data, "x", "y").peaks(), [(40, 5, 9)])
 
 
+def test_the_wrong_shape_is_noticed():
+    with pytest.warns(nl.FitWarning, match="Try another shape"):
+        nl.fit_peaks(spectrum(TWO[:1], "lorentzian"), "x", "y")
+    with pytest.raises(nl.InputError, match="is negative"):
+        nl.fit_peaks(spectrum(x=X - 60), "x", "y", shape="log_gaussian")
+
+
 def test_a_baseline_may_be_a_formula_and_columns_may_have_any_names():
     data = spectrum(level=0, slope=0)
     data = pd.DataFrame({"s": data.x, "my y": data.y + 80 * np.exp(-data.x / 30), "k": 1})
