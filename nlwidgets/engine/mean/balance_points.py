@@ -110,10 +110,10 @@ def _sites(
     if node.op == "param":
         yield from ((node.value, site) for site in above)
     if node.op == "voigt_profile":
-        # Each of its widths matters where it is as large as the distance from the centre.
-        u, *widths = node.args
-        for width in widths if u.variables else ():
-            yield from _sites(apply("exp", apply("div", u, width)), known, [])
+        # It is narrow only if both widths are, so the second is drawn in terms of the first.
+        u, s, g = node.args
+        for ratio in [(u, s), (s, g)] * bool(u.variables):
+            yield from _sites(apply("exp", apply("div", *ratio)), known, [])
         return
     for side, arg in enumerate(node.args):
         if not arg.params <= known:

@@ -20,7 +20,7 @@ from nlwidgets.engine.problem.subsets import binned
 from nlwidgets.engine.starts.degeneracy import REGULAR, degeneracy_of
 from nlwidgets.engine.starts.methods.sums import Sums, SumSearch
 from nlwidgets.engine.starts.patterns import pattern_left
-from nlwidgets.progress import track
+from nlwidgets.progress import checkpoint, track
 from nlwidgets.thresholds import FEWEST_ROWS_CHARGED, SOME_PATTERN
 
 #: A longer table is searched on about half as many means.
@@ -156,24 +156,44 @@ class PeakCounter:
             peaks = fewer
         return peaks
 
+    def _extended(self, peaks: Peaks) -> Peaks | None:
+        """With one more peak, if that plainly helps. A pattern earns it further tries."""
+        for number in range(3):
+            if self._is_better(more := self._grown(peaks, varied=number > 0), peaks):
+                return more
+            if not self._has_pattern(peaks):
+                break
+        return None
+
     def _leading(self, signs: tuple[int, ...]) -> list[Peaks]:
-        """For each sign, peaks for as long as they plainly help. A sign that lags is given up."""
+        """For each sign that may be right, peaks for as long as they plainly help.
+
+        A sign that lags waits. It goes on if the other's peaks turn out to lean on each other, as
+        they do when they only fill the gaps between dips.
+        """
         none = self._none(signs[0])
         best = {sign: replace(none, sign=sign) for sign in signs}
-        growing = list(signs) if math.isfinite(none.value) else []
+        growing, waiting = list(signs) if math.isfinite(none.value) else [], []
+
+        def extend(sign: int) -> bool:
+            more = self._extended(best[sign]) if len(best[sign]) < self.most else None
+            best[sign] = more or best[sign]
+            return more is not None
+
+        def lags(sign: int) -> bool:
+            lead = max(self._gain(none, one) for one in best.values())
+            return self._gain(none, best[sign]) < 0.6 * lead
+
         for count in track(range(1, self.most + 1), "Finding peaks"):
-            for sign in list(growing):
-                if self._is_better(more := self._grown(best[sign]), best[sign]):
-                    best[sign] = more
-                else:
-                    growing.remove(sign)
-            if count >= 3:
-                lead = max(self._gain(none, one) for one in best.values())
-                best = {s: one for s, one in best.items() if self._gain(none, one) >= 0.6 * lead}
-                growing = [sign for sign in growing if sign in best]
-            if not growing:
+            growing = list(filter(extend, growing))
+            waiting += [sign for sign in growing if count >= 3 and lags(sign)]
+            if not (growing := [sign for sign in growing if sign not in waiting]):
                 break
-        return list(best.values())
+        for sign in waiting:
+            if np.median(self._needs(leader := self._polished(best[-sign]))) < _NEEDED:
+                while len(best[sign]) < len(leader) and extend(sign):
+                    checkpoint()
+        return [best[sign] for sign in signs if not lags(sign)]
 
     def _settled(self, peaks: Peaks) -> Peaks:
         peaks, idle = self._thinned(self._polished(peaks), self._polished), 0
@@ -263,7 +283,9 @@ class PeakCounter:
             return best
         best = self._settled(best)
         for rival in rivals:
-            best = rival if self._is_better(rival := self._settled(rival), best) else best
+            # One that fits no better with far more peaks is not worth the mending.
+            if len(rival) <= len(best) + 2 or rival.value < best.value:
+                best = rival if self._is_better(rival := self._settled(rival), best) else best
         return best
 
     def _with(self, count: int, peaks: Peaks) -> Peaks:
