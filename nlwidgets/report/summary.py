@@ -197,8 +197,9 @@ def _model(analysis: Analysis) -> dict[str, str]:
     linear = mean.function.linear_among(mean.names)
     kinds = {"linear": linear, "nonlinear": [name for name in mean.names if name not in linear]}
     left_out = len(problem.table) - len(np.unique(problem.rows.positions))
+    is_expanded = curve.parts or curve.definitions or curve.system
     return {
-        "Curve": f"`{curve.text.replace('`', '')}`" if curve.parts or curve.definitions else "",
+        "Curve": f"`{curve.text.replace('`', '')}`" if is_expanded else "",
         "Columns": listing(columns, 30),
         "Parameters": "; ".join(f"{listing(v, 30)} ({kind})" for kind, v in kinds.items() if v),
         "Fixed": fixed_text(solution),
