@@ -18,12 +18,15 @@ from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
 from nlwidgets.engine.problem.building import build_problem
 from nlwidgets.engine.problem.coefficients import parse_crossing
+from nlwidgets.engine.problem.naming import bind_names
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.problem.subsets import split
 from nlwidgets.engine.rows import RowsError, excluded_by
 from nlwidgets.errors import FitWarning, InputError, counted, listing
 from nlwidgets.export.notebook import named_table
-from nlwidgets.formula.text import backticked
+from nlwidgets.formula.lines import lines_of_kind, states_in
+from nlwidgets.formula.parse import parse_formula
+from nlwidgets.formula.text import backticked, to_text
 from nlwidgets.inference.flags.batch_screen import DataSets, screen_batch
 from nlwidgets.library.function_model import FunctionModel
 from nlwidgets.progress import track
@@ -143,6 +146,18 @@ def _fit_all(groups: Groups, executor: Executor | None) -> Outcomes:
     return outcomes
 
 
+def _with_one_origin(spec: FitSpec, table: Table) -> FitSpec:
+    """With no line for an initial value, each group's would hold at its own first x."""
+    right = parse_formula(spec.formula)[1]
+    if not states_in(right) or lines_of_kind(right, "initial"):
+        return spec
+    system = bind_names(spec, table, to_fit=False).curve.system
+    assert system is not None
+    origin, apart = to_text(system.equations.origin), "\n" if "#" in spec.formula else "; "
+    lines = (f"{state}({origin}) = {state}_0" for state in states_in(right))
+    return replace(spec, formula=apart.join([spec.formula.strip().rstrip(";"), *lines]))
+
+
 def _check_can_be_sent(spec: FitSpec) -> None:
     for model in spec.models:
         try:
@@ -183,7 +198,8 @@ def fit_each(
     if isinstance(executor, ProcessPoolExecutor):
         _check_can_be_sent(spec)
     excluded = np.flatnonzero(excluded_by(spec, table.index)).tolist()
-    groups = Groups(replace(spec, exclude=(), exclude_rows=excluded), table, columns)
+    spec = _with_one_origin(replace(spec, exclude=(), exclude_rows=excluded), table)
+    groups = Groups(spec, table, columns)
     fits = Fits(groups, _fit_all(groups, executor))
     status = fits.outcomes.status
     if (status == "failed").all():

@@ -180,6 +180,22 @@ def test_every_option_gives_what_it_gives_for_the_solution(options):
     assert [flag.code for flag in ours.flags] == [flag.code for flag in theirs.flags]
 
 
+@pytest.mark.parametrize("formula", ["u' = -k*u; y ~ u", "y ~ u\nu' = -k*u  # decay\n"])
+def test_groups_that_begin_at_different_times_share_the_time_of_their_initial_values(formula):
+    t = np.r_[1.0:9, 3:11]
+    y = np.random.default_rng(0).normal(100 * np.exp(-0.3 * t), 0.3)
+    data = pd.DataFrame({"t": t, "y": y, "plot": np.repeat(["early", "late"], 8)})
+    each = nl.fit_each(formula, data, "plot", x="t")
+    solved = nl.fit("y ~ u_0*exp(-k*(t - 1))", data[8:])
+    assert_alike(each.params.loc["late"], solved.params)
+    assert_alike(each["late"].params, solved.params)
+
+
+def test_the_summary_says_where_initial_values_hold():
+    fit = nl.fit("N' = r*N*(1 - N/K); y ~ N", growth().query("t >= 2"), x="t")
+    assert "N(2) = N_0" in str(fit.summary())
+
+
 def test_groups_apart_and_a_nested_system():
     data = growth(2)
     each = nl.fit_each(LOGISTIC[0], data, x="t", each="plot")
