@@ -196,6 +196,27 @@ def test_the_summary_says_where_initial_values_hold():
     assert "N(2) = N_0" in str(fit.summary())
 
 
+@quiet
+@pytest.mark.parametrize(
+    ("heat", "by", "is_doubted"),
+    [
+        (np.tile(np.linspace(1, 2, 6), 2), None, True),
+        (np.linspace(1, 2, 12), None, True),
+        (np.tile([1, 1, 2, 2, 1, 1], 2), {"k": "run"}, True),
+        (np.repeat([1, 2], 6), None, False),
+        (np.repeat([1, 2], 6), {"k": "run"}, False),
+        (np.ones(12), None, False),
+    ],
+    ids=["logged", "logged in each run", "steps", "two runs", "two groups", "constant"],
+)
+def test_a_column_in_a_rate_that_changes_with_time_is_doubted(heat, by, is_doubted):
+    t = np.tile(np.arange(1.0, 7), 2)
+    y = np.random.default_rng(0).normal(10 * np.exp(-0.2 * heat * t), 0.1)
+    data = {"t": t, "y": y, "heat": heat, "run": np.repeat(["a", "b"], 6)}
+    fit = nl.fit("u' = -k*heat*u; u(0) = 10; y ~ u", data, x="t", by=by)
+    assert ("`heat` changes along `t`" in str(fit.summary())) == is_doubted
+
+
 def test_groups_apart_and_a_nested_system():
     data = growth(2)
     each = nl.fit_each(LOGISTIC[0], data, x="t", each="plot")

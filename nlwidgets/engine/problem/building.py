@@ -1,5 +1,6 @@
 """Checking a spec against a table, and binding the two into a `Problem`."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
@@ -121,6 +122,26 @@ def _check_variation(problem: Problem) -> None:
         )
 
 
+def _changing_inputs(curve: Curve, rows: Rows) -> Iterator[str]:
+    """A column in a rate that moves with time looks like a logged input, but is held constant."""
+    if not curve.system:
+        return
+    equations = curve.system.equations
+
+    def distinct(*names: str) -> int:
+        columns = [np.zeros(len(rows)), *rows.codes.values(), *map(rows.numbers.get, names)]
+        return np.unique(np.array(columns), axis=1).shape[1]
+
+    for name in (name for name in leaf_names(equations.rates, "var") if name != equations.x):
+        fewer, more = sorted([distinct(name), distinct(equations.x)])
+        if distinct() < fewer and more == distinct(name, equations.x):
+            yield (
+                f"`{name}` changes along `{equations.x}`, but each row is computed as if it had "
+                f"had that row's `{name}` from the beginning. That is right only if each value is "
+                f"a separate run. For an input that changes, write a formula of `{equations.x}`."
+            )
+
+
 def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem:
     """Check a spec against a table. With `each`, its rows are to be fitted in separate groups."""
     check_options(spec)
@@ -215,7 +236,11 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
         time=time,
         missing=missing,
         n_dropped=int(len(keep) - n_kept - np.count_nonzero(excluded)),
-        doubts=(*bound.doubts, *(doubt for one in every.factors.values() for doubt in one.doubts)),
+        doubts=(
+            *bound.doubts,
+            *_changing_inputs(curve, rows),
+            *(doubt for one in every.factors.values() for doubt in one.doubts),
+        ),
     )
     if not each:
         _check_enough(rows, len(every), len(limits.estimated), errors)
