@@ -54,6 +54,7 @@ def test_the_wheel_states_the_terms_of_every_table(wheel):
         "GPL-2 or GPL-3": "GPL-2.0-only OR GPL-3.0-only",
         "GPL-2 or later": "GPL-2.0-or-later",
         "Figures from a published text; no licence stated.": "LicenseRef-Published-Figures",
+        "Public domain.": "LicenseRef-Public-Domain",
     }
     for name, licence in nl.datasets.available()["licence"].items():
         if licence != "BSD-3-Clause":
