@@ -59,10 +59,10 @@ def _formula_in(
     is_several = isinstance(x, list | tuple) and x and not is_label(x, table)
     xs, y = [table.name_of(name) for name in (x if is_several else [x])], table.name_of(y)
     x, is_function = xs[0], callable(model) and not isinstance(model, Model)
-    if len(set(xs)) < len(xs) or (len(xs) > 1 and isinstance(model, str)):
+    if len(set(xs)) < len(xs) or (len(xs) > 1 and isinstance(model, str) and model not in library):
         raise InputError(
-            "Several columns as `x` must differ, and are for a Python function. A formula names "
-            'them itself, as in "z ~ a*u + b*v".'
+            "Several columns as `x` must differ, and are for a Python function or a library model. "
+            'A formula names them itself, as in "z ~ a*u + b*v".'
         )
     if isinstance(model, str) and (parsed := parse_curve(model)).op == "lines":
         chosen = {} if "x" in claimed_names(parsed) else {Node("name", value="x"): var(x)}

@@ -118,6 +118,8 @@ def _misfit(model: Model, base: Problem, fixed: Mapping[str, Any]) -> str | None
     """Why the model does not apply to these data."""
     if wanted := [name for name, v in model.constants.items() if v is None and name not in fixed]:
         return f"It needs {listing(wanted)}: give it with `fixed=`."
+    if len(model.predictors) > 1:
+        return "It needs a second predictor."
     (x,) = base.variables.values()
     for text in model.suits:
         for condition in conditions_in(text):

@@ -20,12 +20,17 @@ _ACCENT = "color:var(--jp-brand-color1,#1f6fc5)"
 
 
 def thumbnail(model: Model, width: int = 96, height: int = 48) -> str:
-    """The example curve as an `<svg>` in the current colour; empty if there is no example."""
+    """The example curve as an `<svg>` in the current colour; empty if there is no example.
+
+    Any further predictor is at 1.
+    """
     values = model.example_values
     if not set(values).issuperset(model.names):
         return ""
     spacing = np.geomspace if model.x_scale == "log" else np.linspace
-    y = model(spacing(model.x_range[0], model.x_range[1], width // 2 + 1), **values)
+    x = spacing(model.x_range[0], model.x_range[1], width // 2 + 1)
+    others = [np.ones_like(x)] * (len(model.predictors) - 1)
+    y = model(np.array([x, *others]) if others else x, **values)
     return sparkline(y, model.name, width, height)
 
 

@@ -35,6 +35,7 @@ _LOGIT4 = "log((y - bottom)/(top - y))"
 _CLOGLOG = "log(-log(1 - y/top))"
 _MIDPOINT, _LOG_MIDPOINT = "-c0/c1", "exp(-c0/c1)"
 _ENDS = ("where(c1 > 0, bottom, top)", "where(c1 > 0, top, bottom)")
+_PLATEAUS = {"bottom": "bottom", "top": "top"}
 
 TRANSFORMS = {
     "exponential_decay": _line("log(y)", "x", y0="exp(c0)", k="-c1"),
@@ -70,6 +71,8 @@ TRANSFORMS = {
     "ricker": _line("log(y/x)", "x", a1="exp(c0)", a2="-c1"),
     "gamma_curve": _line("log(y)", "log(x)", "x", a="exp(c0)", b="c1", c="-c2"),
     "hill": _line(_LOGIT, "log(x)", vmax="top", k=_LOG_MIDPOINT, n="c1"),
+    "dose_response": _line(_LOGIT4, "log(x)", **_PLATEAUS, ec50=_LOG_MIDPOINT, hill="c1"),
+    "dose_response_log": _line(_LOGIT4, "x", **_PLATEAUS, log_ec50=_MIDPOINT, hill="c1/log(10)"),
     "log_logistic2": _line("log(1/y - 1)", "log(x)", b="c1", e=_LOG_MIDPOINT),
     "log_logistic3": _line(_LOGIT, "log(x)", d="top", b="-c1", e=_LOG_MIDPOINT),
     "log_logistic4": _line(_LOGIT4, "log(x)", d=_ENDS[0], c=_ENDS[1], b="abs(c1)", e=_LOG_MIDPOINT),

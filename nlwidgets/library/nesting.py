@@ -16,6 +16,8 @@ KINDS = ("interior", "boundary", "limit", "singular", "lost")
 
 # Most variants draw part of what their parent draws. These draw all of it, and only that.
 _TWINS = (
+    "dose_response",
+    "dose_response_log",
     "exponential_growth",
     "gompertz_lag",
     "weibull_scale",

@@ -21,12 +21,14 @@ from nlwidgets.engine.problem.settings import Settings
 from nlwidgets.engine.rows import excluded_by
 from nlwidgets.errors import InputError, listing
 from nlwidgets.library.model import Model
+from nlwidgets.library.registry import models as library
 from nlwidgets.spec import FitSpec
 from nlwidgets.variance import FITTED, Constant, PerGroup, VarianceFunction
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.checked import checked
 from nlwidgets.workbench.edits.model import suits_log_x
 from nlwidgets.workbench.same_rows import still_excluded
+from nlwidgets.workbench.second_predictor import with_second_column
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import VARIANCE_FUNCTIONS, designs, free_parameters
 from nlwidgets.workbench.state import Candidate, Errors, Sharing, State
@@ -177,7 +179,9 @@ def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[st
     table, keywords, others = source.table, dict(keywords), []
     if isinstance(x, list | tuple) and x and not is_label(x, table):
         x, *others = map(table.name_of, x)
-        if others and (model is None or isinstance(model, str)):
+        if others and model in library:
+            model = formulas.called(library[model], others)
+        elif others and (model is None or isinstance(model, str)):
             raise InputError(
                 "Several columns as `x` are for a Python function. Give it as `model`."
             )
@@ -205,6 +209,7 @@ def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[st
         declared = set(map(bare, (*spec.start, *spec.fixed, *spec.bounds, *spec.varying)))
         columns = [name for name in source.number_names if name not in declared]
         text = tidied("logistic" if model is None else model, x, y, columns=columns)
+        text = with_second_column(text, source, x, y, ())
         first = partial(source.first_x, x, spec.origin)
         text = with_system_open(text, first, [one.name for one in spec.models])
     name = checked(str, spec.name or "", "name")

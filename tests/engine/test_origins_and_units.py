@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import nlwidgets as nl
+from tests.library.scenes import CURVES
 
 
 def fitted(model, x, y):
@@ -28,7 +29,7 @@ def absorbs_origin(model, x, curve):
 
 # A constant is a place or a size in the usual units, and would have to change with them.
 @pytest.mark.parametrize(
-    "name", [name for name, m in nl.models.items() if m.parameters and not m.constants]
+    "name", [name for name, m in CURVES.items() if m.parameters and not m.constants]
 )
 def test_the_fit_its_errors_and_its_flags_are_the_same(name, rng):
     model = nl.models[name]

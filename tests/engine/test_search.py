@@ -7,6 +7,7 @@ import pytest
 import nlwidgets as nl
 from benchmarks.reliability import recoveries
 from nlwidgets.formula.evaluate import evaluate
+from tests.library.scenes import CURVES
 from tests.reference import case_named, data_of, formula_of, shared_json
 
 
@@ -153,7 +154,7 @@ def test_a_long_table_gives_the_exact_optimum(rng):
     assert fit.se.to_numpy() == pytest.approx(np.sqrt(np.diag(cov)), rel=1e-3)
 
 
-@pytest.mark.parametrize("name", [name for name, m in nl.models.items() if len(m.conditions) > 1])
+@pytest.mark.parametrize("name", [name for name, m in CURVES.items() if len(m.conditions) > 1])
 def test_a_models_limits_hold_on_data_that_it_does_not_suit(name):
     model = nl.models[name]
     constants = {n: model.example_values[n] for n, v in model.constants.items() if v is None}

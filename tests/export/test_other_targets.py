@@ -19,6 +19,7 @@ from tests.export.runners import (
     run,
     run_r,
 )
+from tests.library.scenes import CURVES
 from tests.reference import all_cases, fit_of
 
 pytestmark = pytest.mark.xdist_group("export")
@@ -74,7 +75,7 @@ LEAST_SQUARES = {
     "calendar years": partial(simulated, "y ~ logistic(x)", X + 2000, 1 / (1 + np.exp(5 - X))),
     "tiny units": partial(simulated, "y ~ michaelis_menten(x)", X * 1e-9, 1e-7 * X / (2 + X)),
     **{f"name {at}": lambda text=text: awkward_fit(text)[0] for at, text in enumerate(AWKWARD)},
-    **{name: partial(library_fit, name) for name in nl.models if nl.models[name].parameters},
+    **{name: partial(library_fit, name) for name in CURVES if CURVES[name].parameters},
 }
 GENERALISED = {
     "groups and a power variance": partial(soybean, by="Variety*Year", variance=nl.Power()),

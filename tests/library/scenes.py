@@ -9,6 +9,9 @@ from nlwidgets.library.placing import describe
 from nlwidgets.library.resolve import resolve
 from tests.browser_maths import HEIGHT, WIDTH, ask
 
+#: The library's models of one predictor.
+CURVES = {name: model for name, model in nl.models.items() if len(model.predictors) == 1}
+
 
 def grid(x_range, x_scale="linear", points=40):
     return (np.geomspace if x_scale == "log" else np.linspace)(*x_range, points)

@@ -14,10 +14,17 @@ from nlwidgets.library.catalogue.nestings import NESTINGS
 from nlwidgets.library.model import conditions_in, position
 from nlwidgets.library.nesting import nesting_between, simpler_model
 from tests.formula.oracle import exact
-from tests.library.scenes import grid
+from tests.library.scenes import CURVES, grid
 from tests.reference import shared_json
 
 EXPERIMENTAL = ("tb", "p", "et", "tinf", "period")
+ADDED = {
+    "voigt",
+    "dose_response",
+    "dose_response_log",
+    "dose_response5",
+    *nl.models.keys() - CURVES,
+}
 
 
 def converted(texts, values):
@@ -26,7 +33,7 @@ def converted(texts, values):
 
 def test_entries_match_the_catalogue():
     rows = shared_json("models/models.json")["models"]
-    assert sorted(nl.models) == sorted(["voigt", *(row["name"] for row in rows)])
+    assert sorted(nl.models) == sorted([*ADDED, *(row["name"] for row in rows)])
     for row in rows:
         model, values = nl.models[row["name"]], row["params"] | row["fixed"]
         assert model.parameters == tuple(row["params"])
@@ -53,13 +60,13 @@ def test_entries_match_the_catalogue():
 def test_nestings_match_the_catalogue():
     rows = shared_json("models/models.json")["nestings"]
     listed = [(row["larger"], row["smaller"], row["kind"]) for row in rows]
-    ours = [(one.larger, one.smaller, one.kind) for one in NESTINGS if one.larger != "voigt"]
+    ours = [(one.larger, one.smaller, one.kind) for one in NESTINGS if one.larger not in ADDED]
     assert ours == listed
 
 
 def test_forty_of_the_papers_equations_are_numbered():
     numbers = [model.equation for model in nl.models.values() if model.equation]
-    assert (len(nl.models), len(numbers), len(set(numbers))) == (146, 40, 40)
+    assert (len(nl.models), len(numbers), len(set(numbers))) == (153, 40, 40)
 
 
 @pytest.mark.parametrize("name", [name for name, model in nl.models.items() if model.variant_of])
@@ -76,9 +83,11 @@ def test_the_larger_model_becomes_the_smaller(nesting):
     values, x = smaller.example_values, grid(smaller.x_range, smaller.x_scale)
     given = dict(pair.split(" = ") for pair in nesting.parameters.split(", "))
     same = {name: values[name] for name in larger.names if name in values}
-    expected = smaller(x, **values)
+    expected = evaluate(smaller.tree, {"x": x, "i": 2.0}, values)
     tolerance = 2e-3 if nesting.kind == "limit" else 1e-9
-    drawn = larger(x, **same | converted(given, values))
+    drawn = evaluate(
+        larger.tree, {"x": x, "i": 2.0}, larger.constants | same | converted(given, values)
+    )
     np.testing.assert_allclose(drawn, expected, atol=tolerance * np.ptp(expected))
 
 
@@ -172,7 +181,7 @@ def test_a_peak_with_a_very_short_tail_is_a_gaussian():
     np.testing.assert_allclose(tailed, plain, rtol=0.01)
 
 
-@pytest.mark.parametrize("name", [name for name, m in nl.models.items() if "x >= 0" in m.suits])
+@pytest.mark.parametrize("name", [name for name, m in CURVES.items() if "x >= 0" in m.suits])
 def test_a_zero_dose_has_the_limiting_value_and_derivatives(name):
     model = nl.models[name]
     x = {"x": [0, 1e-200]}
@@ -187,7 +196,12 @@ def test_a_zero_dose_has_the_limiting_value_and_derivatives(name):
         ("Logistic", "logistic"),
         ("michaelis-menten", "michaelis_menten"),
         ("monod", "michaelis_menten"),
-        ("IC50", "log_logistic4"),
+        ("IC50", "dose_response"),
+        ("EC50", "dose_response"),
+        ("4PL", "dose_response"),
+        ("ELISA", "dose_response"),
+        ("5PL", "dose_response5"),
+        ("competitive", "competitive_inhibition"),
         ("SSfol", "oral_one_compartment"),
         ("Eq. 2.11", "beta_growth_offset"),
         ("peak light", "platt_photoinhibition"),

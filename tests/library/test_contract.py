@@ -16,9 +16,9 @@ from nlwidgets.library.display import thumbnail
 from nlwidgets.library.model import X, position
 from tests.browser_maths import ask
 from tests.formula.oracle import Undefined, exact, exact_slope
-from tests.library.scenes import Scene, grid
+from tests.library.scenes import CURVES, Scene, grid
 
-pytestmark = pytest.mark.parametrize("name", nl.models)
+pytestmark = pytest.mark.parametrize("name", CURVES)
 scene_of = cache(Scene.of)
 
 

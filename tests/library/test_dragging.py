@@ -6,7 +6,7 @@ import pytest
 import nlwidgets as nl
 from nlwidgets.formula.evaluate import evaluate
 from tests.browser_maths import HEIGHT, WIDTH
-from tests.library.scenes import Scene, grid
+from tests.library.scenes import CURVES, Scene, grid
 
 #: In pixels.
 PATH = np.array([2, 12, 30])
@@ -81,7 +81,7 @@ def faults(scene, index, way):
 
 
 @pytest.mark.parametrize("typed", [False, True], ids=["named", "typed"])
-@pytest.mark.parametrize("name", nl.models)
+@pytest.mark.parametrize("name", CURVES)
 def test_a_handle_follows_the_pointer_gently_and_comes_back(name, typed):
     found = [
         f"{view}: {handle['name']} dragged {way} {fault}"

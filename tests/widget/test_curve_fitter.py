@@ -22,6 +22,7 @@ from pytest import approx
 import nlwidgets as nl
 from nlwidgets.widget.markup import tag
 from nlwidgets.widget.panels.tabs import TABS
+from tests.library.scenes import CURVES
 from tests.widget.pages import RATES as DATA
 from tests.widget.pages import ask, fitter, page_of, send, text_of
 
@@ -197,7 +198,7 @@ def test_data_that_cannot_be_fitted_still_open(rows):
 
 def test_every_library_model_can_be_chosen():
     w = fitter()
-    for name in (name for name, model in nl.models.items() if model.names):
+    for name in (name for name, model in CURVES.items() if model.names):
         w.model = name
         assert w.bench.notice is None, (name, w.bench.notice)
         assert "went wrong" not in page_of(w).side + page_of(w).verdict

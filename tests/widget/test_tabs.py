@@ -13,6 +13,7 @@ from nlwidgets.workbench.averaging import across_candidates
 from nlwidgets.workbench.formulas import curve_of
 from nlwidgets.workbench.state import Candidate
 from tests.classroom.lessons import ENZYME
+from tests.library.scenes import CURVES
 from tests.widget.pages import (
     RATES,
     ask,
@@ -179,7 +180,7 @@ def test_the_report_holds_the_data_only_when_asked_and_says_when_it_is_stale():
         assert "those changes are not in it" in text
 
 
-@pytest.mark.parametrize("name", [name for name, model in nl.models.items() if model.names])
+@pytest.mark.parametrize("name", [name for name, model in CURVES.items() if model.names])
 def test_a_long_equation_is_broken_into_parts_that_fit_and_make_the_same_curve(name):
     tree = equation.as_shown(curve_of(Candidate(name), "Temperature").tree)
     main, parts = equation._with_named_parts(tree)

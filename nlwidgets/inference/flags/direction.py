@@ -9,7 +9,7 @@ from nlwidgets.thresholds import CLEAR_TREND
 
 def wrong_direction(problem: Problem) -> str | None:
     model = problem.curve.model
-    if model is None or problem.curve.name is None:
+    if model is None or problem.curve.name is None or len(problem.variables) > 1:
         return None
     ((name, x),) = problem.variables.items()
     ranks = pd.DataFrame({"x": x, "y": problem.y}).rank()

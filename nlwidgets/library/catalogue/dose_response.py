@@ -1,8 +1,112 @@
-"""Responses to a dose. x is the dose itself, not its logarithm."""
+"""Responses to a dose. x is the dose itself, not its logarithm, unless the name says so."""
 
 from nlwidgets.library.entry import both_ways, entry, level, sideways, tangent, upright
 
+_PLATEAUS = {"bottom": "lower plateau", "top": "upper plateau"}
+_HALFWAY = "(bottom + top)/2"
+_EC50 = "dose of half effect (EC50 or IC50)"
+_HILL = "Hill slope; negative if it falls"
+
 ENTRIES = [
+    entry(
+        "dose_response",
+        "bottom + (top - bottom)/(1 + (ec50/x)**hill)",
+        title="Dose-response (4PL)",
+        meanings={**_PLATEAUS, "ec50": _EC50, "hill": _HILL},
+        domain=["bottom < top", "ec50 > 0"],
+        handles=[
+            level("bottom"),
+            level("top"),
+            sideways("ec50", y=_HALFWAY),
+            tangent("hill", x="ec50"),
+        ],
+        shapes="rising falling sigmoid baseline",
+        suits=["x >= 0"],
+        example={"bottom": 10, "top": 100, "ec50": 5, "hill": 1.3},
+        x_range=(0.05, 300),
+        x_scale="log",
+        variant_of="log_logistic4",
+        conversion={
+            "d": "where(hill > 0, bottom, top)",
+            "c": "where(hill > 0, top, bottom)",
+            "b": "abs(hill)",
+            "e": "ec50",
+        },
+        reference="The Hill equation between two plateaus",
+        elsewhere="drc::LL.4 (b = -hill)",
+        note=(
+            "The four-parameter logistic, for an agonist's EC50, an inhibitor's IC50 or the "
+            "standard curve of an ELISA. A dose may be zero. For a standard slope, fix hill at 1, "
+            "or at -1 if it falls."
+        ),
+    ),
+    entry(
+        "dose_response_log",
+        "bottom + (top - bottom)/(1 + 10**(hill*(log_ec50 - x)))",
+        title="Dose-response (4PL), x is log dose",
+        meanings={**_PLATEAUS, "log_ec50": "log10 of the EC50 or IC50", "hill": _HILL},
+        domain=["bottom < top"],
+        handles=[
+            level("bottom"),
+            level("top"),
+            sideways("log_ec50", y=_HALFWAY),
+            tangent("hill", x="log_ec50"),
+        ],
+        shapes="rising falling sigmoid baseline",
+        example={"bottom": 10, "top": 100, "log_ec50": -7, "hill": 1.3},
+        x_range=(-9, -5),
+        variant_of="logistic4",
+        conversion={
+            "y0": "where(hill > 0, bottom, top)",
+            "yinf": "where(hill > 0, top, bottom)",
+            "k": "log(10)*abs(hill)",
+            "tm": "log_ec50",
+        },
+        reference="The Hill equation between two plateaus",
+        note=(
+            "Takes log10 of the dose as x, such as -9 for 1 nM, in a bioassay or an ELISA. If x is "
+            "the dose itself, use dose_response."
+        ),
+    ),
+    entry(
+        "dose_response5",
+        "bottom + (top - bottom)/(1 + (2**(1/asymmetry) - 1)*(ec50/x)**hill)**asymmetry",
+        title="Asymmetric dose-response (5PL)",
+        meanings={
+            **_PLATEAUS,
+            "ec50": _EC50,
+            "hill": _HILL,
+            "asymmetry": "1 if symmetric; above 1, the sharper bend is at the bottom",
+        },
+        domain=["bottom < top", "ec50 > 0", "asymmetry > 0"],
+        computed_as=(
+            "bottom + (top - bottom)*exp(-asymmetry*softplus("
+            "log(2)/asymmetry + log(-expm1(-log(2)/asymmetry)) - hill*log(x/ec50)))"
+        ),
+        handles=[
+            level("bottom"),
+            level("top"),
+            sideways("ec50", y=_HALFWAY),
+            tangent("hill", x="ec50"),
+            sideways(
+                "asymmetry, hill",
+                x="ec50*((2**(1/asymmetry) - 1)/(10**(1/asymmetry) - 1))**(1/hill)",
+                y="bottom + (top - bottom)/10",
+                meaning="dose at a tenth of the height",
+            ),
+        ],
+        shapes="rising falling sigmoid baseline asymmetric",
+        suits=["x >= 0"],
+        example={"bottom": 10, "top": 100, "ec50": 5, "hill": 2.5, "asymmetry": 0.5},
+        x_range=(0.02, 300),
+        x_scale="log",
+        reference="Richards' curve on log dose",
+        elsewhere="drc::LL.5 (b = -hill, f = asymmetry)",
+        note=(
+            "The five-parameter logistic, as for the standard curve of an ELISA. Here ec50 is the "
+            "true halfway dose. Estimating the asymmetry takes data in both tails."
+        ),
+    ),
     entry(
         "log_logistic2",
         "1/(1 + (x/e)**b)",
@@ -66,7 +170,7 @@ ENTRIES = [
         reference="As implemented in drc",
         elsewhere="drc::LL.4, nlraa::SSgmicmen, growthmodels::mmf",
         note=(
-            "The 4PL, where e is the EC50 or IC50 and b the Hill slope. It rises if c exceeds d. "
+            "The 4PL in drc's terms: e is the EC50 or IC50, and it rises if c exceeds d. "
             "Other names: sigmoid Emax, Morgan-Mercer-Flodin."
         ),
     ),

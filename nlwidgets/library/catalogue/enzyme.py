@@ -1,6 +1,36 @@
 """Enzyme kinetics and binding."""
 
-from nlwidgets.library.entry import UNCHECKED, both_ways, entry, level, sideways, tangent, upright
+from nlwidgets.library.entry import (
+    UNCHECKED,
+    Entry,
+    both_ways,
+    entry,
+    level,
+    sideways,
+    tangent,
+    upright,
+)
+
+
+def _inhibition(kind: str, denominator: str, constants: dict[str, str], note: str) -> Entry:
+    """A rate against the substrate x and the inhibitor i."""
+    return entry(
+        f"{kind}_inhibition",
+        f"vmax*x/({denominator})",
+        predictors=("x", "i"),
+        title=f"{kind.capitalize()} inhibition",
+        meanings={"vmax": "limiting rate", "km": "Michaelis constant", **constants},
+        domain=[f"{name} > 0" for name in ("km", *constants)],
+        usual_signs={"vmax": 1},
+        handles=[level("vmax"), sideways("km", y="vmax/2")],
+        shapes="rising saturating inhibition",
+        suits=["x >= 0"],
+        example={"vmax": 100, "km": 4} | dict(zip(constants, (1, 3), strict=False)),
+        x_range=(0, 40),
+        reference=UNCHECKED,
+        note=f"Takes the substrate as x and the inhibitor as i. {note}",
+    )
+
 
 ENTRIES = [
     entry(
@@ -47,6 +77,30 @@ ENTRIES = [
         reference="As implemented in aomisc",
         elsewhere="aomisc::NLS.polyInv.4, phytotools::fitEP",
         note="Other names: Haldane, Andrews, Eilers-Peeters.",
+    ),
+    _inhibition(
+        "competitive",
+        "km*(1 + i/ki) + x",
+        {"ki": "inhibition constant"},
+        "The inhibitor binds the free enzyme, and raises the apparent km.",
+    ),
+    _inhibition(
+        "uncompetitive",
+        "km + x*(1 + i/ki)",
+        {"ki": "inhibition constant"},
+        "The inhibitor binds the enzyme-substrate complex, and lowers vmax and km alike.",
+    ),
+    _inhibition(
+        "noncompetitive",
+        "(km + x)*(1 + i/ki)",
+        {"ki": "inhibition constant"},
+        "The inhibitor binds with or without substrate, and lowers the apparent vmax.",
+    ),
+    _inhibition(
+        "mixed",
+        "km*(1 + i/kic) + x*(1 + i/kiu)",
+        {"kic": "Ki for the free enzyme", "kiu": "Ki for the enzyme-substrate complex"},
+        "It contains the three other kinds. The ratio kiu/kic is often called alpha.",
     ),
     entry(
         "two_site_binding",

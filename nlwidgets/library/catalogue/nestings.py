@@ -227,6 +227,39 @@ NESTINGS = (
         "kostiakov_lewis", "philip_infiltration", "a = 0.5", "interior", "k = s, a = 0.5, fc = a"
     ),
     Nesting("kostiakov_lewis", "power", "fc = 0", "boundary", "k = a, a = b, fc = 0"),
+    Nesting("dose_response5", "dose_response", "asymmetry = 1", "interior", "asymmetry = 1"),
+    Nesting(
+        "dose_response",
+        "log_logistic3",
+        "bottom = 0",
+        "interior",
+        "bottom = 0, top = d, ec50 = e, hill = -b",
+    ),
+    Nesting(
+        "mixed_inhibition",
+        "competitive_inhibition",
+        "kiu -> infinity",
+        "limit",
+        "kic = ki, kiu = 1e9",
+    ),
+    Nesting(
+        "mixed_inhibition",
+        "uncompetitive_inhibition",
+        "kic -> infinity",
+        "limit",
+        "kic = 1e9, kiu = ki",
+    ),
+    Nesting(
+        "mixed_inhibition",
+        "noncompetitive_inhibition",
+        "kic = kiu",
+        "interior",
+        "kic = ki, kiu = ki",
+    ),
+    *(
+        Nesting(f"{kind}_inhibition", "michaelis_menten", "ki -> infinity", "limit", "ki = 1e9")
+        for kind in ("competitive", "uncompetitive", "noncompetitive")
+    ),
     Nesting("cubic", "quadratic", "d = 0", "interior", "d = 0"),
     Nesting("quadratic", "linear", "c = 0", "interior", "c = 0"),
 )

@@ -14,6 +14,7 @@ from nlwidgets.library.registry import models as library
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.edits.registry import edit
 from nlwidgets.workbench.peak_layout import with_true_heading
+from nlwidgets.workbench.second_predictor import with_second_column
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import designs, free_parameters, response_name
 from nlwidgets.workbench.starts import carried_over
@@ -115,6 +116,8 @@ def as_typed(state: State, source: Source, text: str) -> str:
     parameters = formulas.typed_parameters(state.draft, state.x)
     columns = [name for name in source.number_names if name not in parameters]
     text = tidied(text, state.x, state.y, response_name(state, state.draft), columns)
+    in_use = formulas.curve_of(state.draft, state.x).variables
+    text = with_second_column(text, source, state.x, state.y, in_use)
     own = [model_from(one).name for one in callable_models(state, source)]
     return with_system_open(text, lambda: source.first_x(state.x, state.origin), own)
 
