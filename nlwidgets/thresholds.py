@@ -185,6 +185,15 @@ STRETCHED_LIMITS = 3.0
 #: gives up on a point, so heavy tails widen the band and one blunder does not swamp it.
 WIDEST_NEW_ERROR = 4.685
 
+# Standard curves.
+
+#: In percent of its known amount. A standard that reads back beyond this is poor, as immunoassays
+#: are usually judged.
+GOOD_RECOVERY = (80.0, 120.0)
+#: The P value at which a sample's wells disagree. A plate of 40 sound samples then has such a note
+#: about one time in 25.
+WELLS_DISAGREE = 0.001
+
 # Counting peaks.
 
 #: Schwarz's charge of log(n) for a parameter is too small in a short table, where a peak has many

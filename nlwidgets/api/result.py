@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -15,9 +16,10 @@ from nlwidgets.api.options import Column, Data, FitOptions, ModelLike, Seed, Val
 from nlwidgets.api.outcomes import Bootstrap, CrossValidation
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
-from nlwidgets.errors import InputError
+from nlwidgets.errors import FitWarning, InputError
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.arguments import checked_level
+from nlwidgets.inference.calibration import samples
 from nlwidgets.inference.comparison.treatments import Comparison
 from nlwidgets.inference.diagnostics.goodness import by_range, measures
 from nlwidgets.inference.evaluation import by_response, in_users_order, one_column
@@ -339,6 +341,48 @@ class Fit:
         if not isinstance(method, str | None):
             raise InputError(f"`method` must be text, not a {type(method).__name__}.")
         return self.analysis.inverse(y, level, method, interval, x, at, between, response)
+
+    def calibrate(
+        self,
+        unknowns: Data | ArrayLike | None = None,
+        sample: Column | None = samples.SAMPLE,
+        dilution: Column | float | None = None,
+        level: float = 0.95,
+        *,
+        details: bool = False,
+        x: Column | None = None,
+        between: Sequence[Value] | None = None,
+        response: str | None = None,
+    ) -> pd.DataFrame:
+        """Read `unknowns` from this standard curve; by default, the data's rows that have no x.
+
+        A row per sample has its `estimate`, `se`, `lower` and `upper` at this `level`, the number
+        `n` of wells used, and a `status`: "ok", "extrapolated" (beyond the standards), or with no
+        estimate "out_of_range" (beyond the curve), "ambiguous" or "missing". Rows with the same
+        `sample` are replicates. `dilution` is a column or a number, 10 for tenfold, and the results
+        are for the undiluted sample. `details` adds the mean `reading`, the wells' `cv` in percent
+        and a `note`. `x`, `between` and `response` are those of `inverse`.
+        """
+        asked = unknowns, sample, dilution, checked_level(level), x, between, response
+        table = samples.calibrate(self.trust, *asked)
+        for doubt in samples.doubts(table):
+            warnings.warn(doubt, FitWarning, stacklevel=3)
+        return table if details else table[samples.COLUMNS]
+
+    def back_calculate(
+        self,
+        *,
+        x: Column | None = None,
+        between: Sequence[Value] | None = None,
+        response: str | None = None,
+    ) -> pd.DataFrame:
+        """Each standard read from the curve as if it were unknown, to check the curve.
+
+        It has the mean `reading`, the `estimate`, its `recovery` and the wells' `cv` in percent,
+        `n`, and a `status`, which is "poor" outside 80 to 120%. `x`, `between` and `response` are
+        those of `inverse`.
+        """
+        return samples.back_calculate(self.trust, x, between, response)
 
     def features(
         self,

@@ -131,9 +131,17 @@ def family_quantiles(solution: Solution, rows: Rows, mu: Array, se: Array, level
 
 
 def band_reference(
-    trust: Trust, rows: Rows, se: Array, for_new: bool, units: Array | None = None
+    trust: Trust,
+    rows: Rows,
+    se: Array,
+    for_new: bool,
+    units: Array | None = None,
+    share: Array | float = 1.0,
 ) -> Reference:
-    """Of the curve at these rows, or of new observations there, whose standard error is `se`."""
+    """Of the curve at these rows, or of new observations there, whose standard error is `se`.
+
+    A mean of replicates has only a `share` of the variance of one.
+    """
     solution = trust.solution
     if trust.restricted is None:
         student = trust.coefficient_reference(np.zeros(1, dtype=int))
@@ -142,7 +150,7 @@ def band_reference(
     terms, beside = len(solution.problem.mean.layout.terms), None
 
     def scatter(fit: Solution) -> Array:
-        return fit.relative_sd(fitted, weights_at(solution.problem, rows), rows)
+        return fit.relative_sd(fitted, weights_at(solution.problem, rows), rows) * np.sqrt(share)
 
     if for_new or units is not None:
         beside = Beside(_effect_slopes(solution, slopes).T, units, scatter if for_new else None)

@@ -61,7 +61,7 @@ def _brackets(curve: Slice, values: Mapping[str, Array], y: Array, grid: Array) 
     return np.where((side[:, :-1] * side[:, 1:] < 0) | touches, np.nan_to_num(side[:, 1:]), 0)
 
 
-def _grid(curve: Slice, between: Any) -> Array:
+def search_grid(curve: Slice, between: Any) -> Array:
     low, high = curve.ends(between)
     grid, steps = grid_along(curve.data, 300, (low, high)), 2.0 ** np.arange(-7, 24, 0.5)
     if between is not None:
@@ -70,7 +70,7 @@ def _grid(curve: Slice, between: Any) -> Array:
     return np.unique([*grid, *(low - reach), *(high + reach), *(near_zero if low > 0 else ())])
 
 
-def _crossings(
+def crossings(
     curve: Slice, values: dict[str, Array], y: Array, grid: Array, ends: tuple[float, float]
 ) -> tuple[Array, Array, Array]:
     """Which question each answer is to, its x and its direction.
@@ -245,12 +245,12 @@ class _Found(NamedTuple):
 
 def _found(solution: Solution, curve: Slice, y: Any, between: Any) -> _Found:
     firsts, groups = rows_with_curves(solution, curve)
-    heights, grid = _heights_asked(y, len(groups)), _grid(curve, between)
+    heights, grid = _heights_asked(y, len(groups)), search_grid(curve, between)
     picks, wanted = np.repeat(firsts, len(heights)), np.tile(heights, len(firsts))
     values = curve.problem.mean.on_rows(picks).values(solution.theta[None])
     values = {name: np.broadcast_to(column[0], len(picks)) for name, column in values.items()}
     with np.errstate(all="ignore"):
-        answers = _crossings(curve, values, wanted, grid, curve.ends(between))
+        answers = crossings(curve, values, wanted, grid, curve.ends(between))
     return _Found(groups, heights, picks, values, grid, answers)
 
 

@@ -1,0 +1,1 @@
+"""Reading unknown samples from a standard curve."""

@@ -1,0 +1,154 @@
+"""The tables of a standard curve: the unknown samples, and the standards read back from it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.arrays import Array
+from nlwidgets.data.labels import read_labels
+from nlwidgets.data.table import Table
+from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.errors import InputError, listing
+from nlwidgets.inference.calibration.inversion import Curves
+from nlwidgets.inference.calibration.plate import (
+    DISAGREEING,
+    EXTRAPOLATED,
+    STATUSES,
+    Plate,
+    numbered,
+)
+from nlwidgets.inference.calibration.wells import Wells, read_wells
+from nlwidgets.inference.evaluation import first_rows
+from nlwidgets.inference.flag import codes_of
+from nlwidgets.inference.trust import Trust
+from nlwidgets.thresholds import GOOD_RECOVERY
+
+MOST_WELLS = 50_000
+COLUMNS = ["estimate", "se", "lower", "upper", "n", "status"]
+
+
+class _Usual(str):
+    """A column that is used if it is there."""
+
+    __slots__ = ()
+
+
+SAMPLE = _Usual("sample")
+
+
+def _plate(trust: Trust, wells: Wells, between: Any, *keys: Array) -> Plate:
+    if trust.is_void:
+        raise InputError(
+            "Nothing can be read from this curve, which is flagged "
+            f"{listing(codes_of(trust.doubts))}. Choose a model that fits the standards."
+        )
+    if len(wells.y) > MOST_WELLS:
+        raise InputError(f"At most {MOST_WELLS:,} wells can be read at once.")
+    curves = (wells.rows.codes[name] for name in wells.curves)
+    return Plate(Curves(trust, wells, between), numbered(*keys, *curves))
+
+
+def _curve_levels(wells: Wells, table: Table, firsts: Array) -> list[pd.Index]:
+    return [pd.Index(table.column(name).iloc[firsts], name=name) for name in wells.curves]
+
+
+def _index(levels: list[pd.Index]) -> pd.Index:
+    return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
+
+
+def _samples(table: Table, sample: Any) -> tuple[Array, pd.Index]:
+    """A code and a label for each well. One with no name is a sample of its own."""
+    if sample is SAMPLE:
+        sample = next((name for name in table.names if name.casefold() == SAMPLE), None)
+    if sample is None:
+        return np.arange(len(table)), table.index
+    # In a Categorical, names that differ only in their capitals stay apart.
+    name = table.name_of(sample)
+    codes = read_labels(name, table.column(name).astype("category")).codes
+    labels = pd.Index(table.column(name), name=name)
+    if (codes < 0).any():
+        spare = pd.Index([f"row {label}" for label in table.index])
+        labels = labels.astype(object).where(codes >= 0, spare).rename(name)
+    return np.where(codes < 0, -1 - np.arange(len(codes)), codes), labels
+
+
+@np.errstate(all="ignore")
+def calibrate(
+    trust: Trust,
+    unknowns: Any,
+    sample: Any,
+    dilution: Any,
+    level: float,
+    x: Any = None,
+    between: Any = None,
+    response: Any = None,
+) -> pd.DataFrame:
+    """`COLUMNS`, and then the details."""
+    wells, table = read_wells(trust.solution.problem, unknowns, dilution, x, response)
+    codes, labels = _samples(table, sample)
+    plate = _plate(trust, wells, between, codes)
+    firsts, (se, limits, is_odd) = first_rows(plate.sample), plate.limits(level)
+    is_estimated, details = plate.status <= EXTRAPOLATED, plate.details()
+    index = labels[firsts]
+    if len(np.unique(codes)) < len(firsts):
+        index = _index([index, *_curve_levels(wells, table, firsts)])
+    columns = {
+        "estimate": np.where(is_estimated, plate.found[0], np.nan),
+        "se": np.where(is_estimated, se, np.nan),
+        "lower": limits[:, 0],
+        "upper": limits[:, 1],
+        "n": details.pop("n"),
+        "status": np.take(STATUSES, plate.status).astype(object),
+    }
+    found = pd.DataFrame(columns | details | {"note": plate.notes(is_odd)}, index)
+    found.attrs = {"method": "inversion", "level": level, "x": wells.x}
+    return found
+
+
+def _standards(problem: Problem, x: Any, response: Any) -> tuple[Wells, Table]:
+    at = 0 if response is None else problem.responses.number_of(response)
+    positions = np.sort(problem.rows.positions[problem.which == at])
+    return read_wells(problem, problem.table.take(positions), None, x, response)
+
+
+@np.errstate(all="ignore")
+def back_calculate(
+    trust: Trust, x: Any = None, between: Any = None, response: Any = None
+) -> pd.DataFrame:
+    wells, table = _standards(trust.solution.problem, x, response)
+    nominal = table.numbers(wells.x).values
+    others = [name for name in wells.problem.curve.variables if name != wells.x]
+    plate = _plate(trust, wells, between, nominal, *(wells.rows.numbers[n] for n in others))
+    firsts, details = first_rows(plate.sample), plate.details()
+    estimate = np.where(plate.status <= EXTRAPOLATED, plate.found[0], np.nan)
+    nominal, (low, high) = nominal[firsts], GOOD_RECOVERY
+    is_blank = (nominal == 0) & (not wells.is_log)
+    recovery = 100 * (10.0 ** (estimate - nominal) if wells.is_log else estimate / nominal)
+    recovery = np.where(is_blank, np.nan, recovery)
+    status = np.select(
+        [is_blank, np.isnan(estimate), (recovery < low) | (recovery > high)],
+        ["blank", np.take(STATUSES, plate.status), "poor"],
+        "ok",
+    )
+    levels = [
+        *_curve_levels(wells, table, firsts),
+        *(pd.Index(wells.rows.numbers[name][firsts], name=name) for name in others),
+        pd.Index(nominal, name=wells.x),
+    ]
+    columns = {"reading": details["reading"], "estimate": estimate, "recovery": recovery}
+    columns |= {"cv": np.where(is_blank, np.nan, details["cv"]), "n": details["n"]}
+    found = pd.DataFrame(columns | {"status": status.astype(object)}, _index(levels))
+    keys = [wells.rows.codes[name][firsts] for name in wells.curves] + levels[len(wells.curves) :]
+    return found.iloc[np.lexsort(keys[::-1])]
+
+
+def doubts(table: pd.DataFrame) -> list[str]:
+    """What the usual columns of `calibrate` do not show."""
+    odd = table.index[table["note"].str.contains(DISAGREEING)]
+    names = (", ".join(map(str, one)) if isinstance(one, tuple) else one for one in odd)
+    text = (
+        f"The wells of {listing(names)} differ far more than those of the standards, so the "
+        "interval is too narrow. Look for a faulty well, or for dilutions that disagree."
+    )
+    return [text] * bool(len(odd))

@@ -1,0 +1,208 @@
+"""The measurements to be read from a standard curve. Each row of the table is a well."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.arrays import Array
+from nlwidgets.data.cells import Cells, plain
+from nlwidgets.data.table import Table
+from nlwidgets.engine.error_models.families import BINOMIAL
+from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.problem.response import prior_weights, response_values
+from nlwidgets.engine.responses import of_responses
+from nlwidgets.engine.rows import Rows, excluded_by
+from nlwidgets.errors import InputError, listing
+from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.inference.evaluation import axis_of, group_factors, new_table, unit_codes
+from nlwidgets.inference.prediction.bands import scatter_columns
+from nlwidgets.inference.prediction.transforms import measured_column
+
+_FOLD = re.compile(r"1 ?(?:[:/]|in) ?(\d+(?:\.\d+)?)|(\d+(?:\.\d+)?) ?(?:[x×]|-?fold)", re.I)
+_UNDILUTED = ("neat", "undiluted")
+
+
+@dataclass(frozen=True, eq=False)
+class Wells:
+    problem: Problem
+    x: str
+    #: With all that the curve and the scatter depend on, but for x.
+    rows: Rows
+    #: On the scale that was fitted. NaN where there is no reading, or it has no place there.
+    y: Array
+    #: As it was measured.
+    signal: Array
+    #: -1 or 1 where `y` is a limit that the true reading is below or above.
+    side: Array
+    #: How many times each was diluted.
+    fold: Array
+    #: Under random effects, each well's place among the fit's units.
+    units: Array | None
+    #: Which of the fit's responses they are of.
+    response: int
+
+    @property
+    def is_log(self) -> bool:
+        """Whether x is the logarithm of a concentration."""
+        parts = self.problem.curve.parts
+        return any(p.model.name == "dose_response_log" and p.argument.op == "var" for p in parts)
+
+    @property
+    def curves(self) -> tuple[str, ...]:
+        """The columns that say which curve a well is read from."""
+        return curve_columns(self.problem)
+
+    def diluted(self, amount: Array, wells: Array) -> Array:
+        fold = self.fold[wells]
+        return np.asarray(amount - np.log10(fold) if self.is_log else amount / fold)
+
+    def undiluted(self, x: Array, wells: Array) -> Array:
+        fold = self.fold[wells]
+        return np.asarray(x + np.log10(fold) if self.is_log else x * fold)
+
+
+def curve_columns(problem: Problem) -> tuple[str, ...]:
+    units = problem.unit_factors if problem.errors.effect_names else ()
+    return tuple(dict.fromkeys([*group_factors(problem), *units]))
+
+
+def without_x(problem: Problem, x: str) -> Table:
+    """The rows of the fitted table that have a response and no x, and are not excluded."""
+    table = problem.table
+    excluded = excluded_by(problem.spec, table.index)
+    columns = {n for _, part in problem.parts.values() for n in part.response.variables} - {x}
+    is_read = [~np.isnan(table.numbers(name, None, excluded).values) for name in columns]
+    lacking = np.isnan(table.numbers(x, None, excluded).values) & np.any(is_read, axis=0)
+    if not (lacking & ~excluded).any():
+        raise InputError(
+            f"No row has a response and no `{x}`, so the data hold no unknowns. Give them as a "
+            "table, or add their rows to the data."
+        )
+    return table.take(lacking & ~excluded)
+
+
+def _folds(table: Table, dilution: Any, is_read: Array) -> Array:
+    """A column may say 10, "1:10" or "10x"."""
+    if dilution is None:
+        return np.ones(len(table))
+    if isinstance(dilution, int | float | np.number) and dilution not in table:
+        if not 0 < float(dilution) < np.inf:
+            raise InputError(f"A dilution must be above zero, and not {dilution}.")
+        return np.full(len(table), float(dilution))
+    cells = Cells.of(name := table.name_of(dilution), table.column(name))
+    texts = [plain(value).lower() if isinstance(value, str) else "" for value in cells.values]
+    spelt = [
+        1.0
+        if text in _UNDILUTED
+        else float(m[1] or m[2])
+        if (m := _FOLD.fullmatch(text))
+        else np.nan
+        for text in texts
+    ]
+    fold = cells.spread(spelt)
+    if (is_plain := np.isnan(fold) & is_read & (cells.codes >= 0)).any():
+        if table.kind(name) != "number" and np.isnan(fold).all():
+            raise cells.refusal([cells.codes[is_plain][0]], "Write a dilution as 10 or as 1:10.")
+        fold[is_plain] = Table(table.column(name)[is_plain]).numbers(name).values
+    if (bad := is_read & ~((fold > 0) & np.isfinite(fold))).any():
+        raise InputError(
+            f"`{name}` gives no dilution above zero in row {table.index[bad][0]}. Write 1 for a "
+            "sample that was not diluted, and 10 for one diluted tenfold."
+        )
+    return np.where(is_read, fold, 1.0)
+
+
+def _response(problem: Problem, table: Table | None, response: Any) -> int:
+    if response is not None or not problem.responses.are_several:
+        return 0 if response is None else problem.responses.number_of(response)
+    trees = enumerate(problem.responses.trees)
+    present = [at for at, tree in trees if table and all(n in table for n in tree.variables)]
+    if len(present) != 1:
+        names = listing(problem.responses.names)
+        raise InputError(f"The fit has the responses {names}. Choose a response with `response=`.")
+    return present[0]
+
+
+def _check_fit(problem: Problem, part: Problem, x: str) -> str:
+    """Returns the column of the readings."""
+    if problem.correlation is not None:
+        raise InputError(
+            "Unknowns cannot be read from a fit with correlated errors, because nothing says how "
+            "their errors go with those of the standards. Fit a curve for each plate, or give the "
+            "plates random effects."
+        )
+    if x in problem.rows.origins:
+        raise InputError(
+            f"`{x}` holds dates, so this is no standard curve. Ask for x at a given y."
+        )
+    if (column := measured_column(part)) is None or x in part.response.variables:
+        raise InputError(
+            f"The response must be made from one measured column, and not from `{x}`, which an "
+            "unknown lacks."
+        )
+    return column
+
+
+def read_wells(
+    problem: Problem, given: Any, dilution: Any, x: Any, response: Any
+) -> tuple[Wells, Table]:
+    """Of a table, of a list of readings, or with None of the fitted rows that lack x."""
+    x = axis_of(problem, x)
+    table = without_x(problem, x) if given is None else None
+    is_table = hasattr(given, "columns") or (
+        hasattr(given, "keys") and not isinstance(given, pd.Series)
+    )
+    table = Table(given) if is_table or isinstance(given, Table) else table
+    at = _response(problem, table, response)
+    part = list(problem.parts.values())[at][1]
+    column = _check_fit(problem, part, x)
+    table = (
+        new_table(np.atleast_1d(given) if np.ndim(given) == 0 else given, [column])
+        if table is None
+        else table
+    )
+    if not len(table):
+        raise InputError("The table of unknowns has no rows.")
+    table.name_of(column)
+    scatter, strata = scatter_columns(problem)
+    others = [n for n in (*problem.curve.variables, *scatter) if n not in (x, column)]
+    if lacking := [name for name in curve_columns(problem) if name not in table]:
+        raise InputError(
+            f"There is a curve for each {listing(lacking)}, so the unknowns need that column too."
+        )
+    if lacking := [name for name in dict.fromkeys((*others, *strata)) if name not in table]:
+        raise InputError(
+            f"The curve or the scatter of a reading depends on {listing(lacking)}, so the unknowns "
+            "need that too."
+        )
+    rows = problem.new_rows(table, [column, *others], [*curve_columns(problem), *strata])
+    signal = rows.numbers[column]
+    is_read = ~np.isnan(signal)
+    for name in (column, *others):
+        if (bad := is_read & ~np.isfinite(rows.numbers[name])).any():
+            raise InputError(f"The unknowns have no finite `{name}` in {rows.named(bad)}.")
+    read = rows.take(np.flatnonzero(is_read))
+    source, y = problem.weight_source, np.full(len(rows), np.nan)
+    is_given = source is not None and (
+        problem.family is BINOMIAL or not {x, column} & source.variables
+    )
+    weights = prior_weights(problem.spec, source, read) if is_given else None
+    if problem.family is None:
+        y[is_read] = evaluate(part.response, read.numbers, {})
+    else:
+        y[is_read] = response_values(part.response, read, problem.family, weights)
+    if problem.responses.are_several:
+        rows = of_responses(rows, np.full(len(rows), at), problem.responses.names)
+    units = unit_codes(problem, rows) if problem.errors.effect_names else None
+    y, side = np.where(np.isfinite(y), y, np.nan), np.zeros(len(rows))
+    wells = Wells(problem, x, rows, y, signal, side, _folds(table, dilution, is_read), units, at)
+    if (wells.fold != 1).any() and not wells.is_log and part.variables[x].min() < 0:
+        raise InputError(
+            f"Some standards have a negative `{x}`, so it is no concentration that a dilution "
+            "could multiply. If it is a logarithm, fit the concentration itself, or use the model "
+            "`dose_response_log`."
+        )
+    return wells, table
