@@ -119,7 +119,7 @@ def single(rng: Generator, against_lmfit: bool = True) -> Timed:
     return race(lambda: nl.fit(FORMULA, data, start=START, search=False).params, peer)
 
 
-def _r(data: pd.DataFrame, call: str, numbers: str) -> tuple[float, list[float]]:
+def _r(data: pd.DataFrame, call: str, numbers: str, runs: int = 20) -> tuple[float, list[float]]:
     """R's best time for a call on the data `d`, and some numbers from its result, `fit`."""
     if not shutil.which("Rscript"):
         raise Unavailable("needs Rscript with nlme")
@@ -128,9 +128,9 @@ def _r(data: pd.DataFrame, call: str, numbers: str) -> tuple[float, list[float]]
         run <- function() {call}
         time <- function(i) {{ began <- Sys.time(); run(); as.numeric(Sys.time() - began) }}
         fit <- run()
-        cat(min(sapply(1:20, time)), {numbers})"""
+        cat(min(sapply(1:{runs}, time)), {numbers})"""
     run = subprocess.run(
-        ["Rscript", "-e", script.replace("\n", ";").lstrip(";")],
+        ["Rscript", "-e", script.replace("{\n", "{").replace("\n", ";").lstrip(";")],
         input=data.to_csv(),
         capture_output=True,
         text=True,
@@ -150,6 +150,21 @@ def soybean(_: Generator, call: str, **options: object) -> Timed:
 
     np.testing.assert_allclose(ours(), estimates, 1e-3)
     return Timed(quickest(ours)[0], seconds)
+
+
+def mixed_bootstrap(_: Generator) -> Timed:
+    """Each side draws whole plots, and starts at the estimates. R's time is scaled from 50."""
+    data = nl.datasets.load("soybean")
+    fit = nl.fit(SOYBEAN, data, random=_RANDOM)
+    start = ", ".join(f"{name} = {value}" for name, value in fit.params.items())
+    drawn = "rows <- sample(plots, replace = TRUE); d <- d[unlist(rows), ]"
+    drawn += "; d$Plot <- rep(seq_along(rows), lengths(rows))"
+    loop = f"""{{
+        set.seed(1); start <- c({start}); plots <- split(seq_len(nrow(d)), d$Plot)
+        sapply(1:50, function(i) {{ {drawn}; fixef({_NLME.format(SOYBEAN)}) }}) }}"""
+    seconds, spreads = _r(data, loop, "apply(fit, 1, sd)", runs=3)
+    np.testing.assert_allclose(fit.bootstrap(500).params.std(), spreads, 0.3)
+    return Timed(quickest(lambda: fit.bootstrap(500, seed=1))[0], 10 * seconds)
 
 
 def loess(rng: Generator, rows: int) -> Timed:
@@ -241,6 +256,7 @@ RACES: list[tuple[str, str, str, float | None, Callable[[Generator], Timed]]] = 
         2,
         partial(soybean, call=_NLME, random=_RANDOM),
     ),
+    ("mixed_bootstrap", "500 bootstrap refits of it", "a loop of `nlme`", 10, mixed_bootstrap),
     ("function", "eight Python functions, no start", "`differential_evolution`", 2, without_start),
     ("function_start", "the same from a start", "lmfit", 1, from_start),
     ("nist", "a NIST problem, no start, median", "25 lmfit fits", 1, nist),

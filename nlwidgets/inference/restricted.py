@@ -18,6 +18,7 @@ from nlwidgets.engine.estimators.linear_mixed import Eliminated
 from nlwidgets.engine.estimators.mixed_effects import MixedModel
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.linalg.small_systems import unit_scale
+from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.inference.evaluation import linearised
 
 _STEP = 1e-3
@@ -77,12 +78,13 @@ class _Likelihood:
             turned = sum(slope * padded[at].T for slope, at in zip(slopes, index, strict=True))
             self._columns = np.vstack([turned, solution.residuals])
             return
-        model = MixedModel(problem, problem.y, np.ones(len(effects.values)))
-        linear, q = model.linearise(solution.theta, effects.values), len(effects.names)
-        random, fixed, response = np.split(linear.columns, [q, -1])
-        self._linear = replace(linear, columns=np.vstack([random, self.axes.T @ fixed, response]))
-        felt = np.sum((random * linear.root_weights(solution.eta)[0]) ** 2, axis=1)
-        size = np.linalg.norm(effects.factor, axis=1) + unit_scale(felt / len(effects.values))
+        model = MixedModel.of(problem)
+        linear = model.linearise(ONE_SET, solution.theta[None], effects.values.T[None])
+        random, fixed, response = np.split(linear.columns[:, 0], [linear.q, -1])
+        columns = np.vstack([random, self.axes.T @ fixed, response])
+        self._linear = replace(linear, columns=columns[:, None])
+        (felt,) = linear.unit_information(linear.root_weights(solution.eta[None])[0])
+        size = np.linalg.norm(effects.factor, axis=1) + unit_scale(felt)
         self._entries, self._size = model.entries, size[model.entries[0]]
         # Zero is a stationary point whether or not it is the best, so begin a little way off it.
         x = effects.factor[model.entries] / np.where(self._size > 0, self._size, 1.0)
@@ -98,8 +100,8 @@ class _Likelihood:
             # A variance function rescales sigma, and L must follow for the two to stay apart.
             drift = np.exp(np.mean(np.log(sd / self._sd)))
             factor[self._entries] = x[: self._own] * self._size * drift
-            units = self._linear.eliminated(factor, eta)
-            gram, volume = units.rest, units.volume
+            units = self._linear.eliminated(factor[None], eta[None])
+            gram, volume = units.rest[0], units.volume[0]
         else:
             white = errors.whiten(fit, self._columns * unit_scale(sd * sd))
             gram = white @ white.T

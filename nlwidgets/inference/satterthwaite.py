@@ -34,7 +34,7 @@ def _moments(trial: Trial, rows: Array, beside: Beside | None) -> tuple[Array, A
         loaded = beside.effects @ trial.factor
         more = np.vecdot(loaded, loaded)
         if beside.units is not None:
-            solved, inverse = trial.units.solved, trial.units.inverse
+            solved, inverse = trial.units.solved[:, :, 0], trial.units.inverse[:, :, 0]
             carried = np.einsum("kq,qjk->kj", loaded, solved[..., beside.units])
             rows, move = rows - carried[:, :-1], carried[:, -1]
             more = np.einsum("kq,qrk,kr->k", loaded, inverse[..., beside.units], loaded)

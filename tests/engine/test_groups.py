@@ -11,6 +11,7 @@ from nlwidgets.engine.error_models.correlations import Exchangeable, Serial
 from nlwidgets.engine.estimators.mixed_effects import MixedModel
 from nlwidgets.engine.estimators.refitting import refit
 from nlwidgets.engine.problem import units
+from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.engine.starts.starting import parameter_start
 from tests.reference import case_named, data_of
 
@@ -112,19 +113,38 @@ def test_whitening_equals_the_full_matrix(structure, matrix):
 def test_the_mixed_likelihoods_gradient_is_exact(plots):
     fit = nl.fit(LOGISTIC, plots, variance=nl.Exponential(), **MODELS["mixed"])
     solution, step = fit.solution, 1e-6
-    model = MixedModel(solution.problem, solution.problem.y, np.ones(40))
-    linear, factor = (
-        model.linearise(solution.theta, solution.effects.values),
-        solution.effects.factor * 0.7,
-    )
-    cost, _, by_factor, by_eta = linear.likelihood(factor, solution.eta)
+    model, eta = MixedModel.of(solution.problem), solution.eta[None]
+    linear = model.linearise(ONE_SET, solution.theta[None], solution.effects.values.T[None])
+    factor = solution.effects.factor[None] * 0.7
+    cost, _, by_factor, by_eta = linear.likelihood(factor, eta)
     nudged = factor + step * np.array([[0, 0], [1, 0]])
-    assert (linear.likelihood(nudged, solution.eta)[0] - cost) / step == pytest.approx(
-        by_factor[1, 0], rel=1e-3
+    assert (linear.likelihood(nudged, eta)[0] - cost) / step == pytest.approx(
+        by_factor[:, 1, 0], rel=1e-3
     )
-    assert (linear.likelihood(factor, solution.eta + step)[0] - cost) / step == pytest.approx(
-        by_eta[0], rel=1e-2
+    assert (linear.likelihood(factor, eta + step)[0] - cost) / step == pytest.approx(
+        by_eta[:, 0], rel=1e-2
     )
+
+
+def test_mixed_refits_in_a_batch_are_the_fits_of_each(plots):
+    options = {"variance": nl.Exponential(), **MODELS["mixed"]}
+    solution = nl.fit(LOGISTIC, plots, **options).solution
+    problem = solution.problem
+    ys = problem.y * np.random.default_rng(0).normal(1, 0.03, (4, solution.n))
+    found = refit(solution, y=ys)
+    for y, theta in zip(ys, found.theta, strict=True):
+        alone = nl.fit(LOGISTIC, plots.iloc[problem.rows.positions].assign(y=y), **options)
+        assert (np.abs(theta - alone.params) < 0.01 * alone.se).all()
+    assert found.converged.all()
+
+
+def test_random_effects_converge_where_a_correlation_is_one():
+    soybean, curve = nl.datasets.load("soybean"), "weight ~ Asym/(1 + exp((xmid - Time)/scal))"
+    random = nl.Random(["Asym", "xmid", "scal"], by="Plot", correlated=True)
+    # About a third of these replicates end on the boundary, and dropping them shrinks the SEs.
+    assert len(nl.fit(curve, soybean, random=random).bootstrap(40).params) == 40
+    weighted = nl.fit(curve, soybean, random=random, variance=nl.Power())
+    assert [flag.code for flag in weighted.flags] == ["at_bound"]
 
 
 def test_the_papers_table_2_in_one_call():

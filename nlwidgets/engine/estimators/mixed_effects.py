@@ -8,6 +8,7 @@ likelihood of the linear mixed model over L and the variance function.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from nlwidgets.engine.error_models.unit_effects import UnitEffects
 from nlwidgets.engine.estimators.linear_mixed import LinearMixed
 from nlwidgets.engine.estimators.refinement import conclude
 from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.linalg.small_systems import solve_each
 from nlwidgets.engine.lsq.aitken import Aitken
 from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, RUNNING, Descent, descend
 from nlwidgets.engine.mean.with_effects import PENALTY, WithEffects, loading
@@ -32,13 +34,43 @@ _MOST_CYCLES = 100
 _UNIT = "\n`unit"
 
 
+class Alternated(NamedTuple):
+    """Where each member of a batch ended."""
+
+    #: Of the penalised fit: the coefficients, and then every unit's u.
+    ended: Descent
+    #: The weights of that fit, and then L, and the variance function's parameters.
+    root_weights: Array
+    factor: Array
+    eta: Array
+    #: After the last relaxed step: the coefficients, and the effects (batch, q, units).
+    theta: Array
+    effects: Array
+
+
+def _carried_over(u: Array, effects: Array, factor: Array, information: Array) -> Array:
+    """The u that gives the same effects under a new L, as far as the data can tell.
+
+    Inverting L would magnify its noise without limit where an SD is 0 or a correlation is 1.
+    """
+    felt = factor.swapaxes(1, 2) * information[:, None]
+    return u + solve_each(felt @ factor + np.eye(u.shape[1]), felt @ (effects - factor @ u))
+
+
 @dataclass(frozen=True, eq=False)
 class MixedModel:
-    """The rows of a unit are adjacent. `counts` says how often each unit is present."""
+    """A batch of fits to the same rows, in which those of a unit are adjacent.
+
+    `y` is (batch, rows), and `counts` (batch, units) says how often each unit is present.
+    """
 
     problem: Problem
     y: Array
     counts: Array
+
+    @classmethod
+    def of(cls, problem: Problem) -> "MixedModel":
+        return cls(problem, problem.y[None], np.ones((1, len(problem.units.levels))))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -60,7 +92,7 @@ class MixedModel:
     @cached_property
     def _rows(self) -> tuple[Array, Array]:
         """For the data with the penalty's rows put in: the row copied, and 0 or the effect + 1."""
-        q, n = len(self.names), len(self.y)
+        q, n = len(self.names), self.y.shape[1]
         source = np.concatenate([np.arange(n), np.repeat(self.starts, q)])
         kind = np.concatenate([np.zeros(n), np.tile(np.arange(1.0, q + 1), len(self.starts))])
         order = np.argsort(source, kind="stable")
@@ -86,92 +118,100 @@ class MixedModel:
         }
         return GroupedMean(function, layout, mean.limits.with_more(q * count), codes, (_UNIT,))
 
-    def penalised(self, factor: Array, root_weights: Array) -> Objective:
+    def penalised(self, who: Array, factor: Array, root_weights: Array) -> Objective:
+        """With a data set for each of these members."""
         source, kind = self._rows
         variables = {name: values[None, source] for name, values in self.problem.inputs.items()}
         variables[PENALTY] = kind[None]
         for j, k in zip(*self.entries, strict=True):
-            variables[loading(j, k)] = factor[None, None, j, k]
-        weights = np.where(kind, 1.0, root_weights[source])
-        weights *= np.sqrt(self.counts)[self.units.codes[source]]
-        return Objective(
-            self._mean, np.where(kind, 0.0, self.y[source])[None], variables, weights[None]
-        )
+            variables[loading(j, k)] = factor[:, None, j, k]
+        weights = np.where(kind, 1.0, root_weights.take(source, 1))
+        weights = weights * np.sqrt(self.counts[who]).take(self.units.codes[source], 1)
+        y = np.where(kind, 0.0, self.y[who].take(source, 1))
+        return Objective(self._mean, y, variables, weights)
 
-    def linearise(self, theta: Array, effects: Array) -> LinearMixed:
+    def linearise(self, who: Array, theta: Array, effects: Array) -> LinearMixed:
+        """At these members' coefficients and effects (batch, q, units)."""
         mean, q = self.problem.mean, len(self.names)
-        values, own = mean.values(theta[None]), effects[self.units.codes].T
+        values, own = mean.values(theta), effects.swapaxes(0, 1).take(self.units.codes, 2)
         values |= {name: values[name] + own[k] for k, name in enumerate(self.names)}
         fitted, slopes = mean.function.with_slopes(self.problem.inputs, values)
-        columns = np.empty((q + mean.size + 1, 1, len(self.y)))
+        columns = np.empty((q + mean.size + 1, *own.shape[1:]))
         columns[:q] = slopes[[mean.names.index(name) for name in self.names]]
         mean.fill(columns[q:], list(slopes))
-        columns[-1] = self.y - fitted + np.sum(columns[:q, 0] * own, axis=0)
-        columns[q:-1][
-            mean.limits.held | (theta <= mean.limits.lower) | (theta >= mean.limits.upper)
-        ] = 0
-        return LinearMixed(self.problem, self.starts, self.counts, columns[:, 0], q, fitted[0])
+        columns[-1] = self.y[who] - fitted + np.add.reduce(columns[:q] * own)
+        limits = mean.limits
+        columns[q:-1][(limits.held | (theta <= limits.lower) | (theta >= limits.upper)).T] = 0
+        return LinearMixed(self.problem, self.starts, self.counts[who], columns, q, fitted)
 
     def alternate(
-        self,
-        theta: Array,
-        factor: Array | None = None,
-        eta: Array | None = None,
-        still: float = 1e-6,
-    ) -> tuple[Objective, Descent, Array, UnitEffects]:
-        problem, q, size = self.problem, len(self.names), len(theta)
-        eta = problem.errors.initial() if eta is None else eta
-        effects = np.zeros((len(self.starts), q))
-        linear, settled, distance = self.linearise(theta, effects), False, np.inf
-        relaxation, n = Aitken((1, size + effects.size)), linear.n
-        for _ in range(_MOST_CYCLES):
+        self, start: Array, factor: Array | None, eta: Array, still: float = 1e-6
+    ) -> Alternated:
+        """From one set of coefficients, L and variance parameters, for all the members."""
+        (batch, rows), q, size = self.y.shape, len(self.names), len(start)
+        live, theta, eta = np.arange(batch), np.tile(start, (batch, 1)), np.tile(eta, (batch, 1))
+        factors = np.zeros((batch, q, q)) + (0 if factor is None else factor)
+        effects, weights = np.zeros((batch, q, len(self.starts))), np.ones((batch, rows))
+        u = np.zeros(effects.shape)
+        distance, relaxation = np.full(batch, np.inf), Aitken((batch, size + effects[0].size))
+        for cycle in range(_MOST_CYCLES):
+            linear = self.linearise(live, theta[live], effects[live])
             # Neither step need be much more exact than the next cycle's change.
-            enough = min(max(1e-3 * distance, still / 10), 0.1)
-            factor, eta = linear.best(self.entries, factor, eta, enough / 100)
-            objective = self.penalised(factor, linear.root_weights(eta)[0])
-            start = np.append(theta, np.linalg.pinv(factor, 1e-8) @ effects.T)[None]
-            ended = descend(objective, start, damping=1e-5, steps=50, tolerance=enough / n)
-            if not np.isfinite(ended.value[0]):
+            enough = np.clip(1e-3 * distance[live], still / 10, 0.1)
+            begun = factors[live] if cycle or factor is not None else None
+            factors[live], eta[live] = linear.best(self.entries, begun, eta[live], enough / 100)
+            weights[live], loadings = linear.root_weights(eta[live])[0], factors[live]
+            objective = self.penalised(live, loadings, weights[live])
+            felt = linear.unit_information(weights[live])
+            u[live] = _carried_over(u[live], effects[live], loadings, felt)
+            before = np.concatenate([theta[live], u[live].reshape(len(live), -1)], axis=1)
+            own, tolerance = np.arange(len(live)), enough / linear.n
+            after = descend(objective, before, own, damping=1e-5, steps=50, tolerance=tolerance)
+            move = after.theta - before
+            pull = objective.form.times(after.gram, move)
+            distance[live] = np.vecdot(move, pull) * linear.n / after.value
+            near = (distance[live] < 1) & (not objective.limits.conditions)
+            defined = np.isfinite(after.value)
+            share = np.where(defined, relaxation.share(live, move, pull, near), 0.0)[:, None]
+            found = after.theta[:, size:].reshape(len(live), q, -1)
+            theta[live] = self.problem.mean.limits.inside(theta[live] + share * move[:, :size])
+            effects[live] += share[..., None] * (loadings @ found - effects[live])
+            u[live] += share[..., None] * (found - u[live])
+            settled = defined & (distance[live] < still) & (enough < 100 * still)
+            after.status[:] = np.where(settled, CONVERGED, RUNNING)
+            if not cycle:
+                ended = after
+            ended.put(live, after)
+            if not (live := live[defined & ~settled]).size:
                 break
-            found = (factor @ ended.theta[0, size:].reshape(q, -1)).T
-            move = ended.theta - start
-            pull = objective.form.times(ended.gram, move)
-            distance = float(np.vecdot(move, pull)[0] * n / ended.value[0])
-            near = np.array([distance < 1 and not objective.limits.conditions])
-            (share,) = relaxation.share(ONE_SET, move, pull, near)
-            theta = problem.mean.limits.inside(theta + share * move[0, :size])
-            effects = effects + share * (found - effects)
-            linear = self.linearise(theta, effects)
-            if settled := distance < still and enough < 100 * still:
-                break
-        ended.status[0] = CONVERGED if settled else RUNNING
-        assert factor is not None
-        cost, total, *_ = linear.likelihood(factor, eta)
-        log_weights = 0.0 if problem.weights is None else np.log(problem.weights).sum()
-        loglik = float(normal_loglik(total, n, log_weights, False) - cost + n / 2 * np.log(total))
-        sigma = float(np.sqrt(total / n))
-        return (
-            objective,
-            ended,
-            eta,
-            UnitEffects(
-                self.names, factor, effects, self.units.codes, linear.fitted, sigma, loglik
-            ),
-        )
+        return Alternated(ended, weights, factors, eta, theta, effects)
 
 
 def fit_mixed(problem: Problem, pooled: Descent) -> Solution:
     """From coefficients that fit all the units together."""
-    model = MixedModel(problem, problem.y, np.ones(len(problem.units.levels)))
-    objective, ended, eta, effects = model.alternate(pooled.theta[0])
+    model, n = MixedModel.of(problem), len(problem.y)
+    ended, weights, factor, eta, theta, values = model.alternate(
+        pooled.theta[0], None, problem.errors.initial()
+    )
+    objective, linear = (
+        model.penalised(ONE_SET, factor, weights),
+        model.linearise(ONE_SET, theta, values),
+    )
+    (cost,), (total,), *_ = linear.likelihood(factor, eta)
+    log_weights = 0.0 if problem.weights is None else np.log(problem.weights).sum()
+    loglik = float(normal_loglik(total, n, log_weights, False) - cost + n / 2 * np.log(total))
+    sigma = float(np.sqrt(total / n))
+    effects = UnitEffects(
+        model.names, factor[0], values[0].T, model.units.codes, linear.fitted[0], sigma, loglik
+    )
     ended = replace(ended, gram=objective.gram(ended.theta, ONE_SET))
-    return conclude(problem, objective, ended, eta, polish=False, effects=effects)
+    return conclude(problem, objective, ended, eta[0], polish=False, effects=effects)
 
 
-def refit_mixed(solution: Solution, y: Array, counts: Array) -> tuple[Array, Array, bool]:
+def refit_mixed(solution: Solution, y: Array, counts: Array) -> tuple[Array, Array, Array]:
     """The coefficients and `eta` for other responses or units, and whether they converged."""
     problem = solution.problem
     first = np.searchsorted(problem.units.codes, np.arange(len(problem.units.levels)))
-    model = MixedModel(problem, y, counts[first])
-    _, ended, eta, _ = model.alternate(solution.theta, solution.effects.factor, solution.eta, 1e-5)
-    return ended.theta[0, : problem.mean.size], eta, ended.status[0] == CONVERGED
+    model = MixedModel(problem, y, counts[:, first])
+    found = model.alternate(solution.theta, solution.effects.factor, solution.eta, 1e-5)
+    return found.ended.theta[:, : problem.mean.size], found.eta, found.ended.status == CONVERGED

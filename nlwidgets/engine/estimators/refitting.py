@@ -51,8 +51,7 @@ def refit(
             return Refits(found.theta, found.eta, found.converged)
         ys = np.broadcast_to(problem.y if y is None else y, (batch, solution.n))
         present = np.broadcast_to(1.0 if counts is None else counts, ys.shape)
-        fits = [refit_mixed(solution, *data) for data in zip(ys, present, strict=True)]
-    return Refits(*map(np.array, zip(*fits, strict=True)))
+        return Refits(*refit_mixed(solution, ys, present))
 
 
 _ELEMENTS_AT_ONCE = 400_000
@@ -61,7 +60,7 @@ _ELEMENTS_AT_ONCE = 400_000
 def batches(solution: Solution, count: int) -> list[range]:
     """Refits in lots that fit in memory, and are short enough to show progress between."""
     width = solution.problem.mean.width
-    size = (
-        max(1, _ELEMENTS_AT_ONCE // max(solution.n, width**2)) if solution.errors.is_batched else 1
-    )
+    # With random effects, a member holds the products of all its columns with theirs.
+    held = solution.n * max(1, len(solution.effects.names) * (width + 2))
+    size = max(1, _ELEMENTS_AT_ONCE // max(held, width**2))
     return [range(at, min(at + size, count)) for at in range(0, count, size)]

@@ -20,7 +20,7 @@ def minimise(
     inverse: Array,
     longest: Array | float = np.inf,
     steps: int = 60,
-    tolerance: float = 1e-14,
+    tolerance: Array | float = 1e-14,
 ) -> Array:
     """Minimise a negative log-likelihood. `inverse` (batch, m, m) is updated in place.
 
@@ -29,12 +29,13 @@ def minimise(
     found, live = start.copy(), np.arange(len(start))
     x, own, (value, gradient) = start, inverse, function(start, live)
     length, longest = np.ones((len(x), 1)), longest + np.zeros(x.shape)
+    enough = tolerance + np.zeros(len(x))
     for _ in range(steps):
         step = -np.vecdot(own, gradient[:, None]) * length
         if np.count_nonzero(np.abs(step) > longest):
             step /= np.maximum(np.abs(step / longest).max(axis=1, keepdims=True), 1)
         slope = np.vecdot(step, gradient)
-        (going,) = (slope < -tolerance).nonzero()
+        (going,) = (slope < -enough[live]).nonzero()
         if not going.size:
             break
         if len(going) < len(live):

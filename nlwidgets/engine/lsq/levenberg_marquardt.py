@@ -79,7 +79,7 @@ def descend(
     project: bool = False,
     steps: int = 200,
     damping: float = 1e-3,
-    tolerance: float = TOLERANCE,
+    tolerance: Array | float = TOLERANCE,
     watch: Callable[[Array, Array], None] | None = None,
 ) -> Descent:
     """Go downhill from each start (batch, p), moving only the `free` coefficients."""
@@ -93,7 +93,7 @@ def descend(
     damped, moving = np.empty(theta.shape), movable.astype(float)
     damped[:] = ~objective.projected if project else 1.0
     fading = 0.5 * damped
-    quickest = 1.0 if limits.conditions else min(max(tolerance / _NEAR, 1e-3), 1.0)
+    quickest = 1.0 if limits.conditions else min(max(np.min(tolerance) / _NEAR, 1e-3), 1.0)
 
     grams = objective.grams(theta, owners, movable if project else None)
     gram = grams(theta)
@@ -102,6 +102,7 @@ def descend(
     ends: tuple[Array, ...] = ()
     idle, hoped, norms = np.zeros(batch), np.zeros(batch), np.zeros(theta.shape)
     rounding, lam = _ROUNDING**2 * pick(objective.magnitude, owners) + idle, idle + damping
+    relative = idle + tolerance
 
     for count in range(steps + 1):
         checkpoint()
@@ -122,7 +123,7 @@ def descend(
         previous = hoped
         hoped = np.abs(np.vecdot(step, 2 * gradient - form.times(gram, step)))
 
-        enough = tolerance * value + rounding
+        enough = relative * value + rounding
         if count >= min(steps, _PATIENCE) or np.count_nonzero(hoped * quickest <= enough):
             # The last step is taken unseen, and will leave as small a share as the one before did.
             share = hoped / previous
@@ -139,7 +140,7 @@ def descend(
                 positions, owners, movable, moving = _kept(keep, positions, owners, movable, moving)
                 theta, trial, value, gram = _kept(keep, theta, trial, value, gram)
                 hoped, enough, rounding = _kept(keep, hoped, enough, rounding)
-                lam, idle, norms = _kept(keep, lam, idle, norms)
+                lam, idle, norms, relative = _kept(keep, lam, idle, norms, relative)
                 damped, fading = damped[: len(keep)], fading[: len(keep)]
                 grams = objective.grams(theta, owners, movable if project else None)
                 if box is not None:
