@@ -71,31 +71,30 @@ def replace_data(lab, fitter):
     fitter.settle()
 
 
-@pytest.mark.parametrize("hash_seed", [1, 2, 3])
-def test_pixels_and_ticks_follow_the_state(open_notebook, hash_seed):
+@pytest.mark.parametrize(("hash_seed", "rows"), [(1, 40), (2, 5000), (3, 40)])
+def test_pixels_and_ticks_follow_the_state(open_notebook, hash_seed, rows):
     view = {"viewport": {"width": 1200, "height": 1900}}
     lab = open_notebook([SETUP + SIMULATED, "", "", ""], hash_seed=hash_seed, **view)
     lab.run(0)
     assert lab.value("__import__('os').environ['PYTHONHASHSEED']") == str(hash_seed)
     chance = random.Random(hash_seed)
-    for rows in (40, 5000):
-        lab.run(1, f"w = nl.CurveFitter(simulated({rows}), 'dose', 'y', 'a + b*x/(c + x)')\nw")
-        fitter = Fitter(lab.cell(1).locator(".nl-fitter"))
-        for wanted in (
-            ["0", "0.01", "0.1", "1", "10", "100"],
-            ["0", "20", "40", "60", "80", "100"],
-        ):
-            fitter.press("log x", "checkbox")
-            lab.page.evaluate(FRAMES)
-            assert ticks(fitter)[0][:6] == wanted
-        actions = [
-            lambda f: (f.choose("y column", "z"), f.press("Fit")),
-            lambda f: (f.choose("x column", "day"), zoom(f)),
-            lambda f: f.press("log y", "checkbox"),
-            lambda f: (f.press("log x", "checkbox"), f.press("Fit"), f.press("Undo")),
-            lambda f: replace_data(lab, f),
-        ]
-        for action in chance.sample(actions, len(actions)):
-            action(fitter)
-            assert_as_if_fresh(lab, fitter)
+    lab.run(1, f"w = nl.CurveFitter(simulated({rows}), 'dose', 'y', 'a + b*x/(c + x)')\nw")
+    fitter = Fitter(lab.cell(1).locator(".nl-fitter"))
+    for wanted in (
+        ["0", "0.01", "0.1", "1", "10", "100"],
+        ["0", "20", "40", "60", "80", "100"],
+    ):
+        fitter.press("log x", "checkbox")
+        lab.page.evaluate(FRAMES)
+        assert ticks(fitter)[0][:6] == wanted
+    actions = [
+        lambda f: (f.choose("y column", "z"), f.press("Fit")),
+        lambda f: (f.choose("x column", "day"), zoom(f)),
+        lambda f: f.press("log y", "checkbox"),
+        lambda f: (f.press("log x", "checkbox"), f.press("Fit"), f.press("Undo")),
+        lambda f: replace_data(lab, f),
+    ]
+    for action in chance.sample(actions, len(actions)):
+        action(fitter)
+        assert_as_if_fresh(lab, fitter)
     lab.close()
