@@ -11,6 +11,7 @@ from typing import Any
 import bqplot as bq
 import ipywidgets
 import numpy as np
+import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.workbench.axes import Axis
@@ -180,6 +181,22 @@ class Chart:
             across, up = x[seen].repeat(3), ends[seen].ravel()
             self._lines("bars", across, up, ["var(--nl-soft)"], stroke_width=1)
 
+    def _unknowns(self, wells: pd.DataFrame, labels: tuple[str, ...]) -> None:
+        shades = {label: color("group", at) for at, label in enumerate(labels) if label}
+        for beyond, own in wells.groupby(wells["beyond"] != 0):
+            self._mark(
+                f"unknowns {beyond}",
+                bq.Scatter,
+                x=own["x"].to_numpy(),
+                y=own["y"].to_numpy(),
+                marker="triangle-up" if beyond else "diamond",
+                colors=[shades.get(label, "var(--nl-ink)") for label in own["group"]],
+                fill=False,
+                default_size=55,
+                stroke_width=1.3,
+                **({"rotation": own["beyond"].to_numpy() * 90.0} if beyond else {}),
+            )
+
     def draw(self, drawing: Drawing) -> None:
         margin = margin_for(drawing.y)
         assign(self.figure, fig_margin=margin)
@@ -211,6 +228,8 @@ class Chart:
             if lines := [line for line in drawing.lines if line.kind == kind]:
                 colors = [color(kind, line.color) for line in lines]
                 self._lines(kind, grid, np.array([line.y for line in lines]), colors, **style)
+        if drawing.unknowns is not None:
+            self._unknowns(drawing.unknowns, points.labels)
         assign(self.figure, marks=[self._marks[name] for name in self._shown])
 
     @property

@@ -15,6 +15,7 @@ from nlwidgets.digits import readable
 from nlwidgets.engine.problem.coefficients import parse_crossing
 from nlwidgets.errors import InputError, counted, prose
 from nlwidgets.smoothing import smooth
+from nlwidgets.workbench import unknowns
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.framing import error_bars, out_of_view, places_of, x_axis, y_axis
@@ -71,6 +72,8 @@ class Drawing:
     error_bars: Array | None = None
     #: How much each point counts in a robust fit, from 0 to 1.
     weights: Array | None = None
+    #: As `unknowns.on_chart` gives them.
+    unknowns: pd.DataFrame | None = None
     legend: list[Key] = field(default_factory=list)
 
     def places(self, rows: Array) -> tuple[Array, Array]:
@@ -224,6 +227,12 @@ class _Painter:
         if fitted.candidate.errors.loss != "squares":
             with suppress(Stopped):
                 self._weights(fitted)
+        self.drawing.unknowns = unknowns.on_chart(
+            self.bench, fitted, self.drawing.x, self.drawing.y
+        )
+        if (placed := self.drawing.unknowns) is not None:
+            text = "◇ unknowns" + ", ▷ off the chart" * bool(placed["beyond"].any())
+            self.drawing.legend.append(Key(text, "note"))
         if fitted.fit.better is not None:
             for _, track, heights in self._curves(fitted, fitted.fit.better):
                 self._add("better", heights, None, track)

@@ -44,6 +44,7 @@ def _data_of(state: State, source: Source) -> _Data:
     models = (state.draft, *state.candidates)
     used = [state.x, state.y, *filter(None, [state.order])]
     used += [column for model in models for column in columns_of(model, state.x, source)]
+    used += [name for name in vars(state.unknowns).values() if name in source.table.names]
     return _Data(len(source.table), {column: source.digest(column) for column in used})
 
 

@@ -125,6 +125,16 @@ class View:
 
 
 @dataclass(frozen=True)
+class Unknowns:
+    """How the rows with a response and no x are read from the curve."""
+
+    read: bool = True
+    #: Columns. None stands for one with a usual name, and "" for none.
+    sample: str | None = None
+    dilution: str | None = None
+
+
+@dataclass(frozen=True)
 class State:
     x: str
     y: str
@@ -139,6 +149,7 @@ class State:
     origin: str | None = None
     order: str | None = None
     view: View = View()
+    unknowns: Unknowns = Unknowns()
 
     @property
     def chosen(self) -> Candidate | None:
@@ -162,7 +173,16 @@ class State:
 
 
 Tab = Literal[
-    "models", "groups", "start", "summary", "residuals", "compare", "predict", "peaks", "code"
+    "models",
+    "groups",
+    "start",
+    "summary",
+    "residuals",
+    "compare",
+    "predict",
+    "unknowns",
+    "peaks",
+    "code",
 ]
 
 
@@ -202,5 +222,7 @@ class Desk:
     quantity: str = ""
     rival_quantity: str = ""
     bootstrap: bool = False
+    #: Whether the unknowns are listed well by well.
+    wells: bool = False
     target: Literal["nlwidgets", "scipy", "r", "widget"] = "nlwidgets"
     embed_data: bool = False

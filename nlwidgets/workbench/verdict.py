@@ -9,11 +9,12 @@ import numpy as np
 
 from nlwidgets.api.suggesting import OUTCLASSED
 from nlwidgets.engine.problem.naming import bare
-from nlwidgets.errors import InputError
+from nlwidgets.errors import InputError, counted
 from nlwidgets.inference.flag import Flag
 from nlwidgets.inference.flags.rival_optimum import distant_rival
 from nlwidgets.inference.flags.search_unsettled import greater_effort
 from nlwidgets.library.registry import models as library
+from nlwidgets.workbench import unknowns
 from nlwidgets.workbench.bench import Workbench, notice_of
 from nlwidgets.workbench.edits.scatter import refusal
 from nlwidgets.workbench.field_values import origin_of
@@ -185,8 +186,15 @@ def _of_fit(fitted: Fitted, bench: Workbench) -> Verdict:
         # A doubt about this optimum matters less than that there is a better one.
         return _of_flag(flags.get("better_fit_exists", doubts[0]), fitted, bench)
     found = _with_better_rival(_of_checks(fitted, bench), fitted, bench)
-    if "rows_dropped" in flags:
-        return replace(found, text=f"{found.text} {flags['rows_dropped'].message}")
+    count = unknowns.count(bench.state, bench.source) * bench.shows("unknowns")
+    if count < fitted.fit.solution.problem.n_dropped:
+        found = replace(found, text=f"{found.text} {flags['rows_dropped'].message}")
+    if count:
+        text = (
+            f"{found.text} The curve gives `{bench.state.x}` for {counted(count, 'row')} with none."
+        )
+        steps = [_tab("Show the unknowns", "unknowns")] * (bench.desk.tab != "unknowns")
+        return replace(found, text=text, steps=(*found.steps, *steps))
     return found
 
 

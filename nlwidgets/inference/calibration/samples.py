@@ -9,20 +9,22 @@ from nlwidgets.arrays import Array
 from nlwidgets.data.labels import read_labels
 from nlwidgets.data.table import Table
 from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.rows import units_of
 from nlwidgets.errors import InputError, listing
 from nlwidgets.inference.calibration.inversion import Curves
 from nlwidgets.inference.calibration.plate import (
     DISAGREEING,
     EXTRAPOLATED,
+    OUT_OF_RANGE,
     STATUSES,
     Plate,
     numbered,
 )
-from nlwidgets.inference.calibration.wells import Wells, read_wells
-from nlwidgets.inference.evaluation import first_rows
+from nlwidgets.inference.calibration.wells import Wells, read_wells, without_x
+from nlwidgets.inference.evaluation import first_rows, group_factors
 from nlwidgets.inference.flag import codes_of
 from nlwidgets.inference.trust import Trust
-from nlwidgets.thresholds import GOOD_RECOVERY
+from nlwidgets.thresholds import GOOD_RECOVERY, LEVEL
 
 MOST_WELLS = 50_000
 COLUMNS = ["estimate", "se", "lower", "upper", "n", "status"]
@@ -57,11 +59,14 @@ def _index(levels: list[pd.Index]) -> pd.Index:
     return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
 
 
+def sample_column(table: Table, sample: Any) -> Any:
+    usual = (name for name in table.names if name.casefold() == SAMPLE)
+    return next(usual, None) if sample is SAMPLE else sample
+
+
 def _samples(table: Table, sample: Any) -> tuple[Array, pd.Index]:
     """A code and a label for each well. One with no name is a sample of its own."""
-    if sample is SAMPLE:
-        sample = next((name for name in table.names if name.casefold() == SAMPLE), None)
-    if sample is None:
+    if (sample := sample_column(table, sample)) is None:
         return np.arange(len(table)), table.index
     # In a Categorical, names that differ only in their capitals stay apart.
     name = table.name_of(sample)
@@ -76,10 +81,10 @@ def _samples(table: Table, sample: Any) -> tuple[Array, pd.Index]:
 @np.errstate(all="ignore")
 def calibrate(
     trust: Trust,
-    unknowns: Any,
-    sample: Any,
-    dilution: Any,
-    level: float,
+    unknowns: Any = None,
+    sample: Any = SAMPLE,
+    dilution: Any = None,
+    level: float = LEVEL,
     x: Any = None,
     between: Any = None,
     response: Any = None,
@@ -104,6 +109,26 @@ def calibrate(
     found = pd.DataFrame(columns | details | {"note": plate.notes(is_odd)}, index)
     found.attrs = {"method": "inversion", "level": level, "x": wells.x}
     return found
+
+
+@np.errstate(all="ignore")
+def places(trust: Trust, unknowns: Any = None, x: Any = None, response: Any = None) -> pd.DataFrame:
+    """For a figure: the `x` at which each well's reading `y` meets the curve of its `group`.
+
+    Where it does not, `beyond` is 1 for too great an amount and -1 for too small a one. The fitted
+    table's own unknowns are indexed by their positions.
+    """
+    problem = trust.solution.problem
+    wells, _ = read_wells(problem, unknowns, None, x, response)
+    plate = _plate(trust, wells, None, np.arange(len(wells.y)))
+    columns = {
+        "x": np.where(plate.grade <= EXTRAPOLATED, plate.crossing.x, np.nan),
+        "y": wells.y,
+        "beyond": np.where(plate.grade == OUT_OF_RANGE, plate.beyond, 0),
+        "group": units_of(wells.rows, group_factors(problem)).labels(),
+    }
+    index = without_x(problem, wells.x) if unknowns is None else None
+    return pd.DataFrame(columns, index)[plate.is_read]
 
 
 def _standards(problem: Problem, x: Any, response: Any) -> tuple[Wells, Table]:

@@ -69,8 +69,8 @@ def curve_columns(problem: Problem) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*group_factors(problem), *units]))
 
 
-def without_x(problem: Problem, x: str) -> Table:
-    """The rows of the fitted table that have a response and no x, and are not excluded."""
+def without_x(problem: Problem, x: str) -> Array:
+    """Where the fitted table's rows are that have a response and no x, and are not excluded."""
     table = problem.table
     excluded = excluded_by(problem.spec, table.index)
     columns = {n for _, part in problem.parts.values() for n in part.response.variables} - {x}
@@ -81,7 +81,7 @@ def without_x(problem: Problem, x: str) -> Table:
             f"No row has a response and no `{x}`, so the data hold no unknowns. Give them as a "
             "table, or add their rows to the data."
         )
-    return table.take(lacking & ~excluded)
+    return np.flatnonzero(lacking & ~excluded)
 
 
 def _folds(table: Table, dilution: Any, is_read: Array) -> Array:
@@ -151,7 +151,7 @@ def read_wells(
 ) -> tuple[Wells, Table]:
     """Of a table, of a list of readings, or with None of the fitted rows that lack x."""
     x = axis_of(problem, x)
-    table = without_x(problem, x) if given is None else None
+    table = problem.table.take(without_x(problem, x)) if given is None else None
     is_table = hasattr(given, "columns") or (
         hasattr(given, "keys") and not isinstance(given, pd.Series)
     )

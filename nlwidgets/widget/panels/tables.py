@@ -42,9 +42,9 @@ def days_note(origin: pd.Timestamp) -> Html:
     return note(f"Here dates count in days since {in_full(0, origin)}.")
 
 
-def _label(label: Any) -> str:
+def row_label(label: Any) -> str:
     if isinstance(label, tuple):
-        return ", ".join(map(_label, label))
+        return ", ".join(map(row_label, label))
     return in_full(label) if isinstance(label, float) else str(label)
 
 
@@ -52,7 +52,7 @@ def _row(row: Any, origin: pd.Timestamp | None) -> list[Any]:
     estimate, interval = with_interval(row.estimate, row.lower, row.upper, origin)
     unit = " days" if origin is not None and math.isfinite(getattr(row, "se", math.nan)) else ""
     return [
-        _label(row.Index) + " *" * bool(getattr(row, "extrapolated", False)),
+        row_label(row.Index) + " *" * bool(getattr(row, "extrapolated", False)),
         tag("b", estimate),
         *([readable(row.se, 3) + unit] if hasattr(row, "se") else []),
         interval,

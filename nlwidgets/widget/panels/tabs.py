@@ -12,7 +12,9 @@ from nlwidgets.widget.panels.predict import predict_tab
 from nlwidgets.widget.panels.residuals import residuals_tab
 from nlwidgets.widget.panels.start import start_tab
 from nlwidgets.widget.panels.summary import summary_tab
+from nlwidgets.widget.panels.unknowns import unknowns_tab
 from nlwidgets.widget.panels.verdict import guarded
+from nlwidgets.workbench import unknowns
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.state import Tab
 
@@ -24,6 +26,7 @@ TABS: dict[Tab, tuple[str, Callable[[Workbench], Html]]] = {
     "residuals": ("Residuals", residuals_tab),
     "compare": ("Compare", compare_tab),
     "predict": ("Predict", predict_tab),
+    "unknowns": ("Unknowns", unknowns_tab),
     "peaks": ("Peaks", peaks_tab),
     "code": ("Code", code_tab),
 }
@@ -31,6 +34,8 @@ TABS: dict[Tab, tuple[str, Callable[[Workbench], Html]]] = {
 
 def tabs(bench: Workbench) -> Html:
     shown = [name for name in TABS if bench.shows(name)]
+    if not len(unknowns.rows_of(bench.state, bench.source)):
+        shown = [name for name in shown if name != "unknowns"]
     opened = bench.desk.tab if bench.desk.tab in shown else None
     headings = [
         button(

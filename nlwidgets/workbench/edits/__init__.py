@@ -7,13 +7,23 @@ import numpy as np
 
 from nlwidgets.errors import InputError
 from nlwidgets.workbench.checked import arguments
-from nlwidgets.workbench.edits import candidates, chart, model, parameters, peaks, scatter
+from nlwidgets.workbench.edits import candidates, chart, model, parameters, peaks, scatter, unknowns
 from nlwidgets.workbench.edits.registry import EDITS
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.state import State
 from nlwidgets.workbench.validity import validate
 
-__all__ = ["EDITS", "apply", "candidates", "chart", "model", "parameters", "peaks", "scatter"]
+__all__ = [
+    "EDITS",
+    "apply",
+    "candidates",
+    "chart",
+    "model",
+    "parameters",
+    "peaks",
+    "scatter",
+    "unknowns",
+]
 
 
 @np.errstate(all="ignore")
