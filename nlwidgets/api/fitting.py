@@ -10,9 +10,19 @@ from typing import Any, Never
 
 import numpy as np
 
-from nlwidgets.api.options import Column, Data, Date, FitOptions, ModelLike, Value, lists_options
+from nlwidgets.api.options import (
+    Column,
+    Data,
+    Date,
+    FitOptions,
+    ModelLike,
+    Responses,
+    Value,
+    lists_options,
+)
 from nlwidgets.api.own_functions import by_name, check_no_column_is_estimated, columns_in, model_of
 from nlwidgets.api.result import Fit
+from nlwidgets.api.wide import kept_wide, with_one_y
 from nlwidgets.data.table import Table
 from nlwidgets.engine.estimators.pipeline import solve
 from nlwidgets.engine.mean.interface import MeanFunction
@@ -216,9 +226,12 @@ def warn_about(fit: Fit) -> Fit:
 
 def refit(fit: Fit, formula: Any, data: Any, changes: Mapping[str, Any]) -> Fit:
     """As `Fit.update`, with no warning."""
-    options = {**{name: getattr(fit.spec, name) for name in OPTIONS}, **changes}
-    table = fit.solution.problem.table if data is None else named_table(data)
-    return fit_spec(make_spec(fit.formula if formula is None else formula, table, options), table)
+    formula, new = fit.formula if formula is None else formula, data is not None
+    old = fit.solution.problem.table
+    table, wide = kept_wide(fit.spec, old, named_table(data) if new else None, changes)
+    options = {name: getattr(fit.spec, name) for name in OPTIONS} | wide | dict(changes)
+    table, options = with_one_y(formula, table, options)
+    return fit_spec(make_spec(formula, table, options), table)
 
 
 @lists_options(FitOptions)
@@ -227,7 +240,7 @@ def fit(
     data: Data,
     *,
     x: Column | Sequence[Column] | None = None,
-    y: Column | None = None,
+    y: Responses | None = None,
     start: Mapping[str, Value] | Sequence[float] | None = None,
     fixed: Mapping[str, Value | None] | None = None,
     bounds: Mapping[str, tuple[Value | None, Value | None]] | tuple[Any, Any] | None = None,
@@ -262,5 +275,5 @@ def fit(
     """
     arguments = dict(locals())
     options = {name: arguments[name] for name in FitOptions.__annotations__} | misspelt
-    table = named_table(data)
+    table, options = with_one_y(formula, named_table(data), options)
     return warn_about(fit_spec(make_spec(formula, table, options), table))

@@ -28,6 +28,8 @@ class Frame(Protocol):
 
 Data = Frame | Mapping[Any, Any] | pd.Series | np.ndarray | Sequence[Any]
 Column = Hashable
+#: One column, several, or the columns of each series.
+Responses = Column | Sequence[Column] | Mapping[Any, Column | Sequence[Column]]
 ModelLike = str | Model | Callable[..., Any]
 Date = str | datetime.date | np.datetime64
 #: Where x holds dates, so may a value of it.
@@ -70,16 +72,16 @@ class SpecOptions(SharedOptions, total=False):
 
 class FitOptions(SpecOptions, total=False):
     x: Column | Sequence[Column] | None
-    y: Column | None
+    y: Responses | None
 
 
 _DESCRIPTIONS = {
     "x": "the predictor's column, or a function's list of them, for a model given apart from them.",
-    "y": "the response's column, likewise.",
+    "y": "the response's column; or several to stack, as a list or as a dict of each series' own.",
     "start": 'starting values, by parameter ("K") or by one group\'s coefficient ("Vm[treated]").',
     "fixed": 'values to hold, by name. {"tref": None} frees a model\'s constant.',
     "bounds": "(lower, upper) by name. A bound of None is no bound.",
-    "exclude": "index labels of the rows to leave out.",
+    "exclude": 'index labels of the rows to leave out, or cells such as (3, "rep2") of several y.',
     "exclude_rows": "positions of the rows to leave out.",
     "weights": 'inverse variances, as a column or an expression of columns such as "1/conc".',
     "sd": "a column of standard deviations, or one for all rows, in place of `weights`.",

@@ -11,8 +11,17 @@ from typing import Any, Unpack
 import numpy as np
 
 from nlwidgets.api.fitting import make_spec, warn_about
-from nlwidgets.api.options import Column, Data, ModelLike, SharedOptions, Value, lists_options
+from nlwidgets.api.options import (
+    Column,
+    Data,
+    ModelLike,
+    Responses,
+    SharedOptions,
+    Value,
+    lists_options,
+)
 from nlwidgets.api.result import Fit
+from nlwidgets.api.wide import with_one_y
 from nlwidgets.data.table import Table
 from nlwidgets.digits import readable
 from nlwidgets.engine.estimators.pipeline import solve
@@ -291,7 +300,7 @@ def find_peaks(
 def fit_peaks(
     data: Data,
     x: Column,
-    y: Column,
+    y: Responses,
     *,
     shape: str = "gaussian",
     baseline: str | None = "linear",
@@ -311,9 +320,9 @@ def fit_peaks(
     _check(shape, baseline, n, options)
     if direction is not None:
         checked_choice("direction", direction, ["up", "down"])
-    table = named_table(data)
-    x, y = table.name_of(x), table.name_of(y)
-    spec = make_spec(_formula(y, x, SHAPES[shape], 1, baseline), table, options)
+    table, given = with_one_y(None, named_table(data), {**options, "x": x, "y": y})
+    x, y = table.name_of(given.pop("x")), table.name_of(given.pop("y"))
+    spec = make_spec(_formula(y, x, SHAPES[shape], 1, baseline), table, given)
     if between is not None:
         outside = _outside(table, x, between, spec.origin)
         spec = replace(spec, exclude_rows=tuple(dict.fromkeys([*spec.exclude_rows, *outside])))

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from nlwidgets.api.fitting import guess, make_spec
 from nlwidgets.api.options import Data, FitOptions, ModelLike, Value, lists_options
+from nlwidgets.api.wide import with_one_y
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
 from nlwidgets.engine.estimators.least_squares import least_squares
@@ -156,8 +157,8 @@ def starts(
     model has a transform that suits the data, and always a row "search". `formula` and `data` are
     as for `nl.fit`. The sums of squares use the weights; for a family they are deviances.
     """
-    table = Table(data).snapshot()
-    spec = make_spec(formula, table, options)
+    table, given = with_one_y(formula, Table(data).snapshot(), options)
+    spec = make_spec(formula, table, given)
     problem = build_problem(spec, table)
     objective, typed = problem.objective, (spec.start or None) if typed is None else typed
     with np.errstate(all="ignore"):

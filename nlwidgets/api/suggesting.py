@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.api.fitting import fit_spec, make_spec
-from nlwidgets.api.options import Column, Data, ModelLike, SharedOptions, lists_options
+from nlwidgets.api.options import Column, Data, ModelLike, Responses, SharedOptions, lists_options
 from nlwidgets.api.result import Fit
+from nlwidgets.api.wide import with_one_y
 from nlwidgets.data.table import Table
 from nlwidgets.engine.error_models.families import BINOMIAL
 from nlwidgets.engine.error_models.interface import normal_loglik
@@ -266,7 +267,7 @@ def _several(given: Any) -> list[Any]:
 def suggest(
     data: Data,
     x: Column,
-    y: Column,
+    y: Responses,
     *,
     family: str | Iterable[str] | Binomial | None = None,
     models: ModelLike | Iterable[ModelLike] | None = None,
@@ -290,7 +291,8 @@ def suggest(
         pool += library.family(name).values()
     if models is None and family is None:
         pool = list(library.values())
-    ranked, left_out = ranked_candidates(named_table(data), pool, given)
+    table, given = with_one_y(None, named_table(data), given)
+    ranked, left_out = ranked_candidates(table, pool, given)
     result = ranking(ranked)
     result.attrs.update(advice=ADVICE, left_out=left_out)
     return result

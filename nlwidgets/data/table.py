@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Iterable
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,9 @@ from nlwidgets.data.measures import (
     read_typed,
 )
 from nlwidgets.errors import InputError, did_you_mean, listing
+
+if TYPE_CHECKING:
+    from nlwidgets.data.wide import Stacking
 
 __all__ = ["Factor", "Numbers", "Table"]
 
@@ -53,6 +56,8 @@ class Table:
     names: tuple[str, ...]
     #: The notebook variable that the user passed the data as, which an exported cell may name.
     variable: str | None = None
+    #: Set if the rows are the cells of a wide table, which is then what `variable` holds.
+    stacking: "Stacking | None" = None
 
     def __init__(self, data: Any, variable: str | None = None) -> None:
         if isinstance(data, Table):
@@ -173,7 +178,8 @@ class Table:
                 and layout.may_end_in_summary(measures.values)
             ):
                 measures = self._read_carefully(name)
-            if notes := layout.shifted_header_notes(self.frame):
+            stacking = self.stacking
+            if notes := stacking.notes if stacking else layout.shifted_header_notes(self.frame):
                 measures = replace(measures, notes=(*notes, *measures.notes))
             self._measures[name] = measures
         return self._measures[name]
@@ -229,8 +235,14 @@ class Table:
         positions = np.asarray(positions)
         positions = np.flatnonzero(positions) if positions.dtype == bool else positions.astype(int)
         part = self._part(positions)
-        part.frame, part.variable = part.frame.take(positions), None
+        part.frame, part.variable, part.stacking = part.frame.take(positions), None, None
         return part
+
+    def laid_out_as(self, frame: pd.DataFrame) -> "Table":
+        """A table of this new frame, whose columns answer to the names that they have here."""
+        table = Table(frame, self.variable)
+        table._aliases, table._is_snapshot = self._aliases, True
+        return table
 
     def _part(self, positions: Array) -> "Table":
         part = copy(self)

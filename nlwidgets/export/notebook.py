@@ -74,7 +74,8 @@ def named_table(data: Any) -> Table:
 def present_table(table: Table) -> Table | None:
     """What the table's variable holds now, if that is a table at all."""
     with suppress(InputError, TypeError, KeyError):
-        return Table(variables()[table.variable]) if table.variable else None
+        now = Table(variables()[table.variable]) if table.variable else None
+        return table.stacking.again(now) if table.stacking and now is not None else now
     return None
 
 

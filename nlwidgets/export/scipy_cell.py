@@ -294,7 +294,8 @@ def scipy_cell(
     plan.require_clear_optimum()
     heading = plan.heading(rivals, plan.unenforced())
     frame = variables().get(data, problem.table.frame) if data else None
-    frame = frame if not problem.responses.are_several and _reads_plainly(plan, frame) else None
+    is_stacked = problem.responses.are_several or problem.table.stacking
+    frame = frame if not is_stacked and _reads_plainly(plan, frame) else None
     equations = problem.curve.system.equations if problem.curve.system else None
     trees = (
         [problem.curve.tree, *equations.rates, *equations.initials] if equations else [plan.tree]

@@ -1,0 +1,144 @@
+"""A wide table, with replicates or compounds in columns, stacked to one row for each cell."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.arrays import Array
+from nlwidgets.data import layout
+from nlwidgets.data.labels import label_text
+from nlwidgets.data.table import Table
+from nlwidgets.errors import InputError, counted, listing
+
+SERIES = "series"
+#: Each y column, and the name of the series that it belongs to.
+Columns = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Stacking:
+    """Where a stacked table came from."""
+
+    wide: Table
+    columns: Columns
+    #: The stacked column's name.
+    response: str
+    #: For each stacked row: the position of its row in `wide`, and its place among `columns`.
+    row: Array
+    column: Array
+    #: The labels of the stacked rows.
+    index: pd.Index
+    notes: tuple[str, ...]
+
+    @property
+    def y(self) -> list[str] | dict[str, list[str]]:
+        """As it is given to `nl.fit`."""
+        sets: dict[str, list[str]] = {}
+        for name, series in self.columns:
+            sets.setdefault(series, []).append(name)
+        return list(sets) if all(name == series for name, series in self.columns) else sets
+
+    def again(self, wide: Table) -> Table:
+        """Another table, stacked in the same way."""
+        return stacked(wide, self.columns, self.response)
+
+    def cells(self, positions: Iterable[int]) -> list[tuple[int, str]]:
+        """The row's position and the column's name, for each of these stacked rows."""
+        return [(int(self.row[at]), self.columns[self.column[at]][0]) for at in positions]
+
+    def positions(self, cells: Iterable[tuple[int, str | None]]) -> list[int]:
+        """The reverse of `cells`, for those that hold a value. No column means the whole row."""
+        names, found = [name for name, _ in self.columns], set[int]()
+        for row, name in cells:
+            own = range(*np.searchsorted(self.row, [row, row + 1]))
+            found.update(at for at in own if name in (None, names[self.column[at]]))
+        return sorted(found)
+
+
+def are_several(y: Any, table: Table) -> bool:
+    """A tuple may also be the one name of a column under a header of several levels."""
+    if isinstance(y, tuple):
+        return not (pd.api.types.is_hashable(y) and y in table)
+    return isinstance(y, list | Mapping | pd.Index | range)
+
+
+def columns_in(y: Any, table: Table) -> Columns:
+    """From a list of columns, or a dict of the columns of each series."""
+    if not isinstance(y, Mapping):
+        return tuple((name, name) for name in map(table.name_of, y))
+    columns: list[tuple[str, str]] = []
+    for key, given in y.items():
+        own = list(given) if are_several(given, table) else [given]
+        if not own:
+            raise InputError(f"The series `{key}` has no column.")
+        columns += [(table.name_of(name), label_text(key)) for name in own]
+    return tuple(columns)
+
+
+def _check(wide: Table, columns: Columns, others: Sequence[str], response: str) -> None:
+    if not columns:
+        raise InputError("Choose at least one column for y.")
+    if twice := [name for name, n in Counter(name for name, _ in columns).items() if n > 1]:
+        raise InputError(f"The y columns name {listing(twice)} more than once.")
+    if unnamed := [name for name, series in columns if not series]:
+        raise InputError(f"The series of {listing(unnamed)} needs a name.")
+    for name in {SERIES, response}.intersection(others):
+        raise InputError(
+            f"Stacking the y columns makes a column `{name}`, and the data have one already. "
+            "Rename it."
+        )
+    if response == SERIES:
+        raise InputError(f"`{SERIES}` tells the y columns apart. Call the response something else.")
+    for name, _ in columns:
+        if wide.kind(name) != "number" and wide.numbers(name).origin is not None:
+            raise InputError(f"`{name}` holds dates, so it cannot be one of several y columns.")
+
+
+def _values(wide: Table, name: str) -> Array:
+    """Text stays text, since a cell such as `<0.05` is more than a number."""
+    column = wide.column(name)
+    if column.dtype.kind in "fiubm":
+        return wide.numbers(name).values
+    cells = column.to_numpy(object, na_value=np.nan)
+    return np.array([np.nan if isinstance(c, str) and not c.strip() else c for c in cells], object)
+
+
+def _free_name(taken: Sequence[str]) -> str:
+    name = "response"
+    while name in taken:
+        name += "_"
+    return name
+
+
+def stacked(wide: Table, columns: Columns, response: str | None = None) -> Table:
+    """Row by row, without the empty cells. Each is labelled by its row and its column.
+
+    The other columns are repeated, and `series` says which set each value belongs to.
+    """
+    wide = wide.snapshot()
+    names = [wide.name_of(name) for name, _ in columns]
+    others = [name for name in wide.names if name not in names]
+    response = response or _free_name(others)
+    _check(wide, columns, others, response)
+    cells = np.column_stack([_values(wide, name) for name in names])
+    is_filled, not_data = pd.notna(cells), layout.rows_that_are_not_data(wide.frame)
+    is_filled[list(not_data)] = False
+    row, column = np.nonzero(is_filled)
+    frame = wide.frame.drop(columns=names).take(row)
+    labels: list[Any] = [frame.index.get_level_values(k) for k in range(frame.index.nlevels)]
+    labels.append(np.array(names, dtype=object)[column])
+    unnamed: list[Hashable] = [None] * len(labels)
+    frame.index = pd.MultiIndex.from_arrays(labels, names=unnamed)
+    codes, levels = pd.factorize(np.array([series for _, series in columns], dtype=object))
+    frame[SERIES] = pd.Categorical.from_codes(codes[column], pd.Index(levels))
+    frame[response] = cells[row, column]
+    notes = list(not_data.values())
+    if empty := (len(wide) - len(not_data)) * len(names) - len(row):
+        notes.append(f"The y columns have {counted(empty, 'empty cell')}.")
+    table = wide.laid_out_as(frame)
+    table.stacking = Stacking(wide, columns, response, row, column, frame.index, tuple(notes))
+    return table
