@@ -56,7 +56,10 @@ def _on_long_table(objective: Objective, start: Array, damping: float) -> Descen
 
 def _local_minimum(objective: Objective, start: Array, damping: float) -> Descent:
     # From near an optimum, one that takes many steps is a runaway, which `finish` follows faster.
-    ended = descend(objective, start, damping=damping, steps=200 if damping >= COLD else 20)
+    steps = 200 if damping >= COLD else 20
+    # A curve that is integrated has too few digits to show the last gains.
+    tolerance = max(TOLERANCE, min(objective.mean.function.precision / 3, 1e-9))
+    ended = descend(objective, start, damping=damping, steps=steps, tolerance=tolerance)
     ended = finish(objective, ended, ONE_SET)
     began, now = np.abs(start), np.abs(ended.theta)
     runaway = np.count_nonzero(now > 1e3 * began) or ended.status[0] != CONVERGED

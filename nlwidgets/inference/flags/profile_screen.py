@@ -207,9 +207,11 @@ def unbounded_coefficients(
     surface = Surface.frozen(solution, roam, floor=1e-20 * changes + 1e-28)
     lost = solution.inverse.lost[: mean.size]
     ask = ~(solution.at_bound | mean.limits.held | solution.redundant | skip)
-    is_clear = not (mean.function.bears_any_trial or surface.is_faint[0])
-    if is_clear and (_relative_se(solution, surface)[ask] < SHARP_SYSTEM).all():
-        return unbounded
+    is_sharp = np.zeros(mean.size, dtype=bool)
+    if not (mean.function.bears_any_trial or surface.is_faint[0]):
+        is_sharp = _relative_se(solution, surface) < SHARP_SYSTEM
+        if is_sharp[ask].all():
+            return unbounded
     if solution.n > _MANY_ROWS:
         ask &= ~(_relative_se(solution, surface) < SHARP_RELATIVE_SE)
     if np.count_nonzero(ask) > _MOST_PROFILED / 2:
@@ -222,8 +224,12 @@ def unbounded_coefficients(
     if which.size:
         held = Held.of(solution, which, surface.dispersion)
         held.moves[lost[which]] = 0
-        df, wanted = np.array([solution.test_df]), None if needed is None else needed[which]
-        unbounded[which] = unbounded_sides(surface, held, df, level, wanted)
+        df, loose = np.array([solution.test_df]), ~is_sharp[which]
+        # A sharp rate can run off only together with a loose one.
+        for lot in (np.flatnonzero(loose), np.flatnonzero(~loose)):
+            if lot.size and (loose[lot[0]] or unbounded.any()):
+                wanted = None if needed is None else needed[which[lot]]
+                unbounded[which[lot]] = unbounded_sides(surface, held.take(lot), df, level, wanted)
         if level == LEVEL and _needs_exact_profile(
             solution, surface, held, bool(unbounded.any()), needed is None
         ):
