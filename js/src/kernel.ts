@@ -1,7 +1,9 @@
-// Notices that the kernel behind the widget has gone, as after a restart.
-import type { Host } from "./host";
+// Asks the kernel for the results of its work, and notices when it has gone, as after a restart.
+import { type Host, listen } from "./host";
 
 const GONE = ["restarting", "autorestarting", "terminating", "dead"];
+const LONGEST_PAUSE_MS = 150;
+const FIRST_RETRY_MS = 2000;
 
 interface Signal<Value> {
   connect(slot: (sender: unknown, value: Value) => void): void;
@@ -33,4 +35,37 @@ export async function watchKernel(host: Host, onGone: () => void, removed: Abort
     kernel?.disposed?.disconnect(onGone);
     model?.off("comm_live_update", onLink);
   });
+}
+
+/**
+ * The kernel's workers send nothing, so results come only as answers. One question is in flight at
+ * a time. A dropped connection may lose it, so it is repeated, ever more rarely.
+ */
+export function pollWhileBusy(
+  host: Host,
+  ticket: string,
+  isLive: () => boolean,
+  removed: AbortSignal,
+): void {
+  let timer = 0;
+  let began = 0;
+  const ask = (retry = FIRST_RETRY_MS) => {
+    timer = 0;
+    if (!host.get("busy") || !isLive() || removed.aborted) return;
+    host.send({ do: "poll", ticket });
+    timer = setTimeout(() => ask(2 * retry), retry);
+  };
+  const begin = () => {
+    began = performance.now();
+    if (!timer) ask();
+  };
+  const goOn = (reply: { ticket?: string }) => {
+    if (reply.ticket !== ticket) return;
+    clearTimeout(timer);
+    // The pauses add at most a tenth to the wait.
+    timer = setTimeout(() => ask(), Math.min((performance.now() - began) / 10, LONGEST_PAUSE_MS));
+  };
+  listen(host, "change:busy", begin, removed);
+  listen(host, "msg:custom", goOn, removed);
+  begin();
 }

@@ -1,7 +1,7 @@
 // The widget's one view: regions of markup from Python, and the overlay on the chart.
 import { fitEquation, keepingFocus, Region, wireControls, wireKeys } from "./controls";
 import { type Host, listen, type Message } from "./host";
-import { watchKernel } from "./kernel";
+import { pollWhileBusy, watchKernel } from "./kernel";
 import { copy, deliver, download, notebookOf, takeRequests } from "./notebook";
 import { Overlay } from "./overlay";
 import { keep, recall } from "./storage";
@@ -106,6 +106,7 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
   const answer = async ({ ticket, kind, text, name, position, curve }: Reply) => {
     if (kind === "light") return overlay.lightRow(position);
     if (!ticket?.startsWith(`${view}.`)) return;
+    if (kind === "polled") return;
     if (kind === "curve") return overlay.follow(curve);
     if (kind === "download") return download(text, name);
     const how = await (kind === "cell" ? deliver(host, el, text, name) : copy(text));
@@ -130,6 +131,7 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
   drawNow();
   host.send({ do: "appear", record: recall(key), can_insert: Boolean(notebookOf(host)) });
   watchKernel(host, showGone, removal.signal);
+  pollWhileBusy(host, `${view}.poll`, () => !isGone, removal.signal);
   return () => {
     removal.abort();
     sizes.disconnect();

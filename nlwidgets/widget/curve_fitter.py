@@ -155,7 +155,7 @@ class CurveFitter(ipywidgets.Box):
         self._publish("result", current, lambda: current and current.fit)
         self._screen.draw()
         self.children = self._screen.children
-        self._picture.follow()
+        self._picture.follow(self._screen.drawing)
 
     def _start(self) -> dict[str, float]:
         with suppress(InputError):
@@ -171,6 +171,11 @@ class CurveFitter(ipywidgets.Box):
         if warning:
             self.bench.notice = Notice(warning, "warning")
             warnings.warn(warning, FitWarning, stacklevel=3)
+
+    def _catch_up(self) -> None:
+        """Code must see the results that have come, whether or not a page has asked for them."""
+        if hasattr(self, "bench") and not self.bench.is_changing_here:
+            self.bench.jobs.collect()
 
     def _finish_fits(self) -> None:
         if self._owes_fits and not self.bench.is_changing_here:

@@ -1,13 +1,14 @@
-"""A still picture of the chart, for readers with no live widget: HTML exports, GitHub, print."""
+"""A still picture and the estimates, for readers with no kernel: HTML exports, GitHub, print."""
 
 from base64 import b64encode
+from collections.abc import Callable
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nlwidgets.widget.chart import density
-from nlwidgets.widget.markup import tag
+from nlwidgets.widget.markup import Html, tag
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.drawing import Drawing, draw
 from nlwidgets.workbench.panels import named_spans
@@ -53,49 +54,80 @@ def _png(drawing: Drawing, title: str) -> bytes:
     return file.getvalue()
 
 
+class _Output(NamedTuple):
+    #: All that it depends on, except the handles.
+    subject: object
+    formats: dict[str, str]
+
+
 class Picture:
-    """An output below the widget, which the page hides. It follows the chart."""
+    """An output below the widget, which a live page hides. It follows the chart."""
 
     def __init__(self, bench: Workbench, owner: str) -> None:
         self._bench, self._owner = bench, owner
-        self._is_displayed = False
-        self._shows: object = None
-
-    def encoded(self) -> str:
-        with self._bench.changing():
-            results, drawing = self._bench.results, draw(self._bench)
-        title = results.shown.candidate.name if results.shown else "not fitted"
-        title += ", fitted before the last changes" * results.is_stale
-        return b64encode(_png(drawing, title)).decode()
-
-    def _output(self) -> dict[str, Any]:
-        self._shows, png = self._subject(), self.encoded()
-        source = f"data:image/png;base64,{png}"
-        image = tag(f"img.picture-{self._owner}", src=source, alt="The data and the fitted curve")
-        return {"text/html": str(image), "image/png": png}
-
-    def display(self) -> None:
-        from IPython.display import display
-
-        display(self._output(), raw=True, display_id=self._owner)
-        self._is_displayed = True
-
-    def _is_behind(self) -> bool:
-        return self._is_displayed and self._shows != self._subject()
+        self._shown: _Output | None = None
+        self._made = _Output(None, {})
+        self._failed: object = None
 
     def _subject(self) -> object:
-        """All that the picture depends on, except the handles."""
         bench, state = self._bench, self._bench.state
         fits = bench.results.shown, bench.results.in_order
         return fits, bench.source, state.rows_key, state.view, state.draft.hypothesis
 
+    def _maker(self, drawing: Drawing) -> Callable[[], _Output]:
+        """What it returns may run in a worker, so all that can change is read here."""
+        results, subject = self._bench.results, self._subject()
+        fit = results.shown.fit if results.shown else None
+        title = results.shown.candidate.name if results.shown else "not fitted"
+        title += ", fitted before the last changes" * results.is_stale
+
+        def make() -> _Output:
+            if (made := self._made).subject == subject:
+                return made
+            try:
+                png = b64encode(_png(drawing, title)).decode()
+                source = f"data:image/png;base64,{png}"
+                image = tag("img", src=source, alt="The data and the fitted curve")
+                whole = tag(f"div.picture-{self._owner}", image, fit and Html(fit._repr_html_()))
+                text = repr(fit) if fit else "Nothing is fitted yet."
+            except Exception:
+                self._failed = subject
+                raise
+            formats = {"text/html": str(whole), "image/png": png, "text/plain": text}
+            self._made = made = _Output(subject, formats)
+            return made
+
+        return make
+
+    def _output(self) -> _Output:
+        with self._bench.changing():
+            make = self._maker(draw(self._bench))
+        return make()
+
+    def encoded(self) -> str:
+        return self._output().formats["image/png"]
+
+    def display(self) -> None:
+        self._send(self._output(), update=False)
+
+    def _send(self, output: _Output, update: bool = True) -> None:
+        from IPython.display import display
+
+        self._shown = output
+        display(output.formats, raw=True, display_id=self._owner, update=update)
+
+    def _is_behind(self) -> bool:
+        return self._shown is not None and self._shown.subject != self._subject()
+
     def update(self) -> None:
-        from IPython.display import update_display
-
         if self._is_behind():
-            update_display(self._output(), raw=True, display_id=self._owner)
+            self._send(self._output())
 
-    def follow(self) -> None:
-        """Ask for an update once the more urgent work is done."""
-        if self._is_behind():
-            self._bench.jobs.later(object(), self.update, "Drawing")
+    def follow(self, drawing: Drawing | None) -> None:
+        """Send the picture if it is ready, or else have it made after the more urgent work."""
+        if not self._is_behind() or drawing is None:
+            return
+        if (made := self._made).subject == self._subject():
+            self._send(made)
+        elif self._failed != self._subject():
+            self._bench.jobs.later(object(), self._maker(drawing), "Drawing")

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import count
-from time import monotonic
 from typing import Any
 
 import ipywidgets
@@ -22,15 +21,14 @@ from nlwidgets.widget.residual_figures import ResidualFigures
 from nlwidgets.widget.running_cell import cell_id, is_in_jupyter_notebook, next_place
 from nlwidgets.widget.scene import rows_of, scene_of, true_curve
 from nlwidgets.workbench import exporting
-from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench, notice_of
-from nlwidgets.workbench.drawing import draw
+from nlwidgets.workbench.drawing import Drawing, draw
 from nlwidgets.workbench.errands import Errands
-from nlwidgets.workbench.jobs import Progress
 from nlwidgets.workbench.peak_finding import PeakFinding
 from nlwidgets.workbench.recovery import Recovery, glimpse
 
-_PROGRESS_SECONDS = 0.1
+#: How long the answer to a poll waits for a result. Any other message may wait as long behind it.
+_POLL_SECONDS = 0.03
 
 
 def close_all(widgets: Iterable[Any]) -> None:
@@ -65,11 +63,11 @@ class Screen:
         self._residuals: ResidualFigures | None = None
         self._shows_residuals = False
         self._points: object = None
-        self._axis: Axis | None = None
-        self._ticket, self._reported = "", 0.0
+        #: What the chart shows.
+        self.drawing: Drawing | None = None
+        self._ticket = ""
         self.page.on_msg(self._receive)
         bench.jobs.is_paused = True
-        bench.on_progress = self._show_progress
         bench.actions |= {
             "cancel": lambda _: self._cancel(),
             "find_peaks": lambda _: self._peaks.ask(),
@@ -87,6 +85,8 @@ class Screen:
     def _receive(self, _: Page, message: Any, buffers: object) -> None:
         if isinstance(message, Mapping) and message.get("do") == "follow":
             return self._follow(message)
+        if isinstance(message, Mapping) and message.get("do") == "poll":
+            return self._poll(message)
         with self._bench.changing():
             if isinstance(message, Mapping) and message.get("do") == "placed":
                 return self._placed(message)
@@ -103,9 +103,18 @@ class Screen:
         """Always answered, or the page would ask no more. The drag's end says what is wrong."""
         given, found = {k: v for k, v in message.items() if k not in ("do", "ticket")}, None
         with suppress(Exception), hushed():
-            if self._axis and self._bench.shows("handles"):
-                found = true_curve(self._bench, self._axis, given)
+            if self.drawing and self._bench.shows("handles"):
+                found = true_curve(self._bench, self.drawing.x, given)
         self.page.send({"ticket": str(message.get("ticket"))[:64], "kind": "curve", "curve": found})
+
+    def _poll(self, message: Mapping[str, Any]) -> None:
+        """The page asks for as long as it is `busy`, one question at a time."""
+        jobs = self._bench.jobs
+        try:
+            if not jobs.collect(_POLL_SECONDS):
+                self.page.progress = progress_bar(jobs.progress)
+        finally:
+            self.page.send({"ticket": str(message.get("ticket"))[:64], "kind": "polled"})
 
     def _appear(self, message: Mapping[str, Any]) -> None:
         """Only the first view's record is earlier work. A later view's is this widget's own."""
@@ -153,16 +162,11 @@ class Screen:
     def _light(self, position: int) -> None:
         self.page.send({"kind": "light", "position": position})
 
-    def _show_progress(self, progress: Progress | None) -> None:
-        if progress is None or not progress[1] or monotonic() - self._reported > _PROGRESS_SECONDS:
-            self._reported = monotonic()
-            self.page.progress = progress_bar(progress)
-
     def _draw_figures(self) -> dict[str, Any]:
         """Returns what the overlay needs."""
         bench, drawing = self._bench, draw(self._bench)
         self.chart.draw(drawing)
-        self._axis = drawing.x
+        self.drawing = drawing
         traits = {"scene": scene_of(bench, drawing, self.page.scene)}
         if drawing.points is not self._points:
             self._points = drawing.points
@@ -188,6 +192,7 @@ class Screen:
         }
         traits["offer"] = str(offer_bar(self.recovery))
         traits["record"] = self.recovery.record
+        traits["progress"] = progress_bar(self._bench.jobs.progress)
         traits["busy"] = self._bench.jobs.is_busy
         with self.page.hold_sync():
             for name, value in traits.items():

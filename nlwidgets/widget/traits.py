@@ -9,7 +9,13 @@ from traitlets import Any as AnyTrait
 from nlwidgets.errors import InputError
 
 
-class Setting(AnyTrait):
+class _Mirror(AnyTrait):
+    def get(self, fitter: Any, cls: Any = None) -> Any:
+        fitter._catch_up()
+        return super().get(fitter, cls)
+
+
+class Setting(_Mirror):
     """Mirrors the state. Assigning to it is an edit, which the next drawing shows."""
 
     def __set__(self, fitter: Any, value: Any) -> None:
@@ -58,7 +64,7 @@ class StartSetting(Setting):
         return _Starts(super().get(fitter, cls) or {}, move)
 
 
-class Result(AnyTrait):
+class Result(_Mirror):
     """Reading it waits for any fits that a change from code has set going."""
 
     read_only = True

@@ -13,7 +13,7 @@ from nlwidgets.library.supervision import hushed
 from nlwidgets.workbench.checked import checked, with_field
 from nlwidgets.workbench.edits import EDITS, apply
 from nlwidgets.workbench.edits.registry import Control
-from nlwidgets.workbench.jobs import Jobs, Progress, Stopped
+from nlwidgets.workbench.jobs import Jobs, Stopped
 from nlwidgets.workbench.opening import on_new_data
 from nlwidgets.workbench.refusals import Refusals
 from nlwidgets.workbench.results import Fitted, Results, fit_key, fitted_as
@@ -71,8 +71,7 @@ class Workbench:
             "desk": lambda given: self.arrange(given.get("field"), given.get("value")),
         }
         self.on_change: Callable[[], None] = lambda: None
-        self.on_progress: Callable[[Progress | None], None] = lambda _: None
-        self.jobs = Jobs(self.refresh, lambda progress: self.on_progress(progress))
+        self.jobs = Jobs(self.refresh)
         source.later = self.jobs.later
         self.results = Results(self.jobs, source, state)
         self._past: deque[tuple[Source, State]] = deque(maxlen=MOST_UNDOS)
@@ -254,7 +253,7 @@ class Workbench:
     def close(self) -> None:
         """Stop the work, and let go of the views, the history and the results."""
         with self._lock:
-            self.on_change, self.on_progress = lambda: None, lambda _: None
+            self.on_change = lambda: None
             self.jobs.close()
             self._past.clear()
             self._future.clear()

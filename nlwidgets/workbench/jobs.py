@@ -2,6 +2,9 @@
 
 A view asks for what it needs and draws a placeholder until it is there. Because a result is
 filed under everything it depends on, one that arrives for an old state is simply never asked for.
+
+A worker only files results. It draws and sends nothing, because some kernels lose a message from
+a thread, or kill the thread. The kernel's own thread takes the results up, in `collect`.
 """
 
 from collections import OrderedDict
@@ -12,7 +15,7 @@ from threading import Condition, Event, Lock, Thread
 from typing import Any, TypeVar
 
 from nlwidgets.errors import InputError
-from nlwidgets.progress import Cancelled, watched
+from nlwidgets.progress import watched
 
 Value = TypeVar("Value")
 Progress = tuple[str, float]
@@ -64,15 +67,30 @@ class _Job:
     label: str
     is_long: bool
     stop: Event = field(default_factory=Event)
+    #: The share that is done, once it has begun.
+    done: float | None = None
+
+    def outcome(self) -> Any:
+        """Whatever ends the work is its outcome, so that nobody waits for it for ever."""
+        self.done = 0.0
+        try:
+            with watched(lambda _, done: setattr(self, "done", done), self.stop):
+                return self.work()
+        except KeyboardInterrupt:
+            return Stopped(self.label)
+        except Exception as error:
+            return error
+        except BaseException as error:
+            failure = RuntimeError(f"{self.label} was ended by {error!r}")
+            failure.__cause__ = error
+            return failure
 
 
 class Jobs:
-    """`on_done` and `on_progress` are called from the worker."""
+    """`on_done` is called by `collect`, and never from a worker."""
 
-    def __init__(
-        self, on_done: Callable[[], None], on_progress: Callable[[Progress | None], None]
-    ) -> None:
-        self._on_done, self._on_progress = on_done, on_progress
+    def __init__(self, on_done: Callable[[], None]) -> None:
+        self._on_done = on_done
         self._outcomes = Memory(REMEMBERED)
         self._pending: dict[Hashable, _Job] = {}
         self._asked: set[Hashable] = set()
@@ -80,6 +98,8 @@ class Jobs:
         self.missed: dict[Hashable, str] = {}
         #: The lanes that have a worker, by whether their jobs are long.
         self._working: set[bool] = set()
+        #: Whether a result has been filed that the views have not been drawn with.
+        self._has_news = False
         self._is_closed = False
         #: While nobody is looking, nothing is worth a thread.
         self.is_paused = False
@@ -124,7 +144,7 @@ class Jobs:
     @contextmanager
     def census(self) -> Iterator[None]:
         """Drop the pending work that nobody asks for again inside this block."""
-        self._asked, self.missed = set(), {}
+        self._asked, self.missed, self._has_news = set(), {}, False
         yield
         with self._guard:
             for key in self._pending.keys() - self._asked:
@@ -134,7 +154,14 @@ class Jobs:
     def is_busy(self) -> bool:
         """Whether something that was asked for since the last census began is yet to come."""
         with self._guard:
-            return not self._asked.isdisjoint(self._pending)
+            return self._has_news or not self._asked.isdisjoint(self._pending)
+
+    @property
+    def progress(self) -> Progress | None:
+        """Of the job that is awaited first: a short one before a long one."""
+        with self._guard:
+            jobs = sorted(self._pending.values(), key=lambda job: (job.is_long, job.done is None))
+        return (jobs[0].label, jobs[0].done or 0.0) if jobs and not self.is_paused else None
 
     def run(self) -> None:
         """Work through the queue: in threads, or in line where threads do not exist."""
@@ -147,7 +174,7 @@ class Jobs:
             try:
                 Thread(target=self._work, args=(lane,), name="nlwidgets", daemon=True).start()
             except RuntimeError:
-                self._work(lane)
+                self._work(lane, after_each=self.collect)
 
     def _next(self, lane: bool) -> _Job | None:
         with self._guard:
@@ -156,25 +183,32 @@ class Jobs:
                 return waiting[0]
             self._working.discard(lane)
             if not self._working:
-                self._on_progress(None)
                 self._guard.notify_all()
             return None
 
-    def _work(self, lane: bool) -> None:
+    def _work(self, lane: bool, after_each: Callable[[], object] = lambda: None) -> None:
         while job := self._next(lane):
-            self._on_progress((job.label, 0.0))
-            try:
-                with watched(lambda _, done: self._on_progress((job.label, done)), job.stop):
-                    outcome = job.work()
-            except Cancelled:
-                continue
-            except Exception as error:
-                outcome = error
+            outcome = job.outcome()
             with self._guard:
                 if job.stop.is_set():
                     continue
                 self._file(job.key, outcome)
+                self._has_news = True
+                self._guard.notify_all()
+            try:
+                after_each()
+            except BaseException:
+                self._working.discard(lane)
+                raise
+
+    def collect(self, patience: float | None = 0) -> bool:
+        """Call `on_done` if there are new results, or one comes within so many seconds."""
+        with self._guard:
+            self._guard.wait_for(lambda: self._has_news or not self._working, patience)
+            has_news, self._has_news = self._has_news, False
+        if has_news:
             self._on_done()
+        return has_news
 
     def cancel(self) -> None:
         """Stop all pending work. Asking for it raises `Stopped` until `resume`."""
@@ -193,8 +227,8 @@ class Jobs:
         """Block until nothing is pending."""
         self.is_paused = False
         self.run()
-        with self._guard:
-            self._guard.wait_for(lambda: not self._working)
+        while self.collect(patience=None):
+            pass
 
     def close(self) -> None:
         with self._guard:

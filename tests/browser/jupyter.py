@@ -134,7 +134,7 @@ class Notebook:
         options = {"viewport": {"width": 1400, "height": 1300}, **page_options}
         self.page = browser.new_page(**options)
         self.page.set_default_timeout(PATIENCE_MS)
-        #: The frames that carried a widget message to the kernel.
+        #: The frames that carried a widget message to the kernel, other than a poll for results.
         self.sent = []
         self.page.on("websocket", lambda link: link.on("framesent", self._record))
         route = {
@@ -149,7 +149,8 @@ class Notebook:
             self.command("application:toggle-left-area")
 
     def _record(self, frame):
-        if b"comm_msg" in (frame if isinstance(frame, bytes) else frame.encode()):
+        frame = frame if isinstance(frame, bytes) else frame.encode()
+        if b"comm_msg" in frame and b'"do":"poll"' not in frame:
             self.sent.append(frame)
 
     def command(self, name):

@@ -1,10 +1,11 @@
 """Slow work: off the main thread, cancellable, and never shown for the wrong state."""
 
 from threading import Event, Thread, current_thread, main_thread
+from unittest import mock
 
 import pytest
 
-from nlwidgets.progress import track
+from nlwidgets.progress import Cancelled, track
 from nlwidgets.workbench import results
 from nlwidgets.workbench.verdict import verdict
 from tests.workbench.benches import enzyme, send
@@ -34,14 +35,14 @@ def gate(monkeypatch):
 
 
 def test_a_fit_runs_in_a_thread_reports_progress_and_can_be_cancelled(gate):
-    bench, progress = enzyme(), []
-    bench.on_progress = progress.append
+    bench = enzyme()
     bench.receive({"do": "fit"})
     assert gate.reached.wait(30)
     assert verdict(bench).text == "Fitting…"
+    assert bench.jobs.progress[0] == "Fitting michaelis_menten"
     send(bench, "cancel")
     assert gate.threads[0] is not main_thread()
-    assert (progress[0], progress[-1]) == (("Fitting michaelis_menten", 0), None)
+    assert bench.jobs.progress is None
     assert "cancelled" in verdict(bench).text
     gate.opened.set()
     send(bench, "move", values={"km": 0.1})
@@ -82,24 +83,32 @@ def test_without_threads_the_work_is_done_in_line(gate, monkeypatch):
 
 
 def test_a_fit_does_not_wait_for_a_long_job():
-    bench, finish, fitted = enzyme(), Event(), Event()
+    bench, finish = enzyme(), Event()
 
     def view():
         bench.jobs.later("long", lambda: finish.wait(30), "Waiting", is_long=True)
-        if bench.results.current:
-            fitted.set()
 
     bench.on_change = view
     bench.refresh()
     bench.receive({"do": "fit"})
-    assert fitted.wait(20)
+    assert bench.jobs.collect(patience=20) and bench.results.current
     finish.set()
     bench.jobs.wait()
 
 
-def test_a_fault_in_the_worker_is_shown_with_its_traceback(monkeypatch):
-    monkeypatch.setattr(results, "fit_spec", lambda *_: 1 / 0)
+@pytest.mark.parametrize("fault", [ZeroDivisionError, SystemExit, GeneratorExit, Cancelled])
+def test_whatever_ends_a_worker_is_shown_with_its_traceback(monkeypatch, fault):
+    monkeypatch.setattr(results, "fit_spec", mock.Mock(side_effect=fault))
     bench = enzyme()
     send(bench, "fit")
-    assert "ZeroDivisionError" in verdict(bench).text
+    assert fault.__name__ in verdict(bench).text
     assert "Traceback" in verdict(bench).details
+    assert not bench.jobs.is_busy
+
+
+def test_without_threads_an_interrupt_of_the_kernel_cancels_the_fit(monkeypatch):
+    monkeypatch.setattr(Thread, "start", mock.Mock(side_effect=RuntimeError))
+    monkeypatch.setattr(results, "fit_spec", mock.Mock(side_effect=KeyboardInterrupt))
+    bench = enzyme()
+    bench.receive({"do": "fit"})
+    assert "was cancelled" in verdict(bench).text
