@@ -1,5 +1,6 @@
 // Shows the markup that Python draws, and sends the edit that a used control names.
 import { Idiomorph } from "idiomorph";
+import type { Clipboard } from "./clipboard";
 import type { Send } from "./host";
 
 const TYPING_PAUSE_MS = 200;
@@ -84,7 +85,7 @@ function moveAmongTabs(event: KeyboardEvent): void {
   if (next instanceof HTMLElement) next.focus();
 }
 
-export function wireControls(page: HTMLElement, send: Send): void {
+export function wireControls(page: HTMLElement, send: Send, clipboard: Clipboard): void {
   let pause = 0;
   const commit = (control: HTMLInputElement) => {
     clearTimeout(pause);
@@ -94,6 +95,7 @@ export function wireControls(page: HTMLElement, send: Send): void {
   page.addEventListener("click", (event) => {
     const control = (event.target as Element).closest<HTMLElement>("[data-send]");
     if (!control || control.matches(FIELDS)) return;
+    if (control.dataset.copies) clipboard.promise(control.dataset.copies);
     const picked = "pick" in control.dataset ? { value: pickedAt(event, control) } : {};
     send({ ...JSON.parse(control.dataset.send as string), ...picked });
   });

@@ -19,8 +19,16 @@ interface Manager {
   get_model?(id: string): Promise<Model>;
 }
 
-/** A widget's own link tells of a restart. A kernel that is shut down tells only by itself. */
-export async function watchKernel(host: Host, onGone: () => void, removed: AbortSignal) {
+/**
+ * A widget's own link tells of a restart. A kernel that is shut down tells only by itself.
+ * A widget that has no link from the first was saved in a notebook or a web page, and is `still`.
+ */
+export async function watchKernel(
+  host: Host,
+  onStill: (isStill: boolean) => void,
+  onGone: () => void,
+  removed: AbortSignal,
+) {
   const manager = host.widget_manager as Manager | undefined;
   const kernel = manager?.kernel;
   const onStatus = (_: unknown, status: string) => GONE.includes(status) && onGone();
@@ -29,12 +37,16 @@ export async function watchKernel(host: Host, onGone: () => void, removed: Abort
   const model = await manager?.get_model?.(host.get("owner"));
   const onLink = () => model?.comm_live === false && onGone();
   model?.on("comm_live_update", onLink);
-  onLink();
   removed.addEventListener("abort", () => {
     kernel?.statusChanged?.disconnect(onStatus);
     kernel?.disposed?.disconnect(onGone);
     model?.off("comm_live_update", onLink);
   });
+  if (model?.comm_live !== false) return;
+  onStill(true);
+  // Some host may have a kernel and not say so.
+  listen(host, "msg:custom", () => onStill(false), removed);
+  host.send({ do: "poll" });
 }
 
 /**

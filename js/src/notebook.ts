@@ -152,26 +152,18 @@ function cellIndex(notebook: SharedNotebook, page: HTMLElement, modelId: string)
   );
 }
 
+/** Null if this page lets no cell be added. */
 export async function deliver(
   host: Host,
   page: HTMLElement,
   code: string,
   kind: string,
-): Promise<Outcome | "copied" | "shown"> {
+): Promise<Outcome | null> {
   const notebook = notebookOf(host);
   const index = notebook ? cellIndex(notebook, page, host.get("owner")) : -1;
-  if (!notebook || index < 0) return copy(code);
+  if (!notebook || index < 0) return null;
   const how = place(notebook, index, code, { owner: host.get("place"), kind });
   return how ?? pause().then(() => deliver(host, page, code, kind));
-}
-
-export async function copy(code: string): Promise<"copied" | "shown"> {
-  try {
-    await navigator.clipboard.writeText(code);
-    return "copied";
-  } catch {
-    return "shown";
-  }
 }
 
 export function download(text: string, name: string): void {

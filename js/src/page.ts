@@ -1,8 +1,9 @@
 // The widget's one view: regions of markup from Python, and the overlay on the chart.
+import { Clipboard } from "./clipboard";
 import { fitEquation, keepingFocus, Region, wireControls, wireKeys } from "./controls";
 import { type Host, listen, type Message } from "./host";
 import { pollWhileBusy, watchKernel } from "./kernel";
-import { copy, deliver, download, notebookOf, takeRequests } from "./notebook";
+import { deliver, download, notebookOf, takeRequests } from "./notebook";
 import { Overlay } from "./overlay";
 import { keep, recall } from "./storage";
 import { html } from "./svg";
@@ -33,8 +34,12 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
   let sent = 0;
   let unanswered = "";
   let isGone = false;
-  const showBusy = () =>
-    el.setAttribute("aria-busy", `${!isGone && Boolean(unanswered || host.get("busy"))}`);
+  const clipboard = new Clipboard();
+  const showBusy = () => {
+    const isBusy = !isGone && Boolean(unanswered || host.get("busy"));
+    el.setAttribute("aria-busy", `${isBusy}`);
+    if (!isBusy) clipboard.withdraw();
+  };
   const send = (message: Message) => {
     if (isGone) return;
     const ticket = `${view}.${++sent}`;
@@ -44,8 +49,14 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
   };
 
   el.classList.add("nl-page", "mathjax_ignore", "tex2jax_ignore");
-  // The still picture is for readers who have no live widget.
-  html(el, "style", "", `.nl-picture-${host.get("owner")} { display: none !important }`);
+  // A reader with no kernel gets the still picture, and one with a kernel gets the widget.
+  const pictureStyle = html(el, "style", "");
+  const showStill = (isStill: boolean) => {
+    const hidden = `.nl-picture-${host.get("owner")} { display: none !important }`;
+    pictureStyle.textContent = isStill ? "" : hidden;
+    el.classList.toggle("nl-still", isStill);
+  };
+  showStill(false);
   const parts = Object.fromEntries(PARTS.map((name) => [name, html(el, "div", `nl-${name}`)]));
   const names = PARTS.filter((name) => name !== "chart");
   const regions = Object.fromEntries(names.map((name) => [name, new Region(parts[name])]));
@@ -53,7 +64,7 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
   const overlay = new Overlay(parts.chart, el, send, (message) => {
     if (!isGone) host.send({ ...message, ticket: `${view}.` });
   });
-  wireControls(el, send);
+  wireControls(el, send, clipboard);
   /** The whole widget, once this view has been put into it. */
   let root: HTMLElement | null = null;
 
@@ -109,8 +120,9 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
     if (kind === "polled") return;
     if (kind === "curve") return overlay.follow(curve);
     if (kind === "download") return download(text, name);
-    const how = await (kind === "cell" ? deliver(host, el, text, name) : copy(text));
-    send({ do: "delivered", how });
+    const placed = kind === "cell" && notebookOf(host) && (await deliver(host, el, text, name));
+    const how = placed || (await clipboard.write(text));
+    send({ do: "delivered", how, name });
   };
   listen(host, "msg:custom", answer, removal.signal);
 
@@ -130,7 +142,7 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
   sizes.observe(parts.chart);
   drawNow();
   host.send({ do: "appear", record: recall(key), can_insert: Boolean(notebookOf(host)) });
-  watchKernel(host, showGone, removal.signal);
+  watchKernel(host, showStill, showGone, removal.signal);
   pollWhileBusy(host, `${view}.poll`, () => !isGone, removal.signal);
   return () => {
     removal.abort();

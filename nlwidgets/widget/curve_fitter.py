@@ -153,9 +153,8 @@ class CurveFitter(ipywidgets.Box):
         self._publish("state", state, lambda: saving.to_json(state, source))
         self._publish("comparison", comparison, lambda: comparison)
         self._publish("result", current, lambda: current and current.fit)
-        self._screen.draw()
+        self._screen.draw(self._picture.follow)
         self.children = self._screen.children
-        self._picture.follow(self._screen.drawing)
 
     def _start(self) -> dict[str, float]:
         with suppress(InputError):

@@ -67,6 +67,13 @@ def button(label: Any, sends: Edit, kind: str = "button", **attributes: Any) -> 
     return tag(f"button.{kind}", label, type="button", data_send=json.dumps(sends), **attributes)
 
 
+def copy_button(
+    label: Any, sends: Edit, kind: str = "button", mime: str = "text/plain", **attributes: Any
+) -> Html:
+    """One whose answer, `Screen.reply("copy", ...)`, goes to the clipboard. Images are base 64."""
+    return button(label, sends, kind, data_copies=mime, **attributes)
+
+
 def checkbox(label: Any, on: bool, sends: Edit, **attributes: Any) -> Html:
     title = attributes.pop("title", None)
     box = tag("input", type="checkbox", checked=on, data_send=json.dumps(sends), **attributes)

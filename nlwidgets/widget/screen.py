@@ -54,8 +54,8 @@ class Screen:
             "tabs": tabs,
             "verdict": verdict_bar,
         }
-        #: Whether the page can put cells in the notebook. None until one has said.
-        self._can_insert: bool | None = None
+        # Under Run All the page's first message waits behind the cells, so the host must tell.
+        bench.can_insert = is_in_jupyter_notebook()
         self._export_numbers = count(1)
         self._errands = Errands(bench)
         self._peaks = PeakFinding(bench)
@@ -63,8 +63,7 @@ class Screen:
         self._residuals: ResidualFigures | None = None
         self._shows_residuals = False
         self._points: object = None
-        #: What the chart shows.
-        self.drawing: Drawing | None = None
+        self._drawing: Drawing | None = None
         self._ticket = ""
         self.page.on_msg(self._receive)
         bench.jobs.is_paused = True
@@ -103,8 +102,8 @@ class Screen:
         """Always answered, or the page would ask no more. The drag's end says what is wrong."""
         given, found = {k: v for k, v in message.items() if k not in ("do", "ticket")}, None
         with suppress(Exception), hushed():
-            if self.drawing and self._bench.shows("handles"):
-                found = true_curve(self._bench, self.drawing.x, given)
+            if self._drawing and self._bench.shows("handles"):
+                found = true_curve(self._bench, self._drawing.x, given)
         self.page.send({"ticket": str(message.get("ticket"))[:64], "kind": "curve", "curve": found})
 
     def _poll(self, message: Mapping[str, Any]) -> None:
@@ -118,7 +117,7 @@ class Screen:
 
     def _appear(self, message: Mapping[str, Any]) -> None:
         """Only the first view's record is earlier work. A later view's is this widget's own."""
-        self._can_insert = message.get("can_insert") is True
+        self._bench.can_insert = message.get("can_insert") is True
         if not self._has_appeared and isinstance(record := message.get("record"), str):
             self.recovery.suggest(record)
         self._has_appeared = True
@@ -130,8 +129,7 @@ class Screen:
 
     def put_below(self, text: str, name: str) -> bool:
         """As the Export button does, but below the running cell. False if no page can."""
-        # Under Run All the page's first message waits behind the cells, so the host must tell.
-        can_insert = is_in_jupyter_notebook() if self._can_insert is None else self._can_insert
+        can_insert = self._bench.can_insert if self._has_appeared else is_in_jupyter_notebook()
         if not can_insert or not (cell := cell_id()):
             return False
         with self._bench.changing():
@@ -155,9 +153,8 @@ class Screen:
         self._errands.cancel()
 
     def _export(self) -> None:
-        """R code is no use in a Python notebook, so it goes to the clipboard."""
-        target = self._bench.desk.target
-        self._order(exporting.ordered_cell, "copy" if target == "r" else "cell", target)
+        kind = "cell" if exporting.inserts_a_cell(self._bench) else "copy"
+        self._order(exporting.ordered_cell, kind, self._bench.desk.target)
 
     def _light(self, position: int) -> None:
         self.page.send({"kind": "light", "position": position})
@@ -166,7 +163,7 @@ class Screen:
         """Returns what the overlay needs."""
         bench, drawing = self._bench, draw(self._bench)
         self.chart.draw(drawing)
-        self.drawing = drawing
+        self._drawing = drawing
         traits = {"scene": scene_of(bench, drawing, self.page.scene)}
         if drawing.points is not self._points:
             self._points = drawing.points
@@ -177,7 +174,8 @@ class Screen:
         return traits
 
     @np.errstate(all="ignore")
-    def draw(self) -> None:
+    def draw(self, follow: Callable[[Drawing | None], None]) -> None:
+        """`follow` may ask for more work, which the page must then wait for too."""
         traits: dict[str, Any] = {"handled": self._ticket}
         self._shows_residuals = False
         if self._peaks.advance():
@@ -192,6 +190,7 @@ class Screen:
         }
         traits["offer"] = str(offer_bar(self.recovery))
         traits["record"] = self.recovery.record
+        follow(self._drawing)
         traits["progress"] = progress_bar(self._bench.jobs.progress)
         traits["busy"] = self._bench.jobs.is_busy
         with self.page.hold_sync():

@@ -57,6 +57,8 @@ class Workbench:
         self.refusals = Refusals()
         #: Controls that are not shown, and whose messages are refused.
         self.hidden: frozenset[Control] = frozenset()
+        #: Whether the page can put cells in the notebook.
+        self.can_insert = True
         #: Returns the reason why Fit is locked, or None.
         self.fit_lock: Callable[[Workbench], str | None] = lambda _: None
         #: Messages that are not edits, by name. Each gets the message's other entries.

@@ -66,6 +66,11 @@ def _once_fitted(bench: Workbench) -> Fitted | None:
     return results.current if is_settled else None
 
 
+def inserts_a_cell(bench: Workbench) -> bool:
+    """Whether Export does, or else copies it. R code is no use in a Python notebook."""
+    return bench.can_insert and bench.desk.target != "r"
+
+
 def ordered_cell(bench: Workbench) -> Writing | None:
     if bench.desk.target == "widget":
         write = partial(reopening_cell, bench.state, bench.source, bench.desk.embed_data)

@@ -123,7 +123,11 @@ class Jobs:
         with self._guard:
             if taken_over := self._pending.pop(key, None):
                 taken_over.stop.set()
-        return self._outcomes.recall(key, work)
+        try:
+            return self._outcomes.recall(key, work)
+        finally:
+            if taken_over:
+                self._has_news = True
 
     def later(
         self, key: Hashable, work: Callable[[], Value], label: str, is_long: bool = False

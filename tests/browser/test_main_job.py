@@ -1,7 +1,5 @@
 """From a dataframe to an exported cell, in real JupyterLab, Notebook 7 and Voilà."""
 
-import re
-
 import pytest
 from playwright.sync_api import expect
 
@@ -97,8 +95,8 @@ def test_other_hosts(open_notebook, host):
     assert fitter.value("ymax") < 0.9 * before
     fitter.press("Fit")
     assert fitter.estimates() == ["123,170", "1.151", "7.315"]
-    fitter.press("Export cell")
-    outcome = "The cell is below" if host == "notebook" else re.compile("clipboard|Code tab")
+    fitter.press("Export cell" if host == "notebook" else "Copy cell")
+    outcome = "The cell is below" if host == "notebook" else "on the clipboard"
     expect(fitter.verdict).to_contain_text(outcome)
     notebook.close()
 

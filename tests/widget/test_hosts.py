@@ -7,7 +7,7 @@ from unittest import mock
 import ipywidgets
 import pytest
 
-from tests.widget.pages import fitter, page_of, post
+from tests.widget.pages import ask, controls, fitter, held_back, page_of, post, send
 
 
 def until(condition, step=lambda: None):
@@ -48,6 +48,28 @@ def test_code_sees_a_result_that_no_page_has_asked_for():
     post(w, "fit")
     until(lambda: w.result is not None)
     assert "nl-estimate" in page_of(w).side
+
+
+def test_a_fit_that_code_takes_over_still_reaches_the_page():
+    w = fitter()
+    with held_back(w):
+        post(w, "fit")
+        w.to_code()
+    until(lambda: not page_of(w).busy, lambda: post(w, "poll"))
+    assert "Converged" in page_of(w).verdict
+
+
+@pytest.mark.parametrize(
+    ("can_insert", "target", "label"),
+    [(True, "scipy", "Export cell"), (True, "r", "Copy cell"), (False, "scipy", "Copy cell")],
+)
+def test_the_export_button_says_what_it_will_do(can_insert, target, label):
+    w = fitter()
+    send(w, "appear", can_insert=can_insert)
+    ask(w, target=target)
+    (button,) = (one for one in controls(w) if one["message"] == {"do": "export"})
+    assert label in page_of(w).toolbar
+    assert ("data-copies" in button) == (label == "Copy cell")
 
 
 def test_a_picture_that_cannot_be_made_is_not_tried_for_ever(monkeypatch, outputs):

@@ -1,6 +1,17 @@
 """The Code tab: the cell that Export would make, as it stands."""
 
-from nlwidgets.widget.markup import Html, button, checkbox, edit, join, menu, note, options, tag
+from nlwidgets.widget.markup import (
+    Html,
+    button,
+    checkbox,
+    copy_button,
+    edit,
+    join,
+    menu,
+    note,
+    options,
+    tag,
+)
 from nlwidgets.widget.panels.verdict import guarded
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.exporting import preview
@@ -33,7 +44,7 @@ def code_tab(bench: Workbench) -> Html:
         checkbox("embed the data", desk.embed_data, edit("desk", field="embed_data")),
     )
     actions = tag(
-        "div.line", button("Copy", edit("copy")), button("Download report", edit("report"))
+        "div.line", copy_button("Copy", edit("copy")), button("Download report", edit("report"))
     )
     return join(
         tag("div.line.spread", choices, bench.shows("export") and actions), guarded(_preview, bench)

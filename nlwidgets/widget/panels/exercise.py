@@ -6,7 +6,7 @@ from nlwidgets.classroom.attempt import NUMBERS, Attempt
 from nlwidgets.classroom.tasks.diagnose import FLAWS
 from nlwidgets.errors import InputError
 from nlwidgets.widget import markup
-from nlwidgets.widget.markup import Html, button, edit, join, prose, tag
+from nlwidgets.widget.markup import Html, button, copy_button, edit, join, prose, tag
 from nlwidgets.widget.panels.fields import complaints, setting_field
 from nlwidgets.widget.panels.verdict import sign
 
@@ -83,11 +83,12 @@ def _hints(attempt: Attempt) -> tuple[Html | None, Html]:
 def exercise_banner(attempt: Attempt) -> Html:
     sheet, (hints, more), submitted = attempt.sheet, _hints(attempt), attempt.submitted
     can_check = sheet.feedback and sheet.task != "match"
+    submit = button if attempt.bench.can_insert else copy_button
     actions = tag(
         "div.line",
         more,
         can_check and button("Check", edit("check")),
-        button("Submit", edit("submit"), "button.primary", title="Make the text to hand in"),
+        submit("Submit", edit("submit"), "button.primary", title="Make the text to hand in"),
     )
     return tag(
         "div.exercise",

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from nlwidgets.errors import counted
-from nlwidgets.widget.markup import Html, button, edit, join, menu, options, tag
+from nlwidgets.widget.markup import Html, button, copy_button, edit, join, menu, options, tag
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.edits.scatter import label_columns
+from nlwidgets.workbench.exporting import inserts_a_cell
 
 
 def column_options(names: Iterable[str], chosen: str | None, none: str | None = None) -> Html:
@@ -53,6 +54,13 @@ def _columns(bench: Workbench) -> Html:
     )
 
 
+def _export_button(bench: Workbench) -> Html:
+    sends, cell = edit("export"), "a cell that reproduces the chosen fit"
+    if inserts_a_cell(bench):
+        return button("Export cell", sends, title=f"Add {cell}")
+    return copy_button("Copy cell", sends, title=f"Copy {cell}")
+
+
 def _actions(bench: Workbench) -> Html:
     lock, sketching = bench.fit_lock(bench), bench.desk.sketching
     actions = {
@@ -64,9 +72,7 @@ def _actions(bench: Workbench) -> Html:
         ),
         "guess": button("Guess", edit("guess"), title="Put the curve near the data"),
         "fit": button("Fit", edit("fit"), "button.primary", disabled=bool(lock), title=lock),
-        "export": button(
-            "Export cell", edit("export"), title="Add a cell that reproduces the chosen fit"
-        ),
+        "export": _export_button(bench),
     }
     return tag(
         "div.line",
