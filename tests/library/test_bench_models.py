@@ -59,3 +59,18 @@ def test_the_widget_finds_the_inhibitors_column():
     w = nl.CurveFitter(assay("mixed").assign(run=range(28)), x="s", y="v")
     w.model = "mixed_inhibition"
     assert w.model == "mixed_inhibition(x, `inh`)"
+
+
+def test_groups_may_rise_and_fall_and_a_start_may_point_the_wrong_way():
+    curves = [nl.models["dose_response"](DOSES, 5, 90, 3e-8, hill) for hill in (1.5, -1)]
+    up, down = np.random.default_rng(0).normal(curves, 1)
+    data, wanted = {"x": DOSES, "up": up, "down": down}, {"x": "x", "y": ["up", "down"]}
+    fit = nl.fit("dose_response", data, **wanted, by={"hill": "series"}, start={"hill": -2})
+    assert not fit.flags
+    assert fit.params.to_numpy() == pytest.approx([5, 90, 3e-8, 1.5, -1], rel=0.1)
+
+
+def test_a_slope_that_is_fixed_the_wrong_way_is_flagged():
+    y = np.random.default_rng(0).normal(nl.models["dose_response"](DOSES, 5, 90, 3e-8, -1), 1)
+    fit = nl.fit("y ~ dose_response(x)", {"x": DOSES, "y": y}, fixed={"hill": 1})
+    assert fit.flags and fit.params["top"] >= fit.params["bottom"]

@@ -19,6 +19,7 @@ from nlwidgets.engine.starts.degeneracy import REGULAR
 from nlwidgets.engine.starts.draws import StartSampler
 from nlwidgets.engine.starts.harder import Attempts
 from nlwidgets.engine.starts.methods.origins import carried_out, is_far_off, near_zero
+from nlwidgets.engine.starts.mirror import mirror_of
 from nlwidgets.engine.starts.optima import (
     KEPT,
     SUBSAMPLE,
@@ -213,6 +214,12 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Found:
 
     `hint` (sets, p) is a rough start, with NaN where there is none; some draws will use it.
     """
+    if full.limits.conditions and (mirror := mirror_of(full.mean)):
+        hint = None if hint is None else mirror.with_positive_slope(hint)
+        turned = search(replace(full, mean=mirror.unordered), count, hint)
+        return replace(
+            turned, theta=mirror.in_order(turned.theta), ties=mirror.in_order(turned.ties)
+        )
     if (rough := full.mean.function.rough()) is not full.mean.function:
         full = replace(full, mean=replace(full.mean, function=rough))
     mean, sets, unsettled = full.mean, np.arange(count), np.zeros(count, dtype=bool)
