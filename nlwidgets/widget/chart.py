@@ -194,7 +194,6 @@ class Chart:
                 fill=False,
                 default_size=55,
                 stroke_width=1.3,
-                **({"rotation": own["beyond"].to_numpy() * 90.0} if beyond else {}),
             )
 
     def draw(self, drawing: Drawing) -> None:

@@ -231,7 +231,7 @@ class _Painter:
             self.bench, fitted, self.drawing.x, self.drawing.y
         )
         if (placed := self.drawing.unknowns) is not None:
-            text = "◇ unknowns" + ", ▷ off the chart" * bool(placed["beyond"].any())
+            text = "◇ unknowns" + ", △ off the chart" * bool(placed["beyond"].any())
             self.drawing.legend.append(Key(text, "note"))
         if fitted.fit.better is not None:
             for _, track, heights in self._curves(fitted, fitted.fit.better):

@@ -99,13 +99,10 @@ def on_chart(bench: Workbench, fitted: Fitted, x: Axis, y: Axis) -> pd.DataFrame
         return None
     found = found.iloc[:: len(found) // MOST_POINTS + 1]
     across, up, (low, high) = x.place(found["x"]), y.placed(found["y"], 0), y.span(0)
-    side = np.select(
-        [across > x.high, (across < x.low) | (found["x"] < x.value(x.low))],
-        [1, -1],
-        found["beyond"],
-    )
-    edges = x.low + EDGE * (x.high - x.low), x.high - EDGE * (x.high - x.low)
-    across = np.select([side < 0, side > 0], edges, across)
+    margin, left = EDGE * (x.high - x.low), x.low if x.gap is None else x.gap
+    is_low = (across < left) | (found["x"] < x.ends[0])
+    side = np.select([across > x.high, is_low], [1, -1], found["beyond"])
+    across = np.select([side < 0, side > 0], [left + margin, x.high - margin], across)
     if bench.state.view.x_range or bench.state.view.y_range:
         return found.assign(x=across, y=up, beyond=side)[side == 0].dropna()
     up = up.clip(low + EDGE * (high - low), high - EDGE * (high - low))

@@ -23,7 +23,7 @@ from nlwidgets.thresholds import WELLS_DISAGREE
 #: From the best to the worst.
 STATUSES = ("ok", "extrapolated", "ambiguous", "out_of_range", "missing")
 OK, EXTRAPOLATED, AMBIGUOUS, OUT_OF_RANGE, MISSING = range(len(STATUSES))
-DISAGREEING = "its wells disagree"
+DISAGREEING, LEFT_OUT = "its wells disagree", "out of range left out"
 
 
 def numbered(*columns: Array) -> Array:
@@ -256,10 +256,13 @@ class Plate:
         is_estimated = self.status <= EXTRAPOLATED
         return {"n": n, "reading": signal.to_numpy(), "cv": np.where(is_estimated, cv, np.nan)}
 
-    def notes(self, is_odd: Array) -> list[str]:
+    def notes(self, limits: Array, is_odd: Array) -> list[str]:
         lead, status = self.lead, self.status
         way = np.where(self.beyond[lead] > 0, "above", "below")
-        causes: list[tuple[Array, Any]] = [
+        standards = self.curves.slice.data
+        is_amount = standards.min() >= 0 and not self.wells.is_log
+        is_low = self.crossing.x[lead] < standards[standards > 0].min(initial=np.inf)
+        causes: list[tuple[Any, Any]] = [
             (self.is_flat[lead] & (status != MISSING), "its curve shows no response"),
             (status == MISSING, "no reading"),
             (self.censored[lead] != 0, "a reading is only a limit"),
@@ -267,9 +270,12 @@ class Plate:
             (status == AMBIGUOUS, "the curve reaches this reading more than once"),
             (status == OUT_OF_RANGE, np.char.add(way, " the curve's range")),
             (status == EXTRAPOLATED, np.char.add(way, " the standards")),
+            (is_amount & (limits[:, 0] <= 0), "not told apart from zero"),
+            (is_amount & is_low, "between the blank and the lowest standard"),
+            (~np.isfinite(limits).all(axis=1), "its interval lacks a limit"),
         ]
         first = np.select([when for when, _ in causes], [text for _, text in causes], "")
         left = np.bincount(self.sample, self.is_read & ~self.is_used).astype(int)
-        out = [f"{counted(n, 'well')} out of range left out" * bool(n) for n in left]
+        out = [f"{counted(n, 'well')} {LEFT_OUT}" * bool(n) for n in left]
         odd = np.where(is_odd & (status <= EXTRAPOLATED), DISAGREEING, "")
         return ["; ".join(filter(None, parts)) for parts in zip(first, odd, out, strict=True)]

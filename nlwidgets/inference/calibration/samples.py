@@ -51,8 +51,8 @@ def _plate(trust: Trust, wells: Wells, between: Any, *keys: Array) -> Plate:
     return Plate(Curves(trust, wells, between), numbered(*keys, *curves))
 
 
-def _curve_levels(wells: Wells, table: Table, firsts: Array) -> list[pd.Index]:
-    return [pd.Index(table.column(name).iloc[firsts], name=name) for name in wells.curves]
+def _curve_levels(wells: Wells, firsts: Array) -> list[pd.Index]:
+    return [pd.Index(wells.table.column(name).iloc[firsts], name=name) for name in wells.curves]
 
 
 def _index(levels: list[pd.Index]) -> pd.Index:
@@ -64,18 +64,21 @@ def sample_column(table: Table, sample: Any) -> Any:
     return next(usual, None) if sample is SAMPLE else sample
 
 
-def _samples(table: Table, sample: Any) -> tuple[Array, pd.Index]:
-    """A code and a label for each well. One with no name is a sample of its own."""
+def _samples(wells: Wells, sample: Any) -> tuple[Array, pd.Index]:
+    """A code and a label for each well. A row with no name is a sample of its own."""
+    table, is_wide = wells.table, wells.lines is not None
+    lines = np.arange(len(table)) if wells.lines is None else wells.lines
+    index = table.index.droplevel(-1) if is_wide else table.index
     if (sample := sample_column(table, sample)) is None:
-        return np.arange(len(table)), table.index
+        return lines, index
     # In a Categorical, names that differ only in their capitals stay apart.
     name = table.name_of(sample)
     codes = read_labels(name, table.column(name).astype("category")).codes
     labels = pd.Index(table.column(name), name=name)
     if (codes < 0).any():
-        spare = pd.Index([f"row {label}" for label in table.index])
+        spare = pd.Index([f"row {label}" for label in index])
         labels = labels.astype(object).where(codes >= 0, spare).rename(name)
-    return np.where(codes < 0, -1 - np.arange(len(codes)), codes), labels
+    return np.where(codes < 0, -1 - lines, codes), labels
 
 
 @np.errstate(all="ignore")
@@ -90,14 +93,16 @@ def calibrate(
     response: Any = None,
 ) -> pd.DataFrame:
     """`COLUMNS`, and then the details."""
-    wells, table = read_wells(trust.solution.problem, unknowns, dilution, x, response)
-    codes, labels = _samples(table, sample)
+    wells = read_wells(trust.solution.problem, unknowns, dilution, x, response)
+    codes, labels = _samples(wells, sample)
     plate = _plate(trust, wells, between, codes)
     firsts, (se, limits, is_odd) = first_rows(plate.sample), plate.limits(level)
     is_estimated, details = plate.status <= EXTRAPOLATED, plate.details()
     index = labels[firsts]
     if len(np.unique(codes)) < len(firsts):
-        index = _index([index, *_curve_levels(wells, table, firsts)])
+        index = _index(
+            [*map(index.get_level_values, range(index.nlevels)), *_curve_levels(wells, firsts)]
+        )
     columns = {
         "estimate": np.where(is_estimated, plate.found[0], np.nan),
         "se": np.where(is_estimated, se, np.nan),
@@ -106,7 +111,7 @@ def calibrate(
         "n": details.pop("n"),
         "status": np.take(STATUSES, plate.status).astype(object),
     }
-    found = pd.DataFrame(columns | details | {"note": plate.notes(is_odd)}, index)
+    found = pd.DataFrame(columns | details | {"note": plate.notes(limits, is_odd)}, index)
     found.attrs = {"method": "inversion", "level": level, "x": wells.x}
     return found
 
@@ -119,7 +124,7 @@ def places(trust: Trust, unknowns: Any = None, x: Any = None, response: Any = No
     table's own unknowns are indexed by their positions.
     """
     problem = trust.solution.problem
-    wells, _ = read_wells(problem, unknowns, None, x, response)
+    wells = read_wells(problem, unknowns, None, x, response)
     plate = _plate(trust, wells, None, np.arange(len(wells.y)))
     columns = {
         "x": np.where(plate.grade <= EXTRAPOLATED, plate.crossing.x, np.nan),
@@ -131,7 +136,7 @@ def places(trust: Trust, unknowns: Any = None, x: Any = None, response: Any = No
     return pd.DataFrame(columns, index)[plate.is_read]
 
 
-def _standards(problem: Problem, x: Any, response: Any) -> tuple[Wells, Table]:
+def _standards(problem: Problem, x: Any, response: Any) -> Wells:
     at = 0 if response is None else problem.responses.number_of(response)
     positions = np.sort(problem.rows.positions[problem.which == at])
     return read_wells(problem, problem.table.take(positions), None, x, response)
@@ -141,8 +146,8 @@ def _standards(problem: Problem, x: Any, response: Any) -> tuple[Wells, Table]:
 def back_calculate(
     trust: Trust, x: Any = None, between: Any = None, response: Any = None
 ) -> pd.DataFrame:
-    wells, table = _standards(trust.solution.problem, x, response)
-    nominal = table.numbers(wells.x).values
+    wells = _standards(trust.solution.problem, x, response)
+    nominal = wells.table.numbers(wells.x).values
     others = [name for name in wells.problem.curve.variables if name != wells.x]
     plate = _plate(trust, wells, between, nominal, *(wells.rows.numbers[n] for n in others))
     firsts, details = first_rows(plate.sample), plate.details()
@@ -157,7 +162,7 @@ def back_calculate(
         "ok",
     )
     levels = [
-        *_curve_levels(wells, table, firsts),
+        *_curve_levels(wells, firsts),
         *(pd.Index(wells.rows.numbers[name][firsts], name=name) for name in others),
         pd.Index(nominal, name=wells.x),
     ]

@@ -1,15 +1,16 @@
-"""The measurements to be read from a standard curve. Each row of the table is a well."""
+"""The measurements to be read from a standard curve. Each is called a well."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.data.cells import Cells, plain
 from nlwidgets.data.table import Table
+from nlwidgets.data.wide import stacked
 from nlwidgets.engine.error_models.families import BINOMIAL
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.problem.response import prior_weights, response_values
@@ -17,7 +18,7 @@ from nlwidgets.engine.responses import of_responses
 from nlwidgets.engine.rows import Rows, excluded_by
 from nlwidgets.errors import InputError, listing
 from nlwidgets.formula.evaluate import evaluate
-from nlwidgets.inference.evaluation import axis_of, group_factors, new_table, unit_codes
+from nlwidgets.inference.evaluation import axis_of, group_factors, unit_codes
 from nlwidgets.inference.prediction.bands import scatter_columns
 from nlwidgets.inference.prediction.transforms import measured_column
 
@@ -29,6 +30,9 @@ _UNDILUTED = ("neat", "undiluted")
 class Wells:
     problem: Problem
     x: str
+    table: Table
+    #: Of a wide table, the row that each was in.
+    lines: Array | None
     #: With all that the curve and the scatter depend on, but for x.
     rows: Rows
     #: On the scale that was fitted. NaN where there is no reading, or it has no place there.
@@ -146,24 +150,31 @@ def _check_fit(problem: Problem, part: Problem, x: str) -> str:
     return column
 
 
-def read_wells(
-    problem: Problem, given: Any, dilution: Any, x: Any, response: Any
-) -> tuple[Wells, Table]:
+def _as_table(problem: Problem, given: Any, x: str) -> tuple[Table | None, Array | None]:
+    """None for bare readings. The wells of a wide table come with the row that each was in."""
+    stacking = problem.table.stacking
+    if given is None:
+        positions = without_x(problem, x)
+        return problem.table.take(positions), stacking.row[positions] if stacking else None
+    if not (hasattr(given, "columns") or isinstance(given, Mapping | Table)):
+        return None, None
+    table = Table(given)
+    if stacking is None or stacking.response in table:
+        return table, None
+    # The unknowns may have fewer replicates than the standards.
+    present = tuple(pair for pair in stacking.columns if pair[0] in table)
+    table = stacked(table, present or stacking.columns, stacking.response)
+    return table, table.stacking.row if table.stacking else None
+
+
+def read_wells(problem: Problem, given: Any, dilution: Any, x: Any, response: Any) -> Wells:
     """Of a table, of a list of readings, or with None of the fitted rows that lack x."""
     x = axis_of(problem, x)
-    table = problem.table.take(without_x(problem, x)) if given is None else None
-    is_table = hasattr(given, "columns") or (
-        hasattr(given, "keys") and not isinstance(given, pd.Series)
-    )
-    table = Table(given) if is_table or isinstance(given, Table) else table
+    table, lines = _as_table(problem, given, x)
     at = _response(problem, table, response)
     part = list(problem.parts.values())[at][1]
     column = _check_fit(problem, part, x)
-    table = (
-        new_table(np.atleast_1d(given) if np.ndim(given) == 0 else given, [column])
-        if table is None
-        else table
-    )
+    table = Table({column: [given] if np.ndim(given) == 0 else given}) if table is None else table
     if not len(table):
         raise InputError("The table of unknowns has no rows.")
     table.name_of(column)
@@ -198,11 +209,12 @@ def read_wells(
         rows = of_responses(rows, np.full(len(rows), at), problem.responses.names)
     units = unit_codes(problem, rows) if problem.errors.effect_names else None
     y, side = np.where(np.isfinite(y), y, np.nan), np.zeros(len(rows))
-    wells = Wells(problem, x, rows, y, signal, side, _folds(table, dilution, is_read), units, at)
+    fold = _folds(table, dilution, is_read)
+    wells = Wells(problem, x, table, lines, rows, y, signal, side, fold, units, at)
     if (wells.fold != 1).any() and not wells.is_log and part.variables[x].min() < 0:
         raise InputError(
             f"Some standards have a negative `{x}`, so it is no concentration that a dilution "
             "could multiply. If it is a logarithm, fit the concentration itself, or use the model "
             "`dose_response_log`."
         )
-    return wells, table
+    return wells

@@ -8,6 +8,7 @@ import pandas as pd
 from nlwidgets.data.labels import label_text
 from nlwidgets.digits import readable
 from nlwidgets.errors import counted
+from nlwidgets.inference.calibration.plate import LEFT_OUT
 from nlwidgets.thresholds import GOOD_RECOVERY
 from nlwidgets.widget.markup import (
     Html,
@@ -58,7 +59,7 @@ def _sample(row: Any) -> list[Any]:
         estimate, is_above = "–", np.isinf(row.upper)
         limit = _number(row.lower if is_above else row.upper, 3)
         interval = limit and f"{'above' if is_above else 'below'} {limit}"
-    is_good = row.status == "ok" and unknowns.samples.DISAGREEING not in row.note
+    is_good = row.status == "ok" and all(p.endswith(LEFT_OUT) for p in row.note.split("; ") if p)
     numbers = [interval, row.n, _number(row.reading), _percent(row.cv)]
     return [
         row_label(row.Index),
