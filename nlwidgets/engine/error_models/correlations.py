@@ -5,6 +5,7 @@ With R the correlation matrix, `whiten` applies a W with W'W = inverse(R) along 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,13 +39,24 @@ class Serial:
         carry = np.abs(self._carry(np.array(rho))[0])
         return float(np.sum((1 - carry) / (1 + carry)))
 
-    def _carry(self, rho: Array) -> tuple[Array, Array]:
-        follows = np.isfinite(self.gaps)
-        carry = rho ** np.where(follows, self.gaps / self.typical_gap, 1.0) * follows
+    @cached_property
+    def _distinct_gaps(self) -> tuple[Array, Array]:
+        """Most schedules have few, and powers are slow. Also says which is each row's."""
+        return np.unique(self.gaps, return_inverse=True)
+
+    def _by_gap(self, rho: Array) -> tuple[Array, Array]:
+        gaps = self._distinct_gaps[0]
+        follows = np.isfinite(gaps)
+        carry = rho ** np.where(follows, gaps / self.typical_gap, 1.0) * follows
         return carry, np.sqrt(1 - carry * carry)
 
+    def _carry(self, rho: Array) -> tuple[Array, Array]:
+        """The share of the row before that each row keeps, and the SD of what is new in it."""
+        carry, fresh = self._by_gap(rho)
+        return carry.take(self._distinct_gaps[1], -1), fresh.take(self._distinct_gaps[1], -1)
+
     def log_determinant(self, rho: Array, counts: Array) -> Array:
-        return 2 * np.vecdot(np.log(self._carry(rho)[1]), counts)
+        return 2 * np.vecdot(np.log(self._by_gap(rho)[1]).take(self._distinct_gaps[1], -1), counts)
 
     def whiten(self, z: Array, rho: Array) -> Array:
         carry, fresh = self._carry(rho)

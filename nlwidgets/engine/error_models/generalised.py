@@ -81,7 +81,8 @@ class Generalised(ErrorModel):
             white = self.correlation.whiten(z, rho)
             costs = n / 2 * np.log(np.vecdot(white * white, counts))
             costs += self.correlation.log_determinant(rho, counts) / 2
-            pulled = self.correlation.whiten_transposed(white[0], rho[0])
+            if self.spread is not None:
+                pulled = self.correlation.whiten_transposed(white[0], rho[0])
             value += costs[0]
             gradient.append((costs[1] - costs[2])[:, None] / 2e-5)
         shares = counts * z * pulled

@@ -35,7 +35,8 @@ def minimise(
         if np.count_nonzero(np.abs(step) > longest):
             step /= np.maximum(np.abs(step / longest).max(axis=1, keepdims=True), 1)
         slope = np.vecdot(step, gradient)
-        (going,) = (slope < -enough[live]).nonzero()
+        # On a long table, a smaller gain is lost in the rounding of the value.
+        (going,) = (slope < -enough[live] - 2e-16 * np.abs(value)).nonzero()
         if not going.size:
             break
         if len(going) < len(live):
