@@ -202,3 +202,15 @@ FEWEST_ROWS_CHARGED = 500
 #: Two peaks whose centres are closer than this share of the narrower's width at half height are
 #: more often one peak of another shape.
 STACKED_PEAKS = 0.25
+
+# The location of each group's curve, such as its EC50.
+
+#: A limit this many times beyond the last dose bounds nothing that anyone could use.
+OPEN_LIMIT = 1000
+#: As shares of the effect that the responding curves show. A flat curve nearer than the first to
+#: their baseline is inactive, and one past the second has had its effect. Between, it is unclear.
+FLAT_BEFORE_RISE, FLAT_AFTER_RISE = 0.35, 0.65
+#: In SDs, of its own mean and of the baselines together. Noise goes so far once in 2,000 curves.
+CLEAR_DEPARTURE = 3.5
+#: Where the model sets the baseline, a share of the effect that no drift of the blanks explains.
+SLIGHT_EFFECT = 0.1

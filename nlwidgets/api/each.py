@@ -7,38 +7,39 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar, Unpack
 
 import numpy as np
 
-from nlwidgets.api.each_result import STATISTICS, Fits, Groups, Outcome, Outcomes, fit_group
+from nlwidgets.api.each_groups import Groups
+from nlwidgets.api.each_outcomes import Outcome, Outcomes, fit_group
+from nlwidgets.api.each_result import Fits
 from nlwidgets.api.fitting import is_label, make_spec
 from nlwidgets.api.options import Column, Data, FitOptions, ModelLike, lists_options
+from nlwidgets.api.wide import with_one_y
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
-from nlwidgets.engine.problem.building import build_problem
 from nlwidgets.engine.problem.coefficients import parse_crossing
 from nlwidgets.engine.problem.naming import bind_names
-from nlwidgets.engine.problem.problem import Problem
-from nlwidgets.engine.problem.subsets import split
-from nlwidgets.engine.rows import RowsError, excluded_by
+from nlwidgets.engine.rows import excluded_by
 from nlwidgets.errors import FitWarning, InputError, counted, listing
 from nlwidgets.export.notebook import named_table
 from nlwidgets.formula.lines import lines_of_kind, states_in
 from nlwidgets.formula.parse import parse_formula
 from nlwidgets.formula.text import backticked, to_text
 from nlwidgets.inference.flags.batch_screen import DataSets, screen_batch
-from nlwidgets.library.function_model import FunctionModel
 from nlwidgets.progress import track
 from nlwidgets.spec import FitSpec
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-#: Batches are cut the same way for every executor, so that results cannot depend on it.
-_ROWS_PER_BATCH = 100_000
 _GROUPS_PER_LOOK = 20
-_LONGEST_BATCHED = 2_000
+#: A fit that was made to find its flags is kept, unless there are more than this.
+_MOST_KEPT = 5_000
+#: If more groups than this have changed, a batch of all is quicker than a fit of each.
+_MOST_REFITTED = 20
 
 
 def _run(
@@ -55,95 +56,72 @@ def _run(
             future.cancel()
 
 
-def _whole_problem(spec: FitSpec, groups: Groups) -> Problem | None:
-    """The problem on all rows but those of the groups that hold a value it must refuse."""
-    excluded = np.array(spec.exclude_rows, dtype=int)
-    while True:
-        try:
-            return build_problem(
-                replace(spec, exclude_rows=excluded.tolist()), groups.table, each=True
-            )
-        except RowsError as error:
-            codes = groups.factor.codes
-            excluded = np.union1d(excluded, np.flatnonzero(np.isin(codes, codes[error.positions])))
-            if len(excluded) == len(codes):
-                return None
-
-
-def _lots(sizes: Array, fewest: int) -> Iterator[Array]:
-    """Groups of like size go together, so that little is spent on padding."""
-    fits = (sizes >= fewest) & (sizes <= _LONGEST_BATCHED)
-    classes = np.where(fits, np.ceil(np.log2(np.maximum(sizes, 1))), -1)
-    for size_class in np.unique(classes[fits]):
-        alike = np.flatnonzero(classes == size_class)
-        yield from np.array_split(alike, -(-sizes[alike].sum() // _ROWS_PER_BATCH))
-
-
-def _batches(problem: Problem, codes: Array, sizes: Array) -> Iterator[tuple[Array, DataSets]]:
-    """`codes` has the group of each of the problem's rows, and `sizes` counts them."""
-    spec, order, first = problem.spec, None, np.cumsum(sizes) - sizes + len(codes) - sizes.sum()
-    for members in _lots(sizes, problem.mean.size + 1):
-        objective, sets, own = problem.objective, codes, sizes[members]
-        if len(members) < len(sizes) or own.sum() < len(codes):
-            order = np.argsort(codes, kind="stable") if order is None else order
-            sets = np.repeat(np.arange(len(members)), own)
-            shifts = first[members] - (np.cumsum(own) - own)
-            objective = objective.take_rows(order[np.arange(len(sets)) + shifts[sets]])
-        yield (
-            members,
-            DataSets(split(objective, sets), problem.start[None], spec.search, spec.known_sd),
-        )
-
-
-def _look_closely(jobs: Sequence[tuple[FitSpec, Table, Array | None]]) -> list[Outcome]:
+def _look_closely(jobs: Sequence[tuple[FitSpec, Table, Array | None]], keep: bool) -> list[Outcome]:
     outcomes = []
     for job in jobs:
         try:
-            outcomes.append(Outcome.of(fit_group(*job)))
+            outcomes.append(Outcome.of(fit_group(*job), keep))
         except InputError as error:
             outcomes.append(Outcome(status="failed", message=str(error)))
     return outcomes
 
 
-def _is_plain(spec: FitSpec) -> bool:
-    simple = spec == spec.without_structure and not spec.keep_start
-    return simple and spec.family == "normal" and spec.loss == "squares"
+def _fit_alone(groups: Groups, outcomes: Outcomes, which: Array, executor: Executor | None) -> None:
+    size = 1 if groups.is_called or executor is None else _GROUPS_PER_LOOK
+    looks = [which[first : first + size].tolist() for first in range(0, len(which), size)]
+    jobs = [[(*groups.inputs(at), outcomes.optimum(at)) for at in look] for look in looks]
+    work = partial(_look_closely, keep=executor is None and len(which) <= _MOST_KEPT)
+    for look, results in zip(looks, _run(work, jobs, executor), strict=True):
+        for at, outcome in zip(look, results, strict=True):
+            outcomes.put(at, outcome)
 
 
 def _fit_all(groups: Groups, executor: Executor | None) -> Outcomes:
-    spec, count = groups.spec, len(groups.factor.levels)
-    # What is wrong for every group, such as a misspelt name, is raised here and not per group.
-    # A function that is called must be given one group's rows, and gains little from a batch.
-    is_called = any(isinstance(model, FunctionModel) for model in spec.models)
-    problem = None if is_called else _whole_problem(spec.without_structure, groups)
-    batched = problem is not None and _is_plain(spec) and not problem.responses.are_several
-    outcomes = Outcomes(count, problem.names if problem and batched else ())
-    left = np.ones(count, dtype=bool)
-    if problem is not None and batched:
-        codes = groups.factor.codes[problem.rows.positions]
-        used = np.bincount(codes + 1, minlength=count + 1)[1:]
-        batches = list(_batches(problem, codes, used))
-        intact = used == (groups.sizes if len(codes) < len(groups.table) else used)
-        results = _run(screen_batch, [batch for _, batch in batches], executor)
-        for (members, _), found in zip(batches, results, strict=True):
-            outcomes.put_batch(
-                members, found.theta, found.se, [found.statistics[s] for s in STATISTICS]
-            )
+    spec, problem = groups.spec, groups.problem
+    outcomes = Outcomes(len(groups), problem.names if problem and groups.are_batched else ())
+    left = np.ones(len(groups), dtype=bool)
+    if problem is not None and groups.are_batched:
+        used, batches = groups.n_used, list(groups.batches(left))
+        intact = used == (groups.sizes if len(problem.rows) < len(groups.table) else used)
+        jobs = [
+            DataSets(one, problem.start[None], spec.search, spec.known_sd) for _, one in batches
+        ]
+        for (members, _), found in zip(batches, _run(screen_batch, jobs, executor), strict=True):
+            outcomes.put_batch(members, found)
             outcomes.known[members] = ~found.disputed & np.isfinite(found.statistics["rss"])
             outcomes.known[members] &= spec.search | found.clear
             left[members] = ~(found.clear & intact[members])
-    looks = (
-        np.array_split(
-            np.flatnonzero(left), -(-left.sum() // (1 if is_called else _GROUPS_PER_LOOK))
-        )
-        if left.any()
-        else []
-    )
-    jobs = [[(*groups.inputs(at), outcomes.optimum(at)) for at in look] for look in looks]
-    for look, results_of_look in zip(looks, _run(_look_closely, jobs, executor), strict=True):
-        for at, outcome in zip(look, results_of_look, strict=True):
-            outcomes.put(at, outcome)
+    _fit_alone(groups, outcomes, np.flatnonzero(left), executor)
     return outcomes
+
+
+def fit_groups(
+    spec: FitSpec,
+    table: Table,
+    columns: tuple[str, ...],
+    executor: Executor | None = None,
+    before: Fits | None = None,
+) -> Fits:
+    """As `fit_each`, with no warning. Fits from `before` may differ only in their excluded rows,
+    and are kept for the groups in which they do not."""
+    excluded = np.flatnonzero(excluded_by(spec, table.index)).tolist()
+    spec = _with_one_origin(replace(spec, exclude=(), exclude_rows=excluded), table)
+    groups = Groups(spec, table, columns)
+    if before is not None:
+        changed = np.unique(groups.factor.codes[groups.excluded != before.groups.excluded])
+        if len(changed := changed[changed >= 0]) <= _MOST_REFITTED or not groups.are_batched:
+            outcomes = before.outcomes.without(changed)
+            _fit_alone(groups, outcomes, changed, executor)
+            return Fits(groups, outcomes)
+    return Fits(groups, _fit_all(groups, executor))
+
+
+def doubts_of(fits: Fits) -> list[str]:
+    """Readings of the formula and of the data that the user may not have meant."""
+    groups, table = fits.groups, fits.groups.table
+    whole = groups.problem.doubts if groups.problem else ()
+    labels = (doubt for name in groups.columns for doubt in table.factor(name).doubts)
+    return list(dict.fromkeys([*whole, *fits.outcomes.doubts, *labels]))
 
 
 def _with_one_origin(spec: FitSpec, table: Table) -> FitSpec:
@@ -181,30 +159,27 @@ def fit_each(
     """Fit the `formula` to each group of the `data` on its own, as `nl.fit` would.
 
     `each` is a column, or several as a list or as `"crop*block"`. The result maps each group to
-    its `Fit`, and has `.params`, `.se` and `.glance()` with a row per group. A group that cannot
-    be fitted has the status `failed`, and never stops the rest. Batches of groups go to the
-    `executor` if there is one.
+    its `Fit`, and has `.tidy()`, `.derive()`, `.glance()` and `.plot()` for all of them. A group
+    that cannot be fitted has the status `failed`, and never stops the rest. Batches of groups go
+    to the `executor` if there is one.
     """
     if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
         raise InputError(
             "`executor` takes a pool such as `concurrent.futures.ProcessPoolExecutor(2)`, not "
             f"{executor!r:.40}."
         )
-    table = named_table(data).snapshot()
+    table, given = with_one_y(formula, named_table(data).snapshot(), options)
     if isinstance(each, list | tuple) and not is_label(each, table):
         each = "*".join(backticked(table.name_of(name)) for name in each)
     columns = parse_crossing(each if isinstance(each, str) else table.name_of(each), table)
-    spec = make_spec(formula, table, options)
+    spec = make_spec(formula, table, given)
     if isinstance(executor, ProcessPoolExecutor):
         _check_can_be_sent(spec)
-    excluded = np.flatnonzero(excluded_by(spec, table.index)).tolist()
-    spec = _with_one_origin(replace(spec, exclude=(), exclude_rows=excluded), table)
-    groups = Groups(spec, table, columns)
-    fits = Fits(groups, _fit_all(groups, executor))
-    status = fits.outcomes.status
+    fits = fit_groups(spec, table, columns, executor)
+    groups, status = fits.groups, fits.outcomes.status
     if (status == "failed").all():
         raise InputError(f"No group could be fitted. The first: {fits.outcomes.message[0]}")
-    notes = [doubt for name in columns for doubt in table.factor(name).doubts]
+    notes = doubts_of(fits)
     if (doubtful := np.flatnonzero(status != "ok")).size:
         notes.append(
             f"{len(doubtful):,} of {counted(len(status), 'group')} failed or carry a flag: "

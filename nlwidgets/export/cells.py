@@ -8,9 +8,24 @@ from nlwidgets.export.own_cell import own_cell
 from nlwidgets.export.r_cell import r_cell
 from nlwidgets.export.scipy_cell import scipy_cell
 from nlwidgets.inference.analysis import Analysis
+from nlwidgets.spec import FitSpec
 
 _WRITERS: dict[str, Callable[..., str]] = {"nlwidgets": own_cell, "scipy": scipy_cell, "r": r_cell}
 TARGETS = tuple(_WRITERS)
+
+
+def check_request(target: str, data_name: str | None, specs: Sequence[FitSpec]) -> str:
+    """The target, if a cell can be written for these."""
+    target = checked_choice("target", str(target).lower(), TARGETS)
+    if data_name is not None and not is_usable(data_name):
+        raise InputError(
+            '`data_name` is the name of a variable as text, such as "df", and none of '
+            f"{listing(sorted(RESERVED))}."
+        )
+    for spec in specs:
+        if own := spec.own_code:
+            raise InputError(f"A cell cannot hold your own Python code for {listing(own)}.")
+    return target
 
 
 def cell(
@@ -21,15 +36,7 @@ def cell(
     data_name: str | None,
     level: float,
 ) -> str:
-    write = _WRITERS[checked_choice("target", str(target).lower(), TARGETS)]
-    if data_name is not None and not is_usable(data_name):
-        raise InputError(
-            '`data_name` is the name of a variable as text, such as "df", and none of '
-            f"{listing(sorted(RESERVED))}."
-        )
-    for fit in (analysis, *rivals):
-        if own := fit.spec.own_code:
-            raise InputError(f"A cell cannot hold your own Python code for {listing(own)}.")
+    write = _WRITERS[check_request(target, data_name, [one.spec for one in (analysis, *rivals)])]
     if analysis.curve.system and write is r_cell:
         raise InputError(
             "The R cell cannot express rate equations. "

@@ -51,6 +51,14 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, bool | int | float) else str(value)
 
 
+def as_given(table: Table, name: str) -> Column:
+    """A column's cells as they stand, with a Categorical's order."""
+    given = table.column(name)
+    if isinstance(given.dtype, pd.CategoricalDtype):
+        return Column((factor := table.factor(name)).labels(), factor.levels)
+    return Column([_plain(value) for value in given.tolist()])
+
+
 def _spellings(table: Table, name: str, as_numbers: bool, excluded: Array) -> Iterator[Column]:
     """Ways to write a column, the tidiest first."""
     if as_numbers:

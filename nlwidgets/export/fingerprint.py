@@ -3,13 +3,12 @@
 import warnings
 from collections.abc import Iterable
 from hashlib import blake2b
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.rows import Rows
 from nlwidgets.errors import FitWarning, InputError
 
@@ -38,16 +37,18 @@ def fingerprint(each: Iterable[Rows]) -> str:
     return blake2b(repr(digests).encode(), digest_size=5).hexdigest()
 
 
-class HasSolution(Protocol):
-    @property
-    def solution(self) -> Solution: ...
+def _rows_of(fit: Any) -> Rows:
+    """Of a `Fit`, or of the result of `fit_each`."""
+    if hasattr(fit, "fitted_apart"):
+        return fit.fitted_apart.rows
+    if not hasattr(fit, "solution"):
+        raise InputError(f"`check_data` takes a digest and then fits, not a {type(fit).__name__}.")
+    return fit.solution.problem.rows
 
 
-def check_data(expected: str, *fits: HasSolution) -> bool:
+def check_data(expected: str, *fits: object) -> bool:
     """Whether the `fits` used the data whose digest an exported cell `expected`. Warns if not."""
-    if strange := [type(fit).__name__ for fit in fits if not hasattr(fit, "solution")]:
-        raise InputError(f"`check_data` takes a digest and then fits, not a {strange[0]}.")
-    same = fingerprint(fit.solution.problem.rows for fit in fits) == expected
+    same = fingerprint(map(_rows_of, fits)) == expected
     if not same:
         advice = "The results are those of the new data. Check that any excluded rows are right."
         warnings.warn(f"{CHANGED} {advice}", FitWarning, stacklevel=2)

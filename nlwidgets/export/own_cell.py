@@ -28,6 +28,7 @@ from nlwidgets.export.literals import (
     unused,
 )
 from nlwidgets.export.notebook import name_of_data, names_to_spare
+from nlwidgets.export.wide import written_wide
 from nlwidgets.formula.tree import leaf_names
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.library.function_model import FunctionModel
@@ -89,9 +90,9 @@ def _is_plain_label(label: Any) -> bool:
     return isinstance(label, str | int | np.integer)
 
 
-def _counting_start(analysis: Analysis) -> dict[str, Any]:
+def _counting_start(problem: Problem) -> dict[str, Any]:
     """The start, with every parameter in order for a function that takes `*params`."""
-    problem, start = analysis.solution.problem, dict[str, Any]()
+    start: dict[str, Any] = {}
     usual = {**problem.mean.function.likely_values(), **problem.fixed, **problem.spec.start}
     for part in problem.curve.parts:
         if getattr(getattr(part.model, "computed_by", None), "needs_count", False):
@@ -99,8 +100,7 @@ def _counting_start(analysis: Analysis) -> dict[str, Any]:
     return start | dict(problem.spec.start)
 
 
-def _fit_call(analysis: Analysis, data: str, is_embedded: bool, functions: References) -> Call:
-    problem = analysis.solution.problem
+def fit_call(problem: Problem, data: str, is_embedded: bool, functions: References) -> Call:
     spec, origins = problem.spec, set(problem.rows.origins.values())
     is_ambiguous = shared_labels(problem.rows.index, spec.exclude)
     if is_embedded or is_ambiguous or not all(map(_is_plain_label, spec.exclude)):
@@ -111,7 +111,7 @@ def _fit_call(analysis: Analysis, data: str, is_embedded: bool, functions: Refer
         spec,
         exclude=list(spec.exclude),
         exclude_rows=list(spec.exclude_rows),
-        start=_counting_start(analysis),
+        start=_counting_start(problem),
         models=[
             functions[model] if isinstance(model, FunctionModel) else model  # type: ignore[misc]
             for model in spec.models
@@ -122,10 +122,12 @@ def _fit_call(analysis: Analysis, data: str, is_embedded: bool, functions: Refer
         name=None if spec.name == problem.curve.name else spec.name,
     )
     options = {name: _written(value) for name, value in _changed_fields(spec).items()}
+    if problem.table.stacking and not is_embedded:
+        options = written_wide(options, problem.spec, problem.table.stacking)
     return call("nl.fit", options.pop("formula"), Code(data), **options)
 
 
-def _name_long_exclusions(calls: dict[Analysis, Call], taken: set[str]) -> list[str]:
+def name_long_exclusions(calls: dict[Any, Call], taken: set[str]) -> list[str]:
     """Rivals leave out the same rows, so a long list is written once and the calls refer to it."""
     names: dict[str, Code] = {}
     lines = []
@@ -167,12 +169,12 @@ def _under_every_name(columns: dict[str, Column], problems: list[Problem]) -> di
     }
 
 
-def _mentions_pandas(value: Any) -> bool:
+def mentions_pandas(value: Any) -> bool:
     if isinstance(value, Call):
         inner = [*value.args, *value.keywords.values()]
-        return value.function.startswith("pd.") or _mentions_pandas(inner)
+        return value.function.startswith("pd.") or mentions_pandas(inner)
     inner = list(value.values()) if isinstance(value, Mapping) else value
-    return isinstance(inner, list | tuple) and any(map(_mentions_pandas, inner))
+    return isinstance(inner, list | tuple) and any(map(mentions_pandas, inner))
 
 
 def own_cell(
@@ -208,9 +210,10 @@ def own_cell(
             columns = _under_every_name(used_columns(shared), shared)
             needs_pandas |= any(column.categories for column in columns.values())
             tables.append(columns_text(f"{variable} = ", columns))
-        calls |= {one: _fit_call(one, variable, name is None, functions) for one in group}
+        for one, problem in zip(group, shared, strict=True):
+            calls[one] = fit_call(problem, variable, name is None, functions)
 
-    exclusions = _name_long_exclusions(calls, taken)
+    exclusions = name_long_exclusions(calls, taken)
     results, fitting = ["fit"], [statement("fit = ", calls[analysis])]
     at_level = "" if level == _USUAL_LEVEL else f"level={flat(level)}"
     everyone, comparing = [Code("fit")], []
@@ -229,7 +232,7 @@ def own_cell(
     if any(names):
         digest = fingerprint(one.solution.problem.rows for one in calls)
         fitting.append(statement("", call("nl.check_data", digest, *everyone)))
-    needs_pandas |= _mentions_pandas(list(calls.values()))
+    needs_pandas |= mentions_pandas(list(calls.values()))
     return paragraphs(
         [
             f"# Exported by nlwidgets {__version__}.",

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import nlwidgets as nl
-from nlwidgets.api import each
+from nlwidgets.api import each_groups
 
 FORMULA = "y ~ logistic(x)"
 
@@ -89,7 +89,7 @@ def dask_cluster():
 
 @pytest.mark.parametrize("start", [process_pool, dask_cluster])
 def test_the_results_do_not_depend_on_the_executor(screen, monkeypatch, start):
-    monkeypatch.setattr(each, "_ROWS_PER_BATCH", 40)
+    monkeypatch.setattr(each_groups, "_ROWS_PER_BATCH", 40)
     here = nl.fit_each(FORMULA, screen, each="plot")
     with start() as pool:
         executor = pool.get_executor() if start is dask_cluster else pool
