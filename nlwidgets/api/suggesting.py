@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from bisect import insort
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
-from operator import itemgetter
 from typing import Any, Unpack
 
 import numpy as np
@@ -211,10 +211,24 @@ def _quantal_first(ranked: Sequence[Candidate]) -> list[Candidate]:
     return sorted(ranked, key=lambda one: not leads(one))
 
 
+def _is_outranked(one: Candidate, ranked: Sequence[Candidate], most: int | None) -> bool:
+    """Whether so many sound fits are ahead of it already."""
+    if most is None or len(ranked) < most:
+        return False
+    return not ranked[most - 1].flags and ranked[most - 1].aicc <= one.aicc
+
+
 def ranked_candidates(
-    table: Table, pool: Sequence[Model], options: Mapping[str, Any]
+    table: Table,
+    pool: Sequence[Model],
+    options: Mapping[str, Any],
+    most: int | None = None,
+    so_far: Callable[[list[Candidate]], None] = lambda _: None,
 ) -> tuple[list[Candidate], dict[str, str]]:
-    """The fits in order, and why each other model was left out. `options` includes x and y."""
+    """The fits in order, and why each other model was left out. `options` includes x and y.
+
+    Only the first `most` are returned, if that is given. `so_far` sees the ranking as it grows.
+    """
     table = table.snapshot()
     base = build_problem(_base_spec(table, pool, options), table)
     left_out: dict[str, str] = {}
@@ -225,17 +239,17 @@ def ranked_candidates(
         groups.setdefault((_original(model), None if library_name(model) else model), []).append(
             model
         )
-    found = (
-        _best_of_variants(group, base, options, left_out)
-        for group in track(list(groups.values()), "Fitting models")
-    )
-    # `sorted` would gather all the fits first, and look for their flags after the progress ends.
-    keyed = [((bool(one.flags), one.aicc), one) for one in found if one]
-    ranked = [one for _, one in sorted(keyed, key=itemgetter(0))]
+    ranked: list[Candidate] = []
+    for group in track(list(groups.values()), "Fitting models"):
+        one = _best_of_variants(group, base, options, left_out)
+        # Flags take a third of the time, and can only move a fit down.
+        if one and (one.is_quantal or not _is_outranked(one, ranked, most)):
+            insort(ranked, one, key=lambda one: (bool(one.flags), one.aicc))
+            so_far(_quantal_first(ranked)[:most])
     if not ranked:
         reasons = " ".join(f"`{name}`: {why}" for name, why in list(left_out.items())[:2])
         raise InputError(f"No model applies to these {len(base.y):,} rows. {reasons}".strip())
-    return _quantal_first(ranked), left_out
+    return _quantal_first(ranked)[:most], left_out
 
 
 def ranking(ranked: Sequence[Candidate]) -> Suggestions:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from threading import Condition, Event, Lock, Thread
+from time import monotonic
 from typing import Any, TypeVar
 
 from nlwidgets.errors import InputError
@@ -21,6 +22,8 @@ Value = TypeVar("Value")
 Progress = tuple[str, float]
 
 REMEMBERED = 200
+#: Drawing takes time from the work, and a page that keeps changing is hard to read.
+_SECONDS_BETWEEN_INTERIMS = 0.3
 
 
 class Stopped(InputError):
@@ -69,6 +72,9 @@ class _Job:
     stop: Event = field(default_factory=Event)
     #: The share that is done, once it has begun.
     done: float | None = None
+    #: What it has found so far, and when that was last news.
+    interim: Any = None
+    told_at: float = 0.0
 
     def outcome(self) -> Any:
         """Whatever ends the work is its outcome, so that nobody waits for it for ever."""
@@ -144,6 +150,21 @@ class Jobs:
             self._asked.add(key)
             self._pending.setdefault(key, _Job(key, work, label, is_long))
             return None
+
+    def tell(self, key: Hashable, interim: Any) -> None:
+        """From within a job: what it has so far, for the views to draw while they wait."""
+        with self._guard:
+            if (job := self._pending.get(key)) is None or job.done is None:
+                return
+            job.interim = interim
+            if monotonic() > job.told_at + _SECONDS_BETWEEN_INTERIMS:
+                job.told_at, self._has_news = monotonic(), True
+                self._guard.notify_all()
+
+    def interim(self, key: Hashable) -> Any:
+        """The last that a pending job has told, or None."""
+        with self._guard:
+            return job.interim if (job := self._pending.get(key)) else None
 
     @contextmanager
     def census(self) -> Iterator[None]:

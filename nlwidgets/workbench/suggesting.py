@@ -1,10 +1,13 @@
 """The library's best models for the chosen rows, each with its curves over the data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from nlwidgets.api.suggesting import Candidate as Ranked
 from nlwidgets.api.suggesting import ranked_candidates, ranking
 from nlwidgets.arrays import Array
 from nlwidgets.library.registry import models as library
@@ -35,13 +38,7 @@ class Suggestion:
         return curves.heights(self.coefficients, {state.x: x.grid(count)[1]}, groups)
 
 
-def _ranked(state: State, source: Source, base: Candidate, family: str) -> list[Suggestion]:
-    spec, table = source.few_rows(state, base)
-    shared = ("exclude", "exclude_rows", "by", "origin")
-    options: dict[str, Any] = {name: getattr(spec, name) for name in shared}
-    options |= {**error_options(base.errors), "x": state.x, "y": state.y}
-    pool = library.family(family) if family else library
-    ranked = ranked_candidates(table, list(pool.values()), options)[0][:MOST_SHOWN]
+def _cards(ranked: Sequence[Ranked], base: Candidate) -> list[Suggestion]:
     return [
         Suggestion(
             row.model,
@@ -56,8 +53,11 @@ def _ranked(state: State, source: Source, base: Candidate, family: str) -> list[
     ]
 
 
-def suggested(bench: Workbench) -> list[Suggestion] | None:
-    """Under the draft's groups, family and weights. The rest of an error model would be slow."""
+def suggested(bench: Workbench) -> tuple[list[Suggestion], bool]:
+    """The best so far, and whether every model has been tried.
+
+    They are under the draft's groups, family and weights. The rest of an error model would be slow.
+    """
     state, source, family = bench.state, bench.source, bench.desk.family
     errors = replace(
         state.draft.errors,
@@ -69,6 +69,17 @@ def suggested(bench: Workbench) -> list[Suggestion] | None:
     )
     base = Candidate("linear", groups=state.draft.groups, errors=errors)
     key = "suggestions", source, state.key(base), family
-    return bench.jobs.later(
-        key, lambda: _ranked(state, source, base, family), "Trying models", is_long=True
-    )
+
+    def work() -> list[Suggestion]:
+        spec, table = source.few_rows(state, base)
+        shared = ("exclude", "exclude_rows", "by", "origin")
+        options: dict[str, Any] = {name: getattr(spec, name) for name in shared}
+        options |= {**error_options(base.errors), "x": state.x, "y": state.y}
+        pool = list((library.family(family) if family else library).values())
+        tell = partial(bench.jobs.tell, key)
+        return _cards(ranked_candidates(table, pool, options, MOST_SHOWN, tell)[0], base)
+
+    if (found := bench.jobs.later(key, work, "Trying models", is_long=True)) is not None:
+        return found, True
+    so_far = bench.jobs.interim(key)
+    return _cards(so_far, base) if so_far else [], False

@@ -5,8 +5,12 @@ from unittest import mock
 
 import pytest
 
+import nlwidgets as nl
+from nlwidgets.api import suggesting
 from nlwidgets.progress import Cancelled, track
 from nlwidgets.workbench import results
+from nlwidgets.workbench.jobs import Jobs
+from nlwidgets.workbench.suggesting import MOST_SHOWN, suggested
 from nlwidgets.workbench.verdict import verdict
 from tests.workbench.benches import enzyme, send
 
@@ -112,3 +116,25 @@ def test_without_threads_an_interrupt_of_the_kernel_cancels_the_fit(monkeypatch)
     bench = enzyme()
     bench.receive({"do": "fit"})
     assert "was cancelled" in verdict(bench).text
+
+
+def test_suggestions_are_shown_as_they_arrive_and_end_as_those_of_suggest(monkeypatch):
+    gate, fit_spec, calls = Gate(suggesting.fit_spec), suggesting.fit_spec, []
+
+    def held_at_the_fifth(*arguments):
+        calls.append(arguments)
+        return (gate if len(calls) == 5 else fit_spec)(*arguments)
+
+    monkeypatch.setattr(suggesting, "fit_spec", held_at_the_fifth)
+    bench = enzyme()
+    bench.jobs = Jobs(on_done=lambda: suggested(bench))
+    assert suggested(bench) == ([], False)
+    bench.jobs.run()
+    assert gate.reached.wait(30)
+    early, is_complete = suggested(bench)
+    assert 0 < len(early) < 5 and not is_complete
+    gate.opened.set()
+    bench.jobs.wait()
+    cards, is_complete = suggested(bench)
+    whole = nl.suggest(nl.datasets.load("puromycin"), "conc", "rate")
+    assert is_complete and [card.model for card in cards] == list(whole.model[:MOST_SHOWN])

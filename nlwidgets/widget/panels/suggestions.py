@@ -32,7 +32,7 @@ def _pairs(across: Array, up: Array) -> list[str]:
     return [f"{x:.1f},{_HEIGHT - y:.1f}" for x, y in zip(across[seen], up[seen], strict=True)]
 
 
-def _card(one: Suggestion, bench: Workbench, x: Axis, y: Axis, dots: Html) -> Html:
+def _card(one: Suggestion, bench: Workbench, x: Axis, y: Axis, dots: Html, is_final: bool) -> Html:
     across = np.linspace(0, _WIDTH, _CURVE_POINTS)
     curves = [
         tag(
@@ -42,7 +42,8 @@ def _card(one: Suggestion, bench: Workbench, x: Axis, y: Axis, dots: Html) -> Ht
         )
         for group, heights in enumerate(one.heights(bench.state, bench.source, x, _CURVE_POINTS))
     ]
-    rank = "best, or tied with it" if one.tied else f"ΔAICc {one.delta_aicc:.1f}"
+    best = "best, or tied with it" if is_final else "best so far"
+    rank = best if one.tied else f"ΔAICc {one.delta_aicc:.1f}"
     return button(
         [
             tag("svg.preview", dots, curves, width=_WIDTH, height=_HEIGHT, aria_hidden="true"),
@@ -65,7 +66,8 @@ def suggestions(bench: Workbench) -> Html:
     among = menu("Suggest from", families, edit("desk", field="family"))
     title = tag("div.line", tag("h4", "Suggested for your data"), "from", among)
     heading = tag("div.spread", title, closing)
-    if (found := suggested(bench)) is None:
+    found, is_complete = suggested(bench)
+    if not found:
         return join(heading, note("Fitting the library's models…"))
     state, points = bench.state, bench.source.points(bench.state)
     rows = points.of_response(0, points.counted)
@@ -78,6 +80,6 @@ def suggestions(bench: Workbench) -> Html:
     sampled = f" They were ranked on {len(points.spanning):,} sampled rows." * points.is_sampled
     return join(
         heading,
-        tag("div.gallery", (_card(one, bench, x, y, dots) for one in found)),
-        note(ADVICE, sampled),
+        tag("div.gallery", (_card(one, bench, x, y, dots, is_complete) for one in found)),
+        note(ADVICE, sampled) if is_complete else note("More models are being fitted…"),
     )
