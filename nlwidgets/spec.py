@@ -99,6 +99,10 @@ class FitSpec:
     #: Likewise. One SD for all rows is the text of that number.
     sd: str | None = None
     known_sd: bool = False
+    #: The SDs of the predictor, given as `sd` is.
+    sd_x: str | None = None
+    #: What `ND` and `BLQ` in the response lie below: a column, or the text of one number.
+    detection_limit: str | None = None
     by: str | Mapping[str, str] | None = None
     variance: Variance | None = None
     correlation: Correlation | None = None

@@ -117,11 +117,14 @@ def is_label(value: object, table: Table) -> bool:
     return is_plain and value in table
 
 
-def _one_sd(sd: Any) -> str:
+def _one_number(name: str, value: Any) -> str:
     """As an expression that has no column in it."""
-    if not _SD_RANGE[0] < sd < _SD_RANGE[1]:
-        raise InputError(f"One `sd` for all rows is a number above zero, not {sd!r:.40}.")
-    return repr(float(sd))
+    if name == "detection_limit":
+        if not abs(value) < _SD_RANGE[1]:
+            raise InputError(f"`detection_limit` is a finite number, not {value!r:.40}.")
+    elif not (_SD_RANGE[0] < value < _SD_RANGE[1] or (name == "sd_x" and value == 0)):
+        raise InputError(f"One `{name}` for all rows is a number above zero, not {value!r:.40}.")
+    return repr(float(value))
 
 
 def _with_column_names(option: Any, table: Table) -> Any:
@@ -165,11 +168,12 @@ def make_spec(formula: Any, table: Table, options: Mapping[str, Any]) -> FitSpec
             given[name] = dict(given[name])
     if isinstance(given.get("by"), list | tuple):
         given["by"] = "*".join(backticked(table.name_of(name)) for name in given["by"])
-    for name in ("by", "weights", "sd", "order"):
+    for name in ("by", "weights", "sd", "sd_x", "detection_limit", "order"):
         if is_label(given.get(name), table):
             given[name] = table.name_of(given[name])
-    if isinstance(given.get("sd"), Real) and not isinstance(given["sd"], bool):
-        given["sd"] = _one_sd(given["sd"])
+    for name in ("sd", "sd_x", "detection_limit"):
+        if isinstance(given.get(name), Real) and not isinstance(given[name], bool):
+            given[name] = _one_number(name, given[name])
     for name in set(given).intersection(("variance", "correlation", "random")):
         given[name] = _with_column_names(given[name], table)
     for name in set(given).intersection(("exclude", "exclude_rows", "models")):
@@ -249,6 +253,8 @@ def fit(
     weights: Column | None = None,
     sd: Column | float | None = None,
     known_sd: bool = False,
+    sd_x: Column | float | None = None,
+    detection_limit: Column | float | None = None,
     by: Column | Sequence[Column] | Mapping[str, str] | None = None,
     variance: Variance | None = None,
     correlation: Correlation | None = None,

@@ -46,6 +46,8 @@ class SharedOptions(TypedDict, total=False):
     weights: Column | None
     sd: Column | float | None
     known_sd: bool
+    sd_x: Column | float | None
+    detection_limit: Column | float | None
     by: Column | Sequence[Column] | Mapping[str, str] | None
     variance: Variance | None
     correlation: Correlation | None
@@ -86,6 +88,8 @@ _DESCRIPTIONS = {
     "weights": 'inverse variances, as a column or an expression of columns such as "1/conc".',
     "sd": "a column of standard deviations, or one for all rows, in place of `weights`.",
     "known_sd": "True if `sd` is not to be rescaled by the residuals.",
+    "sd_x": "the SDs of x, given as `sd` is, if x has errors too.",
+    "detection_limit": "what ND or BLQ in the response lies below: a number or a column.",
     "by": 'groups: "state", "a*b" or "a + b" for every parameter, or a dict with one for each.',
     "variance": "nl.Power, nl.Exponential, nl.ConstPower or nl.PerGroup.",
     "correlation": "nl.AR1, nl.CAR1 or nl.CompoundSymmetry.",

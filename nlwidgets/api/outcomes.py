@@ -127,7 +127,12 @@ class CrossValidation(Printable):
 
     @property
     def _errors(self) -> Array:
-        return self._solution.problem.y - self._held_out.predicted
+        """A prediction that lies beyond a limit, as the value does, has no error."""
+        errors, sides = (
+            self._solution.problem.y - self._held_out.predicted,
+            self._solution.errors.sides,
+        )
+        return errors if sides is None else np.where(errors * sides < 0, 0.0, errors)
 
     @property
     def table(self) -> pd.DataFrame:

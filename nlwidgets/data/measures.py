@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
-from nlwidgets.data.cells import Cells, is_censored, may_mean_not_detected, means_missing, plain
+from nlwidgets.data.cells import Cells, is_censored, means_missing, plain
 from nlwidgets.data.dates import is_date, is_duration, read_dates, read_durations, with_long_times
+from nlwidgets.data.limits import without_signs
 from nlwidgets.data.numerals import read_numerals, read_plain, readings
 from nlwidgets.errors import listing
 
@@ -22,6 +23,8 @@ _SAMPLE = 60
 class Measures:
     values: Array | pd.DatetimeIndex
     notes: tuple[str, ...] = ()
+    #: Where cells hold limits, as `limits.without_signs` gives them.
+    sides: Array | None = None
 
 
 def _in_days(name: str) -> str:
@@ -43,9 +46,9 @@ def read_typed(name: str, column: pd.Series) -> Measures | None:
 
 
 def read_cells(name: str, column: pd.Series, marks_elsewhere: Callable[[], set[str]]) -> Measures:
-    cells = Cells.of(name, column)
+    cells, sides = without_signs(Cells.of(name, column))
     if len(cells.values) > _SAMPLE and (numbers := read_plain(cells.values)) is not None:
-        return Measures(cells.spread(numbers))
+        return Measures(cells.spread(numbers), (), sides)
     present = {at: plain(c) if isinstance(c, str) else c for at, c in enumerate(cells.values)}
     absent = [present.pop(at) for at in list(present) if means_missing(present[at])]
     notes = _missing_notes(name, absent)
@@ -58,15 +61,8 @@ def read_cells(name: str, column: pd.Series, marks_elsewhere: Callable[[], set[s
         values, more = read_durations(cells, present), [_in_days(name)]
     else:
         values, more = read_numerals(cells, present, marks_elsewhere)
-    if doubtful := [at for at, cell in enumerate(cells.values) if may_mean_not_detected(cell)]:
-        raise cells.refusal(
-            doubtful,
-            "That could mean “not determined” or “not detected”. If nothing was measured, empty "
-            "those cells or exclude their rows. If the value was too low to measure, leaving it "
-            "out biases a fit: replace it with a number (half the detection limit is common).",
-        )
     distinct = [values.get(at, np.nan) for at in range(len(cells.values))]
-    return Measures(cells.spread(distinct), (*notes, *more))
+    return Measures(cells.spread(distinct), (*notes, *more), sides)
 
 
 def _missing_notes(name: str, absent: list[str]) -> list[str]:

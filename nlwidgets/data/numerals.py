@@ -117,9 +117,8 @@ def _refuse_words(cells: Cells, words: dict[int, Any]) -> None:
     if censored := [at for at, cell in words.items() if is_censored(cell)]:
         raise cells.refusal(
             censored,
-            "That is a limit, not a measurement, and both dropping it and taking it at face value "
-            "bias a fit. Replace it with a number of your choice (half a detection limit is "
-            "common), or leave those rows out.",
+            "That is a limit, not a measurement, and leaving it out biases a fit. Write the limit "
+            "as a number, as in `<0.05` or `>300`.",
         )
     if words:
         raise cells.refusal(

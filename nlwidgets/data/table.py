@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
-from nlwidgets.data import layout
-from nlwidgets.data.cells import tidy
+from nlwidgets.data import layout, limits
+from nlwidgets.data.cells import Cells, tidy
 from nlwidgets.data.dates import days_since
 from nlwidgets.data.frames import as_frame, column_names, joined_name, with_index_as_columns
 from nlwidgets.data.labels import Factor, read_labels
@@ -43,6 +43,8 @@ class Numbers:
     origin: pd.Timestamp | None = None
     #: What reading changed, in sentences for the user.
     notes: tuple[str, ...] = ()
+    #: Where values are limits: -1 if the true one is below, 1 if above, and 0 if it was measured.
+    sides: Array | None = None
 
 
 class Table:
@@ -133,10 +135,13 @@ class Table:
             )
         return first
 
-    def numbers(self, name: str, origin: Any = None, excluded: Array | None = None) -> Numbers:
+    def numbers(
+        self, name: str, origin: Any = None, excluded: Array | None = None, censored: bool = False
+    ) -> Numbers:
         """Dates become days since `origin`, by default the column's earliest date.
 
         `excluded` masks rows that the caller will not use: they may hold what cannot be read.
+        Limits such as `<0.05` are refused unless `censored`. `ND` is then a NaN that has a side.
         """
         name = self.name_of(name)
         whole, positions = self._whole or (self, None)
@@ -151,10 +156,21 @@ class Table:
         values = measures.values
         if isinstance(values, np.ndarray):
             values = values.copy() if positions is None else values[positions]
-            return Numbers(values, None, measures.notes)
+            if (sides := measures.sides) is None:
+                return Numbers(values, None, measures.notes)
+            sides = sides.copy() if positions is None else sides[positions]
+            if censored:
+                return Numbers(values, None, measures.notes, sides)
+            self.refuse_limits(name, (sides != 0) & (True if excluded is None else ~excluded))
+            return Numbers(np.where(sides, np.nan, values), None, measures.notes)
         origin = values.min() if origin is None and values.notna().any() else origin
         days, origin = days_since(values if positions is None else values[positions], origin)
         return Numbers(days, origin, measures.notes)
+
+    def refuse_limits(self, name: str, rows: Array, in_response: bool = False) -> None:
+        """Raise an `InputError` that shows the limits in this mask of rows, if there are any."""
+        if rows.any():
+            raise limits.refusal(Cells.of(name, self.column(name)), rows, in_response)
 
     def factor(self, name: str, known: Collection[str] = ()) -> Factor:
         """Levels are sorted, unless the column is a Categorical with an order of its own.

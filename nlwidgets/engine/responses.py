@@ -113,13 +113,17 @@ def stacked(
             "of that name another."
         )
     shared = replace(every, numbers={name: every.numbers[name] for name in inputs})
-    (keep, missing), picks, values = usable(shared, excluded), [], []
+    (keep, missing), picks, values, sides = usable(shared, excluded), [], [], []
     for response, name in zip(responses, names_of(responses), strict=True):
         own = replace(every, numbers={one: every.numbers[one] for one in response.variables})
         picks.append(np.flatnonzero(usable(own, ~keep)[0]))
         if keep.any() and not len(picks[-1]):
             raise InputError(f"The response `{name}` has no value in the rows used.")
-        values.append(own.take(picks[-1]).computed(response, "response"))
+        own = own.take(picks[-1])
+        values.append(own.computed(response, "response"))
+        sides.append(own.sides_of(response))
     rows = repeated(shared, picks, names_of(responses))
-    rows = replace(rows, numbers={**rows.numbers, as_one(responses).value: np.concatenate(values)})
+    name = as_one(responses).value
+    rows = replace(rows, numbers={**rows.numbers, name: np.concatenate(values)})
+    rows = replace(rows, sides={name: np.concatenate(sides)}) if rows.sides else rows
     return rows.take(np.arange(len(rows))), keep, missing

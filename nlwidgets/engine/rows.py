@@ -1,7 +1,7 @@
 """The rows that a fit uses, as checked arrays."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,12 @@ import pandas as pd
 
 from nlwidgets.arrays import Array, is_finite
 from nlwidgets.data.labels import Factor
+from nlwidgets.data.numerals import readings
 from nlwidgets.data.table import Table
 from nlwidgets.errors import InputError, counted, listing
-from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes
 from nlwidgets.formula.text import to_text
-from nlwidgets.formula.tree import Node
+from nlwidgets.formula.tree import Node, var
 from nlwidgets.spec import FitSpec
 
 
@@ -36,6 +37,8 @@ class Rows:
     factors: Mapping[str, Factor]
     origins: Mapping[str, pd.Timestamp]
     notes: tuple[str, ...] = ()
+    #: For the columns that hold limits, as in `Numbers`.
+    sides: Mapping[str, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -55,6 +58,7 @@ class Rows:
             positions=self.positions[rows],
             numbers={name: values[rows] for name, values in self.numbers.items()},
             factors={name: factor.take(rows) for name, factor in self.factors.items()},
+            sides={name: sides[rows] for name, sides in self.sides.items()},
         )
 
     def like(self, picks: Array, numbers: Mapping[str, Array]) -> "Rows":
@@ -64,6 +68,7 @@ class Rows:
             positions=self.positions[picks],
             numbers={name: values[picks] for name, values in self.numbers.items()} | dict(numbers),
             factors={name: Factor(f.codes[picks], f.levels) for name, f in self.factors.items()},
+            sides={name: sides[picks] for name, sides in self.sides.items()},
         )
 
     def named(self, chosen: Array) -> str:
@@ -88,6 +93,23 @@ class Rows:
             )
         return values
 
+    def sides_of(self, response: Node) -> Array:
+        """A transform that falls, such as 1/y, turns a lower limit into an upper one."""
+        sides = np.zeros(len(self))
+        for name in response.variables.intersection(self.sides):
+            (slope,) = evaluate_with_slopes(response, self.numbers, {}, [var(name)])[1]
+            own = self.sides[name]
+            rising, falling = (slope > 0).any(), (slope < 0).any()
+            if (unclear := (own != 0) & ((sides != 0) | (slope == 0) | (rising & falling))).any():
+                raise RowsError(
+                    f"The limits in `{name}` set no clear limit to `{to_text(response)}` in "
+                    f"{self.named(unclear)}. Choose a response that only rises or only falls with "
+                    "one such column, or exclude those rows.",
+                    self.positions[unclear],
+                )
+            sides = sides + own * np.where(slope < 0, -1, 1)
+        return sides
+
 
 def read_rows(
     table: Table,
@@ -96,14 +118,19 @@ def read_rows(
     origin: Any = None,
     excluded: Array | None = None,
     known: Mapping[str, Factor] | None = None,
+    censored: Container[str] = (),
 ) -> Rows:
     """Every row of these columns, missing values included. `origin` may be one per column.
 
-    `known` holds the factors of the fit that these are new rows for.
+    `known` holds the factors of the fit that these are new rows for. The `censored` columns may
+    hold limits.
     """
     read = {
         name: table.numbers(
-            name, origin.get(name) if isinstance(origin, Mapping) else origin, excluded
+            name,
+            origin.get(name) if isinstance(origin, Mapping) else origin,
+            excluded,
+            name in censored,
         )
         for name in dict.fromkeys(numeric)
     }
@@ -119,7 +146,31 @@ def read_rows(
         factors,
         {name: column.origin for name, column in read.items() if column.origin is not None},
         tuple(dict.fromkeys(note for column in columns for note in column.notes)),
+        {name: column.sides for name, column in read.items() if column.sides is not None},
     )
+
+
+def with_detection_limit(rows: Rows, table: Table, limit: str | None, excluded: Array) -> Rows:
+    """Every row of the table, with a number for each `ND`. `limit` is a column, or one number."""
+    vague = {
+        name: (sides != 0) & np.isnan(rows.numbers[name]) for name, sides in rows.sides.items()
+    }
+    vague = {name: cells for name, cells in vague.items() if (cells & ~excluded).any()}
+    if not vague:
+        return rows
+    given: Array | float | None = np.nan if limit is None else readings(limit).point
+    if limit is not None and (given is None or limit in table):
+        given = table.numbers(limit, None, excluded | ~np.any([*vague.values()], axis=0)).values
+    assert given is not None
+    if limit is not None and len(vague) > 1:
+        raise InputError(
+            f"One detection limit cannot serve {listing(vague)}. Write each one's limit in its "
+            "cells, as in `<0.05`."
+        )
+    filled = {name: np.where(cells, given, rows.numbers[name]) for name, cells in vague.items()}
+    for name, cells in vague.items():
+        table.refuse_limits(name, cells & np.isnan(filled[name]) & ~excluded, in_response=True)
+    return replace(rows, numbers={**rows.numbers, **filled})
 
 
 def _rows_labelled(index: pd.Index, labels: Sequence[Hashable]) -> Array:

@@ -25,6 +25,7 @@ def _leading_bits(values: Array) -> Array:
 def _digest(rows: Rows) -> int:
     """Of the rows that were used, in any order."""
     columns = [_leading_bits(rows.numbers[name]) for name in sorted(rows.numbers, key=str)]
+    columns += [rows.sides[name] + 0.0 for name in sorted(rows.sides) if rows.sides[name].any()]
     for name in sorted(rows.factors, key=str):
         factor = rows.factors[name]
         columns.append(pd.util.hash_array(np.array(factor.levels, dtype=object))[factor.codes])

@@ -210,6 +210,7 @@ def r_cell(analysis: Analysis, rivals: Sequence[Analysis], *_: object) -> str:
     plan = RPlan.of(analysis)
     if plan.problem.responses.are_several:
         plan.refuse(["several responses"])
+    plan.require_squares()
     beyond = options_beyond_least_squares(analysis.spec)
     if refused := [beyond[option] for option in ("family", "loss") if option in beyond]:
         plan.refuse(refused)

@@ -288,6 +288,7 @@ def scipy_cell(
     estimates = unused("estimates", names_to_spare([problem.table], data))
     reserved = {*_OWN_NAMES, *RESERVED, estimates, *STATE_NAMES * bool(problem.curve.system)}
     plan = Translation(analysis, "SciPy", legal_name, reserved)
+    plan.require_squares()
     if beyond := options_beyond_least_squares(analysis.spec):
         in_r = set(beyond) <= {"variance", "correlation", "random"}
         plan.refuse([*beyond.values()], 'Use `target="nlwidgets"` or `target="r"`.' * in_r)

@@ -178,6 +178,12 @@ class Translation:
             tree = _replaced(tree, best, named)
         return parts, text(tree)
 
+    def require_squares(self) -> None:
+        if self.problem.errors.sides is not None:
+            self.refuse(["censored values, such as `<0.05`"])
+        if self.problem.errors.row_misfit is not None:
+            self.refuse(["errors in x (`sd_x`)"])
+
     def require_clear_optimum(self) -> None:
         """On a ridge or a plain, another solver would stop with an error or drift elsewhere."""
         analysis, solution = self.analysis, self.solution

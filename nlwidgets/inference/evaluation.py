@@ -153,6 +153,14 @@ def parameters_at(
     return values if effects is None else solution.effects.added(values, effects)
 
 
+def nearest_rows(solution: Solution) -> Rows:
+    """The fit's rows; with errors in x, each at the x that it most likely had."""
+    rows = solution.problem.rows
+    if solution.errors.row_misfit is None or (moved := solution.working.variables) is None:
+        return rows
+    return rows.like(np.arange(len(rows)), {name: x[0] for name, x in moved.items()})
+
+
 def linearised(
     solution: Solution, rows: Rows, units: Array | None = None
 ) -> tuple[Array, Array, Array]:

@@ -15,7 +15,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.families import BINOMIAL, NEGATIVE_BINOMIAL
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
-from nlwidgets.inference.evaluation import linearised
+from nlwidgets.inference.evaluation import linearised, nearest_rows
 from nlwidgets.thresholds import EXACT_FIT, FULL_LEVERAGE
 
 _FEW_ROWS = 200
@@ -46,12 +46,18 @@ class Residuals:
 
     @cached_property
     def basis(self) -> Basis:
-        solution, problem, inverse = self.solution, self.solution.problem, self.solution.inverse
-        _, slopes, index = linearised(solution, problem.rows, solution.effects.units)
+        solution, problem, inverse = (
+            self.solution,
+            self.solution.problem,
+            self.solution.tangent_inverse,
+        )
+        _, slopes, index = linearised(solution, nearest_rows(solution), solution.effects.units)
         sd = solution.relative_sd(solution.fitted, problem.weights)
         scale = np.divide(1.0, sd, out=np.zeros(solution.n), where=sd > 0)
         if solution.robustness_weights is not None and problem.spec.loss != "absolute":
             scale *= np.sqrt(solution.robustness_weights)
+        if solution.errors.sides is not None:
+            scale *= solution.working.factor[0]
         slopes *= scale
         columns = np.empty((inverse.factor.shape[1], solution.n))
         for column, loadings in zip(columns, inverse.factor.T, strict=True):
@@ -124,7 +130,8 @@ class Residuals:
     def df(self) -> float:
         """With random effects, what the units' own curves leave."""
         solution = self.solution
-        return float(solution.n - self.leverage.sum()) if solution.effects.names else solution.df
+        is_other = solution.effects.names or solution.errors.sides is not None
+        return float(solution.n - self.leverage.sum()) if is_other else solution.df
 
     @property
     def sigma_df(self) -> float:
@@ -155,7 +162,10 @@ class Residuals:
     def standardised(self) -> Array:
         if self._has_own_sds:
             return self.gathered(lambda part: part.standardised)
-        return np.where(self.informative, self.adjusted / (self.solution.sigma or np.nan), np.nan)
+        solution = self.solution
+        is_drawn = solution.errors.sides is not None and self.whole is None
+        sigma = solution.errors.new_sigma(solution) if is_drawn else solution.sigma
+        return np.where(self.informative, self.adjusted / (sigma or np.nan), np.nan)
 
     @cached_property
     def studentised(self) -> Array:
@@ -172,7 +182,19 @@ class Residuals:
     @cached_property
     def cooks_distance(self) -> Array:
         odds = self.leverage / np.maximum(1 - self.leverage, 1e-300)
-        return np.asarray(self.standardised**2 * odds / max((self.whole or self).leverage.sum(), 1))
+        size = self.nearest_allowed(self.standardised)
+        return np.asarray(size**2 * odds / max((self.whole or self).leverage.sum(), 1))
+
+    def nearest_allowed(self, drawn: Array) -> Array:
+        """For a limit, the residual nearest to zero that it allows: a draw must not accuse it."""
+        solution, sides = self.solution, self.solution.errors.sides
+        if sides is None:
+            return drawn
+        sd = solution.relative_sd(solution.fitted, solution.weights)
+        broken = np.maximum((solution.y - solution.fitted) * sides, 0) / sd
+        with np.errstate(all="ignore"):
+            least = drawn * np.nan_to_num(broken / np.abs(solution.scaled_residuals))
+        return np.where(sides, least, drawn)
 
     @cached_property
     def deviance(self) -> Array:
@@ -233,6 +255,10 @@ class Residuals:
             columns["population"] = linearised(solution, problem.rows)[0]
         if solution.robustness_weights is not None:
             columns["robustness_weight"] = solution.robustness_weights
+        if (sides := solution.errors.sides) is not None:
+            columns["censored"] = np.array(["", ">", "<"], dtype=object)[sides.astype(int)]
+        if solution.errors.row_misfit is not None and solution.errors.row_misfit.moves_x:
+            columns["x_fitted"] = nearest_rows(solution).numbers[problem.curve.variables[0]]
         if problem.family is not None:
             columns |= {"deviance_residual": self.deviance, "quantile_residual": self.quantile}
         return columns

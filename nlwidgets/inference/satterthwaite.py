@@ -85,9 +85,11 @@ def critical_tau(solution: Solution, student: Reference, level: float) -> Array:
     A profile that estimates the errors again already allows for some of that doubt. A variance that
     rests on m units, with df of them to spare, has a likelihood ratio of m log(1 + t**2 / df).
     """
-    if not solution.errors.is_reestimated_in_profiles or restricted(solution) is None:
+    if not solution.errors.is_reestimated_in_profiles:
         return student.critical(level)
     df, t = student.df, critical_value(level, student.df)
+    if restricted(solution) is None:
+        return t
     ratio_by_row = student.profile_scale**2 * df / solution.df * np.log1p(t * t / df)
     return np.asarray(np.sqrt(solution.df * np.expm1(np.minimum(ratio_by_row, 100))))
 

@@ -71,18 +71,14 @@ class Trust:
     @cached_property
     def _blind_move(self) -> tuple[Array, Array]:
         """A random move r of the coefficients, and r - inverse(J'J) J'J r, which no row feels."""
-        solution, inverse = self.solution, self.solution.inverse
+        solution, inverse = self.solution, self.solution.tangent_inverse
         form = solution.objective.form
         with np.errstate(all="ignore"):
             gram = solution.objective.gram(solution.point[None], ONE_SET)
         scale = form.scale(gram)[0]
         scale = np.where(scale > 0, scale, 1 + np.abs(solution.point))
         move = scale * inverse.lost * np.random.default_rng(0).uniform(0.5, 1.5, len(scale))
-        felt = form.times(gram, move[None])[0]
-        common, own = np.split(inverse.factor, [inverse.shared], axis=1)
-        by_block = np.zeros((inverse.block.max() + 2, own.shape[1]))
-        np.add.at(by_block, inverse.block, own * felt[:, None])
-        blind = move - common @ (felt @ common) - np.vecdot(own, by_block[inverse.block])
+        blind = move - inverse.times(form.times(gram, move[None])[0])
         return np.append(move, 0), np.append(blind * inverse.lost, 0)
 
     def estimable(self, slopes: Array, index: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.path import Path
 
 from nlwidgets.arrays import Array
 
@@ -86,11 +87,37 @@ def sample_of(count: int) -> Array:
     return np.sort(np.random.default_rng(0).choice(count, MOST_POINTS, replace=False))
 
 
-def dots(ax: Axes, x: Array, y: Array, groups: Array | None, crowd: int, **style: Any) -> None:
+def arrows(ax: Axes, x: Array, y: Array, sides: Array, groups: Array | None, crowd: int) -> None:
+    """From each limit, towards the side that its value lies on."""
+    size = 22 if crowd < 150 else 14 if crowd < 2_000 else 7
+    for side in (-1, 1):
+        own, style = sides == side, {"markersize": size, "markeredgewidth": size / 20}
+        dots(
+            ax,
+            x[own],
+            y[own],
+            groups if groups is None else groups[own],
+            crowd,
+            arrow(side),
+            **style,
+        )
+
+
+def arrow(side: int) -> Path:
+    """A marker with a bar at the limit."""
+    points = [(-0.25, 0), (0.25, 0), (0, 0), (0, 1), (-0.25, 0.62), (0, 1), (0, 1), (0.25, 0.62)]
+    return Path(np.multiply(points, (1, side)), [Path.MOVETO, Path.LINETO] * 4)
+
+
+def dots(
+    ax: Axes, x: Array, y: Array, groups: Array | None, crowd: int, marker: Any = "o", **style: Any
+) -> None:
     """Smaller and fainter as the `crowd` of points in the panel grows."""
     size, alpha = (20, 0.85) if crowd < 150 else (10, 0.6) if crowd < 2_000 else (3, 0.3)
     style = {"markersize": size**0.5, "alpha": alpha, "markeredgewidth": 0} | style
     shades = np.zeros(len(x), dtype=int) if groups is None else groups % len(PALETTE)
     for shade in np.unique(shades):
         own, colour = shades == shade, POINT if groups is None else PALETTE[shade]
-        ax.plot(x[own], y[own], "o", color=colour, rasterized=crowd > 2_000, **style)
+        ax.plot(
+            x[own], y[own], marker=marker, ls="", color=colour, rasterized=crowd > 2_000, **style
+        )

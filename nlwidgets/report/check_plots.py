@@ -27,6 +27,7 @@ from nlwidgets.report.axes import (
 )
 
 _GUIDE: dict[str, Any] = {"color": canvas.GUIDE, "linewidth": 0.9, "zorder": 1}
+_HOLLOW: dict[str, Any] = {"markerfacecolor": "white", "markeredgewidth": 0.9}
 _TRACE_POINTS = 41
 _VIEWS = ("by_fit", "by_x", "spread", "qq", "lags", "agreement")
 _MOST_RESPONSES = 24
@@ -109,10 +110,13 @@ def _views(diagnosis: Diagnosis, axes: dict[str, Axes], response: str = "") -> N
     z, fitted = diagnosis.residuals.normal, solution.fitted
     name = "quantile residual" if problem.family else "standardised residual"
     name = "normalised residual" if problem.correlation else name
+    name = name if problem.errors.sides is None else f"{name} (○ limit)"
 
     def scatter(ax: Axes, x: Array, y: Array) -> None:
-        colours = groups.codes[shown] if len(groups.levels) > 1 else None
-        canvas.dots(ax, x[shown], y[shown], colours, len(shown))
+        is_measured = problem.measured[shown]
+        for own, style in ((shown[is_measured], {}), (shown[~is_measured], _HOLLOW)):
+            colours = groups.codes[own] if len(groups.levels) > 1 else None
+            canvas.dots(ax, x[own], y[own], colours, len(shown), **style)
 
     time = problem.time
     x = groups.codes if time is None else problem.rows.numbers[time] + day_zero(problem, time)

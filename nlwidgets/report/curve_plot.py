@@ -14,7 +14,9 @@ from nlwidgets.arrays import Array, broken_at_poles
 from nlwidgets.data.labels import Factor
 from nlwidgets.engine.error_models.families import BINOMIAL
 from nlwidgets.engine.problem.coefficients import parse_crossing
+from nlwidgets.engine.problem.naming import column_expression
 from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.problem.response import sds_of_x
 from nlwidgets.engine.responses import RESPONSE, share_a_scale
 from nlwidgets.engine.rows import Rows, excluded_by
 from nlwidgets.errors import InputError, checked_choice, listing, prose
@@ -120,9 +122,9 @@ class _Chart:
             return x, problem.y
         held = {name: np.full(solution.n, value) for name, value in self._others.items()}
         moved = rows_like(problem.rows, np.arange(solution.n), held)
-        return x, band(self.trust, moved, None, self.level, solution.effects.units)[
-            "fit"
-        ] + solution.residuals
+        return x, band(self.trust, moved, None, self.level, solution.effects.units)["fit"] + (
+            problem.y - solution.fitted
+        )
 
     @cached_property
     def _others(self) -> dict[str, float]:
@@ -169,13 +171,15 @@ class _Chart:
 
     def _excluded(self, ax: Axes, problem: Problem) -> bool:
         """For the part of the problem that is one response's."""
-        table = problem.table
+        table, origins = problem.table, problem.rows.origins
         left_out = excluded_by(problem.spec, table.index)
         if self.x is None or self._others or not left_out.any():
             return False
         try:
             columns = {
-                name: table.numbers(name, problem.rows.origins.get(name)).values[left_out]
+                name: table.numbers(name, problem.rows.origins.get(name), None, True).values[
+                    left_out
+                ]
                 for name in problem.rows.numbers
                 if name != WHICH
             }
@@ -187,14 +191,27 @@ class _Chart:
         ax.plot(columns[self.x] + day_zero(problem, self.x), y, "x", color=canvas.GUIDE)
         return True
 
+    def _measured_after_arrows(self, ax: Axes, shown: Array) -> Array:
+        if (sides := self.problem.errors.sides) is None:
+            return shown
+        groups = self.groups.codes[shown] if len(self.groups.levels) > 1 else None
+        x, y = (values[shown] for values in self._points)
+        canvas.arrows(ax, x, y, sides[shown], groups, len(shown))
+        ax.margins(y=0.08)
+        return shown[sides[shown] == 0]
+
     def _dots(self, ax: Axes, rows: Array) -> bool:
         """Returns whether any are down-weighted, and so hollow."""
         shown, weights = rows[canvas.sample_of(len(rows))], self.trust.solution.robustness_weights
+        shown = self._measured_after_arrows(ax, shown)
         light = np.zeros(len(shown), dtype=bool) if weights is None else weights[shown] < 0.5
         (x, y), problem = self._points, self.problem
         if problem.spec.sd and len(shown) <= _MOST_ERROR_BARS:
             sd = row_weights(problem)[shown] ** -0.5
             ax.vlines(x[shown], y[shown] - sd, y[shown] + sd, color=canvas.GUIDE, linewidth=0.8)
+        if problem.spec.sd_x and len(shown) <= _MOST_ERROR_BARS:
+            sd = sds_of_x(column_expression(problem.spec.sd_x, problem.table), problem.rows)[shown]
+            ax.hlines(y[shown], x[shown] - sd, x[shown] + sd, color=canvas.GUIDE, linewidth=0.8)
         hollow: dict[str, Any] = {"markerfacecolor": "white", "markeredgewidth": 1.0}
         for own, style in ((shown[~light], {}), (shown[light], hollow)):
             groups = self.groups.codes[own] if len(self.groups.levels) > 1 else None
@@ -208,6 +225,10 @@ class _Chart:
         if self._dots(ax, rows):
             marker = Line2D([], [], color=canvas.POINT, marker="o", markerfacecolor="white", ls="")
             keys.append((marker, "down-weighted"))
+        for side, name in ((-1, "below a limit"), (1, "above a limit")):
+            if problem.errors.sides is not None and (problem.errors.sides[rows] == side).any():
+                style: dict[str, Any] = {"marker": canvas.arrow(side), "markersize": 14, "ls": ""}
+                keys.append((Line2D([], [], color=canvas.POINT, **style), name))
         parts = [part for own, part in problem.parts.values() if np.isin(own, rows).any()]
         if alone and sum(self._excluded(ax, part) for part in parts):
             keys.append((Line2D([], [], color=canvas.GUIDE, marker="x", ls=""), "excluded"))

@@ -14,7 +14,7 @@ from nlwidgets.formula.text import to_text
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.report.diagnostics import diagnostics
 from nlwidgets.report.document import number
-from nlwidgets.report.settings import fixed_text, settings
+from nlwidgets.report.settings import censored_text, fixed_text, settings
 from nlwidgets.report.summary import METHOD_NAMES
 from nlwidgets.spec import AR1, CAR1, Binomial
 from nlwidgets.variance import FITTED, Constant, PerGroup, VarianceFunction
@@ -98,6 +98,13 @@ def _scatter(analysis: Analysis) -> Iterator[str]:
     if spec.sd:
         scale = "known" if spec.known_sd else "known up to a common factor"
         yield f"The standard deviations {_code(spec.sd)} were taken as {scale}."
+    if spec.sd_x:
+        yield (
+            f"`{problem.curve.variables[0]}` was taken to have normal errors too, with the "
+            f"standard deviations {_code(spec.sd_x)}, and its true values were estimated."
+        )
+    if problem.errors.sides is not None:
+        yield f"The likelihood allowed for censoring, with {censored_text(problem.errors.sides)}."
     variance, several = spec.variance, problem.responses.are_several
     if variance == Constant() or (several and variance == PerGroup(RESPONSE)):
         variance = None
@@ -129,7 +136,7 @@ def _scatter(analysis: Analysis) -> Iterator[str]:
 
 def _starting(analysis: Analysis) -> Iterator[str]:
     spec, solution = analysis.spec, analysis.solution
-    if solution.problem.mean.is_linear and solution.problem.family is None:
+    if solution.problem.has_one_optimum:
         return
     if not spec.search:
         origin = "the analyst's starting values" if spec.start else "default starting values"

@@ -1,7 +1,11 @@
 """A fit's choices, in a few words each."""
 
+import numpy as np
+
+from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.responses import RESPONSE
+from nlwidgets.errors import counted
 from nlwidgets.formula.text import to_text
 from nlwidgets.report.document import number
 from nlwidgets.spec import Binomial
@@ -32,6 +36,12 @@ def _variance(solution: Solution) -> str:
     return f"SD {given.title} of {given.of}" + (f" by {given.by}" if given.by else "")
 
 
+def censored_text(sides: Array) -> str:
+    counts = {"below": np.count_nonzero(sides < 0), "above": np.count_nonzero(sides > 0)}
+    told = (f"{counted(int(n), 'value')} {side} a limit" for side, n in counts.items() if n)
+    return " and ".join(told)
+
+
 def error_settings(solution: Solution) -> dict[str, str]:
     """What differs from independent normal errors of one variance."""
     problem, spec, found = solution.problem, solution.problem.spec, {}
@@ -42,6 +52,10 @@ def error_settings(solution: Solution) -> dict[str, str]:
     if spec.weights or spec.sd:
         found["weights"] = f"weights {spec.weights}" if spec.weights else f"SDs {spec.sd}"
         found["weights"] = "known " * spec.known_sd + found["weights"]
+    if spec.sd_x:
+        found["weights"] += f", and {spec.sd_x} in x"
+    if problem.errors.sides is not None:
+        found["censored"] = censored_text(problem.errors.sides)
     variance = [_variance(solution)]
     if problem.responses.units is not None:
         variance.insert(0, "an SD for each response")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.data.dates import date_text
+from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.errors import counted, listing
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tokens import on_one_line
@@ -130,13 +131,20 @@ def _size_text(analysis: Analysis) -> str:
     return f"{n:,} values from {counted(len(np.unique(problem.rows.positions)), 'row')}"
 
 
+def chi_squared_text(solution: Solution) -> str:
+    found = goodness.chi_squared(solution)
+    return (
+        f"chi-squared {number(found['chi2'])} on {solution.df:,} df (P {p_text(found['chi2_p'])})"
+    )
+
+
 def _scale_text(analysis: Analysis) -> str:
     solution, df = analysis.solution, f"on {analysis.solution.df:,} df"
     if solution.problem.family is not None:
         dispersion = number(solution.pearson_dispersion)
         return f"deviance {number(analysis.deviance)} {df}, dispersion {dispersion}"
     if solution.errors.scale_is_known:
-        return f"chi-squared {number(solution.rss)} {df}"
+        return chi_squared_text(solution)
     if solution.problem.responses.units is not None:
         typical = "typical " * bool(solution.errors.spread and solution.errors.spread.kinds)
         return f"{typical}SD of {_listed(analysis.sigmas.to_dict())}, {df}"
@@ -230,6 +238,11 @@ def _notes(analysis: Analysis, trust: Trust, table: pd.DataFrame, has_r2: bool) 
         yield (
             "P values and limits use REML variances and Satterthwaite's degrees of freedom. The "
             "SEs are by maximum likelihood, and are too small when the units or rows are few."
+        )
+    elif trust.is_corrected and solution.errors.sides is not None:
+        yield (
+            "Sigma and the SEs are by maximum likelihood, and are too small when few rows were "
+            "measured. P values and limits allow for that. Agreement is that of the measured rows."
         )
     elif trust.is_corrected:
         yield "P values and limits allow for a robust fit's SEs being rough, so quote the limits."

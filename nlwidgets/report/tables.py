@@ -32,7 +32,11 @@ def glance(analysis: Analysis) -> pd.DataFrame:
     row |= {"sigma": solution.sigma, "loglik": solution.loglik}
     row |= analysis.criteria | {"k": solution.n_parameters}
     row |= goodness.measures(solution) | goodness.linear_measures(solution)
-    row |= goodness.family_measures(solution) | original_scale(solution)
+    row |= (
+        goodness.chi_squared(solution)
+        | goodness.family_measures(solution)
+        | original_scale(solution)
+    )
     row |= {"converged": solution.converged, "estimator": solution.errors.estimator}
     row["flags"] = ", ".join(codes_of(analysis.flags))
     return pd.DataFrame([row], pd.Index([analysis.name], name="model"))

@@ -47,6 +47,8 @@ _IN_THE_PAGE = {
     r" `nl\.models\.search\(\.\.\.\)` finds": " The Models tab finds",
     r"`nl\.fit` takes more": "Join further columns into one before you open it",
     r"Use `nl\.fit_each` or `nl\.fit` for so many": "Choose a column with fewer",
+    r"Give it with `detection_limit=`": "Type it under “detection limit”",
+    r"`sd_x` needs `sd`, the": "SDs of x need",
     # The questions of the tabs.
     r"or use `predict`": "or ask for the curve at a given x",
     r'Use method="wald"\.': "Use the bootstrap in the Predict tab.",
@@ -57,7 +59,7 @@ _IN_THE_PAGE = {
     r"Compare each group with one `reference=`, or use `means`": "Choose one group to compare with",
     r"between groups with `by=`": f"between groups {_GROUPS_TAB}",
     # The Code tab.
-    r" \(`(?:variance=[\w.]+|correlation=[\w.]+|random|at_bound)`\)": "",
+    r" \(`(?:variance=[\w.]+|correlation=[\w.]+|random|at_bound|sd_x)`\)": "",
     r'([Uu])se `target="nlwidgets"`': r"\1se the cell for nlwidgets",
     r' or `target="r"`': " or for R",
     r' or `target="scipy"`': " or for SciPy",

@@ -46,7 +46,7 @@ def test_values(cells, expected):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["1", "<0.01", "2"], r"`<0.01` \(row 1\).*limit.*Replace"),
+        (["1", "<0.01", "2"], r"`<0.01` \(row 1\).*limit.*Only the response"),
         (["1", "BDL", "> 5"], "`BDL` and `> 5`.*limit"),
         (["1,234", "2,345"], "`1,234`.*1234 or 1.234.*thousands="),
         (["1,234", "2,5", "3.5"], "1234 or 1.234"),

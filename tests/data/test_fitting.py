@@ -87,7 +87,7 @@ def test_a_fit_and_its_frame_leave_each_other_alone():
     ("data", "options", "message"),
     [
         (with_lines(3, "5,inf,north"), {}, "`mass` is infinite.*`2`"),
-        (with_lines(3, "5,<0.01,north"), {}, "`mass` holds `<0.01`"),
+        (with_lines(3, "5,BLQ,north"), {}, "`mass` holds `BLQ`"),
         (CLEAN.assign(w=[1] * 15 + [-2]), {"weights": "w"}, "`w`.*15"),
         (CLEAN.assign(s=[1] * 15 + [0]), {"sd": "s"}, "`s`.*15"),
         (CLEAN.assign(day=3), {}, "`day`"),

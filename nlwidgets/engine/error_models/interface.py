@@ -9,7 +9,7 @@ present, which is how a resample or a held-out fold is fitted without copying th
 
 from collections.abc import Callable, Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, Protocol
 
@@ -19,6 +19,7 @@ from numpy.random import Generator
 from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.correlations import Structure
 from nlwidgets.engine.error_models.families import Family
+from nlwidgets.engine.error_models.row_misfit import RowMisfit, Working
 from nlwidgets.engine.error_models.unit_effects import UnitEffects
 from nlwidgets.engine.error_models.variance_functions import VarianceStructure
 from nlwidgets.engine.rows import Rows
@@ -33,11 +34,25 @@ class Misfit:
     #: y - fitted, times the root of the user's weights.
     weighted: Array
     counts: Array
+    #: Where y is a limit, the side of it that the value lies on; elsewhere 0.
+    sides: Array
 
     def of(self, positions: Array) -> "Misfit":
         if len(positions) == len(self.y):
             return self
-        return Misfit(*(a[positions] for a in (self.y, self.fitted, self.weighted, self.counts)))
+        return Misfit(*(part[positions] for part in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Simulated data sets, (batch, rows), with whatever else has changed beside y."""
+
+    y: Array
+    row_misfit: RowMisfit | None = None
+    variables: Mapping[str, Array] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.y)
 
 
 class Fitted(Protocol):
@@ -51,6 +66,8 @@ class Fitted(Protocol):
     def fitted(self) -> Array: ...
     @property
     def weighted_residuals(self) -> Array: ...
+    @property
+    def working(self) -> Working: ...
     @property
     def pearson_dispersion(self) -> float: ...
     @property
@@ -84,6 +101,10 @@ class ErrorModel:
     #: The parameters of the curve that differ from unit to unit, and whether they do so together.
     effect_names: tuple[str, ...] = ()
     has_correlated_effects = False
+    #: What takes the place of each row's squared residual, if anything does.
+    row_misfit: RowMisfit | None = None
+    #: As in `Misfit`, if any value is a limit.
+    sides: Array | None = None
 
     #: What a report calls the method.
     estimator = "maximum likelihood"
@@ -96,6 +117,8 @@ class ErrorModel:
     is_reestimated_in_profiles = False
     #: Whether groups that share no coefficient still share something else that is estimated.
     links_groups = False
+    #: Whether a distant optimum with a lower value is a better fit.
+    ranks_by_value = True
     #: Whether many refits can be made in one batch.
     is_batched = True
     scale_is_known = False
@@ -149,7 +172,19 @@ class ErrorModel:
         """Half the log-determinant of the errors' covariance, relative to sigma."""
         return np.zeros(len(eta))
 
+    def criterion(self, value: Array, eta: Array, misfit: Misfit) -> Array:
+        """What the whole fit minimises, on the scale of the `value` under frozen weights."""
+        volume = self.log_volume(eta, misfit.fitted, misfit.counts)
+        return np.asarray(value * np.exp(2 * volume / misfit.counts.sum(axis=1)))
+
     # The statistics of one fit.
+
+    def residuals(self, fit: Fitted) -> Array:
+        return fit.y - fit.fitted
+
+    def scaled_residuals(self, fit: Fitted) -> Array | None:
+        """Where they are not simply the residuals over their relative SDs."""
+        return None
 
     def reported(self, fit: Fitted) -> dict[str, float]:
         """Its parameters as users know them."""
@@ -224,6 +259,17 @@ class ErrorModel:
         """Residuals of one variance, made as large as the errors that they stand for."""
         spread = np.std(residuals)
         return (residuals - residuals.mean()) * fit.sigma / spread if spread else residuals
+
+    def sample(
+        self,
+        fit: Fitted,
+        shape: tuple[int, int],
+        curves: Callable[[], Array],
+        rng: Generator,
+        errors: Array | None,
+    ) -> Sample:
+        """As `simulate`, and as it would have been recorded."""
+        return Sample(self.simulate(fit, shape, curves, rng, errors))
 
     def simulate(
         self,

@@ -41,6 +41,17 @@ class Covariance:
     def scaled(self, dispersion: float) -> "Covariance":
         return replace(self, factor=self.factor * np.sqrt(dispersion))
 
+    def widened(self, column: Array) -> "Covariance":
+        """With the outer product of this column added."""
+        return replace(self, factor=np.column_stack([column, self.factor]), shared=self.shared + 1)
+
+    def times(self, vector: Array) -> Array:
+        """The matrix times a vector."""
+        common, own = np.split(self.factor, [self.shared], axis=1)
+        by_block = np.zeros((self.block.max() + 2, own.shape[1]))
+        np.add.at(by_block, self.block, own * vector[:, None])
+        return np.asarray(common @ (vector @ common) + np.vecdot(own, by_block[self.block]))
+
     def first(self, size: int) -> "Covariance":
         return replace(
             self, factor=self.factor[:size], block=self.block[:size], lost=self.lost[:size]
@@ -114,7 +125,7 @@ def _dense(objective: Objective, theta: Array, gram: Array, scale: Array) -> Cov
         return Covariance(factor, size, block, np.zeros(size, dtype=bool), rank)
     moving = scale > 0
     stack = objective.stack(theta[None], ONE_SET)[:, 0]
-    if objective.family is None and (objective.mean.is_linear or objective.rows <= CHUNK):
+    if objective.is_squares and (objective.mean.is_linear or objective.rows <= CHUNK):
         # Large terms that cancel, as in a polynomial in years, leave too few digits in a double.
         stack[-1] = objective.precise_residuals(theta)
     columns = np.vstack([stack[:-1][moving] * scale[moving, None], stack[-1]])

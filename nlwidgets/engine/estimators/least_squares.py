@@ -21,7 +21,9 @@ COLD = 1e-3
 def is_exact(objective: Objective) -> bool:
     """Whether the fit is a linear solve."""
     limited = objective.limits.boxed or objective.limits.conditions
-    return objective.mean.is_linear and not (limited or objective.family or objective.mean.blocks)
+    return (
+        objective.mean.is_linear and objective.is_squares and not (limited or objective.mean.blocks)
+    )
 
 
 def _on_long_table(objective: Objective, start: Array, damping: float) -> Descent:

@@ -46,6 +46,8 @@ def orthogonalised(solution: Solution) -> Orthogonalised | None:
     """None unless the fit is linear, ill-conditioned, of full rank, and has no limits."""
     problem, inverse, mean = solution.problem, solution.inverse, solution.problem.mean
     limited = mean.limits.boxed or mean.limits.conditions or mean.shape.corners
+    if problem.errors.row_misfit is not None:
+        return None
     if inverse.step is None or not mean.is_linear or limited or inverse.rank < len(solution.point):
         return None
     *slopes, offset = mean.linear_terms(solution.theta[None], problem.inputs)

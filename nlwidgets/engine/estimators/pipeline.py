@@ -27,6 +27,7 @@ from nlwidgets.engine.estimators.rival_optima import (
     relative_weights,
     resistant_weights,
 )
+from nlwidgets.engine.estimators.row_misfits import fit_row_misfit, other_views
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.estimators.undefined import check_variance_is_positive, undefined_error
 from nlwidgets.engine.lsq.levenberg_marquardt import CONVERGED, Descent, descend
@@ -40,6 +41,8 @@ from nlwidgets.engine.starts.starting import (
     searched,
 )
 
+#: A poorer optimum of least squares, by this factor, is not worth finishing under another misfit.
+_CLOSE = 3.0
 #: The error models for which reweighting is not the whole method.
 _ESTIMATORS: dict[type[ErrorModel], Callable[[Problem, Descent], Solution]] = {
     Mixed: fit_mixed,
@@ -54,6 +57,8 @@ def solve_from(
 
     The errors are first estimated at the optimum of `first`, by default the problem's own weights.
     """
+    if problem.errors.row_misfit is not None:
+        return fit_row_misfit(problem, start, damping)
     objective, plain = first or problem.objective, None
     near = approached(objective, start) if damping >= COLD else start
     if near is not start and (solution := solve_from(problem, near, 1e-6, objective)):
@@ -69,7 +74,30 @@ def solve_from(
     return _ESTIMATORS.get(type(problem.errors), fit_reweighted)(problem, plain)
 
 
+def _best_of_views(problem: Problem, found: Searched) -> Solution | None:
+    """The search knows only least squares, so it is run on several likenesses of a `RowMisfit`."""
+
+    def best_from(starts: Array, best: Solution | None) -> Solution | None:
+        for start in starts:
+            rival = solve_from(problem, start[None], 1e-4)
+            best = rival if rival and (best is None or beats(rival, best)) else best
+        return best
+
+    values = problem.objective.value(found.theta[0], np.zeros(found.theta.shape[1], dtype=int))
+    best = best_from(found.theta[0, values <= _CLOSE * values.min(initial=np.inf)], None)
+    for view in other_views(best) if best else ():
+        assert best is not None
+        starts = searched(problem, view).theta[0, :1]
+        # One that this view leads to from the best so far is nothing new.
+        here = descend(view, best.theta[None], damping=1e-6, steps=20, tolerance=1e-6).value
+        if len(starts) and (problem.mean.is_linear or view.value(starts, ONE_SET) < 0.9999 * here):
+            best = best_from(starts, best)
+    return best
+
+
 def _best_searched(problem: Problem, found: Searched) -> Solution | None:
+    if problem.errors.row_misfit is not None:
+        return _best_of_views(problem, found)
     starts, best = found.theta[0], None
     tells_ties_apart = bool(problem.errors.effect_names)
     if tells_ties_apart and len(starts):
@@ -103,7 +131,7 @@ def _best_searched(problem: Problem, found: Searched) -> Solution | None:
 def _with_findings(solution: Solution, found: Searched) -> Solution:
     problem = solution.problem
     is_plain = not (problem.mean.layout.grouped or problem.errors.is_estimated)
-    rivals = found.theta[0, 1:] if is_plain else None
+    rivals = found.theta[0, 1:] if is_plain and problem.errors.ranks_by_value else None
     return replace(solution, unsettled=found.unsettled, rivals=rivals)
 
 
@@ -120,7 +148,7 @@ def _start_was_enough(problem: Problem, best: Solution) -> bool:
 def solve(problem: Problem, is_sound: Callable[[Solution], bool]) -> Solution:
     """`is_sound` says whether the optimum of a start that the user insists on may be kept."""
     spec, given = problem.spec, np.count_nonzero(np.isfinite(problem.start)) > 0
-    searching = spec.search and not (problem.mean.is_linear and problem.family is None)
+    searching = spec.search and not problem.has_one_optimum
     with np.errstate(all="ignore"):
         start = completed_start(problem) if given or not searching else None
         own = None if start is None else solve_from(problem, start)

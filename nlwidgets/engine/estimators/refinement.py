@@ -26,7 +26,7 @@ from nlwidgets.thresholds import BOUND_GAP, LARGEST_DECADE
 
 
 def _precise_value(objective: Objective, theta: Array) -> float:
-    if objective.family is not None or not np.isfinite(objective.value(theta[None], ONE_SET)[0]):
+    if not objective.is_squares or not np.isfinite(objective.value(theta[None], ONE_SET)[0]):
         return float(objective.value(theta[None], ONE_SET)[0])
     residuals = objective.precise_residuals(theta)
     return float(np.sum(residuals * residuals))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.error_models.interface import Sample
 from nlwidgets.engine.estimators.mixed_effects import refit_mixed
 from nlwidgets.engine.estimators.orthogonalisation import orthogonalised
 from nlwidgets.engine.estimators.reweighting import estimate
@@ -27,7 +28,7 @@ class Refits:
 def refit(
     solution: Solution,
     *,
-    y: Array | None = None,
+    y: Sample | Array | None = None,
     counts: Array | None = None,
     precise: bool = False,
 ) -> Refits:
@@ -37,6 +38,7 @@ def refit(
     row is present; with a correlation or random effects it must be the same throughout a unit.
     The caller keeps batch * rows to a size that fits in memory.
     """
+    y = Sample(y) if isinstance(y, np.ndarray) else y
     problem, batch = solution.problem, max(len(a) for a in (y, counts) if a is not None)
     if steady := orthogonalised(solution):
         refits = refit(steady.solution, y=y, counts=counts, precise=precise)
@@ -49,7 +51,7 @@ def refit(
             problem = problem if mean is solution.objective.mean else replace(problem, mean=mean)
             found = estimate(problem, start, solution.eta, y=y, counts=counts, tolerance=tolerance)
             return Refits(found.theta, found.eta, found.converged)
-        ys = np.broadcast_to(problem.y if y is None else y, (batch, solution.n))
+        ys = np.broadcast_to(problem.y if y is None else y.y, (batch, solution.n))
         present = np.broadcast_to(1.0 if counts is None else counts, ys.shape)
         return Refits(*refit_mixed(solution, ys, present))
 

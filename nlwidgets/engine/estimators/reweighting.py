@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from nlwidgets.arrays import Array
-from nlwidgets.engine.error_models.interface import Misfit
+from nlwidgets.arrays import Array, pick
+from nlwidgets.engine.error_models.interface import Misfit, Sample
 from nlwidgets.engine.error_models.losses import Absolute
 from nlwidgets.engine.estimators.least_squares import is_exact
 from nlwidgets.engine.estimators.orthogonalisation import orthogonalised
@@ -42,6 +42,8 @@ class Estimates:
     eta: Array
     #: What the whole fit minimises, on the scale of a sum of squares or a deviance.
     criterion: Array
+    #: At the end, if the errors have parameters.
+    misfit: Misfit | None = None
 
     @property
     def theta(self) -> Array:
@@ -52,14 +54,37 @@ class Estimates:
         return self.descent.status == CONVERGED
 
 
-def _recast(problem: Problem, y: Array | None, counts: Array | None, pin: Pin | None) -> Objective:
-    objective = problem.objective
+def _recast(problem: Problem, y: Sample | None, counts: Array | None, pin: Pin | None) -> Objective:
+    objective = problem.exact_objective
     if counts is not None:
         weights = counts if problem.weights is None else counts * problem.weights
         objective = replace(objective, root_weights=np.sqrt(weights))
-    if y is not None or pin is not None:
-        objective = replace(objective, y=objective.y if y is None else y, pin=pin)
-    return objective
+    if y is not None:
+        variables = {**objective.variables, **y.variables}
+        objective = replace(objective, y=y.y, variables=variables, row_misfit=y.row_misfit)
+    return objective if pin is None else replace(objective, pin=pin)
+
+
+def _frozen_at(problem: Problem, base: Objective, eta: Array, relative: Array) -> Objective:
+    """Under these parameters of the errors, and the `root_weights` that they give."""
+    extra, own = problem.errors.extra(eta), base.row_misfit
+    return replace(
+        base,
+        root_weights=relative if base.root_weights is None else base.root_weights * relative,
+        correlation=problem.correlation,
+        extra=extra,
+        row_misfit=own and own.mapped(lambda marks: marks * relative / extra),
+    )
+
+
+def misfit_of(
+    problem: Problem, base: Objective, theta: Array, sets: Array, counts: Array
+) -> Misfit:
+    """`counts` has a row for each of the `sets`."""
+    y, fitted = np.broadcast_to(pick(base.y, sets), counts.shape), base.fitted(theta, sets)
+    prior = 1.0 if problem.weights is None else np.sqrt(problem.weights)
+    sides = 0.0 if base.row_misfit is None else np.sign(pick(base.row_misfit.marks, sets))
+    return Misfit(y, fitted, (y - fitted) * prior, counts, np.broadcast_to(sides, counts.shape))
 
 
 def estimate(
@@ -67,7 +92,7 @@ def estimate(
     start: Array,
     eta: Array | None = None,
     *,
-    y: Array | None = None,
+    y: Sample | None = None,
     counts: Array | None = None,
     free: Array | None = None,
     pin: Pin | None = None,
@@ -84,21 +109,15 @@ def estimate(
 
     free = np.broadcast_to(True if free is None else free, start.shape)
     counts = np.broadcast_to(1.0 if counts is None else counts, shape)
-    responses = np.broadcast_to(base.y, shape)
-    given = np.broadcast_to(1.0 if base.root_weights is None else base.root_weights, shape)
-    prior = 1.0 if problem.weights is None else np.sqrt(problem.weights)
     weights, theta = np.ones(shape), start.copy()
     memory: dict[str, Any] = {}
     live, relaxation = everyone, Aitken(start.shape)
     still = max(_STILL, tolerance * base.rows / 100)
     for cycle in range(_MOST_CYCLES):
-        fitted = base.fitted(theta[live], live)
-        found = Misfit(responses[live], fitted, (responses[live] - fitted) * prior, counts[live])
+        found = misfit_of(problem, base, theta[live], live, counts[live])
         eta[live] = errors.update(eta[live], found, memory)
-        weights[live] = given[live] * errors.root_weights(eta[live], found)
-        frozen = replace(
-            base, root_weights=weights, correlation=problem.correlation, extra=errors.extra(eta)
-        )
+        weights[live] = errors.root_weights(eta[live], found)
+        frozen = _frozen_at(problem, base, eta, weights)
         # The weights will change again, so a full descent now would be wasted.
         ended = descend(
             frozen,
@@ -126,8 +145,8 @@ def estimate(
     # Reweighting only creeps towards the corner that an absolute loss ends in.
     if not isinstance(errors, Absolute):
         ended.status[live] = UNDEFINED
-    volume = errors.log_volume(eta, base.fitted(ended.theta, everyone), counts)
-    return Estimates(frozen, ended, eta, ended.value * np.exp(2 * volume / counts.sum(axis=1)))
+    found = misfit_of(problem, base, ended.theta, everyone, counts)
+    return Estimates(frozen, ended, eta, errors.criterion(ended.value, eta, found), found)
 
 
 def reweighted(problem: Problem, plain: Descent) -> tuple[Objective, Descent, Array]:

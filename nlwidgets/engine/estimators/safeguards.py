@@ -143,7 +143,7 @@ def _rescue(objective: Objective, at: Descent, sets: Array, free: Array) -> Desc
         at = after if after.value[0] <= at.value[0] else at
         if not gained or at.status[0] == CONVERGED:
             break
-    plain = not (objective.form.is_blocked or objective.pin or objective.family)
+    plain = objective.is_squares and not (objective.form.is_blocked or objective.pin)
     if not on_edge and plain:
         after = descend(objective, _by_scipy(objective, at, sets, free), sets, free=free, steps=30)
         at = after if after.value[0] <= at.value[0] else at

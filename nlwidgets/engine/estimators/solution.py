@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.error_models.interface import ErrorModel
+from nlwidgets.engine.error_models.interface import ErrorModel, Misfit
+from nlwidgets.engine.error_models.row_misfit import Working
 from nlwidgets.engine.error_models.unit_effects import NO_EFFECTS, UnitEffects
 from nlwidgets.engine.estimators.covariance import Covariance
-from nlwidgets.engine.problem.objective import Objective
+from nlwidgets.engine.problem.objective import ONE_SET, Batch, Objective
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.rows import Rows
 
@@ -42,6 +43,12 @@ class Solution:
     overruled: float | None = None
     #: A better optimum than this one, which was kept because the user's start led to it.
     better: "Solution | None" = field(default=None, repr=False)
+    #: The inverse of J'J itself, where `inverse` is that of a fuller matrix of information.
+    plain_inverse: Covariance | None = field(default=None, repr=False)
+
+    @property
+    def tangent_inverse(self) -> Covariance:
+        return self.plain_inverse or self.inverse
 
     @property
     def theta(self) -> Array:
@@ -96,7 +103,20 @@ class Solution:
 
     @property
     def residuals(self) -> Array:
-        return self.problem.y - self.fitted
+        return self.errors.residuals(self)
+
+    @cached_property
+    def working(self) -> Working:
+        """(1, rows), where the errors have a `RowMisfit`."""
+        with np.errstate(all="ignore"):
+            return Batch(self.objective, ONE_SET).working(self.fitted[None], self.point[None])
+
+    @property
+    def misfit(self) -> Misfit:
+        """As a batch of one."""
+        roots, sides = 1.0 if self.weights is None else np.sqrt(self.weights), self.errors.sides
+        parts = self.y, self.fitted, (self.y - self.fitted) * roots, np.ones(self.n)
+        return Misfit(*np.array([*parts, np.zeros(self.n) if sides is None else sides])[:, None])
 
     @cached_property
     def weighted_residuals(self) -> Array:
@@ -117,6 +137,8 @@ class Solution:
     @cached_property
     def scaled_residuals(self) -> Array:
         """With an SD of `sigma`, if the model is right; Pearson's for a family."""
+        if (own := self.errors.scaled_residuals(self)) is not None:
+            return own
         sd = self.relative_sd(self.fitted, self.weights)
         return np.divide(self.residuals, sd, out=np.zeros(self.n), where=sd > 0)
 

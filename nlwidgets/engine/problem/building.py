@@ -14,7 +14,12 @@ from nlwidgets.engine.mean.interface import MeanFunction
 from nlwidgets.engine.problem.coefficients import Design, build_layout, parse_design
 from nlwidgets.engine.problem.combinations import check_options
 from nlwidgets.engine.problem.domain import on_rows, parameter_limits
-from nlwidgets.engine.problem.error_choice import error_columns, error_model, has_own_sds
+from nlwidgets.engine.problem.error_choice import (
+    error_columns,
+    error_model,
+    has_own_sds,
+    uncertain_x,
+)
 from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.engine.problem.naming import bind_names
 from nlwidgets.engine.problem.problem import Problem
@@ -22,7 +27,15 @@ from nlwidgets.engine.problem.response import prior_weights, response_values
 from nlwidgets.engine.problem.settings import Settings
 from nlwidgets.engine.problem.units import canonical_order, choose_blocks
 from nlwidgets.engine.responses import RESPONSE, Responses, as_one, stacked
-from nlwidgets.engine.rows import Rows, excluded_by, read_rows, units_of, usable
+from nlwidgets.engine.rows import (
+    Rows,
+    RowsError,
+    excluded_by,
+    read_rows,
+    units_of,
+    usable,
+    with_detection_limit,
+)
 from nlwidgets.errors import InputError, counted, listing
 from nlwidgets.formula.tree import leaf_names
 from nlwidgets.library.curve import Curve
@@ -65,8 +78,21 @@ def _designs(spec: FitSpec, curve: Curve, table: Table) -> dict[str, Design]:
     return {name: parse_design(text, table) for name, text in (spec.by or {}).items()}
 
 
+def _check_enough_measured(sides: Array, needed: int) -> None:
+    """A curve through every measured value would have no scatter, and an endless likelihood."""
+    if (count := int(np.count_nonzero(sides == 0))) < needed:
+        raise InputError(
+            f"Too few measured values: this fit takes at least {needed}, and it has {count} beside "
+            f"{counted(len(sides) - count, 'limit')}. Fix some parameters, choose a simpler model, "
+            "or add data within the range that can be measured."
+        )
+
+
 def _check_enough(rows: Rows, total: int, size: int, errors: ErrorModel) -> None:
     own = len(errors.names) - (len(errors.spread.function.held) if errors.spread else 0)
+    if errors.sides is not None:
+        _check_enough_measured(errors.sides, 1 if errors.scale_is_known else size + own)
+    own -= errors.sides is not None and not errors.scale_is_known
     needed = size + 1 + (0 if errors.family or not errors.has_likelihood else own)
     if len(rows) < needed:
         left = "" if len(rows) == total else f" of the {total:,} are complete and not excluded"
@@ -109,7 +135,7 @@ def _check_variation(problem: Problem) -> None:
                 + " If these rows are controls, fit them together with the other groups."
                 * bool(values[0] == 0)
             )
-    if not _varies(problem.y):
+    if not _varies(problem.y) and problem.errors.sides is None:
         raise InputError(
             f"The response `{first}` is the same ({problem.rows.numbers[first][0]:g}) in every row "
             "used, so there is nothing for a curve to explain. Check the column and the rows."
@@ -155,17 +181,21 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
     excluded = excluded_by(spec, table.index)
     others = [
         *(leaf_names(source, "var") if source else ()),
+        *(leaf_names(columns.sd_x, "var") if columns.sd_x else ()),
         *(name for name in (columns.time, spec.order, columns.covariate) if name),
     ]
     strata = [name for name in columns.strata if name != RESPONSE or not responses.are_several]
     factors = [*(n for d in designs.values() for term in d for n in term), *strata, *within]
+    measured = leaf_names(bound.responses, "var")
     every = read_rows(
         table,
-        [*curve.variables, *leaf_names(bound.responses, "var"), *others],
+        [*curve.variables, *measured, *others],
         factors,
         spec.origin,
         excluded,
+        censored=[name for name in measured if name not in curve.variables],
     )
+    every = with_detection_limit(every, table, spec.detection_limit, excluded)
     if responses.are_several:
         responses = replace(responses, columns=every.numbers)
         rows, keep, missing = stacked(every, bound.responses, [*curve.variables, *others], excluded)
@@ -215,7 +245,9 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
     weights = prior_weights(spec, source, rows)
     if responses.are_several and has_own_sds(spec):
         responses = responses.in_own_units(rows, weights)
-    errors = error_model(spec, columns, time, rows, every, responses)
+    errors = error_model(spec, columns, time, rows, every, responses, weights)
+    if columns.sd_x is not None:
+        errors = uncertain_x(spec, columns.sd_x, curve.variables, function, rows, weights)
     problem = Problem(
         spec=spec,
         table=table,
@@ -242,6 +274,9 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
             *(doubt for one in every.factors.values() for doubt in one.doubts),
         ),
     )
+    if each and errors.row_misfit is not None and errors.row_misfit.marks.any():
+        apart = rows.positions[errors.row_misfit.marks[0] != 0]
+        raise RowsError("A batch of groups is fitted by least squares alone.", apart)
     if not each:
         _check_enough(rows, len(every), len(limits.estimated), errors)
         _check_variation(problem)

@@ -15,6 +15,7 @@ _CHOSEN: dict[str, Callable[[FitSpec], bool]] = {
     "weights": lambda spec: spec.weights is not None,
     "sd": lambda spec: spec.sd is not None,
     "known_sd": lambda spec: spec.known_sd,
+    "sd_x": lambda spec: spec.sd_x is not None,
     "variance": lambda spec: spec.variance not in (None, Constant()),
     "correlation": lambda spec: spec.correlation is not None,
     "family": lambda spec: spec.family != "normal",
@@ -24,7 +25,9 @@ _CHOSEN: dict[str, Callable[[FitSpec], bool]] = {
 _FAMILY_SETS_VARIANCE = "the family already says how the variance follows the mean"
 _SCATTER_IS_ESTIMATED = "known SDs leave no scatter to estimate"
 _NO_LIKELIHOOD = "it is estimated by likelihood, and a robust fit has none"
+_BOTH_SDS = "the SDs of x and y already say how each point may stray"
 _CONFLICTS = {
+    ("weights", "sd_x"): "the errors in x must be set against SDs of y, and not weights",
     ("weights", "sd"): "they say the same thing twice (a weight is 1/sd**2)",
     ("weights", "family"): _FAMILY_SETS_VARIANCE,
     ("sd", "family"): _FAMILY_SETS_VARIANCE,
@@ -32,6 +35,11 @@ _CONFLICTS = {
     ("known_sd", "correlation"): _SCATTER_IS_ESTIMATED,
     ("known_sd", "loss"): "a robust fit estimates its own scale from the residuals",
     ("known_sd", "random"): _SCATTER_IS_ESTIMATED,
+    ("sd_x", "variance"): _BOTH_SDS,
+    ("sd_x", "correlation"): "errors in x are supported for independent rows only",
+    ("sd_x", "family"): "errors in x are supported for normal responses only",
+    ("sd_x", "loss"): "errors in x are supported for least squares only",
+    ("sd_x", "random"): "errors in x are supported for independent rows only",
     ("variance", "family"): _FAMILY_SETS_VARIANCE,
     ("variance", "loss"): _NO_LIKELIHOOD.replace("it", "a variance function", 1),
     ("correlation", "family"): "correlated errors are supported for normal responses only",
@@ -51,13 +59,27 @@ _SHARED: dict[str, tuple[Callable[[FitSpec], bool], str]] = {
 _POOL = "it has one {} for all of them; accept that with `variance=nl.Constant()`"
 
 
+_NOT_WITH_LIMITS = {
+    "sd_x": "a limit such as `<0.05` has no distance from the curve",
+    "correlation": "a limit such as `<0.05` is supported for independent rows only",
+    "family": "a limit such as `<0.05` is supported for normal responses only",
+    "loss": "a limit such as `<0.05` enters the likelihood, and a robust fit has none",
+    "random": "a limit such as `<0.05` is supported for independent rows only",
+}
+_ONE_X = "they would share one error in x, which is not supported"
+
+
 def exclusions() -> list[tuple[str, str, str]]:
     """Each pair of options that cannot be used together, with the reason."""
     shared = [(name, "several responses", _POOL.format(one)) for name, (_, one) in _SHARED.items()]
-    return [*((*pair, reason) for pair, reason in _CONFLICTS.items()), *shared]
+    shared.append(("sd_x", "several responses", _ONE_X))
+    limits = [(name, "censored values", reason) for name, reason in _NOT_WITH_LIMITS.items()]
+    return [*((*pair, reason) for pair, reason in _CONFLICTS.items()), *shared, *limits]
 
 
-def conflict(spec: FitSpec, several_responses: bool = False) -> str | None:
+def conflict(
+    spec: FitSpec, several_responses: bool = False, is_censored: bool = False
+) -> str | None:
     """Why the spec's options cannot be used together, or None if they can."""
     chosen = [name for name, is_chosen in _CHOSEN.items() if is_chosen(spec)]
     for first, second in combinations(chosen, 2):
@@ -66,6 +88,16 @@ def conflict(spec: FitSpec, several_responses: bool = False) -> str | None:
     for name, (is_chosen, one) in _SHARED.items() if several_responses else ():
         if is_chosen(spec) and spec.variance != Constant():
             return f"`{name}` cannot be combined with several responses: {_POOL.format(one)}."
+    for name in chosen if is_censored else ():
+        if reason := _NOT_WITH_LIMITS.get(name):
+            return f"`{name}` cannot be combined with censored values: {reason}."
+    if spec.sd_x is not None and several_responses:
+        return f"`sd_x` cannot be combined with several responses: {_ONE_X}."
+    if spec.sd_x is not None and spec.sd is None:
+        return (
+            "`sd_x` needs `sd`, the SDs of y to set it against. If you know only their ratio, give "
+            "any two numbers in that ratio."
+        )
     if spec.known_sd and spec.sd is None:
         return "`known_sd` needs `sd`, the column that holds the SDs, or one number."
     if spec.quasi and not (spec.family == "poisson" or isinstance(spec.family, Binomial)):
@@ -112,6 +144,8 @@ def check_types(spec: FitSpec) -> None:
     _check_type("exclude", spec.exclude, Iterable, "a list of index labels")
     _check_type("weights", spec.weights, str, 'the name of a column, such as "w"')
     _check_type("sd", spec.sd, str, 'the name of a column, such as "sd", or one number')
+    _check_type("sd_x", spec.sd_x, str, 'the name of a column, such as "sx", or one number')
+    _check_type("detection_limit", spec.detection_limit, str, "one number, or the name of a column")
     _check_type("name", spec.name, str, 'text, such as "pooled"')
     _check_type("order", spec.order, str, 'the name of a column, such as "day"')
     _check_type("by", spec.by, (str, Mapping), '"state", "crop*input" or {"Vm": "state"}')
@@ -130,8 +164,10 @@ def check_types(spec: FitSpec) -> None:
     _check_parts(spec)
 
 
-def check_options(spec: FitSpec, several_responses: bool = False) -> None:
+def check_options(
+    spec: FitSpec, several_responses: bool = False, is_censored: bool = False
+) -> None:
     """As `check_types`, and for a conflict too."""
     check_types(spec)
-    if reason := conflict(spec, several_responses):
+    if reason := conflict(spec, several_responses, is_censored):
         raise InputError(reason)

@@ -8,7 +8,7 @@ from nlwidgets.engine.mean.called.binding import needs_data, with_data
 from nlwidgets.engine.mean.composite import mean_function
 from nlwidgets.engine.mean.interface import MeanFunction
 from nlwidgets.engine.problem.coefficients import parse_design
-from nlwidgets.engine.rows import excluded_by, read_rows
+from nlwidgets.engine.rows import excluded_by, read_rows, with_detection_limit
 from nlwidgets.errors import InputError, closest, did_you_mean, listing, match_or_all
 from nlwidgets.formula.algebra import div
 from nlwidgets.formula.evaluate import evaluate
@@ -138,7 +138,9 @@ def _on_table(curve: Curve, response: Node, spec: FitSpec, table: Table, to_fit:
         response, column_expression(trials, table) if isinstance(trials, str) else num(trials)
     )
     numeric = [*curve.variables, *sorted(share.variables)]
-    rows = read_rows(table, numeric, _series_factors(spec, table), spec.origin, excluded)
+    factors, censored = _series_factors(spec, table), response.variables
+    rows = read_rows(table, numeric, factors, spec.origin, excluded, censored=censored)
+    rows = with_detection_limit(rows, table, spec.detection_limit, excluded)
     y = rows.numbers[share.value] if share.op == "var" else evaluate(share, rows.numbers, {})
     return with_data(curve, spec, rows, y, excluded, to_fit)
 

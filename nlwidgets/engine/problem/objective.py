@@ -13,6 +13,7 @@ import numpy as np
 from nlwidgets.arrays import Array, is_finite, pick
 from nlwidgets.engine.error_models.correlations import Structure
 from nlwidgets.engine.error_models.families import Family
+from nlwidgets.engine.error_models.row_misfit import RowMisfit, Working
 from nlwidgets.engine.linalg.normal_equations import CHUNK, Form
 from nlwidgets.engine.linalg.small_systems import unit_scale
 from nlwidgets.engine.lsq.bounds import Limits
@@ -67,6 +68,12 @@ class Objective:
     #: Of a search, as in `FitSpec`.
     seed: int = 0
     effort: int = 1
+    row_misfit: RowMisfit | None = None
+
+    @property
+    def is_squares(self) -> bool:
+        """Whether its value is the sum of squares of whitened y - f."""
+        return self.family is None and self.row_misfit is None
 
     @property
     def form(self) -> Form:
@@ -91,12 +98,13 @@ class Objective:
     @cached_property
     def projected(self) -> Array:
         """A mask of the coefficients that can be solved exactly at every step."""
-        return self.mean.linear & (self.family is None and self.pin is None)
+        return self.mean.linear & (self.is_squares and self.pin is None)
 
     @cached_property
     def magnitude(self) -> Array:
         """Per set, the size of the sums that rounding errors scale with."""
         sizes = self.y if self.family is None else np.sqrt(1 + self.y)
+        sizes = sizes if self.row_misfit is None else sizes * self.row_misfit.measured
         sizes = sizes if self.root_weights is None else sizes * self.root_weights
         return np.vecdot(sizes, sizes) * (self.mean.function.precision / ROUNDING) ** 2
 
@@ -119,6 +127,7 @@ class Objective:
             y=self.y[:, rows],
             variables={name: cut(values) for name, values in self.variables.items()},
             root_weights=None if self.root_weights is None else self.root_weights[:, rows],
+            row_misfit=self.row_misfit and self.row_misfit.mapped(lambda marks: marks[:, rows]),
         )
 
     def within(self, error: float) -> "Objective":
@@ -136,6 +145,7 @@ class Objective:
             variables=self.variables_of(sets),
             root_weights=None if self.root_weights is None else pick(self.root_weights, sets),
             extra=pick(self.extra, sets),
+            row_misfit=self.row_misfit and self.row_misfit.mapped(lambda marks: pick(marks, sets)),
         )
 
     def variables_of(self, sets: Array) -> dict[str, Array]:
@@ -154,9 +164,8 @@ class Objective:
         """As `value`, under other rounding errors."""
         pattern = np.random.default_rng(0).choice([-1.0, 1.0], (3, self.rows))
         batch, factors = Batch(self, sets), 1 + np.finfo(float).eps * pattern
-        return batch.value_of(
-            self.mean.function.jittered(batch.variables, self.mean.values(theta), factors)
-        )
+        fitted = self.mean.function.jittered(batch.variables, self.mean.values(theta), factors)
+        return batch.value_of(fitted, theta)
 
     def rounding_noise(self, theta: Array, sets: Array) -> Array:
         """How far the value moves with the last few bits of the coefficients."""
@@ -173,8 +182,8 @@ class Objective:
         """The whitened Jacobian's columns and then the residuals: (columns + 1, batch, rows)."""
         return Batch(self, sets).stack(theta)
 
-    def misfit(self, fitted: Array, sets: Array) -> Array:
-        return Batch(self, sets).misfit(fitted)
+    def misfit(self, fitted: Array, sets: Array, theta: Array | None = None) -> Array:
+        return Batch(self, sets).misfit(fitted, theta)
 
     @cached_property
     def _slices(self) -> list["Objective"]:
@@ -265,7 +274,8 @@ class Batch:
         self.y, self.variables = pick(objective.y, sets), objective.variables_of(sets)
         roots = objective.root_weights
         self.root_weights = None if roots is None else pick(roots, sets)
-        self.extra = pick(objective.extra, sets)
+        self.extra, own = pick(objective.extra, sets), objective.row_misfit
+        self.row_misfit = own and own.mapped(lambda marks: pick(marks, sets))
         self._evaluator = self.mean.function.evaluator(self.variables, self.mean.linear_names)
 
     def whiten(self, columns: Array) -> Array:
@@ -279,24 +289,42 @@ class Batch:
     def _residuals(self, fitted: Array) -> Array:
         return self.whiten(np.subtract(self.y, fitted, out=np.empty(self.shape)))
 
-    def misfit(self, fitted: Array) -> Array:
+    def working(self, fitted: Array, theta: Array | None) -> Working:
+        """Under a `RowMisfit`. With no `theta`, the curve is flat."""
+        assert self.row_misfit is not None
+        fitted = np.broadcast_to(fitted, self.shape)
+        if theta is None:
+            return self.row_misfit.flat(self.y, fitted)
+        curve = self.mean.function, self.variables, self.mean.values(theta)
+        return self.row_misfit.working(*curve, self.y, fitted)
+
+    def misfit(self, fitted: Array, theta: Array | None = None) -> Array:
         """Each row's share of the value: its squared whitened residual, or its deviance."""
+        if self.row_misfit is not None:
+            return self._weighted(self.working(fitted, theta).shares)
         if (family := self.objective.family) is None:
             return np.square(self._residuals(fitted))
-        deviance = np.maximum(family.working_deviance(self.y, fitted, self.extra), 0.0)
+        return self._weighted(np.maximum(family.working_deviance(self.y, fitted, self.extra), 0.0))
+
+    def _weighted(self, deviance: Array) -> Array:
         if self.root_weights is not None:
             deviance = deviance * self.root_weights**2
         return np.broadcast_to(deviance, self.shape)
 
-    def value_of(self, fitted: Array) -> Array:
-        if self.objective.family is not None:
-            return self.misfit(fitted).sum(axis=1)
+    def value_of(self, fitted: Array, theta: Array | None = None) -> Array:
+        if not self.objective.is_squares:
+            return self.misfit(fitted, theta).sum(axis=1)
         residuals = self._residuals(fitted)
         return np.vecdot(residuals, residuals)
 
     def level(self) -> Array:
         """(batch, 1): the constant that fits best; or (batch, rows), with one for each response."""
-        if (which := self.variables.get(WHICH)) is not None:
+        which = self.variables.get(WHICH)
+        if self.row_misfit is not None:
+            cell = np.arange(self.shape[0])[:, None]
+            cell = cell if which is None else (cell * (which.max() + 1) + which).astype(int)
+            return self.row_misfit.levels(self.y, self._weighted(np.ones(1)), cell)
+        if which is not None:
             residuals, found = self._residuals(np.zeros(1)), np.zeros(self.shape)
             for own in (which == at for at in np.unique(which)):
                 ones = self.whiten(own * np.ones(self.shape))
@@ -316,7 +344,7 @@ class Batch:
         )
 
     def value(self, theta: Array) -> Array:
-        return self.value_of(self._curve(theta, with_slopes=False)[-1])
+        return self.value_of(self._curve(theta, with_slopes=False)[-1], theta)
 
     def _stack(self, curve: list[Array]) -> Array:
         stack, fitted = np.empty((self.mean.width + 1, *self.shape)), curve[-1]
@@ -328,8 +356,23 @@ class Batch:
             limit_slopes(stack[:-1])
         return self.whiten(stack)
 
+    def _working_stack(self, theta: Array, row_misfit: RowMisfit) -> tuple[Array, Array]:
+        """With the value, which is not its last column's sum of squares."""
+        *slopes, fitted = self._curve(theta, with_slopes=not row_misfit.moves_x)
+        working, stack = self.working(fitted, theta), np.empty((self.mean.width + 1, *self.shape))
+        if row_misfit.moves_x:
+            curve = self.mean.function, self.variables, self.mean.values(theta)
+            slopes = row_misfit.slopes(*curve, working)
+        self.mean.fill(stack, slopes)
+        stack[:-1] *= working.factor
+        stack[-1] = working.residuals
+        return self.whiten(stack), self._weighted(working.shares).sum(axis=1)
+
     def stack(self, theta: Array) -> Array:
-        stack = self._stack(self._curve(theta))
+        if self.row_misfit is None:
+            stack = self._stack(self._curve(theta))
+        else:
+            stack = self._working_stack(theta, self.row_misfit)[0]
         limit_slopes(stack[:-1])
         return stack
 
@@ -340,6 +383,10 @@ class Batch:
         return self.mean.form.gram(stack)
 
     def gram(self, theta: Array) -> Array:
+        if self.row_misfit is not None:
+            stack, value = self._working_stack(theta, self.row_misfit)
+            self.mean.form.value(gram := self._finite_gram(stack))[:] = value
+            return gram
         curve = self._curve(theta)
         gram = self._finite_gram(self._stack(curve))
         if self.objective.family is not None:

@@ -118,6 +118,24 @@ class Problem:
             effort=self.spec.effort,
         )
 
+    @cached_property
+    def exact_objective(self) -> Objective:
+        """The search's `objective` takes limits for values, and x as exact. This one does not."""
+        own = self.errors.row_misfit
+        return self.objective if own is None else replace(self.objective, row_misfit=own)
+
+    @property
+    def has_one_optimum(self) -> bool:
+        """Whether the model is linear, and its misfit convex: no search is then needed."""
+        moves_x = self.errors.row_misfit is not None and self.errors.row_misfit.moves_x
+        return self.mean.is_linear and self.family is None and not moves_x
+
+    @property
+    def measured(self) -> Array:
+        """A mask of the rows whose y is no limit."""
+        sides = self.errors.sides
+        return np.ones(len(self.y), dtype=bool) if sides is None else sides == 0
+
     @property
     def which(self) -> Array:
         """Each row's response."""

@@ -35,6 +35,12 @@ def prior_weights(spec: FitSpec, source: Node | None, rows: Rows) -> Array | Non
     return values if spec.sd is None else values**-2.0
 
 
+def sds_of_x(source: Node, rows: Rows) -> Array:
+    values, name = rows.computed(source, "SD of x") + np.zeros(len(rows)), to_text(source)
+    _refuse(rows, values < 0, name.strip("`"), values, "is negative", "An SD cannot be.")
+    return values
+
+
 def response_values(
     response: Node, rows: Rows, family: Family | None, trials: Array | None
 ) -> Array:

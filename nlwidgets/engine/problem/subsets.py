@@ -46,7 +46,7 @@ def binned(objective: Objective, bins: int = 500) -> Objective | None:
     mean = objective.mean
     if len(objective.variables) != 1 or mean.layout.grouped or objective.correlation:
         return None
-    if mean.shape.phases:
+    if mean.shape.phases or objective.row_misfit:
         return None
     ((name, (x,)),), bins = objective.variables.items(), bins // 2
     sample = np.sort(x[:: max(1, len(x) // (20 * bins))])
@@ -93,7 +93,8 @@ def split(objective: Objective, groups: Array, most: int | None = None) -> Objec
     if sizes.min() < width:
         weights = (slots < sizes) * (1.0 if weights is None else weights)
     variables = {name: dealt(values) for name, values in objective.variables.items()}
-    return replace(objective, y=by_set(objective.y), variables=variables, root_weights=weights)
+    own, y = objective.row_misfit and objective.row_misfit.mapped(dealt), by_set(objective.y)
+    return replace(objective, y=y, variables=variables, root_weights=weights, row_misfit=own)
 
 
 def subsample(objective: Objective, size: int) -> Objective:

@@ -56,6 +56,11 @@ def _is_discrete(solution: Solution) -> bool:
     return solution.problem.family is not None and solution.problem.family.discrete
 
 
+def _ratios_of_sds(solution: Solution) -> Array:
+    own = solution.errors.row_misfit
+    return own.marks[0] if own is not None and own.moves_x else np.zeros(solution.n)
+
+
 def _check_comparable(solutions: Sequence[Solution], names: Sequence[str]) -> None:
     first = solutions[0]
     for other, name in zip(solutions[1:], names[1:], strict=True):
@@ -77,7 +82,7 @@ def _check_comparable(solutions: Sequence[Solution], names: Sequence[str]) -> No
                 "cannot be compared. Look for exclusions and missing values, and fit both to the "
                 "same rows."
             )
-        if matching_rows(first.problem, other.problem) is None:
+        if (match := matching_rows(first.problem, other.problem)) is None:
             responses = [to_text(each.problem.response) for each in (first, other)]
             is_alike = first.problem.response.variables & other.problem.response.variables
             if not (is_alike or first.problem.responses.are_several):
@@ -88,6 +93,16 @@ def _check_comparable(solutions: Sequence[Solution], names: Sequence[str]) -> No
             raise InputError(
                 f"{pair} were fitted to different rows: they are as many, but their values differ. "
                 "Fit both to the same rows."
+            )
+        if (first.problem.measured != other.problem.measured[match]).any():
+            raise InputError(
+                f"Of {pair}, one has limits where the other has measurements, so their likelihoods "
+                "cannot be compared. Fit both to the same cells."
+            )
+        if not np.allclose(_ratios_of_sds(first), _ratios_of_sds(other)[match], 1e-9, 0):
+            raise InputError(
+                f"{pair} have different SDs of x, and the larger always fit better. Give both the "
+                "same SDs."
             )
 
 
@@ -125,7 +140,11 @@ def _tests(large: Solution, small: Solution, nested: Nested) -> dict[str, float]
     if np.isfinite(large.loglik):
         found["lrt"] = max(2 * (large.loglik - small.loglik), 0.0)
         found["p_lrt"] = f_tail(found["lrt"] / df1, df1, np.inf)
-    if nested.same_errors and not (problem.errors.is_estimated or large.errors.scale_is_known):
+    if nested.same_errors and large.errors.sides is not None and not large.errors.scale_is_known:
+        # The F that least squares would have on the measured rows, for this likelihood ratio.
+        f = large.df / df1 * np.expm1(found.get("lrt", np.nan) / problem.measured.sum())
+        found |= {"f": f, "df2": large.df, "p_f": f_tail(f, df1, large.df)}
+    elif nested.same_errors and not (problem.errors.is_estimated or large.errors.scale_is_known):
         df2 = large.n - large.n_coefficients
         with np.errstate(all="ignore"):
             f = np.divide(
@@ -177,7 +196,11 @@ def _rmse(solution: Solution, jacobian: float) -> float:
     if solution.problem.responses.units is not None:
         return np.nan
     residuals = original_residuals(solution) if jacobian else solution.residuals
-    return np.nan if residuals is None else float(np.sqrt(np.mean(residuals**2)))
+    return (
+        np.nan
+        if residuals is None
+        else float(np.sqrt(np.mean(residuals[solution.problem.measured] ** 2)))
+    )
 
 
 def ranking(trusts: Sequence[Trust], names: Sequence[str]) -> pd.DataFrame:

@@ -90,7 +90,7 @@ def lack_of_fit(residuals: Residuals) -> Check:
         place = pd.factorize(place * len(distinct) + codes)[0]
     df2 = solution.n - (place.max() + 1)
     has_pure_error = problem.errors.has_independent_rows and solution.robustness_weights is None
-    if not has_pure_error or (problem.spread and df2 < 1):
+    if not has_pure_error or problem.errors.row_misfit or (problem.spread and df2 < 1):
         return _against_other_shapes(residuals, place)
     if df2 < 1:
         return check
@@ -266,7 +266,7 @@ def dispersion(residuals: Residuals) -> Iterator[Check]:
     elif problem.family is BINOMIAL and problem.weights is not None:
         trials = problem.weights[residuals.informative]
         kurtosis = 1 / np.maximum(trials * mu * (1 - mu), 0.05) - 6 / trials
-    ratio = solution.pearson_dispersion
+    ratio = solution.pearson_dispersion if problem.family else solution.rss / solution.df
     p = f_tail(ratio, solution.df / max(1 + float(np.mean(kurtosis)) / 2, 0.5), np.inf)
     source, remedy = "the family allows", "Use `quasi=True`"
     if problem.family is None:
@@ -333,6 +333,7 @@ def outlier_p(residuals: Residuals) -> tuple[Array, Array]:
 
     solution = residuals.solution
     size = np.abs(residuals.normal if solution.problem.family else residuals.studentised)
+    size = residuals.nearest_allowed(size)
     p, count = np.where(np.isnan(size), np.nan, 1.0), residuals.informative.sum()
     # Smaller ones cannot be significant, but the largest is always given its P.
     large = size >= np.fmin(2, np.max(np.nan_to_num(size)))

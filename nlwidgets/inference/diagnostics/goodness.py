@@ -49,32 +49,34 @@ def _about_means(problem: Problem, values: Array, weights: Array) -> Array:
 
 def pseudo_r2(solution: Solution) -> float:
     problem = solution.problem
-    weights = np.ones(solution.n) if problem.weights is None else problem.weights
+    weights = problem.measured * (1.0 if problem.weights is None else problem.weights)
     total = _about_means(problem, problem.y, weights) ** 2 @ weights
     return float(1 - solution.residuals**2 @ weights / (total or np.nan))
 
 
 def measures(solution: Solution) -> dict[str, float]:
-    """All but the pseudo-R² ignore weights. Bias is observed minus fitted.
+    """Of the measured rows. All but the pseudo-R² ignore weights. Bias is observed minus fitted.
 
     Responses that have their own SDs count alike in the shares, and have no size in common.
     """
     problem, errors, r2 = solution.problem, solution.residuals, pseudo_r2(solution)
-    responses, ones = problem.responses, np.ones(solution.n)
-    mse, unit = float(np.mean(errors**2)), 1.0 if responses.units is None else np.nan
+    responses, used = problem.responses, problem.measured
+    mse, unit = float(np.mean(errors[used] ** 2)), 1.0 if responses.units is None else np.nan
     y, fitted, scatter = (
-        _about_means(problem, v, ones) for v in (problem.y, solution.fitted, errors)
+        _about_means(problem, v, 1.0 * used) for v in (problem.y, solution.fitted, errors)
     )
     misfit, of_y, of_fitted, of_bias = np.average(
-        np.square([errors, y, fitted, errors - scatter]), 1, responses.balanced(None, problem.rows)
+        np.square([errors, y, fitted, errors - scatter]),
+        1,
+        responses.balanced(1.0 * used, problem.rows),
     )
     return {
-        "bias": float(errors.mean()) * unit,
+        "bias": float(errors[used].mean()) * unit,
         "mse": mse * unit,
         "rmse": float(np.sqrt(mse)) * unit,
-        "mae": float(np.abs(errors).mean()) * unit,
+        "mae": float(np.abs(errors[used]).mean()) * unit,
         "pseudo_r2": r2,
-        "adjusted_r2": 1 - (1 - r2) * (solution.n - len(responses.trees)) / solution.df,
+        "adjusted_r2": 1 - (1 - r2) * (int(used.sum()) - len(responses.trees)) / solution.df,
         "efficiency": float(1 - misfit / (of_y or np.nan)),
         "concordance": float(1 - misfit / (of_y + of_fitted + of_bias or np.nan)),
     }
@@ -87,6 +89,13 @@ def family_measures(solution: Solution) -> dict[str, float]:
         null = float(solution.objective.flat_value[0])
     dispersion = solution.pearson_dispersion
     return {"deviance": solution.value, "null_deviance": null, "pearson_dispersion": dispersion}
+
+
+def chi_squared(solution: Solution) -> dict[str, float]:
+    """With known SDs: the misfit, and the chance of one so large if all is as assumed."""
+    if not solution.problem.spec.known_sd:
+        return {}
+    return {"chi2": solution.rss, "chi2_p": f_tail(solution.rss / solution.df, solution.df, np.inf)}
 
 
 def by_range(solution: Solution, ranges: Any, of: str) -> pd.DataFrame:
@@ -125,6 +134,11 @@ def regression_anova(solution: Solution) -> pd.DataFrame:
     """
     if solution.problem.family is not None:
         return _deviance_table(solution)
+    if solution.errors.row_misfit is not None:
+        raise InputError(
+            "With limits or errors in x, the sums of squares of y do not describe the fit. Compare "
+            "it with a simpler model instead."
+        )
     y, linear = solution.problem.y, is_linear_model(solution)
     weights = row_weights(solution.problem)
     centred = not linear or has_intercept(solution)

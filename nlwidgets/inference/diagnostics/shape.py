@@ -56,7 +56,8 @@ def _unweighted(solution: Solution) -> Residuals:
     inverse = factorise(
         objective, solution.theta, objective.gram(solution.theta[None], ONE_SET)[0], free
     )
-    return Residuals(replace(solution, problem=problem, objective=objective, inverse=inverse))
+    plain = replace(solution, problem=problem, objective=objective, plain_inverse=inverse)
+    return Residuals(plain)
 
 
 def _within_response(
@@ -80,7 +81,8 @@ def added_shapes_test(
 ) -> tuple[float, float, float]:
     """F and its degrees of freedom. `errors` are whitened, and `place` numbers the replicates."""
     solution = residuals.solution
-    is_robust = solution.robustness_weights is not None
+    # The residuals that are drawn for limits complete a data set, which least squares can fit.
+    is_robust = solution.robustness_weights is not None or solution.errors.sides is not None
     basis = (_unweighted(solution) if is_robust else residuals).basis
     errors = basis.unexplained(errors) if is_robust else errors
     total = float(errors @ errors) if is_robust else solution.value

@@ -37,8 +37,14 @@ def misfit_to_levels(objective: Objective, cell: Array) -> Array:
     (y,), roots = objective.y, objective.root_weights
     cell = np.unique(cell, return_inverse=True)[1]
     weights = np.ones(len(y)) if roots is None else roots[0] ** 2
+    if objective.row_misfit is not None:
+        return objective.misfit(objective.row_misfit.levels(y[None], weights, cell), ONE_SET)[0]
     levels = np.bincount(cell, y * weights) / np.bincount(cell, weights)
     return objective.misfit(levels[None, cell], ONE_SET)[0]
+
+
+def _misfit(solution: Solution, objective: Objective) -> Array:
+    return objective.misfit(solution.fitted[None], ONE_SET, solution.point[None])[0]
 
 
 def _chance_of_gain(gain: Array | float, extra: int, df: Array | float, places: float) -> Array:
@@ -64,7 +70,7 @@ def _trend_misfit(solution: Solution) -> tuple[float, int] | None:
     """The misfit and size of the formula's purely linear terms, if a peak or a wave joins them."""
     objective, mean = solution.objective, solution.problem.mean
     shape = mean.shape
-    if not (shape.centres or shape.phases) or objective.form.is_blocked or objective.family:
+    if not (shape.centres or shape.phases) or objective.form.is_blocked or not objective.is_squares:
         return None
     if solution.problem.responses.are_several:
         return None
@@ -145,7 +151,7 @@ def _flat_responses(solution: Solution, objective: Objective, cell: Array | None
         flat = objective.misfit(Batch(objective, ONE_SET).level(), ONE_SET)[0]
     else:
         flat = misfit_to_levels(objective, cell * len(trees) + which)
-    left = np.bincount(which, objective.misfit(solution.fitted[None], ONE_SET)[0])
+    left = np.bincount(which, _misfit(solution, objective))
     uses = np.array([np.isin(mean.names, list(tree.params)) for tree in trees])
     uses = uses[:, mean.layout.owners] & ~mean.limits.held
     own, sizes = np.sum(uses & (uses.sum(axis=0) == 1), axis=1), np.bincount(which)
@@ -187,6 +193,8 @@ def no_response(solution: Solution) -> Iterator[Flag]:
         (null, size), rival = trend, "its linear terms alone"
     known = problem.family or solution.errors.scale_is_known
     dispersion = solution.dispersion if known else value / solution.df
+    if problem.errors.sides is not None:
+        dispersion = problem.errors.new_sigma(solution) ** 2
     test = np.float64(null - value) / dispersion, solution.n_coefficients - size, solution.test_df
     chance = 0.0
     if not beats_chance(*test, places_searched(objective, solution.n)):
@@ -205,7 +213,7 @@ def no_response(solution: Solution) -> Iterator[Flag]:
             f"The curve fits no better than {rival} (P = {chance:.2f})",
         )
     elif cell is not None and not by_unit:
-        gains = np.bincount(cell, flat - objective.misfit(solution.fitted[None], ONE_SET)[0])
+        gains = np.bincount(cell, flat - _misfit(solution, objective))
         idle = _flat_groups(solution, gains / dispersion, max(solution.n // len(gains), 1))
         finding = "In some groups the curve fits no better than a flat line"
     else:

@@ -196,8 +196,8 @@ def unbounded_coefficients(
     """
     mean = solution.problem.mean
     unbounded = np.zeros((mean.size, 2), dtype=bool)
-    # Only a family, or a correlation that may be 1, can level a linear model's profile.
-    if (mean.is_linear and not (solution.problem.family or solution.problem.correlation)) or (
+    # A linear model's profile levels off only under another misfit, or a correlation that may be 1.
+    if (mean.is_linear and solution.objective.is_squares and not solution.problem.correlation) or (
         is_exact_line(solution) and not solution.inverse.lost.any()
     ):
         return unbounded

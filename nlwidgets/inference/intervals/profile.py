@@ -87,7 +87,9 @@ def _both_halves(
 def is_exact_line(solution: Solution) -> bool:
     """Whether every profile is straight, so that its limits are Wald's."""
     problem = solution.problem
-    plain = problem.family is None and not problem.errors.names and not problem.mean.limits.boxed
+    plain = (
+        solution.objective.is_squares and not problem.errors.names and not problem.mean.limits.boxed
+    )
     exact = (
         solution.value <= 1e-24 * solution.objective.magnitude[0]
         and not solution.errors.scale_is_known

@@ -40,7 +40,7 @@ class Surface:
         objective, spec = solution.objective, solution.problem.spec
         dispersion = solution.dispersion if spec.loss == "squares" else solution.value / solution.df
         dispersion += floor * float(objective.magnitude[0]) / solution.n
-        roams = roam and spec.search and solution.better is None
+        roams = roam and spec.search and solution.better is None and solution.errors.ranks_by_value
         return cls(objective, np.array([solution.value]), np.array([dispersion]), roams=roams)
 
     @classmethod
@@ -49,10 +49,7 @@ class Surface:
         if not solution.errors.is_reestimated_in_profiles:
             return frozen
         with np.errstate(all="ignore"):
-            volume = solution.errors.log_volume(
-                solution.eta[None], solution.fitted[None], np.ones((1, solution.n))
-            )
-        least = frozen.least * np.exp(2 * volume / solution.n)
+            least = solution.errors.criterion(frozen.least, solution.eta[None], solution.misfit)
         return replace(frozen, least=least, dispersion=least / solution.df, solution=solution)
 
     @property
@@ -88,9 +85,10 @@ class Surface:
             problem = self.solution.problem
             found = estimate(problem, start, self.solution.eta, free=free, pin=pin, tolerance=1e-13)
             theta, value = found.theta, found.criterion
-            if pin:
+            if pin and found.misfit:
                 plain = replace(found.objective, pin=None).value(theta, positions)
-                value = np.where(np.isfinite(value), value * plain / found.descent.value, np.inf)
+                plain = problem.errors.criterion(plain, found.eta, found.misfit)
+                value = np.where(np.isfinite(value), plain, np.inf)
             return theta, *self._tau_and_rest(value, found.criterion, sets)
         objective = replace(self.objective, pin=pin) if pin else self.objective
         tolerance = self.precision / objective.rows

@@ -26,7 +26,9 @@ def log_jacobian(problem: Problem, column: str) -> float:
     (slope,) = evaluate_with_slopes(problem.response, problem.rows.numbers, {}, [var(column)])[1]
     one_way = (slope > 0).all() or (slope < 0).all()
     discrete = problem.family is not None and problem.family.discrete
-    return float(np.log(np.abs(slope)).sum()) if one_way and not discrete else np.nan
+    return (
+        float(np.log(np.abs(slope[problem.measured])).sum()) if one_way and not discrete else np.nan
+    )
 
 
 def undoing(problem: Problem) -> Node | None:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.error_models.interface import Sample
 from nlwidgets.engine.estimators.refitting import batches, refit
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.errors import InputError, checked_choice
@@ -90,7 +91,7 @@ def _curves(solution: Solution, kind: str, rng: Generator, signs: Array) -> Arra
     return problem.mean.function.values(problem.inputs, values)
 
 
-def _responses(solution: Solution, kind: str, rng: Generator) -> Callable[[int], Array]:
+def _responses(solution: Solution, kind: str, rng: Generator) -> Callable[[int], Sample]:
     problem, n = solution.problem, solution.n
     pool = solution.errors.error_pool(solution, solution.whitened_residuals)
     cluster = table_rows(problem)
@@ -99,7 +100,7 @@ def _responses(solution: Solution, kind: str, rng: Generator) -> Callable[[int],
     if kind == "wild":
         pool = Residuals(solution).adjusted
 
-    def responses(batch: int) -> Array:
+    def responses(batch: int) -> Sample:
         signs, errors = np.ones((batch, 1)), None
         if kind == "residual":
             errors = pool[rng.integers(len(pool), size=(batch, n))]
@@ -107,7 +108,7 @@ def _responses(solution: Solution, kind: str, rng: Generator) -> Callable[[int],
             signs = 2.0 * rng.integers(2, size=(batch, cluster.max() + 1)) - 1
             errors = signs[:, cluster] * pool
         curves = partial(_curves, solution, kind, rng, signs)
-        return solution.errors.simulate(solution, (batch, n), curves, rng, errors)
+        return solution.errors.sample(solution, (batch, n), curves, rng, errors)
 
     return responses
 
@@ -124,9 +125,11 @@ def bootstrap(
     for lot in track(batches(solution, replicates), "Bootstrap"):
         with np.errstate(all="ignore"):
             drawn = draw(len(lot))
-        found = refit(solution, counts=drawn) if kind == "case" else refit(solution, y=drawn)
+        found = (
+            refit(solution, y=drawn) if isinstance(drawn, Sample) else refit(solution, counts=drawn)
+        )
         sound = found.converged & np.isfinite(found.theta).all(axis=1)
-        if kind == "case":
+        if not isinstance(drawn, Sample):
             sound &= ~residuals.undetermined(drawn).any(axis=1)
         kept.append(found.theta[sound])
     theta = np.concatenate(kept)
