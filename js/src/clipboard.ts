@@ -19,7 +19,7 @@ function copyBySelection(text: string): boolean {
 }
 
 /** Anything but text comes from the kernel in base 64. */
-function blobOf(content: string, type: string): Blob {
+export function blobOf(content: string, type: string): Blob {
   const isText = type.startsWith("text/");
   const part = isText ? content : Uint8Array.from(atob(content), (one) => one.charCodeAt(0));
   return new Blob([part], { type });

@@ -166,8 +166,8 @@ export async function deliver(
   return how ?? pause().then(() => deliver(host, page, code, kind));
 }
 
-export function download(text: string, name: string): void {
-  const href = URL.createObjectURL(new Blob([text]));
+export function download(content: Blob, name: string): void {
+  const href = URL.createObjectURL(content);
   Object.assign(document.createElement("a"), { href, download: name }).click();
   URL.revokeObjectURL(href);
 }

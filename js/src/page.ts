@@ -1,5 +1,5 @@
 // The widget's one view: regions of markup from Python, and the overlay on the chart.
-import { Clipboard } from "./clipboard";
+import { blobOf, Clipboard } from "./clipboard";
 import { fitEquation, keepingFocus, Region, wireControls, wireKeys } from "./controls";
 import { type Host, listen, type Message } from "./host";
 import { pollWhileBusy, watchKernel } from "./kernel";
@@ -119,7 +119,8 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
     if (!ticket?.startsWith(`${view}.`)) return;
     if (kind === "polled") return;
     if (kind === "curve") return overlay.follow(curve);
-    if (kind === "download") return download(text, name);
+    if (kind === "download") return download(blobOf(text, "text/plain"), name);
+    if (kind === "file") return download(blobOf(text, "application/octet-stream"), name);
     const placed = kind === "cell" && notebookOf(host) && (await deliver(host, el, text, name));
     const how = placed || (await clipboard.write(text));
     send({ do: "delivered", how, name });

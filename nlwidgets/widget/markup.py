@@ -1,10 +1,16 @@
 """HTML that is escaped by construction: any `str` is text, and only `Html` is markup."""
 
 import json
-from collections.abc import Iterable, Mapping
-from html import escape
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from html import escape, unescape
 from typing import Any
 
+import pandas as pd
+
+from nlwidgets.export.spreadsheet import rows_of
+from nlwidgets.widget.sheets import offered
 from nlwidgets.workbench.wording import for_the_page
 
 _VOID = frozenset({"input", "img"})
@@ -121,9 +127,33 @@ def section(title: str, *children: Any) -> Html:
     return tag("section.section", tag("h4", title), *children)
 
 
-def table(header: Iterable[Any], rows: Iterable[Iterable[Any]], kind: str = "") -> Html:
+def _cells_in(markup: str) -> Iterator[list[str]]:
+    for row in re.findall(r"<tr\b.*?</tr>", markup, re.DOTALL):
+        cells = re.findall(r"<t[dh]\b.*?</t[dh]>", row, re.DOTALL)
+        yield [unescape(re.sub(r"<[^>]*>", "", cell)) for cell in cells]
+
+
+def with_sheet(shown: Html, data: pd.DataFrame | None = None, name: str = "table") -> Html:
+    """With buttons that export the `data`, or else the cells as they are shown."""
+    rows = partial(_cells_in, shown) if data is None else partial(rows_of, data)
+    if (key := offered(name + shown, rows)) is None:
+        return shown
+    copy = copy_button(f"Copy {name}", edit("sheet", key=key, name=name), "link")
+    save = button("Save as CSV", edit("sheet", key=key, name=name, is_file=True), "link")
+    return join(shown, tag("div.line.sheet", copy, save))
+
+
+def table(
+    header: Iterable[Any],
+    rows: Iterable[Iterable[Any]],
+    kind: str = "",
+    data: pd.DataFrame | None = None,
+    name: str | None = "table",
+) -> Html:
+    """`data` and `name` are as for `with_sheet`. A table with no name is not exported."""
     head = tag("thead", tag("tr", (tag("th", cell, scope="col") for cell in header)))
     body = (
         row if isinstance(row, Html) else tag("tr", (tag("td", c) for c in row)) for row in rows
     )
-    return tag("div.scroll", tag(f"table.table.{kind}", head, tag("tbody", body)))
+    shown = tag("div.scroll", tag(f"table.table.{kind}", head, tag("tbody", body)))
+    return with_sheet(shown, data, name) if name else shown

@@ -9,6 +9,7 @@ from typing import Any
 import ipywidgets
 import numpy as np
 
+from nlwidgets.export.literals import ascii_name
 from nlwidgets.library.supervision import hushed
 from nlwidgets.widget.chart import Chart
 from nlwidgets.widget.markup import Html
@@ -20,6 +21,7 @@ from nlwidgets.widget.panels.verdict import guarded, offer_bar, progress_bar, ve
 from nlwidgets.widget.residual_figures import ResidualFigures
 from nlwidgets.widget.running_cell import cell_id, is_in_jupyter_notebook, next_place
 from nlwidgets.widget.scene import rows_of, scene_of, true_curve
+from nlwidgets.widget.sheets import Sheets
 from nlwidgets.workbench import exporting
 from nlwidgets.workbench.bench import Workbench, notice_of
 from nlwidgets.workbench.drawing import Drawing, draw
@@ -58,6 +60,7 @@ class Screen:
         bench.can_insert = is_in_jupyter_notebook()
         self._export_numbers = count(1)
         self._errands = Errands(bench)
+        self._sheets = Sheets()
         self._peaks = PeakFinding(bench)
         self._has_appeared = False
         self._residuals: ResidualFigures | None = None
@@ -73,7 +76,10 @@ class Screen:
             "export": lambda _: self._export(),
             "copy": lambda _: self._order(exporting.ordered_cell, "copy"),
             "report": lambda _: self._order(exporting.ordered_report, "download", "report.html"),
-            "delivered": lambda given: exporting.delivered(bench, given.get("how")),
+            "delivered": lambda given: exporting.delivered(
+                bench, given.get("how"), given.get("name")
+            ),
+            "sheet": self._hand_over_sheet,
         }
 
     @property
@@ -148,6 +154,11 @@ class Screen:
     def _order(self, order: exporting.Order, kind: str, name: str = "") -> None:
         self._errands.add(kind, order, partial(self.reply, kind, name=name, ticket=self._ticket))
 
+    def _hand_over_sheet(self, given: Mapping[str, Any]) -> None:
+        is_file, name = given.get("is_file") is True, ascii_name(str(given.get("name")))
+        text = self._sheets.text(given.get("key"), is_file)
+        self.reply(*(("download", text, f"{name}.csv") if is_file else ("copy", text, "table")))
+
     def _cancel(self) -> None:
         self._bench.cancel()
         self._errands.cancel()
@@ -185,9 +196,9 @@ class Screen:
             traits |= self._draw_figures()
         except Exception as error:
             self._bench.notice = notice_of(error)
-        traits |= {
-            region: str(guarded(panel, self._bench)) for region, panel in self.panels.items()
-        }
+        with self._sheets.collecting(self._bench.shows("export")):
+            for region, panel in self.panels.items():
+                traits[region] = str(guarded(panel, self._bench))
         traits["offer"] = str(offer_bar(self.recovery))
         traits["record"] = self.recovery.record
         follow(self._drawing)

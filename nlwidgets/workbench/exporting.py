@@ -123,10 +123,15 @@ def ordered_report(bench: Workbench) -> Writing | None:
     return Writing("Writing the report", write, notice)
 
 
-def delivered(bench: Workbench, how: Any) -> None:
+def delivered(bench: Workbench, how: Any, name: Any = None) -> None:
     """The page says what became of the code. Say so, and what the code does not hold."""
     if not isinstance(how, str) or how not in _DELIVERIES:
         raise InputError("The page sent a message that cannot be read.")
+    if name in ("table", "figure"):
+        refused = f"This page lets nothing be copied, so save the {name} instead."
+        copied = Notice(f"The {name} is on the clipboard.")
+        bench.notice = copied if how == "copied" else Notice(refused, "warning")
+        return
     text, chosen, caveats = _DELIVERIES[how], bench.results.current, ""
     if how == "shown":
         bench.desk = replace(bench.desk, tab="code")

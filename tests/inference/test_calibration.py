@@ -60,7 +60,7 @@ def test_every_kind_of_fit_inverts_its_own_band_or_is_refused(name):
     fit = fit_named(name)
     problem = fit.solution.problem
     if name in ("ar1", "symmetry", "dated", "anova", "constant"):
-        with pytest.raises(nl.InputError, match="correlated|dates|no predictor"):
+        with pytest.raises(nl.InputError, match=r"correlated|dates|no predictor"):
             fit.calibrate(problem.table.frame)
         return
     rows = problem.table.frame.iloc[:: len(problem.table) // 3]

@@ -117,7 +117,7 @@ def _candidates(bench: Workbench) -> Html:
     unfitted = [c.name for c in bench.state.candidates if c.name not in bench.results.fits]
     rows += [_row(bench, name, None, key) for name in unfitted]
     return join(
-        table(header, rows, "candidates"),
+        table(header, rows, "candidates", standings.table, "comparison"),
         (note(advice(text)) for text in dict.fromkeys(notes) if text),
     )
 

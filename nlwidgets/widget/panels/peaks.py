@@ -163,10 +163,11 @@ def _results(bench: Workbench) -> Html:
     if found is None or found.empty:
         return join()
     header = ["peak", *found.index.names[:-1], *_HEADINGS]
+    data = found.rename(columns={"term": "number"}).assign(number=found["term"] + 1)
     is_drawn = fitted.candidate.model == bench.state.draft.model
     rest = f" These are the first {_MOST_ROWS} rows of {len(found):,}." * (len(found) > _MOST_ROWS)
     return join(
-        table(header, _estimates(bench, found, is_drawn), "peak-table"),
+        table(header, _estimates(bench, found, is_drawn), "peak-table", data, "peaks"),
         note(
             "Estimates ± standard errors, for each peak alone and above the baseline. FWHM is the "
             f"full width at half height.{rest}"
@@ -201,7 +202,9 @@ def _listed(bench: Workbench, layout: Layout) -> Html:
             readable(fwhm),
         )
         rows.append((center, at, _row(bench, at, *cells)))
-    listed = table(["peak", *_HEADINGS[:3]], (row for *_, row in sorted(rows)), "peak-table")
+    listed = table(
+        ["peak", *_HEADINGS[:3]], (row for *_, row in sorted(rows)), "peak-table", name=None
+    )
     return tag("div.peak-list", listed)
 
 

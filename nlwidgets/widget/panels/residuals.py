@@ -10,6 +10,7 @@ from nlwidgets.workbench.answers import on_show
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.results import Fitted
 from nlwidgets.workbench.verdict import remedies
+from nlwidgets.workbench.wording import for_the_page
 
 _TONES = {"ok": "good", "caution": "warning", "failed": "error"}
 
@@ -34,4 +35,6 @@ def residuals_tab(bench: Workbench) -> Html:
     if (checks := bench.results.diagnostics(fitted)) is None:
         return note("Checking the residuals…")
     rows = [_row(bench, fitted, check) for check in checks.table.itertuples()]
-    return table(["check", "verdict", tag("span.check", "adjusted P")], rows, "wordy.result")
+    header = ["check", "verdict", tag("span.check", "adjusted P")]
+    data = checks.table.assign(verdict=checks.table["verdict"].map(for_the_page))
+    return table(header, rows, "wordy.result", data, "checks")

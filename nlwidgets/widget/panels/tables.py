@@ -84,7 +84,7 @@ def estimates_table(
     rows = frame.head(MOST_GROUPS).itertuples()
     is_outside = "extrapolated" in frame and bool(frame["extrapolated"].any())
     return join(
-        table(header, (_row(row, origin_of(row.Index)) for row in rows), "result"),
+        table(header, (_row(row, origin_of(row.Index)) for row in rows), "result", frame),
         is_outside and note("* Outside the range of the data."),
         len(frame) > MOST_GROUPS
         and note(f"The first {MOST_GROUPS:,} of {len(frame):,} rows. Ask for fewer at a time."),

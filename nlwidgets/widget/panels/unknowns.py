@@ -77,7 +77,9 @@ def _samples(bench: Workbench) -> Html:
     header = [_heading(found), state.x, limits, "wells", f"mean {state.y}", "CV", "status", "note"]
     is_diluted = unknowns.column_for("dilution", state, bench.source) is not None
     return join(
-        table(header, map(_sample, found.head(_MOST_ROWS).itertuples()), "result"),
+        table(
+            header, map(_sample, found.head(_MOST_ROWS).itertuples()), "result", found, "samples"
+        ),
         _more(len(found)),
         is_diluted and note("The amounts are those of the samples before they were diluted."),
     )
@@ -107,7 +109,13 @@ def _wells(bench: Workbench) -> Html:
         for at in rows[:_MOST_ROWS].tolist()
     )
     header = ["use row", *names, f"{state.x} in the well"]
-    return join(table(header, body, "result"), _more(len(rows)))
+    data = cells.iloc[rows][names].assign(
+        **{
+            header[-1]: pd.Series(amounts, rows, float).to_numpy(),
+            "used": ~np.isin(rows, state.excluded),
+        }
+    )
+    return join(table(header, body, "result", data, "wells"), _more(len(rows)))
 
 
 def _standards(bench: Workbench) -> Html:
@@ -136,7 +144,7 @@ def _standards(bench: Workbench) -> Html:
     ]
     low, high = GOOD_RECOVERY
     return join(
-        table(header, body, "result"),
+        table(header, body, "result", found, "standards"),
         _more(len(found)),
         note(f"A recovery outside {low:g} to {high:g}% is poor: trust the unknowns near it less."),
     )
