@@ -349,7 +349,8 @@ class _Painter:
             return found
 
         try:
-            found = self.bench.jobs.later((points, drawing.x, plain.log, span), guides, "Smoothing")
+            key = points, drawing.x, len(drawing.grid), plain.log, span
+            found = self.bench.jobs.later(key, guides, "Smoothing")
         except Stopped:
             return
         except InputError:

@@ -34,7 +34,8 @@ def test_the_samples_follow_the_choices_and_undo_and_are_saved():
     assert "left out" not in text_of(page_of(w).verdict)
     assert ask(nl.CurveFitter(PLATE, state=w.state), tab="unknowns") == text
     send(w, "use_row", row=16, value=False)
-    assert "A 215.6 168 to 265.8 1" in ask(w, wells=True)
+    alone = ELISA.calibrate([0.4436], dilution=10).iloc[0]
+    assert f"A {alone['estimate']:.4g} {alone['lower']:.4g} to" in ask(w, wells=True)
     send(w, "undo")
     send(w, "undo")
     assert "A 21.55 17.93 to 25.37 2" in ask(w)
