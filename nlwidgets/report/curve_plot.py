@@ -177,9 +177,7 @@ class _Chart:
             return False
         try:
             columns = {
-                name: table.numbers(name, problem.rows.origins.get(name), None, True).values[
-                    left_out
-                ]
+                name: table.numbers(name, origins.get(name), censored=True).values[left_out]
                 for name in problem.rows.numbers
                 if name != WHICH
             }
