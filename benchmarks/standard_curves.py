@@ -19,7 +19,7 @@ AMOUNTS = {"low": 8.0, "middle": 100.0, "high": 900.0}
 
 class Case(NamedTuple):
     #: From the true readings of one plate, the observed ones.
-    noise: Callable[[np.random.Generator, np.ndarray], np.ndarray]
+    noise: Callable[[np.random.Generator, np.ndarray], Any]
     options: dict[str, Any]
     formula: str = "y ~ dose_response(x)"
     plates: int = 1
@@ -46,6 +46,7 @@ CASES = {
     "poisson": Case(lambda rng, y: rng.poisson(y), {"family": "poisson"}, scale=300),
     "binomial": Case(lambda rng, y: rng.binomial(200, y), {"family": nl.Binomial(200)}, scale=0.3),
     "huber": Case(lambda rng, y: y + 0.03 * rng.standard_t(5, len(y)), {"loss": "huber"}),
+    "censored": Case(lambda rng, y: [v if v < 2.75 else ">2.75" for v in even(rng, y)], {}),
     "by_plate": Case(even, {"by": "plate"}, plates=3),
     "random_plate": Case(even, {"random": nl.Random(["top"], by="plate")}, plates=5),
 }

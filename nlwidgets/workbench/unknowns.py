@@ -11,6 +11,7 @@ from nlwidgets.api.result import Fit
 from nlwidgets.arrays import Array
 from nlwidgets.errors import InputError
 from nlwidgets.inference.calibration import samples
+from nlwidgets.inference.calibration.wells import have_readings
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.framing import EDGE
@@ -32,8 +33,8 @@ def rows_of(state: State, source: Source) -> Array:
     if len(points.y) == len(table) * len(points.responses) or points.origins[state.x] is not None:
         return np.arange(0)
     excluded = np.isin(np.arange(len(table)), state.excluded)
-    x, y = (table.numbers(name, None, excluded).values for name in (state.x, state.y))
-    return np.flatnonzero(np.isnan(x) & ~np.isnan(y))
+    lacking = np.isnan(table.numbers(state.x, None, excluded).values)
+    return np.flatnonzero(lacking & have_readings(table, state.y, excluded))
 
 
 def count(state: State, source: Source) -> int:

@@ -125,6 +125,17 @@ def test_a_reading_just_beyond_the_curve_has_one_limit():
     assert_allclose([band["lower"][0], band["upper"][1]], [0.09, 2.9])
 
 
+def test_a_censored_well_gives_a_limit_and_no_estimate():
+    wells = {"sample": [*"aabbcd"], "y": ["2.4", ">2.5", "<0.3", "<0.3", "ND", ">9"]}
+    found, at_limits = ELISA.calibrate(wells), {"sample": [*"aabb"], "y": [2.4, 2.5, 0.3, 0.3]}
+    lower, upper = ELISA.calibrate(at_limits)[["lower", "upper"]].to_numpy().diagonal()
+    expected = [[np.nan, lower, np.inf], [np.nan, 0, upper], *[[np.nan] * 3] * 2]
+    assert_allclose(found[ANSWER], expected)
+    assert set(found["status"]) == {"out_of_range"}
+    fit = ELISA.update(detection_limit=0.3)
+    assert_allclose(fit.calibrate(["ND", "<0.3"])["upper"].diff()[1], 0)
+
+
 def test_a_curve_that_turns_needs_a_branch():
     fit = nl.fit("y ~ quadratic(x)", {"x": range(6), "y": [0.1, 1.7, 2.9, 3.3, 3.2, 2.9]})
     assert fit.calibrate([1, 3])["status"].tolist() == ["ok", "ambiguous"]

@@ -51,9 +51,9 @@ class Plate:
     def every(self) -> Array:
         return np.arange(len(self.sample))
 
-    @cached_property
+    @property
     def is_read(self) -> Array:
-        return ~np.isnan(self.wells.signal)
+        return self.wells.is_read
 
     @cached_property
     def reading(self) -> Array:
@@ -252,7 +252,8 @@ class Plate:
         n = np.bincount(self.sample, used).astype(int)
         cv = (100 * own.std() / own.mean().abs()).where(own.count() == n).to_numpy()
         is_one = _by(self.sample, np.where(used, self.reading, np.nan)).nunique() == 1
-        signal = _by(self.sample, np.where(used, wells.signal, np.nan)).mean().where(is_one)
+        signal = _by(self.sample, np.where(used, wells.signal, np.nan))
+        signal = signal.mean().where(is_one & (signal.count() == n))
         is_estimated = self.status <= EXTRAPOLATED
         return {"n": n, "reading": signal.to_numpy(), "cv": np.where(is_estimated, cv, np.nan)}
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from nlwidgets.engine.error_models.families import BINOMIAL
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.problem.response import prior_weights, response_values
 from nlwidgets.engine.responses import of_responses
-from nlwidgets.engine.rows import Rows, excluded_by
+from nlwidgets.engine.rows import Rows, excluded_by, read_rows, with_detection_limit
 from nlwidgets.errors import InputError, listing
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.inference.evaluation import axis_of, group_factors, unit_codes
@@ -35,9 +36,10 @@ class Wells:
     lines: Array | None
     #: With all that the curve and the scatter depend on, but for x.
     rows: Rows
+    is_read: Array
     #: On the scale that was fitted. NaN where there is no reading, or it has no place there.
     y: Array
-    #: As it was measured.
+    #: As it was measured, unless it is a limit.
     signal: Array
     #: -1 or 1 where `y` is a limit that the true reading is below or above.
     side: Array
@@ -73,12 +75,27 @@ def curve_columns(problem: Problem) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*group_factors(problem), *units]))
 
 
+def have_readings(table: Table, name: str, excluded: Array | None = None) -> Array:
+    """A mask of the rows with a number, a limit or `ND`."""
+    read = table.numbers(name, None, excluded, censored=True)
+    return ~np.isnan(read.values) | (read.sides is not None and read.sides != 0)
+
+
+def _with_readings(problem: Problem, table: Table, rows: Rows, column: str) -> Rows:
+    """`ND` takes the fit's detection limit if there is one, and is otherwise NaN."""
+    read = read_rows(table, [column], [], censored=[column])
+    with suppress(InputError):
+        none = np.zeros(len(table), dtype=bool)
+        read = with_detection_limit(read, table, problem.spec.detection_limit, none)
+    return replace(rows, numbers={**rows.numbers, **read.numbers}, sides=read.sides)
+
+
 def without_x(problem: Problem, x: str) -> Array:
     """Where the fitted table's rows are that have a response and no x, and are not excluded."""
     table = problem.table
     excluded = excluded_by(problem.spec, table.index)
     columns = {n for _, part in problem.parts.values() for n in part.response.variables} - {x}
-    is_read = [~np.isnan(table.numbers(name, None, excluded).values) for name in columns]
+    is_read = [have_readings(table, name, excluded) for name in columns]
     lacking = np.isnan(table.numbers(x, None, excluded).values) & np.any(is_read, axis=0)
     if not (lacking & ~excluded).any():
         raise InputError(
@@ -189,28 +206,29 @@ def read_wells(problem: Problem, given: Any, dilution: Any, x: Any, response: An
             f"The curve or the scatter of a reading depends on {listing(lacking)}, so the unknowns "
             "need that too."
         )
-    rows = problem.new_rows(table, [column, *others], [*curve_columns(problem), *strata])
-    signal = rows.numbers[column]
-    is_read = ~np.isnan(signal)
+    rows = problem.new_rows(table, others, [*curve_columns(problem), *strata])
+    rows, is_read = _with_readings(problem, table, rows, column), have_readings(table, column)
+    has_number = ~np.isnan(rows.numbers[column])
     for name in (column, *others):
-        if (bad := is_read & ~np.isfinite(rows.numbers[name])).any():
+        if (bad := has_number & ~np.isfinite(rows.numbers[name])).any():
             raise InputError(f"The unknowns have no finite `{name}` in {rows.named(bad)}.")
-    read = rows.take(np.flatnonzero(is_read))
+    read = rows.take(np.flatnonzero(has_number))
     source, y = problem.weight_source, np.full(len(rows), np.nan)
     is_given = source is not None and (
         problem.family is BINOMIAL or not {x, column} & source.variables
     )
     weights = prior_weights(problem.spec, source, read) if is_given else None
     if problem.family is None:
-        y[is_read] = evaluate(part.response, read.numbers, {})
+        y[has_number] = evaluate(part.response, read.numbers, {})
     else:
-        y[is_read] = response_values(part.response, read, problem.family, weights)
+        y[has_number] = response_values(part.response, read, problem.family, weights)
     if problem.responses.are_several:
         rows = of_responses(rows, np.full(len(rows), at), problem.responses.names)
     units = unit_codes(problem, rows) if problem.errors.effect_names else None
-    y, side = np.where(np.isfinite(y), y, np.nan), np.zeros(len(rows))
+    y, side = np.where(np.isfinite(y), y, np.nan), rows.sides_of(part.response)
+    signal = np.where(side == 0, rows.numbers[column], np.nan)
     fold = _folds(table, dilution, is_read)
-    wells = Wells(problem, x, table, lines, rows, y, signal, side, fold, units, at)
+    wells = Wells(problem, x, table, lines, rows, is_read, y, signal, side, fold, units, at)
     if (wells.fold != 1).any() and not wells.is_log and part.variables[x].min() < 0:
         raise InputError(
             f"Some standards have a negative `{x}`, so it is no concentration that a dilution "
