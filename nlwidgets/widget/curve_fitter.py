@@ -285,12 +285,17 @@ class CurveFitter(ipywidgets.Box):
         state = self.bench.state
         return f"CurveFitter(x={state.x!r}, y={state.y!r}, model={state.draft.model!r})"
 
-    def _repr_mimebundle_(self, **keywords: Any) -> dict[str, Any]:
-        return super()._repr_mimebundle_(**keywords) | {"image/png": self._picture.encoded()}
+    def _view(self) -> dict[str, Any]:
+        """ipywidgets 7 has no method that gives this."""
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+        return {"text/plain": repr(self), "application/vnd.jupyter.widget-view+json": view}
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        return self._view() | {"image/png": self._picture.encoded()}
 
     def _ipython_display_(self) -> None:
         """The picture is an output of its own, so that it can change without a redisplay."""
         from IPython.display import display
 
-        display(super()._repr_mimebundle_(), raw=True)
+        display(self._view(), raw=True)
         self._picture.display()

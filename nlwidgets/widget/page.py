@@ -36,7 +36,7 @@ class Page(anywidget.AnyWidget):
     record = Unicode().tag(sync=True)
     record_key = Unicode().tag(sync=True)
     #: The calls of `export()` that no page has answered. A message would miss a page not yet up.
-    exports: List[dict[str, Any]] = List().tag(sync=True)
+    exports: "List[dict[str, Any]]" = List().tag(sync=True)
 
     def set_state(self, sync_data: dict[str, Any]) -> None:
         """The page sends messages, which are checked. It may not write traits."""
