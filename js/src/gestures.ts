@@ -7,8 +7,8 @@ import { valueText } from "./numbers";
 import type { Frame, Rows, Scene } from "./scene";
 import { add, clamp, html, pointerIn, polyline, set } from "./svg";
 
-const NEAR_PIXELS = 9;
-const CLICK_PIXELS = 4;
+/** How near a point it is pointed at, and how far a click may slip. */
+const PIXELS = { mouse: { near: 9, click: 4 }, finger: { near: 20, click: 10 } };
 /** Points that are closer than this cannot be told apart by pointing. */
 const SAME_PIXELS = 1.5;
 const MOST_SKETCH_POINTS = 200;
@@ -25,6 +25,9 @@ export class Gestures {
   private current = -1;
   /** Where the pointer is, unless the keyboard or another figure has marked the row. */
   private pointer: Point | null = null;
+  private isFinger = false;
+  /** Whether the page must not scroll, because this press draws or has hold of the curve. */
+  private holdsPage = false;
   private scene!: Scene;
   private rows!: Rows;
   private frame!: Frame;
@@ -46,12 +49,15 @@ export class Gestures {
     const { surface } = this;
     surface.addEventListener("pointerdown", (event) => this.press(event));
     surface.addEventListener("pointermove", (event) => {
-      if (!event.buttons && !this.scene.sketching) this.point(pointerIn(svg, event));
+      if (event.buttons || this.scene.sketching) return;
+      this.isFinger = event.pointerType === "touch";
+      this.point(pointerIn(svg, event));
     });
-    for (const away of ["pointerleave", "blur"])
-      surface.addEventListener(away, () => this.mark(-1));
+    // A finger leaves as soon as it is lifted, and what it pointed at has yet to be read.
+    surface.addEventListener("pointerleave", () => this.isFinger || this.mark(-1));
+    surface.addEventListener("blur", () => this.mark(-1));
     surface.addEventListener("keydown", (event) => this.key(event));
-    const holdPage = (event: Event) => this.scene.sketching && event.preventDefault();
+    const holdPage = (event: Event) => this.holdsPage && event.preventDefault();
     surface.addEventListener("touchstart", holdPage, { passive: false });
     svg.parentElement?.addEventListener("keydown", ({ key }) => key === "Escape" && this.dismiss());
   }
@@ -83,6 +89,10 @@ export class Gestures {
     else if (this.current >= 0) this.mark(this.current);
   }
 
+  private get pixels() {
+    return this.isFinger ? PIXELS.finger : PIXELS.mouse;
+  }
+
   private point(at: Point): void {
     const stack = this.stackAt(at);
     this.mark(this.clicked(stack)[0] ?? -1, stack);
@@ -107,8 +117,9 @@ export class Gestures {
     const group = scene.groups[rows.group[row]]?.label;
     const out = stack.filter((one) => rows.excluded[one]).length;
     const { name, y } = scene.responses[rows.response[row]] ?? scene.responses[0];
-    const exclude = `Click to exclude${scene.responses.length > 1 ? " the whole row" : ""}`;
-    const restore = stack.length > 1 ? "Click to restore them" : "Click to restore";
+    const click = this.isFinger ? "Tap again" : "Click";
+    const exclude = `${click} to exclude${scene.responses.length > 1 ? " the whole row" : ""}`;
+    const restore = `${click} to restore${stack.length > 1 ? " them" : ""}`;
     return [
       `row ${rows.label[row]}${group ? ` · ${group}` : ""}`,
       `${scene.x.name} = ${valueText(scene.x, rows.variables[scene.x.name][row])}`,
@@ -129,7 +140,7 @@ export class Gestures {
       );
     const distances = from(to);
     const least = Math.min(...distances);
-    if (!(least < NEAR_PIXELS)) return [];
+    if (!(least < this.pixels.near)) return [];
     const apart = from(this.spots[distances.indexOf(least)]);
     const stack = [...apart.keys()].filter((row) => apart[row] < SAME_PIXELS);
     return stack.sort((a, b) => distances[a] - distances[b]);
@@ -139,6 +150,13 @@ export class Gestures {
   private clicked(stack: number[]): number[] {
     const next = stack.find((row) => !this.rows.excluded[row]);
     return next === undefined ? stack : [next];
+  }
+
+  /** A finger cannot hover, so its first tap on a point only describes it. */
+  private click(at: Point): void {
+    const rows = this.clicked(this.stackAt(at));
+    if (!this.isFinger || rows.includes(this.current)) this.toggle(rows);
+    if (this.isFinger) this.point(at);
   }
 
   private toggle(chosen: number[]): void {
@@ -160,13 +178,15 @@ export class Gestures {
     const path = [pointerIn(this.svg, down)];
     const held = new AbortController();
     const curve = sketching ? undefined : this.curveAt(path[0]);
+    this.isFinger = down.pointerType === "touch";
+    this.holdsPage = sketching || curve !== undefined;
     let carried: ReturnType<Handles["carry"]> | undefined;
     const follow = (event: PointerEvent) => {
       const { x, y } = pointerIn(this.svg, event);
       const to = { x: clamp(x, frame.left, frame.right), y: clamp(y, frame.top, frame.bottom) };
       path.push(to);
       if (curve) {
-        if (!carried && Math.hypot(x - path[0].x, y - path[0].y) >= CLICK_PIXELS) {
+        if (!carried && Math.hypot(x - path[0].x, y - path[0].y) >= this.pixels.click) {
           this.mark(-1);
           carried = curve.carry(path[0]);
         }
@@ -179,8 +199,8 @@ export class Gestures {
       const [from, to] = [path[0], path[path.length - 1]];
       this.dismiss();
       if (carried) return;
-      if (Math.hypot(to.x - from.x, to.y - from.y) < CLICK_PIXELS) {
-        if (!sketching && !wasChoosing) this.toggle(this.clicked(this.stackAt(from)));
+      if (Math.hypot(to.x - from.x, to.y - from.y) < this.pixels.click) {
+        if (!sketching && !wasChoosing) this.click(from);
       } else if (sketching) this.sendSketch(path);
       else this.offer(from, to);
     };

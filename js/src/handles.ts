@@ -142,7 +142,7 @@ export class Handles {
     knob.addEventListener("pointerleave", () => this.mover.point([]));
     knob.addEventListener("blur", () => this.mover.point([]));
     knob.addEventListener("touchstart", (event) => event.preventDefault(), { passive: false });
-    knob.addEventListener("pointerdown", (event) => this.grab(event, knob, index));
+    knob.addEventListener("pointerdown", (event) => this.grab(event));
     knob.addEventListener("keydown", (event) => this.nudge(event, index));
     for (const end of ["keyup", "blur"]) knob.addEventListener(end, () => this.mover.finish());
     return { guide, knob, label };
@@ -207,10 +207,14 @@ export class Handles {
     };
   }
 
-  private grab(down: PointerEvent, knob: SVGGElement, index: number): void {
+  /** A finger's reach covers several handles, so it takes the nearest and not the uppermost. */
+  private grab(down: PointerEvent): void {
     if (down.button !== 0) return;
     down.stopPropagation();
-    const [from, spot, moveTo] = [pointerIn(this.svg, down), this.spots[index], this.begin(index)];
+    const from = pointerIn(this.svg, down);
+    const gaps = this.spots.map(({ x, y }) => Math.hypot(x - from.x, y - from.y));
+    const index = gaps.lastIndexOf(Math.min(...gaps));
+    const [{ knob }, spot, moveTo] = [this.parts[index], this.spots[index], this.begin(index)];
     const held = new AbortController();
     const follow = (event: PointerEvent) => {
       const to = pointerIn(this.svg, event);

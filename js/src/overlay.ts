@@ -6,6 +6,7 @@ import { Gestures } from "./gestures";
 import { Handles } from "./handles";
 import type { Message } from "./host";
 import { placeLabels } from "./labels";
+import { markSeries } from "./legend";
 import { dateText, readable, toResolution } from "./numbers";
 import { Peaks } from "./peaks";
 import { Frame, type Hand, handOf, type Rows, type Scene } from "./scene";
@@ -227,7 +228,9 @@ export class Overlay {
     this.legend.replaceChildren();
     this.score = description ? html(this.legend, "span", "nl-key nl-key-start") : undefined;
     for (const { text, color, kind } of legend) {
-      html(this.legend, "span", `nl-key nl-key-${kind}`, text).style.setProperty("--key", color);
+      const key = html(this.legend, "span", `nl-key nl-key-${kind}`, text);
+      key.style.setProperty("--key", color);
+      markSeries(key, color, kind);
       if (kind === "ring" && canExclude) link("Restore all", { do: "restore_rows" });
     }
     if (zoomed) link("Reset zoom", { do: "zoom" });

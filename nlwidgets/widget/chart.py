@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
+from nlwidgets.widget.marks import SYMBOLS, Lines, Scatter, by_symbol
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.drawing import Drawing, Line
 from nlwidgets.workbench.panels import named_spans
@@ -21,16 +22,16 @@ from nlwidgets.workbench.points import SAMPLE_SIZE
 
 #: The residuals' strip lies between the plot and the x axis.
 STRIP_HEIGHT = 52
-PALETTE_SIZE = 8
+PALETTE_SIZE = len(SYMBOLS)
 _KIND_COLORS = {"fit": "fit", "band": "fit", "unit": "fit", "better": "well", "smoother": "soft"}
 _MOST_TICKS = 9
 _DENSITY_CELLS = (280, 140)
 _LINE_STYLES: dict[str, dict[str, Any]] = {
-    "unit": {"stroke_width": 0.7, "opacities": [0.5]},
+    "unit": {"stroke_width": 0.6, "opacities": [0.75]},
     "smoother": {"stroke_width": 1.6, "line_style": "dashed"},
     "state": {"stroke_width": 1.1},
     "rival": {"stroke_width": 1.3},
-    "better": {"stroke_width": 2.5, "opacities": [0.55]},
+    "better": {"stroke_width": 2.5, "opacities": [0.75]},
     "fit": {"stroke_width": 2.2},
 }
 
@@ -148,18 +149,20 @@ class Chart:
         x, y = np.broadcast_arrays(x, np.atleast_2d(y))
         last = y.shape[1] - 1 - np.isfinite(y[:, ::-1]).argmax(axis=1, keepdims=True)
         x, y = (np.take_along_axis(v, np.arange(y.shape[1]).clip(max=last), 1) for v in (x, y))
-        self._mark(name, bq.Lines, x=x, y=y, colors=colors, **style)
+        self._mark(name, Lines, x=x, y=y, colors=colors, **style)
 
     def _dots(self, name: str, drawing: Drawing, rows: Array, **style: Any) -> None:
         points, (x, y) = drawing.points, drawing.places(rows)
         seen = np.isfinite(x) & np.isfinite(y)
-        if "colors" not in style:
-            groups = points.shade[rows][seen].tolist() if len(points.keys) > 1 else []
-            style["colors"] = [color("group", group) for group in groups] or ["var(--nl-point)"]
-        if drawing.weights is not None and name == "points":
-            style["opacities"] = (0.15 + 0.7 * drawing.weights[rows][seen] ** 2).tolist()
-        if seen.any():
-            self._mark(name, bq.Scatter, x=x[seen], y=y[seen], **style)
+        rows, x, y = rows[seen], x[seen], y[seen]
+        n_groups = 1 if "colors" in style else len(points.keys)
+        for symbol, own in by_symbol(points.shade[rows], n_groups):
+            shades = points.shade[rows[own]].tolist() if n_groups > 1 else []
+            colors = [color("group", shade) for shade in shades] or ["var(--nl-point)"]
+            look = {"colors": colors, **style}
+            if drawing.weights is not None and name == "points":
+                look["opacities"] = (0.15 + 0.7 * drawing.weights[rows[own]] ** 2).tolist()
+            self._mark(f"{name} {symbol}", Scatter, x=x[own], y=y[own], marker=symbol, **look)
 
     def _density(self, drawing: Drawing) -> None:
         """The mark repaints only when it is given another image, so two take turns."""
@@ -186,7 +189,7 @@ class Chart:
         for beyond, own in wells.groupby(wells["beyond"] != 0):
             self._mark(
                 f"unknowns {beyond}",
-                bq.Scatter,
+                Scatter,
                 x=own["x"].to_numpy(),
                 y=own["y"].to_numpy(),
                 marker="triangle-up" if beyond else "diamond",

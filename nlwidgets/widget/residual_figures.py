@@ -11,6 +11,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.responses import share_a_scale
 from nlwidgets.errors import InputError
 from nlwidgets.widget.chart import assign, color, show_axis
+from nlwidgets.widget.marks import Lines, Scatter, by_symbol
 from nlwidgets.workbench.axes import Axis, axis_for
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.results import Fitted
@@ -27,29 +28,48 @@ class _Panel:
             "x": bq.Axis(scale=self._scales["x"], grid_lines="none", label_offset="32px"),
             "y": bq.Axis(scale=self._scales["y"], side="left", label_offset="32px"),
         }
-        self._guides = bq.Lines(
+        self._guides = Lines(
             scales=self._scales, colors=["var(--nl-soft)"], stroke_width=1, line_style="dashed"
         )
-        self._dots = bq.Scatter(scales=self._scales, default_size=30, opacities=[0.75])
-        self._dots.on_hover(lambda _, event: on_hover(event["data"]["index"]))
+        self._on_hover = on_hover
+        #: The mark of each symbol, and which of the dots it has.
+        self._dots: dict[str, Scatter] = {}
+        self._members: dict[str, Array] = {}
         self.figure = bq.Figure(
-            marks=[self._guides, self._dots],
+            marks=[self._guides],
             axes=list(self._axes.values()),
             fig_margin=_MARGIN,
             padding_y=0,
         )
 
+    def _point(self, mark: Scatter, event: dict[str, Any]) -> None:
+        members, index = self._members.get(mark.marker, ()), event["data"]["index"]
+        if isinstance(index, int) and 0 <= index < len(members):
+            self._on_hover(members[index])
+
+    def _mark(self, symbol: str) -> Scatter:
+        if symbol not in self._dots:
+            mark = Scatter(scales=self._scales, marker=symbol, default_size=30, opacities=[0.75])
+            mark.on_hover(self._point)
+            mark.on_element_click(self._point)
+            self._dots[symbol] = mark
+        return self._dots[symbol]
+
     def draw(
-        self, x: Axis, y: Axis, dots: tuple[Array, Array], guides: Any, colors: list[str]
+        self, x: Axis, y: Axis, dots: tuple[Array, Array], guides: Any, groups: tuple[Array, int]
     ) -> None:
+        """`groups` is the shade of each dot, and the number of groups."""
         for name, axis in (("x", x), ("y", y)):
             show_axis(axis, self._scales[name], self._axes[name], _TICK_ROOM)
-        assign(
-            self._dots,
-            x=np.nan_to_num(x.place(dots[0]), nan=2 * x.low - x.high),
-            y=dots[1],
-            colors=colors,
-        )
+        along = np.nan_to_num(x.place(dots[0]), nan=2 * x.low - x.high)
+        self._members = dict(by_symbol(*groups))
+        for symbol, own in self._members.items():
+            colors = [color("group", shade) for shade in groups[0][own].tolist()]
+            colors = colors if groups[1] > 1 else ["var(--nl-fit)"]
+            assign(self._mark(symbol), x=along[own], y=dots[1][own], colors=colors)
+        assign(self.figure, marks=[self._guides, *map(self._mark, self._members)])
+        for symbol in self._dots.keys() - self._members.keys():
+            self._dots.pop(symbol).close()
         across, up = guides or (np.array([x.low, x.high]), np.zeros(2))
         assign(self._guides, x=across, y=up)
 
@@ -63,9 +83,8 @@ class ResidualFigures:
         self.box = ipywidgets.Box([panel.figure for panel in self._panels])
         self.box.add_class("nl-residual-figures")
 
-    def _hover(self, index: object) -> None:
-        if isinstance(index, int) and 0 <= index < len(self._positions):
-            self._light(int(self._positions[index]))
+    def _hover(self, index: int) -> None:
+        self._light(int(self._positions[index]))
 
     def draw(self, bench: Workbench) -> bool:
         """Whether there is anything to show. Figures of any but the present fit are dimmed."""
@@ -92,8 +111,7 @@ class ResidualFigures:
         if qq.empty:
             return False
         self._positions, at = qq["position"].to_numpy(), qq["point"].to_numpy()
-        groups = points.shade[at].tolist() if len(points.keys) > 1 else []
-        colors = [color("group", group) for group in groups] or ["var(--nl-fit)"]
+        groups = points.shade[at], len(points.keys)
         residual, expected = qq["sample"].to_numpy(), qq["theoretical"].to_numpy()
         envelope = qq[["lower", "upper"]].to_numpy().T
         up = axis_for("standardised residual", np.append(residual, [-2.5, 2.5]))
@@ -106,9 +124,9 @@ class ResidualFigures:
         across = points.variables[x][at]
         along = axis_for(x, across, log=bench.state.view.log_x, origin=points.origins[x])
         by_fitted, by_x, normal = self._panels
-        by_fitted.draw(axis_for(label, heights), up, (heights, residual), None, colors)
-        by_x.draw(along, up, (across, residual), None, colors)
+        by_fitted.draw(axis_for(label, heights), up, (heights, residual), None, groups)
+        by_x.draw(along, up, (across, residual), None, groups)
         quantiles = axis_for("normal quantile", expected)
-        normal.draw(quantiles, up, (expected, residual), (expected, envelope), colors)
+        normal.draw(quantiles, up, (expected, residual), (expected, envelope), groups)
         self._drawn = drawn
         return True

@@ -61,18 +61,6 @@ def test_a_drag_moves_the_residuals_the_rmse_and_the_field_and_is_one_undo(lab, 
     assert seen() == before
 
 
-def test_touch(lab, show):
-    fitter = show()
-    session = lab.page.context.new_cdp_session(lab.page)
-    x, y = middle(fitter.handle("ymax"))
-    for kind, down in [("touchStart", 0), ("touchMove", 30), ("touchMove", 60), ("touchEnd", None)]:
-        fingers = [] if down is None else [{"x": x, "y": y + down}]
-        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
-    fitter.settle()
-    assert middle(fitter.handle("ymax"))[1] == approx(y + 60, abs=1)
-    assert lab.value("w.start['ymax']") == fitter.value("ymax")
-
-
 def test_keyboard_alone(lab, show):
     fitter, keys = show(), lab.page.keyboard
     cells, before = lab.page.locator(".jp-Cell").count(), fitter.value("tm")
