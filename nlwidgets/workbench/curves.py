@@ -181,7 +181,8 @@ class Curves:
         """A start by coefficient. A bare name stands for all groups, and strangers are dropped."""
         bare_names = start.keys() & self.index.keys()
         everywhere = {name: np.full(self.n_groups, start[name]) for name in bare_names}
-        return self.inside({**self.coefficients(everywhere), **start})
+        spread = self.coefficients(everywhere) if everywhere else {}
+        return self.inside({**spread, **start}) if start else {}
 
     def coefficient_in(self, group: int | None, parameter: str) -> int | None:
         """The one coefficient that is this parameter in this group, if there is one."""

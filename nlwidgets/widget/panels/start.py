@@ -136,8 +136,8 @@ def start_tab(bench: Workbench) -> Html:
     draft, current = bench.state.draft, bench.results.current
     ways = [bench.shows("guess") and button("Guess again", edit("guess"), disabled=not draft.start)]
     if current and not bench.results.is_stale:
-        every = coefficients_of(current.fit)
-        values = {name: value for name, value in every.items() if name not in current.fit.fixed}
+        every, fixed = coefficients_of(current.fit), set(current.fit.fixed.index)
+        values = {name: value for name, value in every.items() if name not in fixed}
         ways.append(button("Start from the estimates", edit("set_start", values=values)))
     origin = section(
         "Your start",
