@@ -26,6 +26,11 @@ class LineError(InputError):
         self.name = name
 
 
+class UnreadableMessage(InputError):
+    def __init__(self, message: str = "The page sent a message that cannot be read.") -> None:
+        super().__init__(message)
+
+
 class FitWarning(UserWarning):
     """A fit was returned, but something about it needs the user's attention."""
 

@@ -78,3 +78,10 @@ export function handlePositions(
     return { x, y, anchorX, anchorY };
   });
 }
+
+export function handlePixels(description: Description, values: Values, chart: Chart): Point[] {
+  return handlePositions(description, values, chart.shape).map(({ x, y }) => ({
+    x: chart.x.pixel(x),
+    y: chart.y.pixel(y),
+  }));
+}

@@ -1,7 +1,9 @@
 // Which parameter values put a handle under the pointer, or say why none do.
+
 import { Descent } from "./descent";
-import { type Chart, type Description, handlePositions, type Point } from "./description";
+import { type Chart, type Description, handlePixels, type Point } from "./description";
 import type { Values } from "./evaluate";
+import { norm } from "./squares";
 import { type Urgency, Wishes } from "./wishes";
 
 /** The handles and the values after a move, and what stopped it short. */
@@ -105,7 +107,7 @@ export class Drag {
   }
 
   private gap(values: Values, move: Point, urgency = HAND_ALONE): number {
-    return Math.hypot(...this.wishes.goal(move, urgency, this.chart)(values));
+    return norm(this.wishes.goal(move, urgency, this.chart)(values));
   }
 
   /** Other handles may give way, but not to shift the curve past a limit, nor to flatten a top. */
@@ -147,9 +149,8 @@ export class Drag {
    */
   private standOff(stalled: Values): Values {
     if (this.descent.nearestLimit(stalled)?.rests) return stalled;
-    const { x, y, shape } = this.chart;
-    const place = handlePositions(this.description, stalled, shape)[this.held as number];
-    const made = this.wishes.moveTo({ x: x.pixel(place.x), y: y.pixel(place.y) });
+    const spots = handlePixels(this.description, stalled, this.chart);
+    const made = this.wishes.moveTo(spots[this.held as number]);
     const share = Math.min(1, STANDOFF_PIXELS / distance(made, this.first.move));
     const move = between(made, this.first.move, share);
     const short = this.reach(this.first.values, move);
@@ -214,10 +215,7 @@ export class Dragger {
     if (last.setting === this.setting && same(values, last.values)) {
       const { handles, positions } = last.description;
       const kept = { ...description, handles, positions };
-      const spots = handlePositions(kept, values, chart.shape).map(({ x, y }) => ({
-        x: chart.x.pixel(x),
-        y: chart.y.pixel(y),
-      }));
+      const spots = handlePixels(kept, values, chart);
       if (spots.every(holds)) return kept;
     }
     this.last = undefined;

@@ -223,8 +223,9 @@ export class Gestures {
   private sendSketch(path: Point[]): void {
     const every = Math.ceil(path.length / MOST_SKETCH_POINTS);
     const kept = path.filter((_, index) => index % every === 0);
-    // Among the responses of its panel, it is for the one whose points it keeps closest to.
-    const gaps = this.responsesAt(kept[kept.length >> 1]).map((response) => {
+    // It belongs to the panel that holds most of it, and there to the response that it is nearest.
+    const middle = [...kept].sort((a, b) => a.y - b.y)[kept.length >> 1];
+    const gaps = this.responsesAt(middle).map((response) => {
       const own = this.spots.filter((_, row) => this.rows.response[row] === response);
       const nearest = ({ x, y }: Point) =>
         Math.min(...own.map((spot) => Math.hypot(spot.x - x, spot.y - y)).filter(Number.isFinite));

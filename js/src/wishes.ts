@@ -1,12 +1,6 @@
 // What a drag asks of the curve, in pixels. The handle in hand should be at the pointer. Far less
 // urgently the other handles should stay where they were, and after them the rest of the curve.
-import {
-  type Chart,
-  type Description,
-  type Handle,
-  handlePositions,
-  type Point,
-} from "./description";
+import { type Chart, type Description, type Handle, handlePixels, type Point } from "./description";
 import { evaluateScalars, pruned, type Values } from "./evaluate";
 import { clamp } from "./svg";
 
@@ -46,10 +40,7 @@ export class Wishes {
     private readonly chart: Chart,
   ) {
     const { handles } = description;
-    this.spots = handlePositions(description, values, chart.shape).map(({ x, y }) => ({
-      x: chart.x.pixel(x),
-      y: chart.y.pixel(y),
-    }));
+    this.spots = handlePixels(description, values, chart);
     this.origin = typeof held === "number" ? this.spots[held] : held;
     this.names = this.handle?.moves ?? description.free;
     for (const [index, handle] of handles.entries()) this.hold(handle, index);

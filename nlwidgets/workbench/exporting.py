@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from nlwidgets.api.result import Fit
-from nlwidgets.errors import InputError, listing
+from nlwidgets.errors import InputError, UnreadableMessage, listing
 from nlwidgets.workbench.answers import on_show
 from nlwidgets.workbench.bench import Notice, Workbench
 from nlwidgets.workbench.reopening import reopening_cell
@@ -126,7 +126,7 @@ def ordered_report(bench: Workbench) -> Writing | None:
 def delivered(bench: Workbench, how: Any, name: Any = None) -> None:
     """The page says what became of the code. Say so, and what the code does not hold."""
     if not isinstance(how, str) or how not in _DELIVERIES:
-        raise InputError("The page sent a message that cannot be read.")
+        raise UnreadableMessage
     if name in ("table", "figure"):
         refused = f"This page lets nothing be copied, so save the {name} instead."
         copied = Notice(f"The {name} is on the clipboard.")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.errors import InputError
+from nlwidgets.errors import UnreadableMessage
 from nlwidgets.workbench.curves import Values
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.starts import held_predictors, lead_group
@@ -24,7 +24,6 @@ Anchors = Mapping[str, tuple[float, float, float]]
 
 _DAMPINGS = (1e-7, 1e-3, 1e-2, 1e-1, 1.0, 10.0, 100.0)
 _MOST_STEPS, _STEPS_ON_THE_WAY, _MOST_STAGES = 40, 3, 12
-_UNREADABLE = "The page sent a message that cannot be read."
 
 
 def _stepped(theta: Array, step: Array, room: Array) -> Array:
@@ -43,7 +42,7 @@ class Pulling:
         room = self._curves.room(self._lead)
         self._names = [name for name in anchors if name in room]
         if not self._names or not 0 <= response < len(points.responses):
-            raise InputError(_UNREADABLE)
+            raise UnreadableMessage
         self._room = np.array([room[name] for name in self._names]).T
         self._first, self._units, self._costs = np.array([anchors[n] for n in self._names]).T
         self._known = self._curves.values_in(self._lead, source.start(state))
@@ -62,7 +61,7 @@ class Pulling:
 
     def _aim_at(self, marks: Sequence[Mark]) -> None:
         if not marks or any(len(mark) not in (3, 5) for mark in marks):
-            raise InputError(_UNREADABLE)
+            raise UnreadableMessage
         x, y = np.concatenate([mark[1:] for mark in marks]).reshape(-1, 2).T
         self._mix, column = np.zeros((len(marks), len(x))), 0
         for row, mark in enumerate(marks):
@@ -109,7 +108,7 @@ class Pulling:
         no more to gain.
         """
         if not 0 < len(stages) <= _MOST_STAGES:
-            raise InputError(_UNREADABLE)
+            raise UnreadableMessage
         began, self._known = monotonic(), {**self._known, **values}
         theta, is_settled = np.array([self._known[name] for name in self._names]), True
         for marks in stages:

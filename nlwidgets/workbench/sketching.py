@@ -52,8 +52,6 @@ def _one_of_several(
 ) -> dict[str, float]:
     """One response follows a stroke. The others keep their curves, but give way to it."""
     points, curves = source.points(state), source.curves(state)
-    if not 0 <= response < len(points.responses):
-        raise InputError("The page sent a message that cannot be read.")
     rows = points.spanning[points.group[points.spanning] == curves.lead(lead_group(state, source))]
     columns = {name: values[rows] for name, values in points.variables.items()}
     is_drawn = points.which[rows] == response
@@ -93,7 +91,7 @@ def _searched(
         errors=Errors(weights=name, weighting="sd"),
     )
     if source.points(state).are_several:
-        return _one_of_several(state, source, alone, x[sd == 1], y[sd == 1], response)
+        return _one_of_several(state, source, alone, x, y, response)
     columns = {state.x: x, state.y: y}
     columns |= {n: np.full(len(x), v) for n, v in held_predictors(state, source).items()}
     if curve_of(draft, state.x).externals:
@@ -125,7 +123,9 @@ def sketched(
     beyond = beyond[((beyond < x[0]) | (beyond > x[-1])) & (beyond >= min(x[0], 0))]
     starts = [now]
     # A part of a curve may be fitted best by a tail of a huge one, so its level run is tried too.
-    for extra in [beyond[:0], beyond] if len(beyond) > 2 else [beyond[:0]]:
+    # With several responses, the others hold it down.
+    tries_level_run = len(beyond) > 2 and not source.points(state).are_several
+    for extra in [beyond[:0], beyond][: 1 + tries_level_run]:
         order = np.argsort(wider := np.append(x, extra))
         sd = np.where(order < len(x), 1.0, _BEYOND)
         with suppress(InputError):

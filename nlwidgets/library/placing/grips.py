@@ -54,10 +54,9 @@ def _firm(names: Sequence[str], view: View, taken: Array) -> list[Grip]:
         share = np.max([next(shares) for _ in along], axis=0)
         others = [names[at] for at in np.argsort(-share)[:_MOST_MOVED] if names[at] not in own]
         # A level that one parameter can move gently is that parameter's alone.
-        alone = LeastChange(view, own).leverages([landmark.pull(view, "y")])[0] < 1.5
-        grips.append(
-            Grip(landmark, along, (*own, *(() if landmark.is_level and alone else others)))
-        )
+        if landmark.is_level and LeastChange(view, own).leverages([landmark.pull(view, "y")]) < 1.5:
+            others = []
+        grips.append(Grip(landmark, along, (*own, *others)))
     return grips
 
 

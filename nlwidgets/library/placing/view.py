@@ -73,7 +73,7 @@ class View:
         y_range: Sequence[float] | None,
         y_log: bool,
     ) -> None:
-        self.tree, self.x, self.free, self.x_axis = tree, x, list(free), x_axis
+        self.x, self.free, self.x_axis = x, list(free), x_axis
         self.values = {name: np.float64(value) for name, value in values.items()}
         grid = x_axis.at(GRID)
         if isinstance(tree, Tangent):
