@@ -14,6 +14,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.error_models.censored import Censored
 from nlwidgets.engine.estimators.linear_mixed import Eliminated
 from nlwidgets.engine.estimators.mixed_effects import MixedModel
 from nlwidgets.engine.estimators.solution import Solution
@@ -53,7 +54,7 @@ class Restricted:
 
 def _determined_axes(solution: Solution) -> Array:
     """F, with F F' the inverse of J'J. In them an ill-conditioned fit is a well-conditioned one."""
-    inverse = solution.inverse.first(len(solution.theta))
+    inverse = solution.tangent_inverse.first(len(solution.theta))
     common, own = np.split(inverse.factor, [inverse.shared], axis=1)
     blocks = np.unique(inverse.block[own.any(axis=1)])
     axes = np.hstack([common, *(own * (inverse.block == block)[:, None] for block in blocks)])
@@ -96,6 +97,8 @@ class _Likelihood:
         fit, factor, units = copy(solution), np.zeros(solution.effects.factor.shape), None
         vars(fit)["eta"] = eta = self._eta(x[self._own :])
         sd = fit.relative_sd(solution.fitted, solution.weights)
+        if isinstance(errors, Censored):
+            return self._censored(fit, errors, sd)
         if self._own:
             # A variance function rescales sigma, and L must follow for the two to stay apart.
             drift = np.exp(np.mean(np.log(sd / self._sd)))
@@ -115,6 +118,17 @@ class _Likelihood:
             misfit = self._df * np.log(variance) / 2 + volume
         cost = misfit - np.linalg.slogdet(inverse)[1] / 2
         return float(cost), Trial(fit, variance, shift, inverse, factor, units)
+
+    def _censored(self, fit: Solution, errors: Censored, sd: Array) -> tuple[float, Trial]:
+        """Sigma is among x, and the likelihood is taken as quadratic in the coefficients."""
+        rows, variance = errors.working_rows(fit), errors.sigma(fit) ** 2
+        white = np.vstack([self._columns[:-1] * rows.factor, rows.residuals]) / sd
+        gram = white @ white.T
+        inverse = np.linalg.inv(gram[:-1, :-1])
+        shift = inverse @ gram[:-1, -1]
+        gain = gram[-1, :-1] @ shift / variance + np.linalg.slogdet(inverse * variance)[1]
+        trial = Trial(fit, variance, shift, inverse, fit.effects.factor, None)
+        return float(-errors.loglik(fit) - gain / 2), trial
 
     def cost(self, x: Array) -> float:
         try:

@@ -51,7 +51,8 @@ def _variance_and_df(
     """The whole variance, its df, and what the errors' parameters pass on."""
     rows, fit = gradient @ reml.axes, reml.best.fit
     variance, passed_on = _moments(reml.best, rows, beside)[1], np.zeros(len(rows))
-    most = np.inf if fit.errors.scale_is_known else fit.n - reml.axes.shape[1]
+    has_no_sigma_apart = fit.errors.scale_is_known or fit.errors.sides is not None
+    most = np.inf if has_no_sigma_apart else fit.n - reml.axes.shape[1]
     doubt = np.full(len(rows), 2 / most)
     for ahead, behind, apart in reml.pairs:
         moved, grown = np.subtract(_moments(ahead, rows, beside), _moments(behind, rows, beside))
@@ -90,7 +91,8 @@ def critical_tau(solution: Solution, student: Reference, level: float) -> Array:
     df, t = student.df, critical_value(level, student.df)
     if restricted(solution) is None:
         return t
-    ratio_by_row = student.profile_scale**2 * df / solution.df * np.log1p(t * t / df)
+    scale = student.profile_scale / solution.errors.student(solution, solution.test_df)[1]
+    ratio_by_row = scale**2 * df / solution.df * np.log1p(t * t / df)
     return np.asarray(np.sqrt(solution.df * np.expm1(np.minimum(ratio_by_row, 100))))
 
 

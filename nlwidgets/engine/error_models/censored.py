@@ -24,7 +24,7 @@ from nlwidgets.engine.error_models.row_misfit import RowMisfit, Working
 from nlwidgets.engine.error_models.variance_functions import VarianceStructure
 from nlwidgets.engine.lsq.bfgs import minimise
 from nlwidgets.engine.rows import Rows
-from nlwidgets.thresholds import WIDEST_LOG_SD
+from nlwidgets.thresholds import ENOUGH_ROWS, WIDEST_LOG_SD
 
 
 def _tail(u: Array) -> tuple[Array, Array, Array]:
@@ -230,7 +230,29 @@ class Censored(Generalised):
         return float(np.nan_to_num(-self.loglik(fit), nan=np.inf))
 
     def is_uncertain(self, fit: Fitted) -> bool:
-        return False
+        if self.spread is None or self.spread.is_held or self.at_limit(fit).any():
+            return False
+        return self.spread.rows_per_parameter * fit.df / fit.n < ENOUGH_ROWS
+
+    def free_parameters(self, fit: Fitted) -> tuple[Array, Callable[[Array], Array]]:
+        """Sigma follows the others, so that the typical SD of a measured row stays as it is."""
+        start, way_back = super().free_parameters(fit)
+        counts = (self.sides == 0)[None] / np.sum(self.sides == 0)
+
+        def typical(eta: Array) -> float:
+            return float(self.log_volume(eta[None], fit.fitted[None], counts)[0])
+
+        def eta_at(x: Array) -> Array:
+            eta = way_back(x)
+            eta[-1] += typical(fit.eta) - typical(eta)
+            return eta
+
+        return start, eta_at
+
+    def working_rows(self, fit: Fitted) -> Working:
+        """Under the SDs of this `eta`, which need not be those that the curve was fitted with."""
+        sd, _ = self._beyond(fit, self.sigma(fit))
+        return Censoring(self.sides / sd).flat(fit.y, fit.fitted)
 
     def _shortfall(self, fit: Fitted) -> float:
         """Maximum likelihood's sigma ignores that the curve was fitted, and is so much too low."""

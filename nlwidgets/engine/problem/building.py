@@ -195,7 +195,9 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
         excluded,
         censored=[name for name in measured if name not in curve.variables],
     )
-    every = with_detection_limit(every, table, spec.detection_limit, excluded)
+    if every.sides:  # A row with no x is not fitted, and so needs no limit.
+        unused = np.any([excluded, *(np.isnan(every.numbers[x]) for x in curve.variables)], axis=0)
+        every = with_detection_limit(every, table, spec.detection_limit, unused)
     if responses.are_several:
         responses = replace(responses, columns=every.numbers)
         rows, keep, missing = stacked(every, bound.responses, [*curve.variables, *others], excluded)
