@@ -186,6 +186,9 @@ def _of_fit(fitted: Fitted, bench: Workbench) -> Verdict:
         # A doubt about this optimum matters less than that there is a better one.
         return _of_flag(flags.get("better_fit_exists", doubts[0]), fitted, bench)
     found = _with_better_rival(_of_checks(fitted, bench), fitted, bench)
+    if unsure := fitted.fit.solution.problem.doubts:
+        # The model may not be the one that was meant, however well it fits.
+        found = replace(found, text=f"{found.text} {unsure[0]}", tone="warning")
     count = unknowns.count(bench.state, bench.source) * bench.shows("unknowns")
     if count < fitted.fit.solution.problem.n_dropped:
         found = replace(found, text=f"{found.text} {flags['rows_dropped'].message}")

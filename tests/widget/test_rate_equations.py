@@ -6,6 +6,7 @@ from pytest import approx
 
 import nlwidgets as nl
 from benchmarks.systems import SYSTEMS
+from nlwidgets.workbench.verdict import verdict
 from tests.export.runners import assert_agrees, assert_same, assert_tidy, run, run_fits
 from tests.widget.pages import ask, control, page_of, reply_to, send, text_of, type_in
 
@@ -71,3 +72,11 @@ def test_the_scipy_cell_reproduces_a_system(name, tmp_path):
     code = fit.to_code("scipy")
     assert_agrees(run(code).estimates, fit, 1e-3, 1e-3)
     assert_tidy([code, fit.to_code(), nl.fit(SIR, FLU).to_code("scipy")], tmp_path)
+
+
+def test_the_verdict_doubts_a_column_in_a_rate_that_changes_with_time():
+    warming = FLU.assign(heat=1 + FLU.day / 10)
+    w = nl.CurveFitter(warming, x="day", y="in_bed", model="I' = (r - q*day)*heat*I; I")
+    send(w, "fit")
+    assert not w.result.flags
+    assert "`heat`" in verdict(w.bench).text and verdict(w.bench).tone == "warning"

@@ -192,7 +192,7 @@ def test_suggestions_are_ranked_and_follow_the_family():
     bench = enzyme()
     send(bench, "suggest")
     send(bench, "desk", field="family", value="enzyme")
-    found = settled(bench, suggested)
+    found = settled(bench, lambda bench: suggested(bench)[0] if suggested(bench)[1] else None)
     expected = nl.suggest(nl.datasets.load("puromycin"), "conc", "rate", family="enzyme")
     assert [one.model for one in found] == list(expected["model"])[: len(found)]
 

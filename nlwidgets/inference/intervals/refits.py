@@ -1,5 +1,6 @@
 """The refits that give a profile its points: from the points before, or from a fresh search."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,12 @@ def _best_descended(
 def holding(surface: Surface, sets: Array, which: Array, nudges: Array | None = None) -> Refit:
     """Refits in which half profile i holds coefficient `which[i]` of data set `sets[i]`."""
     objective = surface.objective
+    # Some rival starts are wild, and an exact integration would take long to give them up.
+    rough = objective
+    if not objective.mean.function.bears_any_trial:
+        rough = replace(
+            objective, mean=replace(objective.mean, function=objective.mean.function.rough())
+        )
 
     def refit(starts: Array, halves: Array, targets: Array) -> tuple[Array, Array, Array]:
         positions, rivals = np.arange(len(halves)), len(starts)
@@ -60,7 +67,7 @@ def holding(surface: Surface, sets: Array, which: Array, nudges: Array | None = 
         if rivals > 1:
             flat, owners = starts.reshape(-1, starts.shape[2]), np.tile(sets[halves], rivals)
             solved = np.tile(free, (rivals, 1)) if objective.projected.any() else None
-            start = best_of(starts, objective.value(flat, owners, solved))
+            start = best_of(starts, rough.value(flat, owners, solved))
         if nudges is not None:
             # A corner has a local optimum between each two values of x: try the neighbouring ones.
             tries = np.where(free, objective.limits.inside(start + nudges[:, None]), start)
