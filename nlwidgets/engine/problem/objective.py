@@ -138,6 +138,12 @@ class Objective:
         size = np.sqrt(self.magnitude.max()) * ROUNDING / function.precision
         return replace(self, mean=replace(self.mean, function=function.to_precision(error / size)))
 
+    def rough(self) -> "Objective":
+        """With a curve that need only be good enough to rank trials, and to step from them."""
+        if (function := self.mean.function.rough()) is self.mean.function:
+            return self
+        return replace(self, mean=replace(self.mean, function=function))
+
     def take_sets(self, sets: Array) -> "Objective":
         return replace(
             self,

@@ -220,8 +220,7 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Found:
         return replace(
             turned, theta=mirror.in_order(turned.theta), ties=mirror.in_order(turned.ties)
         )
-    if (rough := full.mean.function.rough()) is not full.mean.function:
-        full = replace(full, mean=replace(full.mean, function=rough))
+    full = full.rough()
     mean, sets, unsettled = full.mean, np.arange(count), np.zeros(count, dtype=bool)
     objective = subsample(full, SUBSAMPLE) if count == 1 else full
     nonlinear, ties = mean.size - len(mean.linear_names), np.empty((count, 0, mean.size))

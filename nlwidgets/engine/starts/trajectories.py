@@ -5,7 +5,6 @@ very near its optimum, so most attempts fit the rows nearest to the initial valu
 ever more of them.
 """
 
-from dataclasses import replace
 from itertools import cycle, islice
 
 import numpy as np
@@ -37,8 +36,7 @@ class Shooting:
         self.full, few = full, subsample(full, max(_MOST_ROWS, 20 * full.mean.size))
         inputs = {name: values[0] for name, values in few.variables.items()}
         nearest = np.argsort(np.abs(function.elapsed(inputs)), kind="stable")
-        self.rough = replace(few, mean=replace(few.mean, function=function.rough()))
-        self.rough = self.rough.take_rows(nearest)
+        self.rough = few.rough().take_rows(nearest)
         x = function.system.equations.x
         along = np.lexsort([inputs[x], *(values for name, values in inputs.items() if name != x)])
         self.by_series = few.take_rows(along)

@@ -1,6 +1,5 @@
 """The refits that give a profile its points: from the points before, or from a fresh search."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -47,11 +46,7 @@ def holding(surface: Surface, sets: Array, which: Array, nudges: Array | None = 
     """Refits in which half profile i holds coefficient `which[i]` of data set `sets[i]`."""
     objective = surface.objective
     # Some rival starts are wild, and an exact integration would take long to give them up.
-    rough = objective
-    if not objective.mean.function.bears_any_trial:
-        rough = replace(
-            objective, mean=replace(objective.mean, function=objective.mean.function.rough())
-        )
+    rough = objective if objective.mean.function.bears_any_trial else objective.rough()
 
     def refit(starts: Array, halves: Array, targets: Array) -> tuple[Array, Array, Array]:
         positions, rivals = np.arange(len(halves)), len(starts)
