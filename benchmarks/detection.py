@@ -51,7 +51,9 @@ DESIGNS = {
     "x: line, 10 rows, known SDs": Design(
         *_LINE, _TIMES[:10], 0.3, sd_x=0.6, options={"sd": 0.3, "known_sd": True}
     ),
-    "x: line, 10 rows, known ratio": Design(*_LINE, _TIMES[:10], 0.3, sd_x=0.6, options={"sd": 0.3}),
+    "x: line, 10 rows, known ratio": Design(
+        *_LINE, _TIMES[:10], 0.3, sd_x=0.6, options={"sd": 0.3}
+    ),
     "x: decay, 12 rows, known SDs": Design(*_DECAY, _TIMES, 0.04, sd_x=0.3, options=_KNOWN),
     "x: sigmoid, 20 rows, known ratio": Design(
         *_SIGMOID, np.linspace(3, 22, 20), 0.1, sd_x=0.5, options={"sd": 0.1}

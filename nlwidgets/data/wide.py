@@ -10,6 +10,7 @@ import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.data import layout
+from nlwidgets.data.cells import may_mean_not_detected, means_missing, plain
 from nlwidgets.data.labels import label_text
 from nlwidgets.data.table import Table
 from nlwidgets.errors import InputError, counted, listing
@@ -36,11 +37,7 @@ class Stacking:
 
     @property
     def y(self) -> list[str] | dict[str, list[str]]:
-        """As it is given to `nl.fit`."""
-        sets: dict[str, list[str]] = {}
-        for name, series in self.columns:
-            sets.setdefault(series, []).append(name)
-        return list(sets) if all(name == series for name, series in self.columns) else sets
+        return y_of(self.columns)
 
     def again(self, wide: Table) -> Table:
         """Another table, stacked in the same way."""
@@ -79,6 +76,14 @@ def columns_in(y: Any, table: Table) -> Columns:
     return tuple(columns)
 
 
+def y_of(columns: Columns) -> list[str] | dict[str, list[str]]:
+    """The reverse of `columns_in`."""
+    sets: dict[str, list[str]] = {}
+    for name, series in columns:
+        sets.setdefault(series, []).append(name)
+    return list(sets) if all(name == series for name, series in columns) else sets
+
+
 def _check(wide: Table, columns: Columns, others: Sequence[str], response: str) -> None:
     if not columns:
         raise InputError("Choose at least one column for y.")
@@ -98,16 +103,20 @@ def _check(wide: Table, columns: Columns, others: Sequence[str], response: str) 
             raise InputError(f"`{name}` holds dates, so it cannot be one of several y columns.")
 
 
+def _is_empty(cell: Any) -> bool:
+    return isinstance(cell, str) and means_missing(plain(cell)) and not may_mean_not_detected(cell)
+
+
 def _values(wide: Table, name: str) -> Array:
     """Text stays text, since a cell such as `<0.05` is more than a number."""
     column = wide.column(name)
     if column.dtype.kind in "fiubm":
         return wide.numbers(name).values
     cells = column.to_numpy(object, na_value=np.nan)
-    return np.array([np.nan if isinstance(c, str) and not c.strip() else c for c in cells], object)
+    return np.array([np.nan if _is_empty(cell) else cell for cell in cells], object)
 
 
-def _free_name(taken: Sequence[str]) -> str:
+def response_name(taken: Sequence[str]) -> str:
     name = "response"
     while name in taken:
         name += "_"
@@ -122,7 +131,7 @@ def stacked(wide: Table, columns: Columns, response: str | None = None) -> Table
     wide = wide.snapshot()
     names = [wide.name_of(name) for name, _ in columns]
     others = [name for name in wide.names if name not in names]
-    response = response or _free_name(others)
+    response = response or response_name(others)
     _check(wide, columns, others, response)
     cells = np.column_stack([_values(wide, name) for name in names])
     is_filled, not_data = pd.notna(cells), layout.rows_that_are_not_data(wide.frame)

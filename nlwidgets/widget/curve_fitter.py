@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import ipywidgets
 
 from nlwidgets.api.fitting import OPTIONS
-from nlwidgets.api.options import Column, Data, ModelLike, SpecOptions, lists_options
+from nlwidgets.api.options import Column, Data, ModelLike, Responses, SpecOptions, lists_options
 from nlwidgets.api.result import Fit
 from nlwidgets.errors import FitWarning, InputError, as_several, checked_switch
 from nlwidgets.export.notebook import variable_of
@@ -39,8 +39,9 @@ _ONLY_AT_OPENING = frozenset({"x", "y", *OPTIONS}) - {"start", "name"}
 class CurveFitter(ipywidgets.Box):
     """Drag a curve onto a dataframe, fit it, compare rivals, and export a cell.
 
-    `x` and `y` name columns. `model` is a library name, a right-hand side in `x`, an `nl.Model`
-    or a function. All three are chosen for you if left out. The other keywords are `nl.fit`'s.
+    `x` and `y` name columns, and `y` may be several. `model` is a library name, a right-hand side
+    in `x`, an `nl.Model` or a function. All three are chosen for you if left out. The other
+    keywords are `nl.fit`'s.
     Or give only `state`, the `.state` of another widget or the path that it was saved to,
     with any Python functions that it names as `models`.
     """
@@ -64,7 +65,7 @@ class CurveFitter(ipywidgets.Box):
         self,
         data: Data,
         x: Column | Sequence[Column] | None = None,
-        y: Column | None = None,
+        y: Responses | None = None,
         model: ModelLike | None = None,
         *,
         state: Mapping[str, Any] | str | os.PathLike[str] | None = None,
@@ -143,7 +144,7 @@ class CurveFitter(ipywidgets.Box):
         comparison = None
         with suppress(Exception):  # The Compare tab shows why.
             comparison = bench.results.comparison()
-        self._publish("data", source, lambda: source.table.frame.copy(deep=False))
+        self._publish("data", source, lambda: source.root.table.frame.copy(deep=False))
         self._publish("model", state, lambda: state.draft.model)
         # A slow guess arrives with no change of state.
         start, last = (state, self._start()), self._published.get("start")
@@ -255,7 +256,9 @@ class CurveFitter(ipywidgets.Box):
         bench, recovery = self.bench, self._screen.recovery
         value, file = saving.to_json(bench.state, bench.source), checked_path(path, "state")
         source, first = self._opened_as
-        is_untouched = bench.source is source and replace(bench.state, view=first.view) == first
+        is_untouched = (
+            bench.source.root is source and replace(bench.state, view=first.view) == first
+        )
         known = [value, *self._own_states.values(), *recovery.restored]
         at_risk = None if overwrite else saving.other_work(file, known)
         if at_risk is not None:

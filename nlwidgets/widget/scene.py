@@ -60,12 +60,16 @@ def _fit_lines(drawing: Drawing) -> list[list[float | None]]:
     return [[None if v != v else v for v in y.round(4).tolist()] for y in shares]
 
 
+def _label(label: Any) -> str:
+    return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+
+
 def rows_of(points: Points, index: pd.Index) -> dict[str, Any]:
     sample = points.sample
     return {
         "total": len(points.y),
         "position": points.positions[sample].tolist(),
-        "label": [] if points.is_sampled else list(map(str, index[points.positions])),
+        "label": [] if points.is_sampled else list(map(_label, index[points.positions])),
         "y": points.y[sample].tolist(),
         "variables": {name: column[sample].tolist() for name, column in points.variables.items()},
         "response": points.which[sample].tolist(),

@@ -51,7 +51,7 @@ class Workbench:
     """Views draw it in `on_change`, and change it only through `edit` and `receive`."""
 
     def __init__(self, source: Source, state: State) -> None:
-        self.source, self.state = source, state
+        self.source, self.state = source.stacked_for(state), state
         self.desk = Desk()
         self.notice: Notice | None = None
         self.refusals = Refusals()
@@ -75,7 +75,7 @@ class Workbench:
         self.on_change: Callable[[], None] = lambda: None
         self.jobs = Jobs(self.refresh)
         source.later = self.jobs.later
-        self.results = Results(self.jobs, source, state)
+        self.results = Results(self.jobs, self.source, state)
         self._past: deque[tuple[Source, State]] = deque(maxlen=MOST_UNDOS)
         self._future: list[tuple[Source, State]] = []
         self._lock = RLock()
@@ -147,8 +147,10 @@ class Workbench:
             self.desk = replace(self.desk, formula=None, bounds=None, tie=None, peak=None)
         if self.desk.tab is None and len(state.candidates) > 1:
             self.desk = replace(self.desk, tab="compare")
-        self.source, self.state = source, state
-        self.refusals.drop_overtaken(state, source)
+        if state.y_columns and not self.state.y_columns:
+            self.desk = replace(self.desk, choosing_y=True)
+        self.source, self.state = source.stacked_for(state), state
+        self.refusals.drop_overtaken(state, self.source)
 
     def edit(self, name: str, refit: bool = False, /, **given: Any) -> None:
         """Apply an edit, and with `refit` press Fit too, as one step. A refusal is also shown."""

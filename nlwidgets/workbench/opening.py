@@ -35,6 +35,7 @@ from nlwidgets.workbench.state import Candidate, Errors, Sharing, State
 from nlwidgets.workbench.stored_models import stored
 from nlwidgets.workbench.typed_text import columns_named, tidied, with_system_open
 from nlwidgets.workbench.validity import columns_of, validate
+from nlwidgets.workbench.wide import opened_wide, with_columns_left
 
 #: Everyday shapes, each with a factor on its RMSE: one that turns over must earn its place.
 FIRST_MODELS = {
@@ -176,7 +177,8 @@ def own_model(
 
 
 def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[str, Any]) -> State:
-    table, keywords, others = source.table, dict(keywords), []
+    source, x, y, keywords = opened_wide(source, x, y, model, keywords)
+    table, others = source.table, []
     if isinstance(x, list | tuple) and x and not is_label(x, table):
         x, *others = map(table.name_of, x)
         if others and model in library:
@@ -228,6 +230,7 @@ def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[st
         excluded=tuple(np.flatnonzero(excluded_by(spec, source.table.index)).tolist()),
         origin=None if spec.origin is None else read_origin(spec.origin).isoformat(),
         order=spec.order,
+        y_columns=source.y_columns,
     )
     state = _with_values(state, source, spec)
     free = free_parameters(state.draft, formulas.curve_of(state.draft, x))
@@ -250,6 +253,8 @@ def _same_origin(state: State, old: Source, new: Source) -> str | None:
 
 def on_new_data(state: State, old: Source, new: Source) -> State:
     """The settings that still apply."""
+    state = with_columns_left(state, new)
+    new = new.stacked_for(state)
     table = new.table
 
     def applies(candidate: Candidate) -> bool:

@@ -45,6 +45,8 @@ _FIELDS: list[tuple[Message, _Setting]] = [
     ({"do": "bound"}, _bound),
     ({"do": "tie"}, lambda *_: None),
     ({"do": "type_range"}, lambda state, *_: state.excluded),
+    ({"do": "name_series"}, lambda state, *_: state.y_columns),
+    ({"do": "name_y"}, lambda state, *_: state.y_columns),
     ({"do": "hold"}, lambda state, *_: state.view.held),
     ({"do": "rename"}, lambda state, *_: [one.name for one in state.candidates]),
     ({"do": "set_model", "typed": True}, lambda *_: None),

@@ -51,11 +51,12 @@ def reopening_cell(
 ) -> str:
     if data_name is not None and not is_usable(data_name):
         raise InputError('`data_name` is the name of a variable as text, such as "df".')
-    value, table = to_json(state, source), source.table
+    value, table = to_json(state, source), source.root.table
     used = list(value["data"]["digests"])
     name = None if embed_data else data_name or _name_in_notebook(source, used)
     imports, data = ["import nlwidgets as nl"], ""
     if name is None:
+        used = [*(name for name in used if name in table), *dict(state.y_columns)]
         names = table.names if len(table) * len(table.names) <= _FEW_VALUES else used
         check_size(len(table) * len(names), "Keep them in a variable, or use `save(path)`.")
         name, columns = "fit_data", {column: _column(table, column) for column in names}

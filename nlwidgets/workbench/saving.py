@@ -53,7 +53,7 @@ def to_json(state: State, source: Source) -> dict[str, Any]:
 
     So a change of default needs a new version, and a new setting does not.
     """
-    saved = _Saved(FORMAT, VERSION, _data_of(state, source), state)
+    saved = _Saved(FORMAT, VERSION, _data_of(state, source.stacked_for(state)), state)
     return to_plain(saved)
 
 
@@ -132,12 +132,13 @@ def _with_functions(state: State, source: Source) -> tuple[State, list[str]]:
 def load(given: object, source: Source) -> tuple[State, str | None]:
     """A state from its value, JSON text or path, and a warning if the data are not the same."""
     saved = _current(_read(given))
-    state, table = saved.settings, source.table
-    for column in saved.data.digests:
-        try:
-            table.column(column)
-        except InputError as error:
-            raise InputError(f"The saved state does not match the data. {error}") from error
+    try:
+        source = source.stacked_for(state := saved.settings)
+        for column in saved.data.digests:
+            source.table.column(column)
+    except InputError as error:
+        raise InputError(f"The saved state does not match the data. {error}") from error
+    table = source.table
     state, notes = _with_functions(state, source)
     changed = [c for c, digest in saved.data.digests.items() if source.digest(c) != digest]
     warning = None

@@ -12,6 +12,7 @@ import pandas as pd
 
 from nlwidgets.api.fitting import guess
 from nlwidgets.data.table import Table
+from nlwidgets.data.wide import Columns, stacked
 from nlwidgets.engine.lsq.levenberg_marquardt import path_from
 from nlwidgets.engine.problem.building import build_problem
 from nlwidgets.errors import InputError
@@ -59,6 +60,28 @@ class Source:
         #: Gives the result of slow work once it is ready, and None until then.
         self.later: Callable[[Hashable, Callable[[], Any], str], Any] = lambda _, work, __: work()
         self._slow_models: set[Hashable] = set()
+        #: The table as the user gave it, and the y columns that are stacked to make this one.
+        self.root = self
+        self.y_columns: Columns = ()
+        self._y = ""
+        self._stacked = Memory(8)
+
+    def stacked(self, columns: Columns, y: str) -> "Source":
+        """The user's table, with these columns as the one column `y`."""
+        root = self.root
+
+        def make() -> Source:
+            made = Source(stacked(root.table, columns, y))
+            made.root, made.y_columns, made._y, made.given = root, columns, y, root.given
+            made.later = lambda *asked: root.later(*asked)
+            return made
+
+        return root._stacked.recall((columns, y), make) if columns else root
+
+    def stacked_for(self, state: State) -> "Source":
+        """The source whose rows a state speaks of."""
+        is_so = self.y_columns == state.y_columns and self._y in ("", state.y)
+        return self if is_so else self.stacked(state.y_columns, state.y)
 
     @cached_property
     def number_names(self) -> tuple[str, ...]:

@@ -104,6 +104,8 @@ class View:
     span: float = 0.75
     band: Literal["confidence", "prediction", "none"] = "confidence"
     rivals: bool = False
+    #: Draw the means of replicates, with these bars.
+    bars: Literal["sd", "se"] | None = None
     #: Draw the hand-set curve's residuals as squares.
     squares: bool = False
     #: Whether several responses have a panel each. None leaves that to their scales.
@@ -149,6 +151,8 @@ class State:
     origin: str | None = None
     order: str | None = None
     view: View = View()
+    #: The columns of a wide table that are stacked to make y, each with the name of its series.
+    y_columns: tuple[tuple[str, str], ...] = ()
     unknowns: Unknowns = Unknowns()
 
     @property
@@ -198,6 +202,7 @@ class Desk:
     formula: str | None = None
     suggest: bool = False
     sketching: bool = False
+    choosing_y: bool = False
     #: The parameter whose bounds are showing.
     bounds: str | None = None
     #: The parameter that is about to be tied.

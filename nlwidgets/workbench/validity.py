@@ -77,6 +77,7 @@ def _check_view(view: View) -> None:
 
 
 def validate(state: State, source: Source) -> None:
+    source = source.stacked_for(state)
     table = source.table
     for column in (state.x, state.y, *filter(None, [state.order])):
         table.column(column)

@@ -6,6 +6,7 @@ import numpy as np
 
 from nlwidgets.errors import counted
 from nlwidgets.widget.markup import Html, button, copy_button, edit, join, menu, options, tag
+from nlwidgets.widget.panels.y_columns import y_columns, y_menu
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.edits.scatter import label_columns
 from nlwidgets.workbench.exporting import inserts_a_cell
@@ -19,16 +20,11 @@ def column_options(names: Iterable[str], chosen: str | None, none: str | None = 
 
 def _columns(bench: Workbench) -> Html:
     state, source = bench.state, bench.source
-    y, x = (
-        menu(
-            f"{axis} column",
-            column_options(source.number_names, chosen),
-            edit("set_column", axis=axis),
-        )
-        if bench.shows("columns")
-        else tag("b", chosen)
-        for axis, chosen in (("y", state.y), ("x", state.x))
-    )
+    y, x = tag("b", state.y), tag("b", state.x)
+    if bench.shows("columns"):
+        names = (name for name in source.number_names if name in source.root.table)
+        y = y_menu(bench)
+        x = menu("x column", column_options(names, state.x), edit("set_column", axis="x"))
     first, second = (*state.draft.groups, None, None)[:2]
     groups = column_options(label_columns(state, source), first, "no groups")
     points = source.points(state)
@@ -48,7 +44,7 @@ def _columns(bench: Workbench) -> Html:
         second and tag("span", f"× {second}"),
         tag(
             "span.soft.count",
-            counted(int(used), "row"),
+            counted(int(used), "value" if state.y_columns else "row"),
             title=f"of {len(source.table):,} in the data",
         ),
     )
@@ -83,4 +79,4 @@ def _actions(bench: Workbench) -> Html:
 
 
 def toolbar(bench: Workbench) -> Html:
-    return join(_columns(bench), _actions(bench))
+    return join(_columns(bench), _actions(bench), y_columns(bench))

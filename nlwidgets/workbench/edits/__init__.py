@@ -7,7 +7,16 @@ import numpy as np
 
 from nlwidgets.errors import InputError
 from nlwidgets.workbench.checked import arguments
-from nlwidgets.workbench.edits import candidates, chart, model, parameters, peaks, scatter, unknowns
+from nlwidgets.workbench.edits import (
+    candidates,
+    chart,
+    columns,
+    model,
+    parameters,
+    peaks,
+    scatter,
+    unknowns,
+)
 from nlwidgets.workbench.edits.registry import EDITS
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.state import State
@@ -18,6 +27,7 @@ __all__ = [
     "apply",
     "candidates",
     "chart",
+    "columns",
     "model",
     "parameters",
     "peaks",
@@ -31,6 +41,6 @@ def apply(state: State, source: Source, name: str, given: Mapping[str, Any]) -> 
     if name not in EDITS:
         raise InputError(f"There is no edit named `{name[:40]}`.")
     change = EDITS[name].change
-    changed = change(state, source, **arguments(change, given, name))
+    changed = change(state, source.stacked_for(state), **arguments(change, given, name))
     validate(changed, source)
     return changed
