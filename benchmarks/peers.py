@@ -21,6 +21,7 @@ from scipy.optimize import curve_fit, least_squares, leastsq
 
 import nlwidgets as nl
 from benchmarks.functions import from_start, without_start
+from benchmarks.plates import peak_race, screen_race, wave_race
 from benchmarks.simulated import FORMULA, START, curves, jacobian, logistic, residuals
 from benchmarks.timing import Timed, Unavailable, once, quickest, race
 from nlwidgets.arrays import Array
@@ -236,7 +237,17 @@ RACES: list[tuple[str, str, str, float | None, Callable[[Generator], Timed]]] = 
         8,
         partial(each, start=START, search=False),
     ),
-    ("each_search", "the same with no start", "that loop, from good starts", 1, each),
+    ("each_search", "the same with no start", "that loop, from good starts", 2, each),
+    ("screen", "a screen of 1,000, a third inactive", "`curve_fit` loop", 2, screen_race),
+    (
+        "hard_screen",
+        "the same with many partial curves",
+        "`curve_fit` loop",
+        None,
+        partial(screen_race, decades=(-3.3, 1.7)),
+    ),
+    ("each_peak", "2,000 peaks of 250 rows", "`curve_fit` from the highest point", 2, peak_race),
+    ("each_wave", "2,000 waves of 250 rows", "`curve_fit` from an FFT", 2, wave_race),
     ("shared", "200 groups, one parameter shared", "sparse `least_squares`", 3, shared),
     ("million", "1,000,000 rows, no start", "`curve_fit` from a good start", 2, million),
     ("profile", "profile intervals", "iminuit's MINOS", 2, profile),

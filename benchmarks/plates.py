@@ -32,12 +32,19 @@ def _wave(x: Array, y0: Array, height: Array, period: Array, phase: Array) -> Ar
     return y0 + height * np.sin(2 * np.pi * x / period + phase)
 
 
-def screen(rng: Generator, count: int = 1000) -> tuple[Array, Array]:
-    """Ten threefold dilutions in duplicate, with noise of 5%. Every third compound is inactive."""
+def screen(
+    rng: Generator, count: int = 1000, decades: tuple[float, float] = (-2, 0)
+) -> tuple[Array, Array]:
+    """Ten threefold dilutions in duplicate, with noise of 5%. Every third compound is inactive.
+
+    The others have their log10 EC50 within these `decades`.
+    """
     x, size = np.repeat(10 / 3.0 ** np.arange(10)[::-1], 2), (count, 1)
     top = rng.normal(100, 3, size)
     bottom = np.where(np.arange(count)[:, None] % 3, rng.normal(5, 4, size), top)
-    curves = _sigmoid(x, bottom, top, 10 ** rng.uniform(-2, 0, size), -rng.uniform(0.8, 1.8, size))
+    curves = _sigmoid(
+        x, bottom, top, 10 ** rng.uniform(*decades, size), -rng.uniform(0.8, 1.8, size)
+    )
     return x, curves + rng.normal(0, 5, curves.shape)
 
 
@@ -101,8 +108,8 @@ def _race(
     return Timed(*times.min(axis=0))
 
 
-def screen_race(rng: Generator) -> Timed:
-    return _race("y ~ dose_response(x)", _sigmoid, _sigmoid_start, *screen(rng))
+def screen_race(rng: Generator, decades: tuple[float, float] = (-2, 0)) -> Timed:
+    return _race("y ~ dose_response(x)", _sigmoid, _sigmoid_start, *screen(rng, 1000, decades))
 
 
 def peak_race(rng: Generator) -> Timed:

@@ -203,6 +203,18 @@ FEWEST_ROWS_CHARGED = 500
 #: more often one peak of another shape.
 STACKED_PEAKS = 0.25
 
+# Groups that are fitted in a batch.
+
+#: A curve that leaves under this share of the variation leaves no room for a different one.
+PLAIN_SHARE_LEFT = 0.3
+#: In standard errors of the correlation of neighbours, for few rows and for many.
+#: The first is where a search goes on. Noise passes the second once in 2,000 curves.
+PLAIN_LIKENESS = (1.5, 3.3)
+#: A rate or a width that is known less well may have stopped on a shelf, short of a better optimum.
+PLAIN_RELATIVE_SE = 0.25
+#: Above this P value, a better optimum of noise would not make a curve beat a flat line.
+SURELY_FLAT = 0.2
+
 # The location of each group's curve, such as its EC50.
 
 #: A limit this many times beyond the last dose bounds nothing that anyone could use.

@@ -84,13 +84,17 @@ def _fit_all(groups: Groups, executor: Executor | None) -> Outcomes:
         used, batches = groups.n_used, list(groups.batches(left))
         intact = used == (groups.sizes if len(problem.rows) < len(groups.table) else used)
         jobs = [
-            DataSets(one, problem.start[None], spec.search, spec.known_sd) for _, one in batches
+            DataSets(one, problem.start[None], spec.search, spec.known_sd, problem.curve)
+            for _, one in batches
         ]
         for (members, _), found in zip(batches, _run(screen_batch, jobs, executor), strict=True):
             outcomes.put_batch(members, found)
             outcomes.known[members] = ~found.disputed & np.isfinite(found.statistics["rss"])
             outcomes.known[members] &= spec.search | found.clear
-            left[members] = ~(found.clear & intact[members])
+            is_done = found.clear.copy()
+            is_done[list(found.flags)] = True
+            left[members] = ~(is_done & intact[members])
+            outcomes.known[members] |= is_done & intact[members]
     _fit_alone(groups, outcomes, np.flatnonzero(left), executor)
     return outcomes
 
@@ -107,7 +111,7 @@ def fit_groups(
     excluded = np.flatnonzero(excluded_by(spec, table.index)).tolist()
     spec = _with_one_origin(replace(spec, exclude=(), exclude_rows=excluded), table)
     groups = Groups(spec, table, columns)
-    if before is not None:
+    if before is not None and before.groups.are_batched == groups.are_batched:
         changed = np.unique(groups.factor.codes[groups.excluded != before.groups.excluded])
         if len(changed := changed[changed >= 0]) <= _MOST_REFITTED or not groups.are_batched:
             outcomes = before.outcomes.without(changed)

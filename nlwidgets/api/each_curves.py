@@ -1,5 +1,6 @@
 """The points and the fitted curves of all the groups of `nl.fit_each`."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,9 +12,10 @@ from nlwidgets.api.each_outcomes import Outcomes
 from nlwidgets.arrays import Array
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.responses import RESPONSE
+from nlwidgets.engine.rows import Rows, read_rows, with_detection_limit
 from nlwidgets.errors import InputError
 from nlwidgets.formula.evaluate import evaluate
-from nlwidgets.formula.tree import Node
+from nlwidgets.formula.tree import leaf_names
 from nlwidgets.progress import track
 from nlwidgets.spec import Binomial
 
@@ -40,28 +42,38 @@ class Curves:
         curve = self.groups.bound.curve
         return curve.system.equations.x if curve.system else next(iter(curve.variables), None)
 
-    def _numbers(self, name: str) -> Array:
-        table, origin = self.groups.table, self.groups.spec.origin
-        return table.numbers(name, origin, self.groups.excluded).values
+    @cached_property
+    def _rows(self) -> Rows:
+        """Every row of the table, in the columns that place its points."""
+        groups, spec = self.groups, self.groups.spec
+        measured = leaf_names(groups.bound.responses, "var")
+        trials = spec.family.trials if isinstance(spec.family, Binomial) else None
+        names = [name for name in (self.x_name, trials, *measured) if isinstance(name, str)]
+        rows = read_rows(groups.table, names, (), spec.origin, groups.excluded, censored=measured)
+        with suppress(InputError):
+            return with_detection_limit(rows, groups.table, spec.detection_limit, groups.excluded)
+        return rows
 
     @cached_property
     def x(self) -> Array:
-        """For every row of the table."""
-        return self._numbers(self.x_name) if self.x_name else np.zeros(len(self.groups.table))
+        return self._rows.numbers[self.x_name] if self.x_name else np.zeros(len(self._rows))
 
     @cached_property
     def y(self) -> Array:
         """(responses, rows), as the curve gives them: NaN where a row has no point."""
-        family = self.groups.spec.family
+        family, numbers = self.groups.spec.family, self._rows.numbers
         trials = family.trials if isinstance(family, Binomial) else 1
-
-        def response(tree: Node) -> Array:
-            return evaluate(tree, {name: self._numbers(name) for name in tree.variables}, {})
-
         with np.errstate(all="ignore"):
-            y = np.array([response(tree) for tree in self.groups.bound.responses])
-            y = y / (self._numbers(trials) if isinstance(trials, str) else trials)
+            y = np.array([evaluate(tree, numbers, {}) for tree in self.groups.bound.responses])
+            y = y / (numbers[trials] if isinstance(trials, str) else trials)
         return np.where(np.isfinite(y + self.x), y, np.nan)
+
+    @cached_property
+    def sides(self) -> Array:
+        """Beside `y`: -1 where the value is below that limit, and 1 where it is above."""
+        with suppress(InputError), np.errstate(all="ignore"):
+            return np.array([self._rows.sides_of(tree) for tree in self.groups.bound.responses])
+        return np.zeros(self.y.shape)
 
     def summary(self, values: Array, *statistics: str) -> Array:
         """(groups, statistics), of the values in each group's rows that were fitted."""

@@ -160,6 +160,11 @@ class Groups:
     def n_used(self) -> Array:
         return np.bincount(self.codes_used + 1, minlength=len(self) + 1)[1:]
 
+    @property
+    def in_batches(self) -> Array:
+        """A mask of those that are fitted by plain least squares. One with a limit is not."""
+        return self.n_used > 0 if self.are_batched else np.zeros(len(self), dtype=bool)
+
     def batches(self, wanted: Array) -> Iterator[tuple[Array, Objective]]:
         """Those of the `wanted` groups that suit a batch, and a data set for each."""
         assert self.problem is not None

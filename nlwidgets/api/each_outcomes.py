@@ -109,7 +109,9 @@ class Outcomes:
         return np.array([allowed.issuperset(status.split(", ")) for status in self.status])
 
     def put_batch(self, groups: Array, found: Screened) -> None:
-        self.optima[groups] = found.theta
+        self.optima[groups], self.endless[groups] = found.theta, found.endless
+        for at, flag in found.flags.items():
+            self.status[groups[at]], self.message[groups[at]] = flag
         self.statistics[:, groups] = [found.statistics[name] for name in STATISTICS]
         for at, name in enumerate(self.params):
             self.params[name][groups], self.se[name][groups] = found.theta[:, at], found.se[:, at]

@@ -18,11 +18,11 @@ from nlwidgets.inference.intervals.many_sets import limits_in_sets
 from nlwidgets.inference.prediction import locations
 from nlwidgets.inference.prediction.locations import UNDETERMINED, Location
 from nlwidgets.progress import track
-from nlwidgets.report.small_curves import Frame, SmallCurve, SmallCurves
+from nlwidgets.report.small_curves import EXCLUDED, Frame, SmallCurve, SmallCurves
 from nlwidgets.thresholds import FLAT_AFTER_RISE, LEVEL
 
 #: With one of these, a fit's numbers are only where the solver stopped.
-_VOID = ("failed", "no_response", "not_converged", "degenerate")
+_VOID = ("failed", "not_converged", "degenerate")
 _PROFILED_AT_ONCE = 250
 _MOST_POINTS = 60
 
@@ -33,7 +33,14 @@ class Readings:
 
     @cached_property
     def is_void(self) -> Array:
-        return self.curves.outcomes.have(*_VOID)
+        return self.curves.outcomes.have(*_VOID) | self.is_flat
+
+    @cached_property
+    def is_flat(self) -> Array:
+        """Not where a flat line is one of the model's own curves, as with a rate of zero."""
+        outcomes = self.curves.outcomes
+        is_lost = [np.isnan(outcomes.se[n] + v) & ~np.isnan(v) for n, v in outcomes.params.items()]
+        return outcomes.have("no_response") & np.any(is_lost, axis=0)
 
     @cached_property
     def is_sound(self) -> Array:
@@ -89,7 +96,7 @@ class Readings:
         if groups.are_batched and method == "wald":
             reach = SIDES * critical_value(level, self.df)[:, None]
             wald = [outcomes.params[n][:, None] + reach * outcomes.se[n][:, None] for n in names]
-            plain = np.flatnonzero(left & self.is_sound)
+            plain = np.flatnonzero(left & self.is_sound & groups.in_batches)
             found = dict(zip(plain.tolist(), np.stack(wald, axis=1)[plain], strict=True))
         elif groups.are_batched and method != "bootstrap" and left.any():
             found = self._in_batches(names, left, level)
@@ -157,7 +164,7 @@ class Readings:
             found[doubtful] = locations.bounded_by_profile(location, estimate, limits, ends)[
                 doubtful
             ]
-        flat = outcomes.have("no_response")
+        flat = self.is_flat
         if location.is_monotone and location.kind != "shift":
             is_lost = np.isinf(found).all(axis=1) | (self.is_void & curves.fitted & ~flat)
             early = self._done_by_first_dose(np.flatnonzero(is_lost))
@@ -232,7 +239,7 @@ def small_curves(
                 reading,
                 np.tile(curves.x[rows], len(curves.y)),
                 curves.y[:, rows].ravel(),
-                np.tile(groups.excluded[rows], len(curves.y)),
+                np.where(groups.excluded[rows], EXCLUDED, curves.sides[:, rows]).ravel(),
                 lines.get(at, []),
             )
         )

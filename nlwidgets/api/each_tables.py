@@ -31,10 +31,8 @@ def _with_attrs(table: pd.DataFrame, readings: Readings, level: float, method: s
 
 def _p_values(readings: Readings, names: list[str], statistic: Array) -> Array:
     groups, outcomes = readings.curves.groups, readings.curves.outcomes
-    if groups.are_batched:
-        return Reference(readings.df[:, None]).p(statistic)
-    found = np.full(statistic.shape, np.nan)
-    for at in track(np.flatnonzero(~readings.is_void).tolist(), "Testing"):
+    found = Reference(readings.df[:, None]).p(statistic)
+    for at in track(np.flatnonzero(~(readings.is_void | groups.in_batches)).tolist(), "Testing"):
         fit = outcomes.fit(groups, at)
         own = [names.index(name) for name in fit.params.index]
         found[at, own] = fit.trust.coefficient_reference(fit.estimated).p(statistic[at, own])
@@ -103,9 +101,11 @@ def derive(readings: Readings, expression: str, level: float, method: str | None
         is_hidden = np.isnan(readings.estimates(name))
         if groups.are_batched and method in (None, "profile"):
             value, (slope,) = with_slope(outcomes.params[name])
-            limits = _carried(function, readings.limits([name], level, method)[:, 0])
+            limits = _carried(
+                function, readings.limits([name], level, method, groups.in_batches)[:, 0]
+            )
             found = np.column_stack([value, np.abs(slope) * outcomes.se[name], limits])
-            is_done = left & ~np.isnan(limits[:, 0])
+            is_done = left & groups.in_batches & ~np.isnan(limits[:, 0])
             numbers[is_done], left = found[is_done], left & ~is_done
     tables = {
         at: outcomes.fit(groups, at).derive(expression, level, method)

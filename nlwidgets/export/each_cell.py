@@ -34,13 +34,17 @@ class FittedApart:
     def rows(self) -> Rows:
         """All that were not excluded, in the columns that the fits read."""
         problem, table = self.example, self.table
-        numbers = [*problem.rows.numbers, *problem.responses.columns]
+        numbers = [
+            *problem.rows.numbers,
+            *problem.responses.columns,
+            self.spec.detection_limit or "",
+        ]
         numbers, factors = (
             [name for name in names if name in table]
             for names in (numbers, [*problem.rows.factors, *self.each])
         )
         excluded = excluded_by(self.spec, table.index)
-        rows = read_rows(table, numbers, factors, self.spec.origin, excluded)
+        rows = read_rows(table, numbers, factors, self.spec.origin, excluded, censored=numbers)
         return rows.take(np.flatnonzero(~excluded))
 
     def reads_alike(self, table: Table | None) -> bool:

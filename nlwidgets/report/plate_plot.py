@@ -9,11 +9,17 @@ from matplotlib.figure import Figure
 
 from nlwidgets.errors import InputError
 from nlwidgets.report import canvas
-from nlwidgets.report.small_curves import SmallCurves
+from nlwidgets.report.small_curves import EXCLUDED, SmallCurves
 
 MOST_PANELS = 1_536
 _COLOURS = {"good": canvas.CURVE, "flat": canvas.GUIDE, "warning": canvas.ALERT, "error": "#b42318"}
 _FILLS = {"good": "white", "flat": "#f5f6f8", "warning": "#fff7e2", "error": "#fdeeee"}
+_MARKS = {
+    0: ("o", 2.4, canvas.POINT),
+    -1: ("v", 4, canvas.POINT),
+    1: ("^", 4, canvas.POINT),
+    EXCLUDED: ("x", 4, canvas.ALERT),
+}
 #: In inches: a panel, the heading of the figure, and the widest figure.
 _WIDTH, _HEIGHT, _HEADING, _WIDEST = 1.3, 1.15, 0.3, 21
 #: As shares of a panel: the gap around it, and the part of its height that the curve has.
@@ -60,7 +66,7 @@ def plot_plate(curves: SmallCurves, columns: int | None = None) -> Figure:
         lines += [corner + size * np.column_stack(line) for line in one.lines]
         colours += [_COLOURS[one.tone]] * len(one.lines)
         places = corner + size * np.column_stack([one.x, one.y])
-        points.append(np.column_stack([places, one.excluded]))
+        points.append(np.column_stack([places, one.marks]))
         text = f"{_short(one.label)}\n{_short(one.reading)}"
         ax.text(corner[0] + _GAP, corner[1] + 1 - 3 * _GAP, text, size=8 * shrink, **words)
         if one.status != "ok":
@@ -73,10 +79,10 @@ def plot_plate(curves: SmallCurves, columns: int | None = None) -> Figure:
     fills = [_FILLS[tone] for tone in tones]
     ax.add_collection(PolyCollection(boxes, facecolors=fills, edgecolors="#c8cdd3", lw=0.5))
     ax.add_collection(LineCollection(lines, colors=colours, linewidths=1.3 * shrink, zorder=3))
-    x, y, excluded = np.vstack(points).T
-    used = excluded == 0
-    ax.plot(x[used], y[used], "o", color=canvas.POINT, markersize=2.4 * shrink, markeredgewidth=0)
-    ax.plot(x[~used], y[~used], "x", color=canvas.ALERT, markersize=4 * shrink)
+    x, y, marks = np.vstack(points).T
+    for mark, (shape, wide, colour) in _MARKS.items():
+        own, edge = marks == mark, float(mark == EXCLUDED)
+        ax.plot(x[own], y[own], shape, color=colour, markersize=wide * shrink, markeredgewidth=edge)
     rest = f" These are the first {MOST_PANELS:,} of {total:,}." * (total > MOST_PANELS)
     figure.text(0.05 / width, 1 - 0.08 / height, curves.described() + rest, size=9, **words)
     return figure

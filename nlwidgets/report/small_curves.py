@@ -9,6 +9,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.digits import readable
 from nlwidgets.inference.flag import NOTICES
 
+EXCLUDED = 2
 #: As shares of a side.
 _MARGIN, _ZERO_GAP = 0.06, 0.12
 
@@ -85,7 +86,8 @@ class SmallCurve:
     reading: str
     x: Array
     y: Array
-    excluded: Array
+    #: `EXCLUDED`; or -1 for a point below a limit, 1 for one above, and 0 for a plain one.
+    marks: Array
     lines: Sequence[tuple[Array, Array]]
 
     @property
@@ -117,12 +119,12 @@ class SmallCurves:
                 up = (
                     self.frame.y
                     if self.share_y
-                    else Scale.of(one.y[~one.excluded], self.frame.y.log)
+                    else Scale.of(one.y[one.marks != EXCLUDED], self.frame.y.log)
                 )
                 x, y = across.place(one.x), up.place(one.y).clip(0, 1)
                 shown = np.isfinite(x + y)
                 lines = [(across.place(at), up.place(own).clip(0, 1)) for at, own in one.lines]
-            yield replace(one, x=x[shown], y=y[shown], excluded=one.excluded[shown], lines=lines)
+            yield replace(one, x=x[shown], y=y[shown], marks=one.marks[shown], lines=lines)
 
     def described(self) -> str:
         up = self.frame.y.described() if self.share_y else "on a scale of its own"

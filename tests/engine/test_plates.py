@@ -1,12 +1,14 @@
 """The tables, figure and cell of `nl.fit_each` on plates of dose-response curves, all simulated."""
 
 import pickle
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import nlwidgets as nl
+from nlwidgets.inference.flags import batch_screen
 from tests.plates import DOSES, plate
 
 FORMULA = "od ~ dose_response(conc)"
@@ -171,3 +173,49 @@ def test_what_fit_doubts_is_doubted_for_each_group(options):
     with pytest.warns(nl.FitWarning, match="`heat` changes along `t`") as caught:
         nl.fit_each("A' = -k*heat*A; A(0) = 9; y ~ A", data, each="g", x="t", **options)
     assert str(caught[0].message).count("changes along") == 1
+
+
+def test_limits_of_detection_count_in_the_groups_that_have_them():
+    data = plate(3, ["inactive"])
+    data["od"] = data.od.astype(object).mask((data.od < 6) & (data.compound != "c3"), "<6")
+    found = nl.fit_each(FORMULA, data, each="compound")
+    for group in ("c1", "c3"):
+        wanted = nl.fit(FORMULA, data[data.compound == group]).tidy()
+        np.testing.assert_allclose(found.tidy().loc[group][wanted.columns], wanted, 2e-3)
+    assert readings(found)["inactive"] == "> 10"
+    below = next(line for line in found.plot().axes[0].lines if line.get_marker() == "v")
+    assert len(below.get_xdata()) == (data.od == "<6").sum() > 0
+    exec(found.to_code(embed_data=True), scope := {})
+    pd.testing.assert_frame_equal(scope["fits"].params, found.params)
+
+
+def _many(kind, rng):
+    """45 curves, of which every fifth is flat, and some miss a row or have x of their own."""
+    g, size = np.arange(45)[:, None], (45, 1)
+    if kind == "dose_response":
+        x = DOSES + 0 * g
+        y = 100 / (1 + x / 10 ** rng.uniform(-2, np.where(g % 9, 0, 2), size))
+    else:
+        x = np.linspace(0, 50, 40) + rng.uniform(0, 1, (45, 40)) * (kind == "gaussian_baseline")
+        along = (x - rng.uniform(10, 40, size)) / rng.uniform(2, 5, size)
+        y = 100 * (np.cos(along) if kind == "sinusoid" else np.exp(-(along**2) / 2))
+    y = np.where(g % (5 if kind == "dose_response" else 23), y, 100) + rng.normal(0, 4, x.shape)
+    return pd.DataFrame({"g": g.repeat(x.shape[1]), "x": x.ravel(), "y": y.ravel()}).drop([30, 95])
+
+
+@pytest.mark.parametrize("kind", ["dose_response", "gaussian_baseline", "sinusoid"])
+def test_groups_that_share_their_starts_end_as_each_would_alone(kind, monkeypatch):
+    data, formula = _many(kind, np.random.default_rng(0)), f"y ~ {kind}(x)"
+    monkeypatch.setattr(batch_screen, "borrowed", spy := Mock(wraps=batch_screen.borrowed))
+    found = nl.fit_each(formula, data, each="g")
+    assert spy.called
+    for group, rows in data.groupby("g"):
+        alone, status = nl.fit(formula, rows), found.status[group]
+        assert status in ([flag.code for flag in alone.flags] or ["ok"])
+        if status == "ok":
+            assert (abs(found.params.loc[group] - alone.params) < 1e-3 * alone.se).all()
+            np.testing.assert_allclose(found.se.loc[group], alone.se, 1e-3)
+        elif status == "unbounded":
+            assert "The data set no" in found.glance().message[group]
+            assert np.isinf(found.tidy().loc[group, ["lower", "upper"]]).any(axis=None)
+    assert {"ok", "no_response"} <= set(found.status)

@@ -5,7 +5,7 @@ places that the search could choose among (Šidák 1967).
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 
@@ -47,7 +47,7 @@ def _misfit(solution: Solution, objective: Objective) -> Array:
     return objective.misfit(solution.fitted[None], ONE_SET, solution.point[None])[0]
 
 
-def _chance_of_gain(gain: Array | float, extra: int, df: Array | float, places: float) -> Array:
+def chance_of_gain(gain: Array | float, extra: int, df: Array | float, places: float) -> Array:
     """The chance that noise gains this much (in dispersions) over a constant, at the best place."""
     from scipy.special import chdtrc, fdtrc
 
@@ -63,7 +63,7 @@ def beats_chance(gain: Array | float, extra: int, df: Array | float, places: flo
     clear = (gain > k) & (log_bound < 2 * math.log((1 - LEVEL) / places))
     if np.count_nonzero(clear) == clear.size:
         return np.asarray(clear)
-    return np.asarray(_chance_of_gain(gain, extra, df, places) <= 1 - LEVEL)
+    return np.asarray(chance_of_gain(gain, extra, df, places) <= 1 - LEVEL)
 
 
 def _trend_misfit(solution: Solution) -> tuple[float, int] | None:
@@ -116,6 +116,35 @@ def _flat_groups(solution: Solution, gains: Array, distinct: int) -> Array:
     return ~served[:-1] & ~mean.linear & ~mean.limits.held & responds.any()
 
 
+def survive_flattening(cells: Objective, theta: Array, free: Array) -> Array:
+    """Per data set: whether its standard errors survive a fit of the curve to its own level."""
+    sets = np.arange(len(theta))
+    level = replace(cells, y=Batch(cells, sets).level() + np.zeros(cells.y.shape))
+    flat = descend(level, theta, sets, free=free, project=True, steps=30)
+    here, there = (
+        level.form.moves(gram, level.form.scale(gram) * free).diagonal(0, 1, 2)
+        for gram in (level.gram(at, sets) for at in (theta, flat.theta))
+    )
+    survives = (np.abs(np.log(there / here)) < np.log(FLAT_SE_RATIO)) | ~free
+    size = level.whiten(level.y.copy(), sets) + (level.family is not None)
+    return np.asarray(survives.all(axis=1) & (flat.value <= 1e-12 * np.vecdot(size, size)))
+
+
+def flat_message(finding: str, names: Sequence[str], advice: str | None = None) -> str:
+    if advice:
+        return f"{finding}. {advice}"
+    if names:
+        return f"{finding}, so {listing(names)} may describe noise and not a response. {_ADVICE}"
+    return (
+        f"{finding}. A flat line is one of this model's own curves. So if the points show no "
+        "other pattern, that is a result, and the intervals say how much change they allow."
+    )
+
+
+def no_better_than(rival: str, chance: float) -> str:
+    return f"The curve fits no better than {rival} (P = {chance:.2f})"
+
+
 def _undefined_when_flat(solution: Solution, idle: Array) -> Array:
     """Those of the `idle` coefficients that a flat curve leaves without a value (Davies 1977).
 
@@ -130,16 +159,8 @@ def _undefined_when_flat(solution: Solution, idle: Array) -> Array:
     index = np.stack(np.broadcast_arrays(*mean.layout.index(mean.cells[0])), axis=1)
     (sets,) = idle[index].any(axis=1).nonzero()
     cells, theta, index = cells.take_sets(sets), theta[sets], index[sets]
-    free, sets = (idle | mean.linear & ~mean.limits.held)[index], np.arange(len(sets))
-    level = replace(cells, y=Batch(cells, sets).level() + np.zeros(cells.y.shape))
-    flat = descend(level, theta, sets, free=free, project=True, steps=30)
-    here, there = (
-        level.form.moves(gram, level.form.scale(gram) * free).diagonal(0, 1, 2)
-        for gram in (level.gram(at, sets) for at in (theta, flat.theta))
-    )
-    survives = (np.abs(np.log(there / here)) < np.log(FLAT_SE_RATIO)) | ~free
-    size = level.whiten(level.y.copy(), sets) + (level.family is not None)
-    is_defined = survives.all(axis=1) & (flat.value <= 1e-12 * np.vecdot(size, size))
+    free = (idle | mean.linear & ~mean.limits.held)[index]
+    is_defined = survive_flattening(cells, theta, free)
     return idle & np.isin(np.arange(mean.size), index[~is_defined])
 
 
@@ -199,7 +220,7 @@ def no_response(solution: Solution) -> Iterator[Flag]:
     chance = 0.0
     if not beats_chance(*test, places_searched(objective, solution.n)):
         distinct = max(len(np.unique(values)) for values in problem.variables.values())
-        chance = float(_chance_of_gain(*test, places_searched(objective, distinct)))
+        chance = float(chance_of_gain(*test, places_searched(objective, distinct)))
     if (
         count > 1
         and chance <= 1 - LEVEL
@@ -210,7 +231,7 @@ def no_response(solution: Solution) -> Iterator[Flag]:
     if chance > 1 - LEVEL:
         idle, finding = (
             ~mean.linear & ~mean.limits.held,
-            f"The curve fits no better than {rival} (P = {chance:.2f})",
+            no_better_than(rival, chance),
         )
     elif cell is not None and not by_unit:
         gains = np.bincount(cell, flat - _misfit(solution, objective))
@@ -221,12 +242,4 @@ def no_response(solution: Solution) -> Iterator[Flag]:
     if not idle.any():
         return
     names = named(solution, idle if trend else _undefined_when_flat(solution, idle))
-    message = f"{finding}, so {listing(names)} may describe noise and not a response. {_ADVICE}"
-    if advice := wrong_direction(problem):
-        message = f"{finding}. {advice}"
-    elif not names:
-        message = (
-            f"{finding}. A flat line is one of this model's own curves. So if the points show no "
-            "other pattern, that is a result, and the intervals say how much change they allow."
-        )
-    yield Flag("no_response", names, message)
+    yield Flag("no_response", names, flat_message(finding, names, wrong_direction(problem)))

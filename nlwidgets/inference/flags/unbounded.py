@@ -1,12 +1,14 @@
 """The flag for an estimate that the data set no limit to: its profile levels off."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.families import BINOMIAL
 from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.errors import listing
 from nlwidgets.inference.flag import Flag, named
 from nlwidgets.inference.flags.at_bound import at_limit
@@ -37,25 +39,33 @@ def _in_pieces(name: str, pieces: Pieces) -> str:
     )
 
 
-def unbounded(solution: Solution, sides: Array) -> Iterator[Flag]:
-    """`sides` (p, 2) says which coefficients lack a lower and an upper limit."""
-    notes, rising, sides = "", np.flatnonzero(sides[:, 1]), sides.copy()
-    for count, pieces in enumerate(list(beyond_infinity(solution, sides))):
-        sides[pieces.at] |= pieces.is_alone
-        notes += _in_pieces(solution.problem.names[pieces.at], pieces) * (count < 2)
+def lacking(names: Sequence[str], sides: Array) -> str:
     below, above = sides.T
     kinds = {
         "no limit on either side": below & above,
         "no upper limit": above & ~below,
         "no lower limit": below & ~above,
     }
-    lacks = [f"{kind} for {listing(named(solution, m))}" for kind, m in kinds.items() if m.any()]
-    remedy = (
+    lacks = [f"{kind} for {listing(compress(names, m))}" for kind, m in kinds.items() if m.any()]
+    return f"The data set {' and '.join(lacks)}."
+
+
+def usual_remedy(mean: GroupedMean) -> str:
+    if mean.shape.phases:
+        return "Record more cycles or fix the period; and if x is far from zero, shift it."
+    return (
         "The points miss the part of the curve that would settle it, such as a plateau or a steep "
         "rise. Add data there, fix a parameter at a known value, or choose a simpler model."
     )
-    if solution.problem.mean.shape.phases:
-        remedy = "Record more cycles or fix the period; and if x is far from zero, shift it."
+
+
+def unbounded(solution: Solution, sides: Array) -> Iterator[Flag]:
+    """`sides` (p, 2) says which coefficients lack a lower and an upper limit."""
+    notes, rising, sides = "", np.flatnonzero(sides[:, 1]), sides.copy()
+    for count, pieces in enumerate(list(beyond_infinity(solution, sides))):
+        sides[pieces.at] |= pieces.is_alone
+        notes += _in_pieces(solution.problem.names[pieces.at], pieces) * (count < 2)
+    remedy = usual_remedy(solution.problem.mean)
     if (
         solution.problem.correlation
         and not (sides.any(axis=1) & ~solution.problem.mean.linear).any()
@@ -78,9 +88,9 @@ def unbounded(solution: Solution, sides: Array) -> Iterator[Flag]:
             if covariance.lost[at] or not covariance.se[at] < 30 * abs(solution.theta[at]):
                 yield at_limit((name,), f"`{name}` runs to infinity.", simpler, "")
             break
-    message = f"The data set {' and '.join(lacks)}.{notes} {remedy}"
-    pairs = tuple((lower, upper) for lower, upper in sides[below | above].tolist())
-    yield Flag("unbounded", named(solution, below | above), message, simpler, pairs)
+    message = f"{lacking(solution.problem.names, sides)}{notes} {remedy}"
+    pairs = tuple((lower, upper) for lower, upper in sides[sides.any(axis=1)].tolist())
+    yield Flag("unbounded", named(solution, sides[:, 0] | sides[:, 1]), message, simpler, pairs)
 
 
 def between_samples(solution: Solution, jumps: Array) -> Iterator[Flag]:
