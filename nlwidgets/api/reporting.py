@@ -1,5 +1,6 @@
 """`Fit.to_code`, `Fit.methods` and `Fit.report`: a fit and its rivals, written up."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -33,6 +34,15 @@ def _others(fit: Fit, rivals: Any) -> list[Fit]:
 
 def _comparison(fit: Fit, others: list[Fit]) -> pd.DataFrame | None:
     return compare(fit, *others) if others else None
+
+
+def draw(fit: Fit, given: Mapping[str, Any]) -> Any:
+    """From the keywords of `Fit.plot`."""
+    from nlwidgets.report.curve_plot import plot
+    from nlwidgets.report.plot_options import PlotOptions
+
+    rivals = [rival.analysis for rival in _others(fit, given.get("rivals", ()))]
+    return plot(fit.analysis, PlotOptions(**{**given, "rivals": rivals}))
 
 
 def write_cell(

@@ -41,6 +41,7 @@ from nlwidgets.spec import FitSpec
 if TYPE_CHECKING:  # Matplotlib is slow to import, so the plots are imported on first use.
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.typing import ColorType
 
 
 @checks_methods("update")
@@ -499,40 +500,84 @@ class Fit:
         panels: bool | str | None = None,
         log_x: bool | None = None,
         log_y: bool = False,
-        ax: Axes | None = None,
+        ax: Axes | Sequence[Axes] | None = None,
         response: str | None = None,
+        xlabel: str | None = None,
+        ylabel: str | None = None,
+        title: str | None = None,
+        xlim: Sequence[Value] | None = None,
+        ylim: Sequence[float] | None = None,
+        size: str | Sequence[float] | None = None,
+        color: ColorType | Sequence[ColorType] | None = None,
+        label: str | None = None,
+        legend: bool | str = True,
+        bars: str | None = None,
+        residuals: bool = False,
+        components: bool = False,
+        estimates: bool | Sequence[str] = False,
+        unknowns: bool | Data = False,
+        rivals: Iterable[Fit] = (),
+        smoother: bool | float = False,
+        states: bool = False,
+        at: Mapping[str, Value] | None = None,
     ) -> Figure:
-        """The data, the curves and their bands, with a colour per group.
+        """The data, the curves and their bands, in the style that matplotlib is set to.
 
-        `interval` and `level` are those of `predict`, and `x` names the predictor. `panels` is True
-        for a panel per group, or names the factor. Doses that span orders of magnitude get a log
-        axis unless `log_x` is False; `log_y` gives the response one. `ax` is an Axes to draw in.
+        `interval` and `level` are those of `predict`, and `x` names the predictor.
 
-        Several responses have a colour each, or a panel each if there are groups or their scales
-        differ. `panels="response"` or False decides that, and `response` draws only one.
+        Args:
+            panels: True for a panel per group, or the name of a factor. Several responses get a
+                panel each if there are groups or their scales differ; "response" or False decides.
+            log_x: By default, doses that span orders of magnitude get a log axis that keeps zero.
+            log_y: A log axis for the response.
+            ax: An Axes to draw in, or a list with one for each panel.
+            response: The only one to draw, of several.
+            xlabel: As in matplotlib, with any mathematics. So are `ylabel` and `title`.
+            xlim: The lowest and highest x. `ylim` is the same for y.
+            size: "column" (85 mm) or "page" (175 mm), or a width and a height in inches.
+            color: One, or one for each group.
+            label: What the legend calls this fit.
+            legend: False for none, or its place: "inside" or "below".
+            bars: "sd" or "se", for the means of replicates in place of the points.
+            residuals: A strip of them, under the curve.
+            components: The terms of a sum, such as peaks and their baseline.
+            estimates: True or some parameters, to list with their intervals.
+            unknowns: True for the rows that have no x, or a table as for `calibrate`.
+            rivals: Other fits, whose curves are drawn too.
+            smoother: True, or the span of a loess through the points.
+            states: A panel for each state of rate equations that is not measured.
+            at: Values for other predictors, or the SD, weight or trials of a prediction band.
         """
-        from nlwidgets.report.curve_plot import plot
+        given = {name: value for name, value in locals().items() if name != "self"}
+        from nlwidgets.api.reporting import draw
 
-        return plot(self.trust, interval, level, x, panels, log_x, log_y, ax, response)
+        return draw(self, given)
 
-    def plot_diagnostics(self, response: str | None = None) -> Figure:
-        """Six views of the residuals; of one `response` among several, or a row for each."""
+    def plot_diagnostics(
+        self, response: str | None = None, *, ax: Axes | Sequence[Axes] | None = None
+    ) -> Figure:
+        """Six views of the residuals; of one `response` among several, or a row for each.
+
+        `ax` is an Axes or a list of them, which get as many of the views as they can hold.
+        """
         from nlwidgets.report.check_plots import plot_diagnostics
 
-        return plot_diagnostics(self.diagnostics(), response)
+        return plot_diagnostics(self.diagnostics(), response, ax)
 
-    def plot_profile(self, *parameters: str, level: float = 0.95) -> Figure:
+    def plot_profile(
+        self, *parameters: str, level: float = 0.95, ax: Axes | Sequence[Axes] | None = None
+    ) -> Figure:
         """Profile traces of these `parameters`, by default the first twelve, with a line at this
-        confidence `level`. A straight V is Wald's."""
+        confidence `level`. A straight V is Wald's. `ax` has an Axes for each."""
         from nlwidgets.report.check_plots import plot_profiles
 
-        return plot_profiles(self.solution, parameters or self.params.index[:12], level)
+        return plot_profiles(self.solution, parameters or self.params.index[:12], level, ax)
 
-    def plot_contours(self, x: str, y: str) -> Figure:
-        """The joint confidence regions of the parameters `x` and `y`."""
+    def plot_contours(self, x: str, y: str, *, ax: Axes | None = None) -> Figure:
+        """The joint confidence regions of the parameters `x` and `y`, in `ax` if that is given."""
         from nlwidgets.report.check_plots import plot_contours
 
-        return plot_contours(self.contours(x, y), (self.params[x], self.params[y]))
+        return plot_contours(self.contours(x, y), (self.params[x], self.params[y]), ax)
 
     def to_code(
         self,

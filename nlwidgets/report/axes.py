@@ -1,12 +1,22 @@
 """How a column goes on an axis of a figure: its label, and dates or doses as its scale."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.lines import Line2D
+from matplotlib.ticker import Locator, LogFormatterSciNotation, LogLocator
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.families import BINOMIAL
 from nlwidgets.engine.problem.problem import Problem
+
+#: Where the break lies, as shares of the way from zero to the start of the logarithms.
+_GAP = 0.5, 0.68
+#: The room that the label of zero needs.
+_ZERO_INCHES = 0.48
 
 
 def response_label(problem: Problem) -> str:
@@ -33,12 +43,101 @@ def is_log_spaced(values: Array) -> bool:
     return bool(np.median(distinct) < distinct[-1] / 10)
 
 
+class _Decades(LogLocator):
+    """A log axis's ticks from `least` on. The major ones begin with zero."""
+
+    def __init__(self, least: float, is_minor: bool) -> None:
+        super().__init__(subs="auto" if is_minor else (1.0,))
+        self._least, self._zero = least, [] if is_minor else [0.0]
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        ticks = np.asarray(super().tick_values(self._least, max(vmax, vmin, 10 * self._least)))
+        return np.append(self._zero, ticks[ticks >= self._least])
+
+    def nonsingular(self, vmin: float, vmax: float) -> Any:
+        return Locator.nonsingular(self, vmin, vmax)
+
+    def view_limits(self, vmin: float, vmax: float) -> Any:
+        return vmin, vmax
+
+
+class _Doses(LogFormatterSciNotation):
+    """0.01, 1 and 100 where all are that short, and otherwise powers of ten."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        text = super().__call__(x, pos) if x > 0 else "0"
+        low, high = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
+        low = getattr(self.axis.get_transform(), "linthresh", low)  # type: ignore[union-attr]
+        return f"{x:g}" if text and low > 2e-4 and high < 9e4 else text
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    axis.set_major_formatter(_Doses())
+    axis.set_minor_formatter(_Doses(labelOnlyBase=False))
+
+
 def log_axis(ax: Axes, values: Array) -> None:
-    """A zero dose is kept, at the end of a short linear stretch."""
+    """A zero dose is kept, beyond a break in the axis."""
+    if not values.any():
+        return
     if values.min() > 0:
         ax.set_xscale("log")
+        plain_log_ticks(ax.xaxis)
         return
-    least = 10 ** np.floor(np.log10(np.abs(values[values != 0]).min()))
-    ax.set_xscale("symlog", linthresh=least, linscale=0.5)
-    if values.min() == 0:
-        ax.set_xlim(-0.3 * least, 1.4 * values.max())
+    least, most = np.abs(values[values != 0]).min(), np.abs(values).max()
+    if values.min() < 0:
+        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(least)), linscale=0.5)
+        return
+    decades = max(np.log10(most / least), 1)
+    inches = max(ax.bbox.width / ax.figure.dpi, 1)
+    least /= 10 ** (0.04 * decades)
+    ax.set_xscale("symlog", linthresh=least, linscale=max(_ZERO_INCHES / inches, 0.1) * decades)
+    ax.xaxis.set_major_locator(_Decades(least, False))
+    ax.xaxis.set_minor_locator(_Decades(least, True))
+    ax.xaxis.set_major_formatter(_Doses())
+
+
+def gap_of(ax: Axes) -> tuple[float, float] | None:
+    """The stretch of x that the break after zero hides, if the axis has one."""
+    if not isinstance(locator := ax.xaxis.get_major_locator(), _Decades):
+        return None
+    return _GAP[0] * locator._least, _GAP[1] * locator._least
+
+
+def mark_gap(ax: Axes) -> None:
+    """Two strokes across the axis. Each panel that shares it needs its own."""
+    if (gap := gap_of(ax)) and not any(line.get_gid() == "break" for line in ax.lines):
+        spine = ax.spines["bottom"]
+        style: dict[str, Any] = {
+            "transform": ax.get_xaxis_transform(),
+            "clip_on": False,
+            "gid": "break",
+        }
+        width, paper = spine.get_linewidth(), ax.figure.get_facecolor()
+        colour = (
+            spine.get_edgecolor() if ax.get_facecolor() == paper else ax.xaxis.label.get_color()
+        )
+        blank = Line2D(
+            gap,
+            (0, 0),
+            color=paper,
+            lw=width + 1,
+            ls="-",
+            solid_capstyle="butt",
+            zorder=2.6,
+            **style,
+        )
+        strokes = Line2D(
+            gap,
+            (0, 0),
+            color=colour,
+            ls="",
+            marker=[(-2, -5), (2, 5)],
+            ms=7,
+            mew=max(width, 0.8),
+            zorder=2.7,
+            **style,
+        )
+        for line in (blank, strokes):
+            line.set_in_layout(False)
+            ax.add_artist(line)

@@ -1,83 +1,341 @@
-"""Figures that pyplot does not know of, so they show once and change no global setting."""
+"""Figures that follow matplotlib's settings and change none. pyplot does not know of them.
 
-from collections.abc import Sequence
+Where a setting is still matplotlib's own default, ours takes its place.
+"""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib import rcParams, rcParamsDefault
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.path import Path
+from matplotlib.transforms import ScaledTranslation
 
 from nlwidgets.arrays import Array
+from nlwidgets.errors import InputError
 
-#: The widget's, which colour-blind readers can tell apart.
+#: The widget's hues, which colour-blind readers can tell apart. In grey, marks and dashes do that.
 PALETTE = ("#1f6fc5", "#009e73", "#c4569a", "#c79400", "#56b4e9", "#4b2f9c", "#7d7d26", "#882255")
 POINT, CURVE, GUIDE, ALERT = "#3b4652", "#1f6fc5", "#8a929b", "#d55e00"
+MARKERS = ("o", "s", "^", "D", "P", "v", "X", "p")
+_DASHES = ("-", (0, (4, 1.4)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)))
+#: So that the marks look alike in size.
+_MARKER_SCALES = {"s": 0.9, "D": 0.82, "^": 1.12, "v": 1.12, "P": 1.15, "X": 1.15, "p": 1.1}
 MOST_POINTS = 20_000
-_LONGEST_LABEL = 60
+#: In inches: the widths of a journal's column and of its page, 85 and 175 mm.
+WIDTHS = {"column": 3.35, "page": 6.89}
+_SMALL_TYPE, _PIXELS_AN_INCH, _PRINT_DPI = 8.0, 105, 600
+_LONGEST_LABEL, _MOST_COLUMNS = 60, 5
+_TEX = re.compile(r"[^A-Za-z0-9 .,:;()/=+-]")
+_FRAME = (
+    "axes.facecolor",
+    "axes.edgecolor",
+    "axes.linewidth",
+    "xtick.top",
+    "ytick.right",
+    "axes.spines.top",
+    "axes.spines.right",
+)
+
+
+def _is_default(*keys: Any) -> bool:
+    return all(rcParams[key] == rcParamsDefault[key] for key in keys)
+
+
+def setting(key: Any, ours: Any) -> Any:
+    return ours if _is_default(key) else rcParams[key]
+
+
+def ink() -> Any:
+    """The colour of points that belong to no group."""
+    return setting("text.color", POINT)
+
+
+def colour_of(group: int) -> Any:
+    colours = PALETTE
+    if not _is_default("axes.prop_cycle"):
+        colours = rcParams["axes.prop_cycle"].by_key().get("color", [ink()])
+    return colours[group % len(colours)]
+
+
+class Look(NamedTuple):
+    """Of one series."""
+
+    colour: Any
+    marker: Any = "o"
+    dashes: Any = "-"
+    #: The colour of its points, if not that of its curve.
+    points: Any = None
+
+    def key(self, **style: Any) -> Line2D:
+        face = self.colour if self.points is None else self.points
+        marks = {"marker": self.marker, "ms": _size(self.marker, 0), "mfc": face, "mew": 0}
+        return Line2D([], [], **{"color": self.colour, "ls": self.dashes, **marks, **style})
+
+
+def look_of(group: int) -> Look:
+    return Look(colour_of(group), MARKERS[group % len(MARKERS)], _DASHES[group % len(_DASHES)])
+
+
+def next_looks(ax: Axes, count: int) -> list[Look]:
+    """The next of the axes' own cycle, which moves on as it would for `ax.plot`."""
+    usual, looks = rcParamsDefault["axes.prop_cycle"].by_key()["color"], []
+    first = sum(line.get_gid() == "curve" for line in ax.lines)
+    for at in range(min(count, 64)):
+        (probe,) = ax.plot([], [], scalex=False, scaley=False)
+        probe.remove()
+        colour, marker, dashes = probe.get_color(), probe.get_marker(), probe.get_linestyle()
+        if _is_default("axes.prop_cycle") and colour in usual:
+            colour = PALETTE[(usual.index(colour) if count <= len(PALETTE) else at) % len(PALETTE)]
+        ours = look_of(first + at if count <= len(PALETTE) else 0)
+        looks.append(
+            Look(
+                colour,
+                ours.marker if marker == "None" else marker,
+                ours.dashes if dashes == "-" else dashes,
+            )
+        )
+    return [looks[at % len(looks)] for at in range(count)]
 
 
 class Picture(Figure):
     """Shows in a notebook whether or not matplotlib's inline backend is loaded."""
 
+    #: Whether an SVG file holds its words as text, and not as outlines.
+    keeps_text = False
+
+    def draw(self, renderer: Any) -> None:
+        # The usual way is a global setting, which a figure on another thread would feel too.
+        svg = getattr(renderer, "_vector_renderer", renderer)
+        if self.keeps_text and hasattr(svg, "_draw_text_as_text"):
+            svg._draw_text_as_path = svg._draw_text_as_text
+        super().draw(renderer)
+
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
-        image, (width, height) = BytesIO(), self.get_size_inches()
-        self.savefig(image, format="png", dpi=180)
-        return image.getvalue(), {"width": round(90 * width), "height": round(90 * height)}
+        width, height = (round(_PIXELS_AN_INCH * size) for size in self.get_size_inches())
+        return as_file(self, "png", 2 * _PIXELS_AN_INCH), {"width": width, "height": height}
+
+
+@contextmanager
+def measuring() -> Iterator[None]:
+    """For laying out text that is not drawn here, so that a missing glyph does not matter yet.
+
+    Matplotlib has one parser of mathematics for all threads, and holds this lock while it draws.
+    """
+    with getattr(Figure, "_render_lock", nullcontext()), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        yield
+
+
+def as_file(figure: Figure, kind: str, dpi: float = _PRINT_DPI) -> bytes:
+    """PDF, SVG or PNG. The same figure always gives the same SVG, whose text can be edited."""
+    file, undated = BytesIO(), {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+    if isinstance(figure, Picture):
+        figure.keeps_text = kind == "svg"
+    with measuring() if kind == "svg" else nullcontext():
+        figure.savefig(file, format=kind, dpi=dpi, metadata=undated.get(kind))
+    if kind != "svg":
+        return file.getvalue()
+    names: dict[bytes, int] = {}
+    return re.sub(
+        rb'(?:(?<=id=")|(?<=href="#)|(?<=url\(#))[a-z]+[0-9a-f]{10}(?=[")])',
+        lambda found: b"part%d" % names.setdefault(found[0], len(names)),
+        file.getvalue(),
+    )
+
+
+def _inches(size: Any, ours: tuple[float, float]) -> tuple[float, float]:
+    if size is None:
+        return setting("figure.figsize", ours)
+    if isinstance(size, str):
+        width = WIDTHS[size]
+        return width, ours[1] * min(width / ours[0] * 1.08, 1.15)
+    return size
 
 
 def panels(
-    count: int, across: int, size: tuple[float, float], **shared: Any
+    count: int, across: int, each: tuple[float, float], size: Any = None, **shared: Any
 ) -> tuple[Figure, list[Axes]]:
-    """`size` is that of one panel, in inches."""
+    """`each` is the usual size of one panel, in inches, and `size` is the figure's, if given."""
     across, down = min(across, count), -(-count // across)
-    figure = Picture((size[0] * across, size[1] * down), layout="constrained", facecolor="white")
+    inches = _inches(size, (each[0] * across, each[1] * down))
+    figure = Picture(inches, layout="constrained")
     axes = list(figure.subplots(down, across, squeeze=False, **shared).flat)
+    is_small = isinstance(size, str) or inches[0] < 0.8 * each[0] * across
     for at, ax in enumerate(axes):
-        ax.spines[["top", "right"]].set_visible(False)
+        if _is_default(*_FRAME):
+            ax.spines[["top", "right"]].set_visible(False)
+        if is_small and _is_default("font.size", "axes.labelsize", "xtick.labelsize"):
+            set_type(ax, _SMALL_TYPE)
         if at >= count:
             ax.remove()
             axes[at - across].tick_params(labelbottom=True)
     return figure, axes[:count]
 
 
-def _as_text(text: Any, words: str) -> None:
-    """Users' words are never read as mathematics or as TeX."""
+def given_axes(ax: Any, count: int) -> tuple[Figure, list[Axes]]:
+    """The user's: one Axes, or a list or an array of them."""
+    axes = list(np.ravel(np.array(ax, dtype=object)))
+    if not axes or not all(isinstance(one, Axes) for one in axes):
+        raise InputError(f"`ax` takes a matplotlib Axes or a list of them, not {ax!r:.40}.")
+    if len(axes) < count:
+        raise InputError(f"This figure has {count} panels, so `ax` must be a list of {count} Axes.")
+    figure = axes[0].figure
+    return figure.figure, axes
+
+
+def set_type(ax: Axes, points: float) -> None:
+    ax.tick_params(which="both", labelsize=points)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.label.set_fontsize(points)
+        axis.offsetText.set_fontsize(points)
+
+
+def type_of(ax: Axes) -> float:
+    return float(ax.xaxis.label.get_fontsize())
+
+
+@contextmanager
+def not_scaling(ax: Axes) -> Iterator[None]:
+    """What is drawn meanwhile does not stretch the axes."""
+    before = ax.dataLim.frozen()
+    yield
+    ax.dataLim.set(before)
+
+
+class Own(str):
+    """A label that the user wrote for this figure, which may hold mathematics."""
+
+    __slots__ = ()
+
+
+def write(text: Any, words: str, is_reused: bool = True) -> None:
+    """Words from the data are never read as mathematics or as TeX.
+
+    A text that `is_reused`, as an axis's label is by `set_xlabel`, stays able to hold mathematics.
+    """
+    if isinstance(words, Own):
+        text.set_text(str(words))
+        return
     words = " ".join(str(words).split())
     words = words if len(words) <= _LONGEST_LABEL else f"{words[: _LONGEST_LABEL - 1]}…"
-    text.set(text=words, parse_math=False, usetex=False)
+    if is_reused and text.get_parse_math():
+        text.set_text(as_label(words))
+    else:
+        text.set(text=words, parse_math=False)
+    if _TEX.search(words):
+        text.set_usetex(False)
+
+
+def as_label(words: str) -> str:
+    return str(words) if isinstance(words, Own) else words.replace("$", r"\$")
 
 
 def label(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
-    _as_text(ax.set_xlabel(""), x)
-    _as_text(ax.set_ylabel(""), y)
-    _as_text(ax.set_title("", loc="left", fontsize="medium"), title)
+    """A label that is there already gives way only to the user's own."""
+    for text, words in ((ax.xaxis.label, x), (ax.yaxis.label, y)):
+        if isinstance(words, Own) or (words and not text.get_text()):
+            write(text, words)
+    if title:
+        size = setting("axes.titlesize", type_of(ax))
+        place: Any = "right" if ax.get_title("left") else "left"
+        write(ax.set_title("", loc=place, fontsize=size), title)
 
 
 def name_ticks(ax: Axes, names: Sequence[str]) -> None:
     step = -(-len(names) // 30)
-    crowded = sum(map(len, names[::step])) > 6 * ax.bbox.width / ax.figure.dpi
+    crowded = sum(map(len, names[::step])) > 105 * ax.bbox.width / ax.figure.dpi / type_of(ax)
     slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if crowded else {}
-    shown = [name[:_LONGEST_LABEL] for name in names[::step]]
-    ax.set_xticks(range(0, len(names), step), shown, parse_math=False, usetex=False, **slant)
+    shown = [as_label(name[:_LONGEST_LABEL]) for name in names[::step]]
+    ax.set_xticks(range(0, len(names), step), shown, usetex=False, **slant)
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str = "") -> None:
-    if not entries:
-        return
-    # A label that begins with an underscore would be dropped, so the words go in afterwards.
-    handles = [handle for handle, _ in entries]
-    box = ax.legend(
-        handles, ["x"] * len(entries), title="x" * bool(title), frameon=False, fontsize="small"
+Keys = list[tuple[Any, str]]
+
+
+def keys_in(ax: Axes) -> Keys:
+    """Those of its legend, and of whatever else has a label."""
+    box, labelled = ax.get_legend(), zip(*ax.get_legend_handles_labels(), strict=True)
+    found: Keys = [(handle, Own(words)) for handle, words in labelled]
+    for handle, text in zip(box.legend_handles, box.get_texts(), strict=True) if box else ():
+        found.append((handle, (Own if text.get_parse_math() else str)(text.get_text())))
+    return [key for key in found if key[0] is not None]
+
+
+def legend(ax: Axes, entries: Keys, title: str = "", owner: Any = None, **place: Any) -> Any:
+    """By default in the axes, where it covers least."""
+    # Of equal entries the last is kept, so that a band that two fits share follows them both.
+    last = {as_label(words): at for at, (_, words) in enumerate(entries)}
+    if not (entries := [entries[at] for at in sorted(last.values())]):
+        return None
+    entries.sort(
+        key=lambda entry: entry[0].get_gid() == "remark" if isinstance(entry[0], Line2D) else False
     )
+    size = setting("legend.fontsize", 0.88 * type_of(ax))
+    style = {
+        "title": "x" * bool(title),
+        "frameon": setting("legend.frameon", False),
+        "fontsize": size,
+        "title_fontsize": setting("legend.title_fontsize", size),
+        "labelspacing": setting("legend.labelspacing", 0.3),
+        "handlelength": setting("legend.handlelength", 2.6),
+        "columnspacing": setting("legend.columnspacing", 1.2),
+        "alignment": "left",
+    }
+    # A label that begins with an underscore would be dropped, so the words go in afterwards.
+    box = (owner or ax).legend([key for key, _ in entries], ["x"] * len(entries), **style, **place)
     for text, (_, words) in zip(box.get_texts(), entries, strict=True):
-        _as_text(text, words)
-    _as_text(box.get_title(), title)
+        write(text, words, False)
+    write(box.get_title(), title, False)
+    return box
 
 
-def colour_of(group: int) -> str:
-    return PALETTE[group % len(PALETTE)]
+def legend_below(
+    figure: Figure, ax: Axes | None, entries: Keys, title: str, may_grow: bool
+) -> None:
+    """Below one Axes, or below all. It has as many columns as there is room for."""
+    first = ax or figure.axes[0]
+    place: dict[str, Any] = {"owner": figure, "loc": "outside lower center"}
+    with measuring():
+        if ax is not None:
+            taken = ax.xaxis.get_tightbbox() or ax.bbox
+            down = ScaledTranslation(
+                0, (taken.y0 - ax.bbox.y0) / figure.dpi, figure.dpi_scale_trans
+            )
+            place = {
+                "loc": "upper center",
+                "bbox_to_anchor": (0.5, 0),
+                "bbox_transform": ax.transAxes + down,
+            }
+        for across in range(min(len(entries), _MOST_COLUMNS), 0, -1):
+            box = legend(first, entries, title, ncols=across, **place)
+            width, height = box.get_window_extent().size
+            if width < (ax or figure).bbox.width or across == 1:
+                figure.set_figheight(figure.get_figheight() + may_grow * height / figure.dpi)
+                return
+            box.remove()
+
+
+def is_covered(ax: Axes) -> bool:
+    """Whether the legend, in the best place that there is, hides any of the points or curves."""
+    if (legend := ax.get_legend()) is None:
+        return False
+    with measuring():
+        box = legend.get_window_extent()
+    places = (line.get_transform().transform(np.asarray(line.get_xydata())) for line in ax.lines)
+    return bool(box.width > ax.bbox.width or any(map(box.count_contains, places)))
+
+
+def remark(words: str) -> tuple[Line2D, str]:
+    """An entry of a legend that has no mark."""
+    return Line2D([], [], ls="", gid="remark"), words
 
 
 def sample_of(count: int) -> Array:
@@ -87,37 +345,41 @@ def sample_of(count: int) -> Array:
     return np.sort(np.random.default_rng(0).choice(count, MOST_POINTS, replace=False))
 
 
-def arrows(ax: Axes, x: Array, y: Array, sides: Array, groups: Array | None, crowd: int) -> None:
-    """From each limit, towards the side that its value lies on."""
-    size = 22 if crowd < 150 else 14 if crowd < 2_000 else 7
-    for side in (-1, 1):
-        own, style = sides == side, {"markersize": size, "markeredgewidth": size / 20}
-        dots(
-            ax,
-            x[own],
-            y[own],
-            groups if groups is None else groups[own],
-            crowd,
-            arrow(side),
-            **style,
-        )
-
-
 def arrow(side: int) -> Path:
-    """A marker with a bar at the limit."""
+    """A marker with a bar at a limit, that points to where the value lies."""
     points = [(-0.25, 0), (0.25, 0), (0, 0), (0, 1), (-0.25, 0.62), (0, 1), (0, 1), (0.25, 0.62)]
     return Path(np.multiply(points, (1, side)), [Path.MOVETO, Path.LINETO] * 4)
 
 
-def dots(
-    ax: Axes, x: Array, y: Array, groups: Array | None, crowd: int, marker: Any = "o", **style: Any
+def _size(marker: Any, crowd: int) -> float:
+    share = 0.75 if crowd < 150 else 0.5 if crowd < 2_000 else 0.29
+    scale = 4.2 if isinstance(marker, Path) else _MARKER_SCALES.get(marker, 1)
+    return float(share * scale * rcParams["lines.markersize"])
+
+
+def marks(
+    ax: Axes, x: Array, y: Array, look: Look, crowd: int, hollow: bool = False, **style: Any
 ) -> None:
     """Smaller and fainter as the `crowd` of points in the panel grows."""
-    size, alpha = (20, 0.85) if crowd < 150 else (10, 0.6) if crowd < 2_000 else (3, 0.3)
-    style = {"markersize": size**0.5, "alpha": alpha, "markeredgewidth": 0} | style
+    if not len(x):
+        return
+    colour = look.colour if look.points is None else look.points
+    usual = {
+        "marker": look.marker,
+        "ms": _size(look.marker, crowd) * min(type_of(ax) / 10, 1),
+        "alpha": 0.85 if crowd < 150 else 0.6 if crowd < 2_000 else 0.3,
+        "mew": 0.9 * (hollow or isinstance(look.marker, Path)),
+        "mec": colour,
+        "mfc": "none" if hollow else colour,
+    }
+    ax.plot(x, y, ls="", color=colour, rasterized=crowd > 2_000, **usual | style)
+
+
+def dots(
+    ax: Axes, x: Array, y: Array, groups: Array | None, crowd: int, hollow: bool = False
+) -> None:
+    """With the usual look of each group."""
     shades = np.zeros(len(x), dtype=int) if groups is None else groups % len(PALETTE)
     for shade in np.unique(shades):
-        own, colour = shades == shade, POINT if groups is None else PALETTE[shade]
-        ax.plot(
-            x[own], y[own], marker=marker, ls="", color=colour, rasterized=crowd > 2_000, **style
-        )
+        look = Look(ink()) if groups is None else look_of(shade)
+        marks(ax, x[shades == shade], y[shades == shade], look, crowd, hollow)

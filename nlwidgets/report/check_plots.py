@@ -22,14 +22,14 @@ from nlwidgets.report.axes import (
     day_zero,
     is_log_spaced,
     log_axis,
+    mark_gap,
     response_label,
     show_dates,
 )
 
 _GUIDE: dict[str, Any] = {"color": canvas.GUIDE, "linewidth": 0.9, "zorder": 1}
-_HOLLOW: dict[str, Any] = {"markerfacecolor": "white", "markeredgewidth": 0.9}
 _TRACE_POINTS = 41
-_VIEWS = ("by_fit", "by_x", "spread", "qq", "lags", "agreement")
+_VIEWS = ("by_fit", "by_x", "qq", "spread", "lags", "agreement")
 _MOST_RESPONSES = 24
 
 
@@ -72,23 +72,26 @@ def _correlogram(ax: Axes, table: pd.DataFrame) -> None:
         linewidth=0,
     )
     ax.axhline(0, **_GUIDE)
-    ax.vlines(lags, 0, table["acf"], color=canvas.POINT)
-    ax.plot(lags, table["acf"], "o", color=canvas.POINT, markersize=4)
+    ax.vlines(lags, 0, table["acf"], color=canvas.ink())
+    ax.plot(lags, table["acf"], "o", color=canvas.ink(), markersize=4)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.use_sticky_edges = False
 
 
-def plot_diagnostics(diagnosis: Diagnosis, response: Any = None) -> Figure:
+def plot_diagnostics(diagnosis: Diagnosis, response: Any = None, ax: Any = None) -> Figure:
     parts = diagnosis.parts
     if response is not None:
         name = list(parts)[diagnosis.trust.solution.problem.responses.number_of(response)]
         parts = {name: parts[name]}
     if len(parts) == 1:
-        figure, axes = canvas.panels(6, 3, (3.5, 2.9))
-        _views(next(iter(parts.values())), dict(zip(_VIEWS, axes, strict=True)))
+        figure, axes = canvas.panels(6, 3, (3.5, 2.9)) if ax is None else canvas.given_axes(ax, 1)
+        _views(next(iter(parts.values())), dict(zip(_VIEWS, axes, strict=False)))
         return figure
     parts = dict(list(parts.items())[:_MOST_RESPONSES])
-    figure, axes = canvas.panels(3 * len(parts), 3, (3.5, 2.4))
+    count = 3 * len(parts)
+    figure, axes = (
+        canvas.panels(count, 3, (3.5, 2.4)) if ax is None else canvas.given_axes(ax, count)
+    )
     for at, (name, part) in enumerate(parts.items()):
         _views(part, dict(zip(("by_fit", "by_x", "qq"), axes[3 * at :], strict=False)), name)
     return figure
@@ -96,12 +99,7 @@ def plot_diagnostics(diagnosis: Diagnosis, response: Any = None) -> Figure:
 
 def _views(diagnosis: Diagnosis, axes: dict[str, Axes], response: str = "") -> None:
     """Of one response, on those of the `_VIEWS` that have axes."""
-    solution, by_fit, by_x, qq = (
-        diagnosis.residuals.solution,
-        axes["by_fit"],
-        axes["by_x"],
-        axes["qq"],
-    )
+    solution = diagnosis.residuals.solution
     problem, groups, shown = (
         solution.problem,
         groups_of(solution.problem),
@@ -114,73 +112,88 @@ def _views(diagnosis: Diagnosis, axes: dict[str, Axes], response: str = "") -> N
 
     def scatter(ax: Axes, x: Array, y: Array) -> None:
         is_measured = problem.measured[shown]
-        for own, style in ((shown[is_measured], {}), (shown[~is_measured], _HOLLOW)):
+        for own, is_hollow in ((shown[is_measured], False), (shown[~is_measured], True)):
             colours = groups.codes[own] if len(groups.levels) > 1 else None
-            canvas.dots(ax, x[own], y[own], colours, len(shown), **style)
+            canvas.dots(ax, x[own], y[own], colours, len(shown), is_hollow)
 
     time = problem.time
     x = groups.codes if time is None else problem.rows.numbers[time] + day_zero(problem, time)
-    for ax, along in ((by_fit, fitted), (by_x, x)):
-        scatter(ax, along, z)
-        ax.axhline(0, **_GUIDE)
-        for limit in (-2, 2):
-            ax.axhline(limit, linestyle=":", **_GUIDE)
-        if time is not None:
-            _trend(ax, along, z)
-    if time is None:
-        canvas.name_ticks(by_x, groups.levels)
-    elif time in problem.rows.origins:
-        show_dates(by_x)
-    elif is_log_spaced(x):
-        log_axis(by_x, x)
-    _qq(qq, diagnosis.qq)
     across, of = time or "*".join(group_factors(problem)), f"{response}: " * bool(response)
-    canvas.label(by_fit, "fitted", name, f"{of}Residuals against fitted")
-    canvas.label(by_x, across, name, f"{of}Residuals against {across or 'group'}")
-    canvas.label(qq, "normal quantile", name, f"{of}Q-Q, with 95% envelope")
+    for view, along, label in (("by_fit", fitted, "fitted"), ("by_x", x, across)):
+        if ax := axes.get(view):
+            scatter(ax, along, z)
+            ax.axhline(0, **_GUIDE)
+            for limit in (-2, 2):
+                ax.axhline(limit, linestyle=":", **_GUIDE)
+            if time is not None:
+                _trend(ax, along, z)
+            canvas.label(ax, label, name, f"{of}Residuals against {label or 'group'}")
+    if ax := axes.get("by_x"):
+        if time is None:
+            canvas.name_ticks(ax, groups.levels)
+        elif time in problem.rows.origins:
+            show_dates(ax)
+        elif is_log_spaced(x):
+            log_axis(ax, x)
+            mark_gap(ax)
+    if ax := axes.get("qq"):
+        _qq(ax, diagnosis.qq)
+        canvas.label(ax, "normal quantile", name, f"{of}Q-Q, with 95% envelope")
+    if ax := axes.get("spread"):
+        scatter(ax, fitted, np.sqrt(np.abs(z)))
+        _trend(ax, fitted, np.sqrt(np.abs(z)))
+        ax.update_datalim([(0, 0)], updatex=False)
+        canvas.label(ax, "fitted", "√|residual|", "Scale and location")
+    if ax := axes.get("lags"):
+        _correlogram(ax, diagnosis.autocorrelation)
+        canvas.label(ax, "lag", "correlation", "Autocorrelation")
+    if ax := axes.get("agreement"):
+        scatter(ax, fitted, problem.y)
+        ax.axline((fitted.mean(), fitted.mean()), slope=1, **_GUIDE)
+        canvas.label(ax, "fitted", response_label(problem), "Observed against fitted")
     if time is not None and 1 < len(groups.levels) <= len(canvas.PALETTE):
-        marks = (Line2D([], [], color=c, marker="o", ms=4, ls="") for c in canvas.PALETTE)
-        canvas.legend(axes.get("agreement", qq), list(zip(marks, groups.levels, strict=False)))
-    if response:
-        return
-    spread, lags, agreement = axes["spread"], axes["lags"], axes["agreement"]
-    scatter(spread, fitted, np.sqrt(np.abs(z)))
-    _trend(spread, fitted, np.sqrt(np.abs(z)))
-    spread.set_ylim(bottom=0)
-    _correlogram(lags, diagnosis.autocorrelation)
-    scatter(agreement, fitted, problem.y)
-    agreement.axline((fitted.mean(), fitted.mean()), slope=1, **_GUIDE)
-    canvas.label(spread, "fitted", "√|residual|", "Scale and location")
-    canvas.label(lags, "lag", "correlation", "Autocorrelation")
-    canvas.label(agreement, "fitted", response_label(problem), "Observed against fitted")
+        keys = [(canvas.look_of(at).key(ls=""), one) for at, one in enumerate(groups.levels)]
+        canvas.legend(axes.get("agreement") or axes.get("qq") or axes["by_fit"], keys)
 
 
-def plot_profiles(solution: Solution, names: Iterable[str], level: float) -> Figure:
+def plot_profiles(
+    solution: Solution, names: Iterable[str], level: float, given: Any = None
+) -> Figure:
     wider = 1 - (1 - checked_level(level)) / 5
     traces = {name: trace(solution, name, wider, _TRACE_POINTS) for name in names}
-    figure, axes = canvas.panels(len(traces), 3 if len(traces) != 4 else 2, (3.5, 2.9))
-    for ax, (name, table) in zip(axes, traces.items(), strict=True):
+    count, colour = len(traces), canvas.colour_of(0)
+    if given is None:
+        figure, axes = canvas.panels(count, 3 if count != 4 else 2, (3.5, 2.9))
+    else:
+        figure, axes = canvas.given_axes(given, count)
+    for ax, (name, table) in zip(axes, traces.items(), strict=False):
         at, values = solution.problem.names.index(name), table[name].to_numpy()
-        ax.plot(values, table.iloc[:, 0].abs(), color=canvas.CURVE)
+        ax.plot(values, table.iloc[:, 0].abs(), color=colour)
         (critical,) = coefficient_tau(solution, np.array([at]), level)
         ax.axhline(critical, **_GUIDE)
-        ax.set_ylim(0, max(ax.get_ylim()[1], 1.1 * critical))
+        ax.update_datalim([(0, 0), (0, 1.05 * critical)], updatex=False)
         if (se := solution.covariance.se[at]) > 0:
-            ax.plot(values, np.abs(values - solution.theta[at]) / se, linestyle="--", **_GUIDE)
+            with canvas.not_scaling(ax):
+                ax.plot(values, np.abs(values - solution.theta[at]) / se, linestyle="--", **_GUIDE)
         canvas.label(ax, name, "|τ|")
-    styles = {"profile": (canvas.CURVE, "-"), "Wald": (canvas.GUIDE, "--")}
+    styles = {"profile": (colour, "-"), "Wald": (canvas.GUIDE, "--")}
     styles[f"{100 * level:g}% limit"] = canvas.GUIDE, "-"
     canvas.legend(axes[0], [(Line2D([], [], color=c, ls=s), k) for k, (c, s) in styles.items()])
     return figure
 
 
-def plot_contours(table: pd.DataFrame, estimate: tuple[float, float]) -> Figure:
-    figure, (ax,) = canvas.panels(1, 1, (5.2, 4.2))
+def plot_contours(table: pd.DataFrame, estimate: tuple[float, float], ax: Any = None) -> Figure:
+    figure, (ax, *_) = canvas.panels(1, 1, (4.8, 3.9)) if ax is None else canvas.given_axes(ax, 1)
     levels = {value: f"{100 * level:g}%" for level, value in table.attrs["levels"].items()}
     lines = ax.contour(
-        table.columns, table.index, table, list(levels), colors=canvas.CURVE, linewidths=1.2
+        table.columns,
+        table.index,
+        table,
+        list(levels),
+        colors=[canvas.colour_of(0)],
+        linewidths=1.2,
     )
     ax.clabel(lines, fmt=levels, fontsize="small")
-    ax.plot(*estimate, "+", color=canvas.POINT, markersize=10)
+    ax.plot(*estimate, "+", color=canvas.ink(), markersize=10)
     canvas.label(ax, table.columns.name, table.index.name, "Joint confidence regions")
     return figure

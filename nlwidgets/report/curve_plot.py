@@ -1,284 +1,43 @@
-"""The data with the fitted curves and their bands."""
+"""The figure of a fit: its panels, their axes and their legend."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
+from matplotlib.figure import Figure
 
-from nlwidgets.arrays import Array, broken_at_poles
-from nlwidgets.data.labels import Factor
-from nlwidgets.engine.error_models.families import BINOMIAL
+from nlwidgets.arrays import Array
 from nlwidgets.engine.problem.coefficients import parse_crossing
-from nlwidgets.engine.problem.naming import column_expression
 from nlwidgets.engine.problem.problem import Problem
-from nlwidgets.engine.problem.response import sds_of_x
 from nlwidgets.engine.responses import RESPONSE, share_a_scale
-from nlwidgets.engine.rows import Rows, excluded_by
-from nlwidgets.errors import InputError, checked_choice, listing, prose
-from nlwidgets.formula.evaluate import evaluate
-from nlwidgets.formula.lines import WHICH
-from nlwidgets.inference.arguments import checked_level
+from nlwidgets.errors import InputError, as_several, listing
+from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.evaluation import (
     axis_of,
-    grid_along,
     group_factors,
     groups_of,
-    row_weights,
-    rows_like,
+    read_number,
     series_factors,
 )
 from nlwidgets.inference.flag import codes_of
-from nlwidgets.inference.prediction.bands import (
-    INTERVALS,
-    band,
-    scatter_columns,
-    scatter_settings,
-    weighting_response,
+from nlwidgets.report import canvas, curve_extras
+from nlwidgets.report.axes import (
+    day_zero,
+    gap_of,
+    is_log_spaced,
+    log_axis,
+    mark_gap,
+    plain_log_ticks,
+    show_dates,
 )
-from nlwidgets.inference.trust import Trust
-from nlwidgets.report import canvas
-from nlwidgets.report.axes import day_zero, is_log_spaced, log_axis, response_label, show_dates
-from nlwidgets.report.document import number
+from nlwidgets.report.canvas import Keys, Look
+from nlwidgets.report.curve_panel import MOST_BANDS, Panel
+from nlwidgets.report.curve_series import Series
+from nlwidgets.report.plot_options import PlotOptions
 
 MOST_PANELS = 36
-MOST_CURVES = 60
-_MOST_ERROR_BARS = 300
-_MOST_BANDS = len(canvas.PALETTE)
-
-
-@dataclass(frozen=True, eq=False)
-class _Chart:
-    trust: Trust
-    x: str | None
-    interval: str | None
-    level: float
-    log_x: bool
-    #: The factors that have a colour for each combination.
-    series: tuple[str, ...]
-
-    @property
-    def problem(self) -> Problem:
-        return self.trust.solution.problem
-
-    @cached_property
-    def factors(self) -> tuple[str, ...]:
-        strata = scatter_columns(self.problem)[1] if self.interval == "prediction" else []
-        return tuple(dict.fromkeys((*self.series, *strata)))
-
-    @cached_property
-    def groups(self) -> Factor:
-        return groups_of(self.problem, self.factors)
-
-    @cached_property
-    def _settings(self) -> dict[str, Array]:
-        """A new observation's SD, weight or trials in each group: a median that was observed."""
-        names = scatter_settings(self.problem) if self.interval == "prediction" else []
-        table = pd.DataFrame({name: self.problem.rows.numbers[name] for name in names})
-        return {
-            name: column.groupby(self.groups.codes).quantile(interpolation="lower").to_numpy()
-            for name, column in table.items()
-        }
-
-    def _band_name(self) -> str:
-        name = f"{100 * self.level:g}% {self.interval} {'band' if self.x else 'interval'}"
-        where = [
-            f"each group's median {column}"
-            if np.ptp(values)
-            else f"the median {column}"
-            if column in self.problem.rows.origins
-            else f"{column} = {values[0]:g}"
-            for column, values in self._settings.items()
-        ]
-        return f"{name} for {prose(where)}" if where else name
-
-    def _colour(self, row: int) -> str:
-        return canvas.colour_of(self.groups.codes[row])
-
-    def _along(self, own: Array) -> Rows:
-        """A grid across these rows, with the other columns at their medians."""
-        numbers = self.problem.rows.numbers
-        if self.x is None:
-            return rows_like(
-                self.problem.rows, own[:1], {n: np.median(v[own])[None] for n, v in numbers.items()}
-            )
-        grid = grid_along(numbers[self.x][own], 160)
-        held = {name: np.full(len(grid), np.median(v[own])) for name, v in numbers.items()}
-        return rows_like(self.problem.rows, np.full(len(grid), own[0]), held | {self.x: grid})
-
-    @cached_property
-    def _points(self) -> tuple[Array, Array]:
-        """With several predictors, each point is moved to where the others are held."""
-        problem, solution = self.problem, self.trust.solution
-        if self.x is None:
-            jitter = np.random.default_rng(0).uniform(-0.28, -0.08, solution.n)
-            return self.groups.codes + jitter, problem.y
-        x = problem.variables[self.x] + day_zero(problem, self.x)
-        if not self._others:
-            return x, problem.y
-        held = {name: np.full(solution.n, value) for name, value in self._others.items()}
-        moved = rows_like(problem.rows, np.arange(solution.n), held)
-        return x, band(self.trust, moved, None, self.level, solution.effects.units)["fit"] + (
-            problem.y - solution.fitted
-        )
-
-    @cached_property
-    def _others(self) -> dict[str, float]:
-        return {n: float(np.median(v)) for n, v in self.problem.variables.items() if n != self.x}
-
-    def _curve(self, ax: Axes, own: Array, interval: str | None, unit: int | None = None) -> None:
-        rows, colour = self._along(own), self._colour(own[0])
-        every, group = np.arange(len(rows)), self.groups.codes[own[0]]
-        held = self._others | {name: each[group] for name, each in self._settings.items()}
-        rows = rows_like(rows, every, {n: np.full(len(rows), v) for n, v in held.items()})
-        if interval == "prediction" and (response := weighting_response(self.problem)):
-            rows = rows_like(
-                rows, every, {response: band(self.trust, rows, None, self.level)["fit"]}
-            )
-        found = band(
-            self.trust,
-            rows,
-            interval,
-            self.level,
-            None if unit is None else np.full(len(rows), unit),
-        )
-        if self.x is None:
-            at = self.groups.codes[own[0]] + 0.1
-            ax.plot(at, found["fit"], "D", color=colour, markersize=6)
-            if interval:
-                ax.vlines(at, found["lower"], found["upper"], color=colour, linewidth=2)
-            return
-        x = rows.numbers[self.x] + day_zero(self.problem, self.x)
-        style: dict[str, Any] = (
-            {"linewidth": 1.8} if unit is None else {"linewidth": 0.6, "alpha": 0.5}
-        )
-        ax.plot(
-            x,
-            broken_at_poles(found["fit"]),
-            color=colour,
-            zorder=3,
-            scaley=False,
-            **style,
-        )
-        if interval:
-            ax.fill_between(
-                x, found["lower"], found["upper"], color=colour, alpha=0.16, linewidth=0
-            )
-
-    def _excluded(self, ax: Axes, problem: Problem) -> bool:
-        """For the part of the problem that is one response's."""
-        table, origins = problem.table, problem.rows.origins
-        left_out = excluded_by(problem.spec, table.index)
-        if self.x is None or self._others or not left_out.any():
-            return False
-        try:
-            columns = {
-                name: table.numbers(name, origins.get(name), censored=True).values[left_out]
-                for name in problem.rows.numbers
-                if name != WHICH
-            }
-        except InputError:
-            return False
-        y = evaluate(problem.response, columns, {})
-        if problem.family is BINOMIAL and problem.weight_source is not None:
-            y /= np.maximum(evaluate(problem.weight_source, columns, {}), 1)
-        ax.plot(columns[self.x] + day_zero(problem, self.x), y, "x", color=canvas.GUIDE)
-        return True
-
-    def _measured_after_arrows(self, ax: Axes, shown: Array) -> Array:
-        if (sides := self.problem.errors.sides) is None:
-            return shown
-        groups = self.groups.codes[shown] if len(self.groups.levels) > 1 else None
-        x, y = (values[shown] for values in self._points)
-        canvas.arrows(ax, x, y, sides[shown], groups, len(shown))
-        ax.margins(y=0.08)
-        return shown[sides[shown] == 0]
-
-    def _dots(self, ax: Axes, rows: Array) -> bool:
-        """Returns whether any are down-weighted, and so hollow."""
-        shown, weights = rows[canvas.sample_of(len(rows))], self.trust.solution.robustness_weights
-        shown = self._measured_after_arrows(ax, shown)
-        light = np.zeros(len(shown), dtype=bool) if weights is None else weights[shown] < 0.5
-        (x, y), problem = self._points, self.problem
-        if problem.spec.sd and len(shown) <= _MOST_ERROR_BARS:
-            sd = row_weights(problem)[shown] ** -0.5
-            ax.vlines(x[shown], y[shown] - sd, y[shown] + sd, color=canvas.GUIDE, linewidth=0.8)
-        if problem.spec.sd_x and len(shown) <= _MOST_ERROR_BARS:
-            sd = sds_of_x(column_expression(problem.spec.sd_x, problem.table), problem.rows)[shown]
-            ax.hlines(y[shown], x[shown] - sd, x[shown] + sd, color=canvas.GUIDE, linewidth=0.8)
-        hollow: dict[str, Any] = {"markerfacecolor": "white", "markeredgewidth": 1.0}
-        for own, style in ((shown[~light], {}), (shown[light], hollow)):
-            groups = self.groups.codes[own] if len(self.groups.levels) > 1 else None
-            canvas.dots(ax, x[own], y[own], groups, len(shown), **style)
-        return bool(light.any())
-
-    def draw(self, ax: Axes, rows: Array, alone: bool) -> list[tuple[Any, str]]:
-        """Returns the entries of the legend."""
-        problem, codes = self.problem, self.groups.codes[rows]
-        keys: list[tuple[Any, str]] = []
-        if self._dots(ax, rows):
-            marker = Line2D([], [], color=canvas.POINT, marker="o", markerfacecolor="white", ls="")
-            keys.append((marker, "down-weighted"))
-        for side, name in ((-1, "below a limit"), (1, "above a limit")):
-            if problem.errors.sides is not None and (problem.errors.sides[rows] == side).any():
-                style: dict[str, Any] = {"marker": canvas.arrow(side), "markersize": 14, "ls": ""}
-                keys.append((Line2D([], [], color=canvas.POINT, **style), name))
-        parts = [part for own, part in problem.parts.values() if np.isin(own, rows).any()]
-        if alone and sum(self._excluded(ax, part) for part in parts):
-            keys.append((Line2D([], [], color=canvas.GUIDE, marker="x", ls=""), "excluded"))
-        present = np.unique(codes)
-        interval = self.interval if len(present) <= _MOST_BANDS or self.x is None else None
-        for group in present[:MOST_CURVES]:
-            self._curve(ax, rows[codes == group], interval)
-        if self.trust.solution.effects.names and self.x is not None:
-            lines = groups_of(problem, (*problem.unit_factors, *self.series)).codes[rows]
-            for line in np.unique(lines)[:MOST_CURVES]:
-                own = rows[lines == line]
-                self._curve(ax, own, None, problem.units.codes[own[0]])
-        if interval and not self.trust.is_void:
-            key = (
-                Patch(color=canvas.GUIDE, alpha=0.3, lw=0)
-                if self.x
-                else Line2D([], [], color=canvas.GUIDE)
-            )
-            keys.append((key, self._band_name()))
-        if len(present) > MOST_CURVES:
-            keys.append(
-                (Line2D([], [], ls=""), f"curves for {MOST_CURVES} of {len(present):,} groups")
-            )
-        if len(rows) > canvas.MOST_POINTS:
-            keys.append((Line2D([], [], ls=""), f"{canvas.MOST_POINTS:,} of {len(rows):,} points"))
-        if self.x is None or not 1 < len(present) <= _MOST_BANDS:
-            return keys
-        names = self.groups.levels
-        return [*((Line2D([], [], color=canvas.colour_of(g)), names[g]) for g in present), *keys]
-
-    def scale(self, ax: Axes, log_y: bool, rows: Array) -> None:
-        y = self._points[1][rows]
-        if log_y:
-            ax.set_yscale("log", nonpositive="mask")
-        elif (spread := np.ptp(y := y[np.isfinite(y)])) > 0:
-            # A band that the data hardly limit must not flatten the data.
-            low, high = ax.get_ylim()
-            if low < y.min() - spread or high > y.max() + spread:
-                ax.set_ylim(max(low, y.min() - spread / 2), min(high, y.max() + spread / 2))
-        if self.x is None:
-            canvas.name_ticks(ax, self.groups.levels)
-            ax.set_xlim(-0.6, len(self.groups.levels) - 0.4)
-        elif self.x in self.problem.rows.origins:
-            show_dates(ax)
-        elif self.log_x:
-            log_axis(ax, self.problem.variables[self.x])
-
-    def labels(self, rows: Array) -> tuple[str, str]:
-        parts = [part for own, part in self.problem.parts.values() if np.isin(own, rows).any()]
-        held = ", ".join(f"{name} = {number(value)}" for name, value in self._others.items())
-        y = ", ".join(map(response_label, parts)) + (f", adjusted to {held}" if held else "")
-        return self.x or "*".join(self.factors), y
+#: In inches. Shrunk to a journal's column, its type is still 7 points high.
+_ALONE = 4.8, 3.5
 
 
 def _panel_factors(problem: Problem, panels: Any, has_ax: bool) -> tuple[str, ...]:
@@ -293,12 +52,12 @@ def _panel_factors(problem: Problem, panels: Any, has_ax: bool) -> tuple[str, ..
         raise InputError(f"Panels are for the fit's own groups or units, not {listing(strange)}.")
     if not several or panels is False or has_ax:
         return factors
-    is_crowded = not set(own) <= set(factors) or len(problem.parts) > _MOST_BANDS
+    is_crowded = not set(own) <= set(factors) or len(problem.parts) > MOST_BANDS
     is_apart = is_crowded or not share_a_scale([part.y for _, part in problem.parts.values()])
     return (*[RESPONSE] * is_apart, *factors)
 
 
-def _canvas(counts: list[int]) -> tuple[Any, list[Axes]]:
+def _own_axes(counts: list[int], options: PlotOptions) -> tuple[Figure, list[Axes]]:
     """Panels in runs of these lengths. Those of one run share a y axis."""
     count = sum(counts)
     across = (
@@ -306,63 +65,255 @@ def _canvas(counts: list[int]) -> tuple[Any, list[Axes]]:
     )
     if len(counts) > 1 and len(set(counts)) == 1 and 1 < counts[0] <= 6:
         across = counts[0]
-    size = (6.6, 4.2) if count == 1 else (min(3.6, 11 / across), min(3.0, 9.5 / across))
-    figure, axes = canvas.panels(count, across, size, sharex=True, sharey=len(counts) == 1)
+    if options.size == "column":
+        across = 1 if count < 4 else 2
+    width, height = _ALONE if count == 1 else (min(3.2, 10 / across), min(2.7, 8.4 / across))
+    each = width, height * (1 + curve_extras.STRIP * options.residuals)
+    shared = {"sharex": True, "sharey": len(counts) == 1}
+    figure, axes = canvas.panels(count, across, each, options.size, **shared)
     for first, length in zip(np.cumsum(counts) - counts, counts, strict=True):
         for ax in axes[first + 1 : first + length] if len(counts) > 1 else ():
             ax.sharey(axes[first])
     return figure, axes
 
 
-def plot(
-    trust: Trust,
-    interval: str | None,
-    level: float,
-    x: Any = None,
-    panels: Any = None,
-    log_x: bool | None = None,
-    log_y: bool = False,
-    ax: Any = None,
-    response: Any = None,
-) -> Any:
-    problem = trust.solution.problem
-    if interval is not None:
-        checked_choice("interval", interval, INTERVALS)
-    x = axis_of(problem, x) if problem.variables or x is not None else None
-    log_x = x is not None and is_log_spaced(problem.variables[x]) if log_x is None else log_x
-    factors, shown = _panel_factors(problem, panels, ax is not None), np.arange(len(problem.y))
-    if response is not None:
-        shown = shown[problem.which == problem.responses.number_of(response)]
-    is_apart = problem.responses.are_several and (RESPONSE in factors or response is not None)
-    series = group_factors(problem) if is_apart else series_factors(problem)
-    chart = _Chart(trust, x, interval, checked_level(level), log_x, series)
-    split, others = (
-        groups_of(problem, factors),
-        tuple(n for n in factors if n != RESPONSE or not is_apart),
-    )
-    present = np.unique(split.codes[shown])
-    if (count := len(present)) > MOST_PANELS:
-        raise InputError(f"That is {count:,} panels, and the most is {MOST_PANELS}.")
-    if ax is not None and (count > 1 or not isinstance(ax, Axes)):
-        raise InputError("`ax` is one matplotlib Axes, and cannot be combined with `panels`.")
-    rows = [shown[split.codes[shown] == at] for at in present]
-    scales = np.array([problem.which[own[0]] * is_apart for own in rows])
-    runs = np.unique(scales, return_counts=True)[1].tolist()
-    figure, axes = _canvas(runs) if ax is None else (ax.figure, [ax])
-    codes, titles = codes_of(trust.doubts), groups_of(problem, others)
-    warning = f"Flagged: {', '.join(codes)}" if codes else ""
-    for at, (each, own) in enumerate(zip(axes, rows, strict=True)):
-        keys = chart.draw(each, own, len(titles.levels) == 1)
-        spec, (across, up) = each.get_subplotspec(), chart.labels(own)
-        inner_x = count > 1 and spec is not None and at + spec.get_geometry()[1] < count
-        inner_y = (
-            at and spec is not None and not spec.is_first_col() and scales[at - 1] == scales[at]
+def _range(option: str, given: Any, read: Any) -> tuple[float, float] | None:
+    if given is None:
+        return None
+    try:
+        low, high = map(read, as_several(given))
+    except (TypeError, ValueError):
+        low = high = np.nan
+    if not -np.inf < low < high < np.inf:
+        raise InputError(f"`{option}` must be a low and a high value, not {given!r:.40}.")
+    return low, high
+
+
+def _set_scales(ax: Axes, series: Series, is_fresh: bool) -> None:
+    """Axes that the user has drawn on, or has given a scale, keep theirs unless told otherwise."""
+    problem, x, options = series.problem, series.x, series.options
+    if options.log_y and ax.get_yscale() != "log":
+        ax.set_yscale("log")
+        plain_log_ticks(ax.yaxis)
+    if x is None:
+        canvas.name_ticks(ax, series.groups.levels)
+    elif x in problem.rows.origins:
+        show_dates(ax)
+    elif options.log_x is None:
+        if is_fresh and ax.get_xscale() == "linear" and is_log_spaced(problem.variables[x]):
+            log_axis(ax, problem.variables[x])
+    elif options.log_x and not gap_of(ax):
+        log_axis(ax, problem.variables[x])
+    mark_gap(ax)
+
+
+def _looks(ax: Axes, series: Series) -> tuple[list[Look], list[Look]]:
+    """Of the series, and of the rivals."""
+    options, count = series.options, len(series.groups.levels)
+    looks = canvas.next_looks(ax, count + len(options.rivals))
+    own, colours = looks[:count], options.color
+    if colours:
+        own = [look._replace(colour=colours[at % len(colours)]) for at, look in enumerate(own)]
+    elif count == 1 and options.ax is None and own[0].colour == canvas.CURVE:
+        own = [own[0]._replace(points=canvas.ink())]
+    return own, looks[count:]
+
+
+def _draw(
+    panel: Panel, analysis: Analysis, names: list[str], factors: tuple[str, ...], rivals: list[Look]
+) -> None:
+    options = panel.series.options
+    panel.points()
+    panel.curves(names)
+    panel.excluded(factors)
+    if panel.series.x is not None:
+        if options.components:
+            curve_extras.components(panel)
+        if options.unknowns is not False and options.unknowns is not None:
+            curve_extras.unknowns(panel)
+        if options.smoother:
+            curve_extras.smoother(panel)
+        if rivals:
+            curve_extras.rivals(panel, rivals)
+    if options.estimates is not False and options.estimates is not None:
+        curve_extras.estimates(panel, analysis)
+
+
+def _legends(panels: list[Panel], names: list[str], before: list[Keys]) -> None:
+    """A series that has a panel to itself is named by the panel's title."""
+    series, options = panels[0].series, panels[0].series.options
+
+    def named(own: list[Panel], is_wanted: bool) -> Keys:
+        groups = np.unique(np.concatenate([panel.present for panel in own]))
+        is_wanted |= any(len(panel.present) > 1 for panel in own)
+        if series.x is None or len(groups) > MOST_BANDS or not is_wanted:
+            return []
+        return [(own[0].looks[group].key(), names[group]) for group in groups]
+
+    def title(keys: Keys) -> str:
+        return series.heading * (len(keys) > 1 and not options.label and not any(before))
+
+    is_named = bool(options.label or options.rivals or any(before))
+    shared = named(panels, is_named)
+    every = [*shared, *{key[1]: key for panel in panels for key in panel.keys}.values()]
+    may_move = options.ax is None and options.legend != "inside"
+    is_below = may_move and (options.legend == "below" or len(panels) > 1)
+    for panel, earlier in zip(panels, before, strict=True) if not is_below else ():
+        own = named([panel], is_named)
+        canvas.legend(panel.ax, [*earlier, *own, *panel.keys], title(own))
+    ax = panels[0].ax
+    if may_move and (box := ax.get_legend()) and canvas.is_covered(ax):
+        is_below = True
+        box.remove()
+    if is_below:
+        figure, is_free = (
+            ax.figure.figure,
+            not isinstance(canvas.setting("figure.figsize", options.size), list | tuple),
         )
-        title = "  ".join(filter(None, [titles.levels[titles.codes[own[0]]], warning * (at == 0)]))
-        canvas.label(each, across * (not inner_x), up * (not inner_y), title)
-        named = [key for key in keys if key[1] in chart.groups.levels and (others or not at)]
-        if count < 10:
-            canvas.legend(each, keys if at == 0 else named, "*".join(chart.factors) * bool(named))
-    for scale, first in zip(*np.unique(scales, return_index=True), strict=True):
-        chart.scale(axes[first], log_y, shown[problem.which[shown] * is_apart == scale])
+        is_free |= isinstance(options.size, str)
+        lowest = figure.axes[-1] if len(figure.axes) == 1 + options.residuals else None
+        canvas.legend_below(figure, lowest, every, title(shared), is_free)
+
+
+def _is_inner(ax: Axes, at: int, count: int) -> bool:
+    """Whether there is a panel of our own below it."""
+    place = ax.get_subplotspec()
+    return place is not None and at + place.get_geometry()[1] < count
+
+
+def _split(problem: Problem, options: PlotOptions) -> tuple[tuple[str, ...], list[Array], bool]:
+    """The factors that have panels, the rows of each panel, and whether responses are apart."""
+    is_one = isinstance(options.ax, Axes)
+    factors, shown = _panel_factors(problem, options.panels, is_one), np.arange(len(problem.y))
+    if options.response is not None:
+        shown = shown[problem.which == problem.responses.number_of(options.response)]
+    is_apart = problem.responses.are_several and (
+        RESPONSE in factors or options.response is not None
+    )
+    codes = groups_of(problem, factors).codes[shown]
+    if (count := len(np.unique(codes))) > MOST_PANELS:
+        raise InputError(f"That is {count:,} panels, and the most is {MOST_PANELS}.")
+    others = tuple(name for name in factors if name != RESPONSE or not is_apart)
+    return others, [shown[codes == at] for at in np.unique(codes)], is_apart
+
+
+@np.errstate(all="ignore")
+def plot(analysis: Analysis, options: PlotOptions) -> Figure:
+    problem, options = analysis.solution.problem, options.checked()
+    x = axis_of(problem, options.x) if problem.variables or options.x is not None else None
+    factors, rows, is_apart = _split(problem, options)
+    coloured = group_factors(problem) if is_apart else series_factors(problem)
+    series = Series(analysis.trust, x, options, coloured)
+    reach = _range(
+        "xlim", options.xlim, lambda end: read_number(problem, x, end) if x else float(end)
+    )
+    heights = _range("ylim", options.ylim, float)
+    scales = [problem.which[own[0]] * is_apart for own in rows]
+    states = problem.curve.unobserved[:MOST_BANDS] if options.states else ()
+    runs, count = np.unique(scales, return_counts=True)[1].tolist(), len(rows) + len(states)
+    is_ours = options.ax is None
+    figure, axes = (
+        _own_axes(runs + [1] * len(states), options)
+        if is_ours
+        else canvas.given_axes(options.ax, count)
+    )
+    axes = axes[:count]
+    before, are_fresh = [canvas.keys_in(ax) for ax in axes], [not ax.has_data() for ax in axes]
+    for ax, is_fresh in zip(axes, are_fresh, strict=True):
+        _set_scales(ax, series, is_fresh)
+    looks, rivals = _looks(axes[0], series)
+    lone = options.label or analysis.name
+    names: list[str] = [
+        lone
+        if len(looks) == 1
+        else canvas.Own(f"{options.label}, {canvas.as_label(name)}")
+        if options.label
+        else name
+        for name in series.groups.levels
+    ]
+    panels = [Panel(ax, series, own, looks, reach) for ax, own in zip(axes, rows, strict=False)]
+    titles, flags = groups_of(problem, factors), ", ".join(codes_of(analysis.trust.doubts))
+    for at, panel in enumerate(panels):
+        _draw(panel, analysis, names, factors, rivals)
+        ax, (across, up) = panel.ax, series.labels(panel.rows)
+        across = across if options.xlabel is None else options.xlabel
+        up = up if options.ylabel is None or scales[at] != scales[0] else options.ylabel
+        place = ax.get_subplotspec()
+        if (
+            is_ours
+            and at
+            and place is not None
+            and not place.is_first_col()
+            and scales[at - 1] == scales[at]
+        ):
+            up = ""
+        title = [
+            titles.levels[titles.codes[panel.rows[0]]],
+            f"Flagged: {flags}" * bool(flags and not at),
+        ]
+        canvas.label(
+            ax,
+            "" if is_ours and _is_inner(ax, at, count) else across,
+            up,
+            "  ".join(filter(None, title)),
+        )
+        if heights and scales[at] == scales[0]:
+            ax.set_ylim(heights)
+    first = np.flatnonzero(problem.which == problem.which[rows[0][0]])
+    for at, name in enumerate(states, len(rows)):
+        curve_extras.state(Panel(axes[at], series, first, looks, reach), name)
+        canvas.label(
+            axes[at],
+            "" if is_ours and _is_inner(axes[at], at, count) else across,
+            f"{name}, not measured",
+        )
+    for ax in axes:
+        ax.autoscale_view()
+        if reach:
+            ax.set_xlim(*np.add(reach, day_zero(problem, x or "")))
+    if options.title:
+        _entitle(figure, axes, options.title, is_ours)
+    if options.residuals:
+        _strips(figure, panels, scales)
+    if options.legend:
+        _legends(panels, names, before[: len(panels)])
     return figure
+
+
+def _strips(figure: Figure, panels: list[Panel], scales: list[int]) -> None:
+    """Each panel gives the foot of its place to its residuals."""
+    ratios = [1 - curve_extras.STRIP, curve_extras.STRIP]
+    if panels[0].series.options.ax is not None:
+        for panel in panels:
+            if (place := panel.ax.get_subplotspec()) is None:
+                raise InputError("A strip of residuals needs `ax` to be a subplot.")
+            parts = place.subgridspec(2, 1, height_ratios=ratios, hspace=0.08)
+            curve_extras.strip(panel, parts[0], parts[1])
+        return
+    # In one grid, the panels keep one width whatever their labels take.
+    down, across = panels[0].ax.get_gridspec().get_geometry()  # type: ignore[union-attr]
+    grid, strips = figure.add_gridspec(2 * down, across, height_ratios=ratios * down), list[Axes]()
+    for at, ax in enumerate(list(figure.axes)):
+        row, column = 2 * (at // across), at % across
+        if at >= len(panels):
+            ax.set_subplotspec(grid[row : row + 2, column])
+            continue
+        strips.append(
+            below := curve_extras.strip(panels[at], grid[row, column], grid[row + 1, column])
+        )
+        if at and scales[at] == scales[at - 1]:
+            below.sharey(strips[-2])
+            below.autoscale_view()
+            if column:
+                below.set_ylabel("")
+                below.tick_params(labelleft=False)
+    figure.align_ylabels()
+
+
+def _entitle(figure: Figure, axes: list[Axes], title: str, is_ours: bool) -> None:
+    """Above whatever the panels say of themselves."""
+    size = canvas.setting("axes.titlesize", 1.1 * canvas.type_of(axes[0]))
+    if is_ours and (len(axes) > 1 or axes[0].get_title("left")):
+        figure.suptitle(title, fontsize=size)
+    else:
+        axes[0].set_title(title + "\n" * bool(axes[0].get_title("left")), fontsize=size)

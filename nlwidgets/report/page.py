@@ -1,21 +1,20 @@
 """The report: one HTML file that loads nothing and runs nothing."""
 
 import re
-import warnings
 from base64 import b64encode
 from html import escape
-from io import BytesIO
 
-import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
 from nlwidgets.inference.analysis import Analysis
+from nlwidgets.report.canvas import as_file
 from nlwidgets.report.check_plots import plot_diagnostics
 from nlwidgets.report.curve_plot import plot
 from nlwidgets.report.diagnostics import diagnostics
 from nlwidgets.report.document import Block, Document, Grid, Paragraph, number, p_text
 from nlwidgets.report.methods import methods
+from nlwidgets.report.plot_options import PlotOptions
 from nlwidgets.report.summary import flag_blocks, summary
 
 _STYLE = """
@@ -37,12 +36,7 @@ _QUOTES_A_VALUE = re.compile(r"` was read as -?\d")
 
 def _image(figure: Figure, description: str) -> str:
     """Its text is left to the browser, which has fonts for every script."""
-    svg = BytesIO()
-    settings = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "nlwidgets"})
-    with settings, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
-    source = f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
+    source = f"data:image/svg+xml;base64,{b64encode(as_file(figure, 'svg', 150)).decode()}"
     return f'<img alt="{description}" src="{source}">'
 
 
@@ -107,7 +101,7 @@ def report(
         f"<h1>{escape(title)}</h1>",
         _html(*[Paragraph(notice, "warning")] * bool(notice), *flag_blocks(analysis)),
         f'<div class="equation">{equation}</div>',
-        _image(plot(analysis.trust, "confidence", level), "The data and the fitted curve"),
+        _image(plot(analysis, PlotOptions(level=level)), "The data and the fitted curve"),
         *(f"<h2>{heading}</h2>\n{body}" for heading, body in sections.items() if body),
         "</body>\n</html>\n",
     ]

@@ -13,6 +13,7 @@ import pandas as pd
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.engine.rows import Rows
 from nlwidgets.errors import InputError
 from nlwidgets.formula.algebra import div, mul
 from nlwidgets.formula.derive import gradient
@@ -166,7 +167,6 @@ def peaks(trust: Trust, at: Any = None) -> pd.DataFrame:
 def components(solution: Solution, new: Any) -> pd.DataFrame:
     """Peaks by their numbers, and then the other terms. They add up to the prediction."""
     problem = solution.problem
-    found, x = _sum_of(problem)
     table = problem.table if new is None else new_table(new, problem.curve.variables)
     per_unit = bool(problem.errors.effect_names) and all(n in table for n in problem.unit_factors)
     if new is None:
@@ -175,6 +175,12 @@ def components(solution: Solution, new: Any) -> pd.DataFrame:
         factors = [*group_factors(problem), *problem.unit_factors * per_unit]
         rows = problem.new_rows(table, problem.curve.variables, factors)
     effects = solution.effects.values[None, unit_codes(problem, rows)] if per_unit else None
+    return pd.DataFrame(terms_at(solution, rows, effects), rows.labels)
+
+
+def terms_at(solution: Solution, rows: Rows, effects: Array | None) -> dict[str, Array]:
+    problem = solution.problem
+    found, x = _sum_of(problem)
     values = parameters_at(solution, rows, solution.theta[None], effects)
     numbers = _numbers(solution, found, x) if found.peaks else np.zeros(0)
     terms = [(f"peak_{numbers[at]}", found.peaks[at].tree) for at in np.argsort(numbers)]
@@ -184,4 +190,4 @@ def components(solution: Solution, new: Any) -> pd.DataFrame:
         seen[name] += 1
         label = f"{name}_{seen[name]}" if uses[name] > 1 else name
         columns[label] = evaluate(_held(problem, tree, {}), inputs, values)[0]
-    return pd.DataFrame(columns, rows.labels)
+    return columns
