@@ -210,8 +210,6 @@ PLAIN_SHARE_LEFT = 0.3
 #: In standard errors of the correlation of neighbours, for few rows and for many.
 #: The first is where a search goes on. Noise passes the second once in 2,000 curves.
 PLAIN_LIKENESS = (1.5, 3.3)
-#: A rate or a width that is known less well may have stopped on a shelf, short of a better optimum.
-PLAIN_RELATIVE_SE = 0.25
 #: Above this P value, a better optimum of noise would not make a curve beat a flat line.
 SURELY_FLAT = 0.2
 

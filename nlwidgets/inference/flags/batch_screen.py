@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import reduce
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,7 +33,7 @@ from nlwidgets.inference.flags.unbounded import lacking, usual_remedy
 from nlwidgets.inference.intervals.surface import Surface
 from nlwidgets.library.curve import Curve
 from nlwidgets.library.simpler import simpler_at
-from nlwidgets.thresholds import CLEAR_TREND, DISTANT_RIVAL, LEVEL, PLAIN_RELATIVE_SE, SURELY_FLAT
+from nlwidgets.thresholds import CLEAR_TREND, DISTANT_RIVAL, LEVEL, SURELY_FLAT
 
 #: Of a variance, by the other coefficients. Past this the normal equations lose too many digits.
 _MOST_INFLATION = 1e7
@@ -73,6 +74,14 @@ class Screened:
     flags: Flags
     #: (sets, p, 2): the sides on which the data set no limit.
     endless: Array
+
+
+class _Ends(NamedTuple):
+    best: Descent
+    #: As in `Screened`.
+    disputed: Array
+    #: Whether it was found with no search.
+    is_borrowed: Array
 
 
 def _standard_errors(objective: Objective, best: Descent) -> Array:
@@ -132,11 +141,10 @@ def _searched(objective: Objective, start: Array, tolerance: float) -> tuple[Des
     return best, found.unsettled | _has_rival(objective, found, best)
 
 
-def _best_optima(batch: DataSets, start: Array, tolerance: float) -> tuple[Descent, Array]:
-    """Also says which are in doubt."""
+def _best_optima(batch: DataSets, start: Array, tolerance: float) -> _Ends:
     objective, sets = batch.objective, np.arange(len(start))
     if not can_borrow(objective):
-        return _searched(objective, start, tolerance)
+        return _Ends(*_searched(objective, start, tolerance), sets < 0)
     found = borrowed(objective)
     is_flat = found.is_thorough & (_chance(batch, found.value) > SURELY_FLAT)
     theta, in_doubt = found.theta, np.zeros(len(sets), dtype=bool)
@@ -146,27 +154,28 @@ def _best_optima(batch: DataSets, start: Array, tolerance: float) -> tuple[Desce
         best.put(
             slow, descend(objective, best.theta[slow], slow, damping=1e-7, tolerance=tolerance)
         )
+    # An estimate that is lost in its error may have stopped on a shelf, short of a better optimum.
     mean, places = objective.mean, objective.mean.function.places(*objective.variables)
-    is_known = _standard_errors(objective, best) < PLAIN_RELATIVE_SE * np.abs(best.theta)
+    is_known = _standard_errors(objective, best) < np.abs(best.theta)
     is_known |= mean.linear | np.isin(mean.names, list(places))
     is_done = (found.is_plain & (best.status == CONVERGED) & is_known.all(axis=1)) | is_flat
     if (rest := np.flatnonzero(~is_done)).size:
         ended, in_doubt[rest] = _searched(objective.take_sets(rest), start[rest], tolerance)
         best.put(rest, ended)
-    return best, in_doubt
+    return _Ends(best, in_doubt, is_done)
 
 
-def _optima(batch: DataSets, sets: Array) -> tuple[Descent, Array]:
+def _optima(batch: DataSets, sets: Array) -> _Ends:
     objective, start = batch.objective, np.repeat(batch.start, len(sets), axis=0)
     searching = batch.search and not objective.mean.is_linear
     tolerance, own = 1e-9 / objective.rows, None
     if not (searching and np.isnan(batch.start).all()):
         own = descend(objective, complete(objective, start, sets), sets, tolerance=tolerance)
         if not searching:
-            return own, np.zeros(len(sets), dtype=bool)
-    best, in_doubt = _best_optima(batch, start, tolerance)
+            return _Ends(own, sets < 0, sets < 0)
+    best, in_doubt, is_borrowed = _best_optima(batch, start, tolerance)
     same = True if own is None else np.abs(own.value - best.value) <= 1e-6 * best.value
-    return best, in_doubt | ~np.broadcast_to(same, len(sets))
+    return _Ends(best, in_doubt | ~np.broadcast_to(same, len(sets)), is_borrowed)
 
 
 def _on_a_bound(objective: Objective, theta: Array) -> Array:
@@ -231,7 +240,7 @@ def screen_batch(batch: DataSets) -> Screened:
     )
     n = pick(objective.counts, sets) + 0 * sets
     with np.errstate(all="ignore"):
-        ended, disputed = _optima(batch, sets)
+        ended, disputed, is_borrowed = _optima(batch, sets)
         is_regular = degeneracy_of(objective, ended.theta, sets) == REGULAR
         theta, rss, df = ended.theta, ended.value, n - size
         dispersion = np.ones(len(sets)) if batch.known_sd else rss / df
@@ -260,6 +269,11 @@ def screen_batch(batch: DataSets) -> Screened:
             moves[~(inflation < _LOST_INFLATION)] = 0
             endless = unbounded_in_sets(surface, theta, moves, ask, test_df)
         clear &= ~endless.any(axis=(1, 2))
+        if (loose := np.flatnonzero(is_borrowed & ~is_flat & ~clear)).size:
+            # It was not so plain after all. Where a search does better, it is fitted alone.
+            again = search(objective.take_sets(loose), len(loose))
+            beaten = loose[again.value[:, 0] < rss[loose] * (1 - 1e-4)]
+            disputed[beaten], may_run_off[beaten] = True, False
         flags = _flat_flags(objective, theta, chance, np.flatnonzero(may_flag & is_flat))
         se[np.isin(sets, list(flags))[:, None] & ~mean.linear] = np.nan
         se[~is_sharp | endless.any(axis=2)] = np.nan
