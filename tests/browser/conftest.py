@@ -9,14 +9,28 @@ SETUP = "import time\nimport numpy as np\nimport pandas as pd\nimport nlwidgets 
 GROWTH = 'nl.datasets.load("xia_logistic"), x="Time", y="N", model="logistic"'
 
 
+def require(is_there, what):
+    if not is_there:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"This needs {what}.")
+
+
 @pytest.fixture(scope="package")
-def open_notebook(tmp_path_factory):
+def browser():
+    require(CHROMIUM, "`chromium` on PATH")
+    with browsing() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="package")
+def server(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("jupyter")) as server:
+        yield server
+
+
+@pytest.fixture(scope="package")
+def open_notebook(browser, server):
     """One server and one browser for all the tests."""
-    if CHROMIUM is None:
-        reason = "The browser tests need `chromium` on PATH."
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
-    with serving(tmp_path_factory.mktemp("jupyter")) as server, browsing() as browser:
-        yield lambda cells, **options: Notebook(browser, server, cells, **options)
+    return lambda cells, **options: Notebook(browser, server, cells, **options)
 
 
 @pytest.fixture(scope="package")

@@ -37,19 +37,20 @@ class Server:
         with direct.open(request, timeout=30) as response:
             return response.read()
 
-    def _kernel_with(self, hash_seed: int) -> str:
-        name = f"seed{hash_seed}"
+    def _kernel_with(self, name: str, variables: dict[str, str]) -> str:
         command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        variables = {"PYTHONHASHSEED": str(hash_seed)}
         spec = {"argv": command, "display_name": name, "language": "python", "env": variables}
         (folder := self.folder / ".JUPYTER_DATA_DIR" / "kernels" / name).mkdir(parents=True)
         (folder / "kernel.json").write_text(json.dumps(spec))
         return name
 
-    def write(self, cells: list[str], hash_seed: int | None = None) -> str:
+    def write(self, cells: list[str], hash_seed: int | None = None, path=()) -> str:
+        """The folders of `path` go before the kernel's own."""
         name = f"notebook{next(self._numbers)}"
         notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(c) for c in cells])
-        kernel = "python3" if hash_seed is None else self._kernel_with(hash_seed)
+        variables = {} if hash_seed is None else {"PYTHONHASHSEED": str(hash_seed)}
+        variables |= {"PYTHONPATH": os.pathsep.join(map(str, path))} if path else {}
+        kernel = self._kernel_with(name, variables) if variables else "python3"
         notebook.metadata.kernelspec = {"name": kernel, "display_name": kernel}
         nbformat.write(notebook, self.folder / f"{name}.ipynb")
         return name
@@ -70,16 +71,20 @@ def _turn_off_nbgrader(config: Path) -> None:
     (config / "jupyter_server_config.json").write_text(json.dumps(server))
 
 
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
 @contextmanager
-def serving(folder: Path):
+def serving(folder: Path, variables: dict[str, str] | None = None):
     for plugin, settings in SETTINGS.items():
         path = folder / ".settings" / f"{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(settings))
     _turn_off_nbgrader(folder / ".JUPYTER_CONFIG_DIR")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     server = Server(folder, port, secrets.token_hex(16))
     private = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
     environment = {
@@ -88,6 +93,7 @@ def serving(folder: Path):
         "JUPYTERLAB_SETTINGS_DIR": str(folder / ".settings"),
         "JUPYTER_TOKEN": server.token,
         "OMP_NUM_THREADS": "1",
+        **(variables or {}),
     }
     command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
     command += [f"--port={port}", "--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
