@@ -56,7 +56,7 @@ def test_the_codes_alone_are_those_of_the_full_flags(family):
     y = 25 / (1 + np.exp(-0.1 * (x - 50))) + np.random.default_rng(3).normal(0, 0.5, 25)
     seen = set()
     for model in nl.models.family(family).values():
-        if None not in model.constants.values():
+        if None not in model.constants.values() and len(model.predictors) == 1:
             fit = quiet_fit(model, {"x": x, "y": y}, x="x", y="y")
             assert doubt_codes(fit.solution) == codes_of(fit.flags), model.name
             seen.update(codes_of(fit.flags))

@@ -26,6 +26,13 @@ TYPED = ["", "0", "1", "-2", "0,5", "30", "1e9", "abc", "2024-01-01", "1/x", "a*
 LEFT_OUT = ("suggest", "bootstrap", "report")
 
 
+@pytest.fixture(autouse=True)
+def nothing_counts_as_slow(monkeypatch):
+    """On a busy machine, one of two widgets would draw a coarser curve or put off its guess."""
+    for name in ("tangents._SLOW_POINT", "source._QUICK_SECONDS", "starts._QUICK_SECONDS"):
+        monkeypatch.setattr(f"nlwidgets.workbench.{name}", np.inf)
+
+
 def simulated_long_table():
     x, chance = np.linspace(0, 10, 3_200), np.random.default_rng(0)
     noise = chance.normal(0, 0.2, (2, len(x)))
