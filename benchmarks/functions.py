@@ -1,8 +1,9 @@
 """Python functions that cannot be traced: with no start, from a start, and over the library.
 
-python -m benchmarks.functions [RANGES] [--draws N] [--seed N]
+python -m benchmarks.functions [--library] [--draws N] [--seed N]
 
-RANGES is as for `benchmarks.reliability`. All data are simulated.
+With `--library`, every model of the library is fitted as such a function.
+All data are simulated.
 """
 
 # The functions are as their users would write them.
@@ -10,13 +11,11 @@ RANGES is as for `benchmarks.reliability`. All data are simulated.
 
 import argparse
 import inspect
-import json
 import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from time import process_time
 from typing import Any
 
@@ -27,6 +26,7 @@ from numpy.random import Generator
 from scipy import integrate, optimize, special, stats
 
 import nlwidgets as nl
+from benchmarks.library import entries, simulate
 from benchmarks.timing import Timed
 from nlwidgets.arrays import Array
 
@@ -177,31 +177,25 @@ def untraceable(model: nl.Model, names: list[str], fixed: dict[str, float]) -> C
 
 
 def recoveries(entry: dict[str, Any], rng: Generator, draws: int) -> Iterator[dict[str, Any]]:
-    """With 40 points and noise of 2% of the response's span."""
-    x = (np.geomspace if entry["x_scale"] == "log" else np.linspace)(*entry["x_range"], 40)
     function = untraceable(nl.models[entry["name"]], list(entry["ranges"]), entry["fixed"])
     for _ in range(draws):
-        truth = {name: rng.uniform(*span) for name, span in entry["ranges"].items()}
-        y = function(x, *truth.values())
-        fit = nl.fit(function, {"x": x, "y": rng.normal(y, 0.02 * np.ptp(y))}, x="x", y="y")
+        truth, data = simulate(entry, rng)
+        fit = nl.fit(function, data, x="x", y="y")
         found = fit.rss <= fit.update(start=truth, search=False).rss * (1 + 1e-6)
         yield {"model": entry["name"], "found": found, "flagged": bool(fit.flags)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ranges", type=Path, nargs="?")
+    parser.add_argument("--library", action="store_true")
     parser.add_argument("--draws", type=int, default=5)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     rng = np.random.default_rng(arguments.seed)
-    if arguments.ranges:
-        entries = [
-            one for one in json.loads(arguments.ranges.read_text())["models"] if one["ranges"]
-        ]
+    if arguments.library:
         table = pd.DataFrame(
-            row for one in entries for row in recoveries(one, rng, arguments.draws)
+            row for one in entries() for row in recoveries(one, rng, arguments.draws)
         )
         print(f"As good as from the truth: {table.found.mean():.1%} of {len(table):,} draws")
         print(table[~table.found].groupby("model").flagged.agg(missed="size", flagged="sum"))

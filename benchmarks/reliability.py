@@ -1,18 +1,15 @@
 """How often the search finds the optimum, and how often fits are flagged. All data are simulated.
 
-python -m benchmarks.reliability [RANGES] [--draws N] [--peer N] [--seed N]
+python -m benchmarks.reliability [--library] [--draws N] [--peer N] [--seed N]
 
-RANGES is a JSON file with a list `models`; each has a library `name`, its `formula`, `fixed`
-constants, `ranges` for the parameters, an `x_range` and an `x_scale`. Without it, hard problems are
-drawn instead, and SciPy's `differential_evolution` is given the first `--peer` of each kind.
+With `--library`, every model of the library is drawn around its example values. Without it, hard
+problems are drawn, and SciPy's `differential_evolution` is given the first `--peer` of each kind.
 """
 
 import argparse
-import json
 import time
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +17,7 @@ import pandas as pd
 
 import nlwidgets as nl
 from benchmarks.hard_problems import KINDS, Hard
+from benchmarks.library import entries, simulate
 from nlwidgets.arrays import Array
 from nlwidgets.formula.evaluate import evaluate
 
@@ -42,12 +40,9 @@ NOISE_MODELS = [
 
 
 def recoveries(entry: dict[str, Any], rng: np.random.Generator, draws: int) -> Iterator[dict]:
-    """With 40 points and noise of 2% of the response's span, called and typed out."""
-    x = (np.geomspace if entry["x_scale"] == "log" else np.linspace)(*entry["x_range"], 40)
+    """Each draw is fitted twice: with the model called by name, and typed out."""
     for _ in range(draws):
-        truth = {name: rng.uniform(*span) for name, span in entry["ranges"].items()}
-        y = nl.models[entry["name"]](x, **truth, **entry["fixed"])
-        data = {"x": x, "y": y + rng.normal(0, 0.02 * np.ptp(y), len(x))}
+        truth, data = simulate(entry, rng)
         for form, curve in (("called", f"{entry['name']}(x)"), ("typed", entry["formula"])):
             fit = nl.fit(f"y ~ {curve}", data, fixed=entry["fixed"])
             local = fit.update(start=truth, search=False)
@@ -113,10 +108,9 @@ def report_hard(seed: int, draws: int, peer: int) -> None:
     print(f"Means of {draws} draws of each kind", means.round(3).to_string(), sep="\n")
 
 
-def report_library(ranges: Path, seed: int, draws: int) -> None:
+def report_library(seed: int, draws: int) -> None:
     rng = np.random.default_rng(seed)
-    entries = [one for one in json.loads(ranges.read_text())["models"] if one["ranges"]]
-    table = pd.DataFrame(row for entry in entries for row in recoveries(entry, rng, draws))
+    table = pd.DataFrame(row for entry in entries() for row in recoveries(entry, rng, draws))
     print(table.groupby("form").agg({"found": ["size", "sum", "mean"], "flagged": "mean"}))
     by_model = table.groupby(["form", "model"])[["found", "flagged"]].mean()
     print(by_model.query("found < 1 or flagged > 0.05"))
@@ -126,14 +120,14 @@ def report_library(ranges: Path, seed: int, draws: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ranges", type=Path, nargs="?")
+    parser.add_argument("--library", action="store_true")
     parser.add_argument("--draws", type=int, default=50)
     parser.add_argument("--peer", type=int, default=10)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", nl.FitWarning)
-    if arguments.ranges:
-        report_library(arguments.ranges, arguments.seed, arguments.draws)
+    if arguments.library:
+        report_library(arguments.seed, arguments.draws)
     else:
         report_hard(arguments.seed, arguments.draws, arguments.peer)
 
