@@ -9,9 +9,15 @@ markdown_extensions:
   - admonition
   - toc:
       permalink: true
+extra_css:
+  - manual.css
 hooks:
   - docs/hooks/combinations.py
+  - docs/hooks/equations.py
   - docs/hooks/gallery.py
+  - docs/hooks/reference.py
+validation:
+  anchors: warn
 exclude_docs: hooks/
 nav:
   - Home: index.md

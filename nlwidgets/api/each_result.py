@@ -69,6 +69,7 @@ class Fits(Mapping[Hashable, Fit]):
 
     @property
     def se(self) -> pd.DataFrame:
+        """The standard errors, with a row per group."""
         return pd.DataFrame(self.outcomes.se, self.groups.labels)
 
     @property

@@ -41,15 +41,17 @@ class Bootstrap(Printable):
 
     @property
     def kind(self) -> str:
+        """How the data were resampled."""
         return self._analysis.resampled.kind
 
     @property
     def n_failed(self) -> int:
+        """The number of replicates that could not be fitted, and are left out."""
         return self._analysis.resampled.n_failed
 
     @property
     def n_replicates(self) -> int:
-        """Those that failed included."""
+        """The number of replicates, with those that failed."""
         return len(self._analysis.resampled.theta) + self.n_failed
 
     @property
@@ -60,6 +62,7 @@ class Bootstrap(Printable):
 
     @property
     def se(self) -> pd.Series:
+        """The SD of each coefficient over the replicates."""
         trust = self._analysis.trust
         meaningless = (trust.no_se & ~trust.solution.at_bound) | trust.unbounded.any(axis=1)
         return self.params.std().mask(meaningless[self._analysis.estimated]).rename("se")
@@ -143,10 +146,12 @@ class CrossValidation(Printable):
 
     @property
     def errors(self) -> pd.Series:
+        """The error of each row when it was held out."""
         return one_column(self.table, "error")
 
     @property
     def n_folds(self) -> int:
+        """The number of folds."""
         return int(self._held_out.fold.max()) + 1
 
     @property
@@ -166,14 +171,17 @@ class CrossValidation(Printable):
 
     @property
     def rmse(self) -> float | pd.Series:
+        """The root of the mean squared error."""
         return self._each(_MEASURES["RMSE"])
 
     @property
     def mae(self) -> float | pd.Series:
+        """The mean absolute error."""
         return self._each(_MEASURES["MAE"])
 
     @property
     def bias(self) -> float | pd.Series:
+        """The mean error."""
         return self._each(_MEASURES["bias"])
 
     def document(self) -> Document:

@@ -72,6 +72,7 @@ class Fit:
 
     @property
     def spec(self) -> FitSpec:
+        """The formula and the options that were asked for."""
         return self.analysis.spec
 
     @property
@@ -80,6 +81,7 @@ class Fit:
 
     @property
     def formula(self) -> str:
+        """As text, with a named system of rate equations written out."""
         return self.spec.formula
 
     @property
@@ -94,6 +96,7 @@ class Fit:
 
     @property
     def flags(self) -> tuple[Flag, ...]:
+        """The reasons to doubt this fit, each a `Flag`. A sound fit has none."""
         return self.analysis.flags
 
     @property
@@ -102,10 +105,12 @@ class Fit:
 
     @property
     def converged(self) -> bool:
+        """Whether the solver reached an optimum. See `flags` for whether it is a sound one."""
         return self.solution.converged
 
     @property
     def estimator(self) -> str:
+        """The method of estimation, in words."""
         return self.solution.errors.estimator
 
     @property
@@ -120,24 +125,27 @@ class Fit:
 
     @property
     def params(self) -> pd.Series:
+        """The estimates, by coefficient."""
         return self.analysis.params
 
     @property
     def se(self) -> pd.Series:
-        """NaN where a flag makes it meaningless."""
+        """Their standard errors, which are NaN where a flag makes them meaningless."""
         return self.analysis.se
 
     @property
     def cov(self) -> pd.DataFrame:
+        """The covariance matrix of the estimates."""
         return self.analysis.cov
 
     @property
     def fixed(self) -> pd.Series:
+        """The values that were held, and not estimated."""
         return pd.Series(self.solution.problem.fixed, dtype=float, name="fixed")
 
     @property
     def error_params(self) -> pd.Series:
-        """Of the variance function, correlation, family or loss; and `sd[...]`, `corr[...]`."""
+        """The parameters of the variance function, correlation, family, loss or random effects."""
         return self.analysis.error_params
 
     @property
@@ -147,14 +155,17 @@ class Fit:
 
     @property
     def n(self) -> int:
+        """The number of values that were fitted."""
         return self.solution.n
 
     @property
     def df_resid(self) -> int:
+        """The residual degrees of freedom."""
         return self.solution.df
 
     @property
     def rss(self) -> float:
+        """The residual sum of squares, with any weights."""
         return self.solution.rss
 
     @property
@@ -164,7 +175,7 @@ class Fit:
 
     @property
     def sigma(self) -> float:
-        """With an SD for each of several responses, the first one's."""
+        """The residual SD. With an SD for each of several responses, it is the first one's."""
         return self.solution.sigma
 
     @property
@@ -174,18 +185,22 @@ class Fit:
 
     @property
     def loglik(self) -> float:
+        """The log-likelihood. It and the three criteria are NaN for a robust or quasi fit."""
         return self.solution.loglik
 
     @property
     def aic(self) -> float:
+        """Akaike's information criterion. Smaller is better."""
         return self.analysis.criteria["aic"]
 
     @property
     def aicc(self) -> float:
+        """AIC corrected for small samples, by which `nl.compare` ranks."""
         return self.analysis.criteria["aicc"]
 
     @property
     def bic(self) -> float:
+        """Schwarz's Bayesian information criterion."""
         return self.analysis.criteria["bic"]
 
     @property
@@ -195,6 +210,7 @@ class Fit:
 
     @property
     def fitted(self) -> pd.Series:
+        """The curve at each row that was used, on the data's index."""
         columns = {"fitted": self.solution.fitted}
         return one_column(in_users_order(self.solution.problem, columns), "fitted")
 

@@ -135,19 +135,23 @@ class Loess(Printable):
 
     @property
     def fitted(self) -> pd.Series:
+        """The curve at each row that was used, on the data's index."""
         return pd.Series(self._smoother.fitted, self._index, name="fitted", copy=True)
 
     @property
     def residuals(self) -> pd.Series:
+        """Observed minus fitted."""
         return pd.Series(self._smoother.y - self._smoother.fitted, self._index, name="residual")
 
     @property
     def robustness_weights(self) -> pd.Series:
+        """The weight that a robust fit left each row, and otherwise 1."""
         weights = self._smoother.robustness_weights
         return pd.Series(1.0 if weights is None else weights, self._index, name="weight", copy=True)
 
     @property
     def rss(self) -> float:
+        """The residual sum of squares."""
         return float(np.sum((self._smoother.y - self._smoother.fitted) ** 2))
 
     @property
@@ -167,6 +171,7 @@ class Loess(Printable):
 
     @property
     def trace_hat(self) -> float:
+        """The sum of the leverages."""
         return self._smoother.trace_hat
 
     @property
@@ -224,6 +229,7 @@ class Loess(Printable):
         return span_criteria(self._smoother, spans)
 
     def glance(self) -> pd.DataFrame:
+        """One row, with the fit's statistics."""
         names = ["n", "span", "degree", "robust", "enp", "trace_hat", "rss", "sigma", "df_resid"]
         return pd.DataFrame([{name: getattr(self, name) for name in names}])
 
@@ -240,6 +246,7 @@ class Loess(Printable):
         return pd.DataFrame(given | found, self._index)
 
     def summary(self) -> Document:
+        """The statistics and notes, as text and as HTML."""
         chosen = f", chosen by {self._criterion}" if self._criterion else ""
         facts = {
             "Rows": f"{self.n:,}",

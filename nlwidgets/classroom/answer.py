@@ -49,14 +49,18 @@ class Answer:
 
 @dataclass(frozen=True)
 class Mark:
+    """The mark for one answer. It is true only for full marks."""
+
     #: From 0 to 1.
     score: float
+    #: Why the answer got this score, in sentences for the student.
     reasons: tuple[str, ...]
     #: Whose sheet the answer is for; None if it could not be read.
     student: str | None = None
 
     @property
     def passed(self) -> bool:
+        """Whether the answer earned full marks."""
         return self.score == 1
 
     def __bool__(self) -> bool:

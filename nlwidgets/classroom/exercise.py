@@ -83,8 +83,10 @@ class Exercise:
     name, a right-hand side in `x`, an `nl.Model` or a function.
 
     Simulated data:
-        truth: a range (low, high) or a number for each parameter. fixed: values that are given.
-        x: where y is measured. noise: its SD, a number or a formula such as `"0.1*y"`.
+        truth: a range (low, high) or a number for each parameter.
+        fixed: values that are given.
+        x: where y is measured.
+        noise: the SD of y, a number or a formula such as `"0.1*y"`.
         names: what the two columns are called.
     Real data:
         data, x, y: a table and two of its columns. Each student's copy gets a little added noise,

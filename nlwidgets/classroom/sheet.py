@@ -71,6 +71,7 @@ class Sheet:
 
     @property
     def data(self) -> pd.DataFrame:
+        """The student's table."""
         return pd.DataFrame(dict(zip(self.names, (self.x, self.y), strict=True)))
 
     @cached_property

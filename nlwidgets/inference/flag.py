@@ -16,8 +16,13 @@ _NO_LIMITS = frozenset({"not_converged", "not_identifiable", "no_response", "deg
 
 @dataclass(frozen=True)
 class Flag:
+    """A reason to doubt a fit, or something else that its user should know."""
+
+    #: The kind of flag, such as "unbounded".
     code: str
+    #: The coefficients that it concerns.
     params: tuple[str, ...]
+    #: What is wrong, and what to try.
     message: str
     #: A library model to try instead.
     simpler: str | None = None

@@ -48,6 +48,7 @@ class CurveFitter(ipywidgets.Box):
 
     #: A copy of the table that is fitted. Assigning another keeps the settings that still apply.
     data = CopiedSetting()
+    #: A library name, a right-hand side in `x`, an `nl.Model` or a function.
     model = Setting()
     #: The values that the handles show, by coefficient. Set some to move them, or {} to guess.
     start = StartSetting()
@@ -218,9 +219,11 @@ class CurveFitter(ipywidgets.Box):
         return fit
 
     def undo(self) -> None:
+        """Take back the last edit."""
         self._step(self.bench.undo)
 
     def redo(self) -> None:
+        """Make the edit again that `undo` took back."""
         self._step(self.bench.redo)
 
     def _step(self, step: Callable[[], None]) -> None:

@@ -146,10 +146,12 @@ class Diagnosis:
 
     @property
     def passed(self) -> bool:
+        """Whether no check failed."""
         return not self.failed
 
     @property
     def verdict(self) -> str:
+        """The outcome in words, with what to do about it."""
         table = self.table
         tested = int(table["p"].notna().sum())
         if self.failed:
