@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from threading import RLock, get_ident
 from typing import Any
 
-from nlwidgets.errors import InputError
+from nlwidgets.errors import InputError, UnreadableMessage
 from nlwidgets.library.supervision import hushed
 from nlwidgets.workbench.checked import checked, with_field
 from nlwidgets.workbench.edits import EDITS, apply
@@ -74,7 +74,7 @@ class Workbench:
         }
         self.on_change: Callable[[], None] = lambda: None
         self.jobs = Jobs(self.refresh)
-        source.later = self.jobs.later
+        source.root.jobs = self.jobs
         self.results = Results(self.jobs, self.source, state)
         self._past: deque[tuple[Source, State]] = deque(maxlen=MOST_UNDOS)
         self._future: list[tuple[Source, State]] = []
@@ -175,7 +175,7 @@ class Workbench:
 
     def replace_data(self, data: Any) -> None:
         source = Source(data)
-        source.given, source.later = self.source.given, self.jobs.later
+        source.given, source.jobs = self.source.given, self.jobs
         with self.changing():
             self.go_to(on_new_data(self.state, self.source, source), source)
 
@@ -275,7 +275,7 @@ class Workbench:
 
     def _obey(self, message: object) -> None:
         if not isinstance(message, Mapping) or not all(isinstance(key, str) for key in message):
-            raise InputError("The page sent a message that cannot be read.")
+            raise UnreadableMessage
         given = dict(message)
         name = checked(str, given.pop("do", None), "do")
         refit = checked(bool, given.pop("refit", False), "refit")

@@ -1,6 +1,6 @@
 """The user's table, and what a state needs from it. Each answer is computed once."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -15,13 +15,14 @@ from nlwidgets.data.table import Table
 from nlwidgets.data.wide import Columns, stacked
 from nlwidgets.engine.lsq.levenberg_marquardt import path_from
 from nlwidgets.engine.problem.building import build_problem
+from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import InputError
 from nlwidgets.library.systems import least
 from nlwidgets.progress import Cancelled, is_watched, within
 from nlwidgets.spec import FitSpec
 from nlwidgets.workbench.curves import Curves, build_curves
 from nlwidgets.workbench.formulas import curve_of, other_responses
-from nlwidgets.workbench.jobs import Memory, Stopped
+from nlwidgets.workbench.jobs import Jobs, Memory, Stopped
 from nlwidgets.workbench.points import Points, read_points
 from nlwidgets.workbench.specs import held_values, spec_of
 from nlwidgets.workbench.state import Candidate, Errors, State
@@ -30,6 +31,8 @@ from nlwidgets.workbench.state import Candidate, Errors, State
 _QUICK_SECONDS = 0.6
 #: A formula with more parameters may need longer than that.
 _MOST_QUICK = 20
+#: A guess for more groups is always left to the background.
+MOST_QUICK_GROUPS = 60
 
 
 def _curve_only(candidate: Candidate) -> Candidate:
@@ -57,8 +60,8 @@ class Source:
         self._digests: dict[str, str] = {}
         #: The user's own models and functions, by which a saved state's names are understood.
         self.given: list[Any] = []
-        #: Gives the result of slow work once it is ready, and None until then.
-        self.later: Callable[[Hashable, Callable[[], Any], str], Any] = lambda _, work, __: work()
+        #: Where the root leaves slow work. With none, it is done at once.
+        self.jobs: Jobs | None = None
         self._slow_models: set[Hashable] = set()
         #: The table as the user gave it, and the y columns that are stacked to make this one.
         self.root = self
@@ -73,7 +76,6 @@ class Source:
         def make() -> Source:
             made = Source(stacked(root.table, columns, y))
             made.root, made.y_columns, made._y, made.given = root, columns, y, root.given
-            made.later = lambda *asked: root.later(*asked)
             return made
 
         return root._stacked.recall((columns, y), make) if columns else root
@@ -192,18 +194,37 @@ class Source:
         def guessed() -> dict[str, float]:
             return self._memory.recall(key, lambda: self._guess(state, plain, curves))
 
-        may_be_slow = curves.curve.externals or len(curves.layout.parameters) > _MOST_QUICK
-        if wait or key in self._memory or not may_be_slow or is_watched():
+        if wait or (jobs := self.root.jobs) is None or key in self._memory or is_watched():
             return guessed()
-        if (model := (candidate.model, candidate.own_models)) not in self._slow_models:
+        is_crowded = curves.n_groups > MOST_QUICK_GROUPS and not jobs.is_paused
+        may_be_slow = curves.curve.externals or len(curves.layout.parameters) > _MOST_QUICK
+        if not (may_be_slow or is_crowded):
+            return guessed()
+        model = candidate.model, candidate.own_models
+        if not is_crowded and model not in self._slow_models:
             with suppress(Cancelled):
                 return within(_QUICK_SECONDS, guessed)
             self._slow_models.add(model)
         with suppress(Stopped):
-            return self.later((self, key), guessed, "Guessing a start") or _rough_start(
-                curves, plain
-            )
-        return _rough_start(curves, plain)
+            if ready := jobs.later((self, key), guessed, "Guessing a start"):
+                return ready
+        if may_be_slow:
+            return _rough_start(curves, plain)
+        return self._memory.recall(("pooled", key), lambda: self._pooled_start(state, plain))
+
+    def _pooled_start(self, state: State, candidate: Candidate) -> dict[str, float]:
+        """One curve through all the groups, which stands in until each has its own."""
+        curves = self.curves(state, candidate)
+        pooled = replace(
+            candidate.settings,
+            groups=(),
+            sharing={},
+            fixed={name: at for name, at in candidate.fixed.items() if name == bare(name)},
+            bounds={name: ends for name, ends in candidate.bounds.items() if name == bare(name)},
+        )
+        with suppress(InputError):
+            return curves.inside(curves.expanded(self.start(state, pooled)) | dict(candidate.start))
+        return _rough_start(curves, candidate)
 
     def _guess(self, state: State, candidate: Candidate, curves: Curves) -> dict[str, float]:
         held = replace(candidate, fixed={**candidate.fixed, **candidate.start}, start={})

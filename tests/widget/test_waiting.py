@@ -2,6 +2,8 @@
 
 from unittest import mock
 
+import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 
@@ -107,3 +109,17 @@ def test_a_waiting_button_is_called_off_by_cancel_or_by_another_fit(is_fitted, t
             assert "Nothing was exported" in page_of(w).verdict
         send(w, "resume")
     assert not sent.called and w.result is not None
+
+
+def test_many_groups_share_one_dashed_curve_until_their_guess_is_ready():
+    x, heights = np.linspace(1, 10, 8), np.linspace(5, 15, 80)
+    rows = [(f"g{g}", at, h * at / (2 + at)) for g, h in enumerate(heights) for at in x]
+    data = pd.DataFrame(rows, columns=["g", "conc", "rate"])
+    w = fitter(data, model="linear", by="g")
+    send(w, "dismiss")
+    with held_back(w):
+        post(w, "set_model", value="michaelis_menten")
+        assert w.bench.jobs.progress[0] == "Guessing a start"
+        assert w.start["vmax[g0]"] == w.start["vmax[g79]"] == approx(10, rel=0.05)
+    w.bench.jobs.wait()
+    assert (w.start["vmax[g0]"], w.start["vmax[g79]"]) == approx((5, 15), rel=1e-3)
