@@ -2,7 +2,15 @@
 import { curveAt } from "./description";
 import { evaluate, type Values } from "./evaluate";
 import { squaresPath } from "./residualSquares";
-import { type Frame, following, type Hand, handOf, type Rows, type Scene } from "./scene";
+import {
+  type Frame,
+  following,
+  type Hand,
+  handOf,
+  type Rows,
+  type Scene,
+  type Trace,
+} from "./scene";
 import { add, clamp, polyline, set } from "./svg";
 import { tangentCurve, tangentRows } from "./tangent";
 
@@ -52,6 +60,7 @@ export class Curves {
   private readonly caption: SVGTextElement;
   private readonly axisBreak: SVGPathElement;
   private stickWidth = 1;
+  private traces: Trace[] = [];
   private batches: Batch[] = [];
   /** Held still during a drag, so that the residuals are seen to shrink. */
   private largest: number | null = null;
@@ -119,7 +128,9 @@ export class Curves {
     this.sticks.style.stroke = isAlone ? "" : `var(--nl-group-${this.response % COLORS})`;
     this.followers.classList.toggle("nl-resting", scene.isQuiet);
     this.followers.replaceChildren();
-    for (const { color } of scene.groups.slice(0, MOST_CURVES)) {
+    const ofGroups = scene.groups.map(({ color }, group) => ({ color, group }));
+    this.traces = (scene.traces.length ? scene.traces : ofGroups).slice(0, MOST_CURVES);
+    for (const { color } of this.traces) {
       add(this.followers, "path", { class: "nl-follower" }).style.stroke = color;
     }
   }
@@ -146,13 +157,14 @@ export class Curves {
     );
     const values = scene.groups.map((group) => following(scene, group, moved));
     set(this.curve, { d: this.trace(scene.lead, moved, 1.5) });
-    [...this.followers.children].forEach((path, group) => {
-      set(path, { d: group === scene.lead ? "" : this.trace(group, values[group], 4) });
+    this.traces.forEach(({ group, at }, index) => {
+      const d = group === scene.lead && !at ? "" : this.trace(group, values[group], 4, at);
+      set(this.followers.children[index], { d });
     });
     return this.drawResiduals(values);
   }
 
-  private trace(group: number, values: Values, step: number): string {
+  private trace(group: number, values: Values, step: number, at?: Values): string {
     const { frame, scene, hand } = this;
     if (!hand?.description) return "";
     const gap = scene.x.gap === null ? Number.NaN : frame.x.atPlace(scene.x.gap);
@@ -163,7 +175,11 @@ export class Curves {
     const across = (frame.right - frame.left) / count;
     const pixels = Array.from({ length: count + 1 }, (_, i) => frame.left + i * across);
     const xs = pixels.map((pixel) => frame.x.value(pixel));
-    const ys = brokenAtPoles(sampled ?? curveAt(hand.description, values, xs));
+    const own =
+      at && hand.rowCurve
+        ? evaluate(hand.rowCurve, values, { ...at, [scene.x.name]: xs })[0]
+        : undefined;
+    const ys = brokenAtPoles(sampled ?? own ?? curveAt(hand.description, values, xs));
     return polyline(
       pixels.map((x, i) => ({
         x: Math.abs(x - gap) < GAP_PIXELS ? Number.NaN : x,

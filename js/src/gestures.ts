@@ -3,7 +3,7 @@
 import type { Point } from "./description";
 import type { Handles } from "./handles";
 import type { Message } from "./host";
-import { valueText } from "./numbers";
+import { toResolution, valueText } from "./numbers";
 import type { Frame, Rows, Scene } from "./scene";
 import { add, clamp, html, pointerIn, polyline, set } from "./svg";
 
@@ -123,6 +123,9 @@ export class Gestures {
     return [
       `row ${rows.label[row]}${group ? ` · ${group}` : ""}`,
       `${scene.x.name} = ${valueText(scene.x, rows.variables[scene.x.name][row])}`,
+      ...Object.entries(rows.variables)
+        .filter(([other]) => other !== scene.x.name && !scene.dates.includes(other))
+        .map(([other, values]) => `${other} = ${toResolution(values[row])}`),
       `${name} = ${valueText(y, rows.y[row])}`,
       stack.length > 1 && `${stack.length} rows lie here${out ? `, ${out} excluded` : ""}`,
       scene.canExclude && (rows.excluded[row] ? restore : exclude),

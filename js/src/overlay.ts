@@ -244,7 +244,8 @@ export class Overlay {
     placeLabels(this.responses.flatMap(({ handles }) => handles.draw(values)));
     this.peaks.draw(values);
     const about = rows.total > rows.y.length ? "≈ " : "";
-    const whose = scene.groups.length * scene.responses.length > 1 ? "your curves" : "your curve";
+    const count = scene.groups.length * scene.responses.length + scene.traces.length;
+    const whose = count > 1 ? "your curves" : "your curve";
     if (this.score) this.score.textContent = `${whose} · RMSE ${about}${rmse}`;
     for (const row of this.moved ? this.parameterRows() : []) {
       const name = row.dataset.parameter as string;

@@ -20,6 +20,9 @@ export type Axis = {
 /** Each of its values changes by `gains` times the change in the lead group's. */
 export type Group = { label: string; color: string; values: Values; gains: Values };
 
+/** A curve of a group, at its own values of the predictors other than x. */
+export type Trace = { group: number; color: string; at?: Values };
+
 /** From the bottom up, as shares of the chart's height. */
 type Span = [number, number];
 
@@ -51,8 +54,12 @@ export type Scene = Hand & {
   /** The fitted curves in even steps across the chart, as shares of its height. */
   fits: (number | null)[][];
   groups: Group[];
+  /** The dashed curves that follow the handles' own, if those are not one for each group. */
+  traces: Trace[];
   lead: number;
   dateParameters: string[];
+  /** The predictors that hold dates. */
+  dates: string[];
   /** The change in each parameter that moves the curve by about a pixel. */
   resolutions: Values;
   legend: { text: string; color: string; kind: string }[];

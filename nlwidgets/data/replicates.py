@@ -27,6 +27,11 @@ class Means:
     n: Array
 
 
+def sizes_text(n: Array) -> str:
+    """Such as "n = 3", or "n = 2 to 3"."""
+    return f"n = {n.min()}" + f" to {n.max()}" * bool(np.ptp(n))
+
+
 def means_of(y: Array, keys: Sequence[Array], bars: Bars) -> Means:
     """Points are replicates if they agree in every one of the `keys`, such as x and the group."""
     sets = pd.Series(y).groupby(list(keys), sort=False, dropna=False)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.data.labels import Factor
+from nlwidgets.data.levels import stepped, varying
 from nlwidgets.engine.error_models.families import BINOMIAL
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.rows import Rows, crossed, excluded_by
@@ -26,7 +27,6 @@ from nlwidgets.report.axes import day_zero, response_label
 from nlwidgets.report.document import number
 from nlwidgets.report.plot_options import PlotOptions
 
-_MOST_LEVELS = 8
 _FEWEST_STEPS, _MOST_STEPS = 200, 2_000
 
 
@@ -61,23 +61,16 @@ class Series:
     @cached_property
     def _free(self) -> dict[str, Array]:
         """The other predictors that are not held, and vary within a group."""
-        groups = groups_of(self.problem, self._factors).codes
-        return {
-            name: values
-            for name, values in self.problem.variables.items()
-            if name != self.x and name not in self.at
-            if pd.Series(values).groupby(groups).nunique().max() > 1
-        }
+        columns = self.problem.variables.items()
+        others = {name: own for name, own in columns if name != self.x and name not in self.at}
+        return varying(others, groups_of(self.problem, self._factors).codes)
 
     @cached_property
     def _stepped(self) -> str | None:
         """A second predictor with a few levels, each with a curve through its own points."""
-        if len(self._free) != 1 or self.x is None:
+        if self.x is None:
             return None
-        ((name, values),) = self._free.items()
-        along = pd.Series(self.problem.variables[self.x]).groupby(values).nunique()
-        is_few = len(along) <= _MOST_LEVELS and along.median() > 1
-        return name if is_few and name not in self.problem.rows.origins else None
+        return stepped(self._free, self.problem.variables[self.x], self.problem.rows.origins)
 
     @cached_property
     def groups(self) -> Factor:

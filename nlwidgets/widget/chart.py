@@ -14,9 +14,11 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
+from nlwidgets.data.replicates import Means
 from nlwidgets.widget.marks import SYMBOLS, Lines, Scatter, by_symbol
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.drawing import Drawing, Line
+from nlwidgets.workbench.means import bar_outlines
 from nlwidgets.workbench.panels import named_spans
 from nlwidgets.workbench.points import SAMPLE_SIZE
 
@@ -151,8 +153,12 @@ class Chart:
         x, y = (np.take_along_axis(v, np.arange(y.shape[1]).clip(max=last), 1) for v in (x, y))
         self._mark(name, Lines, x=x, y=y, colors=colors, **style)
 
-    def _dots(self, name: str, drawing: Drawing, rows: Array, **style: Any) -> None:
+    def _dots(
+        self, name: str, drawing: Drawing, rows: Array, up: Array | None = None, **style: Any
+    ) -> None:
+        """`up` has their places on the y axis, if those are not the points' own."""
         points, (x, y) = drawing.points, drawing.places(rows)
+        y = y if up is None else up
         seen = np.isfinite(x) & np.isfinite(y)
         rows, x, y = rows[seen], x[seen], y[seen]
         n_groups = 1 if "colors" in style else len(points.keys)
@@ -183,6 +189,18 @@ class Chart:
         if (seen := np.isfinite(x) & ~points.excluded[points.sample]).any():
             across, up = x[seen].repeat(3), ends[seen].ravel()
             self._lines("bars", across, up, ["var(--nl-soft)"], stroke_width=1)
+
+    def _means(self, drawing: Drawing, means: Means) -> None:
+        across, up = bar_outlines(drawing.points, means, drawing.x, drawing.y)
+        shades, is_one = drawing.points.shade[means.first], len(drawing.points.keys) == 1
+        shades = np.where(np.isfinite(up).any(axis=1), shades % PALETTE_SIZE, -1)
+        for shade in np.unique(shades[shades >= 0]).tolist():
+            ink = "var(--nl-point)" if is_one else color("group", shade)
+            own = across[shades == shade].ravel(), up[shades == shade].ravel()
+            self._lines(f"mean bars {shade}", *own, [ink], stroke_width=1.3)
+        heights = drawing.y.placed(means.mean, drawing.points.which[means.first])
+        size = 50 if len(heights) <= 100 else 22
+        self._dots("means", drawing, means.first, heights, default_size=size)
 
     def _unknowns(self, wells: pd.DataFrame, labels: tuple[str, ...]) -> None:
         shades = {label: color("group", at) for at, label in enumerate(labels) if label}
@@ -219,17 +237,20 @@ class Chart:
             self._error_bars(drawing, drawing.error_bars)
         if not points.is_sampled or len(points.keys) > 1:
             size = 40 if len(points.sample) <= 100 else 18 if len(points.sample) < 800 else 8
-            self._dots("points", drawing, points.counted, default_size=size, opacities=[0.8])
+            size, opacity = (size, 0.8) if drawing.means is None else (min(size, 10), 0.3)
+            self._dots("points", drawing, points.counted, default_size=size, opacities=[opacity])
         if points.excluded.any():
             rows = np.flatnonzero(points.excluded)
             rows = rows[:: len(rows) // SAMPLE_SIZE + 1] if points.is_sampled else rows
-            style = {"colors": ["var(--nl-soft)"], "stroke_width": 1.2}
+            style: dict[str, Any] = {"colors": ["var(--nl-soft)"], "stroke_width": 1.2}
             self._dots("excluded", drawing, rows, fill=False, default_size=90, **style)
         grid = np.linspace(drawing.x.low, drawing.x.high, len(drawing.grid))
         for kind, style in _LINE_STYLES.items():
             if lines := [line for line in drawing.lines if line.kind == kind]:
                 colors = [color(kind, line.color) for line in lines]
                 self._lines(kind, grid, np.array([line.y for line in lines]), colors, **style)
+        if drawing.means is not None:
+            self._means(drawing, drawing.means)
         if drawing.unknowns is not None:
             self._unknowns(drawing.unknowns, points.labels)
         assign(self.figure, marks=[self._marks[name] for name in self._shown])

@@ -15,7 +15,7 @@ from nlwidgets.widget.peak_scene import peaks_of
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.checked import arguments
-from nlwidgets.workbench.drawing import Drawing
+from nlwidgets.workbench.drawing import MOST_CURVES, Drawing
 from nlwidgets.workbench.edits.parameters import pull
 from nlwidgets.workbench.field_values import FieldValues
 from nlwidgets.workbench.framing import EDGE
@@ -38,6 +38,7 @@ _NO_CURVE: dict[str, Any] = {
     "further": [],
     "peaks": None,
     "groups": [],
+    "traces": [],
     "lead": 0,
     "dateParameters": [],
     "resolutions": {},
@@ -81,6 +82,25 @@ def rows_of(points: Points, index: pd.Index) -> dict[str, Any]:
 def _with_handles(before: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     """The first response's part of a scene, and then those of the others."""
     return [before, *before.get("further", ())] if before.get("description") else []
+
+
+def _traces(bench: Workbench, drawing: Drawing) -> list[dict[str, Any]]:
+    """The dashed curves beside the handles' own, where other predictors tell curves apart."""
+    state, source, points = bench.state, bench.source, drawing.points
+    if not set(points.levels.names).difference(state.view.held):
+        return []
+    lead = source.curves(state).lead(lead_group(state, source)), held_predictors(state, source)
+    groups = range(min(len(points.labels), MOST_CURVES))
+    every = (one for group in groups for one in points.levels.traces(group, state.view.held))
+    return [
+        {
+            "group": one.group,
+            "at": at,
+            "color": color("group", one.group if one.shade is None else one.shade),
+        }
+        for one in every
+        if (one.group, at := {**lead[1], **one.at}) != lead
+    ]
 
 
 def _start_curve(bench: Workbench, drawing: Drawing, before: Mapping[str, Any]) -> dict[str, Any]:
@@ -133,6 +153,7 @@ def _start_curve(bench: Workbench, drawing: Drawing, before: Mapping[str, Any]) 
         "further": each[1:],
         "peaks": peaks_of(bench, drawing.x),
         "groups": groups,
+        "traces": [] if lines else _traces(bench, drawing),
         "lead": curves.lead(lead),
         "dateParameters": sorted(curves.curve.places(state.x)),
         "resolutions": {
@@ -158,7 +179,7 @@ def _responses(bench: Workbench, drawing: Drawing) -> list[dict[str, Any]]:
     y, points, found = drawing.y, drawing.points, []
     for at, name in enumerate(response_names(bench.state, bench.state.draft)):
         span = [float((end - y.low) / (y.high - y.low)) for end in y.span(at)]
-        is_told = points.keys is not points.labels and y.panel(at) is y.panel(at - 1 if at else 1)
+        is_told = points.keys is points.responses and y.panel(at) is y.panel(at - 1 if at else 1)
         shade = color("group", at) if is_told else None
         found.append({"name": name, "y": _axis(y.panel(at)), "span": span, "color": shade})
     return found
@@ -179,6 +200,7 @@ def scene_of(bench: Workbench, drawing: Drawing, before: dict[str, Any]) -> dict
         "margin": margin_for(drawing.y),
         "stripHeight": STRIP_HEIGHT,
         "edge": EDGE,
+        "dates": [name for name, origin in drawing.points.origins.items() if origin is not None],
         "fits": _fit_lines(drawing),
         "legend": [
             {

@@ -1,6 +1,6 @@
 """The questions that the tabs put to the fit on show. None means "not asked, or not ready"."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,13 +11,15 @@ from nlwidgets.arrays import Array
 from nlwidgets.errors import InputError, listing
 from nlwidgets.formula.tree import param
 from nlwidgets.inference.comparison.treatments import group_labels
+from nlwidgets.inference.evaluation import by_response
 from nlwidgets.inference.resampling.bootstrap import REPLICATES
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.numbers import in_full, typed_list
+from nlwidgets.workbench.points import Points
 from nlwidgets.workbench.predicting import cases_of, new_rows
 from nlwidgets.workbench.results import Fitted
 from nlwidgets.workbench.specs import response_names
-from nlwidgets.workbench.starts import held_predictors
+from nlwidgets.workbench.starts import traces_of
 
 if TYPE_CHECKING:
     from nlwidgets.api.outcomes import Bootstrap
@@ -81,6 +83,12 @@ def _numbers(text: str, like: Array, origin: pd.Timestamp | None = None) -> list
     return found
 
 
+def _own_levels(bench: Workbench, points: Points, at: Mapping[str, float]) -> str:
+    """Such as "inhibitor = 5": what tells a curve from the others of its group."""
+    names = (name for name in points.levels.names if name not in bench.state.view.held)
+    return ", ".join(f"{name} = {in_full(at[name], points.origins[name])}" for name in names)
+
+
 def y_at_x(bench: Workbench) -> pd.DataFrame | None:
     """A row for each series, stratum and x, with the interval that the chart's band has."""
     fitted = on_show(bench)
@@ -95,29 +103,30 @@ def y_at_x(bench: Workbench) -> pd.DataFrame | None:
             f"The scatter of a new observation depends on its {listing(cases.lacking)}. Give a "
             "value, or ask for the curve."
         )
-    held = cases.settings | held_predictors(bench.state, bench.source, candidate)
+    curves = [
+        (case, trace)
+        for case in cases.each
+        for trace in traces_of(bench.state, bench.source, case.group, state, candidate)
+    ]
+    held = [{**cases.settings, **trace.at} for _, trace in curves]
     several = len({case.group for case in cases.each}) > 1
     interval = "prediction" if bench.state.view.band == "prediction" else "confidence"
 
     def predict(fit: "Fit | Bootstrap", level: float) -> pd.DataFrame:
-        rows, responses = zip(*((case.row, case.response) for case in cases.each), strict=True)
+        rows, responses = zip(*((case.row, case.response) for case, _ in curves), strict=True)
         new = new_rows(fitted, np.array(rows), np.array(xs), held, responses)
         names = [name * points.are_several for name in points.responses]
         places = [in_full(x, origin) for x in xs]
-        index = [
-            ", ".join(
-                filter(
-                    None,
-                    [names[case.response], points.labels[case.group] * several, case.stratum, x],
-                )
-            )
-            for case in cases.each
-            for x in places
-        ]
+        levels = (_own_levels(bench, points, trace.at) for _, trace in curves)
+        labels = (
+            [names[case.response], points.labels[case.group] * several, case.stratum, own]
+            for (case, _), own in zip(curves, levels, strict=True)
+        )
+        index = [", ".join(filter(None, [*label, x])) for label in labels for x in places]
         found = fit.predict(new, interval, level, per_unit=False)
         return found.set_axis(pd.Index(index, name=state.x)).rename(columns={"fit": "estimate"})
 
-    return _asked(bench, "Predicting", predict, *xs, interval, *held.items())
+    return _asked(bench, "Predicting", predict, *xs, interval, repr(held))
 
 
 def asked_response(bench: Workbench, fitted: Fitted) -> int:
@@ -136,17 +145,31 @@ def x_at_y(bench: Workbench) -> pd.DataFrame | None:
         )
     ):
         return None
-    held = held_predictors(bench.state, bench.source, fitted.candidate)
+    is_grouped = bench.source.curves(fitted.state, fitted.candidate).layout.grouped
+    # Each setting of the other predictors, and the groups that have a curve there.
+    settings: dict[tuple[tuple[str, float], ...], list[str]] = {}
+    for group, label in enumerate(points.labels if is_grouped else points.labels[:1]):
+        for trace in traces_of(bench.state, bench.source, group, fitted.state, fitted.candidate):
+            settings.setdefault(tuple(trace.at.items()), []).append(label)
+    if len(settings) > MOST_CONTRASTED:
+        raise InputError(f"Give one value of {listing(points.levels.names)} beside the chart.")
     at = asked_response(bench, fitted)
     response = response_names(fitted.state, fitted.candidate)[at]
 
     def solve(fit: "Fit | Bootstrap", level: float) -> pd.DataFrame:
-        found = fit.inverse(
-            ys, level, x=fitted.state.x, at=held or None, response=points.responses[at]
-        )
+        each = {}
+        for held, groups in settings.items():
+            own = fit.inverse(
+                ys, level, x=fitted.state.x, at=dict(held) or None, response=points.responses[at]
+            )
+            if is_grouped:
+                own = own[~own.index.get_level_values(0).isin(set(points.labels) - set(groups))]
+            each[_own_levels(bench, points, dict(held))] = own
+        found = by_response(each)
+        found = found.rename_axis(["curve", *found.index.names[1:]]) if len(each) > 1 else found
         return found.rename_axis([response if n == "y" else n for n in found.index.names])
 
-    return _asked(bench, "Solving for x", solve, at, *ys, *held.items())
+    return _asked(bench, "Solving for x", solve, at, *ys, *settings)
 
 
 def derived(bench: Workbench) -> pd.DataFrame | None:

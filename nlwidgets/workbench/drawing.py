@@ -1,6 +1,6 @@
 """What the chart shows, as places along its axes. The live and still figures both draw it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
@@ -11,6 +11,8 @@ import pandas as pd
 
 from nlwidgets.api.result import Fit
 from nlwidgets.arrays import Array, broken_at_poles
+from nlwidgets.data.levels import MOST_LEVELS
+from nlwidgets.data.replicates import Means, sizes_text
 from nlwidgets.digits import readable
 from nlwidgets.engine.problem.coefficients import parse_crossing
 from nlwidgets.errors import InputError, counted, prose
@@ -20,6 +22,7 @@ from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.framing import error_bars, out_of_view, places_of, x_axis, y_axis
 from nlwidgets.workbench.jobs import Stopped
+from nlwidgets.workbench.means import chart_means
 from nlwidgets.workbench.numbers import percent
 from nlwidgets.workbench.panels import confined
 from nlwidgets.workbench.peak_layout import is_compact
@@ -27,7 +30,8 @@ from nlwidgets.workbench.points import Points
 from nlwidgets.workbench.predicting import cases_of, new_rows
 from nlwidgets.workbench.results import Fitted
 from nlwidgets.workbench.specs import response_names
-from nlwidgets.workbench.starts import held_predictors, lead_group
+from nlwidgets.workbench.starts import held_predictors, lead_group, traces_of
+from nlwidgets.workbench.traces import Trace
 
 Kind = Literal["fit", "unit", "rival", "better", "smoother", "state"]
 
@@ -70,6 +74,8 @@ class Drawing:
     bands: list[Line] = field(default_factory=list)
     #: The SD of each point of the sample.
     error_bars: Array | None = None
+    #: Drawn over the points, which are then faint.
+    means: Means | None = None
     #: How much each point counts in a robust fit, from 0 to 1.
     weights: Array | None = None
     #: As `unknowns.on_chart` gives them.
@@ -101,9 +107,10 @@ class _Painter:
         has_peaks = is_compact(self.state.draft, self.state.x)
         grid, self.along = x.grid(_PLACES_FOR_PEAKS) if has_peaks else x.grid()
         self.states = self._unobserved(points) if self.state.view.states else {}
-        y = y_axis(self.state, self.source, sd, self.states)
+        means = chart_means(points, self.state.view.bars)
+        y = y_axis(self.state, self.source, sd, self.states, means)
         is_zoomed = bool(self.state.view.x_range or self.state.view.y_range)
-        self.drawing = Drawing(x, y, points, grid, is_zoomed, error_bars=sd)
+        self.drawing = Drawing(x, y, points, grid, is_zoomed, error_bars=sd, means=means)
 
     def _unobserved(self, points: Points) -> dict[str, Array]:
         """In the handles' group, from the fit on show or else from the dashed curve."""
@@ -147,16 +154,22 @@ class _Painter:
         names = response_names(self.state, fitted.candidate)
         return {at: self.names.index(name) for at, name in enumerate(names) if name in self.names}
 
-    def _held(self, fitted: Fitted) -> dict[str, float]:
-        return held_predictors(self.state, self.source, fitted.candidate)
+    def _traces(self, fitted: Fitted, group: int) -> list[Trace]:
+        return traces_of(self.state, self.source, group, fitted.state, fitted.candidate)
 
-    def _color(self, fitted: Fitted, group: int, track: int) -> int | None:
-        """Groups and responses keep the colours of the points, whichever fit they belong to."""
-        if not self.source.curves(fitted.state, fitted.candidate).layout.grouped:
-            return None if self.drawing.points.keys is self.drawing.points.labels else track
-        label = self.source.points(fitted.state, fitted.candidate).labels[group]
-        labels = self.drawing.points.labels
-        return labels.index(label) if label in labels else group
+    def _color(self, fitted: Fitted, trace: Trace, track: int) -> int | None:
+        """Curves keep the colours of their points, whichever fit they belong to."""
+        drawn, own = self.drawing.points, self.source.points(fitted.state, fitted.candidate)
+        if trace.shade is not None:
+            key = own.levels.keys[trace.shade]
+            return drawn.keys.index(key) if key in drawn.keys else trace.shade
+        if drawn.levels.keys:
+            return -1
+        is_grouped = self.source.curves(fitted.state, fitted.candidate).layout.grouped
+        if not is_grouped and len(self._traces(fitted, 0)) == 1:
+            return None if drawn.keys is drawn.labels else track
+        label = own.labels[trace.group]
+        return drawn.labels.index(label) if label in drawn.labels else trace.group
 
     def _groups(self, fitted: Fitted, most: int, fewer: int) -> list[int]:
         """All the groups; of more than `most`, the first `fewer` and the handles' own."""
@@ -178,32 +191,30 @@ class _Painter:
         overhang = _OVERHANG * (axis.high - axis.low)
         return np.where((grid < low - overhang) | (grid > high + overhang), np.nan, heights)
 
-    def _is_beyond(self, fitted: Fitted, fit: Fit, group: int, response: int) -> Array | bool:
+    def _is_beyond(self, fitted: Fitted, fit: Fit, trace: Trace, response: int) -> Array | bool:
         """Where a group of controls would need a parameter that it does not have."""
         if all(term.idle is None for term in fit.solution.problem.mean.layout.terms):
             return False
         points = self.source.points(fitted.state, fitted.candidate)
-        new = new_rows(
-            fitted,
-            points.positions[points.firsts[[group]]],
-            self.along,
-            self._held(fitted),
-            [response],
-        )
+        like = points.positions[points.firsts[[trace.group]]]
+        new = new_rows(fitted, like, self.along, [trace.at], [response])
         return fit.predict(new, None, per_unit=False)["fit"].isna().to_numpy()
 
-    def _curves(self, fitted: Fitted, fit: Fit) -> Iterator[tuple[int, int, Array]]:
-        """Of each series: its group, its track and its heights."""
+    def _curves(self, fitted: Fitted, fit: Fit) -> Iterator[tuple[Trace, int, Array]]:
+        """Of each series: its trace, its track and its heights."""
         curves = self.source.curves(fitted.state, fitted.candidate)
         points = self.source.points(fitted.state, fitted.candidate)
         groups = self._groups(fitted, MOST_CURVES, MOST_CURVES)
+        traces = [one for group in groups for one in self._traces(fitted, group)[:MOST_CURVES]]
+        others = {name: np.array([[one.at[name]] for one in traces]) for name in traces[0].at}
+        of_group = np.array([[one.group] for one in traces])
         for response, track in self.tracks(fitted).items():
-            at = {self.state.x: self.along, **self._held(fitted), **points.on(response)}
-            heights = curves.heights(coefficients_of(fit), at, np.array(groups)[:, None])
-            heights = np.broadcast_to(heights, (len(groups), len(self.along)))
-            for group, own in zip(groups, heights, strict=True):
-                own = np.where(self._is_beyond(fitted, fit, group, response), np.nan, own)
-                yield group, track, self._near_its_rows(fitted, group, own)
+            at = {self.state.x: self.along, **others, **points.on(response)}
+            heights = curves.heights(coefficients_of(fit), at, of_group)
+            heights = np.broadcast_to(heights, (len(traces), len(self.along)))
+            for trace, own in zip(traces, heights, strict=True):
+                own = np.where(self._is_beyond(fitted, fit, trace, response), np.nan, own)
+                yield trace, track, self._near_its_rows(fitted, trace.group, own)
 
     def fit(self, fitted: Fitted) -> None:
         points = self.source.points(fitted.state, fitted.candidate)
@@ -211,8 +222,8 @@ class _Painter:
         coefficients = coefficients_of(fitted.fit)
         if fitted.fit.solution.effects.names:
             self._units(fitted, points)
-        for group, track, heights in self._curves(fitted, fitted.fit):
-            self._add("fit", heights, self._color(fitted, group, track), track)
+        for trace, track, heights in self._curves(fitted, fitted.fit):
+            self._add("fit", heights, self._color(fitted, trace, track), track)
         if curves.layout.grouped and curves.n_groups > MOST_CURVES:
             self.drawing.legend.append(Key(f"{MOST_CURVES} of {curves.n_groups:,} curves", "note"))
         name = "last fit" if self.bench.results.is_stale else "fit"
@@ -220,7 +231,7 @@ class _Painter:
         rmse = "≈ " * points.is_sampled + " / ".join(
             map(readable, curves.rmses(coefficients, points))
         )
-        is_coloured = curves.layout.grouped or points.are_several
+        is_coloured = curves.layout.grouped or points.are_several or points.levels.names
         self.drawing.legend.append(Key(f"{name} · RMSE {rmse}", "fit", -1 if is_coloured else None))
         if self.state.view.band != "none":
             self._bands(fitted)
@@ -252,16 +263,15 @@ class _Painter:
         rows: Array,
         responses: list[int],
         units: bool,
-        settings: Mapping[str, float],
+        held: Sequence[Mapping[str, float]],
     ) -> pd.DataFrame | None:
         band, level = None if units else self.state.view.band, self.state.view.level
-        held = {**settings, **self._held(fitted)}
 
         def predict(fit: Fit) -> pd.DataFrame:
             new = new_rows(fitted, rows, self.along, held, responses)
             return fit.predict(new, band, level, per_unit=units)
 
-        key = band, level, self.drawing.x, tuple(held.items()), rows.tobytes(), *responses
+        key = band, level, self.drawing.x, repr(held), rows.tobytes(), *responses
         with suppress(InputError):
             return self.bench.results.of(fitted, label, predict, *key)
         return None
@@ -276,23 +286,28 @@ class _Painter:
             legend.append(Key(text, "note"))
             return
         tracks = self.tracks(fitted)
-        shown = [case for case in cases.each if case.group in groups and case.response in tracks]
-        strata = list(dict.fromkeys(case.stratum for case in shown if case.stratum))
+        wanted = (case for case in cases.each if case.group in groups and case.response in tracks)
+        shown = [(case, trace) for case in wanted for trace in self._traces(fitted, case.group)]
+        strata = list(dict.fromkeys(case.stratum for case, _ in shown if case.stratum))
         if strata and len(shown) > MOST_BANDS * len(tracks):
             legend.append(Key("too many strata for bands: see the Predict tab", "note"))
             return
-        rows = np.array([case.row for case in shown], dtype=int)
-        responses = [case.response for case in shown]
-        found = self._predicted(fitted, "Drawing the band", rows, responses, False, cases.settings)
+        if len({(case.group, *trace.at.values()) for case, trace in shown}) > MOST_LEVELS:
+            legend.append(Key("too many curves for bands: see the Predict tab", "note"))
+            return
+        rows = np.array([case.row for case, _ in shown], dtype=int)
+        responses = [case.response for case, _ in shown]
+        held = [{**cases.settings, **trace.at} for _, trace in shown]
+        found = self._predicted(fitted, "Drawing the band", rows, responses, False, held)
         if found is None or not shown:
             return
         # The strata take the colours that follow those of the points.
         colors = {name: len(self.drawing.points.keys) + at for at, name in enumerate(strata)}
         limits = found[["lower", "upper"]].to_numpy(float).reshape(len(rows), -1, 2)
-        for case, band in zip(shown, limits, strict=True):
+        for (case, trace), band in zip(shown, limits, strict=True):
             ends = self._near_its_rows(fitted, case.group, band.T.copy())
             track = tracks[case.response]
-            color = colors.get(case.stratum, self._color(fitted, case.group, track))
+            color = colors.get(case.stratum, self._color(fitted, trace, track))
             self._add("fit", ends, color, track, band=True)
         if np.isfinite(limits).any():
             name = f"{percent(view.level)} {_BAND_NAMES[view.band]}"
@@ -308,13 +323,20 @@ class _Painter:
         used, pairs = points.counted[known], pairs[:, known]
         firsts = used[np.unique(pairs, axis=1, return_index=True)[1]][: MOST_CURVES * len(tracks)]
         asked = points.positions[firsts], points.which[firsts].tolist()
-        found = self._predicted(fitted, "Drawing the units", *asked, True, {})
+        traces = [self._trace_through(fitted, points, first) for first in firsts]
+        found = self._predicted(fitted, "Drawing the units", *asked, True, [t.at for t in traces])
         if found is not None:
             each = found["fit"].to_numpy(float).reshape(len(firsts), -1)
-            for first, heights in zip(firsts, each, strict=True):
-                group, track = points.group[first], tracks[points.which[first]]
-                own = self._near_its_rows(fitted, group, heights)
-                self._add("unit", own, self._color(fitted, group, track), track)
+            for first, trace, heights in zip(firsts, traces, each, strict=True):
+                track = tracks[points.which[first]]
+                own = self._near_its_rows(fitted, trace.group, heights)
+                self._add("unit", own, self._color(fitted, trace, track), track)
+
+    def _trace_through(self, fitted: Fitted, points: Points, point: int) -> Trace:
+        def distance(trace: Trace) -> float:
+            return sum(abs(at - points.variables[name][point]) for name, at in trace.at.items())
+
+        return min(self._traces(fitted, points.group[point]), key=distance)
 
     def rivals(self) -> None:
         """Those whose y is in the same units."""
@@ -331,7 +353,11 @@ class _Painter:
         """Smooths what is seen, so on a log axis it smooths the logarithms."""
         drawing, points, span = self.drawing, self.drawing.points, self.state.view.span
 
-        series = list(product(range(min(len(points.labels), MOST_BANDS)), range(len(self.names))))
+        is_stepped = bool(points.levels.keys)
+        sets, count = (
+            (points.shade, len(points.keys)) if is_stepped else (points.group, len(points.labels))
+        )
+        series = list(product(range(min(count, MOST_BANDS)), range(len(self.names))))
         plain = Axis("", 0, 1, self.state.view.log_y)
 
         def guides() -> list[Array]:
@@ -339,7 +365,7 @@ class _Painter:
             usable = ~points.excluded & np.isfinite(x) & np.isfinite(y)
             found = []
             for group, response in series:
-                rows = np.flatnonzero(usable & (points.group == group) & (points.which == response))
+                rows = np.flatnonzero(usable & (sets == group) & (points.which == response))
                 rows = rows[:: len(rows) // _MOST_TO_SMOOTH + 1]
                 heights = np.full(len(drawing.grid), np.nan)
                 if len(rows):
@@ -357,7 +383,7 @@ class _Painter:
             drawing.legend.append(Key("too few points for the smoother: widen its span", "note"))
             return
         for (group, response), heights in zip(series, found or (), strict=False):
-            color = group if len(points.labels) > 1 else response if points.are_several else None
+            color = group if count > 1 else response if points.are_several else None
             self._add("smoother", plain.value(heights), color, response)
         drawing.legend.append(Key("smoother", "smoother"))
 
@@ -365,6 +391,12 @@ class _Painter:
         drawing, points = self.drawing, self.drawing.points
         if 1 < len(points.keys) <= MOST_BANDS:
             drawing.legend += [Key(label, "group", g) for g, label in enumerate(points.keys)]
+        elif points.levels.keys:
+            text = f"a colour for each {points.levels.name}: point at one to read it"
+            drawing.legend.append(Key(text, "note"))
+        if drawing.means is not None:
+            text = f"means ± {str(self.state.view.bars).upper()}, {sizes_text(drawing.means.n)}"
+            drawing.legend.append(Key(text, "note"))
         is_hidden = np.zeros(len(points.y), dtype=bool)
         if drawing.is_zoomed or drawing.x.log or self.state.view.log_y or self.state.excluded:
             is_hidden = out_of_view(points, drawing.x, drawing.y)

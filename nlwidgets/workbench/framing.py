@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.data.replicates import Means
 from nlwidgets.engine.problem.naming import column_expression
 from nlwidgets.engine.responses import share_a_scale
 from nlwidgets.errors import InputError
@@ -91,7 +92,7 @@ def has_panels(state: State, source: Source) -> bool:
         return points.are_several and bool(view.panels)
     plain = Axis("", 0, 1, view.log_y)
     places = [plain.place(_heights(state, points, None, k)) for k in range(len(points.responses))]
-    is_crowded = len(points.labels) > 1 or len(places) > _MOST_COLOURS
+    is_crowded = points.keys is not points.responses or len(places) > _MOST_COLOURS
     return is_crowded or not share_a_scale([own[np.isfinite(own)] for own in places])
 
 
@@ -102,13 +103,27 @@ def x_axis(state: State, source: Source) -> Axis:
     return axis_for(state.x, x, log=view.log_x, zoom=view.x_range, origin=points.origins[state.x])
 
 
-def y_axis(state: State, source: Source, sd: Array | None, states: Mapping[str, Array]) -> Axis:
+def _bar_ends(points: Points, means: Means | None, response: int) -> Array:
+    if means is None:
+        return np.empty(0)
+    own = (points.which[means.first] == response) & np.isfinite(means.bar)
+    return np.append((means.mean - means.bar)[own], (means.mean + means.bar)[own])
+
+
+def y_axis(
+    state: State,
+    source: Source,
+    sd: Array | None,
+    states: Mapping[str, Array],
+    means: Means | None = None,
+) -> Axis:
     """For the responses, and below them these `states`. Panels are not zoomed."""
     points, view, names = source.points(state), state.view, response_names(state, state.draft)
     each, extra = range(len(names)), [own[np.isfinite(own)] for own in states.values()]
     panels = list(each) if has_panels(state, source) else [0] * len(names)
     panels += [panels[-1] + 1 + at for at in _sharing(extra)]
-    tracks = [*(_heights(state, points, sd, k) for k in each), *extra]
+    tracks = [np.append(_heights(state, points, sd, k), _bar_ends(points, means, k)) for k in each]
+    tracks += extra
     axes = []
     for panel in range(max(panels) + 1):
         own = [k for k, at in enumerate(panels) if at == panel]

@@ -20,6 +20,7 @@ from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.lines import WHICH
 from nlwidgets.formula.tree import Node, var
 from nlwidgets.workbench.state import Errors, State
+from nlwidgets.workbench.traces import Levels, levels_of
 
 #: More points than this are slow to paint, so they are shown as a density.
 MOST_POINTS = 3000
@@ -57,14 +58,23 @@ class Points:
     def are_several(self) -> bool:
         return len(self.responses) > 1
 
+    @cached_property
+    def levels(self) -> Levels:
+        dates = [name for name, origin in self.origins.items() if origin is not None]
+        return levels_of(self.variables, dates, self.group, self.labels, ~self.excluded)
+
     @property
     def keys(self) -> tuple[str, ...]:
-        """What has a colour each: the groups, or else the responses."""
+        """What has a colour each: a second predictor's levels, the groups, or the responses."""
+        if self.levels.keys:
+            return self.levels.keys
         return self.responses if self.are_several and len(self.labels) == 1 else self.labels
 
     @property
     def shade(self) -> Array:
         """Each point's place among the `keys`."""
+        if self.levels.of_points is not None:
+            return self.levels.of_points
         return self.group if self.keys is self.labels else self.which
 
     def on(self, response: Array | int) -> dict[str, Any]:

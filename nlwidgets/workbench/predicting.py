@@ -89,15 +89,20 @@ def cases_of(fitted: Fitted, view: View) -> Cases:
 
 
 def new_rows(
-    fitted: Fitted, like: Array, xs: Array, held: Mapping[str, float], responses: Sequence[int]
+    fitted: Fitted,
+    like: Array,
+    xs: Array,
+    held: Sequence[Mapping[str, float]],
+    responses: Sequence[int],
 ) -> pd.DataFrame:
-    """Each of the table's rows `like`, for its one of the `responses`, at every x."""
+    """Each of the table's rows `like`, with its own of `held` and `responses`, at every x."""
     state, source, candidate = fitted.state, fitted.source, fitted.candidate
     columns = dict.fromkeys(columns_of(candidate, state.x, source))
     rows, problem = np.repeat(like, len(xs)), fitted.fit.solution.problem
     new = pd.DataFrame({name: source.table.column(name).iloc[rows].array for name in columns})
     origins = {**problem.rows.origins, **source.points(state, candidate).origins}
-    for name, values in {**held, state.x: np.tile(xs, len(like))}.items():
+    others = {n: np.repeat([own[n] for own in held], len(xs)) for n in (held[0] if held else ())}
+    for name, values in {**others, state.x: np.tile(xs, len(like))}.items():
         origin = origins.get(name)
         new[name] = values if origin is None else origin + pd.to_timedelta(values, unit="D")
     if problem.responses.are_several:

@@ -18,6 +18,7 @@ from nlwidgets.workbench.points import Points
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import spec_of
 from nlwidgets.workbench.state import Candidate, Errors, State
+from nlwidgets.workbench.traces import Trace
 from nlwidgets.workbench.typed_text import with_columns
 
 #: A curve that takes longer to carry over is guessed afresh, in the background.
@@ -33,15 +34,35 @@ def lead_group(state: State, source: Source) -> int | None:
 def held_predictors(
     state: State, source: Source, candidate: Candidate | None = None
 ) -> dict[str, float]:
-    """Where the predictors other than x are held for drawing."""
+    """Where the predictors other than x are for the handles: among the points, if they can be."""
     points = source.points(state, candidate)
-    return {
-        name: state.view.held.get(
-            name, float(np.median(values[points.sample])) if len(values) else 0
-        )
+    usual = {
+        name: float(np.median(values[points.sample])) if len(values) else 0
         for name, values in points.variables.items()
         if name != state.x
     }
+    if points.levels.names:
+        labels, lead = points.labels, state.view.group
+        own = points.levels.traces(labels.index(lead) if lead in labels else 0)
+        # An inhibitor's constant has no handle at a level of zero.
+        usual |= own[len(own) // 2].at
+    return {name: state.view.held.get(name, at) for name, at in usual.items()}
+
+
+def traces_of(
+    state: State, source: Source, group: int, fitted: State, candidate: Candidate
+) -> list[Trace]:
+    """A group's curves, each with all the predictors other than x, as `state` holds them.
+
+    Where the groups have one curve between them, it has the traces of them all.
+    """
+    points, held = source.points(fitted, candidate), held_predictors(state, source, candidate)
+    is_pooled = points.levels.names and not source.curves(fitted, candidate).layout.grouped
+    distinct: dict[tuple[float, ...], Trace] = {}
+    for one in range(len(points.labels)) if is_pooled else [group]:
+        for trace in points.levels.traces(one, state.view.held):
+            distinct.setdefault(tuple(trace.at.values()), replace(trace, at={**held, **trace.at}))
+    return list(distinct.values())
 
 
 def hand_values(state: State, source: Source) -> dict[str, Array]:

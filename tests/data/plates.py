@@ -20,3 +20,10 @@ def wide_plate():
 def long_form(plate, columns=(*SETS["A"], *SETS["B"])):
     long = plate.melt("conc", list(columns), var_name="column", value_name="od")
     return long.assign(series=long["column"].str[0])
+
+
+def inhibited(levels=(0, 2, 5, 15), km=4.0):
+    """Rates under competitive inhibition, in duplicate."""
+    s, i = (own.ravel() for own in np.meshgrid([0.5, 1, 2, 4, 8, 16, 32] * 2, levels))
+    rate = np.random.default_rng(int(km)).normal(100 * s / (km * (1 + i / 3) + s), 1.5)
+    return pd.DataFrame({"s": s, "i": i, "v": rate.round(1)})

@@ -40,7 +40,8 @@ class _Rows:
         self.bench, self.state = bench, bench.state
         self.curve = curve_of(self.state.draft, self.state.x)
         self.fields = FieldValues(self.state, bench.source)
-        self.labels = bench.source.points(self.state).labels
+        points = bench.source.points(self.state)
+        self.labels, self.are_groups_coloured = points.labels, not points.levels.keys
         self.lead = lead_group(self.state, bench.source)
         fitted = bench.results.shown
         same_model = fitted and fitted.candidate.model == self.state.draft.model
@@ -83,7 +84,7 @@ class _Rows:
             label = name[len(parameter) + 1 : -1]
             key = (
                 f"--key:{color('group', self.labels.index(label))}"
-                if label in self.labels
+                if label in self.labels and self.are_groups_coloured
                 else None
             )
             lines += [tag("span.soft", label, title=label), *self._estimate(name, own[name], key)]

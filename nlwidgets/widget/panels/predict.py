@@ -85,7 +85,8 @@ def predict_tab(bench: Workbench) -> Html:
     y = "response" if points.are_several else response_name(state, fitted.candidate)
     y = f"proportion {y}" if fitted.candidate.errors.family == "binomial" else y
     held = held_predictors(state, bench.source, fitted.candidate).items()
-    where = prose([f"{name} = {in_full(at, points.origins[name])}" for name, at in held])
+    own = set(points.levels.names).difference(state.view.held)
+    where = prose([f"{n} = {in_full(at, points.origins[n])}" for n, at in held if n not in own])
     settings = cases_of(fitted, state.view).described(fitted)
     answered = tag(
         "div.columns",

@@ -18,11 +18,14 @@ from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.edits.model import callable_models
 from nlwidgets.workbench.formulas import curve_of
 from nlwidgets.workbench.framing import has_panels
+from nlwidgets.workbench.means import has_replicates
 from nlwidgets.workbench.numbers import in_full
 from nlwidgets.workbench.peak_layout import is_compact, layout_of
 from nlwidgets.workbench.specs import response_names
 from nlwidgets.workbench.starts import held_predictors
 from nlwidgets.workbench.stored_models import model_from
+
+_BARS = {None: "points", "sd": "means ± SD", "se": "means ± SE"}
 
 
 def model_options(chosen: str | None, first: str | None = None, more: Sequence[str] = ()) -> Html:
@@ -68,14 +71,14 @@ def _model(bench: Workbench) -> Html:
 
 def _options(bench: Workbench) -> Html:
     state, view = bench.state, bench.state.view
-    origins = bench.source.points(state).origins
+    points = bench.source.points(state)
     switches = [
         ("log x", "log_x", view.log_x),
         ("log y", "log_y", view.log_y),
         ("smoother", "smoother", view.smoother),
         ("band", "band", view.band != "none"),
     ]
-    if bench.source.points(state).are_several:
+    if points.are_several:
         switches.append(("panels", "panels", has_panels(state, bench.source)))
     if curve_of(state.draft, state.x).unobserved:
         switches.append(("other states", "states", view.states))
@@ -91,13 +94,19 @@ def _options(bench: Workbench) -> Html:
     )
     held = []
     for name, at in held_predictors(state, bench.source).items():
-        sends, text = edit("hold", name=name), in_full(at, origins[name])
-        box = setting_field(bench, f"{name} held at", text, sends, "field.short")
+        sends, is_own = edit("hold", name=name), name in points.levels.names
+        text = "" if is_own and name not in view.held else in_full(at, points.origins[name])
+        hint = "each level" if is_own else None
+        box = setting_field(bench, f"{name} held at", text, sends, "field.short", placeholder=hint)
         held += [tag("label.check", f"drawn at {name} =", box), complaints(bench, sends)]
     return tag(
         "div.line.options.soft",
         (checkbox(label, on, edit("set_view", field=name)) for label, name, on in switches),
         view.smoother and tag("label.check", "span", span, readable(view.span)),
+        (view.bars is not None or has_replicates(points))
+        and menu(
+            "Replicates", options(_BARS, view.bars), edit("set_view", field="bars"), "menu.small"
+        ),
         held,
         new_observation(bench, "for the band"),
     )
