@@ -1,5 +1,6 @@
 """What kernels and pages other than JupyterLab's need of the widget."""
 
+import sys
 from threading import current_thread, main_thread
 from time import monotonic
 from unittest import mock
@@ -88,3 +89,10 @@ def test_the_still_output_has_the_estimates_and_the_doubts(outputs):
     _, output = outputs[-1]
     assert output["text/plain"] == repr(fit)
     assert fit._repr_html_() in output["text/html"] and "not_identifiable" in output["text/html"]
+
+
+def test_colabs_widget_manager_is_switched_on_before_anything_is_shown(monkeypatch):
+    colab = mock.Mock()
+    monkeypatch.setitem(sys.modules, "google.colab.output", colab)
+    fitter()
+    colab.enable_custom_widget_manager.assert_called_once_with()
