@@ -30,3 +30,11 @@ def broken_at_poles(heights: Array) -> Array:
     at, broken = np.flatnonzero(is_pole), np.array(heights, dtype=float)
     broken[at + 1 + (np.abs(after[at]) > np.abs(before[at]))] = np.nan
     return broken
+
+
+def is_log_spaced(values: Array) -> bool:
+    """Doses and dilutions: their steps are far more even in the logarithm."""
+    distinct = np.unique(values[values > 0])
+    if values.min() < 0 or len(distinct) < 4 or distinct[-1] < 100 * distinct[0]:
+        return False
+    return bool(np.median(distinct) < distinct[-1] / 10)

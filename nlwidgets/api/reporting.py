@@ -1,15 +1,19 @@
 """`Fit.to_code`, `Fit.methods` and `Fit.report`: a fit and its rivals, written up."""
 
-from collections.abc import Mapping
+import datetime
+from collections.abc import Callable, Mapping
+from inspect import signature
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nlwidgets.api.comparing import compare
 from nlwidgets.api.result import Fit
-from nlwidgets.errors import InputError, as_several
+from nlwidgets.errors import InputError, as_several, did_you_mean
 from nlwidgets.export.cells import cell
 from nlwidgets.export.own_cell import own_cell
+from nlwidgets.export.presentation import Presentation
 from nlwidgets.files import checked_path, save_text
 from nlwidgets.formula.tokens import on_one_line
 from nlwidgets.inference.arguments import checked_level
@@ -45,11 +49,61 @@ def draw(fit: Fit, given: Mapping[str, Any]) -> Any:
     return plot(fit.analysis, PlotOptions(**{**given, "rivals": rivals}))
 
 
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return _is_plain(list(value.items()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, str | int | float | np.number | datetime.date)
+
+
+def _keywords(method: Callable[..., Any], given: Any) -> dict[str, Any]:
+    """Those of a method of `Fit`, which a cell can spell out."""
+    name, known = method.__name__, list(signature(method).parameters)[1:]
+    if not isinstance(given, Mapping):
+        raise InputError(f"`{name}` takes a dict of the keywords of `Fit.{name}`.")
+    for keyword, value in given.items():
+        if keyword not in known:
+            advice = did_you_mean(str(keyword), known)
+            raise InputError(f"`Fit.{name}` has no keyword `{keyword}`.{advice}")
+        if not _is_plain(value):
+            raise InputError(
+                f"A cell cannot hold that `{keyword}` for `{name}`: it takes only text, numbers, "
+                "dates, True and False. Add it to the cell afterwards."
+            )
+    return dict(given)
+
+
+def _presentation(level: float, plot: Any, calibrate: Any) -> Presentation:
+    return Presentation(
+        checked_level(level),
+        {} if plot is None else _keywords(Fit.plot, plot),
+        None if calibrate is None else _keywords(Fit.calibrate, calibrate),
+    )
+
+
+def _calibration(fit: Fit, shown: Presentation) -> dict[str, pd.DataFrame]:
+    if shown.calibrate is None:
+        return {}
+    return {
+        "Samples": fit.calibrate(**{"level": shown.level, **shown.calibrate, "details": True}),
+        "Standards, read back from the curve": fit.back_calculate(**shown.curve),
+    }
+
+
 def write_cell(
-    fit: Fit, target: str, embed_data: bool, rivals: Any, data_name: str | None, level: float
+    fit: Fit,
+    target: str,
+    embed_data: bool,
+    rivals: Any,
+    data_name: str | None,
+    level: float,
+    plot: Any,
+    calibrate: Any,
 ) -> str:
     others = [rival.analysis for rival in _others(fit, rivals)]
-    return cell(fit.analysis, target, embed_data, others, data_name, checked_level(level))
+    shown = _presentation(level, plot, calibrate)
+    return cell(fit.analysis, target, embed_data, others, data_name, shown)
 
 
 def write_methods(fit: Fit, rivals: Any, level: float) -> str:
@@ -64,21 +118,25 @@ def write_report(
     embed_data: bool,
     level: float,
     notice: str | None,
+    plot: Any,
+    calibrate: Any,
 ) -> Report:
     from nlwidgets.report.page import report
 
     path = None if path is None else checked_path(path, "report")
-    rivals, level = _others(fit, rivals), checked_level(level)
+    rivals, shown = _others(fit, rivals), _presentation(level, plot, calibrate)
     others = [rival.analysis for rival in rivals]
     page = report(
         fit.analysis,
         _comparison(fit, rivals),
         own_cell(
-            fit.analysis, others, embed_data, None, level, may_embed=embed_data, must_run=False
+            fit.analysis, others, embed_data, None, shown, may_embed=embed_data, must_run=False
         ),
+        fit.plot(**shown.plot_keywords(rivals)),
+        _calibration(fit, shown),
         title=str(title or fit.spec.name or on_one_line(fit.formula)),
         embed_data=embed_data,
-        level=level,
+        level=shown.level,
         notice=str(notice or ""),
     )
     if path is not None:

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -519,7 +519,7 @@ class Fit:
         ax: Axes | Sequence[Axes] | None = None,
         response: str | None = None,
         xlabel: str | None = None,
-        ylabel: str | None = None,
+        ylabel: str | Sequence[str | None] | None = None,
         title: str | None = None,
         xlim: Sequence[Value] | None = None,
         ylim: Sequence[float] | None = None,
@@ -536,6 +536,7 @@ class Fit:
         smoother: bool | float = False,
         states: bool = False,
         at: Mapping[str, Value] | None = None,
+        adjust: bool = True,
     ) -> Figure:
         """The data, the curves and their bands, in the style that matplotlib is set to.
 
@@ -548,7 +549,8 @@ class Fit:
             log_y: A log axis for the response.
             ax: An Axes to draw in, or a list with one for each panel.
             response: The only one to draw, of several.
-            xlabel: As in matplotlib, with any mathematics. So are `ylabel` and `title`.
+            xlabel: As in matplotlib, with any mathematics. So is `title`.
+            ylabel: Likewise, or a list with one for each response that has a panel.
             xlim: The lowest and highest x. `ylim` is the same for y.
             size: "column" (85 mm) or "page" (175 mm), or a width and a height in inches.
             color: One, or one for each group.
@@ -563,6 +565,7 @@ class Fit:
             smoother: True, or the span of a loess through the points.
             states: A panel for each state of rate equations that is not measured.
             at: Values for other predictors, or the SD, weight or trials of a prediction band.
+            adjust: Whether the points are moved to where the other predictors are held.
         """
         given = {name: value for name, value in locals().items() if name != "self"}
         from nlwidgets.api.reporting import draw
@@ -603,16 +606,20 @@ class Fit:
         rivals: Iterable[Fit] = (),
         data_name: str | None = None,
         level: float = 0.95,
+        plot: Mapping[str, Any] | None = None,
+        calibrate: Mapping[str, Any] | None = None,
     ) -> str:
         """A cell that repeats this fit. `target` is "nlwidgets", "scipy" or "r".
 
         It refers to the data by `data_name`, or else by the notebook variable that was fitted, if
         that still holds them. Otherwise, or with `embed_data`, it embeds the columns used. The
         nlwidgets cell also compares the `rivals`, and shows intervals and a band at this `level`.
+        `plot` holds keywords for its figure, where `"rivals": True` draws the rivals too. With
+        `calibrate`, the keywords of that method, it also reads the unknowns.
         """
         from nlwidgets.api.reporting import write_cell
 
-        return write_cell(self, target, embed_data, rivals, data_name, level)
+        return write_cell(self, target, embed_data, rivals, data_name, level, plot, calibrate)
 
     def methods(self, rivals: Iterable[Fit] = (), *, level: float = 0.95) -> str:
         """A paragraph for a paper, on how this fit was made, compared with its `rivals` and
@@ -630,12 +637,15 @@ class Fit:
         embed_data: bool = False,
         level: float = 0.95,
         notice: str | None = None,
+        plot: Mapping[str, Any] | None = None,
+        calibrate: Mapping[str, Any] | None = None,
     ) -> str:
         """One self-contained HTML page on this fit and its `rivals`, saved if there is a `path`.
 
         Its figures draw the points, but it lists their values only with `embed_data`. `level` is
         that of its intervals and band. `title` heads it, and `notice` is a sentence below that.
+        `plot` and `calibrate` are as for `to_code`.
         """
         from nlwidgets.api.reporting import write_report
 
-        return write_report(self, path, rivals, title, embed_data, level, notice)
+        return write_report(self, path, rivals, title, embed_data, level, notice, plot, calibrate)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from nlwidgets.errors import InputError, checked_choice, listing
 from nlwidgets.export.notebook import RESERVED, is_usable
 from nlwidgets.export.own_cell import own_cell
+from nlwidgets.export.presentation import Presentation
 from nlwidgets.export.r_cell import r_cell
 from nlwidgets.export.scipy_cell import scipy_cell
 from nlwidgets.inference.analysis import Analysis
@@ -34,7 +35,7 @@ def cell(
     embed_data: bool,
     rivals: Sequence[Analysis],
     data_name: str | None,
-    level: float,
+    shown: Presentation,
 ) -> str:
     write = _WRITERS[check_request(target, data_name, [one.spec for one in (analysis, *rivals)])]
     if analysis.curve.system and write is r_cell:
@@ -47,4 +48,8 @@ def cell(
             f"`{called[0].value.name}` cannot be written as a formula, which this target needs. "
             'Use `target="nlwidgets"`.'
         )
-    return write(analysis, rivals, embed_data, data_name, level)
+    if write is own_cell:
+        return own_cell(analysis, rivals, embed_data, data_name, shown)
+    if shown.plot or shown.calibrate is not None:
+        raise InputError('`plot` and `calibrate` are for the cell with `target="nlwidgets"`.')
+    return write(analysis, rivals, embed_data, data_name, shown.level)

@@ -28,6 +28,7 @@ from nlwidgets.export.literals import (
     unused,
 )
 from nlwidgets.export.notebook import name_of_data, names_to_spare
+from nlwidgets.export.presentation import Presentation
 from nlwidgets.export.wide import written_wide
 from nlwidgets.formula.tree import leaf_names
 from nlwidgets.inference.analysis import Analysis
@@ -39,7 +40,6 @@ from nlwidgets.version import __version__
 #: The fields of a model that bear on a fit or its summary. The rest serve the widget.
 _MODEL_FIELDS = ("meanings", "domain", "usual_signs", "constants", "guesses", "computed_as")
 _SHORT_LIST = 30
-_USUAL_LEVEL = 0.95
 _PLACEHOLDER = (
     "`{}` is a placeholder: the data are not included, and no variable is known to hold them. "
     "Put your table's name in its place."
@@ -182,7 +182,7 @@ def own_cell(
     rivals: Sequence[Analysis],
     embed_data: bool,
     data_name: str | None,
-    level: float,
+    shown: Presentation,
     *,
     may_embed: bool = True,
     must_run: bool = True,
@@ -208,6 +208,8 @@ def own_cell(
         variable = name or unused("fit_data", taken)
         if name is None:
             columns = _under_every_name(used_columns(shared), shared)
+            if analysis in group:
+                shown, columns = shown.embedded(shared[0], columns)
             needs_pandas |= any(column.categories for column in columns.values())
             tables.append(columns_text(f"{variable} = ", columns))
         for one, problem in zip(group, shared, strict=True):
@@ -215,24 +217,28 @@ def own_cell(
 
     exclusions = name_long_exclusions(calls, taken)
     results, fitting = ["fit"], [statement("fit = ", calls[analysis])]
-    at_level = "" if level == _USUAL_LEVEL else f"level={flat(level)}"
     everyone, comparing = [Code("fit")], []
-    shown = [f"fit.summary({at_level})", "fit.diagnostics()"]
-    if is_spectrum(analysis.curve):
-        shown.insert(1, "fit.peaks()")
+    printed: list[Any] = [
+        call("fit.summary", **shown.at_level),
+        *[call("fit.peaks")] * is_spectrum(analysis.curve),
+        *(call(method, **_written(given)) for method, given in shown.calibration().items()),
+        call("fit.diagnostics"),
+    ]
+    others = None
     if rivals:
         others, comparison = unused("rivals", taken), unused("comparison", taken)
         results.append(others)
         fitting.append(statement(f"{others} = ", [calls[rival] for rival in rivals]))
         everyone.append(Code(f"*{others}"))
         comparing.append(statement(f"{comparison} = ", call("nl.compare", *everyone)))
-        shown.append(comparison)
+        printed.append(Code(comparison))
     if tables or exclusions:
         fitting = [scoped(results, paragraphs(*tables, [*exclusions, *fitting]))]
     if any(names):
         digest = fingerprint(one.solution.problem.rows for one in calls)
         fitting.append(statement("", call("nl.check_data", digest, *everyone)))
-    needs_pandas |= mentions_pandas(list(calls.values()))
+    figure = call("fit.plot", **_written(shown.plot_keywords(others and Code(others))))
+    needs_pandas |= mentions_pandas([*calls.values(), figure])
     return paragraphs(
         [
             f"# Exported by nlwidgets {__version__}.",
@@ -242,7 +248,7 @@ def own_cell(
         notes,
         [*fitting, *comparing],
         [
-            statement("", call("nl.show", *map(Code, shown))),
-            f"nl.show(fit.plot({at_level}), fit.plot_diagnostics())",
+            statement("", call("nl.show", *printed)),
+            statement("", call("nl.show", figure, call("fit.plot_diagnostics"))),
         ],
     )

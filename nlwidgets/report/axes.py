@@ -35,14 +35,6 @@ def show_dates(ax: Axes) -> None:
     ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
-def is_log_spaced(values: Array) -> bool:
-    """Doses and dilutions: their steps are far more even in the logarithm."""
-    distinct = np.unique(values[values > 0])
-    if values.min() < 0 or len(distinct) < 4 or distinct[-1] < 100 * distinct[0]:
-        return False
-    return bool(np.median(distinct) < distinct[-1] / 10)
-
-
 class _Decades(LogLocator):
     """A log axis's ticks from `least` on. The major ones begin with zero."""
 

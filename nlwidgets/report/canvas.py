@@ -4,10 +4,8 @@ Where a setting is still matplotlib's own default, ours takes its place.
 """
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from io import BytesIO
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +18,7 @@ from matplotlib.transforms import ScaledTranslation
 
 from nlwidgets.arrays import Array
 from nlwidgets.errors import InputError
+from nlwidgets.report.files import Picture, measuring
 
 #: The widget's hues, which colour-blind readers can tell apart. In grey, marks and dashes do that.
 PALETTE = ("#1f6fc5", "#009e73", "#c4569a", "#c79400", "#56b4e9", "#4b2f9c", "#7d7d26", "#882255")
@@ -31,7 +30,7 @@ _MARKER_SCALES = {"s": 0.9, "D": 0.82, "^": 1.12, "v": 1.12, "P": 1.15, "X": 1.1
 MOST_POINTS = 20_000
 #: In inches: the widths of a journal's column and of its page, 85 and 175 mm.
 WIDTHS = {"column": 3.35, "page": 6.89}
-_SMALL_TYPE, _PIXELS_AN_INCH, _PRINT_DPI = 8.0, 105, 600
+_SMALL_TYPE = 8.0
 _LONGEST_LABEL, _MOST_COLUMNS = 60, 5
 _TEX = re.compile(r"[^A-Za-z0-9 .,:;()/=+-]")
 _FRAME = (
@@ -103,52 +102,6 @@ def next_looks(ax: Axes, count: int) -> list[Look]:
             )
         )
     return [looks[at % len(looks)] for at in range(count)]
-
-
-class Picture(Figure):
-    """Shows in a notebook whether or not matplotlib's inline backend is loaded."""
-
-    #: Whether an SVG file holds its words as text, and not as outlines.
-    keeps_text = False
-
-    def draw(self, renderer: Any) -> None:
-        # The usual way is a global setting, which a figure on another thread would feel too.
-        svg = getattr(renderer, "_vector_renderer", renderer)
-        if self.keeps_text and hasattr(svg, "_draw_text_as_text"):
-            svg._draw_text_as_path = svg._draw_text_as_text
-        super().draw(renderer)
-
-    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
-        width, height = (round(_PIXELS_AN_INCH * size) for size in self.get_size_inches())
-        return as_file(self, "png", 2 * _PIXELS_AN_INCH), {"width": width, "height": height}
-
-
-@contextmanager
-def measuring() -> Iterator[None]:
-    """For laying out text that is not drawn here, so that a missing glyph does not matter yet.
-
-    Matplotlib has one parser of mathematics for all threads, and holds this lock while it draws.
-    """
-    with getattr(Figure, "_render_lock", nullcontext()), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        yield
-
-
-def as_file(figure: Figure, kind: str, dpi: float = _PRINT_DPI) -> bytes:
-    """PDF, SVG or PNG. The same figure always gives the same SVG, whose text can be edited."""
-    file, undated = BytesIO(), {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-    if isinstance(figure, Picture):
-        figure.keeps_text = kind == "svg"
-    with measuring() if kind == "svg" else nullcontext():
-        figure.savefig(file, format=kind, dpi=dpi, metadata=undated.get(kind))
-    if kind != "svg":
-        return file.getvalue()
-    names: dict[bytes, int] = {}
-    return re.sub(
-        rb'(?:(?<=id=")|(?<=href="#)|(?<=url\(#))[a-z]+[0-9a-f]{10}(?=[")])',
-        lambda found: b"part%d" % names.setdefault(found[0], len(names)),
-        file.getvalue(),
-    )
 
 
 def _inches(size: Any, ours: tuple[float, float]) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, is_log_spaced
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.diagnostics.diagnosis import Diagnosis
@@ -20,7 +20,6 @@ from nlwidgets.inference.satterthwaite import coefficient_tau
 from nlwidgets.report import canvas
 from nlwidgets.report.axes import (
     day_zero,
-    is_log_spaced,
     log_axis,
     mark_gap,
     response_label,

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, is_log_spaced
 from nlwidgets.engine.problem.coefficients import parse_crossing
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.responses import RESPONSE, share_a_scale
@@ -24,7 +24,6 @@ from nlwidgets.report import canvas, curve_extras
 from nlwidgets.report.axes import (
     day_zero,
     gap_of,
-    is_log_spaced,
     log_axis,
     mark_gap,
     plain_log_ticks,
@@ -233,11 +232,12 @@ def plot(analysis: Analysis, options: PlotOptions) -> Figure:
     ]
     panels = [Panel(ax, series, own, looks, reach) for ax, own in zip(axes, rows, strict=False)]
     titles, flags = groups_of(problem, factors), ", ".join(codes_of(analysis.trust.doubts))
+    ylabels = dict(zip(dict.fromkeys(scales), options.ylabel, strict=False))
     for at, panel in enumerate(panels):
         _draw(panel, analysis, names, factors, rivals)
         ax, (across, up) = panel.ax, series.labels(panel.rows)
         across = across if options.xlabel is None else options.xlabel
-        up = up if options.ylabel is None or scales[at] != scales[0] else options.ylabel
+        up = up if (own := ylabels.get(scales[at])) is None else own
         place = ax.get_subplotspec()
         if (
             is_ours

@@ -2,19 +2,18 @@
 
 import re
 from base64 import b64encode
+from collections.abc import Mapping
 from html import escape
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from nlwidgets.inference.analysis import Analysis
-from nlwidgets.report.canvas import as_file
 from nlwidgets.report.check_plots import plot_diagnostics
-from nlwidgets.report.curve_plot import plot
 from nlwidgets.report.diagnostics import diagnostics
 from nlwidgets.report.document import Block, Document, Grid, Paragraph, number, p_text
+from nlwidgets.report.files import as_file
 from nlwidgets.report.methods import methods
-from nlwidgets.report.plot_options import PlotOptions
 from nlwidgets.report.summary import flag_blocks, summary
 
 _STYLE = """
@@ -73,10 +72,18 @@ def _comparison(table: pd.DataFrame) -> str:
     return _html(Grid(shown, ("tested against", "flags", "note"), every_row=True), *notes)
 
 
+def _table(table: pd.DataFrame, embed_data: bool) -> str:
+    """Of samples or standards, whose readings are data."""
+    shown = table if embed_data else table.drop(columns="reading")
+    return _html(Grid(shown, ("status", "note"), every_row=True))
+
+
 def report(
     analysis: Analysis,
     comparison: pd.DataFrame | None,
     code: str,
+    figure: Figure,
+    tables: Mapping[str, pd.DataFrame],
     *,
     title: str,
     embed_data: bool,
@@ -87,6 +94,7 @@ def report(
     checks = diagnostics(analysis)
     sections = {
         "Estimates": _estimates(analysis, level, embed_data),
+        **{heading: _table(table, embed_data) for heading, table in tables.items()},
         "Comparison": "" if comparison is None else _comparison(comparison),
         "Diagnostics": _html(*checks.document().blocks)
         + _image(plot_diagnostics(checks), "Plots of the residuals"),
@@ -101,7 +109,7 @@ def report(
         f"<h1>{escape(title)}</h1>",
         _html(*[Paragraph(notice, "warning")] * bool(notice), *flag_blocks(analysis)),
         f'<div class="equation">{equation}</div>',
-        _image(plot(analysis, PlotOptions(level=level)), "The data and the fitted curve"),
+        _image(figure, "The data and the fitted curve"),
         *(f"<h2>{heading}</h2>\n{body}" for heading, body in sections.items() if body),
         "</body>\n</html>\n",
     ]

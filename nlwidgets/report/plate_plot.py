@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from nlwidgets.errors import InputError
 from nlwidgets.report import canvas
+from nlwidgets.report.files import Picture
 from nlwidgets.report.small_curves import EXCLUDED, SmallCurves
 
 MOST_PANELS = 1_536
@@ -49,7 +50,7 @@ def plot_plate(curves: SmallCurves, columns: int | None = None) -> Figure:
     down = -(-len(curves.panels) // across)
     shrink = min(1.0, _WIDEST / (across * _WIDTH), 3 * _WIDEST / (down * _HEIGHT))
     width, height = max(across * _WIDTH * shrink, 6.5), down * _HEIGHT * shrink + _HEADING
-    figure = canvas.Picture((width, height), facecolor="white")
+    figure = Picture((width, height), facecolor="white")
     ax = figure.add_axes((0, 0, across * _WIDTH * shrink / width, 1 - _HEADING / height))
     ax.set(xlim=(0, across), ylim=(-down, 0))
     ax.set_axis_off()

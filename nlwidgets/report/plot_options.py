@@ -13,7 +13,8 @@ from nlwidgets.errors import InputError, as_several, checked_choice
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.prediction.bands import INTERVALS
-from nlwidgets.report.canvas import WIDTHS, Own, measuring
+from nlwidgets.report.canvas import WIDTHS, Own
+from nlwidgets.report.files import measuring
 
 _LARGEST_INCHES = 100
 
@@ -75,7 +76,7 @@ class PlotOptions:
     ax: Any = None
     response: Any = None
     xlabel: str | None = None
-    ylabel: str | None = None
+    ylabel: Any = None
     title: str | None = None
     xlim: Any = None
     ylim: Any = None
@@ -92,6 +93,7 @@ class PlotOptions:
     legend: bool | str = True
     label: str | None = None
     color: Any = None
+    adjust: bool = True
 
     def checked(self) -> "PlotOptions":
         for name, allowed in (("interval", INTERVALS), ("bars", ("sd", "se"))):
@@ -107,14 +109,15 @@ class PlotOptions:
         if span is not None and not (isinstance(span, int | float) and 0 < span < np.inf):
             raise InputError("`smoother` is True, or a span such as 0.5.")
         texts: dict[str, Any] = {
-            name: own_label(name, getattr(self, name))
-            for name in ("xlabel", "ylabel", "title", "label")
+            name: own_label(name, getattr(self, name)) for name in ("xlabel", "title", "label")
         }
+        ylabels = self.ylabel if isinstance(self.ylabel, list | tuple) else [self.ylabel]
         return replace(
             self,
             level=checked_level(self.level),
             size=_size(self.size),
             color=_colours(self.color),
             smoother=span,
+            ylabel=tuple(own_label("ylabel", one) for one in ylabels),
             **texts,
         )

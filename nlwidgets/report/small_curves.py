@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, is_log_spaced
 from nlwidgets.digits import readable
 from nlwidgets.inference.flag import NOTICES
 
@@ -63,8 +63,6 @@ class Frame:
 
     @classmethod
     def around(cls, x: Array, y: Array, used: Array, log_x: bool | None, log_y: bool) -> "Frame":
-        from nlwidgets.report.axes import is_log_spaced  # It imports Matplotlib, which is slow.
-
         x = x[~np.isnan(y).all(axis=0)]
         log_x = bool(x.size) and is_log_spaced(x) if log_x is None else log_x
         return cls(Scale.of(x, log_x), Scale.of(y[:, used].ravel(), log_y, trimmed=0.005))

@@ -1,57 +1,49 @@
 """A still picture and the estimates, for readers with no kernel: HTML exports, GitHub, print."""
 
-from base64 import b64encode
 from collections.abc import Callable
-from io import BytesIO
-from typing import Any, NamedTuple
-
-import numpy as np
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from nlwidgets.widget.chart import density
-from nlwidgets.widget.markup import Html, tag
+from nlwidgets.widget.markup import Html, note, tag
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.drawing import Drawing, draw
+from nlwidgets.workbench.figure import chart_of
 from nlwidgets.workbench.panels import named_spans
 
+if TYPE_CHECKING:
+    from nlwidgets.report.files import Still
 
-def _png(drawing: Drawing, title: str) -> bytes:
-    from matplotlib.figure import Figure
 
-    from nlwidgets.report.canvas import PALETTE
+def _unfitted(drawing: Drawing) -> "Still":
+    """The points alone. It is made as the widget opens, so its layout is fixed, which is quick."""
+    from nlwidgets.report import canvas, files
 
-    panels = named_spans(drawing.y)
+    x, y, points, panels = drawing.x, drawing.y, drawing.points, named_spans(drawing.y)
     height = max(3.8, 0.84 + 1.1 * len(panels))
-    figure = Figure(figsize=(6.4, height))
-    axes = figure.add_axes((0.11, 0.494 / height, 0.86, 1 - 0.836 / height))
+    figure = files.Picture((6.4, height))
+    ax = figure.add_axes((0.11, 0.494 / height, 0.86, 1 - 0.836 / height))
     for name, (low, high) in panels:
-        style: dict[str, Any] = {"rotation": 90, "va": "center", "parse_math": False}
-        axes.text(-0.115, (low + high) / 2, name, transform=axes.transAxes, **style)
-        axes.axhline(low, color="black", linewidth=0.8)
-    x, y, points = drawing.x, drawing.y, drawing.points
+        text = ax.text(
+            -0.115, (low + high) / 2, "", transform=ax.transAxes, rotation=90, va="center"
+        )
+        canvas.write(text, name)
+        ax.axhline(low, color=canvas.ink(), linewidth=0.8)
     if points.is_sampled:
         ends = (x.low, x.high, y.low, y.high)
-        axes.imshow(density(drawing), origin="lower", extent=ends, aspect="auto")
+        ax.imshow(density(drawing), origin="lower", extent=ends, aspect="auto")
     else:
-        across, up = drawing.places(points.sample)
-        colors = np.take(
-            PALETTE if len(points.keys) > 1 else ["#3b4046"], points.shade, mode="wrap"
-        )
-        used = ~points.excluded
-        axes.scatter(across[used], up[used], s=14, c=colors[used].tolist(), linewidths=0)
-        axes.scatter(across[~used], up[~used], s=20, c="grey", marker="x", linewidths=1)
-    for line in drawing.lines:
-        color = PALETTE[(line.color or 0) % len(PALETTE)]
-        axes.plot(drawing.grid, line.y, color=color, linewidth=1.8 if line.kind == "fit" else 0.7)
-    for axis, drawn in ((x, axes.xaxis), (y, axes.yaxis)):
+        (across, up), used = drawing.places(points.sample), ~points.excluded
+        shades = points.shade[used] if len(points.keys) > 1 else None
+        canvas.dots(ax, across[used], up[used], shades, len(used))
+        ax.plot(across[~used], up[~used], "x", color=canvas.GUIDE)
+    for axis, drawn in ((x, ax.xaxis), (y, ax.yaxis)):
         ticks = axis.ticks()
         drawn.set_ticks(list(ticks), list(ticks.values()))
-        drawn.set_label_text(axis.name, parse_math=False)
-    axes.set(xlim=(x.low, x.high), ylim=(y.low, y.high))
-    axes.set_title(title, loc="left", fontsize=10, parse_math=False)
-    axes.spines[["top", "right"]].set_visible(False)
-    file = BytesIO()
-    figure.savefig(file, format="png", dpi=100, facecolor="white")
-    return file.getvalue()
+    ax.set(xlim=(x.low, x.high), ylim=(y.low, y.high))
+    ax.spines[["top", "right"]].set_visible(False)
+    canvas.label(ax, x.name, y.name, "not fitted")
+    return files.as_still(figure, sharpness=1)
 
 
 class _Output(NamedTuple):
@@ -72,28 +64,31 @@ class Picture:
     def _subject(self) -> object:
         bench, state = self._bench, self._bench.state
         fits = bench.results.shown, bench.results.in_order
-        return fits, bench.source, state.rows_key, state.view, state.draft.hypothesis
+        looks = state.view, state.figure, state.unknowns
+        return fits, bench.source, state.rows_key, looks, state.draft.hypothesis
 
     def _maker(self, drawing: Drawing) -> Callable[[], _Output]:
         """What it returns may run in a worker, so all that can change is read here."""
-        results, subject = self._bench.results, self._subject()
-        fit = results.shown.fit if results.shown else None
-        title = results.shown.candidate.name if results.shown else "not fitted"
-        title += ", fitted before the last changes" * results.is_stale
+        shown, subject = self._bench.results.shown, self._subject()
+        paint = chart_of(self._bench, shown).still if shown else partial(_unfitted, drawing)
+        fit, is_stale = shown.fit if shown else None, self._bench.results.is_stale
 
         def make() -> _Output:
             if (made := self._made).subject == subject:
                 return made
             try:
-                png = b64encode(_png(drawing, title)).decode()
-                source = f"data:image/png;base64,{png}"
-                image = tag("img", src=source, alt="The data and the fitted curve")
-                whole = tag(f"div.picture-{self._owner}", image, fit and Html(fit._repr_html_()))
+                still = paint()
+                whole = tag(
+                    f"div.picture-{self._owner}",
+                    Html(still.html("The data and the fitted curve")),
+                    is_stale and note("This was fitted before the last changes."),
+                    fit and Html(fit._repr_html_()),
+                )
                 text = repr(fit) if fit else "Nothing is fitted yet."
             except Exception:
                 self._failed = subject
                 raise
-            formats = {"text/html": str(whole), "image/png": png, "text/plain": text}
+            formats = {"text/html": str(whole), "image/png": still.png, "text/plain": text}
             self._made = made = _Output(subject, formats)
             return made
 

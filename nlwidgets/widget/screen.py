@@ -9,6 +9,7 @@ from typing import Any
 import ipywidgets
 import numpy as np
 
+from nlwidgets.errors import InputError, checked_choice
 from nlwidgets.export.literals import ascii_name
 from nlwidgets.library.supervision import hushed
 from nlwidgets.widget.chart import Chart
@@ -79,6 +80,8 @@ class Screen:
             "delivered": lambda given: exporting.delivered(
                 bench, given.get("how"), given.get("name")
             ),
+            "save_figure": lambda given: self._hand_over_figure("file", given.get("kind")),
+            "copy_figure": lambda _: self._hand_over_figure("copy", "png"),
             "sheet": self._hand_over_sheet,
         }
 
@@ -152,12 +155,22 @@ class Screen:
             self._bench.receive({"do": "delivered", "how": how})
 
     def _order(self, order: exporting.Order, kind: str, name: str = "") -> None:
-        self._errands.add(kind, order, partial(self.reply, kind, name=name, ticket=self._ticket))
+        hand_over = partial(self.reply, kind, name=name, ticket=self._ticket)
+        self._errands.add(name if kind == "file" else kind, order, hand_over)
 
     def _hand_over_sheet(self, given: Mapping[str, Any]) -> None:
         is_file, name = given.get("is_file") is True, ascii_name(str(given.get("name")))
         text = self._sheets.text(given.get("key"), is_file)
         self.reply(*(("download", text, f"{name}.csv") if is_file else ("copy", text, "table")))
+
+    def _hand_over_figure(self, how: str, kind: Any) -> None:
+        if not self._bench.shows("export"):
+            raise InputError("That control is not available here.")
+        kind, state = checked_choice("kind", kind, exporting.FIGURE_KINDS), self._bench.state
+        name = f"{ascii_name(state.y)}_by_{ascii_name(state.x)}.{kind}"
+        self._order(
+            partial(exporting.ordered_figure, kind), how, name if how == "file" else "figure"
+        )
 
     def _cancel(self) -> None:
         self._bench.cancel()

@@ -3,22 +3,28 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nlwidgets.api.result import Fit
 from nlwidgets.errors import InputError, UnreadableMessage, listing
+from nlwidgets.workbench import unknowns
 from nlwidgets.workbench.answers import on_show
 from nlwidgets.workbench.bench import Notice, Workbench
+from nlwidgets.workbench.figure import Chart, chart_of
 from nlwidgets.workbench.reopening import reopening_cell
 from nlwidgets.workbench.results import Fitted
 
+if TYPE_CHECKING:
+    from nlwidgets.report.files import Still
+
+FIGURE_KINDS = ("pdf", "svg", "png")
 _DELIVERIES = {
     "inserted": "The cell is below this one.",
     "updated": "The cell that you exported before is now up to date. Run it again.",
     "copied": "The code is on the clipboard: paste it into a new cell.",
     "shown": "This page lets no cell be added or copied, so the code is in the Code tab.",
 }
-_WRITING = "Writing the cell"
+_WRITING, _DRAWING = "Writing the cell", "Drawing the figure"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,19 +46,27 @@ def _rivals(bench: Workbench, chosen: Fitted, fits: tuple[Fitted, ...]) -> list[
     return [one.fit for one in fits if one is not chosen and one.candidate.name in ranked]
 
 
+def _as_on_screen(chart: Chart, write: Callable[..., str], /, **given: Any) -> str:
+    """A cell or a report, with the chart and the unknowns if its target can have them."""
+    shown: dict[str, Any] = {"level": chart.level}
+    if str(given.get("target", "nlwidgets")).lower() == "nlwidgets":
+        shown |= {"plot": chart.plot(), "calibrate": chart.calibrate()}
+    return write(**shown | given)
+
+
 def cell(bench: Workbench, target: str = "nlwidgets", **keywords: Any) -> str:
     if target == "widget":
         return reopening_cell(bench.state, bench.source, **keywords)
     chosen = bench.chosen_fit()
-    rivals, level = _rivals(bench, chosen, bench.fits()), bench.state.view.level
-    return chosen.fit.to_code(target=target, **{"rivals": rivals, "level": level, **keywords})
+    given = {"target": target, "rivals": _rivals(bench, chosen, bench.fits()), **keywords}
+    return _as_on_screen(chart_of(bench, chosen), chosen.fit.to_code, **given)
 
 
 def _cell_writer(bench: Workbench, chosen: Fitted) -> Callable[[], str]:
     """For the target that the Code tab names."""
     desk, rivals = bench.desk, _rivals(bench, chosen, bench.results.in_order)
-    options: dict[str, Any] = {"embed_data": desk.embed_data, "level": bench.state.view.level}
-    return partial(chosen.fit.to_code, target=desk.target, rivals=rivals, **options)
+    given = {"target": desk.target, "rivals": rivals, "embed_data": desk.embed_data}
+    return partial(_as_on_screen, chart_of(bench, chosen), chosen.fit.to_code, **given)
 
 
 def _once_fitted(bench: Workbench) -> Fitted | None:
@@ -80,22 +94,40 @@ def ordered_cell(bench: Workbench) -> Writing | None:
 
 
 def preview(bench: Workbench) -> str | None:
-    target, embed_data, level = bench.desk.target, bench.desk.embed_data, bench.state.view.level
+    target, embed_data = bench.desk.target, bench.desk.embed_data
     if target == "widget":
         return cell(bench, target, embed_data=embed_data)
     chosen, fits = on_show(bench), bench.results.in_order
     if chosen is not bench.results.current:
         return None
-    write = _cell_writer(bench, chosen)
-    return bench.results.of(chosen, _WRITING, lambda _: write(), target, embed_data, level, fits)
+    write, look = _cell_writer(bench, chosen), chart_of(bench, chosen).key
+    return bench.results.of(chosen, _WRITING, lambda _: write(), target, embed_data, look, fits)
+
+
+def figure_preview(bench: Workbench) -> "Still | None":
+    chosen = on_show(bench)
+    chart = chart_of(bench, chosen)
+    return bench.results.of(chosen, _DRAWING, lambda _: chart.still(), chart.key)
+
+
+def _later_changes(bench: Workbench, chosen: Fitted) -> str:
+    if chosen.candidate.fits_like(bench.state.draft):
+        return ""
+    name = chosen.fit.name
+    return f" The settings have changed since `{name}` was fitted, and those changes are not in it."
+
+
+def ordered_figure(kind: str, bench: Workbench) -> Writing | None:
+    if (chosen := _once_fitted(bench)) is None:
+        return None
+    caveat = _later_changes(bench, chosen)
+    notice = Notice(f"The figure is of `{chosen.fit.name}`.{caveat}", "warning") if caveat else None
+    return Writing(_DRAWING, partial(chart_of(bench, chosen).encoded, kind), notice)
 
 
 def _caveats(bench: Workbench, chosen: Fitted, rivals: Sequence[Fit]) -> str:
     """What the widget holds, and a cell or a report of the chosen fit does not."""
-    kept, text = {chosen.fit.name, *(rival.name for rival in rivals)}, ""
-    if not chosen.candidate.fits_like(bench.state.draft):
-        text += f" The settings have changed since `{chosen.fit.name}` was fitted, and those "
-        text += "changes are not in it."
+    kept, text = {chosen.fit.name, *(rival.name for rival in rivals)}, _later_changes(bench, chosen)
     left = [one.name for one in bench.state.candidates if one.name not in kept]
     if unfitted := [name for name in left if name in bench.results.failures]:
         text += f" It leaves out {listing(unfitted)}, for want of a fit."
@@ -112,10 +144,11 @@ def ordered_report(bench: Workbench) -> Writing | None:
     caveats = _caveats(bench, chosen, rivals)
     subject = f"The report is of `{chosen.fit.name}`."
     write = partial(
+        _as_on_screen,
+        chart_of(bench, chosen),
         chosen.fit.report,
         rivals=rivals,
         embed_data=embed_data,
-        level=bench.state.view.level,
         notice=subject + caveats if caveats else None,
     )
     data = " It holds the data." if embed_data else " It draws the points, but lists no data."
@@ -138,4 +171,6 @@ def delivered(bench: Workbench, how: Any, name: Any = None) -> None:
     if chosen and bench.desk.target != "widget":
         text += f" It reproduces `{chosen.candidate.name}`."
         caveats = _caveats(bench, chosen, _rivals(bench, chosen, bench.results.in_order))
+        if bench.desk.target != "nlwidgets" and unknowns.count(bench.state, bench.source):
+            caveats += " It does not read the unknowns, as the cell for nlwidgets does."
     bench.notice = Notice(text + caveats, "warning" if caveats else "plain")

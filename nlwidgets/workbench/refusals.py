@@ -48,6 +48,7 @@ _FIELDS: list[tuple[Message, _Setting]] = [
     ({"do": "name_series"}, lambda state, *_: state.y_columns),
     ({"do": "name_y"}, lambda state, *_: state.y_columns),
     ({"do": "hold"}, lambda state, *_: state.view.held),
+    ({"do": "set_title"}, lambda state, *_: state.figure),
     ({"do": "rename"}, lambda state, *_: [one.name for one in state.candidates]),
     ({"do": "set_model", "typed": True}, lambda *_: None),
     ({"do": "set_errors", "field": "weights"}, _errors),
@@ -113,8 +114,8 @@ class Refusals:
         self._by_field.clear()
 
     def advice(self) -> str | None:
-        """Why nothing can be fitted for now. A name has no bearing on a fit."""
-        waiting = (one for one in self if one.message["do"] != "rename")
+        """Why nothing can be fitted for now. A name or a title has no bearing on a fit."""
+        waiting = (one for one in self if one.message["do"] not in ("rename", "set_title"))
         ending = "Correct the marked field, or discard it, to go on."
         return next((f"{first.reason} {ending}" for first in waiting), None)
 

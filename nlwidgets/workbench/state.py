@@ -137,6 +137,19 @@ class Unknowns:
 
 
 @dataclass(frozen=True)
+class Figure:
+    """What a figure in print has beyond the `View`."""
+
+    #: By the axis's own name, so that a title stays with its column.
+    titles: Mapping[str, str] = field(default_factory=dict)
+    title: str = ""
+    size: Literal["column", "page"] | None = None
+    legend: bool = True
+    residuals: bool = False
+    estimates: bool = False
+
+
+@dataclass(frozen=True)
 class State:
     x: str
     y: str
@@ -154,6 +167,7 @@ class State:
     #: The columns of a wide table that are stacked to make y, each with the name of its series.
     y_columns: tuple[tuple[str, str], ...] = ()
     unknowns: Unknowns = Unknowns()
+    figure: Figure = Figure()
 
     @property
     def chosen(self) -> Candidate | None:
@@ -186,6 +200,7 @@ Tab = Literal[
     "predict",
     "unknowns",
     "peaks",
+    "figure",
     "code",
 ]
 

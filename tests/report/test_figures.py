@@ -13,14 +13,7 @@ from numpy.testing import assert_allclose
 import nlwidgets as nl
 from nlwidgets.report.canvas import MARKERS
 from tests.inference.zoo import EVERY, fit_named, load, simulated
-
-
-def lines(ax, *markers):
-    return [line for line in ax.lines if line.get_marker() in markers]
-
-
-def legend_of(ax):
-    return [text.get_text() for text in ax.get_legend().get_texts()]
+from tests.report.figures import legend_of, lines
 
 
 @pytest.mark.parametrize("name", EVERY)

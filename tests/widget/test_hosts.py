@@ -76,7 +76,7 @@ def test_the_export_button_says_what_it_will_do(can_insert, target, label):
 def test_a_picture_that_cannot_be_made_is_not_tried_for_ever(monkeypatch, outputs):
     w = fitter()
     w._ipython_display_()
-    monkeypatch.setattr("nlwidgets.widget.picture._png", lambda *_: 1 / 0)
+    monkeypatch.setattr("nlwidgets.workbench.figure.Chart.still", lambda *_: 1 / 0)
     post(w, "fit")
     until(lambda: not page_of(w).busy, lambda: post(w, "poll"))
     assert w.result.converged

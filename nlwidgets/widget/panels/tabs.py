@@ -5,6 +5,7 @@ from collections.abc import Callable
 from nlwidgets.widget.markup import Html, button, edit, join, tag
 from nlwidgets.widget.panels.code import code_tab
 from nlwidgets.widget.panels.compare import compare_tab
+from nlwidgets.widget.panels.figure import figure_tab
 from nlwidgets.widget.panels.groups import groups_tab
 from nlwidgets.widget.panels.models import models_tab
 from nlwidgets.widget.panels.peaks import peaks_tab
@@ -28,6 +29,7 @@ TABS: dict[Tab, tuple[str, Callable[[Workbench], Html]]] = {
     "predict": ("Predict", predict_tab),
     "unknowns": ("Unknowns", unknowns_tab),
     "peaks": ("Peaks", peaks_tab),
+    "figure": ("Figure", figure_tab),
     "code": ("Code", code_tab),
 }
 

@@ -29,6 +29,7 @@ Control = Literal[
     "predict",
     "unknowns",
     "peaks",
+    "figure",
     "code",
 ]
 Change = TypeVar("Change", bound=Callable[..., State])

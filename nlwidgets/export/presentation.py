@@ -1,0 +1,70 @@
+"""What a cell or a report shows of a fit: its figure, and the samples read from its curve."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.export.embedding import Column, as_given
+from nlwidgets.export.literals import unused
+from nlwidgets.inference.calibration.samples import SAMPLE, sample_column
+from nlwidgets.thresholds import LEVEL
+
+
+@dataclass(frozen=True)
+class Presentation:
+    level: float = LEVEL
+    #: Keywords of `Fit.plot`. `rivals=True` stands for those that the fit is compared with.
+    plot: Mapping[str, Any] = field(default_factory=dict)
+    #: Keywords of `Fit.calibrate`, or None if no unknowns are read.
+    calibrate: Mapping[str, Any] | None = None
+
+    @property
+    def at_level(self) -> dict[str, float]:
+        return {} if self.level == LEVEL else {"level": self.level}
+
+    def plot_keywords(self, rivals: Any) -> dict[str, Any]:
+        given = {**self.at_level, **self.plot}
+        return given | {"rivals": rivals} if given.pop("rivals", False) and rivals else given
+
+    @property
+    def curve(self) -> dict[str, Any]:
+        """Those keywords of `calibrate` that `back_calculate` takes too."""
+        asked = self.calibrate or {}
+        return {name: asked[name] for name in ("x", "between", "response") if name in asked}
+
+    def calibration(self) -> dict[str, dict[str, Any]]:
+        """The keywords for each method that a cell calls to read the unknowns."""
+        if self.calibrate is None:
+            return {}
+        asked = {**self.at_level, "details": True, **self.calibrate}
+        return {"fit.calibrate": asked, "fit.back_calculate": self.curve}
+
+    def embedded(
+        self, problem: Problem, columns: Mapping[str, Column]
+    ) -> tuple["Presentation", dict[str, Column]]:
+        """For a cell that holds the `columns` of a fit, and must hold those of its unknowns too."""
+        if self.calibrate is None:
+            return self, dict(columns)
+        table, asked = problem.table, dict(self.calibrate)
+        sample = sample_column(table, asked.get("sample", SAMPLE))
+        named = [name for name in (sample, asked.get("dilution")) if name and name in table]
+        more = {name: as_given(table, name) for name in map(table.name_of, named)}
+        if sample is None and (names := _row_names(problem)):
+            asked["sample"] = unused("row", {*columns, *more})
+            more[asked["sample"]] = names
+        return replace(self, calibrate=asked), {**more, **columns}
+
+
+def _row_names(problem: Problem) -> Column | None:
+    """Embedded columns have no index, and no longer show which wells were side by side."""
+    table, stacking = problem.table, problem.table.stacking
+    index = stacking.wide.index if stacking else table.index
+    if not stacking and index.equals(pd.RangeIndex(len(index))):
+        return None
+    is_plain = index.is_unique and index.inferred_type in ("integer", "string")
+    labels = index.to_numpy() if is_plain else np.arange(len(index))
+    return Column((labels[stacking.row] if stacking else labels).tolist())

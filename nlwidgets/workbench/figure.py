@@ -1,0 +1,172 @@
+"""The chart as keywords of `Fit.plot`. Saved files, cells and the still picture all use them."""
+
+from base64 import b64encode
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from nlwidgets.api.result import Fit
+from nlwidgets.arrays import is_log_spaced
+from nlwidgets.errors import InputError
+from nlwidgets.inference.calibration import samples
+from nlwidgets.workbench import unknowns
+from nlwidgets.workbench.axes import Axis
+from nlwidgets.workbench.bench import Workbench
+from nlwidgets.workbench.framing import has_panels, x_axis
+from nlwidgets.workbench.numbers import date_at, shortened
+from nlwidgets.workbench.peak_layout import layout_of
+from nlwidgets.workbench.predicting import cases_of
+from nlwidgets.workbench.results import Fitted
+from nlwidgets.workbench.specs import response_names
+from nlwidgets.workbench.state import View
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from nlwidgets.report.files import Still
+
+#: What the widget leaves out of a cell, because it is `Fit.plot`'s default.
+_USUAL: dict[str, Any] = {"interval": "confidence", "legend": True, "adjust": True}
+_USUAL |= dict.fromkeys(["log_y", "states", "smoother", "residuals", "estimates"], False)
+_USUAL |= dict.fromkeys(["components", "rivals"], False)
+
+
+def _is_possible(work: Callable[[], object]) -> bool:
+    try:
+        work()
+    except InputError:
+        return False
+    return True
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """All that a worker needs, so that it reads nothing that may change."""
+
+    fit: Fit
+    options: dict[str, Any]
+    rivals: tuple[Fit, ...]
+    level: float
+    #: For `Fit.calibrate`, if there are unknowns.
+    reading: dict[str, Any] | None
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Equal for charts that look the same."""
+        return self.fit, self.rivals, repr((self.options, self.level, self.reading))
+
+    def plot(self) -> dict[str, Any]:
+        """As on the screen, unknowns are left out where the curve cannot read them."""
+        asked = {k: v for k, v in (self.reading or {}).items() if k in ("x", "response")}
+        is_read = self.reading and _is_possible(lambda: samples.places(self.fit.trust, **asked))
+        return self.options | ({"unknowns": True} if is_read else {})
+
+    def calibrate(self) -> dict[str, Any] | None:
+        asked = self.reading or {}
+        is_read = asked and _is_possible(lambda: samples.calibrate(self.fit.trust, **asked))
+        return asked if is_read else None
+
+    def figure(self) -> "Figure":
+        given: dict[str, Any] = self.plot() | {"rivals": self.rivals, "level": self.level}
+        return self.fit.plot(**given)
+
+    def still(self) -> "Still":
+        from nlwidgets.report.files import as_still
+
+        return as_still(self.figure())
+
+    def encoded(self, kind: str) -> str:
+        """A file for print, in base 64."""
+        from nlwidgets.report.files import as_file
+
+        return b64encode(as_file(self.figure(), kind)).decode()
+
+
+def _ends(axis: Axis) -> tuple[Any, Any]:
+    """With no more digits than can be seen."""
+    low, high = axis.ends
+    low = low if axis.zero is None else 0.0
+    if axis.origin is not None:
+        return date_at(low, axis.origin), date_at(high, axis.origin)
+    return _short((low, high))
+
+
+def _short(ends: tuple[float, float]) -> tuple[float, float]:
+    for digits in range(3, 17):
+        low, high = (shortened(end, digits) for end in ends)
+        if abs(low - ends[0]) + abs(high - ends[1]) < 1e-3 * (ends[1] - ends[0]):
+            break
+    return low, high
+
+
+def _axes(bench: Workbench, fitted: Fitted) -> dict[str, Any]:
+    state, source, view = bench.state, bench.source, bench.state.view
+    problem, points = fitted.fit.solution.problem, source.points(state)
+    found: dict[str, Any] = {"log_y": view.log_y}
+    if len(problem.variables) > 1:
+        found["x"] = state.x
+    if (x := problem.variables.get(state.x)) is not None:
+        if view.log_x or is_log_spaced(x):
+            found["log_x"] = view.log_x
+        if view.x_range or (view.log_x and x.min() < 0):
+            found["xlim"] = _ends(x_axis(state, source))
+    is_apart = has_panels(state, source)
+    if view.y_range and not (is_apart or (view.log_y and view.y_range[0] <= 0)):
+        found["ylim"] = _short(view.y_range)
+    if points.are_several and problem.responses.are_several:
+        found["panels"] = "response" if is_apart else False
+    return found
+
+
+def y_names(bench: Workbench) -> list[str]:
+    """Of the y axes that show responses, from the top down."""
+    names = list(response_names(bench.state, bench.state.draft))
+    return names if has_panels(bench.state, bench.source) else [", ".join(names)]
+
+
+def _words(bench: Workbench, fitted: Fitted) -> dict[str, Any]:
+    state, titles = bench.state, bench.state.figure.titles
+    own = response_names(state, fitted.candidate)
+    is_apart = has_panels(state, bench.source)
+    up = [titles.get(name) for name in (own if is_apart else [", ".join(own)])]
+    return {
+        "xlabel": titles.get(state.x),
+        "ylabel": up if len(up) > 1 and any(up) else up[0],
+        "title": state.figure.title or None,
+    }
+
+
+def _band(fitted: Fitted, view: View) -> dict[str, Any]:
+    """And where the other predictors are held."""
+    problem, cases = fitted.fit.solution.problem, cases_of(fitted, view)
+    wanted = {*problem.variables, *cases.settings} - {fitted.state.x}
+    at = {name: value for name, value in view.held.items() if name in wanted}
+    dates = {name: date for name, date in problem.rows.origins.items() if name in at}
+    return {
+        "interval": None if view.band == "none" or cases.lacking else view.band,
+        "at": at | {name: date_at(at[name], date) for name, date in dates.items()} or None,
+        "adjust": len(problem.variables) < 2,
+    }
+
+
+def chart_of(bench: Workbench, fitted: Fitted) -> Chart:
+    state, view, figure = bench.state, bench.state.view, bench.state.figure
+    others = (one.fit for one in bench.results.in_order if one.candidate.name != state.selected)
+    rivals, peaks = tuple(others) if view.rivals else (), layout_of(fitted.candidate, state.x)
+    options = {
+        **_band(fitted, view),
+        **_axes(bench, fitted),
+        **_words(bench, fitted),
+        "size": figure.size,
+        "legend": figure.legend,
+        "bars": view.bars,
+        "residuals": figure.residuals,
+        "estimates": figure.estimates,
+        "components": bool(peaks and (peaks.is_compact or len(peaks.peaks) > 1)),
+        "rivals": bool(rivals),
+        "smoother": view.smoother and (view.span == View.span or view.span),
+        "states": view.states and bool(fitted.fit.curve.unobserved),
+    }
+    chosen = {name: value for name, value in options.items() if value != _USUAL.get(name)}
+    reading = unknowns.keywords(bench, fitted.fit) if bench.shows("unknowns") else None
+    return Chart(fitted.fit, chosen, rivals, view.level, reading)
