@@ -51,5 +51,5 @@ def cell(
     if write is own_cell:
         return own_cell(analysis, rivals, embed_data, data_name, shown)
     if shown.plot or shown.calibrate is not None:
-        raise InputError('`plot` and `calibrate` are for the cell with `target="nlwidgets"`.')
+        raise InputError("Only the nlwidgets cell draws a figure or reads unknowns.")
     return write(analysis, rivals, embed_data, data_name, shown.level)

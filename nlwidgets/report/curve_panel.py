@@ -187,10 +187,18 @@ class Panel:
                 )
         if sides.any():
             self._make_room_for_arrows(x[rows], y[rows], sides)
-        hidden = (self.ax.get_xscale() == "log") & (x <= 0) | (self.ax.get_yscale() == "log") & (
-            y <= 0
-        )
-        if count := int(np.count_nonzero(hidden[self.rows])):
+
+    def count_hidden(self) -> None:
+        """Once the axes have their limits: the points that lie beyond them, or have no place."""
+        ax, (x, y) = self.ax, (values[self.rows] for values in self.series.points)
+        is_hidden = np.zeros(len(x), dtype=bool)
+        for values, axis in ((x, ax.xaxis), (y, ax.yaxis)):
+            if axis.get_scale() == "log":
+                is_hidden |= values <= 0
+            if not (ax.get_autoscalex_on() if axis is ax.xaxis else ax.get_autoscaley_on()):
+                low, high = sorted(axis.get_view_interval())
+                is_hidden |= (values < low) | (values > high)
+        if count := int(np.count_nonzero(is_hidden)):
             self.keys.append(canvas.remark(f"{counted(count, 'point')} not shown, but fitted"))
 
     def _make_room_for_arrows(self, x: Array, y: Array, sides: Array) -> None:
@@ -248,6 +256,8 @@ class Panel:
                 Patch(color=colour, alpha=0.22, lw=0) if series.x else Line2D([], [], color=colour)
             )
             self.keys.append((key, series.band_name))
+        if series.held and not series.is_adjusted:
+            self.keys.append(canvas.remark(f"curve at {series.where_held}"))
         if len(self.present) > MOST_CURVES:
             self.keys.append(
                 canvas.remark(f"curves for {MOST_CURVES} of {len(self.present):,} groups")

@@ -271,6 +271,8 @@ def plot(analysis: Analysis, options: PlotOptions) -> Figure:
         ax.autoscale_view()
         if reach:
             ax.set_xlim(*np.add(reach, day_zero(problem, x or "")))
+    for panel in panels:
+        panel.count_hidden()
     if options.title:
         _entitle(figure, axes, options.title, is_ours)
     if options.residuals:

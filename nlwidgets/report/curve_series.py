@@ -92,6 +92,14 @@ class Series:
         medians = {n: float(np.median(v)) for n, v in self._free.items() if n != self._stepped}
         return medians | {n: at for n, at in self.at.items() if n in self.problem.variables}
 
+    @property
+    def is_adjusted(self) -> bool:
+        return bool(self.held) and self.options.adjust
+
+    @property
+    def where_held(self) -> str:
+        return ", ".join(f"{name} = {number(value)}" for name, value in self.held.items())
+
     @cached_property
     def _settings(self) -> dict[str, Array]:
         """A new observation's SD, weight or trials in each group: a median that was observed."""
@@ -123,7 +131,7 @@ class Series:
         if self.x is None:
             jitter = np.random.default_rng(0).uniform(-0.28, -0.08, solution.n)
             return self.groups.codes + jitter, problem.y
-        if not self.held:
+        if not self.is_adjusted:
             return self.across(problem.rows), problem.y
         held = {name: np.full(solution.n, value) for name, value in self.held.items()}
         moved = problem.rows.like(np.arange(solution.n), held)
@@ -177,7 +185,7 @@ class Series:
         """The points that were left out, and would be with these rows in a panel of `factors`."""
         problem, table, found = self.problem, self.problem.table, [np.empty((2, 0))]
         left_out = excluded_by(problem.spec, table.index)
-        if self.x is None or self.held or not left_out.any():
+        if self.x is None or self.is_adjusted or not left_out.any():
             return found[0][0], found[0][1]
         for name in factors:
             known = problem.rows.factors[name]
@@ -203,6 +211,5 @@ class Series:
         return x, y
 
     def labels(self, rows: Array) -> tuple[str, str]:
-        held = ", ".join(f"{name} = {number(value)}" for name, value in self.held.items())
         y = ", ".join(map(response_label, self.parts_in(rows)))
-        return self.x or self.heading, y + f", adjusted to {held}" * bool(held)
+        return self.x or self.heading, y + f", adjusted to {self.where_held}" * self.is_adjusted

@@ -80,7 +80,7 @@ def show_axis(axis: Axis, scale: bq.LinearScale, drawn: bq.Axis, room: int = 999
     # New ticks and new ends each start a transition that ends by writing the labels it began
     # with. So the labels go first, and alone: within one message the order is that of a set.
     assign(drawn, tick_labels=labels)
-    assign(drawn, label=axis.name, tick_values=np.array(list(ticks)))
+    assign(drawn, label=axis.label, tick_values=np.array(list(ticks)))
     assign(scale, min=axis.low, max=axis.high)
 
 

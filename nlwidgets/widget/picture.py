@@ -1,22 +1,23 @@
 """A still picture and the estimates, for readers with no kernel: HTML exports, GitHub, print."""
 
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
+from nlwidgets.errors import InputError
 from nlwidgets.widget.chart import density
 from nlwidgets.widget.markup import Html, note, tag
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.drawing import Drawing, draw
-from nlwidgets.workbench.figure import chart_of
+from nlwidgets.workbench.figure import Chart, chart_of
 from nlwidgets.workbench.panels import named_spans
 
 if TYPE_CHECKING:
     from nlwidgets.report.files import Still
 
 
-def _unfitted(drawing: Drawing) -> "Still":
-    """The points alone. It is made as the widget opens, so its layout is fixed, which is quick."""
+def _points_alone(drawing: Drawing) -> "Still":
+    """It is made as the widget opens, so its layout is fixed, which is quick."""
     from nlwidgets.report import canvas, files
 
     x, y, points, panels = drawing.x, drawing.y, drawing.points, named_spans(drawing.y)
@@ -42,8 +43,16 @@ def _unfitted(drawing: Drawing) -> "Still":
         drawn.set_ticks(list(ticks), list(ticks.values()))
     ax.set(xlim=(x.low, x.high), ylim=(y.low, y.high))
     ax.spines[["top", "right"]].set_visible(False)
-    canvas.label(ax, x.name, y.name, "not fitted")
+    canvas.label(ax, x.label, y.label)
     return files.as_still(figure, sharpness=1)
+
+
+def _still(chart: Chart | None, drawing: Drawing) -> "Still":
+    """Where the figure is refused, the Figure tab says why."""
+    with suppress(InputError):
+        if chart:
+            return chart.still()
+    return _points_alone(drawing)
 
 
 class _Output(NamedTuple):
@@ -70,21 +79,21 @@ class Picture:
     def _maker(self, drawing: Drawing) -> Callable[[], _Output]:
         """What it returns may run in a worker, so all that can change is read here."""
         shown, subject = self._bench.results.shown, self._subject()
-        paint = chart_of(self._bench, shown).still if shown else partial(_unfitted, drawing)
+        chart = chart_of(self._bench, shown) if shown else None
         fit, is_stale = shown.fit if shown else None, self._bench.results.is_stale
 
         def make() -> _Output:
             if (made := self._made).subject == subject:
                 return made
             try:
-                still = paint()
+                text = repr(fit) if fit else "Nothing is fitted yet."
+                still = _still(chart, drawing)
                 whole = tag(
                     f"div.picture-{self._owner}",
                     Html(still.html("The data and the fitted curve")),
                     is_stale and note("This was fitted before the last changes."),
-                    fit and Html(fit._repr_html_()),
+                    Html(fit._repr_html_()) if fit else note(text),
                 )
-                text = repr(fit) if fit else "Nothing is fitted yet."
             except Exception:
                 self._failed = subject
                 raise

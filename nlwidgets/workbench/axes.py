@@ -6,7 +6,7 @@ beyond a marked gap, because zero-dose controls are routine.
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -18,6 +18,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.data.dates import days_since
 from nlwidgets.workbench.numbers import date_at
 from nlwidgets.workbench.state import Interval
+from nlwidgets.workbench.titles import on_screen
 
 _MOST_TICKS = 7
 # As shares of the data's span.
@@ -66,6 +67,12 @@ class Axis:
     zero: float | None = None
     gap: float | None = None
     origin: pd.Timestamp | None = None
+    #: The user's, in place of its name. It does not move anything on the axis.
+    title: str = field(default="", compare=False)
+
+    @property
+    def label(self) -> str:
+        return on_screen(self.title) or self.name
 
     def place(self, values: ArrayLike) -> Array:
         """NaN for a value that has no place."""

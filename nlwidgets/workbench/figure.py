@@ -103,9 +103,8 @@ def _axes(bench: Workbench, fitted: Fitted) -> dict[str, Any]:
     state, source, view = bench.state, bench.source, bench.state.view
     problem, points = fitted.fit.solution.problem, source.points(state)
     found: dict[str, Any] = {"log_y": view.log_y}
-    if len(problem.variables) > 1:
-        found["x"] = state.x
     if (x := problem.variables.get(state.x)) is not None:
+        found["x"] = state.x if len(problem.variables) > 1 else None
         if view.log_x or is_log_spaced(x):
             found["log_x"] = view.log_x
         if view.x_range or (view.log_x and x.min() < 0):
@@ -130,7 +129,7 @@ def _words(bench: Workbench, fitted: Fitted) -> dict[str, Any]:
     is_apart = has_panels(state, bench.source)
     up = [titles.get(name) for name in (own if is_apart else [", ".join(own)])]
     return {
-        "xlabel": titles.get(state.x),
+        "xlabel": titles.get(state.x) if state.x in fitted.fit.curve.variables else None,
         "ylabel": up if len(up) > 1 and any(up) else up[0],
         "title": state.figure.title or None,
     }
@@ -141,11 +140,13 @@ def _band(fitted: Fitted, view: View) -> dict[str, Any]:
     problem, cases = fitted.fit.solution.problem, cases_of(fitted, view)
     wanted = {*problem.variables, *cases.settings} - {fitted.state.x}
     at = {name: value for name, value in view.held.items() if name in wanted}
+    drawn_at = fitted.source.points(fitted.state, fitted.candidate).levels.names
+    is_held = set(problem.variables) - {fitted.state.x, *drawn_at} or at.keys() & problem.variables
     dates = {name: date for name, date in problem.rows.origins.items() if name in at}
     return {
         "interval": None if view.band == "none" or cases.lacking else view.band,
         "at": at | {name: date_at(at[name], date) for name, date in dates.items()} or None,
-        "adjust": len(problem.variables) < 2,
+        "adjust": not is_held,
     }
 
 

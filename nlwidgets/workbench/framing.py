@@ -96,11 +96,16 @@ def has_panels(state: State, source: Source) -> bool:
     return is_crowded or not share_a_scale([own[np.isfinite(own)] for own in places])
 
 
+def _titled(axis: Axis, state: State) -> Axis:
+    return replace(axis, title=state.figure.titles.get(axis.name, ""))
+
+
 def x_axis(state: State, source: Source) -> Axis:
     points, view = source.points(state), state.view
     x = points.variables[state.x]
     x = x[in_reach(x, points.excluded, view.log_x)] if points.excluded.any() else x
-    return axis_for(state.x, x, log=view.log_x, zoom=view.x_range, origin=points.origins[state.x])
+    axis = axis_for(state.x, x, log=view.log_x, zoom=view.x_range, origin=points.origins[state.x])
+    return _titled(axis, state)
 
 
 def _bar_ends(points: Points, means: Means | None, response: int) -> Array:
@@ -136,6 +141,7 @@ def y_axis(
                 features=[at for k in own if k in each for at in _features(state, source, k)],
             )
         )
+    axes = [_titled(axis, state) for axis in axes]
     return (
         Panels("", 0.0, 1.0, axes=tuple(axes), of_track=tuple(panels)) if max(panels) else axes[0]
     )

@@ -61,7 +61,7 @@ def named_spans(y: Axis) -> list[tuple[str, list[float]]]:
     """Each panel's name, and where it lies. A lone axis has none."""
     if not isinstance(y, Panels):
         return []
-    return [(axis.name, span) for axis, span in zip(y.axes, y.spans.tolist(), strict=True)]
+    return [(axis.label, span) for axis, span in zip(y.axes, y.spans.tolist(), strict=True)]
 
 
 def confined(places: Array, y: Axis, track: int, is_band: bool) -> Array:

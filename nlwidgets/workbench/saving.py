@@ -181,9 +181,8 @@ def other_work(path: Path, known: Collection[Mapping[str, Any]]) -> bytes | None
     except (ValueError, RecursionError):
         return text or None
     state = saved.settings
-    is_blank = not (state.candidates or state.excluded) and state.draft == Candidate(
-        state.draft.model
-    )
+    has_work = state.candidates or state.excluded or state.figure.titles or state.figure.title
+    is_blank = not has_work and state.draft == Candidate(state.draft.model)
     return None if is_blank or _work_in(to_plain(saved)) in map(_work_in, known) else text
 
 
