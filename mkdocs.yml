@@ -21,23 +21,34 @@ validation:
 exclude_docs: hooks/
 nav:
   - Home: index.md
-  - The widget: widget.md
-  - Guide:
-      - fitting.md
-      - formulas.md
-      - models.md
-      - functions.md
-      - dynamics.md
+  - Tasks:
+      - growth.md
       - peaks.md
+      - dynamics.md
+      - teaching.md
+  - Guide:
+      - widget.md
+      - data.md
+      - fitting.md
+      - flags.md
+      - models.md
+      - formulas.md
+      - functions.md
       - groups.md
       - inference.md
       - loess.md
-      - data.md
       - export.md
-      - teaching.md
       - switching.md
-  - Gallery: gallery.md
+  - Methods:
+      - methods/estimation.md
+      - methods/search.md
+      - methods/intervals.md
+      - methods/tests.md
+      - methods/loess.md
+      - methods/validation.md
+      - methods/references.md
   - Reference:
+      - gallery.md
       - api.md
       - limits.md
       - performance.md

@@ -1,5 +1,9 @@
-"""Remake docs/images by using the widget in real JupyterLab: `python -m scripts.screenshots`."""
+"""Remake the manual's pictures of the widget by using it in real JupyterLab.
 
+python -m scripts.screenshots [stills] [exercise] [animation]
+"""
+
+import sys
 import tempfile
 from io import BytesIO
 from pathlib import Path
@@ -8,6 +12,7 @@ from PIL import Image
 
 from tests.browser.fitter import Fitter, middle
 from tests.browser.jupyter import Notebook, browsing, serving
+from tests.test_docs import BLOCKS
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 SETUP = """import nlwidgets as nl
@@ -79,6 +84,13 @@ def stills(notebook: Notebook) -> None:
     save(fitter, "widget-groups-dark")
 
 
+def exercise(notebook: Notebook) -> None:
+    fitter = opened(notebook, "\n".join(BLOCKS["docs/teaching.md"][:3]))
+    fitter.drag("vmax", 0, -20)
+    fitter.press("residuals as squares", "checkbox")
+    save(fitter, "widget-exercise")
+
+
 class Film:
     def __init__(self, notebook: Notebook, height: int) -> None:
         self.page, self.frames, self.delays = notebook.page, [], []
@@ -132,7 +144,9 @@ def main() -> None:
         serving(Path(folder)) as server,
         browsing() as browser,
     ):
-        for make, scale in ((stills, 1.5), (animation, 1)):
+        for make, scale in ((stills, 1.5), (exercise, 1.5), (animation, 1)):
+            if sys.argv[1:] and make.__name__ not in sys.argv:
+                continue
             view = {"viewport": {"width": 1150, "height": 1700}, "device_scale_factor": scale}
             notebook = Notebook(browser, server, [SETUP, ""], **view)
             notebook.run(0)
