@@ -13,7 +13,7 @@ SPREAD = 0.3
 
 
 def entries() -> list[dict[str, Any]]:
-    """For each model that has parameters: their `ranges`, its `fixed` constants and its x."""
+    """For each model of one x that has parameters: their `ranges`, its constants and its x."""
     return [
         {
             "name": name,
@@ -27,7 +27,7 @@ def entries() -> list[dict[str, Any]]:
             "x_scale": model.x_scale,
         }
         for name, model in nl.models.items()
-        if model.parameters
+        if model.parameters and len(model.predictors) == 1
     ]
 
 

@@ -174,6 +174,9 @@ class Model:
             raise InputError(f"`{self.name}` needs a value for {listing(missing)}.")
         try:
             columns: Any = x if len(self.predictors) > 1 else [x]
+            if len(columns) != len(self.predictors):
+                wanted = listing(self.predictors)
+                raise InputError(f"`{self.name}` takes a list with an array for each of {wanted}.")
             return evaluate(self.tree, dict(zip(self.predictors, columns, strict=True)), known)[()]
         except InputError:
             raise

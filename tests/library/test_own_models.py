@@ -257,3 +257,10 @@ def test_a_function_and_a_model_fit_as_their_formula_does():
         nl.fit("rate ~ mine(conc)", data, models=[model]),
     ):
         assert fit.params.to_dict() == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_model_of_two_columns_says_so_when_given_one():
+    model = nl.Model("plane", "a*u + b*v", predictors=["u", "v"])
+    assert list(model([[1, 2], [3, 4]], a=1, b=10)) == [31, 42]
+    with pytest.raises(nl.InputError, match="an array for each of `u` and `v`"):
+        model([1, 2, 3], a=1, b=10)
