@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,10 @@ from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.evaluation import new_table
 from nlwidgets.report.document import Document, Facts, Paragraph, Printable
 from nlwidgets.smoothing import CRITERIA, EXACT_ROWS, Smoother, best_span, span_criteria
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 @checks_arguments
@@ -200,11 +204,15 @@ class Loess(Printable):
         The columns are `fit`, `se`, `lower` and `upper` at this `level`, and `extrapolated`.
         `interval` may also be "prediction", for a new observation, or None, for the curve alone.
         """
+        places, index = (self._smoother.x, self._index) if new is None else self._places(new)
+        return self._predicted(places, index, interval, level)
+
+    def _predicted(
+        self, places: Array, index: pd.Index, interval: str | None, level: float
+    ) -> pd.DataFrame:
         if interval is not None:
             checked_choice("interval", interval, ("confidence", "prediction"))
-        level = checked_level(level)
-        smoother = self._smoother
-        places, index = (smoother.x, self._index) if new is None else self._places(new)
+        level, smoother = checked_level(level), self._smoother
         values, variances = smoother.at(places, with_variance=interval is not None)
         columns = {"fit": values}
         if interval is not None:
@@ -223,6 +231,31 @@ class Loess(Printable):
             if column.origin is not None and name not in self.origins:
                 raise InputError(f"`{name}` holds dates, but held numbers when it was fitted.")
         return _evaluated(self._predictors, columns), table.index
+
+    def plot(
+        self,
+        interval: str | None = "confidence",
+        level: float = 0.95,
+        *,
+        ax: Axes | None = None,
+        size: str | Sequence[float] | None = None,
+    ) -> Figure:
+        """The points and the curve of one predictor, with a band for this `interval` and `level`.
+
+        `ax` and `size` are those of `Fit.plot`.
+        """
+        from nlwidgets.report.loess_plot import plot_loess
+
+        if len(self._predictors) > 1:
+            raise InputError("A loess on several predictors has no one curve. Draw its `predict`.")
+        (x,), y = self._smoother.x, self._smoother.y
+        grid = np.linspace(x.min(), x.max(), 200)
+        curve = self._predicted(grid[None], pd.Index(grid), interval, level)
+        term = self._predictors[0]
+        origin = self.origins.get(term.value) if term.op == "var" else None
+        band = f"{100 * level:g}% {interval} band"
+        names = [label.replace("`", "") for label in self._labels]
+        return plot_loess((x, y), curve, names, band, origin, ax, size)
 
     def span_criteria(self, spans: Sequence[float] | None = None) -> pd.DataFrame:
         """A row for each of the `spans`: `trace_hat`, `rss`, `cv`, `gcv` and `aicc`."""

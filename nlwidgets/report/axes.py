@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
@@ -24,10 +25,13 @@ def response_label(problem: Problem) -> str:
     return f"{text} (proportion)" if problem.family is BINOMIAL else text
 
 
-def day_zero(problem: Problem, x: str) -> float:
-    """What matplotlib must add to the column's values to show them as dates."""
-    origin = problem.rows.origins.get(x)
+def date_offset(origin: pd.Timestamp | None) -> float:
+    """What matplotlib must add to the days since an origin to show them as dates."""
     return 0.0 if origin is None else float(date2num(origin.tz_localize(None)))
+
+
+def day_zero(problem: Problem, x: str) -> float:
+    return date_offset(problem.rows.origins.get(x))
 
 
 def show_dates(ax: Axes) -> None:
@@ -96,6 +100,12 @@ def gap_of(ax: Axes) -> tuple[float, float] | None:
     return _GAP[0] * locator._least, _GAP[1] * locator._least
 
 
+def show_between(ax: Axes, low: float, high: float) -> None:
+    """A zero dose at the end of the axis gets room for its marks."""
+    gap = gap_of(ax)
+    ax.set_xlim(-gap[0] / 2 if gap and low == 0 else low, high)
+
+
 def mark_gap(ax: Axes) -> None:
     """Two strokes across the axis. Each panel that shares it needs its own."""
     if (gap := gap_of(ax)) and not any(line.get_gid() == "break" for line in ax.lines):
@@ -106,30 +116,12 @@ def mark_gap(ax: Axes) -> None:
             "gid": "break",
         }
         width, paper = spine.get_linewidth(), ax.figure.get_facecolor()
-        colour = (
-            spine.get_edgecolor() if ax.get_facecolor() == paper else ax.xaxis.label.get_color()
-        )
-        blank = Line2D(
-            gap,
-            (0, 0),
-            color=paper,
-            lw=width + 1,
-            ls="-",
-            solid_capstyle="butt",
-            zorder=2.6,
-            **style,
-        )
-        strokes = Line2D(
-            gap,
-            (0, 0),
-            color=colour,
-            ls="",
-            marker=[(-2, -5), (2, 5)],
-            ms=7,
-            mew=max(width, 0.8),
-            zorder=2.7,
-            **style,
-        )
+        is_framed = ax.get_facecolor() == paper
+        colour = spine.get_edgecolor() if is_framed else ax.xaxis.label.get_color()
+        blank = Line2D(gap, (0, 0), color=paper, lw=width + 1, ls="-", zorder=2.6, **style)
+        blank.set_solid_capstyle("butt")
+        strokes = Line2D(gap, (0, 0), color=colour, ls="", zorder=2.7, **style)
+        strokes.set(marker=[(-2, -5), (2, 5)], markersize=7, markeredgewidth=max(width, 0.8))
         for line in (blank, strokes):
             line.set_in_layout(False)
             ax.add_artist(line)

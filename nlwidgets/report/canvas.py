@@ -14,15 +14,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.path import Path
-from matplotlib.transforms import ScaledTranslation
 
 from nlwidgets.arrays import Array
-from nlwidgets.errors import InputError
-from nlwidgets.report.files import Picture, measuring
+from nlwidgets.errors import InputError, as_several, checked_choice
+from nlwidgets.report.files import Picture
 
 #: The widget's hues, which colour-blind readers can tell apart. In grey, marks and dashes do that.
 PALETTE = ("#1f6fc5", "#009e73", "#c4569a", "#c79400", "#56b4e9", "#4b2f9c", "#7d7d26", "#882255")
-POINT, CURVE, GUIDE, ALERT = "#3b4652", "#1f6fc5", "#8a929b", "#d55e00"
+POINT, CURVE, GUIDE, ALERT = "#3b4652", "#1f6fc5", "#8c8c8c", "#d55e00"
 MARKERS = ("o", "s", "^", "D", "P", "v", "X", "p")
 _DASHES = ("-", (0, (4, 1.4)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)))
 #: So that the marks look alike in size.
@@ -30,8 +29,10 @@ _MARKER_SCALES = {"s": 0.9, "D": 0.82, "^": 1.12, "v": 1.12, "P": 1.15, "X": 1.1
 MOST_POINTS = 20_000
 #: In inches: the widths of a journal's column and of its page, 85 and 175 mm.
 WIDTHS = {"column": 3.35, "page": 6.89}
+#: Of a figure with one panel. Shrunk to a column, its type is still 7 points high.
+ALONE = 4.8, 3.5
 _SMALL_TYPE = 8.0
-_LONGEST_LABEL, _MOST_COLUMNS = 60, 5
+_LONGEST_LABEL, _LARGEST_INCHES = 60, 100
 _TEX = re.compile(r"[^A-Za-z0-9 .,:;()/=+-]")
 _FRAME = (
     "axes.facecolor",
@@ -54,7 +55,12 @@ def setting(key: Any, ours: Any) -> Any:
 
 def ink() -> Any:
     """The colour of points that belong to no group."""
-    return setting("text.color", POINT)
+    return POINT if _is_default("text.color", "axes.prop_cycle") else rcParams["text.color"]
+
+
+def accent() -> Any:
+    """For what must stand out from the points. A style with its own colours gets none of ours."""
+    return ALERT if _is_default("axes.prop_cycle") else ink()
 
 
 def colour_of(group: int) -> Any:
@@ -75,7 +81,8 @@ class Look(NamedTuple):
 
     def key(self, **style: Any) -> Line2D:
         face = self.colour if self.points is None else self.points
-        marks = {"marker": self.marker, "ms": _size(self.marker, 0), "mfc": face, "mew": 0}
+        marks = {"marker": self.marker, "ms": _size(self.marker, 0), "mew": 0}
+        marks |= {"mfc": face, "mec": face}
         return Line2D([], [], **{"color": self.colour, "ls": self.dashes, **marks, **style})
 
 
@@ -87,11 +94,13 @@ def next_looks(ax: Axes, count: int) -> list[Look]:
     """The next of the axes' own cycle, which moves on as it would for `ax.plot`."""
     usual, looks = rcParamsDefault["axes.prop_cycle"].by_key()["color"], []
     first = sum(line.get_gid() == "curve" for line in ax.lines)
+    # Beside the user's own lines, our hues could be mistaken for those of matplotlib's cycle.
+    is_ours = _is_default("axes.prop_cycle") and (first or not ax.has_data())
     for at in range(min(count, 64)):
         (probe,) = ax.plot([], [], scalex=False, scaley=False)
         probe.remove()
         colour, marker, dashes = probe.get_color(), probe.get_marker(), probe.get_linestyle()
-        if _is_default("axes.prop_cycle") and colour in usual:
+        if is_ours and colour in usual:
             colour = PALETTE[(usual.index(colour) if count <= len(PALETTE) else at) % len(PALETTE)]
         ours = look_of(first + at if count <= len(PALETTE) else 0)
         looks.append(
@@ -108,15 +117,22 @@ def _inches(size: Any, ours: tuple[float, float]) -> tuple[float, float]:
     if size is None:
         return setting("figure.figsize", ours)
     if isinstance(size, str):
-        width = WIDTHS[size]
+        width = WIDTHS[checked_choice("size", size, tuple(WIDTHS), ", or a width and a height")]
         return width, ours[1] * min(width / ours[0] * 1.08, 1.15)
-    return size
+    inches = as_several(size)
+    if len(inches) != 2 or not all(
+        isinstance(one, int | float | np.number) and 1 <= one <= _LARGEST_INCHES for one in inches
+    ):
+        raise InputError(f"`size` is a width and a height from 1 to {_LARGEST_INCHES} inches.")
+    return inches
 
 
-def panels(
+def _panels(
     count: int, across: int, each: tuple[float, float], size: Any = None, **shared: Any
 ) -> tuple[Figure, list[Axes]]:
     """`each` is the usual size of one panel, in inches, and `size` is the figure's, if given."""
+    if isinstance(size, str) and size == "column":
+        across = 1 if count < 4 else 2
     across, down = min(across, count), -(-count // across)
     inches = _inches(size, (each[0] * across, each[1] * down))
     figure = Picture(inches, layout="constrained")
@@ -133,7 +149,7 @@ def panels(
     return figure, axes[:count]
 
 
-def given_axes(ax: Any, count: int) -> tuple[Figure, list[Axes]]:
+def _given_axes(ax: Any, count: int) -> tuple[Figure, list[Axes]]:
     """The user's: one Axes, or a list or an array of them."""
     axes = list(np.ravel(np.array(ax, dtype=object)))
     if not axes or not all(isinstance(one, Axes) for one in axes):
@@ -142,6 +158,17 @@ def given_axes(ax: Any, count: int) -> tuple[Figure, list[Axes]]:
         raise InputError(f"This figure has {count} panels, so `ax` must be a list of {count} Axes.")
     figure = axes[0].figure
     return figure.figure, axes
+
+
+def axes_for(
+    ax: Any, size: Any, count: int, across: int, each: tuple[float, float], **shared: Any
+) -> tuple[Figure, list[Axes]]:
+    """The user's `ax`, or else new panels as `_panels` makes them."""
+    if ax is None:
+        return _panels(count, across, each, size, **shared)
+    if size is not None:
+        raise InputError("With `ax`, the figure is yours: set its size on it.")
+    return _given_axes(ax, count)
 
 
 def set_type(ax: Axes, points: float) -> None:
@@ -208,87 +235,6 @@ def name_ticks(ax: Axes, names: Sequence[str]) -> None:
     slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if crowded else {}
     shown = [as_label(name[:_LONGEST_LABEL]) for name in names[::step]]
     ax.set_xticks(range(0, len(names), step), shown, usetex=False, **slant)
-
-
-Keys = list[tuple[Any, str]]
-
-
-def keys_in(ax: Axes) -> Keys:
-    """Those of its legend, and of whatever else has a label."""
-    box, labelled = ax.get_legend(), zip(*ax.get_legend_handles_labels(), strict=True)
-    found: Keys = [(handle, Own(words)) for handle, words in labelled]
-    for handle, text in zip(box.legend_handles, box.get_texts(), strict=True) if box else ():
-        found.append((handle, (Own if text.get_parse_math() else str)(text.get_text())))
-    return [key for key in found if key[0] is not None]
-
-
-def legend(ax: Axes, entries: Keys, title: str = "", owner: Any = None, **place: Any) -> Any:
-    """By default in the axes, where it covers least."""
-    # Of equal entries the last is kept, so that a band that two fits share follows them both.
-    last = {as_label(words): at for at, (_, words) in enumerate(entries)}
-    if not (entries := [entries[at] for at in sorted(last.values())]):
-        return None
-    entries.sort(
-        key=lambda entry: entry[0].get_gid() == "remark" if isinstance(entry[0], Line2D) else False
-    )
-    size = setting("legend.fontsize", 0.88 * type_of(ax))
-    style = {
-        "title": "x" * bool(title),
-        "frameon": setting("legend.frameon", False),
-        "fontsize": size,
-        "title_fontsize": setting("legend.title_fontsize", size),
-        "labelspacing": setting("legend.labelspacing", 0.3),
-        "handlelength": setting("legend.handlelength", 2.6),
-        "columnspacing": setting("legend.columnspacing", 1.2),
-        "alignment": "left",
-    }
-    # A label that begins with an underscore would be dropped, so the words go in afterwards.
-    box = (owner or ax).legend([key for key, _ in entries], ["x"] * len(entries), **style, **place)
-    for text, (_, words) in zip(box.get_texts(), entries, strict=True):
-        write(text, words, False)
-    write(box.get_title(), title, False)
-    return box
-
-
-def legend_below(
-    figure: Figure, ax: Axes | None, entries: Keys, title: str, may_grow: bool
-) -> None:
-    """Below one Axes, or below all. It has as many columns as there is room for."""
-    first = ax or figure.axes[0]
-    place: dict[str, Any] = {"owner": figure, "loc": "outside lower center"}
-    with measuring():
-        if ax is not None:
-            taken = ax.xaxis.get_tightbbox() or ax.bbox
-            down = ScaledTranslation(
-                0, (taken.y0 - ax.bbox.y0) / figure.dpi, figure.dpi_scale_trans
-            )
-            place = {
-                "loc": "upper center",
-                "bbox_to_anchor": (0.5, 0),
-                "bbox_transform": ax.transAxes + down,
-            }
-        for across in range(min(len(entries), _MOST_COLUMNS), 0, -1):
-            box = legend(first, entries, title, ncols=across, **place)
-            width, height = box.get_window_extent().size
-            if width < (ax or figure).bbox.width or across == 1:
-                figure.set_figheight(figure.get_figheight() + may_grow * height / figure.dpi)
-                return
-            box.remove()
-
-
-def is_covered(ax: Axes) -> bool:
-    """Whether the legend, in the best place that there is, hides any of the points or curves."""
-    if (legend := ax.get_legend()) is None:
-        return False
-    with measuring():
-        box = legend.get_window_extent()
-    places = (line.get_transform().transform(np.asarray(line.get_xydata())) for line in ax.lines)
-    return bool(box.width > ax.bbox.width or any(map(box.count_contains, places)))
-
-
-def remark(words: str) -> tuple[Line2D, str]:
-    """An entry of a legend that has no mark."""
-    return Line2D([], [], ls="", gid="remark"), words
 
 
 def sample_of(count: int) -> Array:

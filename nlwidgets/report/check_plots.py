@@ -25,6 +25,7 @@ from nlwidgets.report.axes import (
     response_label,
     show_dates,
 )
+from nlwidgets.report.legends import legend_inside
 
 _GUIDE: dict[str, Any] = {"color": canvas.GUIDE, "linewidth": 0.9, "zorder": 1}
 _TRACE_POINTS = 41
@@ -38,7 +39,7 @@ def _trend(ax: Axes, x: Array, y: Array) -> None:
     if len(table) >= 20:
         bins = min(len(table) // 8 + 1, 12)
         means = table.groupby((table["x"].rank() - 1) * bins // len(table)).mean()
-        ax.plot(means["x"], means["y"], color=canvas.ALERT, linewidth=1.3, zorder=4)
+        ax.plot(means["x"], means["y"], color=canvas.accent(), linewidth=1.3, zorder=4)
 
 
 def _qq(ax: Axes, table: pd.DataFrame) -> None:
@@ -77,20 +78,19 @@ def _correlogram(ax: Axes, table: pd.DataFrame) -> None:
     ax.use_sticky_edges = False
 
 
-def plot_diagnostics(diagnosis: Diagnosis, response: Any = None, ax: Any = None) -> Figure:
+def plot_diagnostics(
+    diagnosis: Diagnosis, response: Any = None, ax: Any = None, size: Any = None
+) -> Figure:
     parts = diagnosis.parts
     if response is not None:
         name = list(parts)[diagnosis.trust.solution.problem.responses.number_of(response)]
         parts = {name: parts[name]}
     if len(parts) == 1:
-        figure, axes = canvas.panels(6, 3, (3.5, 2.9)) if ax is None else canvas.given_axes(ax, 1)
+        figure, axes = canvas.axes_for(ax, size, len(_VIEWS) if ax is None else 1, 3, (3.5, 2.9))
         _views(next(iter(parts.values())), dict(zip(_VIEWS, axes, strict=False)))
         return figure
     parts = dict(list(parts.items())[:_MOST_RESPONSES])
-    count = 3 * len(parts)
-    figure, axes = (
-        canvas.panels(count, 3, (3.5, 2.4)) if ax is None else canvas.given_axes(ax, count)
-    )
+    figure, axes = canvas.axes_for(ax, size, 3 * len(parts), 3, (3.5, 2.4))
     for at, (name, part) in enumerate(parts.items()):
         _views(part, dict(zip(("by_fit", "by_x", "qq"), axes[3 * at :], strict=False)), name)
     return figure
@@ -152,19 +152,16 @@ def _views(diagnosis: Diagnosis, axes: dict[str, Axes], response: str = "") -> N
         canvas.label(ax, "fitted", response_label(problem), "Observed against fitted")
     if time is not None and 1 < len(groups.levels) <= len(canvas.PALETTE):
         keys = [(canvas.look_of(at).key(ls=""), one) for at, one in enumerate(groups.levels)]
-        canvas.legend(axes.get("agreement") or axes.get("qq") or axes["by_fit"], keys)
+        legend_inside(axes.get("agreement") or axes.get("qq") or axes["by_fit"], keys)
 
 
 def plot_profiles(
-    solution: Solution, names: Iterable[str], level: float, given: Any = None
+    solution: Solution, names: Iterable[str], level: float, given: Any = None, size: Any = None
 ) -> Figure:
     wider = 1 - (1 - checked_level(level)) / 5
     traces = {name: trace(solution, name, wider, _TRACE_POINTS) for name in names}
     count, colour = len(traces), canvas.colour_of(0)
-    if given is None:
-        figure, axes = canvas.panels(count, 3 if count != 4 else 2, (3.5, 2.9))
-    else:
-        figure, axes = canvas.given_axes(given, count)
+    figure, axes = canvas.axes_for(given, size, count, 3 if count != 4 else 2, (3.5, 2.9))
     for ax, (name, table) in zip(axes, traces.items(), strict=False):
         at, values = solution.problem.names.index(name), table[name].to_numpy()
         ax.plot(values, table.iloc[:, 0].abs(), color=colour)
@@ -177,12 +174,14 @@ def plot_profiles(
         canvas.label(ax, name, "|τ|")
     styles = {"profile": (colour, "-"), "Wald": (canvas.GUIDE, "--")}
     styles[f"{100 * level:g}% limit"] = canvas.GUIDE, "-"
-    canvas.legend(axes[0], [(Line2D([], [], color=c, ls=s), k) for k, (c, s) in styles.items()])
+    legend_inside(axes[0], [(Line2D([], [], color=c, ls=s), k) for k, (c, s) in styles.items()])
     return figure
 
 
-def plot_contours(table: pd.DataFrame, estimate: tuple[float, float], ax: Any = None) -> Figure:
-    figure, (ax, *_) = canvas.panels(1, 1, (4.8, 3.9)) if ax is None else canvas.given_axes(ax, 1)
+def plot_contours(
+    table: pd.DataFrame, estimate: tuple[float, float], ax: Any = None, size: Any = None
+) -> Figure:
+    figure, (ax, *_) = canvas.axes_for(ax, size, 1, 1, (4.8, 3.9))
     levels = {value: f"{100 * level:g}%" for level, value in table.attrs["levels"].items()}
     lines = ax.contour(
         table.columns,
@@ -192,7 +191,8 @@ def plot_contours(table: pd.DataFrame, estimate: tuple[float, float], ax: Any = 
         colors=[canvas.colour_of(0)],
         linewidths=1.2,
     )
-    ax.clabel(lines, fmt=levels, fontsize="small")
+    ax.clabel(lines, fmt=levels, fontsize=0.85 * canvas.type_of(ax))
+    ax.use_sticky_edges = False
     ax.plot(*estimate, "+", color=canvas.ink(), markersize=10)
     canvas.label(ax, table.columns.name, table.index.name, "Joint confidence regions")
     return figure

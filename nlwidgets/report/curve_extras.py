@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from nlwidgets.arrays import Array
+from nlwidgets.data.dates import date_text
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError, as_several, match_or_all
 from nlwidgets.formula.evaluate import evaluate
@@ -28,6 +29,7 @@ from nlwidgets.report import canvas
 from nlwidgets.report.axes import gap_of, mark_gap, response_label
 from nlwidgets.report.curve_panel import MOST_BANDS, MOST_CURVES, Panel
 from nlwidgets.report.curve_series import Series
+from nlwidgets.report.legends import remark
 from nlwidgets.smoothing import smooth
 
 _MOST_ESTIMATES = 12
@@ -99,7 +101,7 @@ def smoother(panel: Panel) -> None:
         try:
             heights = smooth(x, y, grid, span=panel.series.options.smoother)
         except InputError:
-            panel.keys.append(canvas.remark("too few points for the smoother"))
+            panel.keys.append(remark("too few points for the smoother"))
             continue
         colour = panel.looks[group].colour if len(panel.looks) > 1 else canvas.ink()
         x, y = across.inverted().transform(grid), up.inverted().transform(heights)
@@ -127,7 +129,7 @@ def unknowns(panel: Panel) -> None:
         colour = (
             panel.looks[series.groups.codes[first]].colour
             if group_factors(problem)
-            else canvas.ALERT
+            else canvas.accent()
         )
         for beyond, (marker, name) in kinds.items():
             if (chosen := own & (side == beyond) & np.isfinite(x + y)).any():
@@ -169,11 +171,13 @@ def estimates(panel: Panel, analysis: Analysis) -> None:
         for n in table.index
         if n in felt and (n in wanted or layout.by_label[n].parameter in wanted)
     ]
-    panel.keys.append(canvas.remark(f"Estimates ({100 * options.level:g}% intervals)"))
+    panel.keys.append(remark(f"Estimates ({100 * options.level:g}% intervals)"))
     for name, (low, high, value) in table.loc[names[:_MOST_ESTIMATES]].iterrows():
-        panel.keys.append(canvas.remark(f"{name} = {_with_limits(value, low, high)}"))
+        panel.keys.append(remark(f"{name} = {_with_limits(value, low, high)}"))
     if (more := len(names) - _MOST_ESTIMATES) > 0:
-        panel.keys.append(canvas.remark(f"and {more:,} more"))
+        panel.keys.append(remark(f"and {more:,} more"))
+    for name, day in analysis.solution.problem.rows.origins.items():
+        panel.keys.append(remark(f"{name} in days since {date_text(day)}"))
 
 
 def state(panel: Panel, name: str) -> None:
@@ -195,9 +199,7 @@ def state(panel: Panel, name: str) -> None:
 def strip(panel: Panel, upper: SubplotSpec, lower: SubplotSpec) -> Axes:
     """The panel moves to the `upper` place, and its residuals are drawn in the `lower`."""
     ax, solution = panel.ax, panel.series.trust.solution
-    has_numbers = ax.xaxis.get_tick_params().get(
-        "labelbottom", ax.xaxis.get_tick_params().get("labelleft", True)
-    )
+    has_numbers = ax.xaxis.get_major_ticks(1)[0].label1.get_visible()
     ax.set_subplotspec(upper)
     below = ax.figure.add_subplot(lower, sharex=ax)
     canvas.set_type(below, canvas.type_of(ax))

@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 from matplotlib.path import Path
 
 from nlwidgets.arrays import Array, broken_at_poles
-from nlwidgets.data.replicates import means_of
+from nlwidgets.data.replicates import means_of, sizes_text
 from nlwidgets.engine.problem.naming import column_expression
 from nlwidgets.engine.problem.response import sds_of_x
 from nlwidgets.engine.rows import Rows
@@ -21,8 +21,9 @@ from nlwidgets.errors import counted
 from nlwidgets.inference.evaluation import groups_of, row_weights
 from nlwidgets.report import canvas
 from nlwidgets.report.axes import gap_of
-from nlwidgets.report.canvas import Keys, Look
+from nlwidgets.report.canvas import Look
 from nlwidgets.report.curve_series import Series
+from nlwidgets.report.legends import Keys, remark
 
 MOST_CURVES = 60
 MOST_BANDS = len(canvas.PALETTE)
@@ -148,16 +149,15 @@ class Panel:
             )
             canvas.marks(self.ax, x[own], means.mean[own], look, len(x), alpha=1, zorder=3.5)
         if len(x) and (sizes := np.bincount(series.replicates)).max() > 1:
-            count = " to ".join(map(str, sorted({sizes.min(), sizes.max()})))
             key = Line2D([], [], color=canvas.ink(), marker=_BAR, ms=8, mew=0.8, ls="")
-            self.keys.append((key, f"mean ± {kind.upper()}, n = {count}"))
+            self.keys.append((key, f"mean ± {kind.upper()}, {sizes_text(sizes)}"))
         return rows[~is_plain]
 
     def points(self) -> None:
         series, solution = self.series, self.series.trust.solution
         rows = self._means(self.rows) if series.options.bars else self.rows
         if len(rows) > canvas.MOST_POINTS:
-            self.keys.append(canvas.remark(f"{canvas.MOST_POINTS:,} of {len(rows):,} points"))
+            self.keys.append(remark(f"{canvas.MOST_POINTS:,} of {len(rows):,} points"))
         rows, (x, y) = rows[canvas.sample_of(len(rows))], series.points
         sides, weights = solution.errors.sides, solution.robustness_weights
         sides = np.zeros(len(rows)) if sides is None else sides[rows]
@@ -199,7 +199,7 @@ class Panel:
                 low, high = sorted(axis.get_view_interval())
                 is_hidden |= (values < low) | (values > high)
         if count := int(np.count_nonzero(is_hidden)):
-            self.keys.append(canvas.remark(f"{counted(count, 'point')} not shown, but fitted"))
+            self.keys.append(remark(f"{counted(count, 'point')} not shown, but fitted"))
 
     def _make_room_for_arrows(self, x: Array, y: Array, sides: Array) -> None:
         scale = self.ax.yaxis.get_transform()
@@ -251,17 +251,15 @@ class Panel:
                     series.across(rows), found["fit"], color=colour, lw=0.4 * self.width, alpha=0.5
                 )
         if interval and not series.trust.is_void:
-            colour = self.looks[0].colour if self.looks[0].points else canvas.GUIDE
+            colour = self.looks[0].colour if len(self.looks) == 1 else canvas.GUIDE
             key = (
                 Patch(color=colour, alpha=0.22, lw=0) if series.x else Line2D([], [], color=colour)
             )
             self.keys.append((key, series.band_name))
         if series.held and not series.is_adjusted:
-            self.keys.append(canvas.remark(f"curve at {series.where_held}"))
+            self.keys.append(remark(f"curve at {series.where_held}"))
         if len(self.present) > MOST_CURVES:
-            self.keys.append(
-                canvas.remark(f"curves for {MOST_CURVES} of {len(self.present):,} groups")
-            )
+            self.keys.append(remark(f"curves for {MOST_CURVES} of {len(self.present):,} groups"))
 
     def _level(self, group: int, found: dict[str, Array]) -> None:
         """With no predictor, a group has one fitted value."""

@@ -13,10 +13,8 @@ from nlwidgets.errors import InputError, as_several, checked_choice
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.prediction.bands import INTERVALS
-from nlwidgets.report.canvas import WIDTHS, Own
+from nlwidgets.report.canvas import Own
 from nlwidgets.report.files import measuring
-
-_LARGEST_INCHES = 100
 
 
 def own_label(option: str, words: Any) -> Own | None:
@@ -39,21 +37,6 @@ def own_label(option: str, words: Any) -> Own | None:
                 r"it, or write \$ for a dollar sign."
             ) from None
     return Own(words)
-
-
-def _size(size: Any) -> Any:
-    if size is None or isinstance(size, str):
-        return (
-            size
-            if size is None
-            else checked_choice("size", size, tuple(WIDTHS), ", or a width and a height")
-        )
-    inches = as_several(size)
-    if len(inches) != 2 or not all(
-        isinstance(one, int | float | np.number) and 1 <= one <= _LARGEST_INCHES for one in inches
-    ):
-        raise InputError(f"`size` is a width and a height from 1 to {_LARGEST_INCHES} inches.")
-    return inches
 
 
 def _colours(given: Any) -> tuple[Any, ...]:
@@ -101,8 +84,8 @@ class PlotOptions:
                 checked_choice(name, getattr(self, name), allowed)
         if isinstance(self.legend, str):
             checked_choice("legend", self.legend, ("inside", "below"), ", True or False")
-        if self.ax is not None and (self.size is not None or self.legend == "below"):
-            raise InputError("With `ax`, the figure is yours: set its size and its legend on it.")
+        if self.ax is not None and self.legend == "below":
+            raise InputError("With `ax`, the figure is yours: place its legend yourself.")
         if not isinstance(self.at, Mapping | None):
             raise InputError('`at` gives the other predictors, as in at={"temperature": 20}.')
         span = 0.75 if self.smoother is True else self.smoother or None
@@ -115,7 +98,6 @@ class PlotOptions:
         return replace(
             self,
             level=checked_level(self.level),
-            size=_size(self.size),
             color=_colours(self.color),
             smoother=span,
             ylabel=tuple(own_label("ylabel", one) for one in ylabels),
