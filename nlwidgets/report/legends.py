@@ -30,13 +30,14 @@ def keys_in(ax: Axes) -> Keys:
     return [key for key in found if key[0] is not None]
 
 
+def _is_remark(entry: tuple[Any, str]) -> bool:
+    return isinstance(entry[0], Line2D) and entry[0].get_gid() == "remark"
+
+
 def _in_order(entries: Keys) -> Keys:
     """Of equal entries the last is kept, so that a band that two fits share follows them both."""
     last = {as_label(words): at for at, (_, words) in enumerate(entries)}
-    distinct = (entries[at] for at in sorted(last.values()))
-    return sorted(
-        distinct, key=lambda one: isinstance(one[0], Line2D) and one[0].get_gid() == "remark"
-    )
+    return sorted((entries[at] for at in sorted(last.values())), key=_is_remark)
 
 
 def _box(owner: Axes | Figure, entries: Keys, title: str, points: float, **place: Any) -> Legend:
@@ -66,12 +67,18 @@ def legend_inside(ax: Axes, entries: Keys, title: str = "") -> None:
 
 
 def _arrangements(series: Keys, others: Keys) -> list[tuple[Keys, int]]:
-    """Entries and their number of columns, the lowest first. The series keep to their own."""
-    found = []
-    for rows in range(1, len(series) + len(others)):
-        first, rest = (own + [remark("")] * (-len(own) % rows) for own in (series, others))
-        if 1 < (columns := len(first + rest) // rows) <= _MOST_COLUMNS:
-            found.append((first + rest, columns))
+    """Entries and their number of columns, the lowest first.
+
+    The series keep to columns of their own, and the remarks stay together in one.
+    """
+    remarks = list(filter(_is_remark, others))
+    marks, found = others[: len(others) - len(remarks)], []
+    for rows in range(max(len(remarks), 1), len(series) + len(others)):
+        for blocks in ([series, others], [series, marks, remarks]):
+            entries = [one for own in blocks for one in own + [remark("")] * (-len(own) % rows)]
+            is_together = len(blocks[-1]) <= rows or not remarks
+            if is_together and 1 < (columns := len(entries) // rows) <= _MOST_COLUMNS:
+                found.append((entries, columns))
     return [*found, (series + others, 1)]
 
 

@@ -132,6 +132,12 @@ def test_the_note_has_the_estimates_and_says_what_days_count_from():
     assert keys[-1] == "x in days since 2024-04-01"
 
 
+def test_the_estimates_stay_under_their_heading():
+    (figure := doses().plot(estimates=True, legend="below", size="page")).draw_without_rendering()
+    texts = [one for one in figure.axes[0].get_legend().get_texts() if "(" in one.get_text()]
+    assert len(texts) == 7 and len({one.get_window_extent().x0 for one in texts}) == 1
+
+
 def test_unknowns_lie_on_the_curve():
     x, y = lines(FIGURES["unknowns"]().axes[0], "d")[0].get_data()
     assert len(x) == 7 and y == approx(ELISA.predict(x)["fit"].to_numpy())
