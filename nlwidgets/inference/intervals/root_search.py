@@ -61,6 +61,8 @@ class RootSearch:
         self.level = self.restarts = 0
         #: The steps taken towards `outer` since it was found, and where it was last reopened.
         self.approaches, self.reopened = 0, -inf
+        #: Where it looked just past zero, to see whether the curve ends there or further on.
+        self.past_zero: float | None = None
         self.limit = bound if origin.at >= bound else None
 
     def _aim(self) -> float:
@@ -112,6 +114,9 @@ class RootSearch:
         low, high, aim = self.inner.at, self.outer.at, self._aim()
         if not isfinite(high):
             return self._onward(aim, step)
+        if self._may_end_at_zero:
+            self.past_zero = high / 1000
+            return self.past_zero
         # A secant to a point that is very high would only creep.
         steep = max(self.latest.tau, self.last.tau) > 20 * self.critical
         if low < aim < high and (step < 8 or step % 3) and not steep:
@@ -121,6 +126,12 @@ class RootSearch:
             return high
         one_sign = low > 0 or high < 0
         return copysign(sqrt(abs(low)) * sqrt(abs(high)), low) if one_sign else (low + high) / 2
+
+    @property
+    def _may_end_at_zero(self) -> bool:
+        """Whether its first stride across zero found no curve, and it has yet to look nearer."""
+        is_next_to_zero = -1e-12 * self.size < self.inner.at < 0 < self.outer.at < inf
+        return is_next_to_zero and isinf(self.outer.tau) and self.past_zero is None
 
     def is_near_critical(self, tau: float) -> bool:
         return abs(tau - self.critical) < 0.2 * self.critical
@@ -164,6 +175,7 @@ class RootSearch:
         tiny = 1e-12 * self.size
         at_zero = -tiny < low < 0 <= high and (high < tiny or (isfinite(high) and isinf(high_tau)))
         at_zero |= abs(low) < tiny and isinf(high_tau) and 0 < high < 1e-6 * self.size
+        at_zero &= not self._may_end_at_zero and (self.past_zero is None or low < self.past_zero)
         if not (at_zero or high - low <= width):
             return None
         tried = abs(_over(high, self.retried) - 1) <= 0.01

@@ -74,6 +74,27 @@ def _divisors(tree: Node) -> list[Node]:
     return [node.args[1] for node in walk(tree) if node.op == "div" and node.args[1].params]
 
 
+def _under_logarithm(tree: Node) -> Node | None:
+    """What the tree takes the logarithm of, if it then only adds and multiplies by numbers."""
+    while tree.op in ("neg", "add", "sub", "mul", "div"):
+        varied = [side for side, arg in enumerate(tree.args) if arg.params]
+        if len(varied) != 1 or (tree.op == "div" and varied == [1]):
+            return None
+        tree = tree.args[varied[0]]
+    return tree.args[0] if tree.op in ("log", "log10", "log2") else None
+
+
+@np.errstate(all="ignore")
+def _carried_over(tree: Node, inner: Node, found: dict[str, Array]) -> dict[str, Array]:
+    """Profile limits pass through a function that goes one way, and so does the lack of one."""
+    outer = rewrite(tree, lambda node: param("") if node is inner else node)
+    places = np.array([found["estimate"], found["lower"].clip(0), found["upper"]])
+    values, (slopes,) = evaluate_with_slopes(outer, {}, {"": places}, [""])
+    lower, upper = np.sort(values[1:], axis=0)
+    se = np.abs(slopes[0]) * found["se"]
+    return {"estimate": values[0], "se": se, "lower": lower, "upper": upper}
+
+
 def derive(
     trust: Trust, expression: Any, level: float, method: str, replicates: Array | None = None
 ) -> pd.DataFrame:
@@ -93,7 +114,13 @@ def derive(
     straight = is_exact_line(trust.solution) and is_linear(tree, tree.params)
     way = "wald" if straight and method == "profile" else method
     drawn = None if replicates is None else quantities.over(replicates)
-    columns = estimates(trust, quantities, level, way, drawn=drawn)
+    # A profile cannot be followed along the logarithm of an estimate that has run away.
+    inner = _under_logarithm(tree) if way == "profile" and trust.unbounded.any() else None
+    if inner is None:
+        columns = estimates(trust, quantities, level, way, drawn=drawn)
+    else:
+        found = estimates(trust, expression_at(problem, inner, codes, len(distinct)), level, way)
+        columns = _carried_over(tree, inner, found)
     half_open = np.isinf(columns["lower"]) != np.isinf(columns["upper"])
     for divisor in _divisors(tree) if way == "profile" and half_open.any() else ():
         # Past a divisor's zero the quantity returns from the other infinity (Fieller 1954).
