@@ -4,6 +4,11 @@ import math
 from numbers import Integral
 
 
+def short_exponent(text: str) -> str:
+    """3e-9, where Python writes 3e-09."""
+    return text.replace("e-0", "e-")
+
+
 def readable(value: float, digits: int = 4, plain: bool = False) -> str:
     """A few significant digits, or all those before the point.
 
@@ -18,4 +23,4 @@ def readable(value: float, digits: int = 4, plain: bool = False) -> str:
     thousands = "" if plain else ","
     if 10 ** (digits - 1) <= abs(value) < 1e12:
         return f"{value:{thousands}.0f}"
-    return f"{value + 0.0:{thousands}.{digits}g}"
+    return short_exponent(f"{value + 0.0:{thousands}.{digits}g}")

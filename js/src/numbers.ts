@@ -3,11 +3,9 @@ import type { Axis } from "./scene";
 
 const DAY_MS = 86_400_000;
 
-/** As Python writes exponents: no trailing zeros before them, and two digits. */
+/** With no trailing zeros before the exponent. */
 function withExponent(value: number, digits: number): string {
-  return value
-    .toExponential(digits - 1)
-    .replace(/\.?0*e([+-])(\d+)/, (_, sign, power) => `e${sign}${power.padStart(2, "0")}`);
+  return value.toExponential(digits - 1).replace(/\.?0*e/, "e");
 }
 
 /** A number for reading: four significant digits, or all those before the point. */

@@ -57,9 +57,9 @@ def _is_plain(value: Any) -> bool:
     return value is None or isinstance(value, str | int | float | np.number | datetime.date)
 
 
-def _keywords(method: Callable[..., Any], given: Any) -> dict[str, Any]:
+def _keywords(method: Callable[..., Any], given: Any, *more: str) -> dict[str, Any]:
     """Those of a method of `Fit`, which a cell can spell out."""
-    name, known = method.__name__, list(signature(method).parameters)[1:]
+    name, known = method.__name__, [*list(signature(method).parameters)[1:], *more]
     if not isinstance(given, Mapping):
         raise InputError(f"`{name}` takes a dict of the keywords of `Fit.{name}`.")
     for keyword, value in given.items():
@@ -74,12 +74,19 @@ def _keywords(method: Callable[..., Any], given: Any) -> dict[str, Any]:
     return dict(given)
 
 
-def _presentation(level: float, plot: Any, calibrate: Any) -> Presentation:
+def _presentation(level: float, plot: Any, calibrate: Any, potency: Any) -> Presentation:
     return Presentation(
         checked_level(level),
         {} if plot is None else _keywords(Fit.plot, plot),
         None if calibrate is None else _keywords(Fit.calibrate, calibrate),
+        None if potency is None else _keywords(Fit.potency, potency, "reference"),
     )
+
+
+def _potencies(fit: Fit, shown: Presentation) -> dict[str, pd.DataFrame]:
+    headings = {"potency": "Effective doses", "relative_potency": "Potency ratios"}
+    calls = shown.potencies().items()
+    return {headings[method]: getattr(fit, method)(**given) for method, given in calls}
 
 
 def _calibration(fit: Fit, shown: Presentation) -> dict[str, pd.DataFrame]:
@@ -100,9 +107,10 @@ def write_cell(
     level: float,
     plot: Any,
     calibrate: Any,
+    potency: Any,
 ) -> str:
     others = [rival.analysis for rival in _others(fit, rivals)]
-    shown = _presentation(level, plot, calibrate)
+    shown = _presentation(level, plot, calibrate, potency)
     return cell(fit.analysis, target, embed_data, others, data_name, shown)
 
 
@@ -120,11 +128,12 @@ def write_report(
     notice: str | None,
     plot: Any,
     calibrate: Any,
+    potency: Any,
 ) -> Report:
     from nlwidgets.report.page import report
 
     path = None if path is None else checked_path(path, "report")
-    rivals, shown = _others(fit, rivals), _presentation(level, plot, calibrate)
+    rivals, shown = _others(fit, rivals), _presentation(level, plot, calibrate, potency)
     others = [rival.analysis for rival in rivals]
     page = report(
         fit.analysis,
@@ -133,7 +142,7 @@ def write_report(
             fit.analysis, others, embed_data, None, shown, may_embed=embed_data, must_run=False
         ),
         fit.plot(**shown.plot_keywords(rivals)),
-        _calibration(fit, shown),
+        _potencies(fit, shown) | _calibration(fit, shown),
         title=str(title or fit.spec.name or on_one_line(fit.formula)),
         embed_data=embed_data,
         level=shown.level,

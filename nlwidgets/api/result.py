@@ -27,6 +27,7 @@ from nlwidgets.inference.flag import Flag
 from nlwidgets.inference.intervals.traces import contours, trace
 from nlwidgets.inference.prediction.features import features
 from nlwidgets.inference.prediction.peaks import components, peaks
+from nlwidgets.inference.prediction.potency import PERCENTS, potency, relative_potency
 from nlwidgets.inference.prediction.slices import Slice
 from nlwidgets.inference.resampling.bootstrap import REPLICATES
 from nlwidgets.inference.resampling.cross_validation import held_out
@@ -359,6 +360,39 @@ class Fit:
             raise InputError(f"`method` must be text, not a {type(method).__name__}.")
         return self.analysis.inverse(y, level, method, interval, x, at, between, response)
 
+    def potency(
+        self,
+        percent: float | Sequence[float] = PERCENTS,
+        unit: str | None = None,
+        level: float = 0.95,
+        method: str | None = None,
+    ) -> pd.DataFrame:
+        """The effective doses of a dose-response curve, such as `EC50` and `EC90`, for each group.
+
+        Each goes that `percent` of the way from the level at no dose to the other plateau, so for a
+        falling curve they are the IC50 and IC90. `extrapolated` marks those beyond the doses tried.
+        A molar `unit` of the doses, such as "nM", adds the `pEC50`. By default it is read from the
+        column's name, or is "M" if that has none and no dose is above 0.01. `level` and `method`
+        are those of `conf_int`, on the logarithm of the dose.
+        """
+        return potency(self.analysis, percent, unit, level, method)
+
+    def relative_potency(
+        self,
+        reference: Hashable | None = None,
+        percent: float = 50,
+        *,
+        adjust: str | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The EC50 of the `reference` group divided by each other's: above 1 is more potent.
+
+        The default reference is the first group. `percent` compares another effective dose. The
+        limits are Wald's for the logarithm of the ratio, and `p` tests a ratio of 1. `adjust` and
+        `level` are those of `contrasts`.
+        """
+        return relative_potency(self.analysis, reference, percent, adjust, level)
+
     def calibrate(
         self,
         unknowns: Data | ArrayLike | None = None,
@@ -608,6 +642,7 @@ class Fit:
         level: float = 0.95,
         plot: Mapping[str, Any] | None = None,
         calibrate: Mapping[str, Any] | None = None,
+        potency: Mapping[str, Any] | None = None,
     ) -> str:
         """A cell that repeats this fit. `target` is "nlwidgets", "scipy" or "r".
 
@@ -615,11 +650,14 @@ class Fit:
         that still holds them. Otherwise, or with `embed_data`, it embeds the columns used. The
         nlwidgets cell also compares the `rivals`, and shows intervals and a band at this `level`.
         `plot` holds keywords for its figure, where `"rivals": True` draws the rivals too. With
-        `calibrate`, the keywords of that method, it also reads the unknowns.
+        `calibrate`, the keywords of that method, it also reads the unknowns. With `potency`,
+        those of that method, it lists effective doses, and ratios to a `"reference"` among them.
         """
         from nlwidgets.api.reporting import write_cell
 
-        return write_cell(self, target, embed_data, rivals, data_name, level, plot, calibrate)
+        return write_cell(
+            self, target, embed_data, rivals, data_name, level, plot, calibrate, potency
+        )
 
     def methods(self, rivals: Iterable[Fit] = (), *, level: float = 0.95) -> str:
         """A paragraph for a paper, on how this fit was made, compared with its `rivals` and
@@ -639,13 +677,16 @@ class Fit:
         notice: str | None = None,
         plot: Mapping[str, Any] | None = None,
         calibrate: Mapping[str, Any] | None = None,
+        potency: Mapping[str, Any] | None = None,
     ) -> str:
         """One self-contained HTML page on this fit and its `rivals`, saved if there is a `path`.
 
         Its figures draw the points, but it lists their values only with `embed_data`. `level` is
         that of its intervals and band. `title` heads it, and `notice` is a sentence below that.
-        `plot` and `calibrate` are as for `to_code`.
+        `plot`, `calibrate` and `potency` are as for `to_code`.
         """
         from nlwidgets.api.reporting import write_report
 
-        return write_report(self, path, rivals, title, embed_data, level, notice, plot, calibrate)
+        return write_report(
+            self, path, rivals, title, embed_data, level, notice, plot, calibrate, potency
+        )

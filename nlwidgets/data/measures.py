@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
+from nlwidgets.data import molar
 from nlwidgets.data.cells import Cells, is_censored, means_missing, plain
 from nlwidgets.data.dates import is_date, is_duration, read_dates, read_durations, with_long_times
 from nlwidgets.data.limits import without_signs
@@ -59,10 +60,26 @@ def read_cells(name: str, column: pd.Series, marks_elsewhere: Callable[[], set[s
         return Measures(dates, (*notes, *more))
     if kind == "duration":
         values, more = read_durations(cells, present), [_in_days(name)]
+    elif molar.are_concentrations(present.values()):
+        values, more = _read_concentrations(cells, present, marks_elsewhere)
     else:
         values, more = read_numerals(cells, present, marks_elsewhere)
     distinct = [values.get(at, np.nan) for at in range(len(cells.values))]
     return Measures(cells.spread(distinct), (*notes, *more), sides)
+
+
+def _read_concentrations(
+    cells: Cells, present: dict[int, Any], marks_elsewhere: Callable[[], set[str]]
+) -> tuple[dict[int, Any], list[str]]:
+    """In the unit of the header, or else in M, so that any two tables agree."""
+    parts = {at: molar.split(str(cell)) for at, cell in present.items()}
+    numerals = {at: number for at, (number, _) in parts.items()}
+    (numbers, notes), to = (
+        read_numerals(cells, numerals, marks_elsewhere),
+        molar.named_in(cells.name) or "M",
+    )
+    values = {at: molar.converted(numbers[at], unit or to, to) for at, (_, unit) in parts.items()}
+    return values, [*notes, f"The concentrations in `{cells.name}` were read in {to}."]
 
 
 def _missing_notes(name: str, absent: list[str]) -> list[str]:
@@ -94,7 +111,10 @@ def kind_of(column: pd.Series) -> Kind:
     """What most of a column holds, judged from its type or its first cells."""
     if column.dtype.kind in "fiub":
         return "number"
-    return _commonest_kind(with_long_times(sample_of(column)))
+    sample = sample_of(column)
+    return (
+        "number" if molar.are_concentrations(sample) else _commonest_kind(with_long_times(sample))
+    )
 
 
 def decimal_marks(frame: pd.DataFrame) -> set[str]:

@@ -50,6 +50,8 @@ def cell(
         )
     if write is own_cell:
         return own_cell(analysis, rivals, embed_data, data_name, shown)
-    if shown.plot or shown.calibrate is not None:
-        raise InputError("Only the nlwidgets cell draws a figure or reads unknowns.")
+    if shown.plot or shown.calibrate is not None or shown.potency is not None:
+        raise InputError(
+            "Only the nlwidgets cell draws a figure, lists potencies or reads unknowns."
+        )
     return write(analysis, rivals, embed_data, data_name, shown.level)

@@ -221,6 +221,7 @@ def own_cell(
     printed: list[Any] = [
         call("fit.summary", **shown.at_level),
         *[call("fit.peaks")] * is_spectrum(analysis.curve),
+        *(call(f"fit.{name}", **_written(given)) for name, given in shown.potencies().items()),
         *(call(method, **_written(given)) for method, given in shown.calibration().items()),
         call("fit.diagnostics"),
     ]

@@ -1,4 +1,4 @@
-"""What a cell or a report shows of a fit: its figure, and the samples read from its curve."""
+"""What a cell or a report shows of a fit: its figure, its potencies and its unknowns."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -21,6 +21,8 @@ class Presentation:
     plot: Mapping[str, Any] = field(default_factory=dict)
     #: Keywords of `Fit.calibrate`, or None if no unknowns are read.
     calibrate: Mapping[str, Any] | None = None
+    #: Keywords of `Fit.potency`, and any `reference` for the ratios. None if none are listed.
+    potency: Mapping[str, Any] | None = None
 
     @property
     def at_level(self) -> dict[str, float]:
@@ -42,6 +44,16 @@ class Presentation:
             return {}
         asked = {**self.at_level, "details": True, **self.calibrate}
         return {"fit.calibrate": asked, "fit.back_calculate": self.curve}
+
+    def potencies(self) -> dict[str, dict[str, Any]]:
+        """The keywords for each method of `Fit` that gives a table of them."""
+        if self.potency is None:
+            return {}
+        asked = {**self.potency, **self.at_level}
+        if "reference" not in asked:
+            return {"potency": asked}
+        ratios = {"reference": asked.pop("reference"), **self.at_level}
+        return {"potency": asked, "relative_potency": ratios}
 
     def embedded(
         self, problem: Problem, columns: Mapping[str, Column]

@@ -197,7 +197,7 @@ class Chart:
         for shade in np.unique(shades[shades >= 0]).tolist():
             ink = "var(--nl-point)" if is_one else color("group", shade)
             own = across[shades == shade].ravel(), up[shades == shade].ravel()
-            self._lines(f"mean bars {shade}", *own, [ink], stroke_width=1.3)
+            self._lines(f"mean bars {shade}", *own, [ink], stroke_width=1.25)
         heights = drawing.y.placed(means.mean, drawing.points.which[means.first])
         size = 50 if len(heights) <= 100 else 22
         self._dots("means", drawing, means.first, heights, default_size=size)

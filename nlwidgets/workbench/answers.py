@@ -13,8 +13,9 @@ from nlwidgets.formula.tree import param
 from nlwidgets.inference.comparison.treatments import group_labels
 from nlwidgets.inference.evaluation import by_response
 from nlwidgets.inference.resampling.bootstrap import REPLICATES
+from nlwidgets.workbench import doses
 from nlwidgets.workbench.bench import Workbench
-from nlwidgets.workbench.numbers import in_full, typed_list
+from nlwidgets.workbench.numbers import Dose, in_full, typed_list
 from nlwidgets.workbench.points import Points
 from nlwidgets.workbench.predicting import cases_of, new_rows
 from nlwidgets.workbench.results import Fitted
@@ -76,8 +77,10 @@ def _asked(
     )
 
 
-def _numbers(text: str, like: Array, origin: pd.Timestamp | None = None) -> list[float]:
-    found = typed_list(text, origin, float(np.abs(like).mean()))
+def _numbers(
+    text: str, like: Array, origin: pd.Timestamp | None = None, dose: Dose | None = None
+) -> list[float]:
+    found = typed_list(text, origin, float(np.abs(like).mean()), dose)
     if len(found) > _MOST_VALUES:
         raise InputError(f"Give at most {_MOST_VALUES} values at a time.")
     return found
@@ -95,7 +98,9 @@ def y_at_x(bench: Workbench) -> pd.DataFrame | None:
     state, candidate = fitted.state, fitted.candidate
     points = bench.source.points(state, candidate)
     origin = points.origins[state.x]
-    if not (xs := _numbers(bench.desk.at_x, points.variables[state.x][points.counted], origin)):
+    dose = doses.of_column(bench.state, bench.source, state.x, candidate)
+    like = points.variables[state.x][points.counted]
+    if not (xs := _numbers(bench.desk.at_x, like, origin, dose)):
         return None
     cases = cases_of(fitted, bench.state.view)
     if cases.lacking:

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from nlwidgets.arrays import Array
 from nlwidgets.data.dates import days_since
+from nlwidgets.digits import short_exponent
 from nlwidgets.workbench.numbers import date_at
 from nlwidgets.workbench.state import Interval
 from nlwidgets.workbench.titles import on_screen
@@ -50,9 +51,8 @@ def _tick_text(value: float, step: float) -> str:
         return "0"
     if not 1e-5 <= step < 1e9:
         is_round = step >= 1e9 and abs(value) < 1e4 * step
-        return (
-            f"{value:.6g}".replace("e+0", "e").replace("e+", "e") if is_round else f"{value:.10g}"
-        )
+        text = f"{value:.6g}".replace("e+0", "e").replace("e+", "e")
+        return text if is_round else short_exponent(f"{value:.10g}")
     unit, suffix = (1e6, "M") if step >= 1e6 else (1e3, "k") if step >= 1e4 else (1, "")
     return f"{value / unit:.{max(0, -math.floor(math.log10(step / unit) + 1e-9))}f}{suffix}"
 
@@ -128,7 +128,7 @@ class Axis:
         low = self.low if self.gap is None else self.gap + 0.02 * (self.high - self.low)
         decades, _ = _round_ticks(low - 1, self.high, 1, most)
         factors = (1, 2, 5) if self.high - low < 2.4 * most / _MOST_TICKS else (1,)
-        is_extreme = low < -5 or self.high > 9
+        is_extreme = low < -4 or self.high > 9
         ticks = {} if self.zero is None else {self.zero: "0"}
         for decade, factor in product(decades.tolist(), factors):
             if low <= (place := decade + math.log10(factor)) <= self.high:

@@ -50,7 +50,7 @@ def _as_on_screen(chart: Chart, write: Callable[..., str], /, **given: Any) -> s
     """A cell or a report, with the chart and the unknowns if its target can have them."""
     shown: dict[str, Any] = {"level": chart.level}
     if str(given.get("target", "nlwidgets")).lower() == "nlwidgets":
-        shown |= {"plot": chart.plot(), "calibrate": chart.calibrate()}
+        shown |= {"plot": chart.plot(), "calibrate": chart.calibrate(), "potency": chart.potency}
     return write(**shown | given)
 
 

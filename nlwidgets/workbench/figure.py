@@ -9,7 +9,7 @@ from nlwidgets.api.result import Fit
 from nlwidgets.arrays import is_log_spaced
 from nlwidgets.errors import InputError
 from nlwidgets.inference.calibration import samples
-from nlwidgets.workbench import unknowns
+from nlwidgets.workbench import potency, unknowns
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.framing import has_panels, x_axis
@@ -49,11 +49,13 @@ class Chart:
     level: float
     #: For `Fit.calibrate`, if there are unknowns.
     reading: dict[str, Any] | None
+    #: For a cell or a report, if the curve has effective doses.
+    potency: dict[str, Any] | None
 
     @property
     def key(self) -> tuple[object, ...]:
         """Equal for charts that look the same."""
-        return self.fit, self.rivals, repr((self.options, self.level, self.reading))
+        return self.fit, self.rivals, repr((self.options, self.level, self.reading, self.potency))
 
     def plot(self) -> dict[str, Any]:
         """As on the screen, unknowns are left out where the curve cannot read them."""
@@ -170,4 +172,5 @@ def chart_of(bench: Workbench, fitted: Fitted) -> Chart:
     }
     chosen = {name: value for name, value in options.items() if value != _USUAL.get(name)}
     reading = unknowns.keywords(bench, fitted.fit) if bench.shows("unknowns") else None
-    return Chart(fitted.fit, chosen, rivals, view.level, reading)
+    potencies = potency.keywords(bench, fitted) if bench.shows("potency") else None
+    return Chart(fitted.fit, chosen, rivals, view.level, reading, potencies)

@@ -1,5 +1,6 @@
 """The widget's models, which are right-hand sides in `x`, as formulas over the user's columns."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from nlwidgets.errors import InputError, counted, did_you_mean
@@ -40,6 +41,12 @@ def called(model: Model, others: Sequence[str]) -> str:
             "columns with `x=[...]`."
         )
     return f"{model.name}(x, {', '.join(map(backticked, others))})" if others else model.name
+
+
+def with_two_columns(text: str) -> tuple[str, str] | None:
+    """The library's model and its second column, if the text is just what `called` gives."""
+    found = re.fullmatch(r"(\w+)\(x, `([^`]+)`\)", text)
+    return (found[1], found[2]) if found and found[1] in library else None
 
 
 def right_side(candidate: Candidate, x: str) -> Node:

@@ -11,12 +11,24 @@ from nlwidgets.formula.evaluate import evaluate
 _NEAR = 1e-3
 
 
+def _plateaus(fit: Fit) -> set[object]:
+    handles = fit.curve.model.handles if fit.curve.model else ()
+    return {handle.y for handle in handles if handle.kind == "level"}
+
+
+def shareable_levels(fit: Fit, flagged: Collection[str]) -> list[str]:
+    """The plateaus that some groups do not reach, and others do."""
+    grouped = [one for one in fit.solution.problem.coefficients if one.factors]
+    loose = {one.parameter for one in grouped if one.label in flagged}
+    settled = {one.parameter for one in grouped if one.label not in flagged}
+    return sorted(loose & settled & _plateaus(fit))
+
+
 def impossible_levels(fit: Fit) -> list[str]:
     """The plateaus that lie outside the response's range, such as a mortality below 0."""
-    problem, model = fit.solution.problem, fit.curve.model
-    if problem.family is None or model is None:
+    problem, levels = fit.solution.problem, _plateaus(fit)
+    if problem.family is None:
         return []
-    levels = {handle.y for handle in model.handles if handle.kind == "level"}
     low, high = problem.family.support
     return [
         one.label

@@ -2,12 +2,14 @@
 
 import math
 import re
+from typing import NamedTuple
 
 import pandas as pd
 
+from nlwidgets.data import molar
 from nlwidgets.data.dates import DAY, days_since, is_date, read_origin
 from nlwidgets.data.numerals import readings
-from nlwidgets.digits import readable
+from nlwidgets.digits import readable, short_exponent
 from nlwidgets.errors import InputError
 
 #: A number of no more digits than this is taken to have been typed.
@@ -16,6 +18,15 @@ _TYPED_DIGITS = 12
 _FARTHEST_DAYS = 1e5
 _DATE_UNITS = {"D": 1.0, "min": 1 / 1440, "s": 1 / 86_400}
 _NUMERALS = re.compile(r"[-+\d.,'’eE]+")
+
+
+class Dose(NamedTuple):
+    """What a field holds, if that is in the units of a column."""
+
+    column: str
+    #: Its molar unit, if that is known.
+    unit: str | None
+    is_logged: bool = False
 
 
 def percent(level: float) -> str:
@@ -49,7 +60,7 @@ def in_full(value: float, origin: pd.Timestamp | None = None) -> str:
     """A value that the user chose, as it would be typed."""
     if origin is not None and abs(value) < _FARTHEST_DAYS:
         return _date_text(value, origin, "ms")
-    return f"{value + 0.0:.15g}" if math.isfinite(value) else readable(value)
+    return short_exponent(f"{value + 0.0:.15g}") if math.isfinite(value) else readable(value)
 
 
 def to_resolution(value: float, resolution: float, origin: pd.Timestamp | None = None) -> str:
@@ -85,8 +96,26 @@ def _typed_date(text: str, origin: pd.Timestamp) -> float:
         ) from None
 
 
-def typed(text: str, origin: pd.Timestamp | None = None, near: float | None = None) -> float:
-    """The number in a field, with either decimal mark. With an `origin`, a date will do.
+def _typed_dose(number: str, unit: str, dose: Dose) -> float:
+    if dose.unit is None:
+        raise InputError(
+            f"`{dose.column}` is not known to be molar, so “{number} {unit}” cannot be converted. "
+            "Type a plain number, in the units of that column."
+        )
+    value = molar.converted(typed(number), unit, dose.unit)
+    if dose.is_logged and value <= 0:
+        raise InputError(f"`{dose.column}` is a logarithm, so the dose must be above 0.")
+    return math.log10(value) if dose.is_logged else value
+
+
+def typed(
+    text: str,
+    origin: pd.Timestamp | None = None,
+    near: float | None = None,
+    dose: Dose | None = None,
+) -> float:
+    """The number in a field, with either decimal mark. With an `origin`, a date will do, and for a
+    `dose`, a concentration such as 3 nM.
 
     The page writes 1550 as 1,550, so that is how it is read, if that is closer than 1.55 to the
     size `near` that is expected. Otherwise, or if no size is expected, the user is asked.
@@ -94,6 +123,9 @@ def typed(text: str, origin: pd.Timestamp | None = None, near: float | None = No
     text = text.strip().replace("−", "-")
     if origin is not None and is_date(text):
         return _typed_date(text, origin)
+    number, unit = molar.split(text)
+    if dose and unit:
+        return _typed_dose(number, unit, dose)
     point, comma = readings(text) if _NUMERALS.fullmatch(text) else (None, None)
     value = comma if point is None else point
     if value is None or not math.isfinite(value):
@@ -106,10 +138,12 @@ def typed(text: str, origin: pd.Timestamp | None = None, near: float | None = No
     return value
 
 
-def typed_list(text: str, origin: pd.Timestamp | None, near: float) -> list[float]:
+def typed_list(
+    text: str, origin: pd.Timestamp | None, near: float, dose: Dose | None = None
+) -> list[float]:
     """A list such as "1; 2.5; 10". A comma with no space after it belongs to its number."""
     pieces = [text] if is_date(text.strip()) else re.split(r";|,\s", text)
     try:
-        return [typed(piece, origin, near) for piece in pieces if piece.strip()]
+        return [typed(piece, origin, near, dose) for piece in pieces if piece.strip()]
     except InputError as error:
         raise InputError(f"{error} Put semicolons between values, as in 1; 2; 4.") from None

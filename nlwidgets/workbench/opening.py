@@ -42,7 +42,7 @@ FIRST_MODELS = {
     "logistic": 1.0,
     "michaelis_menten": 1.0,
     "exponential_decay": 1.0,
-    "log_logistic4": 1.0,
+    "dose_response": 1.0,
     "linear": 1.05,
     "gaussian": 1.3,
     "quadratic": 1.3,
@@ -157,7 +157,7 @@ def _first_model(state: State, source: Source) -> str:
     scores = {}
     for name, handicap in FIRST_MODELS.items():
         trial = state.with_draft(model=name)
-        if name == "log_logistic4" and not suits_log_x(trial, source):
+        if name == "dose_response" and not suits_log_x(trial, source):
             continue
         with suppress(InputError), np.errstate(all="ignore"):
             points, start = source.points(trial), source.start(trial)

@@ -49,6 +49,7 @@ _FIELDS: list[tuple[Message, _Setting]] = [
     ({"do": "name_y"}, lambda state, *_: state.y_columns),
     ({"do": "hold"}, lambda state, *_: state.view.held),
     ({"do": "set_title"}, lambda state, *_: state.figure),
+    ({"do": "set_percents"}, lambda state, *_: state.potency.percents),
     ({"do": "rename"}, lambda state, *_: [one.name for one in state.candidates]),
     ({"do": "set_model", "typed": True}, lambda *_: None),
     ({"do": "set_errors", "field": "weights"}, _errors),

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.data.dates import date_text
+from nlwidgets.data.measures import sample_of
+from nlwidgets.data.molar import are_concentrations
 from nlwidgets.data.table import Table
 from nlwidgets.errors import InputError
 from nlwidgets.export.embedding import Column, check_size, columns_text
@@ -38,7 +40,10 @@ def _column(table: Table, name: str) -> Column:
         return Column([None if pd.isna(value) else value for value in given.tolist()])
     if given.dtype.kind == "M":
         return Column([None if pd.isna(date) else date_text(date) for date in given])
-    if table.kind(name) == "number" and not isinstance(given.dtype, pd.CategoricalDtype):
+    may_be_labels = isinstance(given.dtype, pd.CategoricalDtype) or are_concentrations(
+        sample_of(given)
+    )
+    if table.kind(name) == "number" and not may_be_labels:
         with suppress(InputError):
             return Column([None if np.isnan(v) else v for v in table.numbers(name).values.tolist()])
     factor = table.factor(name)

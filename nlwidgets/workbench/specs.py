@@ -19,6 +19,7 @@ from nlwidgets.workbench.formulas import (
     other_responses,
     own_models,
     typed_parameters,
+    with_two_columns,
 )
 from nlwidgets.workbench.state import Candidate, Errors, Sharing, State
 
@@ -194,7 +195,8 @@ def title(
     """Such as "logistic by crop, k shared". `written` gives the text of a parameter's value."""
     curve = curve_of(candidate, x)
     ways = designs(candidate.groups)
-    model = heading_of(candidate.model) or on_one_line(candidate.model)
+    text, _ = with_two_columns(candidate.model) or (candidate.model, None)
+    model = heading_of(text) or on_one_line(text)
     phrases = [model + (f" by {'*'.join(candidate.groups)}" if candidate.groups else "")]
     for name in free_parameters(candidate, curve) if candidate.groups else ():
         if (way := candidate.sharing.get(name, "crossed")) != "crossed":

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
+from nlwidgets.inference.prediction.potency import PERCENTS
+
 VarianceKind = Literal["constant", "power", "exponential", "const_power", "per_group", "pooled"]
 CorrelationKind = Literal["independent", "ar1", "car1", "compound"]
 Family = Literal["normal", "binomial", "poisson", "negative_binomial", "gamma"]
@@ -150,6 +152,17 @@ class Figure:
 
 
 @dataclass(frozen=True)
+class Potency:
+    """What is asked of a dose-response curve."""
+
+    percents: tuple[float, ...] = PERCENTS
+    #: The molar unit of each column of doses, if the user chose one. "" is any other unit.
+    units: Mapping[str, str] = field(default_factory=dict)
+    #: The group that the others are compared with, if not the first.
+    reference: str | None = None
+
+
+@dataclass(frozen=True)
 class State:
     x: str
     y: str
@@ -167,6 +180,7 @@ class State:
     #: The columns of a wide table that are stacked to make y, each with the name of its series.
     y_columns: tuple[tuple[str, str], ...] = ()
     unknowns: Unknowns = Unknowns()
+    potency: Potency = Potency()
     figure: Figure = Figure()
 
     @property
@@ -198,6 +212,7 @@ Tab = Literal[
     "residuals",
     "compare",
     "predict",
+    "potency",
     "unknowns",
     "peaks",
     "figure",

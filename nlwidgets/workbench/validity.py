@@ -7,13 +7,15 @@ too few rows: the verdict says so, and the user's work stays.
 from collections import Counter
 
 from nlwidgets.data.dates import read_origin
+from nlwidgets.data.molar import UNITS
 from nlwidgets.engine.problem.coefficients import parse_crossing
 from nlwidgets.engine.problem.combinations import check_options
 from nlwidgets.engine.problem.error_choice import strata_of
 from nlwidgets.engine.problem.naming import bare, column_expression
 from nlwidgets.engine.responses import RESPONSE, names_of
-from nlwidgets.errors import InputError, match_or_all
+from nlwidgets.errors import InputError, checked_choice, match_or_all
 from nlwidgets.formula.tree import var
+from nlwidgets.inference.prediction.potency import checked_percents
 from nlwidgets.spec import FitSpec
 from nlwidgets.workbench.formulas import curve_of, measured_columns, other_responses
 from nlwidgets.workbench.source import Source
@@ -98,4 +100,7 @@ def validate(state: State, source: Source) -> None:
     for candidate in (state.draft, *state.candidates):
         _check_candidate(candidate, state, source)
     _check_view(state.view)
+    checked_percents(state.potency.percents)
+    for unit in filter(None, state.potency.units.values()):
+        checked_choice("unit", unit, tuple(UNITS))
     source.points(state)

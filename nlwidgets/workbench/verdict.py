@@ -19,7 +19,7 @@ from nlwidgets.workbench.bench import Workbench, notice_of
 from nlwidgets.workbench.edits.scatter import refusal
 from nlwidgets.workbench.field_values import origin_of
 from nlwidgets.workbench.jobs import Stopped
-from nlwidgets.workbench.limits import impossible_levels, natural_values
+from nlwidgets.workbench.limits import impossible_levels, natural_values, shareable_levels
 from nlwidgets.workbench.numbers import in_full
 from nlwidgets.workbench.points import MOST_POINTS
 from nlwidgets.workbench.results import Fitted
@@ -93,6 +93,11 @@ def _steps_for(flag: Flag, fitted: Fitted, bench: Workbench) -> Iterator[Step]:
         yield _step("Search for a start", "set_search", value=True, refit=True)
     elif fixes := list(_fixes(flag, fitted, bench)):
         yield from fixes
+    elif flag.code == "unbounded" and (levels := shareable_levels(fitted.fit, flag.params)):
+        for name in levels:
+            yield _step(
+                f"Share {name} between groups", "share", name=name, value="shared", refit=True
+            )
     elif flag.code == "not_identifiable" and names:
         yield _step(f"Fix {names[-1]}", "fix", name=names[-1], value=True, refit=True)
     elif flag.params == ("size",):

@@ -102,3 +102,13 @@ def test_means_are_offered_only_for_replicates_and_keep_levels_apart():
     assert control(w, "Replicates")["options"] == [None, "sd", "se"]
     type_in(w, "Replicates", "sd")
     assert draw(w.bench).means.n.tolist() == [2] * 28
+
+
+def test_the_inhibitor_is_chosen_from_a_menu_and_swaps_with_x():
+    w = fitted(RATES.assign(other=RATES.i * 1000))
+    assert w.result.name == "competitive_inhibition"
+    ki = w.result.params["ki"]
+    type_in(w, "Inhibitor column", control(w, "Inhibitor column")["options"][1])
+    assert w.fit().params["ki"] == pytest.approx(1000 * ki, rel=1e-5)
+    type_in(w, "x column", "other")
+    assert w.model == "competitive_inhibition(x, `s`)"

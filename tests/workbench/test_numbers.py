@@ -19,7 +19,7 @@ MARCH = pd.Timestamp("2024-03-01")
         (2001.2345, None, 0.3, "2,001.23"),
         (-0.0, None, 0, "0"),
         (1.82131623410376e40, None, 0.3, "1.821e+40"),
-        (1.5e-9, None, math.inf, "1.5e-09"),
+        (1.5e-9, None, math.inf, "1.5e-9"),
         (10.3, MARCH, 5, "2024-03-11"),
         (10.25, MARCH, 0.1, "2024-03-11 06:00"),
         (1e6, MARCH, 5, "1,000,000"),
@@ -73,7 +73,7 @@ def test_a_list_that_cannot_be_read_is_told_how_to_write_one():
         (1550.32 + math.pi / 1e5, 0.004, "1550.32"),
         (1550 + math.pi, 0.004, "1553.142"),
         (math.pi * 1e5, 500, "314159"),
-        (math.pi / 1e9, math.inf, "3.142e-09"),
+        (math.pi / 1e9, math.inf, "3.142e-9"),
     ],
 )
 def test_a_field_has_the_digits_that_were_typed_or_that_the_chart_can_show(value, resolution, text):

@@ -179,8 +179,13 @@ def _as_table(problem: Problem, given: Any, x: str) -> tuple[Table | None, Array
     if stacking is None or stacking.response in table:
         return table, None
     # The unknowns may have fewer replicates than the standards.
-    present = tuple(pair for pair in stacking.columns if pair[0] in table)
-    table = stacked(table, present or stacking.columns, stacking.response)
+    if not (present := tuple(pair for pair in stacking.columns if pair[0] in table)):
+        raise InputError(
+            f"The unknowns need their readings in columns named as the standards' are, "
+            f"{listing(dict(stacking.columns))}, or all in one column `{stacking.response}`. They "
+            f"have {listing(table.names)}."
+        )
+    table = stacked(table, present, stacking.response)
     return table, table.stacking.row if table.stacking else None
 
 

@@ -32,7 +32,7 @@ MOST_PAIRS = 20_000
 _MOST_CELLS = 1_000_000
 
 
-def _factors_of(problem: Problem, tree: Node) -> tuple[str, ...]:
+def factors_of(problem: Problem, tree: Node) -> tuple[str, ...]:
     terms = [term for term in problem.mean.layout.terms if term.parameter in tree.params]
     return tuple(dict.fromkeys(name for term in terms for name in term.factors))
 
@@ -40,7 +40,7 @@ def _factors_of(problem: Problem, tree: Node) -> tuple[str, ...]:
 def _levels_with(problem: Problem, tree: Node) -> dict[str, Array]:
     """For each factor of a quantity, the codes of the levels that have it: no EC50 for controls."""
     layout = problem.mean.layout
-    kept = {name: np.ones(len(layout.levels[name]), bool) for name in _factors_of(problem, tree)}
+    kept = {name: np.ones(len(layout.levels[name]), bool) for name in factors_of(problem, tree)}
     for term in layout.terms:
         if term.idle is not None and term.parameter in tree.params:
             for axis, name in enumerate(term.factors):
@@ -70,7 +70,7 @@ def _marginal(trust: Trust, tree: Node, factors: Sequence[str]) -> _Means:
     from scipy.sparse import csr_array
 
     solution, problem = trust.solution, trust.solution.problem
-    every = list(dict.fromkeys([*factors, *_factors_of(problem, tree)]))
+    every = list(dict.fromkeys([*factors, *factors_of(problem, tree)]))
     levels = _levels_with(problem, tree)
     shape = [len(levels[name]) for name in every]
     count, cells = math.prod(shape[: len(factors)]), math.prod(shape)
@@ -181,7 +181,7 @@ class Comparison:
     ) -> "Comparison":
         problem = trust.solution.problem
         tree = parse_quantity(problem, quantity)
-        if not (own := _factors_of(problem, tree)):
+        if not (own := factors_of(problem, tree)):
             raise InputError(
                 f"`{quantity}` is the same for all rows, so there is nothing to compare. Let it "
                 "differ between groups with `by=`."

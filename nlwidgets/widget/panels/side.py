@@ -16,11 +16,12 @@ from nlwidgets.widget.panels.parameters import parameters
 from nlwidgets.widget.panels.peaks import peaks_beside
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.edits.model import callable_models
-from nlwidgets.workbench.formulas import curve_of
+from nlwidgets.workbench.formulas import called, curve_of, with_two_columns
 from nlwidgets.workbench.framing import has_panels
 from nlwidgets.workbench.means import has_replicates
 from nlwidgets.workbench.numbers import in_full
 from nlwidgets.workbench.peak_layout import is_compact, layout_of
+from nlwidgets.workbench.second_predictor import spare_columns
 from nlwidgets.workbench.specs import response_names
 from nlwidgets.workbench.starts import held_predictors
 from nlwidgets.workbench.stored_models import model_from
@@ -49,17 +50,25 @@ def model_options(chosen: str | None, first: str | None = None, more: Sequence[s
     return join(options(own, chosen), families, rates)
 
 
+def _second_column(bench: Workbench, name: str) -> Html:
+    state = bench.state
+    columns = spare_columns(bench.source, state.x, state.y)
+    calls = options({called(library[name], [one]): one for one in columns}, state.draft.model)
+    chooser = menu("Inhibitor column", calls, edit("set_model"), "menu.small")
+    return tag("label.check.soft", "the inhibitor is", chooser)
+
+
 def _model(bench: Workbench) -> Html:
     state = bench.state
     curve = curve_of(state.draft, state.x)
     given = map(model_from, callable_models(state, bench.source))
     own = [one.name for one in given if len(one.predictors) == 1 and one.name not in library]
-    picker = menu(
-        "Model", model_options(state.draft.model, more=own), edit("set_model"), kind="menu.wide"
-    )
+    name, second = with_two_columns(state.draft.model) or (state.draft.model, None)
+    picker = menu("Model", model_options(name, more=own), edit("set_model"), kind="menu.wide")
     suggest = button("Suggest", edit("suggest"), title="Rank the library's models on your data")
     return join(
         bench.shows("model") and tag("div.line", picker, bench.shows("suggest") and suggest),
+        bench.shows("model") and second and _second_column(bench, name),
         not is_compact(state.draft, state.x)
         and equation(
             curve.tree,

@@ -48,26 +48,31 @@ def row_label(label: Any) -> str:
     return in_full(label) if isinstance(label, float) else str(label)
 
 
-def _row(row: Any, origin: pd.Timestamp | None) -> list[Any]:
-    estimate, interval = with_interval(row.estimate, row.lower, row.upper, origin)
-    unit = " days" if origin is not None and math.isfinite(getattr(row, "se", math.nan)) else ""
+def _row(row: Any, origin: pd.Timestamp | None, factor: float, unit: str) -> list[Any]:
+    value, lower, upper = (factor * one for one in (row.estimate, row.lower, row.upper))
+    estimate, interval = with_interval(value, lower, upper, origin)
+    suffix = f" {unit}" if unit else ""
+    days = " days" if origin is not None and math.isfinite(getattr(row, "se", math.nan)) else ""
     return [
         row_label(row.Index) + " *" * bool(getattr(row, "extrapolated", False)),
-        tag("b", estimate),
-        *([readable(row.se, 3) + unit] if hasattr(row, "se") else []),
-        interval,
+        tag("b", estimate + suffix * math.isfinite(value)),
+        *([readable(factor * row.se, 3) + days] if hasattr(row, "se") else []),
+        interval + suffix * (not math.isnan(lower)),
         *([method_name(row.method)] if hasattr(row, "method") else []),
         *([p_value(row.p)] if hasattr(row, "p") else []),
     ]
 
 
 def estimates_table(
-    frame: pd.DataFrame | None, origin_of: Callable[[Any], pd.Timestamp | None] = lambda _: None
+    frame: pd.DataFrame | None,
+    origin_of: Callable[[Any], pd.Timestamp | None] = lambda _: None,
+    unit_of: Callable[[Any], tuple[float, str]] = lambda _: (1.0, ""),
 ) -> Html:
     """Columns estimate, lower and upper, and se, method and p where there are such.
 
     The frame's `attrs` give the level, and the method if all rows have the same.
-    `origin_of` gives day 0 for the label of a row that is a date.
+    `origin_of` gives day 0 for the label of a row that is a date. `unit_of` gives, for a row, the
+    factor and the name of a unit to show it in.
     """
     if frame is None:
         return join()
@@ -84,7 +89,12 @@ def estimates_table(
     rows = frame.head(MOST_GROUPS).itertuples()
     is_outside = "extrapolated" in frame and bool(frame["extrapolated"].any())
     return join(
-        table(header, (_row(row, origin_of(row.Index)) for row in rows), "result", frame),
+        table(
+            header,
+            (_row(row, origin_of(row.Index), *unit_of(row)) for row in rows),
+            "result",
+            frame,
+        ),
         is_outside and note("* Outside the range of the data."),
         len(frame) > MOST_GROUPS
         and note(f"The first {MOST_GROUPS:,} of {len(frame):,} rows. Ask for fewer at a time."),

@@ -9,13 +9,14 @@ from nlwidgets.widget.panels.figure import figure_tab
 from nlwidgets.widget.panels.groups import groups_tab
 from nlwidgets.widget.panels.models import models_tab
 from nlwidgets.widget.panels.peaks import peaks_tab
+from nlwidgets.widget.panels.potency import potency_tab
 from nlwidgets.widget.panels.predict import predict_tab
 from nlwidgets.widget.panels.residuals import residuals_tab
 from nlwidgets.widget.panels.start import start_tab
 from nlwidgets.widget.panels.summary import summary_tab
 from nlwidgets.widget.panels.unknowns import unknowns_tab
 from nlwidgets.widget.panels.verdict import guarded
-from nlwidgets.workbench import unknowns
+from nlwidgets.workbench import potency, unknowns
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.state import Tab
 
@@ -27,6 +28,7 @@ TABS: dict[Tab, tuple[str, Callable[[Workbench], Html]]] = {
     "residuals": ("Residuals", residuals_tab),
     "compare": ("Compare", compare_tab),
     "predict": ("Predict", predict_tab),
+    "potency": ("Potency", potency_tab),
     "unknowns": ("Unknowns", unknowns_tab),
     "peaks": ("Peaks", peaks_tab),
     "figure": ("Figure", figure_tab),
@@ -38,6 +40,8 @@ def tabs(bench: Workbench) -> Html:
     shown = [name for name in TABS if bench.shows(name)]
     if not len(unknowns.rows_of(bench.state, bench.source)):
         shown = [name for name in shown if name != "unknowns"]
+    if not potency.applies(bench):
+        shown = [name for name in shown if name != "potency"]
     opened = bench.desk.tab if bench.desk.tab in shown else None
     headings = [
         button(

@@ -15,6 +15,7 @@ from nlwidgets.workbench.edits import (
     model,
     parameters,
     peaks,
+    potency,
     scatter,
     unknowns,
 )
@@ -33,6 +34,7 @@ __all__ = [
     "model",
     "parameters",
     "peaks",
+    "potency",
     "scatter",
     "unknowns",
 ]

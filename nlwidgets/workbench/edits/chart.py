@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nlwidgets.errors import InputError, did_you_mean
+from nlwidgets.workbench import doses
 from nlwidgets.workbench.checked import with_field
 from nlwidgets.workbench.edits.registry import edit
 from nlwidgets.workbench.numbers import typed
@@ -86,7 +87,8 @@ def hold(state: State, source: Source, /, name: str, value: str) -> State:
     if not value.strip():
         return state.with_view(held={n: at for n, at in state.view.held.items() if n != name})
     origin = source.table.numbers(name, state.origin).origin
-    number = typed(value, origin, held_predictors(state, source).get(name))
+    near = held_predictors(state, source).get(name)
+    number = typed(value, origin, near, doses.of_column(state, source, name))
     errors = (state.chosen or state.draft).errors
     if errors.family == "binomial" and name == errors.trials and (number < 1 or number % 1):
         raise InputError("The number of trials must be a whole number, and at least 1.")

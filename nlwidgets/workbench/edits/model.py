@@ -34,13 +34,16 @@ def set_column(state: State, source: Source, /, axis: Literal["x", "y"], value: 
         return state
     other = old if value == other else other
     x, y = (value, other) if axis == "x" else (other, value)
+    text = with_other_y(state.draft.model, state.y, y)
+    if (call := formulas.with_two_columns(text)) and call[1] == value:
+        text = formulas.called(library[call[0]], [old])
     draft = replace(
         state.draft.settings,
-        model=with_other_y(state.draft.model, state.y, y),
+        model=text,
         groups=tuple(g for g in state.draft.groups if g not in (x, y)),
     )
     was = state.view
-    view = View(smoother=was.smoother, span=was.span, band=was.band, level=was.level)
+    view = View(smoother=was.smoother, span=was.span, band=was.band, bars=was.bars, level=was.level)
     if x == state.x:
         view = replace(view, log_x=state.view.log_x)
     constants = formulas.curve_of(draft, x).constants

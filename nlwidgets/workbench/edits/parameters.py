@@ -9,6 +9,7 @@ from nlwidgets.engine.problem.building import build_problem
 from nlwidgets.engine.problem.naming import bare
 from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.errors import InputError, match_or_all
+from nlwidgets.workbench import doses
 from nlwidgets.workbench.edits.registry import edit
 from nlwidgets.workbench.field_values import FieldValues
 from nlwidgets.workbench.formulas import curve_of
@@ -98,7 +99,8 @@ def _with_fixed(state: State, source: Source, fixed: Mapping[str, float | None])
 def _read(state: State, source: Source, name: str, text: str) -> float:
     _known(name, curve_of(state.draft, state.x).parameters)
     fields = FieldValues(state, source)
-    return typed(text, fields.origin(name), fields.values.get(name))
+    dose = doses.of_parameter(state, source, name)
+    return typed(text, fields.origin(name), fields.values.get(name), dose)
 
 
 def _check_within(fields: FieldValues, name: str, number: float, ends: Interval) -> None:

@@ -27,6 +27,7 @@ Control = Literal[
     "residuals",
     "compare",
     "predict",
+    "potency",
     "unknowns",
     "peaks",
     "figure",
