@@ -18,6 +18,7 @@ hooks:
   - docs/hooks/reference.py
 validation:
   anchors: warn
+  omitted_files: warn
 exclude_docs: hooks/
 nav:
   - Home: index.md

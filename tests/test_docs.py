@@ -21,6 +21,15 @@ def test_page_runs(page, tmp_path):
     run_cells(BLOCKS[page], tmp_path)
 
 
+def test_each_flag_has_a_section():
+    sources = "".join(
+        path.read_text(encoding="utf-8") for path in (ROOT / "nlwidgets").rglob("*.py")
+    )
+    raised = set(re.findall(r'\bFlag\(\s*"(\w+)"', sources))
+    page = (ROOT / "docs/flags.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"^## `(\w+)`$", page, re.MULTILINE)) == raised
+
+
 @pytest.mark.parametrize(
     "cell", ["1 / 0", "1 +", "type('Shown', (), {'_repr_html_': lambda self: 1 / 0})()"]
 )

@@ -9,7 +9,8 @@ EQUATION = re.compile(r"^\$\$\n(.*?)\n\$\$$", re.MULTILINE | re.DOTALL)
 
 
 def _typeset(found: re.Match[str]) -> str:
-    mathml = convert(found[1], display="block")
+    # The converter leaves no space between a logarithm and its argument.
+    mathml = convert(found[1].replace(r"\log ", r"\log \, "), display="block")
     if "\\" in mathml:
         raise ValueError(f"This equation has a command that cannot be typeset: {found[1]}")
     return f'<div class="equation">{mathml}</div>'
