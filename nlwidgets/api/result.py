@@ -607,30 +607,44 @@ class Fit:
         return draw(self, given)
 
     def plot_diagnostics(
-        self, response: str | None = None, *, ax: Axes | Sequence[Axes] | None = None
+        self,
+        response: str | None = None,
+        *,
+        ax: Axes | Sequence[Axes] | None = None,
+        size: str | Sequence[float] | None = None,
     ) -> Figure:
         """Six views of the residuals; of one `response` among several, or a row for each.
 
-        `ax` is an Axes or a list of them, which get as many of the views as they can hold.
+        `ax` is an Axes or a list of them, which get as many of the views as they can hold. `size`
+        is that of `plot`.
         """
         from nlwidgets.report.check_plots import plot_diagnostics
 
-        return plot_diagnostics(self.diagnostics(), response, ax)
+        return plot_diagnostics(self.diagnostics(), response, ax, size)
 
     def plot_profile(
-        self, *parameters: str, level: float = 0.95, ax: Axes | Sequence[Axes] | None = None
+        self,
+        *parameters: str,
+        level: float = 0.95,
+        ax: Axes | Sequence[Axes] | None = None,
+        size: str | Sequence[float] | None = None,
     ) -> Figure:
         """Profile traces of these `parameters`, by default the first twelve, with a line at this
-        confidence `level`. A straight V is Wald's. `ax` has an Axes for each."""
+        confidence `level`. A straight V is Wald's. `ax` and `size` are those of `plot`."""
         from nlwidgets.report.check_plots import plot_profiles
 
-        return plot_profiles(self.solution, parameters or self.params.index[:12], level, ax)
+        return plot_profiles(self.solution, parameters or self.params.index[:12], level, ax, size)
 
-    def plot_contours(self, x: str, y: str, *, ax: Axes | None = None) -> Figure:
-        """The joint confidence regions of the parameters `x` and `y`, in `ax` if that is given."""
+    def plot_contours(
+        self, x: str, y: str, *, ax: Axes | None = None, size: str | Sequence[float] | None = None
+    ) -> Figure:
+        """The joint confidence regions of the parameters `x` and `y`.
+
+        `ax` and `size` are those of `plot`.
+        """
         from nlwidgets.report.check_plots import plot_contours
 
-        return plot_contours(self.contours(x, y), (self.params[x], self.params[y]), ax)
+        return plot_contours(self.contours(x, y), (self.params[x], self.params[y]), ax, size)
 
     def to_code(
         self,

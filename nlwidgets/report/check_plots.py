@@ -1,5 +1,6 @@
 """Pictures of the residuals, and of the criterion around the optimum."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -25,12 +26,32 @@ from nlwidgets.report.axes import (
     response_label,
     show_dates,
 )
-from nlwidgets.report.legends import legend_inside
+from nlwidgets.report.legends import Keys, legend_below, legend_inside
 
 _GUIDE: dict[str, Any] = {"color": canvas.GUIDE, "linewidth": 0.9, "zorder": 1}
 _TRACE_POINTS = 41
 _VIEWS = ("by_fit", "by_x", "qq", "spread", "lags", "agreement")
 _MOST_RESPONSES = 24
+#: In inches. A narrower panel has no room for a title or a legend.
+_NARROW = 1.5
+
+
+def _is_narrow(ax: Axes) -> bool:
+    return bool(ax.bbox.width / ax.figure.dpi < _NARROW)
+
+
+def _label(ax: Axes, x: str, y: str, title: str, response: str = "") -> None:
+    if _is_narrow(ax):
+        canvas.label(ax, x, re.sub(r"^\w+ (?=residual)", "", y), response)
+    else:
+        canvas.label(ax, x, y, f"{response}: {title}" if response else title)
+
+
+def _legend(ax: Axes, keys: Keys, is_ours: bool) -> None:
+    if is_ours and _is_narrow(ax):
+        legend_below(ax.figure.figure, None, keys, [], "", False)
+    else:
+        legend_inside(ax, keys)
 
 
 def _trend(ax: Axes, x: Array, y: Array) -> None:
@@ -87,7 +108,7 @@ def plot_diagnostics(
         parts = {name: parts[name]}
     if len(parts) == 1:
         figure, axes = canvas.axes_for(ax, size, len(_VIEWS) if ax is None else 1, 3, (3.5, 2.9))
-        _views(next(iter(parts.values())), dict(zip(_VIEWS, axes, strict=False)))
+        _views(next(iter(parts.values())), dict(zip(_VIEWS, axes, strict=False)), "", ax is None)
         return figure
     parts = dict(list(parts.items())[:_MOST_RESPONSES])
     figure, axes = canvas.axes_for(ax, size, 3 * len(parts), 3, (3.5, 2.4))
@@ -96,7 +117,9 @@ def plot_diagnostics(
     return figure
 
 
-def _views(diagnosis: Diagnosis, axes: dict[str, Axes], response: str = "") -> None:
+def _views(
+    diagnosis: Diagnosis, axes: dict[str, Axes], response: str = "", is_ours: bool = False
+) -> None:
     """Of one response, on those of the `_VIEWS` that have axes."""
     solution = diagnosis.residuals.solution
     problem, groups, shown = (
@@ -117,7 +140,7 @@ def _views(diagnosis: Diagnosis, axes: dict[str, Axes], response: str = "") -> N
 
     time = problem.time
     x = groups.codes if time is None else problem.rows.numbers[time] + day_zero(problem, time)
-    across, of = time or "*".join(group_factors(problem)), f"{response}: " * bool(response)
+    across = time or "*".join(group_factors(problem))
     for view, along, label in (("by_fit", fitted, "fitted"), ("by_x", x, across)):
         if ax := axes.get(view):
             scatter(ax, along, z)
@@ -126,7 +149,7 @@ def _views(diagnosis: Diagnosis, axes: dict[str, Axes], response: str = "") -> N
                 ax.axhline(limit, linestyle=":", **_GUIDE)
             if time is not None:
                 _trend(ax, along, z)
-            canvas.label(ax, label, name, f"{of}Residuals against {label or 'group'}")
+            _label(ax, label, name, f"Residuals against {label or 'group'}", response)
     if ax := axes.get("by_x"):
         if time is None:
             canvas.name_ticks(ax, groups.levels)
@@ -137,22 +160,22 @@ def _views(diagnosis: Diagnosis, axes: dict[str, Axes], response: str = "") -> N
             mark_gap(ax)
     if ax := axes.get("qq"):
         _qq(ax, diagnosis.qq)
-        canvas.label(ax, "normal quantile", name, f"{of}Q-Q, with 95% envelope")
+        _label(ax, "normal quantile", name, "Q-Q, with 95% envelope", response)
     if ax := axes.get("spread"):
         scatter(ax, fitted, np.sqrt(np.abs(z)))
         _trend(ax, fitted, np.sqrt(np.abs(z)))
         ax.update_datalim([(0, 0)], updatex=False)
-        canvas.label(ax, "fitted", "√|residual|", "Scale and location")
+        _label(ax, "fitted", "√|residual|", "Scale and location")
     if ax := axes.get("lags"):
         _correlogram(ax, diagnosis.autocorrelation)
-        canvas.label(ax, "lag", "correlation", "Autocorrelation")
+        _label(ax, "lag", "correlation", "Autocorrelation")
     if ax := axes.get("agreement"):
         scatter(ax, fitted, problem.y)
         ax.axline((fitted.mean(), fitted.mean()), slope=1, **_GUIDE)
-        canvas.label(ax, "fitted", response_label(problem), "Observed against fitted")
+        _label(ax, "fitted", response_label(problem), "Observed against fitted")
     if time is not None and 1 < len(groups.levels) <= len(canvas.PALETTE):
         keys = [(canvas.look_of(at).key(ls=""), one) for at, one in enumerate(groups.levels)]
-        legend_inside(axes.get("agreement") or axes.get("qq") or axes["by_fit"], keys)
+        _legend(axes.get("agreement") or axes.get("qq") or axes["by_fit"], keys, is_ours)
 
 
 def plot_profiles(
@@ -174,7 +197,8 @@ def plot_profiles(
         canvas.label(ax, name, "|τ|")
     styles = {"profile": (colour, "-"), "Wald": (canvas.GUIDE, "--")}
     styles[f"{100 * level:g}% limit"] = canvas.GUIDE, "-"
-    legend_inside(axes[0], [(Line2D([], [], color=c, ls=s), k) for k, (c, s) in styles.items()])
+    keys = [(Line2D([], [], color=c, ls=s), words) for words, (c, s) in styles.items()]
+    _legend(axes[0], keys, given is None)
     return figure
 
 

@@ -123,7 +123,7 @@ def unknowns(panel: Panel) -> None:
     least = max(low, *gap) if (gap := gap_of(panel.ax)) else low
     side = np.select([wells["x"] > high, wells["x"] < least], [1, -1], wells["beyond"])
     x, y = np.select([side > 0, side < 0], [high, low], wells["x"]), wells["y"].to_numpy()
-    kinds = {0: ("d", "unknown"), -1: ("<", "unknown, lower"), 1: (">", "unknown, higher")}
+    kinds = {0: ("d", "unknown"), -1: ("<", "below the standards"), 1: (">", "above the standards")}
     for first in panel.rows[first_rows(groups.codes[panel.rows])][:MOST_CURVES]:
         own = (wells["group"] == groups.levels[groups.codes[first]]).to_numpy()
         colour = (

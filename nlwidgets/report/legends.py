@@ -69,11 +69,13 @@ def legend_inside(ax: Axes, entries: Keys, title: str = "") -> None:
 def _arrangements(series: Keys, others: Keys) -> list[tuple[Keys, int]]:
     """Entries and their number of columns, the lowest first.
 
-    The series keep to columns of their own, and the remarks stay together in one.
+    The series fill columns of their own, and the remarks stay together in one.
     """
     remarks = list(filter(_is_remark, others))
     marks, found = others[: len(others) - len(remarks)], []
     for rows in range(max(len(remarks), 1), len(series) + len(others)):
+        if rows < len(series) < _MOST_COLUMNS and len(series) % rows:
+            continue
         for blocks in ([series, others], [series, marks, remarks]):
             entries = [one for own in blocks for one in own + [remark("")] * (-len(own) % rows)]
             is_together = len(blocks[-1]) <= rows or not remarks

@@ -91,6 +91,14 @@ def test_at_a_columns_width_all_is_legible_inside_the_figure_and_told_apart_in_g
     assert len({line._unscaled_dash_pattern[1].__repr__() for line in lines(ax, "None")}) == 3
 
 
+@pytest.mark.parametrize("name", ["diagnostics", "profile", "contours", "loess"])
+def test_the_other_figures_fit_a_column_too(name):
+    (figure := FIGURES[name](size="column")).draw_without_rendering()
+    labels = [text for ax in figure.axes for text in (ax._left_title, ax.yaxis.label)]
+    corners = np.vstack([text.get_window_extent().corners() for text in labels if text.get_text()])
+    assert figure.get_figwidth() == 3.35 and figure.bbox.count_contains(corners) == len(corners)
+
+
 @pytest.mark.parametrize(("bars", "measure"), [("sd", "std"), ("se", "sem")])
 def test_means_and_their_bars(bars, measure):
     (ax,) = doses().plot(None, bars=bars).axes
