@@ -5,11 +5,22 @@ import { type Host, listen, type Message } from "./host";
 import { pollWhileBusy, watchKernel } from "./kernel";
 import { deliver, download, notebookOf, takeRequests } from "./notebook";
 import { Overlay } from "./overlay";
+import { type Listing, Plate } from "./plate";
 import { keep, recall } from "./storage";
 import { html } from "./svg";
 import type { TrueCurve } from "./tangent";
 
-const PARTS = ["offer", "banner", "toolbar", "chart", "side", "verdict", "progress", "tabs"];
+const PARTS = [
+  "offer",
+  "banner",
+  "toolbar",
+  "chart",
+  "plate",
+  "side",
+  "verdict",
+  "progress",
+  "tabs",
+];
 const GONE =
   "The kernel has stopped or restarted, so this widget no longer works. Run its cell again";
 const KEPT = ", and it will offer to bring your work back";
@@ -58,12 +69,13 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
   };
   showStill(false);
   const parts = Object.fromEntries(PARTS.map((name) => [name, html(el, "div", `nl-${name}`)]));
-  const names = PARTS.filter((name) => name !== "chart");
+  const names = PARTS.filter((name) => name !== "chart" && name !== "plate");
   const regions = Object.fromEntries(names.map((name) => [name, new Region(parts[name])]));
   parts.verdict.setAttribute("aria-live", "polite");
   const overlay = new Overlay(parts.chart, el, send, (message) => {
     if (!isGone) host.send({ ...message, ticket: `${view}.` });
   });
+  const plate = new Plate(parts.plate, send);
   wireControls(el, send, clipboard);
   /** The whole widget, once this view has been put into it. */
   let root: HTMLElement | null = null;
@@ -71,6 +83,7 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
   let handled = "";
   let due = false;
   const drawNow = () => {
+    const hadFocus = Boolean(root?.contains(document.activeElement));
     // After any edit the controls are put right, even if the edit was refused and changed nothing.
     const isAnswer = handled !== host.get("handled");
     for (const name of names) regions[name].show(host.get(name), isAnswer);
@@ -78,7 +91,9 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
     fitEquation(parts.side);
     if (handled === unanswered) unanswered = "";
     showBusy();
-    overlay.update(host.get("scene"), host.get("rows"), !unanswered);
+    const listing = host.get<Listing>("listing");
+    plate.update(host.get("cards"), listing, hadFocus);
+    if (!listing.order) overlay.update(host.get("scene"), host.get("rows"), !unanswered);
   };
   const unlessGone = (change: () => void) => isGone || keepingFocus(root ?? el, change);
   const drawSoon = () => {
@@ -89,7 +104,8 @@ function render({ model: host, el }: { model: Host; el: HTMLElement }): () => vo
       unlessGone(drawNow);
     });
   };
-  for (const name of [...names.filter((one) => one !== "progress"), "scene", "rows", "handled"]) {
+  const drawn = ["scene", "rows", "cards", "listing", "handled"];
+  for (const name of [...names.filter((one) => one !== "progress"), ...drawn]) {
     listen(host, `change:${name}`, drawSoon, removal.signal);
   }
   const drawProgress = () => regions.progress.show(host.get("progress"), false);

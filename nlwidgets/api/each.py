@@ -151,6 +151,12 @@ def _check_can_be_sent(spec: FitSpec) -> None:
             ) from error
 
 
+def columns_of_each(each: Column | Sequence[Column], table: Table) -> tuple[str, ...]:
+    if isinstance(each, list | tuple) and not is_label(each, table):
+        each = "*".join(backticked(table.name_of(name)) for name in each)
+    return parse_crossing(each if isinstance(each, str) else table.name_of(each), table)
+
+
 @lists_options(FitOptions)
 def fit_each(
     formula: ModelLike,
@@ -173,16 +179,12 @@ def fit_each(
             f"{executor!r:.40}."
         )
     table, given = with_one_y(formula, named_table(data).snapshot(), options)
-    if isinstance(each, list | tuple) and not is_label(each, table):
-        each = "*".join(backticked(table.name_of(name)) for name in each)
-    columns = parse_crossing(each if isinstance(each, str) else table.name_of(each), table)
-    spec = make_spec(formula, table, given)
+    columns, spec = columns_of_each(each, table), make_spec(formula, table, given)
     if isinstance(executor, ProcessPoolExecutor):
         _check_can_be_sent(spec)
     fits = fit_groups(spec, table, columns, executor)
     groups, status = fits.groups, fits.outcomes.status
-    if (status == "failed").all():
-        raise InputError(f"No group could be fitted. The first: {fits.outcomes.message[0]}")
+    fits.curves.require_any()
     notes = doubts_of(fits)
     if (doubtful := np.flatnonzero(status != "ok")).size:
         notes.append(

@@ -29,11 +29,14 @@ class Curves:
     def fitted(self) -> Array:
         return np.asarray(self.outcomes.status != "failed")
 
+    def require_any(self) -> None:
+        if not self.fitted.any():
+            raise InputError(f"No group could be fitted. The first: {self.outcomes.message[0]}")
+
     @cached_property
     def example(self) -> Problem:
         """That of one group, which says what the formula means for all."""
-        if not self.fitted.any():
-            raise InputError(f"No group could be fitted. The first: {self.outcomes.message[0]}")
+        self.require_any()
         at = next(iter(self.outcomes.fits), int(self.fitted.argmax()))
         return self.outcomes.fit(self.groups, at).solution.problem
 

@@ -42,10 +42,10 @@ def _across(count: int, columns: int | None) -> int:
     return min(count, int(columns))
 
 
-def plot_plate(curves: SmallCurves, columns: int | None = None) -> Figure:
+def plot_plate(curves: SmallCurves, columns: int | None = None, most: int = MOST_PANELS) -> Figure:
     if not curves.panels:
         raise InputError("`groups` names no group to draw.")
-    total, curves = len(curves.panels), replace(curves, panels=curves.panels[:MOST_PANELS])
+    total, curves = len(curves.panels), replace(curves, panels=curves.panels[:most])
     across = _across(len(curves.panels), columns)
     down = -(-len(curves.panels) // across)
     shrink = min(1.0, _WIDEST / (across * _WIDTH), 3 * _WIDEST / (down * _HEIGHT))
@@ -84,6 +84,6 @@ def plot_plate(curves: SmallCurves, columns: int | None = None) -> Figure:
     for mark, (shape, wide, colour) in _MARKS.items():
         own, edge = marks == mark, float(mark == EXCLUDED)
         ax.plot(x[own], y[own], shape, color=colour, markersize=wide * shrink, markeredgewidth=edge)
-    rest = f" These are the first {MOST_PANELS:,} of {total:,}." * (total > MOST_PANELS)
+    rest = f" These are the first {most:,} of {total:,}." * (total > most)
     figure.text(0.05 / width, 1 - 0.08 / height, curves.described() + rest, size=9, **words)
     return figure

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import ipywidgets
 
+from nlwidgets.api.each_result import Fits
 from nlwidgets.api.fitting import OPTIONS
 from nlwidgets.api.options import Column, Data, ModelLike, Responses, SpecOptions, lists_options
 from nlwidgets.api.result import Fit
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 
 
 #: Keywords of the constructor that are no traits. Assigning to one would do nothing.
-_ONLY_AT_OPENING = frozenset({"x", "y", *OPTIONS}) - {"start", "name"}
+_ONLY_AT_OPENING = frozenset({"x", "y", "each", *OPTIONS}) - {"start", "name"}
 
 
 class CurveFitter(ipywidgets.Box):
@@ -41,7 +42,7 @@ class CurveFitter(ipywidgets.Box):
 
     `x` and `y` name columns, and `y` may be several. `model` is a library name, a right-hand side
     in `x`, an `nl.Model` or a function. All three are chosen for you if left out. The other
-    keywords are `nl.fit`'s.
+    keywords are `nl.fit`'s. With `each`, as in `nl.fit_each`, every group gets a small curve.
     Or give only `state`, the `.state` of another widget or the path that it was saved to,
     with any Python functions that it names as `models`.
     """
@@ -54,7 +55,7 @@ class CurveFitter(ipywidgets.Box):
     start = StartSetting()
     #: Every choice, as plain JSON.
     state = CopiedSetting()
-    #: The selected `Fit`, or None.
+    #: The selected `Fit`, or None. With `each`, the `Fits` of all the groups.
     result = Result()
     #: The table of the candidates fitted so far, or None.
     comparison = Result()
@@ -69,6 +70,7 @@ class CurveFitter(ipywidgets.Box):
         y: Responses | None = None,
         model: ModelLike | None = None,
         *,
+        each: Column | Sequence[Column] | None = None,
         state: Mapping[str, Any] | str | os.PathLike[str] | None = None,
         **keywords: Unpack[SpecOptions],
     ) -> None:
@@ -76,8 +78,8 @@ class CurveFitter(ipywidgets.Box):
         source, warning = Source(data, variable_of(data)), None
         if state is None:
             with hushed():
-                first = first_state(source, x, y, model, keywords)
-        elif keywords.keys() - {"models"} or any(given is not None for given in (x, y, model)):
+                first = first_state(source, x, y, model, keywords, each)
+        elif keywords.keys() - {"models"} or any(one is not None for one in (x, y, model, each)):
             raise InputError(
                 "`state` holds the columns, the model and the options. Give it alone, or with the "
                 "functions that it names as `models`."
@@ -88,7 +90,7 @@ class CurveFitter(ipywidgets.Box):
         super().__init__()
         self.bench = Workbench(source, first)
         self._published: dict[str, Any] = {}
-        self._opened_as = source, first
+        self._opened_as = source, self.bench.whole_state
         #: What this widget opened as, and last saved in each file. It may replace those.
         self._own_states: dict[object, Any] = {None: saving.to_json(first, source)}
         self._screen = Screen(self.bench, self.model_id)
@@ -140,12 +142,12 @@ class CurveFitter(ipywidgets.Box):
     def _draw(self) -> None:
         bench = self.bench
         state, source, current = bench.state, bench.source, bench.results.current
-        if self._published.get("data") is not source:
+        if self._published.get("data") is not source.whole:
             self._published.clear()
         comparison = None
         with suppress(Exception):  # The Compare tab shows why.
             comparison = bench.results.comparison()
-        self._publish("data", source, lambda: source.root.table.frame.copy(deep=False))
+        self._publish("data", source.whole, lambda: source.root.table.frame.copy(deep=False))
         self._publish("model", state, lambda: state.draft.model)
         # A slow guess arrives with no change of state.
         start, last = (state, self._start()), self._published.get("start")
@@ -154,11 +156,15 @@ class CurveFitter(ipywidgets.Box):
         )
         self._publish("state", state, lambda: saving.to_json(state, source))
         self._publish("comparison", comparison, lambda: comparison)
-        self._publish("result", current, lambda: current and current.fit)
+        plate = bench.results.plate
+        result = plate.fits if plate else current and current.fit
+        self._publish("result", result, lambda: result)
         self._screen.draw(self._picture.follow)
         self.children = self._screen.children
 
     def _start(self) -> dict[str, float]:
+        if self.bench.state.is_overview:
+            return dict(self.bench.state.draft.start)
         with suppress(InputError):
             return dict(self.bench.source.start(self.bench.state))
         return {}
@@ -185,7 +191,7 @@ class CurveFitter(ipywidgets.Box):
                 self.bench.fits()
 
     def _assign_data(self, data: Any) -> None:
-        before = self.bench.state
+        before = self.bench.whole_state
         self.bench.replace_data(data)
         self._settle(lost_exclusions(before, self.bench.state))
 
@@ -207,14 +213,14 @@ class CurveFitter(ipywidgets.Box):
         self.bench.go_to(state)
         self._settle(warning)
 
-    def fit(self) -> Fit:
+    def fit(self) -> Fit | Fits:
         """Press Fit, wait, and return the result."""
         with self.bench.reporting():
             self.bench.edit("fit")
             if not self.bench.jobs.is_paused:
                 self.bench.redraw()
             self.bench.fits()
-            fit = self.bench.chosen_fit().fit
+            fit = self.bench.plate_fits() if self.bench.state.each else self.bench.chosen_fit().fit
         self._picture.update()
         return fit
 
@@ -260,7 +266,7 @@ class CurveFitter(ipywidgets.Box):
         value, file = saving.to_json(bench.state, bench.source), checked_path(path, "state")
         source, first = self._opened_as
         is_untouched = (
-            bench.source.root is source and replace(bench.state, view=first.view) == first
+            bench.source.root is source and replace(bench.whole_state, view=first.view) == first
         )
         known = [value, *self._own_states.values(), *recovery.restored]
         at_risk = None if overwrite else saving.other_work(file, known)

@@ -24,6 +24,9 @@ class Page(anywidget.AnyWidget):
 
     scene = Dict().tag(sync=True)
     rows = Dict().tag(sync=True)
+    #: A plate's small curves, and which of them are on show.
+    cards: "List[list[Any]]" = List().tag(sync=True)
+    listing = Dict().tag(sync=True)
     #: Whether results are still to come.
     busy = Bool().tag(sync=True)
     #: The ticket of the last message that has been acted on.

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from nlwidgets.api.each_result import Fits
+from nlwidgets.api.result import Fit
 from nlwidgets.errors import InputError
 from nlwidgets.widget.chart import density
 from nlwidgets.widget.markup import Html, note, tag
@@ -11,9 +14,13 @@ from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.drawing import Drawing, draw
 from nlwidgets.workbench.figure import Chart, chart_of
 from nlwidgets.workbench.panels import named_spans
+from nlwidgets.workbench.plate_results import Overview
 
 if TYPE_CHECKING:
     from nlwidgets.report.files import Still
+
+#: Of a plate. The picture is made again after every change, so it is kept quick.
+_MOST_CURVES = 24
 
 
 def _points_alone(drawing: Drawing) -> "Still":
@@ -55,6 +62,15 @@ def _still(chart: Chart | None, drawing: Drawing) -> "Still":
     return _points_alone(drawing)
 
 
+def _plate(overview: Overview | None) -> "Still":
+    from nlwidgets.report import files
+    from nlwidgets.report.plate_plot import plot_plate
+
+    if overview is None:
+        return files.as_still(files.Picture((6.4, 0.1)), sharpness=1)
+    return files.as_still(plot_plate(overview.curves, most=_MOST_CURVES), sharpness=1)
+
+
 class _Output(NamedTuple):
     #: All that it depends on, except the handles.
     subject: object
@@ -72,22 +88,27 @@ class Picture:
 
     def _subject(self) -> object:
         bench, state = self._bench, self._bench.state
-        fits = bench.results.shown, bench.results.in_order
+        fits = bench.results.shown, bench.results.in_order, bench.results.overview
         looks = state.view, state.figure, state.unknowns
         return fits, bench.source, state.rows_key, looks, state.draft.hypothesis
 
-    def _maker(self, drawing: Drawing) -> Callable[[], _Output]:
+    def _maker(self, drawing: Drawing | None) -> Callable[[], _Output]:
         """What it returns may run in a worker, so all that can change is read here."""
-        shown, subject = self._bench.results.shown, self._subject()
-        chart = chart_of(self._bench, shown) if shown else None
-        fit, is_stale = shown.fit if shown else None, self._bench.results.is_stale
+        bench, results, subject = self._bench, self._bench.results, self._subject()
+        shown, overview, is_stale = results.shown, results.overview, results.is_stale
+        fit: Fit | Fits | None = shown.fit if shown else overview.fits if overview else None
+        if bench.state.is_overview:
+            paint = partial(_plate, overview)
+        else:
+            chart = chart_of(bench, shown) if shown else None
+            paint = partial(_still, chart, drawing or draw(bench))
 
         def make() -> _Output:
             if (made := self._made).subject == subject:
                 return made
             try:
                 text = repr(fit) if fit else "Nothing is fitted yet."
-                still = _still(chart, drawing)
+                still = paint()
                 whole = tag(
                     f"div.picture-{self._owner}",
                     Html(still.html("The data and the fitted curve")),
@@ -105,7 +126,7 @@ class Picture:
 
     def _output(self) -> _Output:
         with self._bench.changing():
-            make = self._maker(draw(self._bench))
+            make = self._maker(None)
         return make()
 
     def encoded(self) -> str:
@@ -129,7 +150,7 @@ class Picture:
 
     def follow(self, drawing: Drawing | None) -> None:
         """Send the picture if it is ready, or else have it made after the more urgent work."""
-        if not self._is_behind() or drawing is None:
+        if not self._is_behind() or not (drawing or self._bench.state.is_overview):
             return
         if (made := self._made).subject == self._subject():
             self._send(made)

@@ -19,6 +19,7 @@ from nlwidgets.widget.panels.side import side
 from nlwidgets.widget.panels.tabs import tabs
 from nlwidgets.widget.panels.toolbar import toolbar
 from nlwidgets.widget.panels.verdict import guarded, offer_bar, progress_bar, verdict_bar
+from nlwidgets.widget.plate_cards import PlateCards
 from nlwidgets.widget.residual_figures import ResidualFigures
 from nlwidgets.widget.running_cell import cell_id, is_in_jupyter_notebook, next_place
 from nlwidgets.widget.scene import rows_of, scene_of, true_curve
@@ -49,7 +50,9 @@ class Screen:
     def __init__(self, bench: Workbench, owner: str) -> None:
         self._bench = bench
         self.recovery, self.chart, place = Recovery(bench), Chart(), next_place()
-        self.page = Page(owner=owner, place=place, record_key=f"{place}.{glimpse(bench.source)}")
+        self.page = Page(
+            owner=owner, place=place, record_key=f"{place}.{glimpse(bench.source.whole)}"
+        )
         # The verdict is last, because it speaks of the cancelled work that the others lack.
         self.panels: dict[str, Callable[[Workbench], Html]] = {
             "toolbar": toolbar,
@@ -63,6 +66,7 @@ class Screen:
         self._errands = Errands(bench)
         self._sheets = Sheets()
         self._peaks = PeakFinding(bench)
+        self._cards = PlateCards()
         self._has_appeared = False
         self._residuals: ResidualFigures | None = None
         self._shows_residuals = False
@@ -206,7 +210,8 @@ class Screen:
             return
         self._errands.advance()
         try:
-            traits |= self._draw_figures()
+            traits |= self._cards.traits(self._bench)
+            traits |= {} if self._bench.state.is_overview else self._draw_figures()
         except Exception as error:
             self._bench.notice = notice_of(error)
         with self._sheets.collecting(self._bench.shows("export")):

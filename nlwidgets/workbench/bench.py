@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from threading import RLock, get_ident
 from typing import Any
 
+from nlwidgets.api.each_result import Fits
 from nlwidgets.errors import InputError, UnreadableMessage
 from nlwidgets.library.supervision import hushed
 from nlwidgets.workbench.checked import checked, with_field
@@ -15,6 +16,8 @@ from nlwidgets.workbench.edits import EDITS, apply
 from nlwidgets.workbench.edits.registry import Control
 from nlwidgets.workbench.jobs import Jobs, Stopped
 from nlwidgets.workbench.opening import on_new_data
+from nlwidgets.workbench.plate_results import PlateResults
+from nlwidgets.workbench.plate_rows import closed
 from nlwidgets.workbench.refusals import Refusals
 from nlwidgets.workbench.results import Fitted, Results, fit_key, fitted_as
 from nlwidgets.workbench.source import Source
@@ -22,6 +25,10 @@ from nlwidgets.workbench.state import Desk, State
 
 MOST_UNDOS = 200
 _ACTION_CONTROLS = {"copy": "export", "report": "export", "find_peaks": "peaks"}
+#: Of the controls, the overview of a plate has only these. The rest need one curve.
+_IN_OVERVIEW = frozenset(
+    ["columns", "grouping", "model", "handles", "fix", "fit", "export", "verdict"]
+).union(["models", "groups", "summary", "code"])
 GUESSED = (
     "Guessed from the data: many trial values were scored, with the linear parameters solved "
     "exactly, and the best was refined."
@@ -86,6 +93,11 @@ class Workbench:
     def is_changing_here(self) -> bool:
         """Whether this thread is inside `changing`, as an observer of the widget's traits is."""
         return self._depth > 0 and self._changer == get_ident()
+
+    @property
+    def whole_state(self) -> State:
+        """The state as it speaks of `source.whole`, whichever group of a plate is open."""
+        return closed(self.state, self.source)
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -161,7 +173,7 @@ class Workbench:
             state = apply(state, self.source, "fit", {}) if refit else state
             if fits and (reason := self.fit_lock(self)):
                 raise InputError(reason)
-            self.go_to(state)
+            (self.go_to if EDITS[name].is_a_step else self.amend)(state)
             if fits:
                 self.jobs.resume()
             self.desk = replace(self.desk, sketching=False)
@@ -177,7 +189,8 @@ class Workbench:
         source = Source(data)
         source.given, source.jobs = self.source.given, self.jobs
         with self.changing():
-            self.go_to(on_new_data(self.state, self.source, source), source)
+            state = on_new_data(self.whole_state, self.source.whole, source)
+            self.go_to(state, source)
 
     def arrange(self, field: Any, value: Any) -> None:
         """Open a tab, or take what is being typed."""
@@ -220,14 +233,21 @@ class Workbench:
     def fits(self) -> tuple[Fitted, ...]:
         """Those of the candidates that can be fitted, computed now if need be."""
         found = []
-        for candidate in self.state.candidates:
+        if self.state.each:
+            with suppress(InputError):
+                self.plate_fits()
+        for candidate in self.state.charted:
             with suppress(InputError):
                 found.append(fitted_as(self.jobs, self.source, self.state, candidate, wait=True))
         return tuple(filter(None, found))
 
+    def plate_fits(self) -> Fits:
+        """Those of the selected candidate in every group, computed now if need be."""
+        return PlateResults(self.jobs, self.source, self.state, self.results.plate).wait()
+
     def chosen_fit(self) -> Fitted:
         """That of the selected candidate, computed now if need be."""
-        if self.state.chosen is None:
+        if self.state.chosen is None or self.state.is_overview:
             raise InputError(self.why_no_fit())
         fitted = fitted_as(self.jobs, self.source, self.state, self.state.chosen, wait=True)
         assert fitted is not None
@@ -236,6 +256,8 @@ class Workbench:
     def why_no_fit(self) -> str:
         """For a part of the page that needs the selected fit, and has none."""
         name, others = self.state.selected, self.results.fits
+        if self.state.is_overview and name is not None:
+            return "That needs the fit of one curve. Open one first."
         if name is None and not self.state.candidates:
             return "Nothing is fitted yet. Press Fit."
         if name is None:
@@ -252,7 +274,8 @@ class Workbench:
 
     def _resume_questions(self) -> None:
         """A cancelled fit stays so until Fit is pressed."""
-        self.jobs.resume(but=[fit_key(self.source, self.state, c) for c in self.state.candidates])
+        fits = [fit_key(self.source, self.state, c) for c in self.state.candidates]
+        self.jobs.resume(but=[*fits, self.results.plate and self.results.plate.key])
 
     def close(self) -> None:
         """Stop the work, and let go of the views, the history and the results."""
@@ -263,7 +286,8 @@ class Workbench:
             self._future.clear()
 
     def shows(self, control: Control | None) -> bool:
-        return control not in self.hidden
+        needs_a_curve = self.state.is_overview and control not in _IN_OVERVIEW
+        return control not in self.hidden and not needs_a_curve
 
     def allows(self, message: Mapping[str, Any]) -> bool:
         """Whether the controls that a message belongs to are shown."""

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from nlwidgets.api.each_result import Fits
 from nlwidgets.api.result import Fit
 from nlwidgets.errors import InputError, UnreadableMessage, listing
 from nlwidgets.workbench import unknowns
 from nlwidgets.workbench.answers import on_show
 from nlwidgets.workbench.bench import Notice, Workbench
 from nlwidgets.workbench.figure import Chart, chart_of
+from nlwidgets.workbench.plate_results import PlateResults
 from nlwidgets.workbench.reopening import reopening_cell
 from nlwidgets.workbench.results import Fitted
 
@@ -54,9 +56,31 @@ def _as_on_screen(chart: Chart, write: Callable[..., str], /, **given: Any) -> s
     return write(**shown | given)
 
 
+def _is_of_plate(bench: Workbench, target: str) -> bool:
+    """Only nlwidgets fits every group in one call. Other targets get the curve that is open."""
+    return bench.state.is_overview or (bool(bench.state.each) and target == "nlwidgets")
+
+
+def _plate_writer(bench: Workbench) -> Callable[[Fits], str]:
+    desk, level = bench.desk, bench.state.view.level
+    return lambda fits: fits.to_code(desk.target, desk.embed_data, level=level)
+
+
+def _fitted_plate(bench: Workbench) -> PlateResults:
+    plate = bench.results.plate
+    assert plate is not None
+    if bench.state.chosen is None:
+        raise InputError(bench.why_no_fit())
+    if plate.failure:
+        raise plate.failure
+    return plate
+
+
 def cell(bench: Workbench, target: str = "nlwidgets", **keywords: Any) -> str:
     if target == "widget":
         return reopening_cell(bench.state, bench.source, **keywords)
+    if _is_of_plate(bench, target):
+        return bench.plate_fits().to_code(target, **{"level": bench.state.view.level, **keywords})
     chosen = bench.chosen_fit()
     given = {"target": target, "rivals": _rivals(bench, chosen, bench.fits()), **keywords}
     return _as_on_screen(chart_of(bench, chosen), chosen.fit.to_code, **given)
@@ -72,7 +96,7 @@ def _cell_writer(bench: Workbench, chosen: Fitted) -> Callable[[], str]:
 def _once_fitted(bench: Workbench) -> Fitted | None:
     """The chosen fit, once its rivals are there too."""
     state, results = bench.state, bench.results
-    if state.chosen is None:
+    if state.chosen is None or state.is_overview:
         raise InputError(bench.why_no_fit())
     if failure := results.failures.get(state.chosen.name):
         raise failure
@@ -89,6 +113,9 @@ def ordered_cell(bench: Workbench) -> Writing | None:
     if bench.desk.target == "widget":
         write = partial(reopening_cell, bench.state, bench.source, bench.desk.embed_data)
         return Writing(_WRITING, write)
+    if _is_of_plate(bench, bench.desk.target):
+        fits = _fitted_plate(bench).fits
+        return None if fits is None else Writing(_WRITING, partial(_plate_writer(bench), fits))
     chosen = _once_fitted(bench)
     return Writing(_WRITING, _cell_writer(bench, chosen)) if chosen else None
 
@@ -97,6 +124,9 @@ def preview(bench: Workbench) -> str | None:
     target, embed_data = bench.desk.target, bench.desk.embed_data
     if target == "widget":
         return cell(bench, target, embed_data=embed_data)
+    if _is_of_plate(bench, target):
+        level = bench.state.view.level
+        return _fitted_plate(bench).of(_WRITING, _plate_writer(bench), target, embed_data, level)
     chosen, fits = on_show(bench), bench.results.in_order
     if chosen is not bench.results.current:
         return None
@@ -168,8 +198,13 @@ def delivered(bench: Workbench, how: Any, name: Any = None) -> None:
     text, chosen, caveats = _DELIVERIES[how], bench.results.current, ""
     if how == "shown":
         bench.desk = replace(bench.desk, tab="code")
-    if chosen and bench.desk.target != "widget":
-        text += f" It reproduces `{chosen.candidate.name}`."
+    plate = bench.results.plate
+    if plate and plate.current and bench.desk.target == "nlwidgets":
+        text += f" It fits every curve with `{bench.state.selected}`."
+        caveats = " The changes since that fit are not in it." * plate.is_stale
+    elif chosen and bench.desk.target != "widget":
+        text += f" It reproduces `{chosen.candidate.name}`"
+        text += f" for `{bench.state.opened.group}` alone." if bench.state.opened else "."
         caveats = _caveats(bench, chosen, _rivals(bench, chosen, bench.results.in_order))
         if bench.desk.target != "nlwidgets" and unknowns.count(bench.state, bench.source):
             caveats += " It does not read the unknowns, as the cell for nlwidgets does."

@@ -62,6 +62,8 @@ class FieldValues:
         self.values = dict(self.held)
         #: For each free parameter, the change that moves the curve by about a pixel.
         self.resolutions: dict[str, float] = {}
+        if state.is_overview:  # It shows no start, and a guess for all groups at once is slow.
+            return
         with suppress(InputError):
             curves, points = source.curves(state), source.points(state)
             values = curves.values_in(lead_group(state, source), source.start(state))

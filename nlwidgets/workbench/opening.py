@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets import spec as options
+from nlwidgets.api.each import columns_of_each
 from nlwidgets.api.fitting import is_label, make_spec
 from nlwidgets.api.own_functions import by_name, check_no_column_is_estimated, model_of
 from nlwidgets.arrays import Array
@@ -26,7 +27,9 @@ from nlwidgets.spec import FitSpec
 from nlwidgets.variance import FITTED, Constant, PerGroup, VarianceFunction
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.checked import checked
+from nlwidgets.workbench.edits.candidates import fit
 from nlwidgets.workbench.edits.model import suits_log_x
+from nlwidgets.workbench.plate_rows import liveliest, with_open, with_usable_each
 from nlwidgets.workbench.same_rows import still_excluded
 from nlwidgets.workbench.second_predictor import with_second_column
 from nlwidgets.workbench.source import Source
@@ -47,6 +50,7 @@ FIRST_MODELS = {
     "gaussian": 1.3,
     "quadratic": 1.3,
 }
+_GROUPS_JUDGED = 3
 
 
 def _first_values(source: Source, name: str) -> Array:
@@ -57,13 +61,13 @@ def _first_values(source: Source, name: str) -> Array:
         return np.full(len(rows), np.nan)
 
 
-def _columns(source: Source, x: Any, y: Any) -> tuple[str, str]:
+def _columns(source: Source, x: Any, y: Any, each: tuple[str, ...]) -> tuple[str, str]:
     """By default y is the last column that varies, and x has dates or goes most closely with y."""
     table = source.table
     x, y = (None if name is None else table.name_of(name) for name in (x, y))
     if x is not None and y is not None:
         return x, y
-    spare = [name for name in source.number_names if name not in (x, y)]
+    spare = [name for name in source.number_names if name not in (x, y, *each)]
     if len(spare) < [x, y].count(None):
         raise InputError(
             "A curve needs two columns of numbers or dates, and the data have "
@@ -152,18 +156,26 @@ def _with_values(state: State, source: Source, spec: FitSpec) -> State:
     return state.with_draft(start=read.start, fixed=fixed, bounds=bounds)
 
 
+@np.errstate(all="ignore")
+def _bic(trial: State, source: Source) -> float:
+    source = source.stacked_for(trial)
+    points, start = source.points(trial), source.start(trial)
+    rows, rmse = len(points.counted), source.curves(trial).rmse(start, points)
+    score = 2 * rows * np.log(rmse * FIRST_MODELS[trial.draft.model]) + len(start) * np.log(rows)
+    return float(np.nan_to_num(score, nan=np.inf))
+
+
 def _first_model(state: State, source: Source) -> str:
-    """Of a few everyday shapes, the one whose guess lies closest to the data, by BIC."""
-    scores = {}
-    for name, handicap in FIRST_MODELS.items():
-        trial = state.with_draft(model=name)
-        if name == "dose_response" and not suits_log_x(trial, source):
-            continue
-        with suppress(InputError), np.errstate(all="ignore"):
-            points, start = source.points(trial), source.start(trial)
-            rows, rmse = len(points.counted), source.curves(trial).rmse(start, points)
-            score = 2 * rows * np.log(rmse * handicap) + len(start) * np.log(rows)
-            scores[name] = np.nan_to_num(score, nan=np.inf)
+    """Of a few everyday shapes, the one whose guess lies closest to the data, by BIC.
+
+    A plate is judged by a few of its groups.
+    """
+    groups = liveliest(state, source, _GROUPS_JUDGED) if state.each else []
+    judged, scores = [with_open(state, source, group) for group in groups] or [state], {}
+    for name in FIRST_MODELS:
+        if name != "dose_response" or suits_log_x(state.with_draft(model=name), source):
+            with suppress(InputError):
+                scores[name] = sum(_bic(one.with_draft(model=name), source) for one in judged)
     return min(scores, key=scores.__getitem__, default="linear")
 
 
@@ -176,9 +188,12 @@ def own_model(
     return model, formulas.called(model, xs[1:]), stored(model)[1]
 
 
-def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[str, Any]) -> State:
-    source, x, y, keywords = opened_wide(source, x, y, model, keywords)
+def first_state(
+    source: Source, x: Any, y: Any, model: Any, keywords: Mapping[str, Any], each: Any = None
+) -> State:
+    source, x, y, keywords = opened_wide(source, x, y, model, keywords, each)
     table, others = source.table, []
+    each = () if each is None else columns_of_each(each, table)
     if isinstance(x, list | tuple) and x and not is_label(x, table):
         x, *others = map(table.name_of, x)
         if others and model in library:
@@ -189,7 +204,7 @@ def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[st
             )
     own: tuple[str, ...] = ()
     if not (model is None or isinstance(model, str)):
-        x, y = _columns(source, x, y)
+        x, y = _columns(source, x, y, each)
         given, text, own = own_model(source, model, [x, *others], keywords)
         keywords |= by_name(given, keywords)
         if not isinstance(model, Model):
@@ -205,7 +220,7 @@ def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[st
         y = named_y if y is None else y
         if x is None and (named_xs := [name for name in named_xs if name != y]):
             x = max(named_xs, key=lambda name: len(np.unique(_first_values(source, name))))
-    x, y = _columns(source, x, y)
+    x, y = _columns(source, x, y, each)
     own = (*(saved for one in spec.models for saved in stored(one)[1]), *own)
     if model is None or isinstance(model, str):
         declared = set(map(bare, (*spec.start, *spec.fixed, *spec.bounds, *spec.varying)))
@@ -231,6 +246,7 @@ def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[st
         origin=None if spec.origin is None else read_origin(spec.origin).isoformat(),
         order=spec.order,
         y_columns=source.y_columns,
+        each=each,
     )
     state = _with_values(state, source, spec)
     free = free_parameters(state.draft, formulas.curve_of(state.draft, x))
@@ -239,7 +255,8 @@ def first_state(source: Source, x: Any, y: Any, model: Any, keywords: Mapping[st
     validate(state, source)
     if model is None and not (spec.start or spec.fixed or spec.bounds or sharing or spec.random):
         state = state.with_draft(model=_first_model(state, source))
-    return state.with_view(log_x=suits_log_x(state, source))
+    state = state.with_view(log_x=suits_log_x(state, source))
+    return fit(state, source) if each else state
 
 
 def _same_origin(state: State, old: Source, new: Source) -> str | None:
@@ -254,7 +271,7 @@ def _same_origin(state: State, old: Source, new: Source) -> str | None:
 def on_new_data(state: State, old: Source, new: Source) -> State:
     """The settings that still apply."""
     state = with_columns_left(state, new)
-    new = new.stacked_for(state)
+    state, new = with_usable_each(state, new), new.stacked_for(state)
     table = new.table
 
     def applies(candidate: Candidate) -> bool:
@@ -272,7 +289,7 @@ def on_new_data(state: State, old: Source, new: Source) -> State:
         alone = formulas.curve_of(draft, state.x).variables in ((), (state.x,))
         alone = alone and not formulas.other_responses(draft)
         keywords = {"models": formulas.own_models(draft)}
-        return first_state(new, x, y, draft.model if alone else None, keywords)
+        return first_state(new, x, y, draft.model if alone else None, keywords, state.each or None)
     candidates = tuple(filter(applies, state.candidates))
     kept = replace(
         state,

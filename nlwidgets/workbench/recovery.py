@@ -16,6 +16,7 @@ from nlwidgets.workbench import saving
 from nlwidgets.workbench.bench import Notice, Workbench
 from nlwidgets.workbench.checked import checked, to_plain
 from nlwidgets.workbench.jobs import Memory
+from nlwidgets.workbench.plate_rows import closed
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.state import Desk, State, View
 
@@ -116,7 +117,7 @@ class Recovery:
     def __init__(self, bench: Workbench) -> None:
         self._bench = bench
         #: The work as it stands, and how to take up other work. An exercise replaces both.
-        self.present: Callable[[], Work] = lambda: Work(bench.state, bench.desk)
+        self.present: Callable[[], Work] = lambda: Work(bench.whole_state, bench.desk)
         self.take_up: Callable[[Work], None] = self.go_to
         #: The states that were brought back, as they would be saved.
         self.restored: list[dict[str, Any]] = []
@@ -152,13 +153,14 @@ class Recovery:
 
     def suggest_file(self, text: bytes, name: str) -> None:
         with suppress(InputError):
-            state, warning = saving.load(text.decode(errors="replace"), self._bench.source)
-            piece = f"`{name}` holds", _written(Work(state), self._bench.source)
+            source = self._bench.source.whole
+            state, warning = saving.load(text.decode(errors="replace"), source)
+            piece = f"`{name}` holds", _written(Work(closed(state, source)), source)
             if not warning and piece not in self._kept.values():
                 self._kept[next(self._numbers)] = piece
 
     def _work(self, number: int) -> Work | None:
-        source = self._bench.source
+        source = self._bench.source.whole
         return self._works.recall((source, number), lambda: _read(self._kept[number][1], source))
 
     def _is_like(self, number: int, other: Work) -> bool:
@@ -187,7 +189,7 @@ class Recovery:
         if work := self._withdraw(number):
             self.take_up(work)
             self._is_worked_on = True
-            self.restored.append(saving.to_json(work.state, self._bench.source))
+            self.restored.append(saving.to_json(work.state, self._bench.source.whole))
             self._bench.notice = Notice("Your work is back, and its models are fitted afresh.")
 
     @property
@@ -196,7 +198,7 @@ class Recovery:
         numbers = [number for number, (whence, _) in self._kept.items() if whence == _BROWSER]
         if not (self._is_worked_on or (self._is_touched and not numbers)):
             return ""
-        source, work = self._bench.source, self.present()
+        source, work = self._bench.source.whole, self.present()
         if self._record is None or self._record[0] != (source, work, numbers):
             earlier = [self._kept[n][1] for n in numbers if not self._is_like(n, work)]
             self._record = (source, work, numbers), _record(_written(work, source), earlier)

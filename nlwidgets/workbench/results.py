@@ -12,6 +12,7 @@ from nlwidgets.api.result import Fit
 from nlwidgets.engine.problem.coefficients import Coefficient
 from nlwidgets.report.diagnostics import Diagnostics
 from nlwidgets.workbench.jobs import Jobs
+from nlwidgets.workbench.plate_results import Overview, PlateResults
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.standings import Standings, standings
 from nlwidgets.workbench.state import Candidate, State
@@ -70,7 +71,7 @@ class Results:
         #: By the candidate's name. Those in neither mapping are being fitted.
         self.fits: dict[str, Fitted] = {}
         self.failures: dict[str, Exception] = {}
-        for candidate in sorted(state.candidates, key=lambda c: c.name != state.selected):
+        for candidate in sorted(state.charted, key=lambda c: c.name != state.selected):
             try:
                 if fitted := fitted_as(jobs, source, state, candidate):
                     self.fits[candidate.name] = fitted
@@ -78,14 +79,17 @@ class Results:
                 self.failures[candidate.name] = error
         #: The selected fit, only if it is the state's own.
         self.current = self.fits.get(state.selected or "")
-        self.is_waiting = (
-            bool(state.chosen and not self.current) and state.selected not in self.failures
+        self.is_waiting = state.chosen in state.charted and not (
+            self.current or state.selected in self.failures
         )
         last = before.shown if before and self.is_waiting else None
         #: What the page shows: while a fit is being redone, the one before.
         self.shown: Fitted | None = self.current or (
             last if last and self._same_axes(last) else None
         )
+        self.plate: PlateResults | None = None
+        if state.each:
+            self.plate = PlateResults(jobs, source, state, before.plate if before else None)
 
     def _same_axes(self, fitted: Fitted) -> bool:
         return (
@@ -93,8 +97,15 @@ class Results:
         )
 
     @property
+    def overview(self) -> Overview | None:
+        """The small curves that are on show."""
+        return self.plate.shown if self.plate and self._state.is_overview else None
+
+    @property
     def is_stale(self) -> bool:
         """Whether the fit on show no longer matches the settings."""
+        if self.plate and self.overview:
+            return self.plate.is_stale
         if self.shown is None:
             return False
         return self.current is None or not self.shown.candidate.fits_like(self._state.draft)

@@ -14,6 +14,7 @@ from nlwidgets.data.cells import may_mean_not_detected
 from nlwidgets.errors import InputError, counted, listing
 from nlwidgets.files import checked_path
 from nlwidgets.workbench.checked import checked, to_plain
+from nlwidgets.workbench.plate_rows import closed, with_open
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.state import Candidate, State
 from nlwidgets.workbench.stored_models import with_functions
@@ -38,11 +39,13 @@ class _Saved:
     version: int
     data: _Data
     settings: State
+    #: The open group of a plate. The settings always speak of the whole table.
+    opened: str | None = None
 
 
 def _data_of(state: State, source: Source) -> _Data:
     models = (state.draft, *state.candidates)
-    used = [state.x, state.y, *filter(None, [state.order])]
+    used = [state.x, state.y, *state.each, *filter(None, [state.order])]
     used += [column for model in models for column in columns_of(model, state.x, source)]
     used += [name for name in vars(state.unknowns).values() if name in source.table.names]
     return _Data(len(source.table), {column: source.digest(column) for column in used})
@@ -53,7 +56,8 @@ def to_json(state: State, source: Source) -> dict[str, Any]:
 
     So a change of default needs a new version, and a new setting does not.
     """
-    saved = _Saved(FORMAT, VERSION, _data_of(state, source.stacked_for(state)), state)
+    group, state = state.opened.group if state.opened else None, closed(state, source)
+    saved = _Saved(FORMAT, VERSION, _data_of(state, source.stacked_for(state)), state, group)
     return to_plain(saved)
 
 
@@ -133,7 +137,7 @@ def load(given: object, source: Source) -> tuple[State, str | None]:
     """A state from its value, JSON text or path, and a warning if the data are not the same."""
     saved = _current(_read(given))
     try:
-        source = source.stacked_for(state := saved.settings)
+        source = source.stacked_for(state := replace(saved.settings, opened=None))
         for column in saved.data.digests:
             source.table.column(column)
     except InputError as error:
@@ -153,6 +157,8 @@ def load(given: object, source: Source) -> tuple[State, str | None]:
     try:
         state, note = (state, None) if changed else _without_undetected(state, source)
         validate(state, source)
+        if state.each and saved.opened is not None and not changed:
+            validate(state := with_open(state, source, saved.opened), source)
     except InputError as error:
         raise InputError(
             f"The saved state is damaged, or does not match the data. {error}"

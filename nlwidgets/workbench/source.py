@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nlwidgets.api.each_groups import Groups
 from nlwidgets.api.fitting import guess
 from nlwidgets.data.table import Table
 from nlwidgets.data.wide import Columns, stacked
 from nlwidgets.engine.lsq.levenberg_marquardt import path_from
 from nlwidgets.engine.problem.building import build_problem
 from nlwidgets.engine.problem.naming import bare
-from nlwidgets.errors import InputError
+from nlwidgets.errors import InputError, did_you_mean
 from nlwidgets.library.systems import least
 from nlwidgets.progress import Cancelled, is_watched, within
 from nlwidgets.spec import FitSpec
@@ -68,22 +69,46 @@ class Source:
         self.y_columns: Columns = ()
         self._y = ""
         self._stacked = Memory(8)
+        #: For one group of a plate: the source of all the groups, and these rows' positions there.
+        self.whole, self.rows = self, np.arange(0)
+        self._groups = Memory(64)
+
+    def _derived(self, table: Table, columns: Columns, y: str) -> "Source":
+        made, root = Source(table), self.root
+        made.root, made.y_columns, made._y, made.given = root, columns, y, root.given
+        return made
 
     def stacked(self, columns: Columns, y: str) -> "Source":
         """The user's table, with these columns as the one column `y`."""
         root = self.root
 
         def make() -> Source:
-            made = Source(stacked(root.table, columns, y))
-            made.root, made.y_columns, made._y, made.given = root, columns, y, root.given
-            return made
+            return root._derived(stacked(root.table, columns, y), columns, y)
 
         return root._stacked.recall((columns, y), make) if columns else root
 
     def stacked_for(self, state: State) -> "Source":
         """The source whose rows a state speaks of."""
         is_so = self.y_columns == state.y_columns and self._y in ("", state.y)
-        return self if is_so else self.stacked(state.y_columns, state.y)
+        whole = self.whole if is_so else self.stacked(state.y_columns, state.y)
+        return whole.of_group(state.each, state.opened.group) if state.opened else whole
+
+    def groups(self, each: tuple[str, ...]) -> Groups:
+        """Only to tell the groups' labels and rows: it has no model."""
+        return self._groups.recall(each, lambda: Groups(FitSpec(""), self.table, each))
+
+    def of_group(self, each: tuple[str, ...], group: str) -> "Source":
+        def make() -> Source:
+            groups = self.groups(each)
+            if group not in (labels := groups.factor.levels):
+                raise InputError(f"There is no group `{group}`.{did_you_mean(group, labels)}")
+            rows = groups.rows_of(labels.index(group))
+            made = self._derived(self.table.take(rows), self.y_columns, self._y)
+            made.whole, made.rows = self, rows
+            made.number_names, made.group_names = self.number_names, self.group_names
+            return made
+
+        return self._groups.recall((each, group), make)
 
     @cached_property
     def number_names(self) -> tuple[str, ...]:
@@ -116,7 +141,7 @@ class Source:
     def first_x(self, x: str, origin: str | None) -> float:
         """Where a system's initial values hold, unless its lines say."""
         with suppress(InputError):
-            return least(self.table.numbers(x, origin).values)
+            return least(self.whole.table.numbers(x, origin).values)
         return 0.0
 
     def curves(self, state: State, candidate: Candidate | None = None) -> Curves:
@@ -144,6 +169,8 @@ class Source:
     @np.errstate(all="ignore")
     def spec(self, state: State, candidate: Candidate) -> FitSpec:
         """A user's start is the whole curve that the handles show, for the groups that remain."""
+        if state.each:  # Every group gets the same options, so nothing is guessed from one.
+            return spec_of(state, candidate, self.table)
         curves = self.curves(state, candidate)
         known = {*curves.names, *curves.layout.parameters}
         start = {name: value for name, value in candidate.start.items() if name in known}

@@ -133,7 +133,7 @@ def spec_of(state: State, candidate: Candidate, table: Table) -> FitSpec:
         formula_of(candidate, state.x, state.y),
         x=state.x if curve.system else None,
         start=dict(candidate.start),
-        keep_start=bool(candidate.start) and candidate.search,
+        keep_start=bool(candidate.start) and candidate.search and not state.each,
         fixed=dict(candidate.fixed),
         bounds={**candidate.bounds, **dict.fromkeys(like_columns, (None, None))},
         by=_by(candidate, curve),

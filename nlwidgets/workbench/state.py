@@ -126,6 +126,8 @@ class View:
     #: Values of the predictors other than x. The default is the median.
     held: Mapping[str, float] = field(default_factory=dict)
     level: float = 0.95
+    #: Whether the small curves of a plate have one y axis.
+    share_y: bool = True
 
 
 @dataclass(frozen=True)
@@ -163,6 +165,15 @@ class Potency:
 
 
 @dataclass(frozen=True)
+class Opened:
+    """The one group of a plate whose rows a state speaks of."""
+
+    group: str
+    #: The excluded rows of the other groups, by their positions in the whole table.
+    elsewhere: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
 class State:
     x: str
     y: str
@@ -182,11 +193,24 @@ class State:
     unknowns: Unknowns = Unknowns()
     potency: Potency = Potency()
     figure: Figure = Figure()
+    #: The columns whose groups are fitted apart, as by `nl.fit_each`. See `plate_rows.py`.
+    each: tuple[str, ...] = ()
+    opened: Opened | None = None
 
     @property
     def chosen(self) -> Candidate | None:
         """The selected candidate."""
         return next((c for c in self.candidates if c.name == self.selected), None)
+
+    @property
+    def is_overview(self) -> bool:
+        """Whether the small curves of a plate take the chart's place."""
+        return bool(self.each) and self.opened is None
+
+    @property
+    def charted(self) -> tuple[Candidate, ...]:
+        """The candidates that have one fit each. Those of an overview have one for every group."""
+        return () if self.is_overview else self.candidates
 
     @cached_property
     def rows_key(self) -> tuple[Hashable, ...]:
@@ -204,6 +228,8 @@ class State:
         return replace(self, view=replace(self.view, **changes))
 
 
+#: Which curves of a plate are listed.
+Kept = Literal["all", "doubtful", "flat", "sound", "edited"]
 Tab = Literal[
     "models",
     "groups",
@@ -259,5 +285,10 @@ class Desk:
     bootstrap: bool = False
     #: Whether the unknowns are listed well by well.
     wells: bool = False
+    plate_kept: Kept = "all"
+    plate_order: str = ""
+    plate_reversed: bool = False
+    plate_search: str = ""
+    plate_compact: bool = False
     target: Literal["nlwidgets", "scipy", "r", "widget"] = "nlwidgets"
     embed_data: bool = False

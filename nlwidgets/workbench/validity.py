@@ -85,6 +85,11 @@ def validate(state: State, source: Source) -> None:
         table.column(column)
     if state.x == state.y:
         raise InputError(f"`{state.x}` cannot be both x and y.")
+    for name in state.each:
+        if name in (state.x, state.y, *state.draft.groups):
+            raise InputError(f"`{name}` names the curves that are fitted apart. Use it only once.")
+    if state.each:
+        _ = source.whole.groups(state.each).factor
     if state.origin is not None:
         read_origin(state.origin)
     if state.excluded and not 0 <= min(state.excluded) <= max(state.excluded) < len(table):

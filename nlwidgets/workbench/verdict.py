@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from nlwidgets.api.each import doubts_of
 from nlwidgets.api.suggesting import OUTCLASSED
 from nlwidgets.engine.problem.naming import bare
-from nlwidgets.errors import InputError, counted
+from nlwidgets.errors import InputError, counted, listing, prose
 from nlwidgets.inference.flag import Flag
 from nlwidgets.inference.flags.rival_optimum import distant_rival
 from nlwidgets.inference.flags.search_unsettled import greater_effort
@@ -21,10 +22,15 @@ from nlwidgets.workbench.field_values import origin_of
 from nlwidgets.workbench.jobs import Stopped
 from nlwidgets.workbench.limits import impossible_levels, natural_values, shareable_levels
 from nlwidgets.workbench.numbers import in_full
+from nlwidgets.workbench.plate_listing import kinds
+from nlwidgets.workbench.plate_results import Overview
 from nlwidgets.workbench.points import MOST_POINTS
 from nlwidgets.workbench.results import Fitted
+from nlwidgets.workbench.state import Kept
 from nlwidgets.workbench.wording import for_the_page
 
+#: More curves than this are hard to tell apart in one chart.
+_MOST_TOGETHER = 8
 _OF_SCATTER = ("constant_variance", "equal_variance", "dispersion")
 
 
@@ -219,12 +225,39 @@ def _steps_past_failure(bench: Workbench) -> Iterator[Step]:
     yield _step("Go back", "undo")
 
 
+def _of_plate(overview: Overview, bench: Workbench) -> Verdict:
+    fits, counts = overview.fits, {kind: int(v.sum()) for kind, v in kinds(overview).items()}
+    words: dict[Kept, str] = {"sound": "sound", "flat": "with no response", "doubtful": "doubtful"}
+    parts = [f"{counts[kind]:,} {word}" for kind, word in words.items() if counts[kind]]
+    notes = doubts_of(fits)[:1]
+    if unlabelled := int(np.sum(fits.groups.factor.codes < 0)):
+        notes.append(
+            f"{counted(unlabelled, 'row')} with no {listing(bench.state.each)} went unused."
+        )
+    text = f"{counted(counts['all'], 'curve')}: {prose(parts)}. Click one to open it."
+    show = _step("Show the doubtful", "desk", field="plate_kept", value="doubtful")
+    steps = (show,) if counts["doubtful"] and bench.desk.plate_kept != "doubtful" else ()
+    tone = "warning" if counts["doubtful"] or notes else "good"
+    return Verdict(" ".join([text, *notes]), tone, steps)
+
+
+def _of_overview(bench: Workbench) -> Verdict:
+    plate = bench.results.plate
+    assert plate is not None
+    if isinstance(plate.failure, Stopped):
+        return Verdict(str(plate.failure), "warning", (_step("Resume", "resume"),))
+    if plate.failure:
+        notice = notice_of(plate.failure)
+        return Verdict(notice.text, notice.tone, (_step("Go back", "undo"),), notice.details)
+    return _of_plate(plate.current, bench) if plate.current else Verdict(f"{plate.label}…")
+
+
 def _found(bench: Workbench) -> Verdict:
     state, results = bench.state, bench.results
     if advice := bench.refusals.advice():
         return Verdict(advice, "error", (_step("Discard", "discard"),))
     try:
-        bench.source.check(state, state.draft)
+        (bench.source.curves if state.is_overview else bench.source.check)(state, state.draft)
     except InputError as error:
         return Verdict(str(error), "error")
     if bench.desk.sketching:
@@ -232,11 +265,15 @@ def _found(bench: Workbench) -> Verdict:
     if state.chosen is None and state.candidates:
         return Verdict(bench.why_no_fit())
     if state.chosen is None:
-        return Verdict(bench.fit_lock(bench) or _first_hint(bench))
+        is_crowded = len(bench.source.points(state).labels) > _MOST_TOGETHER and not state.each
+        apart = (_step("Fit each group apart", "fit_apart", value=True),) if is_crowded else ()
+        return Verdict(bench.fit_lock(bench) or _first_hint(bench), steps=apart)
     again = (_step("Update", "fit"),)
     if not state.chosen.fits_like(state.draft):
         text = f"Stale: the settings have changed since `{state.selected}` was fitted."
         return Verdict(text, "warning", again)
+    if state.is_overview:
+        return _of_overview(bench)
     if failure := results.failures.get(state.chosen.name):
         if isinstance(failure, Stopped):
             return Verdict(bench.why_no_fit(), "warning", (_step("Resume", "resume"),))
@@ -248,6 +285,8 @@ def _found(bench: Workbench) -> Verdict:
 
 
 def _first_hint(bench: Workbench) -> str:
+    if bench.state.is_overview:
+        return "Press Fit to fit every curve."
     if bench.state.draft.start:
         return "Press Fit to refine your curve."
     return "The dashed curve is a first guess. Drag its orange handles if you like, then press Fit."
@@ -256,4 +295,6 @@ def _first_hint(bench: Workbench) -> str:
 def verdict(bench: Workbench) -> Verdict:
     found = _found(bench)
     steps = tuple(step for step in found.steps if bench.allows(step.message))
+    if bench.state.each:  # One curve is no reason to refit all the others in another way.
+        steps = tuple(step for step in steps if not step.message.get("refit"))
     return replace(found, text=for_the_page(found.text), steps=steps)

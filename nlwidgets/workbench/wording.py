@@ -17,7 +17,7 @@ _IN_THE_PAGE = {
     r"(accept that|one SD) with `variance=nl\.Constant\(\)`": r"\1 by choosing a pooled variance",
     r" Choose a response with `response=`\.": "",
     r"strata with `by=`": "a value for each group",
-    r"Fit them apart, with `nl\.fit_each`": "Fit them apart, by excluding the other groups' rows",
+    r"Fit them apart, with `nl\.fit_each`": "Fit them apart, with “for each” in the top line",
     r"Use `quasi=True`": "Tick “overdispersed”",
     r'or `family="negative_binomial"`': "or choose clumped counts",
     r"Leave out `known_sd`": "Read them as relative SDs",
@@ -46,7 +46,7 @@ _IN_THE_PAGE = {
     "their own",
     r" `nl\.models\.search\(\.\.\.\)` finds": " The Models tab finds",
     r"`nl\.fit` takes more": "Join further columns into one before you open it",
-    r"Use `nl\.fit_each` or `nl\.fit` for so many": "Choose a column with fewer",
+    r"Use `nl\.fit_each` or `nl\.fit` for so many": "Choose “for each” in place of “by”",
     r"Give it with `detection_limit=`": "Type it under “detection limit”",
     r"`sd_x` needs `sd`, the": "SDs of x need",
     # The questions of the tabs.
@@ -59,6 +59,7 @@ _IN_THE_PAGE = {
     r"Compare each group with one `reference=`, or use `means`": "Choose one group to compare with",
     r"between groups with `by=`": f"between groups {_GROUPS_TAB}",
     # The Code tab.
+    r'Use `target="nlwidgets"`, or export one group.s fit': "Choose that, or open one curve",
     r" \(`(?:variance=[\w.]+|correlation=[\w.]+|random|at_bound|sd_x)`\)": "",
     r'([Uu])se `target="nlwidgets"`': r"\1se the cell for nlwidgets",
     r' or `target="r"`': " or for R",

@@ -44,7 +44,9 @@ def code_tab(bench: Workbench) -> Html:
         checkbox("embed the data", desk.embed_data, edit("desk", field="embed_data")),
     )
     actions = tag(
-        "div.line", copy_button("Copy", edit("copy")), button("Download report", edit("report"))
+        "div.line",
+        copy_button("Copy", edit("copy")),
+        not bench.state.is_overview and button("Download report", edit("report")),
     )
     return join(
         tag("div.line.spread", choices, bench.shows("export") and actions), guarded(_preview, bench)

@@ -227,5 +227,5 @@ def groups_tab(bench: Workbench) -> Html:
     )
     return join(
         tag("div.columns", section("Groups", _sharing(bench)), section("Errors", scatter)),
-        guarded(contrasts, bench),
+        not bench.state.is_overview and guarded(contrasts, bench),
     )

@@ -183,11 +183,12 @@ def _gallery(bench: Workbench) -> Html:
 
 
 def models_tab(bench: Workbench) -> Html:
+    is_suggesting = bench.desk.suggest and bench.shows("suggest")
     return join(
         tag(
             "div.section",
-            bench.desk.suggest and guarded(suggestions, bench),
-            hidden=not bench.desk.suggest,
+            is_suggesting and guarded(suggestions, bench),
+            hidden=not is_suggesting,
         ),
         tag("div.section", _formula(bench)),
         _gallery(bench),

@@ -35,7 +35,7 @@ def _bound_edits(name: str) -> list[Edit]:
     return [edit("bound", name=name, side=side) for side in ("lower", "upper")]
 
 
-class _Rows:
+class ParameterRows:
     def __init__(self, bench: Workbench) -> None:
         self.bench, self.state = bench, bench.state
         self.curve = curve_of(self.state.draft, self.state.x)
@@ -70,7 +70,7 @@ class _Rows:
             estimate, interval = with_interval(value, lower, upper, origin, within)
         return [tag("b", estimate, style=style), tag("span.soft", interval)]
 
-    def _estimates(self, parameter: str) -> Html | None:
+    def estimates(self, parameter: str) -> Html | None:
         if self.fit is None:
             return None
         estimates = self.fit.params.items()
@@ -141,11 +141,27 @@ class _Rows:
         meaning = re.sub(r"\bx\b", lambda _: self.state.x, self.curve.meanings.get(name, ""))
         return tag("span", tag("b", name), " ", tag("span.soft", meaning))
 
+    def start(self, name: str) -> Html | None:
+        is_held = name in self.fields.held
+        is_missing = is_held and self.fields.held[name] is None
+        return setting_field(
+            self.bench,
+            f"{'Value' if is_held else 'Start'} of {name}",
+            self.fields.text(name),
+            edit("type_value", name=name),
+            "field.short" if is_held else "field.short.start",
+            aria_invalid="true" if is_missing else None,
+            placeholder="needed" if is_missing else None,
+            disabled=not self.bench.shows("handles"),
+        )
+
+    def fix(self, name: str) -> Html:
+        is_held = name in self.fields.held
+        return checkbox("fix", is_held, edit("fix", name=name), aria_label=f"Fix {name}")
+
     def row(self, name: str) -> Html:
         bench, is_held = self.bench, name in self.fields.held
-        is_missing = is_held and self.fields.held[name] is None
         is_open = bench.desk.bounds == name or any(map(bench.refusals.of, _bound_edits(name)))
-        sends = edit("type_value", name=name)
         can_fix = bench.shows("fix")
         bounds = button(
             "bounded" if name in self.state.draft.bounds else "bounds",
@@ -154,17 +170,6 @@ class _Rows:
             aria_label=f"Bounds of {name}",
             aria_expanded=str(is_open).lower(),
         )
-        start = setting_field(
-            bench,
-            f"{'Value' if is_held else 'Start'} of {name}",
-            self.fields.text(name),
-            sends,
-            "field.short" if is_held else "field.short.start",
-            aria_invalid="true" if is_missing else None,
-            placeholder="needed" if is_missing else None,
-            disabled=not bench.shows("handles"),
-        )
-        fix = checkbox("fix", is_held, edit("fix", name=name), aria_label=f"Fix {name}")
         return tag(
             "div.parameter",
             tag(
@@ -172,11 +177,11 @@ class _Rows:
                 self._named(name),
                 tag("span.links", tie_link(bench, name), can_fix and not is_held and bounds),
             ),
-            tag("div.line", start, can_fix and tag("span.soft", fix)),
-            self._estimates(name),
+            tag("div.line", self.start(name), can_fix and tag("span.soft", self.fix(name))),
+            self.estimates(name),
             is_open and can_fix and not is_held and self._bounds(name),
             is_being_tied(bench, name) and tie_field(bench, name),
-            complaints(bench, sends, *_bound_edits(name)),
+            complaints(bench, edit("type_value", name=name), *_bound_edits(name)),
             data_parameter=name,
         )
 
@@ -187,10 +192,12 @@ class _Rows:
             "div.parameter", heading, tie_field(self.bench, name), estimates, data_defined=name
         )
 
+    def every(self, only: Container[str] | None = None) -> Html:
+        kinds = (self.row, self.curve.parameters), (self.defined_row, self.curve.definitions)
+        return join(row(n) for row, names in kinds for n in names if only is None or n in only)
+
 
 def parameters(bench: Workbench, only: Container[str] | None = None) -> Html:
-    rows = _Rows(bench)
+    rows = ParameterRows(bench)
     stale = ".stale" if bench.results.is_stale else ""
-    kinds = (rows.row, rows.curve.parameters), (rows.defined_row, rows.curve.definitions)
-    each = (row(name) for row, names in kinds for name in names if only is None or name in only)
-    return join(rows.heading(), tag(f"div.parameters{stale}", each))
+    return join(rows.heading(), tag(f"div.parameters{stale}", rows.every(only)))

@@ -14,6 +14,7 @@ from nlwidgets.widget.panels.fields import complaints, setting_field
 from nlwidgets.widget.panels.new_observation import new_observation
 from nlwidgets.widget.panels.parameters import parameters
 from nlwidgets.widget.panels.peaks import peaks_beside
+from nlwidgets.widget.panels.plate_side import plate_side
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.edits.model import callable_models
 from nlwidgets.workbench.formulas import called, curve_of, with_two_columns
@@ -122,6 +123,8 @@ def _options(bench: Workbench) -> Html:
 
 
 def side(bench: Workbench) -> Html:
+    if bench.state.is_overview:
+        return join(_model(bench), plate_side(bench))
     layout = layout_of(bench.state.draft, bench.state.x)
     return join(
         _model(bench),

@@ -7,6 +7,7 @@ import pandas as pd
 from nlwidgets.api.result import Fit
 from nlwidgets.report.document import Paragraph
 from nlwidgets.widget.markup import Html, note, tag, with_sheet
+from nlwidgets.widget.panels.plate_table import plate_table
 from nlwidgets.workbench.answers import on_show
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.wording import for_the_page
@@ -23,6 +24,8 @@ def _estimates(fit: Fit, level: float) -> pd.DataFrame:
 
 
 def summary_tab(bench: Workbench) -> Html:
+    if bench.state.is_overview:
+        return plate_table(bench)
     level = bench.state.view.level
 
     def written(fit: Fit) -> tuple[str, pd.DataFrame, pd.DataFrame]:

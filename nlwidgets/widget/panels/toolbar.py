@@ -6,8 +6,10 @@ import numpy as np
 
 from nlwidgets.errors import counted
 from nlwidgets.widget.markup import Html, button, copy_button, edit, join, menu, options, tag
+from nlwidgets.widget.panels.plate_bar import plate_bar
 from nlwidgets.widget.panels.y_columns import y_columns, y_menu
 from nlwidgets.workbench.bench import Workbench
+from nlwidgets.workbench.edits.registry import Control
 from nlwidgets.workbench.edits.scatter import label_columns
 from nlwidgets.workbench.exporting import inserts_a_cell
 
@@ -18,6 +20,19 @@ def column_options(names: Iterable[str], chosen: str | None, none: str | None = 
     return options(choices if none is None else {None: none, **choices}, chosen)
 
 
+def _grouping(bench: Workbench) -> list[Html]:
+    """One fit has a curve "by" group. "For each" fits the groups apart."""
+    state, columns = bench.state, label_columns(bench.state, bench.source)
+    way = tag("span", "by")
+    if bench.shows("columns") and (columns or state.each or state.draft.groups):
+        ways = options({False: "by", True: "for each"}, bool(state.each))
+        way = menu("Together or apart", ways, edit("fit_apart"))
+    if state.each:
+        return [way, menu("Group column", column_options(columns, state.each[0]), edit("set_each"))]
+    groups = column_options(columns, next(iter(state.draft.groups), None), "no groups")
+    return [way, menu("Group column", groups, edit("set_group"))]
+
+
 def _columns(bench: Workbench) -> Html:
     state, source = bench.state, bench.source
     y, x = tag("b", state.y), tag("b", state.x)
@@ -25,8 +40,7 @@ def _columns(bench: Workbench) -> Html:
         names = (name for name in source.number_names if name in source.root.table)
         y = y_menu(bench)
         x = menu("x column", column_options(names, state.x), edit("set_column", axis="x"))
-    first, second = (*state.draft.groups, None, None)[:2]
-    groups = column_options(label_columns(state, source), first, "no groups")
+    second = (*(state.each or state.draft.groups), None, None)[1]
     points = source.points(state)
     kept = points.positions[~points.excluded]
     used, others = np.count_nonzero(np.diff(kept, prepend=-1)), points.responses[1:]
@@ -39,8 +53,7 @@ def _columns(bench: Workbench) -> Html:
             tag("span", "against") if others else "against",
             x,
         ],
-        bench.shows("grouping")
-        and [tag("span", "by"), menu("Group column", groups, edit("set_group"))],
+        bench.shows("grouping") and _grouping(bench),
         second and tag("span", f"× {second}"),
         tag(
             "span.soft.count",
@@ -59,7 +72,7 @@ def _export_button(bench: Workbench) -> Html:
 
 def _actions(bench: Workbench) -> Html:
     lock, sketching = bench.fit_lock(bench), bench.desk.sketching
-    actions = {
+    actions: dict[Control, Html] = {
         "sketch": button(
             "Sketch",
             edit("desk", field="sketching", value=not sketching),
@@ -74,9 +87,9 @@ def _actions(bench: Workbench) -> Html:
         "div.line",
         button("↶", edit("undo"), aria_label="Undo", title="Undo", disabled=not bench.can_undo),
         button("↷", edit("redo"), aria_label="Redo", title="Redo", disabled=not bench.can_redo),
-        (markup for control, markup in actions.items() if control not in bench.hidden),
+        (markup for control, markup in actions.items() if bench.shows(control)),
     )
 
 
 def toolbar(bench: Workbench) -> Html:
-    return join(_columns(bench), _actions(bench), y_columns(bench))
+    return join(_columns(bench), _actions(bench), y_columns(bench), plate_bar(bench))

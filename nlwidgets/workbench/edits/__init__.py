@@ -15,6 +15,7 @@ from nlwidgets.workbench.edits import (
     model,
     parameters,
     peaks,
+    plate,
     potency,
     scatter,
     unknowns,
@@ -34,6 +35,7 @@ __all__ = [
     "model",
     "parameters",
     "peaks",
+    "plate",
     "potency",
     "scatter",
     "unknowns",
@@ -44,7 +46,10 @@ __all__ = [
 def apply(state: State, source: Source, name: str, given: Mapping[str, Any]) -> State:
     if name not in EDITS:
         raise InputError(f"There is no edit named `{name[:40]}`.")
-    change = EDITS[name].change
+    change, is_of_columns = EDITS[name].change, EDITS[name].control == "columns"
+    if is_of_columns and state.opened:  # Other columns may make other groups.
+        state = plate.open_group(state, source, None)
     changed = change(state, source.stacked_for(state), **arguments(change, given, name))
+    changed = plate.refitted(changed, source) if is_of_columns else changed
     validate(changed, source)
     return changed

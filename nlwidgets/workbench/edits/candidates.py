@@ -35,7 +35,8 @@ def _earlier(state: State, candidate: Candidate) -> Candidate | None:
 
 def _entered(state: State, source: Source, candidate: Candidate) -> tuple[State, str]:
     """The candidate takes the place of an earlier version of itself, or else joins the list."""
-    source.check(state, candidate)
+    if not state.each:  # A group that cannot be fitted never stops the rest.
+        source.check(state, candidate)
     earlier = _earlier(state, candidate)
     name = candidate.name or _title(state, source, candidate)
     while not earlier and any(other.name == name for other in state.candidates):

@@ -21,13 +21,13 @@ _LARGEST_SET = 12
 def choosable(state: State, source: Source) -> list[str]:
     """The columns that could be among y: those of numbers that the model has no other use for."""
     table, used = source.root.table, {state.x, *columns_of(state.draft, state.x, source)}
-    chosen = dict(state.y_columns)
+    chosen, used = dict(state.y_columns), used.union(state.each)
     return [n for n in table.names if n in chosen or (n not in used and table.kind(n) == "number")]
 
 
 def are_apart(state: State) -> bool:
     """Whether each series has a curve of its own."""
-    return SERIES in state.draft.groups
+    return SERIES in (*state.draft.groups, *state.each)
 
 
 def arrangements(names: Sequence[str]) -> dict[str, Columns]:
@@ -92,6 +92,7 @@ def _restacked(state: State, source: Source, columns: Columns, apart: bool) -> S
         new = replace(new, draft=draft, candidates=tuple(candidates)).with_view(group=None)
     if apart != are_apart(state):
         new = replace(new, draft=_grouped(new.draft, apart), candidates=(), selected=None)
+        new = replace(new, each=tuple(name for name in new.each if name != SERIES))
     return new.with_view(y_range=None)
 
 

@@ -39,14 +39,16 @@ Change = TypeVar("Change", bound=Callable[..., State])
 class Edit(NamedTuple):
     change: Callable[..., State]
     control: Control | None
+    #: Whether Undo stops at it. Going from one curve of a plate to another is no step.
+    is_a_step: bool
 
 
 EDITS: dict[str, Edit] = {}
 
 
-def edit(control: Control | None) -> Callable[[Change], Change]:
+def edit(control: Control | None, is_a_step: bool = True) -> Callable[[Change], Change]:
     def register(change: Change) -> Change:
-        EDITS[change.__name__] = Edit(change, control)
+        EDITS[change.__name__] = Edit(change, control, is_a_step)
         return change
 
     return register

@@ -26,11 +26,11 @@ from nlwidgets.workbench.state import Errors, State
 
 def label_columns(state: State, source: Source) -> list[str]:
     """The columns that can name groups, strata or units."""
-    taken = (state.x, state.y, *measured_columns(state.draft))
+    taken = (state.x, state.y, *state.each, *measured_columns(state.draft))
     return [name for name in source.group_names if name not in taken]
 
 
-def _needed_label(state: State, source: Source, what: str, units: bool) -> str:
+def needed_label(state: State, source: Source, what: str, units: bool) -> str:
     """A first choice of column: for units the one with most levels, for strata the groups."""
     columns = label_columns(state, source)
     if not columns:
@@ -68,16 +68,16 @@ def _completed(errors: Errors, state: State, source: Source) -> Errors:
     if errors.variance in ("constant", "pooled"):
         changes["variance_by"] = None
     elif errors.variance == "per_group" and errors.variance_by is None:
-        changes["variance_by"] = _needed_label(state, source, "groups", units=False)
+        changes["variance_by"] = needed_label(state, source, "groups", units=False)
     if errors.correlation == "independent":
         changes |= {"within": None, "time": None}
     elif errors.within is None and (
         errors.correlation == "compound"
         or (state.draft.errors.correlation == "independent" and label_columns(state, source))
     ):
-        changes["within"] = _needed_label(state, source, "units", units=True)
+        changes["within"] = needed_label(state, source, "units", units=True)
     if errors.random and errors.unit is None:
-        changes["unit"] = _needed_label(state, source, "units", units=True)
+        changes["unit"] = needed_label(state, source, "units", units=True)
     if len(errors.random) < 2:
         changes["correlated"] = False
     return replace(errors, **changes)
