@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import t
 
 import nlwidgets as nl
 from nlwidgets.data import molar
@@ -131,3 +132,19 @@ def test_doses_may_be_written_with_their_units(header, factor):
 def test_other_text_is_not_taken_for_a_concentration(cells):
     with pytest.raises(nl.InputError, match="not a number"):
         nl.fit("y ~ a*x", {"x": cells * 2, "y": [1, 2, 3, 4]})
+
+
+@pytest.mark.parametrize("model", ["dose_response(conc)", "dose_response_log(logc)"])
+def test_a_curve_that_has_only_begun_to_fall_has_the_limits_that_refits_give(model):
+    conc = np.geomspace(1e-9, 1e-5, 9).repeat(3)
+    y = np.random.default_rng(0).normal(100 / (1 + (conc / 2e-5) ** 0.9), 4)
+    fit = nl.fit(f"y ~ {model}", {"conc": conc, "logc": np.log10(conc), "y": y})
+    assert fit.params["bottom"] < -1e4
+    table, name = fit.potency(), fit.params.index[2]
+    assert table.loc["EC50", "upper"] == -table.loc["pEC50", "lower"] == np.inf
+    assert fit.flags[0].params == ("bottom", name)
+    assert table["se"].isna().all()
+    lowest = table.loc["EC50", "lower"] if name == "ec50" else -table.loc["pEC50", "upper"]
+    for held in {name: lowest}, {"bottom": fit.conf_int().loc["bottom", "upper"]}:
+        tau = np.sqrt(fit.update(fixed=held).rss - fit.rss) / fit.sigma
+        assert tau == pytest.approx(t.ppf(0.975, fit.df_resid), rel=0.01)

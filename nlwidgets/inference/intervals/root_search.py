@@ -184,12 +184,17 @@ class RootSearch:
             self.retried, self.outer = high, self.outer._replace(at=inf)
             return None
         # A jump is the edge of the curve's domain, unless a coefficient has left that of numbers.
+        return self.bound if self._has_outrun_arithmetic and not at_zero else low
+
+    @property
+    def _has_outrun_arithmetic(self) -> bool:
+        low, high_tau = self.inner.at, self.outer.tau
         now, first = np.abs(self.inner.theta), np.abs(self.origin.theta)
         # A step's place is stopped by the next value of x, however steep the step has become.
         is_near = isfinite(high_tau) and low - self.origin.at < self.size / 2
         spent = ((now > _VAST) | ((now > 1e8 * first) & (first > 0))) & ~(is_near & (first < 1e8))
         spent |= (now > 0) & (now < first / _VAST) & (low > 0)
-        return self.bound if spent.any() and not at_zero else low
+        return bool(spent.any())
 
     @property
     def _next_to_bound(self) -> float:
@@ -241,4 +246,5 @@ class RootSearch:
     def result(self) -> float:
         if self.limit is not None:
             return self.limit
-        return self.inner.at if isfinite(self.outer.at) else self.bound
+        is_bracketed = isfinite(self.outer.at) and not self._has_outrun_arithmetic
+        return self.inner.at if is_bracketed else self.bound

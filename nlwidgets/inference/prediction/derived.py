@@ -17,6 +17,7 @@ from nlwidgets.formula.text import backticked, to_text
 from nlwidgets.formula.tokens import NAME
 from nlwidgets.formula.tree import Node, leaf_names, num, param, rewrite, walk, with_values
 from nlwidgets.inference.arguments import check_exists
+from nlwidgets.inference.intervals.limits import coefficient_limits
 from nlwidgets.inference.intervals.profile import is_exact_line
 from nlwidgets.inference.prediction.quantities import Quantities, estimates, group_rows
 from nlwidgets.inference.trust import Trust
@@ -95,6 +96,22 @@ def _carried_over(tree: Node, inner: Node, found: dict[str, Array]) -> dict[str,
     return {"estimate": values[0], "se": se, "lower": lower, "upper": upper}
 
 
+def _beside_runaways(
+    trust: Trust, tree: Node, codes: Mapping[str, Array], count: int, level: float
+) -> dict[str, Array]:
+    """Profile limits where an estimate has run away, and only the plainest profile is reliable.
+
+    A logarithm takes the limits of its argument, and a lone coefficient those of `conf_int`.
+    """
+    inner = _under_logarithm(tree) or tree
+    quantities = expression_at(trust.solution.problem, inner, codes, count)
+    found = estimates(trust, quantities, level, "profile")
+    if inner.op == "param" and len(quantities.index) == 1:
+        limits = coefficient_limits(trust, quantities.index[0], level, "profile")
+        found["lower"], found["upper"] = limits.T
+    return found if inner is tree else _carried_over(tree, inner, found)
+
+
 def derive(
     trust: Trust, expression: Any, level: float, method: str, replicates: Array | None = None
 ) -> pd.DataFrame:
@@ -114,13 +131,10 @@ def derive(
     straight = is_exact_line(trust.solution) and is_linear(tree, tree.params)
     way = "wald" if straight and method == "profile" else method
     drawn = None if replicates is None else quantities.over(replicates)
-    # A profile cannot be followed along the logarithm of an estimate that has run away.
-    inner = _under_logarithm(tree) if way == "profile" and trust.unbounded.any() else None
-    if inner is None:
-        columns = estimates(trust, quantities, level, way, drawn=drawn)
+    if way == "profile" and trust.unbounded.any():
+        columns = _beside_runaways(trust, tree, codes, len(distinct), level)
     else:
-        found = estimates(trust, expression_at(problem, inner, codes, len(distinct)), level, way)
-        columns = _carried_over(tree, inner, found)
+        columns = estimates(trust, quantities, level, way, drawn=drawn)
     half_open = np.isinf(columns["lower"]) != np.isinf(columns["upper"])
     for divisor in _divisors(tree) if way == "profile" and half_open.any() else ():
         # Past a divisor's zero the quantity returns from the other infinity (Fieller 1954).

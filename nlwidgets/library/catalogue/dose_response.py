@@ -46,6 +46,10 @@ ENTRIES = [
         title="Dose-response (4PL), x is log dose",
         meanings={**_PLATEAUS, "log_ec50": "log10 of the EC50 or IC50", "hill": _HILL},
         domain=["bottom < top"],
+        # A bottom that runs away, as it does under half a curve, would cancel with itself.
+        computed_as=(
+            "bottom*expit(log(10)*hill*(log_ec50 - x)) + top*expit(log(10)*hill*(x - log_ec50))"
+        ),
         handles=[
             level("bottom"),
             level("top"),
