@@ -10,7 +10,7 @@ import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.data.dates import date_text
-from nlwidgets.data.table import Table
+from nlwidgets.data.table import Numbers, Table
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.engine.rows import excluded_by
@@ -59,14 +59,24 @@ def as_given(table: Table, name: str) -> Column:
     return Column([_plain(value) for value in given.tolist()])
 
 
+def as_measured(read: Numbers) -> Column:
+    """Plain numbers, with each limit as text such as `<0.05`, or `ND` if it has no number."""
+    cells = [_plain(value) for value in read.values.tolist()]
+    for at in () if read.sides is None else np.flatnonzero(read.sides):
+        sign = "<" if read.sides is not None and read.sides[at] < 0 else ">"
+        cells[at] = "ND" if cells[at] is None else f"{sign}{cells[at]!r}"
+    return Column(cells)
+
+
 def _spellings(table: Table, name: str, as_numbers: bool, excluded: Array) -> Iterator[Column]:
     """Ways to write a column, the tidiest first."""
     if as_numbers:
-        read = table.numbers(name, excluded=excluded)
-        values: Any = read.values
-        if read.origin is not None:
-            values = read.origin + pd.to_timedelta(np.rint(values * 86_400e6), unit="us")
-        yield Column([_plain(value) for value in values.tolist()])
+        read = table.numbers(name, excluded=excluded, censored=True)
+        if read.origin is None:
+            yield as_measured(read)
+        else:
+            dates = read.origin + pd.to_timedelta(np.rint(read.values * 86_400e6), unit="us")
+            yield Column([_plain(date) for date in dates.tolist()])
     else:
         factor = table.factor(name)
         labels = factor.labels()
@@ -83,8 +93,11 @@ def _reads_back(name: str, column: Column, problem: Problem) -> bool:
     table = Table(pd.DataFrame({"values": column.as_data(), "beside": 0}))
     if name in rows.numbers:
         excluded = excluded_by(problem.spec, rows.index)
-        again = table.numbers("values", rows.origins.get(name), excluded).values
-        if not np.array_equal(again[rows.positions], rows.numbers[name]):
+        again, wanted_values = (
+            one.numbers(label, rows.origins.get(name), excluded, True).values[rows.positions]
+            for one, label in ((table, "values"), (problem.table, name))
+        )
+        if not np.array_equal(again, wanted_values, equal_nan=True):
             return False
     if name in rows.factors:
         factor, wanted = table.factor("values").take(rows.positions), rows.factors[name]
@@ -122,8 +135,11 @@ def used_columns(problems: Sequence[Problem]) -> dict[str, Column]:
     table = problems[0].table
     problems = [_as_in_table(part) for one in problems for _, part in one.parts.values()]
     names = dict.fromkeys(n for one in problems for n in (*one.rows.numbers, *one.rows.factors))
-    check_size(len(table) * len(names), "Keep them in a variable, and name it with `data_name=`.")
-    return {name: _exact_column(name, problems) for name in names}
+    limits = [name for one in problems if (name := one.spec.detection_limit) in table.names]
+    remedy = "Keep them in a variable, and name it with `data_name=`."
+    check_size(len(table) * len({*names, *limits}), remedy)
+    exact = {name: _exact_column(name, problems) for name in names}
+    return exact | {name: as_given(table, name) for name in limits if name not in exact}
 
 
 def columns_text(before: str, columns: Mapping[str, Column], after: str = "") -> str:

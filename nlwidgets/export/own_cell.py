@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
@@ -122,6 +123,11 @@ def fit_call(problem: Problem, data: str, is_embedded: bool, functions: Referenc
         name=None if spec.name == problem.curve.name else spec.name,
     )
     options = {name: _written(value) for name, value in _changed_fields(spec).items()}
+    for name in options.keys() & {"sd", "sd_x", "detection_limit"}:
+        with suppress(ValueError):
+            options[name] = (
+                options[name] if options[name] in problem.table else float(options[name])
+            )
     if problem.table.stacking and not is_embedded:
         options = written_wide(options, problem.spec, problem.table.stacking)
     return call("nl.fit", options.pop("formula"), Code(data), **options)

@@ -31,6 +31,7 @@ from nlwidgets.version import __version__
 
 #: A standard error so many times its estimate is beyond what differences can resolve.
 _VAGUEST = 100.0
+_USE_OUR_CELL = 'Use `target="nlwidgets"`.'
 
 
 def options_beyond_least_squares(spec: FitSpec) -> dict[str, str]:
@@ -77,7 +78,7 @@ class Translation:
         return self.solution.problem
 
     def refuse(self, things: Sequence[str], remedy: str = "") -> NoReturn:
-        remedy = remedy or 'Use `target="nlwidgets"`.'
+        remedy = remedy or _USE_OUR_CELL
         raise InputError(f"The {self.target} cell cannot express {' or '.join(things)}. {remedy}")
 
     @cached_property
@@ -180,9 +181,11 @@ class Translation:
 
     def require_squares(self) -> None:
         if self.problem.errors.sides is not None:
-            self.refuse(["censored values, such as `<0.05`"])
+            why = "It fits by least squares, which would take each limit for a measurement."
+            self.refuse(["censored values, such as `<0.05`"], f"{why} {_USE_OUR_CELL}")
         if self.problem.errors.row_misfit is not None:
-            self.refuse(["errors in x (`sd_x`)"])
+            why = "It fits by least squares in y alone, which would take each x as exact."
+            self.refuse(["errors in x (`sd_x`)"], f"{why} {_USE_OUR_CELL}")
 
     def require_clear_optimum(self) -> None:
         """On a ridge or a plain, another solver would stop with an error or drift elsewhere."""

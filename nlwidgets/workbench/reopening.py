@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-import numpy as np
 import pandas as pd
 
 from nlwidgets.data.dates import date_text
@@ -10,7 +9,7 @@ from nlwidgets.data.measures import sample_of
 from nlwidgets.data.molar import are_concentrations
 from nlwidgets.data.table import Table
 from nlwidgets.errors import InputError
-from nlwidgets.export.embedding import Column, check_size, columns_text
+from nlwidgets.export.embedding import Column, as_measured, check_size, columns_text
 from nlwidgets.export.functions import References
 from nlwidgets.export.literals import Code, call, paragraphs, scoped, statement, unused
 from nlwidgets.export.notebook import is_usable, names_to_spare, present_table
@@ -45,7 +44,7 @@ def _column(table: Table, name: str) -> Column:
     )
     if table.kind(name) == "number" and not may_be_labels:
         with suppress(InputError):
-            return Column([None if np.isnan(v) else v for v in table.numbers(name).values.tolist()])
+            return as_measured(table.numbers(name, censored=True))
     factor = table.factor(name)
     labels = factor.labels()
     return Column(labels, factor.levels if isinstance(given.dtype, pd.CategoricalDtype) else None)

@@ -10,6 +10,7 @@ from scipy import optimize, stats
 
 import nlwidgets as nl
 from nlwidgets.data.table import Table
+from tests.export.runners import run_fits
 
 CASES = json.loads((Path(__file__).parents[1] / "answers" / "censored.json").read_text())["cases"]
 DECAY = "y ~ a*exp(-k*x)"
@@ -215,3 +216,18 @@ def test_reports_and_figures_show_the_limits():
     (arrows,) = (line for line in lines if not isinstance(line.get_marker(), str))
     assert arrows.get_ydata().tolist() == [0.1] * count
     assert arrows.get_marker().vertices[:, 1].max() == 0
+
+
+@pytest.mark.parametrize("limit", [0.1, "lod"])
+@pytest.mark.parametrize("formula", [DECAY, "log(y) ~ a - k*x"])
+def test_a_cell_holds_the_limits_as_limits(formula, limit):
+    data = decay().assign(lod=0.1)
+    data.loc[[0, 22, 23], "y"] = [">0.9", "BLQ", "n.d."]
+    fit = nl.fit(formula, data, detection_limit=limit, exclude=[22])
+    code = fit.to_code(embed_data=True)
+    again = run_fits(code).fit
+    assert '"<0.1"' in code and f"detection_limit={json.dumps(limit)}" in code
+    assert again.params.equals(fit.params) and again.loglik == fit.loglik
+    for target in ("scipy", "r"):
+        with pytest.raises(nl.InputError, match="would take each limit for a measurement"):
+            fit.to_code(target=target)
