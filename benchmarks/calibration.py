@@ -92,13 +92,18 @@ def _covers(limits: pd.Series, value: float) -> float:
     )
 
 
-def replicate(errors: str, design: str, rng: Generator) -> dict[str, float]:
-    (options, draw), (units, x) = ERRORS[errors], DESIGNS[design]
-    curve, middle = VMAX * x / (KM + x), len(x) // 2
-    *y, new = draw(rng, np.tile(curve, (2 * units + 1, 1)))
+def simulated(errors: str, design: str, rng: Generator) -> tuple[dict[str, Array], Array]:
+    """A table, and the responses of one more unit."""
+    draw, (units, x) = ERRORS[errors][1], DESIGNS[design]
+    *y, new = draw(rng, np.tile(VMAX * x / (KM + x), (2 * units + 1, 1)))
     unit = np.repeat(np.arange(2 * units), len(x))
     data = {"x": np.tile(x, 2 * units), "y": np.ravel(y), "unit": unit, "group": unit // units}
-    data["time"] = np.tile(_times(len(x)), 2 * units)
+    return data | {"time": np.tile(_times(len(x)), 2 * units)}, new
+
+
+def replicate(errors: str, design: str, rng: Generator) -> dict[str, float]:
+    options, x, (data, new) = ERRORS[errors][0], DESIGNS[design][1], simulated(errors, design, rng)
+    curve, middle = VMAX * x / (KM + x), len(x) // 2
     fit = nl.fit("y ~ michaelis_menten(x)", data, by={"vmax": "group"}, **options)
     limits, at = fit.conf_int(), {"x": x[[middle]], "group": [0]}
     # A binomial's curve is a proportion.

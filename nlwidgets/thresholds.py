@@ -224,3 +224,5 @@ FLAT_BEFORE_RISE, FLAT_AFTER_RISE = 0.35, 0.65
 CLEAR_DEPARTURE = 3.5
 #: Where the model sets the baseline, a share of the effect that no drift of the blanks explains.
 SLIGHT_EFFECT = 0.1
+#: With fewer rows for each coefficient, maximum likelihood's variances are over 5% too small.
+ROWS_PER_COEFFICIENT = 20

@@ -19,8 +19,9 @@ from nlwidgets.engine.estimators.linear_mixed import Eliminated
 from nlwidgets.engine.estimators.mixed_effects import MixedModel
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.linalg.small_systems import unit_scale
+from nlwidgets.engine.problem.coefficients import full_gradient
 from nlwidgets.engine.problem.objective import ONE_SET
-from nlwidgets.inference.evaluation import linearised
+from nlwidgets.inference.evaluation import linearised, row_weights
 
 _STEP = 1e-3
 #: Of rows, times columns, times the square of the errors' parameters. It takes a few seconds.
@@ -136,6 +137,13 @@ class _Likelihood:
         except np.linalg.LinAlgError:
             return np.inf
 
+    def least(self) -> Array:
+        from scipy.optimize import minimize
+
+        if not len(self.start):
+            return self.start
+        return np.asarray(minimize(self.cost, self.start, jac="3-point", options={"gtol": 1e-6}).x)
+
     def curvature(self, x: Array) -> Array:
         steps, found = _STEP * np.eye(len(x)), np.empty((len(x), len(x)))
         for i, j in combinations_with_replacement(range(len(x)), 2):
@@ -145,17 +153,35 @@ class _Likelihood:
         return found
 
 
-def _estimated(solution: Solution) -> Restricted | None:
-    from scipy.optimize import minimize
-
-    errors, count = solution.errors, len(solution.eta)
+def _is_affordable(solution: Solution) -> bool:
+    count = len(solution.eta)
     work = solution.n * (len(solution.theta) + 1) * (count + 1) ** 2
     is_small = count <= _MOST_PARAMETERS and len(solution.theta) <= _MOST_COEFFICIENTS
-    moves_eta = is_small and work <= _MOST_WORK and errors.is_uncertain(solution)
+    return is_small and work <= _MOST_WORK
+
+
+@np.errstate(all="ignore")
+def restricted_loglik(solution: Solution) -> float:
+    """Up to a constant that fits of one curve share, whatever their errors. NaN if too large.
+
+    It is that of orthonormal contrasts, so it does not depend on how the curve is written.
+    """
+    if not _is_affordable(solution):
+        return np.nan
+    reml = _Likelihood(solution, solution.errors.is_estimated)
+    _, slopes, index = linearised(solution, solution.problem.rows)
+    tangents = full_gradient(slopes, index, len(solution.theta)) @ reml.axes
+    weights = row_weights(solution.problem)[:, None]
+    volume = np.linalg.slogdet(tangents.T @ (weights * tangents))[1] / 2
+    return float(volume - reml.cost(reml.least()))
+
+
+def _estimated(solution: Solution) -> Restricted | None:
+    moves_eta = _is_affordable(solution) and solution.errors.is_uncertain(solution)
     if not (moves_eta or solution.effects.names):
         return None
     reml = _Likelihood(solution, moves_eta)
-    x = minimize(reml.cost, reml.start, jac="3-point", options={"gtol": 1e-6}).x
+    x = reml.least()
     if not np.isfinite(curvature := reml.curvature(x)).all():
         return None
     sizes, ways = np.linalg.eigh(curvature)

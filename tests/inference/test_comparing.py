@@ -67,9 +67,9 @@ def test_groups_are_nested_only_in_finer_groups():
 @pytest.mark.parametrize(
     ("name", "simpler", "note"),
     [
-        ("strata", {"variance": None}, ""),
-        ("ar1", {"correlation": None}, ""),
-        ("mixed", {"random": None}, "boundary"),
+        ("strata", {"variance": None}, "small sample"),
+        ("ar1", {"correlation": None}, "small sample"),
+        ("mixed", {"random": None}, "boundary, small sample"),
         ("power", {"variance": nl.Power()}, "pseudo-likelihood"),
         ("negative_binomial", {"family": "poisson"}, "boundary"),
         ("binomial", {"by": None}, ""),
@@ -80,7 +80,9 @@ def test_error_models_get_a_likelihood_ratio_and_no_f(name, simpler, note):
     small = large.update(**simpler)
     row = against(small, large)
     assert row.note == note and np.isnan(row.f)
-    assert_allclose(row.p_lrt, stats.chi2.sf(2 * (large.loglik - small.loglik), row.df1))
+    assert_allclose(row.lrt, 2 * (large.loglik - small.loglik))
+    if "small sample" not in note:
+        assert_allclose(row.p_lrt, stats.chi2.sf(row.lrt, row.df1))
 
 
 def test_other_error_models_are_not_nested():

@@ -46,6 +46,48 @@ def test_the_f_test_is_that_of_the_plots(balanced):
     )
 
 
+def test_the_likelihood_ratio_test_is_that_of_the_plots(balanced):
+    fit, means = balanced
+    row = nl.compare(fit.update(by=None), fit).iloc[1]
+    assert [row.df2, row.p_lrt] == pytest.approx(
+        [2 * len(means), stats.f_oneway(*means).pvalue], rel=2e-3
+    )
+    plain = fit.update(by=None, random=None)
+    row = nl.compare(plain, fit).iloc[1]
+    assert np.isnan(row.p_lrt) and "two changes" in row.note
+
+
+@pytest.mark.parametrize(
+    ("errors", "ratio"),
+    [
+        ({"correlation": nl.AR1(within="plot")}, 4.13469),
+        ({"variance": nl.Power("x")}, 0.02483454),
+        ({"random": nl.Random(["a"], by="plot")}, 4.448792),
+        ({"random": nl.Random(["a"], by="plot"), "variance": nl.Power("x")}, 8.646333),
+    ],
+)
+def test_models_of_the_errors_are_compared_by_reml(errors, ratio):
+    """The ratios are those of nlme's `gls` and `lme`, however the simpler line is written."""
+    rng, plot, x = np.random.default_rng(1), np.repeat(np.arange(6), 5), np.tile(np.arange(1, 6), 6)
+    rng.uniform(size=30)
+    y = 3 + x + 0.7 * rng.normal(size=6)[plot] + rng.normal(size=30) * x / 3
+    data = {"plot": plot, "x": x, "y": y.round(2), "trt": plot // 3}
+    small = nl.fit("y ~ a + exp(b)*(x - 9)", data, by={"a": "trt"})
+    large = nl.fit("y ~ a + b*x", data, by={"a": "trt"}, **errors)
+    row = nl.compare(small, large).iloc[1]
+    assert row.p_lrt == pytest.approx(stats.chi2.sf(ratio, row.df1), rel=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["huber", "bisquare", "absolute"])
+def test_a_robust_prediction_band_covers_heavy_tails_on_few_rows(loss):
+    rng, x, covered = np.random.default_rng(0), np.linspace(0, 1, 20), []
+    for _ in range(60):
+        fit = nl.fit("y ~ a + b*x", {"x": x, "y": rng.standard_t(4, 20)}, loss=loss)
+        band = fit.predict(x, "prediction")
+        covered.append(np.mean(stats.t.cdf(band["upper"], 4) - stats.t.cdf(band["lower"], 4)))
+    assert 0.93 < np.mean(covered) < 0.97
+
+
 def test_contrasts_are_tukeys_on_the_plots(balanced):
     fit, means = balanced
     exact, table = stats.tukey_hsd(*means), fit.contrasts("a")

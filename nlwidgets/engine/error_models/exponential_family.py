@@ -14,7 +14,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.families import Family
 from nlwidgets.engine.error_models.interface import ErrorModel, Fitted, Misfit
 from nlwidgets.engine.rows import Rows
-from nlwidgets.thresholds import ENOUGH_ROWS, LARGEST_LOG_SIZE
+from nlwidgets.thresholds import ENOUGH_ROWS, LARGEST_LOG_SIZE, ROWS_PER_COEFFICIENT
 
 _IMPOSSIBLE = (
     "A {} bootstrap would make responses that this family cannot have. Use "
@@ -85,7 +85,7 @@ class Overdispersed(FamilyErrors):
         return {"size": np.inf if fit.eta[0] >= LARGEST_LOG_SIZE - 1e-6 else np.exp(fit.eta[0])}
 
     def is_uncertain(self, fit: Fitted) -> bool:
-        return fit.df < ENOUGH_ROWS
+        return fit.df < ENOUGH_ROWS or fit.n < ROWS_PER_COEFFICIENT * fit.n_coefficients
 
     def free_parameters(self, fit: Fitted) -> tuple[Array, Callable[[Array], Array]]:
         """The SD that is added to a typical count's, so that Poisson's is a point within reach."""

@@ -249,6 +249,10 @@ class ErrorModel:
         """The df and the scale of the t that estimates over their standard errors follow."""
         return df, 1.0
 
+    def new_df(self, fit: Fitted, df: float) -> float:
+        """The degrees of freedom of `new_sigma`."""
+        return df
+
     def new_sigma(self, fit: Fitted) -> float:
         """What takes the place of sigma in a prediction band."""
         return fit.sigma

@@ -13,6 +13,10 @@ from nlwidgets.engine.error_models.interface import ErrorModel, Fitted, Misfit
 from nlwidgets.engine.error_models.response_variances import ResponseVariances
 from nlwidgets.thresholds import WIDEST_NEW_ERROR
 
+#: Of errors for which a robust loss is chosen, once they are clipped. A small sample cannot tell:
+#: it is the one that shows no outlier whose band is too narrow.
+_EXPECTED_KURTOSIS = 1.5
+
 
 def _median(values: Array, counts: Array) -> Array:
     order = np.argsort(values, axis=1)
@@ -98,6 +102,10 @@ class Robust(ErrorModel):
         variance = np.sum((weights * scaled) ** 2) / fit.df * np.mean(weights)
         scale = few_rows * np.sqrt(variance / np.mean(weights**2))
         return df, float(scale) if 0 < scale < np.inf else 1.0
+
+    def new_df(self, fit: Fitted, df: float) -> float:
+        """A variance has a relative variance of 2/df + kurtosis/n, and heavy tails are expected."""
+        return 2 / (2 / df + _EXPECTED_KURTOSIS / fit.n)
 
     def new_sigma(self, fit: Fitted) -> float:
         """The scale describes the middle of the errors, and a new one may come from their tails."""

@@ -15,8 +15,8 @@ from nlwidgets.engine.estimators.solution import Solution, information_criteria
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError, listing
 from nlwidgets.formula.text import to_text
-from nlwidgets.inference.comparison.nesting import Nested, matching_rows, nesting, paired_responses
-from nlwidgets.inference.distributions import f_tail
+from nlwidgets.inference.comparison.nested_tests import nested_tests
+from nlwidgets.inference.comparison.nesting import matching_rows, nesting, paired_responses
 from nlwidgets.inference.flag import codes_of
 from nlwidgets.inference.prediction.transforms import (
     log_jacobian,
@@ -39,6 +39,10 @@ NOTES = {
     "be too large.",
     "irregular": "In the simpler model some of the larger one's parameters have no separate "
     "effect, so P is only a rough guide, and may be too small.",
+    "small sample": "P allows for the errors' parameters resting on few units or rows, so it is "
+    "not that of chi-squared.",
+    "two changes": "Both the curve and the errors differ, and there are too few units or rows to "
+    "test that. Add a fit that differs in only one of them.",
     "worse than its special case": "A model fits worse than one that it contains, so it is at a "
     "poor optimum or held by its bounds. No test is given.",
     "too few rows": "AICc is infinite unless there are two more rows than parameters.",
@@ -134,26 +138,6 @@ def _of_one_response(problems: Sequence[Problem], names: Sequence[str]) -> Array
     )
 
 
-def _tests(large: Solution, small: Solution, nested: Nested) -> dict[str, float]:
-    df1, found = large.n_parameters - small.n_parameters, {}
-    problem = large.problem
-    if np.isfinite(large.loglik):
-        found["lrt"] = max(2 * (large.loglik - small.loglik), 0.0)
-        found["p_lrt"] = f_tail(found["lrt"] / df1, df1, np.inf)
-    if nested.same_errors and large.errors.sides is not None and not large.errors.scale_is_known:
-        # The F that least squares would have on the measured rows, for this likelihood ratio.
-        f = large.df / df1 * np.expm1(found.get("lrt", np.nan) / problem.measured.sum())
-        found |= {"f": f, "df2": large.df, "p_f": f_tail(f, df1, large.df)}
-    elif nested.same_errors and not (problem.errors.is_estimated or large.errors.scale_is_known):
-        df2 = large.n - large.n_coefficients
-        with np.errstate(all="ignore"):
-            f = np.divide(
-                max(small.value - large.value, 0) / df1, large.dispersion * large.df / df2
-            )
-        found |= {"f": f, "df2": df2, "p_f": f_tail(f, df1, df2)}
-    return found | {"df1": df1}
-
-
 def _against_nearest(
     trusts: Sequence[Trust], names: Sequence[str], at: int, notes: list[str]
 ) -> dict[str, Any]:
@@ -170,7 +154,9 @@ def _against_nearest(
             notes.append("worse than its special case")
             return {"against": name}
         notes += [_KIND_NOTES[nested.kind]] if nested.kind in _KIND_NOTES else []
-        return {"against": name, **_tests(large, small, nested)}
+        tests, note = nested_tests(large, small, nested)
+        notes += [note] if note else []
+        return {"against": name, **tests}
     return {}
 
 

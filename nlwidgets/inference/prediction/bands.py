@@ -10,7 +10,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.families import BINOMIAL, NEGATIVE_BINOMIAL
-from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.estimators.solution import Solution, critical_value
 from nlwidgets.engine.problem.coefficients import full_gradient
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.responses import RESPONSE
@@ -109,10 +109,11 @@ def _proportions(mu: Array, variance: Array, trials: Array, tails: Array) -> Arr
     return np.asarray(limits)
 
 
-def family_quantiles(solution: Solution, rows: Rows, mu: Array, se: Array, level: float) -> Array:
+def family_quantiles(trust: Trust, rows: Rows, mu: Array, se: Array, level: float) -> Array:
     from scipy.special import gammaincinv, ndtr
     from scipy.stats import nbinom
 
+    solution = trust.solution
     problem, family = solution.problem, solution.problem.family
     assert family is not None
     tails = ndtr(SIDES * solution.critical(level))
@@ -122,7 +123,10 @@ def family_quantiles(solution: Solution, rows: Rows, mu: Array, se: Array, level
         assert trials is not None
         return _proportions(mu, variance, trials, tails)
     if family is NEGATIVE_BINOMIAL:
-        variance = variance + se**2 / solution.size
+        # Its size is an estimate, and from few rows too large a one.
+        student = band_reference(trust, rows, np.sqrt(variance), True)
+        variance = (variance + se**2 / solution.size) * student.scale**2
+        tails = ndtr(SIDES * np.reshape(critical_value(level, student.df), (-1, 1)))
     mu, variance = np.maximum(mu, 1e-100)[:, None], variance[:, None]
     if not family.discrete:
         return np.asarray(gammaincinv(mu**2 / variance, tails) * variance / mu)
@@ -145,7 +149,7 @@ def band_reference(
     solution = trust.solution
     if trust.restricted is None:
         student = trust.coefficient_reference(np.zeros(1, dtype=int))
-        return Reference(solution.test_df) if for_new else student
+        return Reference(solution.errors.new_df(solution, solution.test_df)) if for_new else student
     fitted, slopes, index = linearised(solution, rows, units)
     terms, beside = len(solution.problem.mean.layout.terms), None
 
@@ -176,7 +180,7 @@ def band(
             critical = band_reference(trust, rows, se, False).critical(level)
             limits = _within_range(solution, fitted, critical * se)
         elif family is not None:
-            limits = family_quantiles(solution, rows, fitted, se, level)
+            limits = family_quantiles(trust, rows, fitted, se, level)
         else:
             spread, for_new = se, interval != "confidence"
             if for_new:

@@ -132,7 +132,7 @@ def _lot(
     curves = draws.curves(rows)
     fit, se, limits = _confidence(trust, rows, curves, level)
     if for_new and family is not None:
-        wider = family_quantiles(solution, rows, fit, se, level)
+        wider = family_quantiles(trust, rows, fit, se, level)
         limits = np.where(np.isfinite(limits), wider, limits)
     elif for_new:
         limits = np.where(np.isfinite(limits), percentiles(draws.observations(rows), level), limits)
