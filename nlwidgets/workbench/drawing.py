@@ -271,7 +271,7 @@ class _Painter:
             new = new_rows(fitted, rows, self.along, held, responses)
             return fit.predict(new, band, level, per_unit=units)
 
-        key = band, level, self.drawing.x, repr(held), rows.tobytes(), *responses
+        key = band, level, self.along.tobytes(), repr(held), rows.tobytes(), *responses
         with suppress(InputError):
             return self.bench.results.of(fitted, label, predict, *key)
         return None

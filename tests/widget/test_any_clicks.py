@@ -19,6 +19,7 @@ from nlwidgets.workbench.checked import to_plain
 from nlwidgets.workbench.numbers import typed
 from tests.export.runners import run_fits
 from tests.widget.pages import controls, drawn, held_back, page_of, post, reply_to, send, text_of
+from tests.widget.test_plates import assert_same_fits, run
 from tests.widget.test_wording import PYTHON
 
 TYPED = ["", "0", "1", "-2", "0,5", "30", "1e9", "abc", "2024-01-01", "1/x", "a*x**b + c"]
@@ -46,9 +47,9 @@ def is_quick(value):
 
 
 class User:
-    def __init__(self, data, seed):
+    def __init__(self, data, seed, **keywords):
         self.chance, self.data = random.Random(seed), data
-        self.w = nl.CurveFitter(data)
+        self.w = nl.CurveFitter(data, **keywords)
         self.history = []
         send(self.w, "appear")
 
@@ -78,6 +79,8 @@ class User:
     def _message(self):
         rows = [self.chance.randrange(8)]
         usual = [{"do": "fit"}, {"do": "fit"}, {"do": "toggle_rows", "rows": rows}, {"do": "undo"}]
+        if (page := page_of(self.w)).listing.get("order"):
+            usual[2] = {"do": "open_group", "group": self.chance.choice(page.cards)[0]}
         message = self.chance.choice(usual) if self.chance.random() < 0.4 else self._any_control()
         self.history.append(message)
         return message
@@ -104,7 +107,7 @@ class User:
         changed = self.data.sample(frac=0.97, random_state=self.chance.randrange(3))
         with held_back(self.w):
             self.w.data = self.chance.choice([changed, changed.sort_index(), self.data])
-            if self.w.bench.results.current is None:
+            if self.w.bench.results.current is None and not self.w.bench.state.each:
                 assert "nl-estimate" not in page_of(self.w).side
         self.w.bench.jobs.wait()
 
@@ -121,7 +124,7 @@ class User:
 
     def check_while_waiting(self):
         page = page_of(self.w)
-        if self.w.bench.results.current is None:
+        if self.w.bench.results.current is None and not self.w.bench.state.is_overview:
             assert "Converged" not in page.verdict
             assert "nl-estimate" not in page.side or "nl-stale" in page.side
         if self.w.bench.state.candidates:
@@ -139,6 +142,12 @@ class User:
     def _looks(self, widget):
         page = page_of(widget)
         toolbar = re.sub('<button[^>]*aria-label="(Un|Re)do"[^>]*>', "", page.toolbar)
+        if widget.bench.state.each:
+            # A group that is fitted again by itself may differ from the batch in its last digits.
+            return [
+                [page.cards[at][0] for at in sorted(page.listing.get("order", []))],
+                page.verdict,
+            ]
         # Handles that the formula does not place stay where the user left them.
         scene = {name: value for name, value in page.scene.items() if name != "description"}
         below = [[drawn(one) for one in box.children] for box in widget.children[2:]]
@@ -158,6 +167,8 @@ class User:
         w, desk = self.w, self.w.bench.desk
         if w.result is None or desk.target != "nlwidgets":
             return
+        if w.bench.state.each:
+            return assert_same_fits(run(reply_to(w, "export"))["fits"], w.result)
         cell = run_fits(reply_to(w, "export"))
         assert cell.fit.name == w.result.name
         assert cell.fit.params.to_dict() == approx(w.result.params.to_dict(), rel=1e-8)
@@ -170,8 +181,9 @@ class User:
             ).any()
 
 
-def wander(data, seed, steps):
-    user = User(simulated_long_table() if data == "long" else nl.datasets.load(data), seed)
+def wander(data, seed, steps, **keywords):
+    table = simulated_long_table() if data == "long" else nl.datasets.load(data)
+    user = User(table, seed, **keywords)
     first = user.w.state
     for _ in range(steps):
         try:
@@ -197,3 +209,7 @@ def wander(data, seed, steps):
 )
 def test_wandering(data, seed, steps):
     wander(data, seed, steps)
+
+
+def test_wandering_over_a_plate():
+    wander("puromycin", 5, 30, each="state")
