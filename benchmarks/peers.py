@@ -21,7 +21,7 @@ from scipy.optimize import curve_fit, least_squares, leastsq
 
 import nlwidgets as nl
 from benchmarks.functions import from_start, without_start
-from benchmarks.plates import peak_race, screen_race, wave_race
+from benchmarks.plates import WIDE, peak_race, screen_race, wave_race
 from benchmarks.simulated import FORMULA, START, curves, jacobian, logistic, residuals
 from benchmarks.timing import Timed, Unavailable, once, quickest, race
 from nlwidgets.arrays import Array
@@ -244,7 +244,7 @@ RACES: list[tuple[str, str, str, float | None, Callable[[Generator], Timed]]] = 
         "the same with many partial curves",
         "`curve_fit` loop",
         None,
-        partial(screen_race, decades=(-3.3, 1.7)),
+        partial(screen_race, decades=WIDE),
     ),
     ("each_peak", "2,000 peaks of 250 rows", "`curve_fit` from the highest point", 2, peak_race),
     ("each_wave", "2,000 waves of 250 rows", "`curve_fit` from an FFT", 2, wave_race),

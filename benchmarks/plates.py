@@ -14,8 +14,11 @@ import nlwidgets as nl
 from benchmarks.timing import Timed
 from nlwidgets.arrays import Array
 
+#: Of the log10 EC50s in a screen where many curves lack a plateau.
+WIDE = (-3.3, 1.7)
 
-def _long(x: Array, y: Array) -> pd.DataFrame:
+
+def as_table(x: Array, y: Array) -> pd.DataFrame:
     groups = np.repeat(np.arange(len(y)), len(x))
     return pd.DataFrame({"g": groups, "x": np.tile(x, len(y)), "y": y.ravel()})
 
@@ -86,7 +89,7 @@ def _race(
     ys: Array,
 ) -> Timed:
     """No group that we pass may have a poorer optimum than the loop's."""
-    data = _long(x, ys)
+    data = as_table(x, ys)
 
     def loop() -> Array:
         found = np.full((len(ys), 4), np.nan)

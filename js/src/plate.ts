@@ -23,7 +23,7 @@ export interface Listing {
 
 const [SIDE, BREAK] = [250, 255];
 /** In pixels: a card's least width, its height, and the height of its curve. */
-const SIZES = { full: [116, 108, 66], compact: [58, 54, 36] };
+const SIZES = { full: [116, 116, 58], compact: [58, 54, 36] };
 const SPARE_ROWS = 3;
 /** By a point's mark: below a limit, plain, above a limit, excluded. */
 const SYMBOLS = ["m-2,-2l2,4l2,-4z", "h0", "m-2,2l2,-4l2,4z", "m-3,-3l6,6m0,-6l-6,6"];
