@@ -1,6 +1,6 @@
 """Remake the manual's pictures of the widget by using it in real JupyterLab.
 
-python -m scripts.screenshots [stills] [exercise] [animation]
+python -m scripts.screenshots [stills] [exercise] [assay] [animation]
 """
 
 import sys
@@ -91,6 +91,19 @@ def exercise(notebook: Notebook) -> None:
     save(fitter, "widget-exercise")
 
 
+def assay(notebook: Notebook) -> None:
+    notebook.page.set_viewport_size({"width": 1250, "height": 2100})
+    blocks = BLOCKS["docs/standard-curves.md"]
+    fitter = opened(notebook, "\n".join([blocks[0], blocks[-1]]))
+    fitter.press("Fit")
+    fitter.press("Show the unknowns")
+    save(fitter, "widget-unknowns", ".nl-tab-list")
+    fitter.tab("Figure")
+    fitter.type("Title of x", "Concentration (pg mL$^{-1}$)")
+    fitter.type("Title of y", "OD$_{450}$")
+    save(fitter, "widget-figure", ".nl-tab-list")
+
+
 class Film:
     def __init__(self, notebook: Notebook, height: int) -> None:
         self.page, self.frames, self.delays = notebook.page, [], []
@@ -144,7 +157,7 @@ def main() -> None:
         serving(Path(folder)) as server,
         browsing() as browser,
     ):
-        for make, scale in ((stills, 1.5), (exercise, 1.5), (animation, 1)):
+        for make, scale in ((stills, 1.5), (exercise, 1.5), (assay, 1.5), (animation, 1)):
             if sys.argv[1:] and make.__name__ not in sys.argv:
                 continue
             view = {"viewport": {"width": 1150, "height": 1700}, "device_scale_factor": scale}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -25,6 +25,7 @@ from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.prediction.locations import UNDETERMINED
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -118,11 +119,14 @@ class Fits(Mapping[Hashable, Fit]):
         columns: int | None = None,
         log_x: bool | None = None,
         share_y: bool = True,
+        ax: Axes | None = None,
+        size: str | Sequence[float] | None = None,
     ) -> Figure:
         """A small curve for each of these `groups`, by default all, with its reading and status.
 
         `columns` is how many stand in a row. Doses that span orders of magnitude get a log axis
-        unless `log_x` is False. Without `share_y`, each curve fills its own panel.
+        unless `log_x` is False. Without `share_y`, each curve fills its own panel. `ax` and
+        `size` are those of `Fit.plot`.
         """
         from nlwidgets.report.plate_plot import plot_plate
 
@@ -134,7 +138,9 @@ class Fits(Mapping[Hashable, Fit]):
             chosen = range(len(self.groups)) if groups is None else [*map(self._position, named)]
         except KeyError as error:
             raise InputError(error.args[0]) from None
-        return plot_plate(small_curves(self.readings, chosen, log_x, share_y), columns)
+        return plot_plate(
+            small_curves(self.readings, chosen, log_x, share_y), columns, ax=ax, size=size
+        )
 
     def to_code(
         self,

@@ -113,7 +113,7 @@ def next_looks(ax: Axes, count: int) -> list[Look]:
     return [looks[at % len(looks)] for at in range(count)]
 
 
-def _inches(size: Any, ours: tuple[float, float]) -> tuple[float, float]:
+def inches_of(size: Any, ours: tuple[float, float]) -> tuple[float, float]:
     if size is None:
         return setting("figure.figsize", ours)
     if isinstance(size, str):
@@ -134,7 +134,7 @@ def _panels(
     if isinstance(size, str) and size == "column":
         across = 1 if count < 4 else 2
     across, down = min(across, count), -(-count // across)
-    inches = _inches(size, (each[0] * across, each[1] * down))
+    inches = inches_of(size, (each[0] * across, each[1] * down))
     figure = Picture(inches, layout="constrained")
     axes = list(figure.subplots(down, across, squeeze=False, **shared).flat)
     is_small = isinstance(size, str) or inches[0] < 0.8 * each[0] * across

@@ -41,6 +41,7 @@ FIGURES = {
     "diagnostics": lambda **place: doses().plot_diagnostics(**place),
     "profile": lambda **place: fit_named("plain").plot_profile("K", **place),
     "contours": lambda **place: fit_named("plain").plot_contours("Vm", "K", **place),
+    "plate": lambda **place: nl.fit_each("y ~ dose_response(x)", DOSES, "g").plot(**place),
     "loess": lambda **place: nl.loess("rate ~ conc", load("puromycin"), 1).plot(**place),
 }
 
@@ -91,7 +92,7 @@ def test_at_a_columns_width_all_is_legible_inside_the_figure_and_told_apart_in_g
     assert len({line._unscaled_dash_pattern[1].__repr__() for line in lines(ax, "None")}) == 3
 
 
-@pytest.mark.parametrize("name", ["diagnostics", "profile", "contours", "loess"])
+@pytest.mark.parametrize("name", ["diagnostics", "profile", "contours", "loess", "plate"])
 def test_the_other_figures_fit_a_column_too(name):
     (figure := FIGURES[name](size="column")).draw_without_rendering()
     labels = [text for ax in figure.axes for text in (ax._left_title, ax.yaxis.label)]

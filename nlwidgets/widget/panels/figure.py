@@ -51,8 +51,9 @@ def _choices(bench: Workbench) -> Html:
 def _preview(bench: Workbench) -> Html:
     if (still := figure_preview(bench)) is None:
         return tag("div.proof", note("Drawing the figure…"))
-    description = "The figure as it will be saved"
-    return tag("div.proof", tag("img", src=still.source, width=still.width, alt=description))
+    image, box = tag("image", href=still.source, width="100%"), f"0 0 {still.width} {still.height}"
+    described = {"role": "img", "aria_label": "The figure as it will be saved"}
+    return tag("div.proof", tag("svg", image, viewBox=box, width=still.width, **described))
 
 
 def _actions() -> Html:
