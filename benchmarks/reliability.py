@@ -111,7 +111,9 @@ def report_hard(seed: int, draws: int, peer: int) -> None:
 def report_library(seed: int, draws: int) -> None:
     rng = np.random.default_rng(seed)
     table = pd.DataFrame(row for entry in entries() for row in recoveries(entry, rng, draws))
-    print(table.groupby("form").agg({"found": ["size", "sum", "mean"], "flagged": "mean"}))
+    table["silent_miss"] = ~table.found & ~table.flagged
+    totals = {"found": ["size", "sum"], "silent_miss": "sum", "flagged": "mean"}
+    print(table.groupby("form").agg(totals))
     by_model = table.groupby(["form", "model"])[["found", "flagged"]].mean()
     print(by_model.query("found < 1 or flagged > 0.05"))
     noise = pd.Series({m: np.mean(list(flagged_on_noise(m, rng, 4 * draws))) for m in NOISE_MODELS})
