@@ -19,6 +19,7 @@ from nlwidgets.api.each_readings import Readings, small_curves
 from nlwidgets.api.result import Fit
 from nlwidgets.errors import InputError, as_several, counted, did_you_mean
 from nlwidgets.export.each_cell import FittedApart, each_cell
+from nlwidgets.export.presentation import Presentation, plain_keywords
 from nlwidgets.formula.mathml import NOT_TEX
 from nlwidgets.formula.tokens import on_one_line
 from nlwidgets.inference.arguments import checked_level
@@ -118,6 +119,7 @@ class Fits(Mapping[Hashable, Fit]):
         *,
         columns: int | None = None,
         log_x: bool | None = None,
+        log_y: bool = False,
         share_y: bool = True,
         ax: Axes | None = None,
         size: str | Sequence[float] | None = None,
@@ -125,8 +127,8 @@ class Fits(Mapping[Hashable, Fit]):
         """A small curve for each of these `groups`, by default all, with its reading and status.
 
         `columns` is how many stand in a row. Doses that span orders of magnitude get a log axis
-        unless `log_x` is False. Without `share_y`, each curve fills its own panel. `ax` and
-        `size` are those of `Fit.plot`.
+        unless `log_x` is False. Without `share_y`, each curve fills its own panel. `log_y`, `ax`
+        and `size` are those of `Fit.plot`.
         """
         from nlwidgets.report.plate_plot import plot_plate
 
@@ -139,7 +141,7 @@ class Fits(Mapping[Hashable, Fit]):
         except KeyError as error:
             raise InputError(error.args[0]) from None
         return plot_plate(
-            small_curves(self.readings, chosen, log_x, share_y), columns, ax=ax, size=size
+            small_curves(self.readings, chosen, log_x, share_y, log_y), columns, ax=ax, size=size
         )
 
     def to_code(
@@ -149,11 +151,13 @@ class Fits(Mapping[Hashable, Fit]):
         *,
         data_name: str | None = None,
         level: float = 0.95,
+        plot: Mapping[str, Any] | None = None,
     ) -> str:
         """A cell that fits all the groups again. `target`, `embed_data`, `data_name` and `level`
-        are those of `Fit.to_code`, but only nlwidgets can be the target."""
-        level = checked_level(level)
-        return each_cell(self.fitted_apart, target, embed_data, data_name, level)
+        are those of `Fit.to_code`, but only nlwidgets can be the target. `plot` holds keywords
+        for its figure."""
+        shown = Presentation(checked_level(level), plain_keywords(Fits.plot, plot or {}))
+        return each_cell(self.fitted_apart, target, embed_data, data_name, shown)
 
     @cached_property
     def fitted_apart(self) -> FittedApart:

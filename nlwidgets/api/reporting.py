@@ -1,19 +1,16 @@
 """`Fit.to_code`, `Fit.methods` and `Fit.report`: a fit and its rivals, written up."""
 
-import datetime
-from collections.abc import Callable, Mapping
-from inspect import signature
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from nlwidgets.api.comparing import compare
 from nlwidgets.api.result import Fit
-from nlwidgets.errors import InputError, as_several, did_you_mean
+from nlwidgets.errors import InputError, as_several
 from nlwidgets.export.cells import cell
 from nlwidgets.export.own_cell import own_cell
-from nlwidgets.export.presentation import Presentation
+from nlwidgets.export.presentation import Presentation, plain_keywords
 from nlwidgets.files import checked_path, save_text
 from nlwidgets.formula.tokens import on_one_line
 from nlwidgets.inference.arguments import checked_level
@@ -49,37 +46,12 @@ def draw(fit: Fit, given: Mapping[str, Any]) -> Any:
     return plot(fit.analysis, PlotOptions(**{**given, "rivals": rivals}))
 
 
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, Mapping):
-        return _is_plain(list(value.items()))
-    if isinstance(value, list | tuple):
-        return all(map(_is_plain, value))
-    return value is None or isinstance(value, str | int | float | np.number | datetime.date)
-
-
-def _keywords(method: Callable[..., Any], given: Any, *more: str) -> dict[str, Any]:
-    """Those of a method of `Fit`, which a cell can spell out."""
-    name, known = method.__name__, [*list(signature(method).parameters)[1:], *more]
-    if not isinstance(given, Mapping):
-        raise InputError(f"`{name}` takes a dict of the keywords of `Fit.{name}`.")
-    for keyword, value in given.items():
-        if keyword not in known:
-            advice = did_you_mean(str(keyword), known)
-            raise InputError(f"`Fit.{name}` has no keyword `{keyword}`.{advice}")
-        if not _is_plain(value):
-            raise InputError(
-                f"A cell cannot hold that `{keyword}` for `{name}`: it takes only text, numbers, "
-                "dates, True and False. Add it to the cell afterwards."
-            )
-    return dict(given)
-
-
 def _presentation(level: float, plot: Any, calibrate: Any, potency: Any) -> Presentation:
     return Presentation(
         checked_level(level),
-        {} if plot is None else _keywords(Fit.plot, plot),
-        None if calibrate is None else _keywords(Fit.calibrate, calibrate),
-        None if potency is None else _keywords(Fit.potency, potency, "reference"),
+        {} if plot is None else plain_keywords(Fit.plot, plot),
+        None if calibrate is None else plain_keywords(Fit.calibrate, calibrate),
+        None if potency is None else plain_keywords(Fit.potency, potency, "reference"),
     )
 
 

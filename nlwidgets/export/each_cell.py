@@ -14,11 +14,11 @@ from nlwidgets.export.cells import check_request
 from nlwidgets.export.embedding import Column, as_given, check_size, columns_text
 from nlwidgets.export.fingerprint import fingerprint
 from nlwidgets.export.functions import References
-from nlwidgets.export.literals import Call, Code, call, flat, paragraphs, scoped, statement, unused
+from nlwidgets.export.literals import Call, Code, call, paragraphs, scoped, statement, unused
 from nlwidgets.export.notebook import names_to_spare, present_table
-from nlwidgets.export.own_cell import fit_call, mentions_pandas, name_long_exclusions
+from nlwidgets.export.own_cell import fit_call, mentions_pandas, name_long_exclusions, written
+from nlwidgets.export.presentation import Presentation
 from nlwidgets.spec import FitSpec
-from nlwidgets.thresholds import LEVEL
 from nlwidgets.version import __version__
 
 
@@ -78,7 +78,7 @@ def _call(fits: FittedApart, data: str, is_embedded: bool, functions: References
 
 
 def each_cell(
-    fits: FittedApart, target: str, embed_data: bool, data_name: str | None, level: float
+    fits: FittedApart, target: str, embed_data: bool, data_name: str | None, shown: Presentation
 ) -> str:
     if check_request(target, data_name, [fits.spec]) != "nlwidgets":
         raise InputError(
@@ -100,8 +100,13 @@ def each_cell(
         fitting = [scoped([result], paragraphs(*before, fitting))]
     if name:
         fitting.append(statement("", call("nl.check_data", fingerprint([fits.rows]), Code(result))))
-    needs_pandas = mentions_pandas(calls) or any(one.categories for one in columns.values())
-    at_level = "" if level == LEVEL else f"level={flat(level)}"
+    table, figure = (
+        call(f"{result}.tidy", **shown.at_level),
+        call(f"{result}.plot", **written(shown.plot)),
+    )
+    needs_pandas = mentions_pandas([calls, figure]) or any(
+        one.categories for one in columns.values()
+    )
     return paragraphs(
         [
             f"# Exported by nlwidgets {__version__}.",
@@ -110,7 +115,5 @@ def each_cell(
         ],
         [*functions.lines, *functions.checks],
         fitting,
-        statement(
-            "", call("nl.show", Code(f"{result}.tidy({at_level})"), Code(f"{result}.plot()"))
-        ),
+        statement("", call("nl.show", table, figure)),
     )

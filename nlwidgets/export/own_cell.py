@@ -65,17 +65,17 @@ def _changed_fields(options: Any) -> dict[str, Any]:
     return changed
 
 
-def _written(value: Any) -> Any:
+def written(value: Any) -> Any:
     if isinstance(value, Model):
         return _model_call(value)
     if is_dataclass(value):
-        given = {name: _written(one) for name, one in _changed_fields(value).items()}
+        given = {name: written(one) for name, one in _changed_fields(value).items()}
         first = [list(given.pop("params"))] if "params" in given else []
         return Call(f"nl.{type(value).__name__}", first, given)
     if isinstance(value, Mapping):
-        return {name: _written(one) for name, one in value.items()}
+        return {name: written(one) for name, one in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
-        return (tuple if isinstance(value, tuple) else list)(map(_written, value))
+        return (tuple if isinstance(value, tuple) else list)(map(written, value))
     if isinstance(value, datetime.date | np.datetime64):
         date = pd.Timestamp(value)
         zone = getattr(date.tzinfo, "key", None) or getattr(date.tzinfo, "zone", None)
@@ -122,7 +122,7 @@ def fit_call(problem: Problem, data: str, is_embedded: bool, functions: Referenc
         keep_start=spec.keep_start and bool(spec.start),
         name=None if spec.name == problem.curve.name else spec.name,
     )
-    options = {name: _written(value) for name, value in _changed_fields(spec).items()}
+    options = {name: written(value) for name, value in _changed_fields(spec).items()}
     for name in options.keys() & {"sd", "sd_x", "detection_limit"}:
         with suppress(ValueError):
             options[name] = (
@@ -227,8 +227,8 @@ def own_cell(
     printed: list[Any] = [
         call("fit.summary", **shown.at_level),
         *[call("fit.peaks")] * is_spectrum(analysis.curve),
-        *(call(f"fit.{name}", **_written(given)) for name, given in shown.potencies().items()),
-        *(call(method, **_written(given)) for method, given in shown.calibration().items()),
+        *(call(f"fit.{name}", **written(given)) for name, given in shown.potencies().items()),
+        *(call(method, **written(given)) for method, given in shown.calibration().items()),
         call("fit.diagnostics"),
     ]
     others = None
@@ -244,7 +244,7 @@ def own_cell(
     if any(names):
         digest = fingerprint(one.solution.problem.rows for one in calls)
         fitting.append(statement("", call("nl.check_data", digest, *everyone)))
-    figure = call("fit.plot", **_written(shown.plot_keywords(others and Code(others))))
+    figure = call("fit.plot", **written(shown.plot_keywords(others and Code(others))))
     needs_pandas |= mentions_pandas([*calls.values(), figure])
     return paragraphs(
         [

@@ -1,17 +1,45 @@
 """What a cell or a report shows of a fit: its figure, its potencies and its unknowns."""
 
-from collections.abc import Mapping
+import datetime
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from inspect import signature
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nlwidgets.engine.problem.problem import Problem
+from nlwidgets.errors import InputError, did_you_mean
 from nlwidgets.export.embedding import Column, as_given
 from nlwidgets.export.literals import unused
 from nlwidgets.inference.calibration.samples import SAMPLE, sample_column
 from nlwidgets.thresholds import LEVEL
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return _is_plain(list(value.items()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, str | int | float | np.number | datetime.date)
+
+
+def plain_keywords(method: Callable[..., Any], given: Any, *more: str) -> dict[str, Any]:
+    """Those that are `given` for a method, if a cell can spell them out."""
+    name, known = method.__name__, [*list(signature(method).parameters)[1:], *more]
+    if not isinstance(given, Mapping):
+        raise InputError(f"`{name}` takes a dict of the keywords of `{method.__qualname__}`.")
+    for keyword, value in given.items():
+        if keyword not in known:
+            advice = did_you_mean(str(keyword), known)
+            raise InputError(f"`{method.__qualname__}` has no keyword `{keyword}`.{advice}")
+        if not _is_plain(value):
+            raise InputError(
+                f"A cell cannot hold that `{keyword}` for `{name}`: it takes only text, numbers, "
+                "dates, True and False. Add it to the cell afterwards."
+            )
+    return dict(given)
 
 
 @dataclass(frozen=True)

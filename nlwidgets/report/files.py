@@ -1,5 +1,6 @@
 """A figure as a file, and as a picture in a notebook."""
 
+import math
 import re
 import warnings
 from base64 import b64encode
@@ -13,6 +14,8 @@ from matplotlib.colors import same_color
 from matplotlib.figure import Figure
 
 _PIXELS_AN_INCH, _PRINT_DPI = 105, 600
+#: A larger picture, as of a whole plate, gets fewer dots an inch.
+_MOST_PIXELS = 30e6
 #: As in js/src/styles/theme.css.
 DARK_HOSTS = (
     '[data-jp-theme-light="false"]',
@@ -88,6 +91,7 @@ def measuring() -> Iterator[None]:
 def as_file(figure: Figure, kind: str, dpi: float = _PRINT_DPI) -> bytes:
     """PDF, SVG or PNG. The same figure always gives the same SVG, whose text can be edited."""
     file, undated = BytesIO(), {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+    dpi = min(dpi, math.sqrt(_MOST_PIXELS / math.prod(figure.get_size_inches())))
     if isinstance(figure, Picture):
         figure.keeps_text = kind == "svg"
     with measuring() if kind == "svg" else nullcontext():

@@ -28,7 +28,7 @@ _ACTION_CONTROLS = {"copy": "export", "report": "export", "find_peaks": "peaks"}
 #: Of the controls, the overview of a plate has only these. The rest need one curve.
 _IN_OVERVIEW = frozenset(
     ["columns", "grouping", "model", "handles", "fix", "fit", "export", "verdict"]
-).union(["models", "groups", "summary", "code"])
+).union(["models", "groups", "summary", "figure", "code"])
 GUESSED = (
     "Guessed from the data: many trial values were scored, with the linear parameters solved "
     "exactly, and the best was refined."

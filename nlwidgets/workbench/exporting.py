@@ -11,7 +11,7 @@ from nlwidgets.errors import InputError, UnreadableMessage, listing
 from nlwidgets.workbench import unknowns
 from nlwidgets.workbench.answers import on_show
 from nlwidgets.workbench.bench import Notice, Workbench
-from nlwidgets.workbench.figure import Chart, chart_of
+from nlwidgets.workbench.figure import Chart, chart_of, plate_chart_of
 from nlwidgets.workbench.plate_results import PlateResults
 from nlwidgets.workbench.reopening import reopening_cell
 from nlwidgets.workbench.results import Fitted
@@ -61,9 +61,15 @@ def _is_of_plate(bench: Workbench, target: str) -> bool:
     return bench.state.is_overview or (bool(bench.state.each) and target == "nlwidgets")
 
 
+def _plate_shown(bench: Workbench) -> dict[str, Any]:
+    overview = bench.results.plate.current if bench.results.plate else None
+    plot = plate_chart_of(bench, overview).plot() if overview else {}
+    return {"level": bench.state.view.level, "plot": plot}
+
+
 def _plate_writer(bench: Workbench) -> Callable[[Fits], str]:
-    desk, level = bench.desk, bench.state.view.level
-    return lambda fits: fits.to_code(desk.target, desk.embed_data, level=level)
+    desk, shown = bench.desk, _plate_shown(bench)
+    return lambda fits: fits.to_code(desk.target, desk.embed_data, **shown)
 
 
 def _fitted_plate(bench: Workbench) -> PlateResults:
@@ -80,7 +86,7 @@ def cell(bench: Workbench, target: str = "nlwidgets", **keywords: Any) -> str:
     if target == "widget":
         return reopening_cell(bench.state, bench.source, **keywords)
     if _is_of_plate(bench, target):
-        return bench.plate_fits().to_code(target, **{"level": bench.state.view.level, **keywords})
+        return bench.plate_fits().to_code(target, **_plate_shown(bench) | keywords)
     chosen = bench.chosen_fit()
     given = {"target": target, "rivals": _rivals(bench, chosen, bench.fits()), **keywords}
     return _as_on_screen(chart_of(bench, chosen), chosen.fit.to_code, **given)
@@ -125,8 +131,8 @@ def preview(bench: Workbench) -> str | None:
     if target == "widget":
         return cell(bench, target, embed_data=embed_data)
     if _is_of_plate(bench, target):
-        level = bench.state.view.level
-        return _fitted_plate(bench).of(_WRITING, _plate_writer(bench), target, embed_data, level)
+        shown = repr(_plate_shown(bench))
+        return _fitted_plate(bench).of(_WRITING, _plate_writer(bench), target, embed_data, shown)
     chosen, fits = on_show(bench), bench.results.in_order
     if chosen is not bench.results.current:
         return None
@@ -135,6 +141,11 @@ def preview(bench: Workbench) -> str | None:
 
 
 def figure_preview(bench: Workbench) -> "Still | None":
+    if bench.state.is_overview:
+        if (overview := (plate := _fitted_plate(bench)).current) is None:
+            return None
+        small = plate_chart_of(bench, overview)
+        return plate.of(_DRAWING, lambda _: small.still(), repr(small.options))
     chosen = on_show(bench)
     chart = chart_of(bench, chosen)
     return bench.results.of(chosen, _DRAWING, lambda _: chart.still(), chart.key)
@@ -148,6 +159,10 @@ def _later_changes(bench: Workbench, chosen: Fitted) -> str:
 
 
 def ordered_figure(kind: str, bench: Workbench) -> Writing | None:
+    if bench.state.is_overview:
+        if (overview := _fitted_plate(bench).current) is None:
+            return None
+        return Writing(_DRAWING, partial(plate_chart_of(bench, overview).encoded, kind))
     if (chosen := _once_fitted(bench)) is None:
         return None
     caveat = _later_changes(bench, chosen)

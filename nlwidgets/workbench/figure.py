@@ -1,10 +1,14 @@
 """The chart as keywords of `Fit.plot`. Saved files, cells and the still picture all use them."""
 
+from abc import ABC, abstractmethod
 from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from nlwidgets.api.each_result import Fits
 from nlwidgets.api.result import Fit
 from nlwidgets.arrays import is_log_spaced
 from nlwidgets.errors import InputError
@@ -15,6 +19,8 @@ from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.framing import has_panels, x_axis
 from nlwidgets.workbench.numbers import date_at, shortened
 from nlwidgets.workbench.peak_layout import layout_of
+from nlwidgets.workbench.plate_listing import listed
+from nlwidgets.workbench.plate_results import Overview
 from nlwidgets.workbench.predicting import cases_of
 from nlwidgets.workbench.results import Fitted
 from nlwidgets.workbench.specs import response_names
@@ -26,9 +32,10 @@ if TYPE_CHECKING:
     from nlwidgets.report.files import Still
 
 #: What the widget leaves out of a cell, because it is `Fit.plot`'s default.
-_USUAL: dict[str, Any] = {"interval": "confidence", "legend": True, "adjust": True}
+_USUAL: dict[str, Any] = {"interval": "confidence", "legend": True, "adjust": True, "share_y": True}
 _USUAL |= dict.fromkeys(["log_y", "states", "smoother", "residuals", "estimates"], False)
 _USUAL |= dict.fromkeys(["components", "rivals"], False)
+_MOST_NAMED = 48
 
 
 def _is_possible(work: Callable[[], object]) -> bool:
@@ -39,8 +46,30 @@ def _is_possible(work: Callable[[], object]) -> bool:
     return True
 
 
+def _unusual(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value != _USUAL.get(name)}
+
+
+class Printed(ABC):
+    """What can be saved from the Figure tab."""
+
+    @abstractmethod
+    def figure(self) -> "Figure": ...
+
+    def still(self) -> "Still":
+        from nlwidgets.report.files import as_still
+
+        return as_still(self.figure())
+
+    def encoded(self, kind: str) -> str:
+        """A file for print, in base 64."""
+        from nlwidgets.report.files import as_file
+
+        return b64encode(as_file(self.figure(), kind)).decode()
+
+
 @dataclass(frozen=True, eq=False)
-class Chart:
+class Chart(Printed):
     """All that a worker needs, so that it reads nothing that may change."""
 
     fit: Fit
@@ -72,16 +101,34 @@ class Chart:
         given: dict[str, Any] = self.plot() | {"rivals": self.rivals, "level": self.level}
         return self.fit.plot(**given)
 
-    def still(self) -> "Still":
-        from nlwidgets.report.files import as_still
 
-        return as_still(self.figure())
+@dataclass(frozen=True, eq=False)
+class PlateChart(Printed):
+    """The small curves that are listed."""
 
-    def encoded(self, kind: str) -> str:
-        """A file for print, in base 64."""
-        from nlwidgets.report.files import as_file
+    fits: Fits
+    options: dict[str, Any]
 
-        return b64encode(as_file(self.figure(), kind)).decode()
+    def plot(self) -> dict[str, Any]:
+        """For a cell, which a long list of groups would swamp."""
+        is_long = len(self.options.get("groups", ())) > _MOST_NAMED
+        return {k: v for k, v in self.options.items() if k != "groups" or not is_long}
+
+    def figure(self) -> "Figure":
+        return self.fits.plot(**self.options)
+
+
+def plate_chart_of(bench: Workbench, overview: Overview) -> PlateChart:
+    view, order = bench.state.view, listed(overview, bench.desk)
+    labels = overview.fits.groups.labels
+    options = {
+        "groups": None if np.array_equal(order, range(len(labels))) else labels[order].tolist(),
+        "log_x": view.log_x,
+        "log_y": view.log_y,
+        "share_y": view.share_y,
+        "size": bench.state.figure.size,
+    }
+    return PlateChart(overview.fits, _unusual(options))
 
 
 def _ends(axis: Axis) -> tuple[Any, Any]:
@@ -170,7 +217,6 @@ def chart_of(bench: Workbench, fitted: Fitted) -> Chart:
         "smoother": view.smoother and (view.span == View.span or view.span),
         "states": view.states and bool(fitted.fit.curve.unobserved),
     }
-    chosen = {name: value for name, value in options.items() if value != _USUAL.get(name)}
     reading = unknowns.keywords(bench, fitted.fit) if bench.shows("unknowns") else None
     potencies = potency.keywords(bench, fitted) if bench.shows("potency") else None
-    return Chart(fitted.fit, chosen, rivals, view.level, reading, potencies)
+    return Chart(fitted.fit, _unusual(options), rivals, view.level, reading, potencies)

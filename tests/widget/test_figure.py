@@ -14,7 +14,7 @@ from nlwidgets.workbench.figure import chart_of
 from tests.export.runners import assert_tidy, run
 from tests.inference.zoo import dated
 from tests.report.figures import legend_of, lines
-from tests.widget import test_peaks, test_responses, test_unknowns
+from tests.widget import test_peaks, test_plates, test_responses, test_unknowns
 from tests.widget.pages import RATES, ask, control, fitter, page_of, send, text_of, type_in
 
 
@@ -84,6 +84,20 @@ def test_the_exported_cell_draws_the_figure_that_is_saved(name, tmp_path):
     code = w.to_code()
     assert as_file(shown_by(code)[-2], "svg") == b64decode(reply["text"])
     assert_tidy([code], tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::nlwidgets.FitWarning")
+def test_a_plate_is_saved_and_exported_as_it_is_listed():
+    w = viewed(test_plates.opened(), share_y=False)
+    listed = test_plates.arranged(w, search="c1", reversed=True)
+    (reply,) = replies(w, "save_figure", kind="svg")
+    figure = shown_by(w.to_code())[-1]
+    assert as_file(figure, "svg") == b64decode(reply["text"])
+    names = [text.get_text().split("\n")[0] for text in figure.axes[0].texts]
+    assert [name for name in names if name in listed] == listed == ["c11", "c10", "c1"]
+    assert "Save PDF" in ask(w, tab="figure") and "<image" in page_of(w).tabs
+    send(w, "open_group", group="c10")
+    assert replies(w, "save_figure", kind="svg")[0]["text"] != reply["text"]
 
 
 def test_the_figure_has_what_the_screen_has():

@@ -30,14 +30,19 @@ def _title(bench: Workbench, label: str, axis: str | None) -> Html:
 
 
 def _choices(bench: Workbench) -> Html:
-    figure, names = bench.state.figure, y_names(bench)
-    size = menu("Width", options(_SIZES, figure.size), edit("set_figure", field="size"))
+    figure, sends = bench.state.figure, edit("set_figure", field="size")
+    size = tag(
+        "label.titled", tag("span", "Width"), menu("Width", options(_SIZES, figure.size), sends)
+    )
+    if bench.state.is_overview:
+        return size
+    names = y_names(bench)
     return join(
         _title(bench, "Title of x", bench.state.x),
         (_title(bench, f"Title of {n if len(names) > 1 else 'y'}", n) for n in names),
         _title(bench, "Heading", None),
         note("Mathematics goes between dollar signs, as in ", tag("code", r"CO$_2$ ($\mu$M)"), "."),
-        tag("label.titled", tag("span", "Width"), size),
+        size,
         tag(
             "div.line",
             (
@@ -65,6 +70,6 @@ def _actions() -> Html:
 
 
 def figure_tab(bench: Workbench) -> Html:
-    can_save = bench.shows("export") and bench.results.shown is not None
+    can_save = bench.shows("export") and bool(bench.results.shown or bench.results.overview)
     choices = tag("div.figure-choices", _choices(bench), can_save and _actions())
     return tag("div.figure-tab", choices, guarded(_preview, bench))
