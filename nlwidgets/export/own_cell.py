@@ -227,8 +227,8 @@ def own_cell(
     printed: list[Any] = [
         call("fit.summary", **shown.at_level),
         *[call("fit.peaks")] * is_spectrum(analysis.curve),
-        *(call(f"fit.{name}", **written(given)) for name, given in shown.potencies().items()),
         *(call(method, **written(given)) for method, given in shown.calibration().items()),
+        *(call(f"fit.{name}", **written(given)) for name, given in shown.potencies().items()),
         call("fit.diagnostics"),
     ]
     others = None

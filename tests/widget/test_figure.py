@@ -204,4 +204,4 @@ def test_the_report_has_the_samples_and_other_cells_say_that_they_lack_them():
 def test_a_curve_that_cannot_read_the_unknowns_is_still_exported():
     data = test_unknowns.PLATE[::2]
     w = viewed(nl.CurveFitter(data, "x", "y", "dose_response", correlation=nl.AR1()))
-    assert len(shown_by(w.to_code())) == 4
+    assert "calibrate" not in (code := w.to_code()) and shown_by(code)[-2].axes
