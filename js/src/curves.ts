@@ -32,7 +32,7 @@ function brokenAtPoles(ys: Float64Array): Float64Array {
   return broken;
 }
 
-type Batch = { x: number[]; y: number[]; variables: Record<string, number[]> };
+type Batch = { x: number[]; y: number[]; side: number[]; variables: Record<string, number[]> };
 
 function batchesByGroup(scene: Scene, rows: Rows, response: number): Batch[] {
   const members = scene.groups.map((): number[] => []);
@@ -43,7 +43,7 @@ function batchesByGroup(scene: Scene, rows: Rows, response: number): Batch[] {
     const pick = (column: number[]) => chosen.map((row) => column[row]);
     const columns = Object.entries(rows.variables).map(([name, all]) => [name, pick(all)]);
     const variables = Object.fromEntries(columns);
-    return { x: variables[scene.x.name], y: pick(rows.y), variables };
+    return { x: variables[scene.x.name], y: pick(rows.y), side: pick(rows.side), variables };
   });
 }
 
@@ -198,7 +198,9 @@ export class Curves {
       if (!fitted || !batch.y.length) return;
       xs.push(...batch.x);
       ys.push(...batch.y);
-      residuals.push(...batch.y.map((y, row) => y - fitted[row]));
+      // A limit is missed only by a curve on its wrong side.
+      const misses = batch.y.map((y, row) => y - fitted[row]);
+      residuals.push(...misses.map((miss, row) => (miss * batch.side[row] < 0 ? 0 : miss)));
     });
     this.largest ??= Math.max(0, ...residuals.map(Math.abs).filter(Number.isFinite));
     const half = scene.stripHeight / 2 - 4;

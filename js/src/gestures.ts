@@ -126,7 +126,7 @@ export class Gestures {
       ...Object.entries(rows.variables)
         .filter(([other]) => other !== scene.x.name && !scene.dates.includes(other))
         .map(([other, values]) => `${other} = ${toResolution(values[row])}`),
-      `${name} = ${valueText(y, rows.y[row])}`,
+      `${name} ${"<=>"[rows.side[row] + 1]} ${valueText(y, rows.y[row])}`,
       stack.length > 1 && `${stack.length} rows lie here${out ? `, ${out} excluded` : ""}`,
       scene.canExclude && (rows.excluded[row] ? restore : exclude),
     ]

@@ -77,6 +77,8 @@ export type Rows = {
   position: number[];
   label: string[];
   y: number[];
+  /** -1 where y is a limit that the value lies below, 1 where it lies above, and otherwise 0. */
+  side: number[];
   variables: Record<string, number[]>;
   group: number[];
   response: number[];

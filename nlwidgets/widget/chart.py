@@ -17,6 +17,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.data.replicates import Means
 from nlwidgets.widget.marks import SYMBOLS, Lines, Scatter, by_symbol
 from nlwidgets.workbench.axes import Axis
+from nlwidgets.workbench.bars import arrow_strokes
 from nlwidgets.workbench.drawing import Drawing, Line
 from nlwidgets.workbench.means import bar_outlines
 from nlwidgets.workbench.panels import named_spans
@@ -103,7 +104,7 @@ def density(drawing: Drawing) -> Array:
         at = (axis.placed(values, points.which) - axis.low) * (size / (axis.high - axis.low)) + 1
         cells *= size + 2
         cells += np.fmin(np.fmax(at, 0, out=at), size + 1, out=at).astype(np.int32)
-    cells[points.excluded] = 0
+    cells[points.excluded | (points.sides != 0)] = 0
     counts = np.bincount(cells, minlength=(width + 2) * (height + 2))
     counts = counts.reshape(height + 2, width + 2)[1:-1, 1:-1]
     pixels = np.full((height, width, 4), 128)
@@ -179,16 +180,14 @@ class Chart:
         x, y = (np.array([axis.low, axis.high]) for axis in (drawing.x, drawing.y))
         self._mark("density", bq.Image, image=self._images[0], x=x, y=y)
 
-    def _error_bars(self, drawing: Drawing, sd: Array) -> None:
+    def _arrows(self, drawing: Drawing, rows: Array) -> None:
         points = drawing.points
-        x = drawing.x.place(points.variables[drawing.x.name][points.sample])
-        y, which = points.y[points.sample], points.which[points.sample]
-        low, high = (drawing.y.placed(y + side * sd, which) for side in (-1, 1))
-        low = np.where(np.isnan(low) & np.isfinite(high), drawing.y.span(which)[0], low)
-        ends = np.column_stack([low, high, np.full(len(x), np.nan)])
-        if (seen := np.isfinite(x) & ~points.excluded[points.sample]).any():
-            across, up = x[seen].repeat(3), ends[seen].ravel()
-            self._lines("bars", across, up, ["var(--nl-soft)"], stroke_width=1)
+        for shade in np.unique(points.shade[rows] % PALETTE_SIZE).tolist():
+            own = rows[points.shade[rows] % PALETTE_SIZE == shade]
+            across, up = arrow_strokes(points, own, drawing.x, drawing.y)
+            ink = "var(--nl-point)" if len(points.keys) == 1 else color("group", shade)
+            if len(across):
+                self._lines(f"limits {shade}", across, up, [ink], stroke_width=1.5)
 
     def _means(self, drawing: Drawing, means: Means) -> None:
         across, up = bar_outlines(drawing.points, means, drawing.x, drawing.y)
@@ -233,12 +232,15 @@ class Chart:
             colors = [color(band.kind, band.color) for band in bands]
             fill = {"fill": "inside", "fill_colors": colors, "fill_opacities": [0.16] * len(bands)}
             self._lines("bands", x, y, colors, stroke_width=0, close_path=True, **fill)
-        if drawing.error_bars is not None:
-            self._error_bars(drawing, drawing.error_bars)
+        if drawing.error_bars is not None and len(drawing.error_bars[0]):
+            self._lines("bars", *drawing.error_bars, ["var(--nl-soft)"], stroke_width=1)
+        is_limit = points.sides[points.counted] != 0
+        self._arrows(drawing, points.counted[is_limit])
         if not points.is_sampled or len(points.keys) > 1:
             size = 40 if len(points.sample) <= 100 else 18 if len(points.sample) < 800 else 8
             size, opacity = (size, 0.8) if drawing.means is None else (min(size, 10), 0.3)
-            self._dots("points", drawing, points.counted, default_size=size, opacities=[opacity])
+            measured = points.counted[~is_limit]
+            self._dots("points", drawing, measured, default_size=size, opacities=[opacity])
         if points.excluded.any():
             rows = np.flatnonzero(points.excluded)
             rows = rows[:: len(rows) // SAMPLE_SIZE + 1] if points.is_sampled else rows

@@ -10,6 +10,7 @@ from nlwidgets.api.result import Fit
 from nlwidgets.errors import InputError
 from nlwidgets.widget.chart import density
 from nlwidgets.widget.markup import Html, note, tag
+from nlwidgets.workbench.bars import arrow_strokes
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.drawing import Drawing, draw
 from nlwidgets.workbench.figure import Chart, chart_of
@@ -42,8 +43,11 @@ def _points_alone(drawing: Drawing) -> "Still":
         ax.imshow(density(drawing), origin="lower", extent=ends, aspect="auto")
     else:
         (across, up), used = drawing.places(points.sample), ~points.excluded
-        shades = points.shade[used] if len(points.keys) > 1 else None
-        canvas.dots(ax, across[used], up[used], shades, len(used))
+        limits = points.counted[points.sides[points.counted] != 0]
+        ax.plot(*arrow_strokes(points, limits, x, y), color=canvas.ink())
+        dots = used & (points.sides == 0)
+        shades = points.shade[dots] if len(points.keys) > 1 else None
+        canvas.dots(ax, across[dots], up[dots], shades, len(used))
         ax.plot(across[~used], up[~used], "x", color=canvas.GUIDE)
     for axis, drawn in ((x, ax.xaxis), (y, ax.yaxis)):
         ticks = axis.ticks()

@@ -72,6 +72,7 @@ def rows_of(points: Points, index: pd.Index) -> dict[str, Any]:
         "position": points.positions[sample].tolist(),
         "label": [] if points.is_sampled else list(map(_label, index[points.positions])),
         "y": points.y[sample].tolist(),
+        "side": points.sides[sample].tolist(),
         "variables": {name: column[sample].tolist() for name, column in points.variables.items()},
         "response": points.which[sample].tolist(),
         "group": points.group[sample].tolist(),

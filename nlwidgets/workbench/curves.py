@@ -137,6 +137,8 @@ class Curves:
     def rmses(self, coefficients: Values, points: Points) -> list[float]:
         """Of each response. Unweighted, as the chart's legend gives them for every curve."""
         misses = points.y[points.counted] - self.at_points(coefficients, points)
+        # A limit is missed only by a curve on its wrong side.
+        misses[misses * points.sides[points.counted] < 0] = 0
         each = (misses[points.which[points.counted] == k] for k in range(len(points.responses)))
         return [math.hypot(*own) / math.sqrt(len(own) or math.nan) for own in each]
 

@@ -19,8 +19,9 @@ from nlwidgets.errors import InputError, counted, prose
 from nlwidgets.smoothing import smooth
 from nlwidgets.workbench import unknowns
 from nlwidgets.workbench.axes import Axis
+from nlwidgets.workbench.bars import bar_strokes, sds_of_x, sds_of_y
 from nlwidgets.workbench.bench import Workbench
-from nlwidgets.workbench.framing import error_bars, out_of_view, places_of, x_axis, y_axis
+from nlwidgets.workbench.framing import out_of_view, places_of, x_axis, y_axis
 from nlwidgets.workbench.jobs import Stopped
 from nlwidgets.workbench.means import chart_means
 from nlwidgets.workbench.numbers import percent
@@ -72,8 +73,8 @@ class Drawing:
     is_zoomed: bool
     lines: list[Line] = field(default_factory=list)
     bands: list[Line] = field(default_factory=list)
-    #: The SD of each point of the sample.
-    error_bars: Array | None = None
+    #: As `bar_strokes` gives them.
+    error_bars: tuple[Array, Array] | None = None
     #: Drawn over the points, which are then faint.
     means: Means | None = None
     #: How much each point counts in a robust fit, from 0 to 1.
@@ -99,7 +100,7 @@ class _Painter:
     def __init__(self, bench: Workbench) -> None:
         self.bench, self.state, self.source = bench, bench.state, bench.source
         points = self.source.points(self.state)
-        sd = error_bars(self.state, self.source)
+        sd = sds_of_y(self.state, self.source)
         x, self.names = (
             x_axis(self.state, self.source),
             response_names(self.state, self.state.draft),
@@ -110,7 +111,8 @@ class _Painter:
         means = chart_means(points, self.state.view.bars)
         y = y_axis(self.state, self.source, sd, self.states, means)
         is_zoomed = bool(self.state.view.x_range or self.state.view.y_range)
-        self.drawing = Drawing(x, y, points, grid, is_zoomed, error_bars=sd, means=means)
+        bars = bar_strokes(points, x, y, sds_of_x(self.state, self.source), sd)
+        self.drawing = Drawing(x, y, points, grid, is_zoomed, error_bars=bars, means=means)
 
     def _unobserved(self, points: Points) -> dict[str, Array]:
         """In the handles' group, from the fit on show or else from the dashed curve."""
@@ -397,6 +399,8 @@ class _Painter:
         if drawing.means is not None:
             text = f"means ± {str(self.state.view.bars).upper()}, {sizes_text(drawing.means.n)}"
             drawing.legend.append(Key(text, "note"))
+        for side, text in ((-1, "↓ below a limit"), (1, "↑ above a limit")):
+            drawing.legend += [Key(text, "note")] * (side in points.sides[points.counted])
         is_hidden = np.zeros(len(points.y), dtype=bool)
         if drawing.is_zoomed or drawing.x.log or self.state.view.log_y or self.state.excluded:
             is_hidden = out_of_view(points, drawing.x, drawing.y)

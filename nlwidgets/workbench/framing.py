@@ -7,12 +7,12 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.data.replicates import Means
-from nlwidgets.engine.problem.naming import column_expression
 from nlwidgets.engine.responses import share_a_scale
 from nlwidgets.errors import InputError
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.library.features import declared_features
 from nlwidgets.workbench.axes import Axis, axis_for, in_reach
+from nlwidgets.workbench.bars import ARROW, sds_of_x
 from nlwidgets.workbench.panels import Panels
 from nlwidgets.workbench.points import Points
 from nlwidgets.workbench.source import Source
@@ -52,17 +52,6 @@ def framed_as(old: State, new: State, source: Source) -> State:
     return replace(new, view=replace(new.view, framed=framed, framed_start=new.draft.start))
 
 
-def error_bars(state: State, source: Source) -> Array | None:
-    """The SD of each point of the sample."""
-    errors, points = state.draft.errors, source.points(state)
-    if not errors.weights or errors.weighting == "weights":
-        return None
-    tree = column_expression(errors.weights, source.table)
-    rows = source.table.take(points.positions[points.sample])
-    sd = evaluate(tree, {name: rows.numbers(name).values for name in tree.variables}, {})
-    return np.broadcast_to(sd, points.sample.shape)
-
-
 def _sharing(tracks: Sequence[Array]) -> list[int]:
     """A panel for each set of values: the first whose others it can share a scale with."""
     panels: list[int] = []
@@ -80,8 +69,13 @@ def _heights(state: State, points: Points, sd: Array | None, response: int) -> A
     if points.excluded.any():
         y = y[in_reach(y, points.excluded[own], state.view.log_y)]
     if sd is not None and not points.is_sampled:
-        barred = np.isfinite(sd) & ~points.excluded & own
+        barred = np.isfinite(sd) & own
         y = np.concatenate([y, *((points.y + side * sd)[barred] for side in (-1, 1))])
+    if (limits := own & ~points.excluded & (points.sides != 0)).any():
+        plain = Axis("", 0, 1, state.view.log_y)
+        reach = ARROW * (np.fmax.reduce(places := plain.place(y)) - np.fmin.reduce(places))
+        tips = plain.value(plain.place(points.y[limits]) + reach * points.sides[limits])
+        y = np.append(y, tips[np.isfinite(tips)])
     return y
 
 
@@ -104,6 +98,9 @@ def x_axis(state: State, source: Source) -> Axis:
     points, view = source.points(state), state.view
     x = points.variables[state.x]
     x = x[in_reach(x, points.excluded, view.log_x)] if points.excluded.any() else x
+    if (sd := sds_of_x(state, source)) is not None and not points.is_sampled:
+        ends = np.concatenate([points.variables[state.x] + side * sd for side in (-1, 1)])
+        x = np.append(x, ends[ends > (0 if view.log_x else -np.inf)])
     axis = axis_for(state.x, x, log=view.log_x, zoom=view.x_range, origin=points.origins[state.x])
     return _titled(axis, state)
 

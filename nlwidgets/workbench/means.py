@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.data.replicates import Bars, Means, means_of
@@ -19,10 +20,15 @@ def _keys(points: Points, rows: Array) -> list[Array]:
 
 
 def chart_means(points: Points, bars: Bars | None) -> Means | None:
-    """Of the included points, which `first` indexes among all. None if no x is repeated."""
+    """Of the included points, which `first` indexes among all. None if no x is repeated.
+
+    Replicates with a limit among them have no mean.
+    """
     if bars is None:
         return None
     rows = np.flatnonzero(~points.excluded)
+    if points.sides[rows].any():
+        rows = rows[~pd.Series(points.sides[rows]).groupby(_keys(points, rows)).transform("any")]
     means = means_of(points.y[rows], _keys(points, rows), bars)
     is_of_use = len(means.n) < len(rows) and len(means.n) <= MOST_POINTS
     return replace(means, first=rows[means.first]) if is_of_use else None

@@ -37,7 +37,7 @@ from nlwidgets.workbench.specs import VARIANCE_FUNCTIONS, designs, free_paramete
 from nlwidgets.workbench.state import Candidate, Errors, Sharing, State
 from nlwidgets.workbench.stored_models import stored
 from nlwidgets.workbench.typed_text import columns_named, tidied, with_system_open
-from nlwidgets.workbench.validity import columns_of, validate
+from nlwidgets.workbench.validity import columns_of, has_usable_limit, validate
 from nlwidgets.workbench.wide import opened_wide, with_columns_left
 
 #: Everyday shapes, each with a factor on its RMSE: one that turns over must earn its place.
@@ -56,7 +56,7 @@ _GROUPS_JUDGED = 3
 def _first_values(source: Source, name: str) -> Array:
     rows = np.arange(min(len(source.table), 1000))
     try:
-        return source.table.take(rows).numbers(name).values
+        return source.table.take(rows).numbers(name, censored=True).values
     except InputError:
         return np.full(len(rows), np.nan)
 
@@ -94,6 +94,7 @@ def _errors(spec: FitSpec) -> Errors:
             "trials" if isinstance(trials, str) else "trial_count": trials,
         }
     given["weights"] = spec.weights or spec.sd
+    given["sd_x"] = spec.sd_x
     given["weighting"] = "known_sd" if spec.known_sd else "sd" if spec.sd else "weights"
     if spec.variance == Constant():
         given["variance"] = "pooled"
@@ -245,6 +246,7 @@ def first_state(
         excluded=tuple(np.flatnonzero(excluded_by(spec, source.table.index)).tolist()),
         origin=None if spec.origin is None else read_origin(spec.origin).isoformat(),
         order=spec.order,
+        detection_limit=spec.detection_limit,
         y_columns=source.y_columns,
         each=each,
     )
@@ -299,6 +301,7 @@ def on_new_data(state: State, old: Source, new: Source) -> State:
         excluded=still_excluded(state, old, new),
         origin=_same_origin(state, old, new),
         order=state.order if state.order in table else None,
+        detection_limit=state.detection_limit if has_usable_limit(state, new) else None,
     ).with_view(x_range=None, y_range=None)
     validate(kept, new)
     return kept

@@ -16,9 +16,9 @@ from nlwidgets.data.labels import Factor
 from nlwidgets.data.table import Table
 from nlwidgets.engine.responses import RESPONSE, names_of
 from nlwidgets.errors import InputError, listing
-from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.lines import WHICH
 from nlwidgets.formula.tree import Node, var
+from nlwidgets.workbench.heights import read_heights
 from nlwidgets.workbench.state import Errors, State
 from nlwidgets.workbench.traces import Levels, levels_of
 
@@ -36,6 +36,11 @@ class Points:
     positions: Array
     #: A proportion, for a binomial response.
     y: Array
+    #: -1 where y is a limit that the value lies below, 1 where it lies above, and otherwise 0.
+    sides: Array
+    #: Whether any cell is a word such as `ND`; and the rows that are no points for want of a limit.
+    has_undetected: bool
+    unlimited: Array
     #: x and the other predictors.
     variables: Mapping[str, Array]
     origins: Mapping[str, pd.Timestamp | None]
@@ -151,21 +156,6 @@ def _samples(excluded: Array, group: Array, groups: int) -> tuple[Array, Array]:
     ), spanning
 
 
-def _response(table: Table, tree: Node, errors: Errors, excluded: Array) -> Array:
-    columns = {name: table.numbers(name, None, excluded).values for name in tree.variables}
-    if not columns:
-        raise InputError("The response, to the left of `~`, uses no column of the data.")
-    values = columns[tree.value] if tree.op == "var" else evaluate(tree, columns, {})
-    if errors.family != "binomial":
-        return values
-    with np.errstate(all="ignore"):
-        return values / (
-            table.numbers(errors.trials, None, excluded).values
-            if errors.trials
-            else errors.trial_count
-        )
-
-
 def read_points(
     table: Table,
     state: State,
@@ -178,7 +168,8 @@ def read_points(
     excluded[list(state.excluded)] = True
     if len(trees := (var(state.y), *others)) > MOST_RESPONSES:
         raise InputError(f"The chart takes at most {MOST_RESPONSES} responses.")
-    y = np.column_stack([_response(table, tree, errors, excluded) for tree in trees])
+    each = (read_heights(table, tree, errors, state.detection_limit, excluded) for tree in trees)
+    y, sides, is_undetected = map(np.column_stack, zip(*each, strict=True))
     names = dict.fromkeys([state.x, *predictors])
     read = {name: table.numbers(name, state.origin, excluded) for name in names}
     factors = [table.factor(column) for column in groups]
@@ -201,6 +192,9 @@ def read_points(
     return Points(
         positions=positions,
         y=y[positions, which],
+        sides=sides[positions, which],
+        has_undetected=bool(is_undetected.any()),
+        unlimited=np.flatnonzero((is_undetected & np.isnan(y)).any(axis=1) & shown & ~excluded),
         variables={name: numbers.values[kept] for name, numbers in read.items()},
         origins={name: numbers.origin for name, numbers in read.items()},
         group=group,

@@ -32,7 +32,7 @@ def _bound(state: State, source: Source, message: Message) -> object:
 
 def _errors(state: State, source: Source, message: Message) -> object:
     errors = state.draft.errors
-    return errors.family, errors.weights, errors.trials, errors.trial_count
+    return errors.family, errors.weights, errors.sd_x, errors.trials, errors.trial_count
 
 
 def _power(state: State, source: Source, message: Message) -> object:
@@ -53,6 +53,8 @@ _FIELDS: list[tuple[Message, _Setting]] = [
     ({"do": "rename"}, lambda state, *_: [one.name for one in state.candidates]),
     ({"do": "set_model", "typed": True}, lambda *_: None),
     ({"do": "set_errors", "field": "weights"}, _errors),
+    ({"do": "set_errors", "field": "sd_x"}, _errors),
+    ({"do": "set_detection_limit"}, lambda state, *_: state.detection_limit),
     ({"do": "set_errors", "field": "trial_count"}, _errors),
     ({"do": "set_errors", "field": "power"}, _power),
     (

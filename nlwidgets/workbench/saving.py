@@ -31,6 +31,8 @@ MIGRATIONS: Migrations = {}
 class _Data:
     rows: int
     digests: Mapping[str, str]
+    #: Whether `ND` in the response was read as a value below a limit, and not as missing.
+    has_undetected: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,10 @@ def _data_of(state: State, source: Source) -> _Data:
     models = (state.draft, *state.candidates)
     used = [state.x, state.y, *state.each, *filter(None, [state.order])]
     used += [column for model in models for column in columns_of(model, state.x, source)]
-    used += [name for name in vars(state.unknowns).values() if name in source.table.names]
-    return _Data(len(source.table), {column: source.digest(column) for column in used})
+    named = (*vars(state.unknowns).values(), state.detection_limit)
+    used += [name for name in named if name in source.table.names]
+    digests = {column: source.digest(column) for column in used}
+    return _Data(len(source.table), digests, source.points(state).has_undetected)
 
 
 def to_json(state: State, source: Source) -> dict[str, Any]:
@@ -110,7 +114,8 @@ def _without_undetected(state: State, source: Source) -> tuple[State, str | None
         return state, None
     return replace(state, excluded=tuple(sorted({*state.excluded, *rows}))), (
         f"The fits leave out {counted(len(rows), 'row')} with `ND`, now shown as excluded. If that "
-        "means “not detected”, leaving them out biases the fits: replace it with a number."
+        "means “not detected”, leaving them out biases the fits: restore the rows, and give the "
+        "detection limit."
     )
 
 
@@ -155,7 +160,8 @@ def load(given: object, source: Source) -> tuple[State, str | None]:
             warning += " The rows that were excluded may now be other rows, so all are included."
             state = replace(state, excluded=())
     try:
-        state, note = (state, None) if changed else _without_undetected(state, source)
+        is_current = changed or saved.data.has_undetected
+        state, note = (state, None) if is_current else _without_undetected(state, source)
         validate(state, source)
         if state.each and saved.opened is not None and not changed:
             validate(state := with_open(state, source, saved.opened), source)

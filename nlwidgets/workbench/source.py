@@ -254,6 +254,9 @@ class Source:
         return _rough_start(curves, candidate)
 
     def _guess(self, state: State, candidate: Candidate, curves: Curves) -> dict[str, float]:
+        if len((points := self.points(state, candidate)).unlimited):
+            # Until the user gives the limit, the least value is near enough for a dashed curve.
+            state = replace(state, detection_limit=repr(float(points.y.min())))
         held = replace(candidate, fixed={**candidate.fixed, **candidate.start}, start={})
         given = {name: value for name, value in held.fixed.items() if value is not None}
         around = curves.inside(given | guess(*self.few_rows(state, held)))

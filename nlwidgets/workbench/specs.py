@@ -105,6 +105,7 @@ def error_options(errors: Errors) -> dict[str, Any]:
         "loss": errors.loss,
         "weights" if errors.weighting == "weights" else "sd": errors.weights,
         "known_sd": errors.weighting == "known_sd" and errors.weights is not None,
+        "sd_x": errors.sd_x,
         "variance": _variance(errors),
         "correlation": _correlation(errors),
         "random": random if errors.random else None,
@@ -142,6 +143,7 @@ def spec_of(state: State, candidate: Candidate, table: Table) -> FitSpec:
         effort=candidate.effort,
         origin=state.origin,
         order=state.order,
+        detection_limit=state.detection_limit,
         models=own_models(candidate),
         name=candidate.name or None,
         **_exclusions(state, table),
@@ -161,6 +163,8 @@ def _error_phrases(errors: Errors) -> list[str]:
     if errors.weights:
         kind = {"weights": "weights", "sd": "SD", "known_sd": "known SD"}[errors.weighting]
         phrases.append(f"{kind} {errors.weights}")
+    if errors.sd_x:
+        phrases.append(f"SD of x {errors.sd_x}")
     if (name := variance_name(errors)) in NAMED_POWERS:
         phrases.append(f"weights {name} (fitted)")
     elif errors.variance != "constant":

@@ -31,6 +31,8 @@ class Errors:
     #: A column or an expression of columns, read as `weighting` says.
     weights: str | None = None
     weighting: Weighting = "weights"
+    #: Given as `weights` is.
+    sd_x: str | None = None
     variance: VarianceKind = "constant"
     variance_of: str | None = None
     variance_by: str | None = None
@@ -187,6 +189,8 @@ class State:
     #: The date that counts as day 0, if not the earliest.
     origin: str | None = None
     order: str | None = None
+    #: What `ND` in the response lies below: a column, or the text of one number.
+    detection_limit: str | None = None
     view: View = View()
     #: The columns of a wide table that are stacked to make y, each with the name of its series.
     y_columns: tuple[tuple[str, str], ...] = ()
@@ -215,7 +219,8 @@ class State:
     @cached_property
     def rows_key(self) -> tuple[Hashable, ...]:
         """Equal for states that read the same rows in the same way, and quick to hash."""
-        return self.x, self.y, self.origin, self.order, array("q", self.excluded).tobytes()
+        excluded = array("q", self.excluded).tobytes()
+        return self.x, self.y, self.origin, self.order, self.detection_limit, excluded
 
     def key(self, candidate: Candidate) -> Hashable:
         """All that a candidate's fit depends on."""

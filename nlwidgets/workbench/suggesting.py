@@ -62,6 +62,7 @@ def suggested(bench: Workbench) -> tuple[list[Suggestion], bool]:
     errors = replace(
         state.draft.errors,
         quasi=False,
+        sd_x=None,
         loss="squares",
         variance="constant",
         correlation="independent",
@@ -72,7 +73,7 @@ def suggested(bench: Workbench) -> tuple[list[Suggestion], bool]:
 
     def work() -> list[Suggestion]:
         spec, table = source.few_rows(state, base)
-        shared = ("exclude", "exclude_rows", "by", "origin")
+        shared = ("exclude", "exclude_rows", "by", "origin", "detection_limit")
         options: dict[str, Any] = {name: getattr(spec, name) for name in shared}
         options |= {**error_options(base.errors), "x": state.x, "y": state.y}
         pool = list((library.family(family) if family else library).values())

@@ -8,6 +8,7 @@ from collections import Counter
 
 from nlwidgets.data.dates import read_origin
 from nlwidgets.data.molar import UNITS
+from nlwidgets.data.numerals import readings
 from nlwidgets.engine.problem.coefficients import parse_crossing
 from nlwidgets.engine.problem.combinations import check_options
 from nlwidgets.engine.problem.error_choice import strata_of
@@ -29,7 +30,8 @@ _FARTHEST = 1e300
 def columns_of(candidate: Candidate, x: str, source: Source) -> list[str]:
     """The columns that a candidate reads, besides y."""
     errors = candidate.errors
-    weights = column_expression(errors.weights, source.table).variables if errors.weights else ()
+    given = filter(None, (errors.weights, errors.sd_x))
+    weights = {name for text in given for name in column_expression(text, source.table).variables}
     crossings = filter(None, (errors.within, errors.unit))
     strata = strata_of(errors.variance_by, source.table, bool(other_responses(candidate)))
     return [
@@ -41,6 +43,12 @@ def columns_of(candidate: Candidate, x: str, source: Source) -> list[str]:
         *(name for name in (errors.trials, errors.variance_of, errors.time) if name is not None),
         *(name for text in crossings for name in parse_crossing(text, source.table)),
     ]
+
+
+def has_usable_limit(state: State, source: Source) -> bool:
+    """Whether the detection limit, if there is one, is a number or a column of this table."""
+    limit = state.detection_limit
+    return limit is None or limit in source.table or readings(limit).point is not None
 
 
 def _check_candidate(candidate: Candidate, state: State, source: Source) -> None:
@@ -83,6 +91,8 @@ def validate(state: State, source: Source) -> None:
     table = source.table
     for column in (state.x, state.y, *filter(None, [state.order])):
         table.column(column)
+    if not has_usable_limit(state, source):
+        table.column(state.detection_limit or "")
     if state.x == state.y:
         raise InputError(f"`{state.x}` cannot be both x and y.")
     for name in state.each:

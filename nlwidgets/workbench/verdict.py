@@ -9,6 +9,7 @@ import numpy as np
 
 from nlwidgets.api.each import doubts_of
 from nlwidgets.api.suggesting import OUTCLASSED
+from nlwidgets.arrays import Array
 from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import InputError, counted, listing, prose
 from nlwidgets.inference.flag import Flag
@@ -252,10 +253,26 @@ def _of_overview(bench: Workbench) -> Verdict:
     return _of_plate(plate.current, bench) if plate.current else Verdict(f"{plate.label}…")
 
 
+def _of_unlimited(rows: Array, bench: Workbench) -> Verdict:
+    """Only the user knows whether `ND` is a low value or none at all."""
+    limit, count = bench.state.detection_limit, counted(len(rows), "row")
+    if limit is None:
+        text = (
+            f"A word such as `ND` or `BLQ` stands for the response in {count}. If it was too low "
+            "to measure, type the detection limit beside the chart: a number, or a column's name."
+        )
+    else:
+        text = f"The detection limit `{limit}` gives no number for {count} with `ND` or `BLQ`."
+    leave = _step("Not measured: exclude", "set_rows", rows=rows.tolist(), exclude=True)
+    return Verdict(text, "warning", (leave,))
+
+
 def _found(bench: Workbench) -> Verdict:
     state, results = bench.state, bench.results
     if advice := bench.refusals.advice():
         return Verdict(advice, "error", (_step("Discard", "discard"),))
+    if len(rows := bench.source.points(state).unlimited):
+        return _of_unlimited(rows, bench)
     try:
         (bench.source.curves if state.is_overview else bench.source.check)(state, state.draft)
     except InputError as error:

@@ -48,7 +48,9 @@ _IN_THE_PAGE = {
     r"`nl\.fit` takes more": "Join further columns into one before you open it",
     r"Use `nl\.fit_each` or `nl\.fit` for so many": "Choose “for each” in place of “by”",
     r"Give it with `detection_limit=`": "Type it under “detection limit”",
-    r"`sd_x` needs `sd`, the": "SDs of x need",
+    r"`sd_x` (?:needs `sd`|cannot be combined with `weights`).*": "SDs of x need SDs of y: type "
+    "those under Weights, and read them as SDs.",
+    r"`sd_x`(?=:| cannot)": "SDs of x",
     # The questions of the tabs.
     r"or use `predict`": "or ask for the curve at a given x",
     r'Use method="wald"\.': "Use the bootstrap in the Predict tab.",

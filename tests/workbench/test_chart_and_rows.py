@@ -94,7 +94,8 @@ def test_a_robust_fit_shows_what_it_down_weighted():
 
 def test_sds_are_error_bars():
     bench = bench_on(PUROMYCIN.assign(sd=np.arange(1.0, 24)), "conc", "rate", "power", sd="sd")
-    assert draw(bench).error_bars.tolist() == list(range(1, 24))
+    low, high, _ = draw(bench).error_bars[1].reshape(-1, 3).T
+    assert ((high - low) / 2).tolist() == list(range(1, 24))
 
 
 def test_other_predictors_are_held_at_stated_values():

@@ -189,6 +189,7 @@ def test_any_message_is_obeyed_or_refused_with_a_reason():
         given = {n: chance.choice(fields if n == "field" else ODD_VALUES) for n in wanted}
         bench.receive({"do": name, **given})
         assert not (bench.notice and bench.notice.details), (name, given, bench.notice.details)
+        bench.discard()
     assert bench.can_undo
 
 
@@ -218,7 +219,7 @@ def test_a_state_saved_while_nd_counted_as_missing_keeps_its_fit():
     bench = bench_on(data, "conc", "rate", "michaelis_menten", exclude=[2, 5])
     expected, saved = fitted(bench), saving.to_json(bench.state, source)
     assert saving.load(saved, source)[1] is None
-    del saved["settings"]["excluded"]
+    del saved["settings"]["excluded"], saved["data"]["has_undetected"]
     state, warning = saving.load(saved, source)
     assert "2 rows with `ND`" in warning
     assert fitted(Workbench(source, state)).params.equals(expected.params)

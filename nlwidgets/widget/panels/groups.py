@@ -1,5 +1,6 @@
 """The Groups and errors tab: what differs between groups, and how the observations scatter."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,6 +25,7 @@ from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.edits.scatter import label_columns, refusal
 from nlwidgets.workbench.formulas import curve_of, measured_columns
 from nlwidgets.workbench.specs import VARIANCE_FUNCTIONS, designs, free_parameters, variance_name
+from nlwidgets.workbench.wording import for_the_page
 
 _FAMILIES = {
     "normal": "measurements (normal)",
@@ -115,7 +117,11 @@ class _Errors:
         return refusal(self.bench.state, self.bench.source, name, value)
 
     def _reason(self, reason: str | None) -> Html | None:
-        return tag("span.soft", advice(reason)) if reason else None
+        """Beside a control, the cause is enough, without the names that code has for it."""
+        if not reason:
+            return None
+        cause = re.sub(r".* cannot be combined with .*?: ", "", for_the_page(reason))
+        return tag("span.soft", advice(cause[0].upper() + cause[1:]))
 
     def choice(self, label: str, name: str, texts: Mapping[str, str]) -> Html:
         chosen = variance_name(self.errors) if name == "variance" else getattr(self.errors, name)
@@ -160,6 +166,15 @@ class _Errors:
             self._reason(reason) or self.choice("Weights are read", "weighting", _WEIGHTINGS),
             complaints(self.bench, sends),
         ]
+
+    def sd_x(self) -> list[Any]:
+        given, sends = self.errors.sd_x, edit("set_errors", field="sd_x")
+        reason = None if given else self._why_not("sd_x", "1")
+        hint = "a column, or one number"
+        box = setting_field(
+            self.bench, "SDs of x", given or "", sends, placeholder=hint, disabled=bool(reason)
+        )
+        return [box, self._reason(reason), complaints(self.bench, sends)]
 
     def variance(self) -> list[Any]:
         kind = self.errors.variance
@@ -221,6 +236,7 @@ def groups_tab(bench: Workbench) -> Html:
         ("The data are", errors.family()),
         ("Outliers", errors.choice("Loss", "loss", _LOSSES)),
         ("Weights", errors.weights()),
+        ("SDs of x", errors.sd_x()),
         ("Variance", errors.variance()),
         ("Correlation", errors.correlation()),
         ("Random effects", errors.random()),

@@ -11,6 +11,7 @@ from nlwidgets.library.registry import models as library
 from nlwidgets.widget.markup import Html, button, checkbox, edit, join, menu, options, tag
 from nlwidgets.widget.panels.equation import equation
 from nlwidgets.widget.panels.fields import complaints, setting_field
+from nlwidgets.widget.panels.measurement import detection_limit, misfit
 from nlwidgets.widget.panels.new_observation import new_observation
 from nlwidgets.widget.panels.parameters import parameters
 from nlwidgets.widget.panels.peaks import peaks_beside
@@ -124,10 +125,12 @@ def _options(bench: Workbench) -> Html:
 
 def side(bench: Workbench) -> Html:
     if bench.state.is_overview:
-        return join(_model(bench), plate_side(bench))
+        return join(_model(bench), detection_limit(bench), plate_side(bench))
     layout = layout_of(bench.state.draft, bench.state.x)
     return join(
         _model(bench),
+        detection_limit(bench),
         peaks_beside(bench, layout) if layout and layout.is_compact else parameters(bench),
+        misfit(bench),
         bench.shows("options") and _options(bench),
     )

@@ -49,6 +49,10 @@ def set_column(state: State, source: Source, /, axis: Literal["x", "y"], value: 
     constants = formulas.curve_of(draft, x).constants
     fixed = {name: value for name, value in draft.fixed.items() if name in constants}
     draft = replace(draft, fixed=fixed, bounds={}, sharing=draft.sharing if draft.groups else {})
+    if y != state.y:
+        state = replace(state, detection_limit=None)
+    if x != state.x:
+        draft = replace(draft, errors=replace(draft.errors, sd_x=None))
     return replace(state, x=x, y=y, draft=draft, candidates=(), selected=None, view=view)
 
 

@@ -2,18 +2,20 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from nlwidgets.data.numerals import readings
 from nlwidgets.engine.problem.combinations import conflict
 from nlwidgets.engine.problem.naming import column_expression
-from nlwidgets.errors import InputError
+from nlwidgets.errors import InputError, did_you_mean
 from nlwidgets.formula.text import quote
 from nlwidgets.spec import FitSpec
 from nlwidgets.workbench.checked import with_field
 from nlwidgets.workbench.edits.registry import edit
 from nlwidgets.workbench.formulas import curve_of, measured_columns
-from nlwidgets.workbench.numbers import typed
+from nlwidgets.workbench.numbers import in_full, typed
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import (
     NAMED_POWERS,
@@ -43,12 +45,13 @@ def needed_label(state: State, source: Source, what: str, units: bool) -> str:
 
 def _trials_column(state: State, source: Source) -> str | None:
     """The first column of whole numbers that is never below the response."""
-    y = source.table.numbers(state.y).values
+    y = source.table.numbers(state.y, censored=True).values
     for name in source.number_names:
         if name not in (state.x, state.y) and source.table.kind(name) == "number":
-            trials = source.table.numbers(name).values
-            if not ((trials < y) | (trials < 1) | (trials % 1 > 0)).any():
-                return name
+            with suppress(InputError):
+                trials = source.table.numbers(name).values
+                if not ((trials < y) | (trials < 1) | (trials % 1 > 0)).any():
+                    return name
     return None
 
 
@@ -61,6 +64,8 @@ def _completed(errors: Errors, state: State, source: Source) -> Errors:
         changes["trials"] = _trials_column(state, source)
     if errors.family not in ("binomial", "poisson") and errors.family != state.draft.errors.family:
         changes["quasi"] = False
+    if errors.weights is None and state.draft.errors.weights is not None:
+        changes["sd_x"] = None
     if errors.variance not in VARIANCE_FUNCTIONS:
         changes["variance_of"] = None
     if errors.variance != "power":
@@ -83,6 +88,12 @@ def _completed(errors: Errors, state: State, source: Source) -> Errors:
     return replace(errors, **changes)
 
 
+def _conflict(errors: Errors, state: State, source: Source) -> str | None:
+    spec, points = FitSpec("", **error_options(errors)), source.points(state)
+    is_censored = bool(len(points.unlimited) or points.sides[~points.excluded].any())
+    return conflict(spec, points.are_several, is_censored)
+
+
 def proposed(state: State, source: Source, field: str, value: Any) -> Errors:
     """The draft's errors with one field changed, or an `InputError` that says why not."""
     errors = state.draft.errors
@@ -91,9 +102,9 @@ def proposed(state: State, source: Source, field: str, value: Any) -> Errors:
         if value in NAMED_POWERS:
             errors, value = replace(errors, variance_of=None, variance_by=None), "power"
     errors = _completed(with_field(errors, field, value), state, source)
-    if reason := conflict(
-        FitSpec("", **error_options(errors)), bool(measured_columns(state.draft))
-    ):
+    reason = _conflict(errors, state, source)
+    # Restoring a row with a limit can make a conflict, which may take several edits to undo.
+    if reason and reason != _conflict(state.draft.errors, state, source):
         raise InputError(reason)
     return errors
 
@@ -109,6 +120,8 @@ def refusal(state: State, source: Source, field: str, value: Any) -> str | None:
 
 def _weights(text: str, source: Source) -> str:
     """An expression of columns. A name such as `conc (M)` may be typed without its backticks."""
+    if text not in source.table and readings(text).is_number:
+        return in_full(typed(text))
     try:
         column_expression(text, source.table)
     except InputError:
@@ -121,7 +134,7 @@ def _weights(text: str, source: Source) -> str:
 
 @edit("groups")
 def set_errors(state: State, source: Source, /, field: str, value: Any) -> State:
-    if field == "weights" and isinstance(value, str):
+    if field in ("weights", "sd_x") and isinstance(value, str):
         value = _weights(value.strip(), source) if value.strip() else None
     if field == "power" and isinstance(value, str):
         value = typed(value, near=1.0) if value.strip() else None
@@ -137,6 +150,20 @@ def set_errors(state: State, source: Source, /, field: str, value: Any) -> State
     if (errors.family == "binomial") != (before.family == "binomial"):
         return changed.with_draft(start={}).with_view(y_range=None)
     return changed
+
+
+@edit("columns")
+def set_detection_limit(state: State, source: Source, /, value: str) -> State:
+    """One number, or the name of a column."""
+    table, text, y = source.table, value.strip(), source.points(state).y
+    if text in table or (name := text.strip("`")) in table:
+        table.numbers(text := table.name_of(text if text in table else name))
+    elif text:
+        try:
+            text = in_full(typed(text.lstrip("<≤ "), near=y.min() if len(y) else None))
+        except InputError as error:
+            raise InputError(f"{error}{did_you_mean(text, source.number_names)}") from None
+    return replace(state, detection_limit=text or None)
 
 
 @edit("groups")
