@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.lines import Line2D
-from matplotlib.ticker import Locator, LogFormatterSciNotation, LogLocator
+from matplotlib.ticker import Formatter, Locator, LogLocator
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.families import BINOMIAL
@@ -57,19 +57,35 @@ class _Decades(LogLocator):
         return vmin, vmax
 
 
-class _Doses(LogFormatterSciNotation):
-    """0.01, 1 and 100 where all are that short, and otherwise powers of ten."""
+class _Doses(Formatter):
+    """0.01, 1 and 100 where all are that short, and otherwise powers of ten.
+
+    Between the decades only 2 and 5 are labelled, since matplotlib's 2, 3, 4 and 6 collide.
+    """
+
+    def format_data_short(self, value: float) -> str:
+        """For the pointer's place, in a window."""
+        return f"{value:.4g}"
 
     def __call__(self, x: float, pos: int | None = None) -> str:
-        text = super().__call__(x, pos) if x > 0 else "0"
+        if x <= 0:
+            return "0"
         low, high = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
-        low = getattr(self.axis.get_transform(), "linthresh", low)  # type: ignore[union-attr]
-        return f"{x:g}" if text and low > 2e-4 and high < 9e4 else text
+        low = max(low, getattr(self.axis.get_transform(), "linthresh", 0))  # type: ignore[union-attr]
+        digit, power = f"{x:.0e}".split("e")
+        labelled = "1" if high > 60 * low else "125" if high > 4 * low else "123456789"
+        if digit not in labelled:
+            return ""
+        if low > 2e-4 and high < 9e4:
+            return f"{x:g}"
+        factor = f"{x / 10.0 ** int(power):g}"
+        times = "" if factor == "1" else rf"{factor}\times"
+        return rf"$\mathdefault{{{times}10^{{{int(power)}}}}}$"
 
 
 def plain_log_ticks(axis: Axis) -> None:
     axis.set_major_formatter(_Doses())
-    axis.set_minor_formatter(_Doses(labelOnlyBase=False))
+    axis.set_minor_formatter(_Doses())
 
 
 def log_axis(ax: Axes, values: Array) -> None:
@@ -90,7 +106,7 @@ def log_axis(ax: Axes, values: Array) -> None:
     ax.set_xscale("symlog", linthresh=least, linscale=max(_ZERO_INCHES / inches, 0.1) * decades)
     ax.xaxis.set_major_locator(_Decades(least, False))
     ax.xaxis.set_minor_locator(_Decades(least, True))
-    ax.xaxis.set_major_formatter(_Doses())
+    plain_log_ticks(ax.xaxis)
 
 
 def gap_of(ax: Axes) -> tuple[float, float] | None:

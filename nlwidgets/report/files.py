@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 from matplotlib.colors import same_color
 from matplotlib.figure import Figure
 
+from nlwidgets.progress import checkpoint
+
 _PIXELS_AN_INCH, _PRINT_DPI = 105, 600
 #: A larger picture, as of a whole plate, gets fewer dots an inch.
 _MOST_PIXELS = 30e6
@@ -65,6 +67,7 @@ class Picture(Figure):
     keeps_text = False
 
     def draw(self, renderer: Any) -> None:
+        checkpoint()  # In the widget, a fit may be waiting behind this picture.
         # The usual way is a global setting, which a figure on another thread would feel too.
         svg = getattr(renderer, "_vector_renderer", renderer)
         if self.keeps_text and hasattr(svg, "_draw_text_as_text"):

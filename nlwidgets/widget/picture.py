@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from nlwidgets.api.each_result import Fits
 from nlwidgets.api.result import Fit
 from nlwidgets.errors import InputError
+from nlwidgets.progress import Cancelled
 from nlwidgets.widget.chart import density
 from nlwidgets.widget.markup import Html, note, tag
 from nlwidgets.workbench.bars import arrow_strokes
@@ -119,6 +120,8 @@ class Picture:
                     is_stale and note("This was fitted before the last changes."),
                     Html(fit._repr_html_()) if fit else note(text),
                 )
+            except Cancelled:
+                raise
             except Exception:
                 self._failed = subject
                 raise

@@ -17,7 +17,7 @@ from nlwidgets.workbench import potency, unknowns
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.framing import has_panels, x_axis
-from nlwidgets.workbench.numbers import date_at, shortened
+from nlwidgets.workbench.numbers import date_at
 from nlwidgets.workbench.peak_layout import layout_of
 from nlwidgets.workbench.plate_listing import listed
 from nlwidgets.workbench.plate_results import Overview
@@ -142,7 +142,7 @@ def _ends(axis: Axis) -> tuple[Any, Any]:
 
 def _short(ends: tuple[float, float]) -> tuple[float, float]:
     for digits in range(3, 17):
-        low, high = (shortened(end, digits) for end in ends)
+        low, high = (float(f"{end:.{digits}g}") for end in ends)
         if abs(low - ends[0]) + abs(high - ends[1]) < 1e-3 * (ends[1] - ends[0]):
             break
     return low, high

@@ -119,6 +119,22 @@ def test_the_curve_stops_at_the_break_and_a_zoom_keeps_or_drops_it():
     assert ax.get_xscale() == "log" and "27 points not shown, but fitted" in legend_of(ax)
 
 
+@pytest.mark.parametrize(
+    ("xlim", "labels"),
+    [
+        ((0.017, 0.55), ["0.02", "0.05", "0.1", "0.2", "0.5"]),
+        ((0.009, 1.5), ["0.01", "0.1", "1"]),
+        ((0.19, 0.45), ["0.2", "0.3", "0.4"]),
+        ((1.5e-6, 1.5e-5), [r"2\times10^{-6}", r"5\times10^{-6}", "10^{-5}"]),
+    ],
+)
+def test_a_short_log_axis_has_enough_labels_and_no_more(xlim, labels):
+    (ax,) = fit_named("plain").plot(log_x=True, xlim=xlim, size="column").axes
+    shown = {one.get_position()[0]: one.get_text() for one in ax.get_xticklabels(which="both")}
+    texts = (shown[x] for x in sorted(shown) if xlim[0] <= x <= xlim[1] and shown[x])
+    assert [text.removeprefix(r"$\mathdefault{").removesuffix("}$") for text in texts] == labels
+
+
 def test_the_strip_has_the_residuals():
     fit = fit_named("plain")
     ax, strip = fit.plot(residuals=True).axes

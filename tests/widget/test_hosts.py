@@ -8,6 +8,7 @@ from unittest import mock
 import ipywidgets
 import pytest
 
+from nlwidgets.progress import Cancelled, within
 from tests.widget.pages import ask, controls, fitter, held_back, page_of, post, send
 
 
@@ -80,6 +81,19 @@ def test_a_picture_that_cannot_be_made_is_not_tried_for_ever(monkeypatch, output
     post(w, "fit")
     until(lambda: not page_of(w).busy, lambda: post(w, "poll"))
     assert w.result.converged
+
+
+def test_a_picture_that_gave_way_to_other_work_is_made_afterwards(outputs):
+    w = fitter()
+    w._ipython_display_()
+    with held_back(w):
+        post(w, "fit")
+        w.bench.fits()
+        w.bench.refresh()
+        with pytest.raises(Cancelled):
+            within(-1, w._picture._maker(None))
+    send(w, "dismiss")
+    assert "vmax" in outputs[-1][1]["text/html"]
 
 
 def test_the_still_output_has_the_estimates_and_the_doubts(outputs):
