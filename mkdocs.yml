@@ -24,6 +24,8 @@ nav:
   - Home: index.md
   - Tasks:
       - growth.md
+      - dose-response.md
+      - inhibition.md
       - peaks.md
       - dynamics.md
       - teaching.md

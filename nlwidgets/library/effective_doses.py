@@ -1,6 +1,6 @@
 """The dose at which a model has gone a share p of the way from its level at no dose to its other.
 
-That is the relative ECp of Ritz, Baty, Streibig and Gerhard (2015), and the ICp of a falling curve.
+That is the relative ECp, or the ICp of a falling curve.
 """
 
 from dataclasses import dataclass
