@@ -122,12 +122,11 @@ def y_at_x(bench: Workbench) -> pd.DataFrame | None:
         new = new_rows(fitted, np.array(rows), np.array(xs), held, responses)
         names = [name * points.are_several for name in points.responses]
         places = [in_full(x, origin) for x in xs]
-        levels = (_own_levels(bench, points, trace.at) for _, trace in curves)
-        labels = (
-            [names[case.response], points.labels[case.group] * several, case.stratum, own]
-            for (case, _), own in zip(curves, levels, strict=True)
-        )
-        index = [", ".join(filter(None, [*label, x])) for label in labels for x in places]
+        index = []
+        for case, trace in curves:
+            whose = names[case.response], points.labels[case.group] * several, case.stratum
+            own = _own_levels(bench, points, trace.at)
+            index += [", ".join(filter(None, [*whose, x, own])) for x in places]
         found = fit.predict(new, interval, level, per_unit=False)
         return found.set_axis(pd.Index(index, name=state.x)).rename(columns={"fit": "estimate"})
 
@@ -171,7 +170,9 @@ def x_at_y(bench: Workbench) -> pd.DataFrame | None:
                 own = own[~own.index.get_level_values(0).isin(set(points.labels) - set(groups))]
             each[_own_levels(bench, points, dict(held))] = own
         found = by_response(each)
-        found = found.rename_axis(["curve", *found.index.names[1:]]) if len(each) > 1 else found
+        if len(each) > 1:
+            last = [*range(1, found.index.nlevels), 0]
+            found = found.rename_axis([None, *found.index.names[1:]]).reorder_levels(last)
         return found.rename_axis([response if n == "y" else n for n in found.index.names])
 
     return _asked(bench, "Solving for x", solve, at, *ys, *settings)

@@ -1,6 +1,6 @@
 """The first state for a table: from the constructor's keywords, or from the state before."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -20,7 +20,7 @@ from nlwidgets.engine.problem.combinations import check_options
 from nlwidgets.engine.problem.naming import bare
 from nlwidgets.engine.problem.settings import Settings
 from nlwidgets.engine.rows import excluded_by
-from nlwidgets.errors import InputError, listing
+from nlwidgets.errors import InputError, listing, match_or_all
 from nlwidgets.library.model import Model
 from nlwidgets.library.registry import models as library
 from nlwidgets.spec import FitSpec
@@ -31,7 +31,7 @@ from nlwidgets.workbench.edits.candidates import fit
 from nlwidgets.workbench.edits.model import suits_log_x
 from nlwidgets.workbench.plate_rows import liveliest, with_open, with_usable_each
 from nlwidgets.workbench.same_rows import still_excluded
-from nlwidgets.workbench.second_predictor import with_second_column
+from nlwidgets.workbench.second_predictor import with_one_fit_to_levels, with_second_column
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import VARIANCE_FUNCTIONS, designs, free_parameters
 from nlwidgets.workbench.state import Candidate, Errors, Sharing, State
@@ -166,6 +166,11 @@ def _bic(trial: State, source: Source) -> float:
     return float(np.nan_to_num(score, nan=np.inf))
 
 
+def _with_parameters(names: Collection[str]) -> str:
+    """The first everyday model that has all of these."""
+    return next((one for one in FIRST_MODELS if set(names) <= set(library[one].names)), "logistic")
+
+
 def _first_model(state: State, source: Source) -> str:
     """Of a few everyday shapes, the one whose guess lies closest to the data, by BIC.
 
@@ -226,7 +231,7 @@ def first_state(
     if model is None or isinstance(model, str):
         declared = set(map(bare, (*spec.start, *spec.fixed, *spec.bounds, *spec.varying)))
         columns = [name for name in source.number_names if name not in declared]
-        text = tidied("logistic" if model is None else model, x, y, columns=columns)
+        text = tidied(_with_parameters(declared) if model is None else model, x, y, columns=columns)
         text = with_second_column(text, source, x, y, ())
         first = partial(source.first_x, x, spec.origin)
         text = with_system_open(text, first, [one.name for one in spec.models])
@@ -251,9 +256,15 @@ def first_state(
         each=each,
     )
     state = _with_values(state, source, spec)
-    free = free_parameters(state.draft, formulas.curve_of(state.draft, x))
+    curve = formulas.curve_of(state.draft, x)
+    for strange in sorted(set(spec.varying) - set(curve.parameters)):
+        advice = match_or_all(strange, curve.parameters)
+        raise InputError(f"The model has no parameter `{strange}`.{advice}")
+    free = free_parameters(state.draft, curve)
     groups, sharing = _grouping(spec.by, free, source)
     state = state.with_draft(groups=groups, sharing=sharing)
+    if isinstance(spec.by, str):
+        state = replace(state, draft=with_one_fit_to_levels(state.draft))
     validate(state, source)
     if model is None and not (spec.start or spec.fixed or spec.bounds or sharing or spec.random):
         state = state.with_draft(model=_first_model(state, source))

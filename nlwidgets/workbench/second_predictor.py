@@ -1,11 +1,14 @@
 """Finding the column for a library model's second predictor, such as an inhibitor."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import InputError
 from nlwidgets.library.registry import models as library
-from nlwidgets.workbench.formulas import called
+from nlwidgets.workbench.formulas import called, with_two_columns
 from nlwidgets.workbench.source import Source
+from nlwidgets.workbench.state import Candidate
 
 
 def spare_columns(source: Source, x: str, y: str) -> list[str]:
@@ -15,6 +18,19 @@ def spare_columns(source: Source, x: str, y: str) -> list[str]:
         return name not in source.group_names, not source.table.column(name).eq(0).any()
 
     return sorted((name for name in source.number_names if name not in (x, y)), key=unlikeliness)
+
+
+def with_one_fit_to_levels(draft: Candidate) -> Candidate:
+    """No longer grouped by its second column: no level alone can show what an inhibitor does."""
+    call = with_two_columns(draft.model)
+    if call is None or call[1] not in draft.groups:
+        return draft
+    fixed, bounds = (
+        {name: value for name, value in given.items() if name == bare(name)}
+        for given in (draft.fixed, draft.bounds)
+    )
+    groups = tuple(name for name in draft.groups if name != call[1])
+    return replace(draft, groups=groups, sharing={}, fixed=fixed, bounds=bounds)  # type: ignore[arg-type]
 
 
 def with_second_column(text: str, source: Source, x: str, y: str, in_use: Sequence[str]) -> str:

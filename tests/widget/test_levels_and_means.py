@@ -56,12 +56,12 @@ def test_a_group_has_curves_only_at_its_own_levels():
     assert [line.color for line in assert_curves_are_at(w, cells).lines] == list(range(6))
     ask(w, tab="predict", at_x="4", at_y="30")
     ys, xs = answers.y_at_x(w.bench), answers.x_at_y(w.bench)
-    assert list(ys.index[-2:]) == ["b, i = 0, 4", "b, i = 5, 4"]
+    assert list(ys.index[-2:]) == ["b, 4, i = 0", "b, 4, i = 5"]
     assert ys["estimate"].to_numpy() == pytest.approx(
         w.result.predict(pd.DataFrame(cells).assign(s=4))["fit"].to_numpy()
     )
     assert len(xs) == 6
-    assert xs.loc[("i = 5", "b"), "estimate"] == pytest.approx(
+    assert xs.loc[("b", "i = 5"), "estimate"] == pytest.approx(
         w.result.inverse(30, at={"i": 5}).loc["b", "estimate"]
     )
 
@@ -112,3 +112,21 @@ def test_the_inhibitor_is_chosen_from_a_menu_and_swaps_with_x():
     assert w.fit().params["ki"] == pytest.approx(1000 * ki, rel=1e-5)
     type_in(w, "x column", "other")
     assert w.model == "competitive_inhibition(x, `s`)"
+
+
+def test_the_headers_of_a_wide_table_can_be_the_levels():
+    numbered = RATES.assign(well=RATES.groupby(["s", "i"]).cumcount())
+    wide = numbered.pivot(index="s", columns=["i", "well"], values="v")
+    wide = wide.set_axis([f"{i} nM" + ".1" * well for i, well in wide], axis=1).reset_index()
+    expected = pytest.approx(fitted().result.params["ki"] * 1e-9, rel=1e-5, abs=0)
+    assert nl.CurveFitter(wide, model="competitive_inhibition").fit().params["ki"] == expected
+    w = nl.CurveFitter(wide)
+    type_in(w, "Model", "competitive_inhibition")
+    assert w.fit().params["ki"] == expected
+    exec(w.to_code(embed_data=True).partition("nl.show")[0], names := {})
+    assert names["fit"].params["ki"] == expected
+    send(w, "tick_y", columns=["15 nM.1"], value=False)
+    assert w.fit().n == 49
+    assert len(draw(w.bench).lines) == 4
+    type_in(w, "y column", "0 nM")
+    assert w.model == "michaelis_menten"

@@ -81,3 +81,9 @@ def test_a_weak_compound_gets_no_number_until_it_shares_the_plateau():
     send(w, **share["message"])
     assert not w.result.flags
     assert f"B, EC50 * {w.result.params['ec50[B]'] * 1e6:.4g} µM" in ask(w)
+
+
+def test_the_parameters_that_are_named_choose_the_model_and_a_slip_is_refused():
+    assert nl.CurveFitter(PLATE, by={"ec50": "series"}).model == "dose_response"
+    with pytest.raises(nl.InputError, match=r"`ic50`.*`ec50`"):
+        nl.CurveFitter(PLATE, model="dose_response", by={"ic50": "series"})

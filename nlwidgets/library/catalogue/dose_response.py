@@ -37,7 +37,7 @@ ENTRIES = [
         note=(
             "The four-parameter logistic, for an agonist's EC50, an inhibitor's IC50 or the "
             "standard curve of an ELISA. A dose may be zero. For a standard slope, fix hill at 1, "
-            "or at -1 if it falls."
+            "or at -1 if it falls. The fit also gives the pEC50 and ratios of potency."
         ),
     ),
     entry(

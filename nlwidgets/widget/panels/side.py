@@ -56,7 +56,7 @@ def _second_column(bench: Workbench, name: str) -> Html:
     state = bench.state
     columns = spare_columns(bench.source, state.x, state.y)
     calls = options({called(library[name], [one]): one for one in columns}, state.draft.model)
-    chooser = menu("Inhibitor column", calls, edit("set_model"), "menu.small")
+    chooser = menu("Inhibitor column", calls, edit("set_model"))
     return tag("label.check.soft", "the inhibitor is", chooser)
 
 

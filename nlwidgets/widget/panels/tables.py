@@ -57,7 +57,7 @@ def _row(row: Any, origin: pd.Timestamp | None, factor: float, unit: str) -> lis
         row_label(row.Index) + " *" * bool(getattr(row, "extrapolated", False)),
         tag("b", estimate + suffix * math.isfinite(value)),
         *([readable(factor * row.se, 3) + days] if hasattr(row, "se") else []),
-        interval + suffix * (not math.isnan(lower)),
+        interval + suffix if math.isfinite(upper) else interval.replace(" to ", f"{suffix} to "),
         *([method_name(row.method)] if hasattr(row, "method") else []),
         *([p_value(row.p)] if hasattr(row, "p") else []),
     ]

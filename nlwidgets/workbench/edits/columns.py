@@ -10,6 +10,7 @@ from nlwidgets.engine.problem.naming import bare
 from nlwidgets.errors import InputError
 from nlwidgets.workbench.edits.model import set_column
 from nlwidgets.workbench.edits.registry import edit
+from nlwidgets.workbench.formulas import with_two_columns
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.state import Candidate, Errors, State
 from nlwidgets.workbench.validity import columns_of
@@ -25,9 +26,15 @@ def choosable(state: State, source: Source) -> list[str]:
     return [n for n in table.names if n in chosen or (n not in used and table.kind(n) == "number")]
 
 
+def _are_levels(draft: Candidate) -> bool:
+    """Whether the series' names are the model's second column, as an inhibitor's levels are."""
+    call = with_two_columns(draft.model)
+    return call is not None and call[1] == SERIES
+
+
 def are_apart(state: State) -> bool:
     """Whether each series has a curve of its own."""
-    return SERIES in (*state.draft.groups, *state.each)
+    return SERIES in (*state.draft.groups, *state.each) or _are_levels(state.draft)
 
 
 def arrangements(names: Sequence[str]) -> dict[str, Columns]:
@@ -72,6 +79,8 @@ def _for_other_series(candidate: Candidate) -> Candidate:
 
 
 def _grouped(draft: Candidate, apart: bool) -> Candidate:
+    if _are_levels(draft):
+        return draft if apart else Candidate("michaelis_menten")
     if apart == (SERIES in draft.groups):
         return draft
     others = [name for name in draft.groups if name != SERIES]

@@ -14,7 +14,7 @@ from nlwidgets.library.registry import models as library
 from nlwidgets.workbench import formulas
 from nlwidgets.workbench.edits.registry import edit
 from nlwidgets.workbench.peak_layout import with_true_heading
-from nlwidgets.workbench.second_predictor import with_second_column
+from nlwidgets.workbench.second_predictor import with_one_fit_to_levels, with_second_column
 from nlwidgets.workbench.source import Source
 from nlwidgets.workbench.specs import designs, free_parameters, response_name
 from nlwidgets.workbench.starts import carried_over
@@ -138,7 +138,7 @@ def set_model(
         return state
     own_models = callable_models(state, source) if own_models is None else own_models
     draft = with_true_heading(with_model(state.draft, state.x, text, own_models), state.x)
-    changed = carried_over(state, replace(state, draft=draft), source)
+    changed = carried_over(state, replace(state, draft=with_one_fit_to_levels(draft)), source)
     if suits_log_x(changed, source) and not suits_log_x(state, source):
         return changed.with_view(log_x=True, x_range=None)
     return changed
