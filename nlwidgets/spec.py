@@ -18,7 +18,7 @@ EFFORTS = (1, 4, 16, 64)
 class AR1:
     """Correlation rho**lag between the rows of a unit, ordered by x or by `order`.
 
-    Whole-number times count their gaps, in steps of the largest number that divides them all.
+    Times on a schedule count their gaps, in steps of the largest number that divides them all.
     Where x is on no regular schedule and no `order` is named, successive rows are one lag apart.
     """
 

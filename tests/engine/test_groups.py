@@ -261,6 +261,22 @@ def test_ar1_counts_the_gaps_between_whole_number_times(order, step):
     assert found == pytest.approx([0.5788, -55.1868, 0.66965], abs=1e-3)
 
 
+def test_ar1_counts_the_gaps_of_a_schedule_in_any_unit():
+    hours = np.array([hour for hour in range(150) if hour % 10 < 6 or hour % 10 == 8])
+    noise = np.convolve(np.random.default_rng(2).normal(size=170), 0.7 ** np.arange(20), "valid")
+    data = {
+        "y": 0.05 * hours + noise[hours],
+        "hours": hours,
+        "days": (hours / 24).round(4),
+        "clock": np.datetime64("2024-05-01T00") + hours,
+    }
+    whole, *others = (
+        nl.fit(f"y ~ a + b*{x}", data, correlation=nl.AR1()) for x in ("hours", "days", "clock")
+    )
+    for fit in others:
+        assert fit.loglik == pytest.approx(whole.loglik, abs=0.01)
+
+
 def test_ar1_along_irregular_whole_times_is_the_continuous_form():
     fit = nl.fit("weight ~ logistic(Time)", nl.datasets.load("soybean"))
     whole = fit.update(correlation=nl.AR1("Plot", "Time"))

@@ -21,6 +21,9 @@ SORTED_ROWS = 20_000
 #: With a smaller share of rows one lag apart, the times are no schedule with readings missing.
 #: The likelihood is then all but flat at rho = 0, so rho is sought as for continuous time.
 _NEIGHBOURS = 0.2
+#: Fractions are more often a series of doses, so they must look more like a schedule. They may be
+#: off it by this share of a lag, as rounded times are.
+_FRACTIONAL_NEIGHBOURS, _OFF_SCHEDULE = 0.5, 0.05
 
 
 def choose_blocks(
@@ -69,31 +72,40 @@ def _ranks(every: Rows, within: Sequence[str], time: str) -> Array:
     return ranks
 
 
-def _time_steps(every: Rows, within: Sequence[str], time: str) -> Array | None:
-    """The distances between a unit's successive times, if all the times are whole numbers."""
+def _time_steps(every: Rows, within: Sequence[str], time: str) -> Array:
+    """The distances between a unit's successive times."""
     known = np.isfinite(every.numbers[time])
     keys = [*(every.factors[name].codes[known] for name in within), every.numbers[time][known]]
-    if (keys[-1] % 1).any() or np.abs(keys[-1]).max() > 2**53:
-        return None
     order = np.lexsort(keys[::-1])
     *moves, steps = (np.diff(key[order]) for key in keys)
-    steps = steps[(steps > 0) & ~np.any(moves, axis=0)]
-    return steps.astype(np.int64) if steps.size else None
+    return np.asarray(steps[(steps > 0) & ~np.any(moves, axis=0)])
 
 
-def _clock(
+def _fractional_lag(steps: Array) -> float | None:
+    """Of a schedule such as hourly readings, in days, of which some are missing."""
+    is_shortest = steps < (1 + 2 * _OFF_SCHEDULE) * steps.min()
+    lags = steps / (lag := float(steps[is_shortest].mean()))
+    is_kept = (np.abs(lags - np.rint(lags)) < _OFF_SCHEDULE).all()
+    return lag if is_kept and is_shortest.mean() >= _FRACTIONAL_NEIGHBOURS else None
+
+
+def _lags(
     correlation: AR1 | CAR1, within: Sequence[str], time: str, rows: Rows, every: Rows
 ) -> tuple[Array, bool]:
-    """Each row's time in lags, and whether the correlation can only be positive."""
+    """Each row's distance from the one before, and whether the correlation can only be positive."""
+    times = every.numbers[time][np.isfinite(every.numbers[time])]
+    gaps = np.diff(rows.numbers[time], prepend=0.0)
     if isinstance(correlation, CAR1):
-        return rows.numbers[time], True
-    if (steps := _time_steps(every, within, time)) is not None:
-        lag = np.gcd.reduce(steps)
+        return gaps, True
+    steps = _time_steps(every, within, time)
+    if steps.size and not (times % 1).any() and np.abs(times).max() <= 2**53:
+        lag = np.gcd.reduce(steps.astype(np.int64))
         is_regular = np.mean(steps == lag) >= _NEIGHBOURS
         if is_regular or correlation.order is not None:
-            whole = rows.numbers[time].astype(np.int64)
-            return ((whole - whole.min()) // lag).astype(float), not is_regular
-    return _ranks(every, within, time)[rows.positions], False
+            return gaps / lag, not is_regular
+    elif steps.size and (fraction := _fractional_lag(steps)):
+        return np.rint(gaps / fraction), False
+    return np.diff(_ranks(every, within, time)[rows.positions], prepend=0.0), False
 
 
 def correlation_structure(
@@ -112,8 +124,8 @@ def correlation_structure(
     option = "order" if isinstance(correlation, AR1) else "time"
     if time is None:
         raise InputError(f"Name the column that orders the rows of a unit with `{option}=`.")
-    clock, continuous = _clock(correlation, within, time, rows, every)
-    gaps = np.where(first, np.inf, np.diff(clock, prepend=0.0))
+    gaps, continuous = _lags(correlation, within, time, rows, every)
+    gaps = np.where(first, np.inf, gaps)
     if (gaps == 0).any():
         raise InputError(
             f"`{time}` repeats within a unit in {rows.named(gaps == 0)}, so their order is "
