@@ -26,6 +26,7 @@ nav:
       - growth.md
       - dose-response.md
       - inhibition.md
+      - standard-curves.md
       - peaks.md
       - dynamics.md
       - teaching.md
@@ -39,6 +40,7 @@ nav:
       - functions.md
       - groups.md
       - inference.md
+      - figures.md
       - loess.md
       - export.md
       - switching.md
