@@ -27,6 +27,8 @@ nav:
       - dose-response.md
       - inhibition.md
       - standard-curves.md
+      - detection-limits.md
+      - errors-in-x.md
       - peaks.md
       - dynamics.md
       - teaching.md
