@@ -73,9 +73,9 @@ def _comparison(table: pd.DataFrame) -> str:
 
 
 def _table(table: pd.DataFrame, embed_data: bool) -> str:
-    """Of samples or standards, whose readings are data."""
-    shown = table if embed_data else table.drop(columns="reading")
-    return _html(Grid(shown, ("status", "note"), every_row=True))
+    """The readings of samples or standards are data."""
+    shown = table if embed_data else table.drop(columns="reading", errors="ignore")
+    return _html(Grid(shown, ("status", "note", "unit"), every_row=True))
 
 
 def report(

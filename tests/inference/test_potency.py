@@ -104,6 +104,13 @@ def test_controls_with_no_dose_have_no_potency():
     assert list(fit.relative_potency().index) == ["B / A"]
 
 
+def test_every_flat_group_is_listed_with_no_interval():
+    flat = long_form(PLATE).assign(od=np.random.default_rng(0).normal(50, 2, 50))
+    table = nl.fit("od ~ dose_response(conc)", flat, by="series").potency()
+    assert list(table.index.unique("series")) == ["A", "B"]
+    assert table["lower"].isna().all()
+
+
 def test_what_cannot_be_answered_is_refused(both):
     for percent in (0, 100, "90", [], None):
         with pytest.raises(nl.InputError, match="percentage"):

@@ -5,7 +5,7 @@ import pytest
 
 import nlwidgets as nl
 from tests.data.plates import REPS, SETS, inhibited, wide_plate
-from tests.widget.pages import ask, control, controls, page_of, send, text_of, type_in
+from tests.widget.pages import ask, control, controls, page_of, reply_to, send, text_of, type_in
 
 PLATE = wide_plate()
 
@@ -30,6 +30,7 @@ def test_potencies_are_a_click_away_and_are_saved_and_exported():
     code = w.to_code(data_name="plate")
     assert 'fit.potency(percent=[50, 80], unit="mM")' in code
     assert 'fit.relative_potency(reference="B")' in code
+    assert "Potency ratios" in reply_to(w, "report")
     type_in(w, "Effects", "150")
     assert "between 0 and 100" in ask(w)
 

@@ -17,7 +17,7 @@ from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError, as_several, listing
 from nlwidgets.formula.algebra import div
 from nlwidgets.formula.text import to_text
-from nlwidgets.formula.tree import ONE
+from nlwidgets.formula.tree import ONE, param
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.arguments import checked_level
 from nlwidgets.inference.comparison.treatments import Comparison, factors_of, group_labels
@@ -109,10 +109,9 @@ def potency(
     if logs.index.name == "quantity":
         table = table.droplevel("group")
     else:
-        table = table.swaplevel().rename_axis([logs.index.name, "quantity"])
-        table = table.reindex(
-            pd.MultiIndex.from_product([logs.index, pd.Index(tables, name="quantity")])
-        )
+        groups = pd.Index(groups_of(problem).levels)
+        order = np.argsort(groups.get_indexer(table.index.get_level_values("group")), kind="stable")
+        table = table.iloc[order].swaplevel().rename_axis([logs.index.name, "quantity"])
     table.attrs = dict(logs.attrs)
     return table
 
@@ -132,7 +131,8 @@ def unshared_shape(problem: Problem) -> list[str]:
     """The parameters that differ between groups and make their curves other than parallel."""
     dosing = _dosing(problem)
     grouped = {term.parameter for term in problem.mean.layout.terms if term.factors}
-    return [name for name in problem.mean.names if name in grouped - {dosing.location}]
+    sliding = problem.curve.definitions.get(dosing.location, param(dosing.location)).params
+    return [name for name in problem.mean.names if name in grouped - sliding]
 
 
 def relative_potency(

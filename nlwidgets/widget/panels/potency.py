@@ -29,8 +29,8 @@ def _in_handy_unit(row: Any) -> tuple[float, str]:
 
 
 def _table(found: pd.DataFrame, **keywords: Any) -> Html:
-    """An estimate that has run away from the data is no more than where the search stopped."""
-    is_open = found["se"].isna() & found.get("extrapolated", True)
+    """An estimate that the data do not hem in is no more than where the search stopped."""
+    is_open = found["lower"].isna() | (found["se"].isna() & found.get("extrapolated", True))
     shown = found.assign(estimate=found["estimate"].mask(is_open))
     advice = (
         "– The doses do not show enough of that curve to give a value. If a plateau is known, or "
