@@ -25,9 +25,9 @@ from nlwidgets.inference.diagnostics.goodness import by_range, measures
 from nlwidgets.inference.evaluation import by_response, in_users_order, one_column
 from nlwidgets.inference.flag import Flag
 from nlwidgets.inference.intervals.traces import contours, trace
+from nlwidgets.inference.potency import PERCENTS, potency, relative_potency
 from nlwidgets.inference.prediction.features import features
 from nlwidgets.inference.prediction.peaks import components, peaks
-from nlwidgets.inference.prediction.potency import PERCENTS, potency, relative_potency
 from nlwidgets.inference.prediction.slices import Slice
 from nlwidgets.inference.resampling.bootstrap import REPLICATES
 from nlwidgets.inference.resampling.cross_validation import held_out

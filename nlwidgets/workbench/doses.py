@@ -4,7 +4,7 @@ import numpy as np
 
 from nlwidgets.data import molar
 from nlwidgets.engine.mean.dimensions import size_exponents
-from nlwidgets.inference.prediction.potency import doses_in
+from nlwidgets.inference.potency import doses_in
 from nlwidgets.library.effective_doses import dosing_of
 from nlwidgets.workbench.formulas import curve_of
 from nlwidgets.workbench.numbers import Dose

@@ -6,7 +6,7 @@ import pandas as pd
 
 from nlwidgets.api.result import Fit
 from nlwidgets.export.presentation import Presentation
-from nlwidgets.inference.prediction.potency import PERCENTS, compared_groups
+from nlwidgets.inference.potency import PERCENTS, compared_groups
 from nlwidgets.library.effective_doses import dosing_of
 from nlwidgets.workbench import doses
 from nlwidgets.workbench.bench import Workbench

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from nlwidgets.inference.prediction.potency import PERCENTS
+from nlwidgets.inference.potency import PERCENTS
 
 VarianceKind = Literal["constant", "power", "exponential", "const_power", "per_group", "pooled"]
 CorrelationKind = Literal["independent", "ar1", "car1", "compound"]

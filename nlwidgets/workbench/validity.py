@@ -16,7 +16,7 @@ from nlwidgets.engine.problem.naming import bare, column_expression
 from nlwidgets.engine.responses import RESPONSE, names_of
 from nlwidgets.errors import InputError, checked_choice, match_or_all
 from nlwidgets.formula.tree import var
-from nlwidgets.inference.prediction.potency import checked_percents
+from nlwidgets.inference.potency import checked_percents
 from nlwidgets.spec import FitSpec
 from nlwidgets.workbench.formulas import curve_of, measured_columns, other_responses
 from nlwidgets.workbench.source import Source

@@ -140,7 +140,7 @@ def test_long_labels_ticks_and_equations_cover_nothing(lab, show):
                 && equation.scrollWidth <= equation.clientWidth;
         }"""
     )
-    expect(fitter.root.locator(".nl-key-start")).to_contain_text("e-0")
+    expect(fitter.root.locator(".nl-key-start")).to_contain_text("e-6")
     expect(fitter.root.locator(".toolbar_div")).to_have_css("display", "none")
 
 

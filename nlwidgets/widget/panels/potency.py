@@ -7,7 +7,7 @@ import pandas as pd
 
 from nlwidgets.data import molar
 from nlwidgets.errors import listing
-from nlwidgets.inference.prediction.potency import compared_groups, unshared_shape
+from nlwidgets.inference.potency import compared_groups, unshared_shape
 from nlwidgets.widget.markup import Html, edit, join, menu, note, options, prose, section, tag
 from nlwidgets.widget.panels.fields import complaints, setting_field
 from nlwidgets.widget.panels.tables import estimates_table

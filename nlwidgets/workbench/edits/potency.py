@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nlwidgets.inference.prediction.potency import checked_percents
+from nlwidgets.inference.potency import checked_percents
 from nlwidgets.workbench.edits.registry import edit
 from nlwidgets.workbench.numbers import typed_list
 from nlwidgets.workbench.source import Source
