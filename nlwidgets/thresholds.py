@@ -63,6 +63,9 @@ STRONG_SIGNAL = 800
 QUADRATIC_WITHIN = 0.7
 #: Of tau in a rough profile. It only has to show that a limit exists, and not where it is.
 SCREEN_TOLERANCE = 0.2
+#: In a batch of smooth curves, one with a `STRONG_SIGNAL` whose profile limits all lie within this
+#: many times Wald's is not searched for a further optimum.
+NEAR_WALD = 3
 #: On a long table, a coefficient that is known this well is not worth a pass over all the rows.
 SHARP_RELATIVE_SE = 0.02
 #: Rate equations whose every coefficient is known this well are not worth profiling. A profile

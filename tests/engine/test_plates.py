@@ -219,3 +219,40 @@ def test_groups_that_share_their_starts_end_as_each_would_alone(kind, monkeypatc
             assert "The data set no" in found.glance().message[group]
             assert np.isinf(found.tidy().loc[group, ["lower", "upper"]]).any(axis=None)
     assert {"ok", "no_response"} <= set(found.status)
+
+
+@pytest.mark.parametrize("count", [1, 45], ids=["alone", "in a batch"])
+def test_an_ec50_that_runs_off_keeps_its_limit_on_the_side_of_the_data(count):
+    """One curve changes only at the top dose, and one shows only its tail."""
+    noise = np.tile([2.0, -2.0], len(DOSES) // 2)
+    late, early = np.where(DOSES < 10, 100, 50) + noise, 40 * (DOSES / DOSES[0]) ** -0.6 + noise
+    x = np.tile(DOSES, 2 * count)
+    data = {"g": np.arange(len(x)) // len(DOSES), "conc": x, "od": np.tile([*late, *early], count)}
+    fits = nl.fit_each(FORMULA, data, each="g")
+    ec50 = fits.derive("ec50")
+    assert ec50.lower[0] == pytest.approx(10 / 3, 1e-3)
+    assert ec50.upper[0] == np.inf
+    held = nl.fit(FORMULA, {"conc": DOSES, "od": early}, fixed={"ec50": ec50.upper[1]})
+    assert held.rss / fits.glance().rss[1] == pytest.approx(1 + 2.1199**2 / 16, 1e-3)
+    assert [text[0] for text in ec50.reading[:2]] == [">", "<"]
+
+
+def test_a_faint_curve_that_a_step_fits_too_is_flagged_in_a_batch():
+    y = [
+        -2.16,
+        -0.67,
+        -3.5,
+        4.97,
+        1.67,
+        8.77,
+        13.83,
+        27.04,
+        24.22,
+        19.47,
+        27.39,
+        28.01,
+        23.42,
+        24.69,
+    ]
+    data = {"g": np.arange(60).repeat(14), "x": np.tile(np.linspace(0, 120, 14), 60), "y": y * 60}
+    assert set(nl.fit_each("y ~ gompertz(x)", data, each="g").status) == {"unbounded"}

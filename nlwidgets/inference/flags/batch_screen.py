@@ -178,12 +178,14 @@ def _optima(batch: DataSets, sets: Array) -> _Ends:
     return _Ends(best, in_doubt | ~np.broadcast_to(same, len(sets)), is_borrowed)
 
 
-def _on_a_bound(objective: Objective, theta: Array) -> Array:
-    """Or so near a strict one that it has run into it."""
-    limits = objective.limits
+def _on_a_bound(objective: Objective, ended: Descent) -> Array:
+    """Or so near a strict one that it has run into it. An EC50 far below the doses has not, since
+    the curve still depends on how far."""
+    limits, theta = objective.limits, ended.theta
     gaps = np.minimum(theta - limits.lower, limits.upper - theta)
     sizes = np.abs(np.median(theta, axis=0))
-    return np.asarray((gaps <= _NEXT_TO_BOUND * sizes).any(axis=1))
+    is_felt = gaps * objective.form.norms(ended.gram) > _NEAR_LIMIT * np.sqrt(ended.value)[:, None]
+    return np.asarray(((gaps <= _NEXT_TO_BOUND * sizes) & ~is_felt).any(axis=1))
 
 
 def _clear_of_limits(objective: Objective, theta: Array, se: Array) -> Array:
@@ -223,6 +225,8 @@ def _flat_flags(objective: Objective, theta: Array, chance: Array, sets: Array) 
 
 def _unbounded_flags(batch: DataSets, endless: Array, is_plain: Array) -> Flags:
     """Not where the limit of a parameter that runs off is a simpler model, which is then named."""
+    if not endless.any():
+        return {}
     mean = batch.objective.mean
     has_limit = [bool(simpler_at(batch.curve, name, np.inf)) for name in mean.names]
     is_plain = is_plain & endless.any(axis=(1, 2)) & ~(endless[..., 1] & has_limit).any(axis=1)
@@ -260,7 +264,7 @@ def screen_batch(batch: DataSets) -> Screened:
         # The flags of a few sets are left to their own fits, which can say more.
         may_flag = is_usual & (len(sets) >= FEWEST_SETS) & mean.function.bears_any_trial
         may_flag &= (batch.search | has_converged) & ~_runs_against(batch)
-        may_run_off = may_flag & ~is_flat & ~_on_a_bound(objective, theta)
+        may_run_off = may_flag & ~is_flat & ~_on_a_bound(objective, ended)
         may_run_off &= not mean.shape.corners
         endless = np.zeros((*theta.shape, 2), dtype=bool)
         if not mean.is_linear:

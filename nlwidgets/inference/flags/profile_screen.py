@@ -5,6 +5,7 @@ are profiled roughly. If that leaves any doubt, the profile of the confidence li
 """
 
 from dataclasses import replace
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -22,13 +23,14 @@ from nlwidgets.inference.intervals.profile import (
     is_exact_line,
     profile_limits,
 )
-from nlwidgets.inference.intervals.refits import Held, holding
+from nlwidgets.inference.intervals.refits import Held, can_search, holding
 from nlwidgets.inference.intervals.root_batch import HalfProfiles, end_at_wald_limit
 from nlwidgets.inference.intervals.surface import Surface
 from nlwidgets.inference.restricted import restricted
 from nlwidgets.inference.satterthwaite import coefficient_reference
 from nlwidgets.thresholds import (
     LEVEL,
+    NEAR_WALD,
     QUADRATIC_WITHIN,
     SCREEN_TOLERANCE,
     SHARP_RELATIVE_SE,
@@ -72,6 +74,15 @@ def _is_quadratic(surface: Surface, asked: Held, reach: Array) -> Array:
     return np.asarray(near[0] & near[1] & (is_linear | (np.abs(theta[each]) > move[each])))
 
 
+def _may_have_rivals(surface: Surface, held: Held, halves: HalfProfiles, limits: Array) -> Array:
+    """Every half of a set with a limit far beyond Wald's, and the nonlinear ones of a faint set,
+    where a step may fit too. A linear coefficient runs off only along with another."""
+    mean = surface.objective.mean
+    is_near = np.abs(limits - halves.estimate) < NEAR_WALD * halves.reach
+    is_linear = np.isin(mean.names, list(mean.function.linear_among(mean.names)))[held.which]
+    return np.isin(held.sets, held.sets[~is_near]) | (surface.is_faint[held.sets] & ~is_linear)
+
+
 def unbounded_sides(
     surface: Surface, asked: Held, df: Array, level: float = LEVEL, needed: Array | None = None
 ) -> Array:
@@ -109,7 +120,12 @@ def unbounded_sides(
         left = ~end_at_wald_limit(halves_of(rows, side)[1], refit, SCREEN_TOLERANCE)
         rows, side = rows[left], side[left]
     wanted = None if needed is None else needed[rows]
-    limits = follow(rough, *halves_of(rows, side), SCREEN_TOLERANCE, needed=wanted)
+    held, halves = halves_of(rows, side)
+    shape = objective.mean.shape
+    is_smooth = not (shape.corners or shape.phases or shape.centres)
+    if len(rows) > _MANY_HALVES and is_smooth and can_search(rough):
+        halves = replace(halves, may_have_rivals=partial(_may_have_rivals, rough, held, halves))
+    limits = follow(rough, held, halves, SCREEN_TOLERANCE, needed=wanted)
     unbounded[rows, side] = np.isinf(limits)
     return unbounded
 

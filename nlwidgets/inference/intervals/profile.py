@@ -6,16 +6,19 @@ equals the quantile of t (Bates and Watts 1988, section 6.1).
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import Solution
-from nlwidgets.engine.problem.objective import ONE_SET
+from nlwidgets.engine.problem.objective import ONE_SET, Objective
+from nlwidgets.engine.starts.draws import StartSampler
 from nlwidgets.formula.derive import limit_slopes
 from nlwidgets.inference.distributions import SIDES
 from nlwidgets.inference.intervals.refits import (
     Held,
+    can_search,
     corner_nudges,
     holding,
     searching,
@@ -31,6 +34,9 @@ from nlwidgets.thresholds import ROUNDING_IN_PROFILE
 #: Of tau, relative to its critical value.
 TOLERANCE = 2e-5
 _ELEMENTS_AT_ONCE = 4_000_000
+#: A rough profile finds a jump to about half of this share.
+_AT_A_SAMPLE = 2e-4
+_DRAWS_FOR_SIZE = 15
 
 
 def _rounding_check(surface: Surface, sets: Array, theta: Array) -> Callable[[Array, Array], Array]:
@@ -49,14 +55,38 @@ def _rounding_check(surface: Surface, sets: Array, theta: Array) -> Callable[[Ar
     return is_rounding
 
 
+def _is_sampled(objective: Objective, sets: Array, values: Array, halves: Array) -> Array:
+    """Whether each value is an x of its data set, or the logarithm of one."""
+    found = np.zeros(len(values), dtype=bool)
+    for x in objective.variables_of(sets[halves]).values():
+        for places in (x, np.log(x), np.log10(x)):
+            found |= np.isclose(places, values[:, None], _AT_A_SAMPLE, 0).any(axis=1)
+    return found
+
+
+def _usual_sizes(surface: Surface, held: Held, wanted: Array) -> Array:
+    """Of the `wanted` coefficients: the median of the search's draws, which follow the data."""
+    objective, sizes = surface.objective, np.zeros(len(wanted))
+    if wanted.any() and can_search(replace(surface, roams=True)):
+        (at,) = (wanted & ~objective.mean.linear[held.which]).nonzero()
+        if at.size and not objective.mean.shape.phases:
+            draws = StartSampler(objective).draw(held.sets[at], _DRAWS_FOR_SIZE)
+            sizes[at] = np.median(np.abs(draws[np.arange(len(at)), :, held.which[at]]), axis=1)
+    return np.nan_to_num(sizes, posinf=0)
+
+
 def half_profiles(surface: Surface, held: Held, side: Array, critical: Array) -> HalfProfiles:
     """One for each entry of `held`, towards its `side`."""
     (theta, sets, which, moves), limits = held, surface.objective.limits
     se, estimate = (part[np.arange(len(which)), which] for part in (moves, theta))
     bound = np.where(side < 0, limits.lower[which], limits.upper[which])
     trend, is_rounding = limit_slopes(moves / se[:, None]), _rounding_check(surface, sets, theta)
+    is_loose = (estimate * side > 0) & ~((se > 0) & (se < np.abs(estimate)))
     return HalfProfiles(
-        theta, trend, estimate, side, critical * se, bound, critical, is_rounding=is_rounding
+        *(theta, trend, estimate, side, critical * se, bound, critical),
+        is_rounding=is_rounding,
+        is_sampled=partial(_is_sampled, surface.objective, sets),
+        usual_size=_usual_sizes(surface, held, is_loose),
     )
 
 

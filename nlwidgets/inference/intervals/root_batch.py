@@ -39,6 +39,12 @@ class HalfProfiles:
     expect_linear: bool = False
     #: From coefficients (k, p) and their halves, to whether rounding errors make tau there.
     is_rounding: Callable[[Array, Array], Array] | None = None
+    #: From values of the quantities and their halves, to whether each is one of the data's x.
+    is_sampled: Callable[[Array, Array], Array] | None = None
+    #: The size at which each quantity would matter to the curve, where that is known.
+    usual_size: Array | float = 0.0
+    #: From the limits first found, to the halves on which another optimum is sought; if not all.
+    may_have_rivals: Callable[[Array], Array] | None = None
 
 
 def _along_line(near: Sequence[Point], far: Sequence[Point], target: Array) -> Array:
@@ -110,9 +116,8 @@ def _searches(halves: HalfProfiles, refit: Refit) -> list[RootSearch]:
     before = halves.theta - halves.trend * (halves.side * reach)[:, None]
     origins = map(Point, origin.tolist(), [0.0] * len(origin), halves.theta)
     earlier = map(Point, (origin - reach).tolist(), (-halves.critical).tolist(), before)
-    return list(
-        map(RootSearch, origins, earlier, *(a.tolist() for a in (bound, reach, size, is_unscaled)))
-    )
+    scales = bound, reach, size, is_unscaled, halves.usual_size + np.zeros(len(size))
+    return list(map(RootSearch, origins, earlier, *(one.tolist() for one in scales)))
 
 
 def _advance(
@@ -182,6 +187,10 @@ def find_limits(
     live = [at for at in followed if searches[at].limit is None]
     for step in range(_MOST_SLOW_STEPS if is_slow else _MOST_STEPS):
         if not live and restart is not None:
+            if halves.may_have_rivals is not None:
+                limits = np.array([search.result for search in searches]) * halves.side
+                is_wanted = halves.may_have_rivals(limits)
+                followed = [at for at in followed if is_wanted[at]]
             live = followed = _restart(searches, followed, halves.side, restart, tolerance)
         if not live:
             break
@@ -206,4 +215,10 @@ def find_limits(
         asked, ends = np.array(wild), np.array([searches[at].end.theta for at in wild])
         spent = asked[halves.is_rounding(ends, asked)]
         limits[spent] = (halves.bound * halves.side)[spent]
+    jumps = [at for at, one in enumerate(searches) if limits[at] == one.bound and one.is_at_a_jump]
+    if jumps and halves.is_sampled is not None:
+        # A step is stopped by the next value of x, though its steepness has left all bounds.
+        asked, places = np.array(jumps), np.array([searches[at].inner.at for at in jumps])
+        is_stopped = halves.is_sampled(places * halves.side[asked], asked)
+        limits[asked[is_stopped]] = places[is_stopped]
     return limits * halves.side

@@ -18,6 +18,7 @@ from nlwidgets.thresholds import FAR_OUT, LEVEL_RISE
 _MOST_RESTARTS = 4
 _STRIDE = 5.0
 _VAST = 1e100
+_HAIR = 1e-3
 
 
 class Point(NamedTuple):
@@ -42,12 +43,15 @@ class RootSearch:
         reach: float,
         size: float,
         is_unscaled: bool,
+        usual_size: float,
     ) -> None:
         """`earlier` is on the Wald line, as far behind the origin as the limit should be ahead.
 
-        `size` is the estimate's, and it `is_unscaled` if its standard error is no guide.
+        `size` is the estimate's, and it `is_unscaled` if its standard error is no guide. One that
+        has run towards zero has not gone far until it is well past its `usual_size`.
         """
         self.origin, self.bound, self.size, self.is_unscaled = origin, bound, size, is_unscaled
+        self.yardstick = max(size, usual_size)
         self.reach, self.critical = reach, -earlier.tau
         self.inner = self.latest = origin
         self.behind = self.last = earlier
@@ -149,7 +153,7 @@ class RootSearch:
     def _has_no_end(self, at: float, tau: float) -> bool:
         """Judge a new point against the inner one, before it takes that one's place."""
         (low, low_tau, _), behind, critical = self.inner, self.behind, self.critical
-        gone, gained, inside = (at - self.origin.at) / self.size, tau - low_tau, tau < critical
+        gone, gained, inside = (at - self.origin.at) / self.yardstick, tau - low_tau, tau < critical
         expected = _over((low_tau - behind.tau) * (at - low), low - behind.at)
         self.straight = abs(gained - expected) < 0.3 * gained
         if not inside:
@@ -236,6 +240,12 @@ class RootSearch:
         self.behind = self.last = Point(self.origin.at, 0.0, point.theta)
         self.outer, self.limit, self.straight = self.outer._replace(at=inf), None, False
         self.restarts, self.reopened = self.restarts + 1, point.at
+
+    @property
+    def is_at_a_jump(self) -> bool:
+        """Whether tau passes the critical value within a hair's breadth of the inner point."""
+        gap = self.outer.at - self.inner.at
+        return isfinite(self.outer.tau) and gap < _HAIR * abs(self.inner.at)
 
     @property
     def end(self) -> Point:
