@@ -29,6 +29,7 @@ nav:
       - standard-curves.md
       - detection-limits.md
       - errors-in-x.md
+      - plates.md
       - peaks.md
       - dynamics.md
       - teaching.md

@@ -1,6 +1,6 @@
 """Remake the manual's pictures of the widget by using it in real JupyterLab.
 
-python -m scripts.screenshots [stills] [exercise] [assay] [animation]
+python -m scripts.screenshots [stills] [exercise] [plate] [assay] [animation]
 """
 
 import sys
@@ -104,6 +104,10 @@ def assay(notebook: Notebook) -> None:
     save(fitter, "widget-figure", ".nl-tab-list")
 
 
+def plate(notebook: Notebook) -> None:
+    save(opened(notebook, "\n".join(BLOCKS["docs/plates.md"][:2])), "widget-plate")
+
+
 class Film:
     def __init__(self, notebook: Notebook, height: int) -> None:
         self.page, self.frames, self.delays = notebook.page, [], []
@@ -157,7 +161,13 @@ def main() -> None:
         serving(Path(folder)) as server,
         browsing() as browser,
     ):
-        for make, scale in ((stills, 1.5), (exercise, 1.5), (assay, 1.5), (animation, 1)):
+        for make, scale in (
+            (stills, 1.5),
+            (exercise, 1.5),
+            (plate, 1.5),
+            (assay, 1.5),
+            (animation, 1),
+        ):
             if sys.argv[1:] and make.__name__ not in sys.argv:
                 continue
             view = {"viewport": {"width": 1150, "height": 1700}, "device_scale_factor": scale}
