@@ -22,7 +22,7 @@ from nlwidgets.library.function_model import FunctionModel
 from nlwidgets.spec import FitSpec
 
 #: Batches are cut the same way for every executor, so that results cannot depend on it.
-_ROWS_PER_BATCH = 100_000
+_ROWS_PER_BATCH = 250_000
 _LONGEST_BATCHED = 2_000
 _NUMBER = re.compile(r"([0-9]+(?:\.[0-9]+)?)")
 

@@ -74,7 +74,10 @@ class CurveFitter(ipywidgets.Box):
         state: Mapping[str, Any] | str | os.PathLike[str] | None = None,
         **keywords: Unpack[SpecOptions],
     ) -> None:
-        """Open on `data`, with the columns `x` and `y` and a `model`, or else on a `state`."""
+        """Open on `data`, with the columns `x` and `y` and a `model`, or else on a `state`.
+
+        `each` is the column whose groups are fitted apart, or several.
+        """
         source, warning = Source(data, variable_of(data)), None
         if state is None:
             with hushed():
