@@ -125,6 +125,14 @@ def test_points_stay_where_they_are_when_a_predictor_is_held():
     assert ax.get_ylabel() == "Volume" and "curve at Height = 70" in legend_of(ax)
 
 
+def test_limits_and_errors_in_x_are_in_the_figure():
+    limited = RATES.assign(rate=[rate if rate > 60 else "<60" for rate in RATES["rate"]])
+    assert "below a limit" in legend_of(figure_of(viewed(fitter(limited))).axes[0])
+    (ax,) = figure_of(viewed(fitter(sd=8, sd_x=0.01))).axes
+    up, across = (np.ptp(bars.get_segments(), axis=1) for bars in ax.collections[:2])
+    assert up == approx(np.tile([0, 16], (23, 1))) and across == approx(np.tile([0.02, 0], (23, 1)))
+
+
 @pytest.mark.parametrize(("kind", "start"), [("pdf", b"%PDF"), ("png", b"\x89PNG")])
 def test_a_file_is_of_its_kind(kind, start):
     (reply,) = replies(viewed(fitter()), "save_figure", kind=kind)
