@@ -205,6 +205,9 @@ FEWEST_ROWS_CHARGED = 500
 #: Two peaks whose centres are closer than this share of the narrower's width at half height are
 #: more often one peak of another shape.
 STACKED_PEAKS = 0.25
+#: The deviance by which a scatter that changes with the curve's height must beat a constant one for
+#: peaks to be counted under it: chi-squared on 3 df at 99.9%, doubled as the differences overlap.
+UNEVEN_SCATTER = 32
 
 # Groups that are fitted in a batch.
 

@@ -49,6 +49,11 @@ from nlwidgets.thresholds import STACKED_PEAKS
 
 MOST_PEAKS = 80
 _DIRECTIONS = {None: (1, -1), "up": (1,), "down": (-1,)}
+_UNEVEN = (
+    "The scatter changes with the height of the curve. The peaks were counted with that in mind, "
+    "but their standard errors take it to be even. Choose the Poisson family for counts, or else a "
+    "power variance."
+)
 
 
 class PeakOptions(SharedOptions, total=False):
@@ -121,6 +126,10 @@ class _Finder:
 
     def _objective(self, count: int, like: Objective) -> Objective:
         return replace(like, mean=self._plain(count).mean)
+
+    @property
+    def is_normal(self) -> bool:
+        return self._plain(1).objective.is_squares
 
     def counter(self, weighted: Objective | None = None) -> PeakCounter:
         """Under the weights of a fit, or else the user's."""
@@ -272,9 +281,12 @@ def find_peaks(
             f"{counted(rows, 'row')} are too few for {counted(n, 'peak')} of that shape."
         )
     with np.errstate(all="ignore"):
-        peaks = counter.chosen(signs) if n is None else counter.best_of(n, signs)
+        is_estimated = bool(spec.variance or spec.correlation or spec.loss != "squares")
+        is_plain = not is_estimated and finder.is_normal
+        peaks = counter.chosen(signs, is_plain) if n is None else counter.best_of(n, signs)
+        doubts += [_UNEVEN] * peaks.is_reweighted
         # Where the scatter is estimated too, what counts as a peak depends on it.
-        for _ in range(4 * bool(spec.variance or spec.correlation or spec.loss != "squares")):
+        for _ in range(4 * is_estimated):
             known = counter.without_spikes(peaks)
             counter = finder.counter(final_weights(finder.plain_solution(known)))
             peaks = counter.chosen(signs) if n is None else counter.best_of(n, signs)

@@ -186,6 +186,22 @@ def test_the_count_follows_the_error_model(errors):
     assert_finds(nl.fit_peaks(data, "x", "y", **options).peaks(), peaks)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_the_noise_of_a_tall_peak_is_not_taken_for_more_peaks(seed):
+    data, rng = spectrum([(40, 5000, 7), (75, 800, 7)], sd=0, level=20), np.random.default_rng(seed)
+    data["y"] = rng.poisson(data.y) if seed % 2 else rng.normal(data.y, 0.04 * data.y)
+    with pytest.warns(nl.FitWarning, match="scatter changes with the height"):
+        fit = nl.fit_peaks(data, "x", "y")
+    assert fit.peaks()["center"].to_numpy() == pytest.approx([40, 75], abs=0.2)
+
+
+def test_a_narrow_peak_is_found_among_broad_ones_on_many_rows():
+    peaks = [(25, 50, 9), (40, 30, 7), (58, 6, 0.25), (75, 30, 12)]
+    assert_finds(
+        nl.fit_peaks(spectrum(peaks, x=np.linspace(10, 110, 2001)), "x", "y").peaks(), peaks
+    )
+
+
 def test_groups_have_a_row_for_each_peak():
     other = [(40, 20, 9), (75, 45, 12)]
     data = pd.concat([spectrum().assign(g="a"), spectrum(other, seed=1).assign(g="b")])

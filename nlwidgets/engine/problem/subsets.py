@@ -39,7 +39,15 @@ def pooled(objective: Objective, limits: Limits) -> Objective:
 
 
 def binned(objective: Objective, bins: int = 500) -> Objective | None:
-    """Weighted means in narrow ranges of x. A smooth curve's sum of squares changes by a constant.
+    """The `bin_means` of about so many narrow ranges of x."""
+    x, bins = _leading(objective), bins // 2
+    sample = np.sort(x[:: max(1, len(x) // (20 * bins))])
+    edges = np.union1d(sample[:: max(1, len(sample) // bins)], np.linspace(x.min(), x.max(), bins))
+    return bin_means(objective, np.searchsorted(edges, x))
+
+
+def bin_means(objective: Objective, which: Array) -> Objective | None:
+    """Weighted means of neighbouring rows. A smooth curve's sum of squares changes by a constant.
 
     None where that does not hold, or the rows are not alike but for x.
     """
@@ -48,10 +56,7 @@ def binned(objective: Objective, bins: int = 500) -> Objective | None:
         return None
     if mean.shape.phases or objective.row_misfit:
         return None
-    ((name, (x,)),), bins = objective.variables.items(), bins // 2
-    sample = np.sort(x[:: max(1, len(x) // (20 * bins))])
-    edges = np.union1d(sample[:: max(1, len(sample) // bins)], np.linspace(x.min(), x.max(), bins))
-    which = np.searchsorted(edges, x)
+    ((name, (x,)),) = objective.variables.items()
     weights = np.ones(len(x)) if objective.root_weights is None else objective.root_weights[0] ** 2
     total, sum_x, sum_y = (np.bincount(which, weights * v) for v in (1.0, x, objective.y[0]))
     used = total > 0

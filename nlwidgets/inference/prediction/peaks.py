@@ -146,17 +146,19 @@ def measured(trust: Trust, at: Any = None) -> pd.DataFrame:
     spare = {name: 0.0 for name in problem.curve.variables if name not in needed}
     spare = {name: problem.table.column(name).dropna().iloc[0] for name in spare}
     held = Slice.of(problem, x, spare | dict(at) if isinstance(at, Mapping) else at or spare).held
-    tables = []
-    for term, (peak, number) in enumerate(
-        zip(found.peaks, _numbers(trust.solution, found, x), strict=True)
-    ):
-        rows, labels = group_rows(problem, peak.tree.params)
-        values = _with_errors(trust, _quantities(problem, peak, x, held, rows))
-        table = pd.DataFrame(values.T, labels, COLUMNS)
-        tables.append(table.assign(row=rows, peak=number, term=term).set_index("peak", append=True))
-    whole = pd.concat(tables)
-    order = pd.Series(np.arange(len(all_rows := group_rows(problem, ())[0])), all_rows)
-    whole = whole.iloc[np.lexsort((whole["center"], order[whole.pop("row")]))]
+    all_rows, labels = group_rows(problem, ())
+    rows = [group_rows(problem, peak.tree.params)[0] for peak in found.peaks]
+    each = zip(found.peaks, rows, strict=True)
+    values = np.hstack([_with_errors(trust, _quantities(problem, p, x, held, r)) for p, r in each])
+    terms = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+    groups, centers = pd.Index(all_rows).get_indexer(np.concatenate(rows)), values[0]
+    is_one_curve = len(all_rows) == 1 and not held
+    numbers = (
+        centers.argsort().argsort() + 1 if is_one_curve else _numbers(trust.solution, found, x)
+    )
+    index = pd.MultiIndex.from_arrays([labels[groups], pd.Index(numbers[terms], name="peak")])
+    whole = pd.DataFrame(values.T, index, COLUMNS).assign(term=terms)
+    whole = whole.iloc[np.lexsort((centers, groups))]
     return whole if group_factors(problem) else whole.droplevel(0)
 
 

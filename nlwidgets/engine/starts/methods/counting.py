@@ -16,8 +16,9 @@ from nlwidgets.arrays import Array
 from nlwidgets.engine.lsq.levenberg_marquardt import descend
 from nlwidgets.engine.mean.terms import Term
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
-from nlwidgets.engine.problem.subsets import binned
+from nlwidgets.engine.problem.subsets import bin_means, binned
 from nlwidgets.engine.starts.degeneracy import REGULAR, degeneracy_of
+from nlwidgets.engine.starts.methods.local_scatter import relative_variances
 from nlwidgets.engine.starts.methods.sums import Sums, SumSearch
 from nlwidgets.engine.starts.patterns import pattern_left
 from nlwidgets.progress import checkpoint, track
@@ -25,6 +26,10 @@ from nlwidgets.thresholds import FEWEST_ROWS_CHARGED, SOME_PATTERN
 
 #: A longer table is searched on about half as many means.
 _MOST_ROWS = 12_000
+#: Peaks that lie on so many means of so many rows are first looked for on those means.
+_LEAST_MEANS, _ROWS_PER_MEAN = 5, 4
+#: With fewer rows the means save no time.
+_FEWEST_AVERAGED = 800
 #: Peaks are found with room for so many more, for each new formula must be analysed afresh.
 _ROOM = 4
 #: Every move of one peak refits all the rest, so more than this are mended by stretches.
@@ -41,6 +46,8 @@ class Peaks:
     rest: Array
     value: float
     sign: int
+    #: Whether they were counted under a scatter that changes with the curve's height.
+    is_reweighted: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -59,7 +66,7 @@ class PeakCounter:
         rng: np.random.Generator | None = None,
     ) -> None:
         self._size, self._full = size, cache(objective_with)
-        self._search = cache(self._new_search)
+        self._search, self._quick_search = cache(self._new_search), cache(self._search_on_means)
         first = self._full(1)
         self._rng, self.rows = rng or np.random.default_rng([first.seed, 2]), first.rows
         self._charge = charge or size * math.log(max(self.rows, FEWEST_ROWS_CHARGED))
@@ -75,6 +82,14 @@ class PeakCounter:
         terms = tuple(Term(own[:1], own[1:]) for own in names)
         few = binned(full, _MOST_ROWS // 2) if full.rows > _MOST_ROWS else None
         return SumSearch(few or full, few or full, terms, self._rng, sign)
+
+    def _search_on_means(self, room: int, sign: int) -> SumSearch | None:
+        search = self._search(room, sign)
+        full = search.full
+        means = bin_means(full, np.arange(full.rows) // _ROWS_PER_MEAN)
+        if means is None or full.rows < _FEWEST_AVERAGED:
+            return None
+        return SumSearch(means, means, search.terms, self._rng, sign)
 
     def _opened(self, peaks: Peaks, room: int) -> tuple[SumSearch, Sums]:
         search, count = self._search(room, peaks.sign), len(peaks)
@@ -118,9 +133,23 @@ class PeakCounter:
             # The search would draw such a baseline afresh with the first peak, and lose it.
             held = self._on_baseline(self._full(1), peaks.rest, 1)
             return self._polished(held._grown(peaks, varied))
-        room = count if count <= _ROOM else min(-(-count // _ROOM) * _ROOM, self._limit)
-        search, sums = self._opened(peaks, room)
+        search, sums = self._opened(peaks, self._room_for(count))
         return self._closed(next(search.grown(sums, varied), sums), peaks.sign)
+
+    def _room_for(self, count: int) -> int:
+        return count if count <= _ROOM else min(-(-count // _ROOM) * _ROOM, self._limit)
+
+    def _grown_on_means(self, peaks: Peaks) -> Peaks | None:
+        """As `_grown`, but None unless the means of a few rows show every peak well."""
+        room = self._room_for(len(peaks) + 1)
+        if not len(peaks) or (quick := self._quick_search(room, peaks.sign)) is None:
+            return None
+        search, sums = self._opened(peaks, room)
+        if quick.narrowest(sums) < _LEAST_MEANS:
+            return None
+        more = next(quick.grown(quick.valued(sums)), sums)
+        is_shown = quick.narrowest(more) >= _LEAST_MEANS
+        return self._closed(search.valued(more), peaks.sign) if is_shown else None
 
     def _polished(self, peaks: Peaks) -> Peaks:
         if not len(peaks):
@@ -158,6 +187,11 @@ class PeakCounter:
 
     def _extended(self, peaks: Peaks) -> Peaks | None:
         """With one more peak, if that plainly helps. A pattern earns it further tries."""
+        if more := self._grown_on_means(peaks):
+            if self._is_better(more, peaks):
+                return more
+            if not self._has_pattern(peaks):  # A last, narrow peak is left to `_settled`.
+                return None
         for number in range(3):
             if self._is_better(more := self._grown(peaks, varied=number > 0), peaks):
                 return more
@@ -275,12 +309,30 @@ class PeakCounter:
         """The others are left where the spikes did not pull them."""
         return replace(peaks, rows=peaks.rows[~self.spikes(peaks)])
 
-    def chosen(self, signs: tuple[int, ...]) -> Peaks:
+    def _reweighted(self, peaks: Peaks) -> "PeakCounter | None":
+        """Under the scatter about these peaks, if it is uneven: a tall peak's own noise would
+        otherwise be taken for more peaks."""
+        if not len(peaks) or peaks.value <= 1e6 * self._floor:
+            return None
+        full, theta = self._full(len(peaks)), np.append(peaks.rows, peaks.rest)[None]
+        heights, roots = full.fitted(theta, ONE_SET), full.root_weights
+        roots = np.ones(heights.shape) if roots is None else roots
+        variances = relative_variances(heights[0], (roots * (full.y - heights))[0])
+        if variances is None:
+            return None
+        roots = roots / np.sqrt(variances)
+        return PeakCounter(
+            lambda count: replace(self._full(count), root_weights=roots), self._size, self._limit
+        )
+
+    def chosen(self, signs: tuple[int, ...], may_reweight: bool = False) -> Peaks:
         """The best curve with any number of peaks."""
         none = self._none(signs[0])
         best, *rivals = sorted(self._leading(signs), key=lambda one: -self._gain(none, one))
         if not math.isfinite(best.value):
             return best
+        if may_reweight and (reweighted := self._reweighted(best)):
+            return replace(reweighted.chosen(signs), is_reweighted=True)
         best = self._settled(best)
         for rival in rivals:
             # One that fits no better with far more peaks is not worth the mending.

@@ -146,6 +146,16 @@ class SumSearch:
         """A curve (1, p) that has all the terms."""
         return self._descended(theta, np.ones((1, len(self.terms)), dtype=bool), 0)
 
+    def valued(self, one: Sums) -> Sums:
+        """A curve that was found on other rows."""
+        return replace(one, value=self.objective.value(one.theta, ONE_SET))
+
+    def narrowest(self, one: Sums) -> float:
+        """About how many rows see the narrowest of the curve's terms."""
+        heights = [self.heights[term][0] for term in np.flatnonzero(one.present[0])]
+        columns = self.objective.stack(one.theta, ONE_SET)[heights, 0]
+        return float(_rows_under(columns / np.linalg.norm(columns, axis=1, keepdims=True)).min())
+
     def _drawn(self, one: Sums, term: int, residuals: Array, size: int = _DRAWS) -> Array:
         """(draws, p): the curve, with other shapes for this term, mostly where residuals are."""
         objective, mean, theta = self.objective, self.objective.mean, one.theta
