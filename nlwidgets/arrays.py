@@ -38,3 +38,8 @@ def is_log_spaced(values: Array) -> bool:
     if values.min() < 0 or len(distinct) < 4 or distinct[-1] < 100 * distinct[0]:
         return False
     return bool(np.median(distinct) < distinct[-1] / 10)
+
+
+def dimensions(value: Any) -> int:
+    """Of a user's argument. `np.ndim` would raise for a ragged list such as `[1, [2]]`."""
+    return int(getattr(value, "ndim", None) or np.asarray(value, dtype=object).ndim)

@@ -156,7 +156,9 @@ class Fits(Mapping[Hashable, Fit]):
         """A cell that fits all the groups again. `target`, `embed_data`, `data_name` and `level`
         are those of `Fit.to_code`, but only nlwidgets can be the target. `plot` holds keywords
         for its figure."""
-        shown = Presentation(checked_level(level), plain_keywords(Fits.plot, plot or {}))
+        shown = Presentation(
+            checked_level(level), plain_keywords(Fits.plot, {} if plot is None else plot)
+        )
         return each_cell(self.fitted_apart, target, embed_data, data_name, shown)
 
     @cached_property

@@ -22,6 +22,7 @@ from nlwidgets.api.options import (
 )
 from nlwidgets.api.result import Fit
 from nlwidgets.api.wide import with_one_y
+from nlwidgets.arrays import dimensions
 from nlwidgets.data.table import Table
 from nlwidgets.digits import readable
 from nlwidgets.engine.estimators.pipeline import solve
@@ -210,7 +211,7 @@ def _averaged(objective: Objective, x: str) -> Objective:
 
 def _outside(table: Table, x: str, between: Any, origin: Any) -> list[int]:
     column = table.numbers(x, origin)
-    if np.ndim(between) == 1 and len(between) == 2:
+    if dimensions(between) == 1 and len(between) == 2:
         ends = [
             Table({x: [end]}).numbers(x, column.origin).values[0]
             for end in between

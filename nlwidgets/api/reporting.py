@@ -105,6 +105,7 @@ def write_report(
     from nlwidgets.report.page import report
 
     path = None if path is None else checked_path(path, "report")
+    title, notice = ("" if text is None else str(text) for text in (title, notice))
     rivals, shown = _others(fit, rivals), _presentation(level, plot, calibrate, potency)
     others = [rival.analysis for rival in rivals]
     page = report(
@@ -115,10 +116,10 @@ def write_report(
         ),
         fit.plot(**shown.plot_keywords(rivals)),
         _potencies(fit, shown) | _calibration(fit, shown),
-        title=str(title or fit.spec.name or on_one_line(fit.formula)),
+        title=title or fit.spec.name or on_one_line(fit.formula),
         embed_data=embed_data,
         level=shown.level,
-        notice=str(notice or ""),
+        notice=notice,
     )
     if path is not None:
         save_text(page, path, "report")

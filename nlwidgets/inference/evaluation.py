@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, dimensions
 from nlwidgets.data.labels import Factor
 from nlwidgets.data.table import Table
 from nlwidgets.engine.estimators.solution import Solution
@@ -112,7 +112,7 @@ def axis_of(problem: Problem, x: Any) -> str:
 
 def read_number(problem: Problem, name: str, value: Any) -> float:
     """One value of a predictor, which may be a date."""
-    if np.ndim(value) == 0:
+    if dimensions(value) == 0:
         number = problem.new_rows(Table({name: [value]}), [name], []).numbers[name][0]
         if np.isfinite(number):
             return float(number)

@@ -88,7 +88,9 @@ class PlotOptions:
             raise InputError("With `ax`, the figure is yours: place its legend yourself.")
         if not isinstance(self.at, Mapping | None):
             raise InputError('`at` gives the other predictors, as in at={"temperature": 20}.')
-        span = 0.75 if self.smoother is True else self.smoother or None
+        span = self.smoother
+        if isinstance(span, bool | np.bool_):
+            span = 0.75 if span else None
         if span is not None and not (isinstance(span, int | float) and 0 < span < np.inf):
             raise InputError("`smoother` is True, or a span such as 0.5.")
         texts: dict[str, Any] = {

@@ -42,7 +42,7 @@ def _candidates(like: Smoother) -> list[float]:
 
 def span_criteria(like: Smoother, spans: ArrayLike | None = None) -> pd.DataFrame:
     """A row for each span, on the data of `like`. By default spans run from the smallest to 1."""
-    tried = _candidates(like) if spans is None else np.ravel(spans).tolist()
+    tried = _candidates(like) if spans is None else np.asarray(spans, dtype=object).ravel().tolist()
     return pd.DataFrame(
         _scores(Smoother(like.x, like.y, span, like.degree, normalize=like.normalize))
         for span in track(tried, "Trying spans")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, dimensions
 from nlwidgets.data.cells import Cells, plain
 from nlwidgets.data.table import Table
 from nlwidgets.data.wide import stacked
@@ -196,7 +196,9 @@ def read_wells(problem: Problem, given: Any, dilution: Any, x: Any, response: An
     at = _response(problem, table, response)
     part = list(problem.parts.values())[at][1]
     column = _check_fit(problem, part, x)
-    table = Table({column: [given] if np.ndim(given) == 0 else given}) if table is None else table
+    table = (
+        Table({column: [given] if dimensions(given) == 0 else given}) if table is None else table
+    )
     if not len(table):
         raise InputError("The table of unknowns has no rows.")
     table.name_of(column)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, dimensions
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError, checked_choice
@@ -102,7 +102,7 @@ def by_range(solution: Solution, ranges: Any, of: str) -> pd.DataFrame:
     """`ranges` is a number of equally filled ranges, or the values at which to cut."""
     observed = checked_choice("of", of, ("observed", "fitted")) == "observed"
     values = solution.problem.y if observed else solution.fitted
-    if np.ndim(ranges) == 0:
+    if dimensions(ranges) == 0:
         count = checked_count("ranges", ranges, 1, 1000)
         cuts = np.quantile(values, np.arange(1, count) / count)
     else:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, dimensions
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.responses import of_responses
 from nlwidgets.engine.rows import Rows
@@ -69,7 +69,7 @@ class Slice:
     def ends(self, between: Any) -> tuple[float, float]:
         if between is None:
             return float(self.data.min()), float(self.data.max())
-        if np.ndim(between) == 1 and len(between) == 2:
+        if dimensions(between) == 1 and len(between) == 2:
             low, high = (read_number(self.problem, self.x, end) for end in between)
             if low < high:
                 return low, high
