@@ -73,6 +73,13 @@ def stills(notebook: Notebook) -> None:
     fitter.press("Suggest")
     save(fitter, "widget-models", ".nl-tab-list")
 
+    notebook.run(1, BLOCKS["docs/dose-response.md"][0])
+    fitter = opened(notebook, 'nl.CurveFitter(pd.read_csv("assay.csv"), by={"ec50": "series"})')
+    fitter.press("Fit")
+    fitter.choose("Replicates", "means ± SD")
+    fitter.tab("Potency")
+    save(fitter, "widget-potency")
+
     notebook.page.emulate_media(color_scheme="dark")
     notebook.page.locator("body[data-jp-theme-light=false]").wait_for(state="attached")
     notebook.page.locator("#jupyterlab-splash").wait_for(state="hidden")
