@@ -156,7 +156,7 @@ def test_replicates_side_by_side():
     pairs = np.vstack([STANDARDS["y"].to_numpy().reshape(-1, 2), [[0.4432, 0.4436]]])
     wide = pd.DataFrame(pairs, columns=["a", "b"]).assign(x=[*STANDARDS["x"][::2], np.nan])
     fit, expected = nl.fit("dose_response", wide, x="x", y=["a", "b"]), ELISA.calibrate(UNKNOWNS)
-    long = wide.tail(1).melt("x", value_name="response").assign(sample="s").drop(columns="x")
+    long = wide.tail(1).melt("x", value_name="response").assign(sample=8).drop(columns="x")
     with pytest.raises(nl.InputError, match="`a` and `b`, or all in one column `response`"):
         fit.calibrate(long.rename(columns={"response": "od"}))
     for found in map(fit.calibrate, (None, wide.tail(1).drop(columns="x"), long)):
