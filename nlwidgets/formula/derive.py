@@ -15,7 +15,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.formula.algebra import add, div, mul, neg, power, sub
 from nlwidgets.formula.external import slope
 from nlwidgets.formula.stable import stabilise
-from nlwidgets.formula.tree import ONE, TWO, ZERO, Node, apply, fold, num, walk
+from nlwidgets.formula.tree import ONE, TWO, ZERO, Node, apply, num, walk
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
@@ -136,10 +136,16 @@ def limit_slopes(slopes: Array) -> Array:
 def is_linear(root: Node, names: Iterable[str]) -> bool:
     """Whether the expression is linear in these parameters taken together."""
     chosen = frozenset(names)
+    known: dict[Node, int] = {}
 
-    def degree(node: Node, degrees: list[int]) -> int:
+    def visit(node: Node) -> int:
         if node.params.isdisjoint(chosen):
             return 0
+        if node not in known:
+            known[node] = degree(node, list(map(visit, node.args)))
+        return known[node]
+
+    def degree(node: Node, degrees: list[int]) -> int:
         match node.op:
             case "param":
                 return 1
@@ -160,7 +166,7 @@ def is_linear(root: Node, names: Iterable[str]) -> bool:
                     return max(degrees)
         return 2
 
-    return fold(stabilise(root), degree) < 2
+    return visit(stabilise(root)) < 2
 
 
 @lru_cache(maxsize=1024)

@@ -122,7 +122,15 @@ def _sites(
                 # A parameter under exp is a logarithm: the size to go by is that of the exp.
                 hidden = node.op == "exp" and not arg.variables and sites
                 sites = [*sites, replace(opened, rough=bool(hidden))]
-            yield from _sites(arg, known, sites)
+            yield from _sites_kept(arg, known & arg.params, tuple(sites))
+
+
+@lru_cache(maxsize=4096)
+def _sites_kept(
+    node: Node, known: frozenset[str], above: tuple[BalancePoint, ...]
+) -> tuple[tuple[str, BalancePoint], ...]:
+    """In a long sum, drawing one more parameter changes the sites of one term only."""
+    return tuple(_sites(node, known, list(above)))
 
 
 @lru_cache(maxsize=1024)
