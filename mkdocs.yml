@@ -25,11 +25,11 @@ nav:
   - Tasks:
       - growth.md
       - dose-response.md
+      - plates.md
       - inhibition.md
       - standard-curves.md
       - detection-limits.md
       - errors-in-x.md
-      - plates.md
       - peaks.md
       - dynamics.md
       - teaching.md
