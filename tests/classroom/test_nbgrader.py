@@ -54,7 +54,7 @@ def test_only_a_students_own_answer_gets_marks(tmp_path):
     source, names = tmp_path / "source/ps1", {}
     source.mkdir(parents=True)
     with chdir(source):
-        exec(blocks("Write, hand out, mark")[0], names)
+        exec("\n".join(blocks("From a class list to marks")[:2]), names)
     exercise = names["exercise"]
     opening, tests = map(new_code_cell, blocks("nbgrader"))
     tests.metadata.nbgrader = TESTS_CELL | {"schema_version": 3}
