@@ -36,6 +36,14 @@ def by_stem(names: Sequence[str]) -> Columns:
     return tuple(zip(names, found, strict=True))
 
 
+def with_further_replicates(columns: Columns, table: Table) -> Columns:
+    """Those of the `columns` that this table has, and any such as `od3` after `od1` and `od2`."""
+    known = dict(columns)
+    series = {_stem(name): own for name, own in columns if _stem(name) != name}
+    names = (n for n in table.names if n in known or (_stem(n) != n and _stem(n) in series))
+    return tuple((name, known.get(name) or series[_stem(name)]) for name in names)
+
+
 def _is_alone(stem: str, stems: set[str]) -> bool:
     """`C1` and `C2` are compounds, unless they stand beside `A1` and `B1`."""
     return len(stem) > 1 or len(stems) == 1

@@ -201,3 +201,12 @@ def test_a_python_function_and_rate_equations_read_as_their_formula_does():
 def test_bad_input_is_refused(asked, message):
     with pytest.raises(nl.InputError, match=message):
         ELISA.calibrate(**asked)
+
+
+def test_wide_unknowns_may_have_more_replicates_than_the_standards():
+    pairs = np.reshape(STANDARDS["y"], (-1, 2))
+    wide = pd.DataFrame(pairs, columns=["od1", "od2"]).assign(x=np.array(STANDARDS["x"])[::2])
+    fit = nl.fit("dose_response", wide, x="x", y=["od1", "od2"])
+    found = fit.calibrate({"od1": [1.0], "od2": [1.1], "od3": [1.3], "plate2": [7]})
+    long = fit.calibrate({"sample": [0] * 3, "response": [1.0, 1.1, 1.3]})
+    assert found.to_numpy().tolist() == long.to_numpy().tolist()

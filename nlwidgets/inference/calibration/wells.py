@@ -10,6 +10,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array, dimensions
 from nlwidgets.data.cells import Cells, plain
+from nlwidgets.data.headers import with_further_replicates
 from nlwidgets.data.table import Table
 from nlwidgets.data.wide import stacked
 from nlwidgets.engine.error_models.families import BINOMIAL
@@ -178,8 +179,8 @@ def _as_table(problem: Problem, given: Any, x: str) -> tuple[Table | None, Array
     table = Table(given)
     if stacking is None or stacking.response in table:
         return table, None
-    # The unknowns may have fewer replicates than the standards.
-    if not (present := tuple(pair for pair in stacking.columns if pair[0] in table)):
+    # The unknowns may have fewer or more replicates than the standards.
+    if not (present := with_further_replicates(stacking.columns, table)):
         raise InputError(
             f"The unknowns need their readings in columns named as the standards' are, "
             f"{listing(dict(stacking.columns))}, or all in one column `{stacking.response}`. They "
