@@ -23,7 +23,7 @@ from nlwidgets.thresholds import FLAT_AFTER_RISE, LEVEL
 
 #: With one of these, a fit's numbers are only where the solver stopped.
 _VOID = ("failed", "not_converged", "degenerate")
-_PROFILED_AT_ONCE = 250
+_PROFILED_AT_ONCE = 800
 _MOST_POINTS = 60
 
 

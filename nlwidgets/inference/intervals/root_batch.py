@@ -6,6 +6,7 @@ each refit starts where the earlier points of its profile trace lead.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import count
 from math import inf, nan
 
 import numpy as np
@@ -185,13 +186,17 @@ def find_limits(
     searches = _searches(halves, refit)
     followed = list(range(len(searches)))
     live = [at for at in followed if searches[at].limit is None]
-    for step in range(_MOST_SLOW_STEPS if is_slow else _MOST_STEPS):
+    most, began = _MOST_SLOW_STEPS if is_slow else _MOST_STEPS, 0
+    for step in count():
+        # One profile that never ends must not cost the others their search.
+        live = live if step < began + most else []
         if not live and restart is not None:
             if halves.may_have_rivals is not None:
                 limits = np.array([search.result for search in searches]) * halves.side
                 is_wanted = halves.may_have_rivals(limits)
                 followed = [at for at in followed if is_wanted[at]]
             live = followed = _restart(searches, followed, halves.side, restart, tolerance)
+            began = step
         if not live:
             break
         _advance(
