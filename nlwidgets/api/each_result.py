@@ -38,6 +38,9 @@ class Fits(Mapping[Hashable, Fit]):
     groups: Groups
     outcomes: Outcomes
 
+    # A `Mapping` would compare its items, and make every group's `Fit` to do so.
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
         by_text = {level: at for at, level in enumerate(self.groups.factor.levels)}

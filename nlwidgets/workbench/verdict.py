@@ -235,7 +235,7 @@ def _of_plate(overview: Overview, bench: Workbench) -> Verdict:
         notes.append(
             f"{counted(unlabelled, 'row')} with no {listing(bench.state.each)} went unused."
         )
-    text = f"{counted(counts['all'], 'curve')}: {prose(parts)}. Click one to open it."
+    text = f"{counted(counts['all'], 'curve')}: {prose(parts)}. Open one to check its residuals."
     show = _step("Show the doubtful", "desk", field="plate_kept", value="doubtful")
     steps = (show,) if counts["doubtful"] and bench.desk.plate_kept != "doubtful" else ()
     tone = "warning" if counts["doubtful"] or notes else "good"

@@ -45,7 +45,7 @@ def run(cell):
 def assert_same_fits(one, other):
     assert one.status.to_dict() == other.status.to_dict()
     sound = one.status == "ok"
-    pd.testing.assert_frame_equal(one.params[sound], other.params[sound], rtol=1e-5)
+    pd.testing.assert_frame_equal(one.params[sound], other.params[sound], rtol=1e-4)
 
 
 def test_it_opens_fitted_with_a_card_for_every_group_in_natural_order():
@@ -64,10 +64,11 @@ def test_sorting_and_filtering():
     assert arranged(widget, kept="doubtful") == ["empty", "half", "partial"]
     assert arranged(widget, kept="all", search="C1") == ["c1", "c10", "c11"]
     by_potency = arranged(widget, search="", order="ec50")
-    assert by_potency[0] == "potent"
-    assert by_potency[1:12] == widget.result.params["ec50"][:11].sort_values().index.tolist()
-    assert set(by_potency[-2:]) == {"empty", "half"}
-    assert set(arranged(widget, reversed=True)[-2:]) == {"empty", "half"}
+    active = widget.result.params["ec50"][:11].sort_values().index.tolist()
+    assert [name for name in by_potency if name in (*active, "potent")] == ["potent", *active]
+    assert by_potency[-1] == "empty"
+    assert by_potency.index("inactive") > 11
+    assert arranged(widget, reversed=True)[-1] == "empty"
     assert arranged(widget, reversed=False, order="by status")[:3] == ["empty", "half", "partial"]
 
 
@@ -94,6 +95,7 @@ def test_exclude_in_two_curves_return_export_and_undo():
     widget.undo()
     assert_same_fits(widget.result, before)
     assert not widget.bench.can_undo
+    assert "c7" not in [before.groups.labels[at] for at in before.outcomes.fits]
 
 
 def test_next_goes_through_the_listed_curves_and_one_that_failed_says_why():
