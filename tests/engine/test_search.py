@@ -188,3 +188,14 @@ def test_a_profile_is_not_caught_between_two_corners(name, seed):
 @pytest.mark.parametrize("start", [{"h1": 10}, {"h2": 6}, {"s1": 8}, {"x1": 30}])
 def test_a_good_partial_start_is_not_blamed_for_how_it_was_filled_in(two_peaks, start):
     assert nl.fit("y ~ two_gaussians(x)", two_peaks, start=start).flags == ()
+
+
+def test_a_rival_of_the_other_sign_does_not_take_all_the_starts():
+    """With a negative n, and its ends swapped, this curve has a second and poorer optimum."""
+    formula = "y ~ tr + (ts - tr)/(1 + (alpha*x)**n)**(1 - 1/n)"
+    x, truth = np.geomspace(1, 15_000, 40), {"tr": 0.08, "ts": 0.45, "alpha": 0.035, "n": 1.3}
+    curve = nl.models["van_genuchten"](x, **truth)
+    for seed in range(20):
+        data = {"x": x, "y": np.random.default_rng(seed).normal(curve, 0.006)}
+        best = nl.fit(formula, data, start=truth, search=False)
+        assert nl.fit(formula, data).rss <= best.rss * (1 + 1e-6), seed

@@ -15,6 +15,7 @@ from tests.workbench.benches import (
     growth,
     refused,
     send,
+    settled,
     soybean,
     start_of,
 )
@@ -209,5 +210,5 @@ def test_the_guess_finds_the_few_groups_that_differ_among_many():
     place = np.where(np.isin(np.arange(300), [1, 2, 3]), 3.0, 15.0)
     y = 5 * np.exp(-((x - place[g]) ** 2) / 3) + np.random.default_rng(0).normal(0, 0.1, len(g))
     bench = bench_on({"g": g, "x": x, "y": y}, "x", "y", "gaussian", by={"ymax": "g", "x0": "g"})
-    start = start_of(bench)
+    start = settled(bench, start_of)
     assert [start[f"x0[{at}]"] for at in range(300)] == approx(place, abs=0.2)

@@ -153,8 +153,13 @@ def best_draws(
     sets: Array,
     count: int,
     free: Array,
+    other_signs: bool = False,
 ) -> Array:
-    """The draws (sets, count, p) that fit best once their `free` linear parameters are solved."""
+    """The draws (sets, count, p) that fit best once their `free` linear parameters are solved.
+
+    With `other_signs` a few more follow: for each nonlinear parameter, the best draw in which it
+    has the other sign than in the very best. A descent seldom crosses zero.
+    """
     flat = draws.reshape(-1, draws.shape[-1])
     owners = np.repeat(sets, draws.shape[1])
     value = objective.value(flat, owners, np.broadcast_to(free, flat.shape))
@@ -164,5 +169,11 @@ def best_draws(
         tamed, whose = flat[impossible], owners[impossible]
         replace(objective, y=level).value(tamed, whose, np.broadcast_to(free, tamed.shape))
         flat[impossible], value[impossible] = tamed, objective.value(tamed, whose)
+    every, places = np.arange(len(sets))[:, None], _places(count, draws.shape[1])
     order = np.argsort(value.reshape(draws.shape[:2]), axis=1, kind="stable")
-    return draws[np.arange(len(sets))[:, None], order[:, _places(count, draws.shape[1])]]
+    chosen = order[:, places]
+    if other_signs:
+        is_negative = draws[every, order][..., ~objective.mean.linear] < 0
+        ranks = (is_negative != is_negative[:, :1]).argmax(axis=1)
+        chosen = np.hstack([chosen, order[every, ranks[:, ranks.any(axis=0)]]])
+    return draws[every, chosen]

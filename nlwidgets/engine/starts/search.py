@@ -64,6 +64,8 @@ class _Effort:
     patience: int
     #: About how many rows the draws are ranked on, before the best descend on all.
     rows: int = 2_000
+    #: Whether a few starters are joined by the best draws of other signs.
+    other_signs: bool = False
 
 
 def _efforts(objective: Objective) -> tuple[_Effort, _Effort]:
@@ -78,13 +80,14 @@ def _efforts(objective: Objective) -> tuple[_Effort, _Effort]:
             return later, later
         return _Effort(6 * nonlinear**2, nonlinear, 20, 0, rows=100), later
     if nonlinear <= 2 and not rugged:
-        return _Effort(32 * nonlinear, 4, 8, 0, rows=50), _Effort(256, 24, 15, 1)
+        return _Effort(32 * nonlinear, 4, 8, 0, 50, other_signs=True), _Effort(256, 24, 15, 1)
     effort = _Effort(256 if nonlinear < 4 else 512, 32, 15, 1 if nonlinear < 4 else 2)
     return effort, effort
 
 
-def _agreeing(tried: Optima, best: Array, floor: Array) -> Array:
-    near = tried.value <= (best * (1 + 1e-4) + floor)[:, None]
+def _agreeing(tried: Optima, best: Array, floor: Array, spare: Array) -> Array:
+    """The share of the starters that reach the best. The `spare` ones were not expected to."""
+    near = np.delete(tried.value, spare, axis=1) <= (best * (1 + 1e-4) + floor)[:, None]
     return np.asarray(near.sum(axis=1) / near.shape[1])
 
 
@@ -114,7 +117,8 @@ def _in_rounds(
         base = before.theta[:, 0] if number % 2 and len(sampler.order) > 2 else None
         draws = sampler.draw(sets, effort.draws, base, keep=0.6)
         scored_on = subsample(objective, effort.rows)
-        starts = best_draws(scored_on, draws, sets, effort.starters, free)
+        starts = best_draws(scored_on, draws, sets, effort.starters, free, effort.other_signs)
+        spare = np.arange(effort.starters, starts.shape[1])
         if crowded or (before.degeneracy[:, 0] != REGULAR).any():
             # Spikes on an outlier score best of all, and would crowd out every regular start.
             calm = _despiked(objective)
@@ -130,7 +134,7 @@ def _in_rounds(
         # Starters that meet after a few steps are at an optimum, and not running off.
         have_met = (
             effort.patience == 0
-            and _agreeing(tried, tried.value.min(axis=1), floor[sets]).min() >= 0.5
+            and _agreeing(tried, tried.value.min(axis=1), floor[sets], spare).min() >= 0.5
         )
         ended = finished(objective, full, finalists, sets, vetted=not have_met)
         if (
@@ -144,7 +148,7 @@ def _in_rounds(
 
         best = after.value[:, 0]
         unchanged = np.abs(before.value[:, 0] - best) <= 1e-4 * best + floor[sets]
-        agreeing = _agreeing(tried, best, floor[sets])
+        agreeing = _agreeing(tried, best, floor[sets], spare)
         # A round in which half the starters meet is as telling as two in which they scatter.
         quiet[sets] = np.where(unchanged, quiet[sets] + 1 + (agreeing >= 0.5), 0)
         doubtful = ~(likeness(objective.stack(after.theta[:, 0], sets)[-1]) < 1.5)
