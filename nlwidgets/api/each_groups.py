@@ -51,6 +51,14 @@ def _lots(sizes: Array, fewest: int) -> Iterator[Array]:
         yield from np.array_split(alike, -(-sizes[alike].sum() // _ROWS_PER_BATCH))
 
 
+def _by_least_squares(problem: Problem) -> Problem:
+    """A group with a limit or an error in x cannot join a batch, and is fitted by itself."""
+    if (own := problem.errors.row_misfit) is not None and own.marks.any():
+        apart = problem.rows.positions[own.marks[0] != 0]
+        raise RowsError("A batch of groups is fitted by least squares alone.", apart)
+    return problem
+
+
 @dataclass(frozen=True, eq=False)
 class Groups:
     """A table cut into groups. The spec excludes rows by their position in the whole table."""
@@ -133,7 +141,7 @@ class Groups:
         spec, codes = self.spec.without_structure, self.factor.codes
         while not self.is_called:
             try:
-                return build_problem(spec, self.table, each=True)
+                return _by_least_squares(build_problem(spec, self.table, each=True))
             except RowsError as error:
                 refused = np.flatnonzero(np.isin(codes, codes[error.positions]))
                 excluded = np.union1d(spec.exclude_rows, refused).astype(int).tolist()

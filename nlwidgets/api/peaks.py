@@ -137,7 +137,9 @@ class _Finder:
         problem = self._plain(1)
         like = weighted or problem.objective
         like = like if not problem.unit_factors else ungrouped(like, problem.parameter_limits)
-        like = replace(like, mean=problem.mean)
+        # The count needs least squares, so it leaves limits out. The final fit has them.
+        like = replace(like, mean=problem.mean, row_misfit=None)
+        like = like if problem.measured.all() else like.take_rows(np.flatnonzero(problem.measured))
         x = like.variables[self.x][0]
         if self.shape.name == "log_gaussian" and x.min() < 0:
             raise InputError(f"A `log_gaussian` has no value where `{self.x}` is negative.")
@@ -194,6 +196,14 @@ class _Finder:
         # The search has been made. It stays in the spec for `update` and for exported cells.
         found = solve(replace(problem, spec=replace(problem.spec, search=False)), is_sound)
         return replace(found, problem=replace(found.problem, spec=problem.spec))
+
+
+def _as_weights(solution: Solution) -> Objective:
+    """Its errors as the weights of least squares, with what an error in x passes on to y."""
+    if solution.problem.spec.sd_x is None:
+        return final_weights(solution)
+    sd = solution.relative_sd(solution.fitted, solution.weights)
+    return replace(solution.objective, root_weights=1 / sd[None])
 
 
 def _averaged(objective: Objective, x: str) -> Objective:
@@ -282,14 +292,16 @@ def find_peaks(
             f"{counted(rows, 'row')} are too few for {counted(n, 'peak')} of that shape."
         )
     with np.errstate(all="ignore"):
-        is_estimated = bool(spec.variance or spec.correlation or spec.loss != "squares")
+        is_estimated = bool(
+            spec.variance or spec.correlation or spec.sd_x or spec.loss != "squares"
+        )
         is_plain = not is_estimated and finder.is_normal
         peaks = counter.chosen(signs, is_plain) if n is None else counter.best_of(n, signs)
         doubts += [_UNEVEN] * peaks.is_reweighted
         # Where the scatter is estimated too, what counts as a peak depends on it.
         for _ in range(4 * is_estimated):
             known = counter.without_spikes(peaks)
-            counter = finder.counter(final_weights(finder.plain_solution(known)))
+            counter = finder.counter(_as_weights(finder.plain_solution(known)))
             peaks = counter.chosen(signs) if n is None else counter.best_of(n, signs)
             if len(peaks) == len(known) or n is not None:
                 break

@@ -231,3 +231,12 @@ def test_a_cell_holds_the_limits_as_limits(formula, limit):
     for target in ("scipy", "r"):
         with pytest.raises(nl.InputError, match="would take each limit for a measurement"):
             fit.to_code(target=target)
+
+
+def test_peaks_are_counted_where_the_tallest_is_clipped():
+    x = np.linspace(0, 10, 150)
+    curve = 6 * np.exp(-((x - 3) ** 2)) + 2 * np.exp(-2 * (x - 7) ** 2)
+    y = recorded(np.random.default_rng(0).normal(curve, 0.1), high=4)
+    fit = nl.fit_peaks({"x": x, "y": y}, "x", "y")
+    assert fit.peaks()["height"].tolist() == pytest.approx([6, 2], abs=0.2)
+    assert fit.n == len(x) and not fit.flags

@@ -134,3 +134,11 @@ def test_one_predictor_and_one_set_of_sds():
         fitted(YORK | {"formula": "y ~ a + b*x + c*sx"})
     with pytest.raises(nl.InputError, match="different SDs of x"):
         nl.compare(fitted(YORK), fitted(YORK, sd_x=None))
+
+
+def test_the_scatter_on_a_peaks_flanks_is_not_counted_as_peaks():
+    rng, true = np.random.default_rng(0), np.linspace(0, 10, 150)
+    curve = 6 * np.exp(-((true - 3) ** 2)) + 2 * np.exp(-2 * (true - 7) ** 2)
+    data = {"x": rng.normal(true, 0.08), "y": rng.normal(curve, 0.03)}
+    fit = nl.fit_peaks(data, "x", "y", sd=0.03, sd_x=0.08, known_sd=True)
+    assert fit.peaks()["center"].tolist() == pytest.approx([3, 7], abs=0.05)

@@ -29,7 +29,6 @@ from nlwidgets.engine.problem.units import canonical_order, choose_blocks
 from nlwidgets.engine.responses import RESPONSE, Responses, as_one, stacked
 from nlwidgets.engine.rows import (
     Rows,
-    RowsError,
     excluded_by,
     read_rows,
     units_of,
@@ -276,9 +275,6 @@ def build_problem(spec: FitSpec, table: Table, *, each: bool = False) -> Problem
             *(doubt for one in every.factors.values() for doubt in one.doubts),
         ),
     )
-    if each and errors.row_misfit is not None and errors.row_misfit.marks.any():
-        apart = rows.positions[errors.row_misfit.marks[0] != 0]
-        raise RowsError("A batch of groups is fitted by least squares alone.", apart)
     if not each:
         _check_enough(rows, len(every), len(limits.estimated), errors)
         _check_variation(problem)

@@ -128,7 +128,9 @@ def _weights(text: str, source: Source) -> str:
         odd = sorted((n for n in source.table.names if n and quote(n) != n), key=len, reverse=True)
         names = "|".join([r"`[^`]*`", *map(re.escape, odd)])
         text = re.sub(names, lambda found: quote(found[0]) if found[0] in odd else found[0], text)
-        column_expression(text, source.table)
+    for name in column_expression(text, source.table).variables:
+        if source.table.kind(name) == "text":
+            source.table.numbers(name)  # It says what is wrong with the cells.
     return text
 
 
