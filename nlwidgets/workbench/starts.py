@@ -15,7 +15,7 @@ from nlwidgets.workbench.curves import Curves
 from nlwidgets.workbench.formulas import curve_of
 from nlwidgets.workbench.peak_layout import layout_of
 from nlwidgets.workbench.points import Points
-from nlwidgets.workbench.source import Source
+from nlwidgets.workbench.source import MOST_QUICK_GROUPS, Source
 from nlwidgets.workbench.specs import spec_of
 from nlwidgets.workbench.state import Candidate, Errors, State
 from nlwidgets.workbench.traces import Trace
@@ -152,9 +152,8 @@ def carried_over(old: State, new: State, source: Source) -> State:
             start = kept
         else:
             work = partial(_same_shape, old, new, source)
-            start = curves.inside(
-                within(_QUICK_SECONDS, work) if curves.curve.externals else work()
-            )
+            may_be_slow = curves.curve.externals or curves.n_groups > MOST_QUICK_GROUPS
+            start = curves.inside(within(_QUICK_SECONDS, work) if may_be_slow else work())
     except Cancelled:
         start = {}
     except InputError:

@@ -374,3 +374,14 @@ def test_the_flags_of_a_runaway_do_not_depend_on_the_last_bit(seed):
     for bits in range(3):
         (flag,) = nl.fit("y ~ log_logistic4(x)", {"x": x, "y": y * (1 + bits * 2.0**-52)}).flags
         assert (flag.code, flag.params) == ("unbounded", ("c", "e"))
+
+
+@pytest.mark.parametrize("seed", [0, 5, 20, 22])
+def test_starts_that_agree_on_the_envelope_of_fringes_do_not_end_the_search(seed):
+    formula = "I*sinc(b*(x - x0))**2*cos(d*(x - x0))**2 + c"
+    rng, x = np.random.default_rng(seed), np.linspace(-12, 12, 300)
+    usual = {"I": 5, "b": 0.6, "d": 3.1, "x0": 0.7, "c": 0.1}
+    truth = {name: value * rng.uniform(0.9, 1.1) for name, value in usual.items()}
+    curve = nl.Model("slits", formula)(x, **truth)
+    fit = nl.fit(f"y ~ {formula}", {"x": x, "y": rng.normal(curve, 0.015 * np.ptp(curve))})
+    assert fit.rss <= fit.update(start=truth, search=False).rss * (1 + 1e-6)

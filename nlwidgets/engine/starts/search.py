@@ -251,6 +251,10 @@ def search(full: Objective, count: int = 1, hint: Array | None = None) -> Found:
         ties = np.where(tied[..., None], ends.theta.reshape(count, -1, mean.size), np.nan)
         rounds = agree.reshape(ends.value.shape).any(axis=2).sum(axis=1)
         further |= agree.sum(axis=1) < 0.25 * np.sum(~np.isnan(values), axis=1)
+        if mean.shape.phases and nonlinear > 2:
+            # Starts agree most readily on a slow wave that passes through the middle of fringes.
+            left = likeness(objective.stack(found.theta[:, 0], sets)[-1])
+            further |= np.abs(left) > SOME_PATTERN
     for one in sets[further].tolist():
         attempts = Attempts(full if count == 1 else _alone(full, one))
         attempts.begin_at(found.take(np.array([one])), rounds[one])
