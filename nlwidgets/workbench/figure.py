@@ -111,8 +111,8 @@ class PlateChart(Printed):
 
     def plot(self) -> dict[str, Any]:
         """For a cell, which a long list of groups would swamp."""
-        is_long = len(self.options.get("groups", ())) > _MOST_NAMED
-        return {k: v for k, v in self.options.items() if k != "groups" or not is_long}
+        is_named = 0 < len(self.options.get("groups", ())) <= _MOST_NAMED
+        return {k: v for k, v in self.options.items() if k != "groups" or is_named}
 
     def figure(self) -> "Figure":
         return self.fits.plot(**self.options)

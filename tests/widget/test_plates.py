@@ -19,7 +19,8 @@ OUTLIER = 2 * len(DOSES) + 4
 
 
 def opened(data=LONG, **keywords):
-    return nl.CurveFitter(data, **{"x": "conc", "y": "od", "each": "compound", **keywords})
+    usual = {"x": "conc", "y": "od", "each": "compound", "model": "dose_response"}
+    return nl.CurveFitter(data, **usual | keywords)
 
 
 def cards(widget):
@@ -49,7 +50,7 @@ def assert_same_fits(one, other):
 
 
 def test_it_opens_fitted_with_a_card_for_every_group_in_natural_order():
-    widget = opened()
+    widget = opened(model=None)
     assert widget.model == "dose_response"
     assert_same_fits(widget.result, nl.fit_each(FORMULA, LONG, each="compound"))
     shown = cards(widget)
@@ -145,13 +146,13 @@ def test_it_is_reached_and_left_with_no_python():
 
 
 def test_settings_hold_for_every_curve():
-    widget = opened()
+    widget = opened(few := plate(3, ()))
     send(widget, **control(widget, "Fix top")["message"], value=True)
     assert page_of(widget).listing["isStale"]
     send(widget, "type_value", name="top", value="100")
     send(widget, "set_errors", field="loss", value="huber")
     send(widget, "fit")
-    wanted = nl.fit_each(FORMULA, LONG, each="compound", fixed={"top": 100}, loss="huber")
+    wanted = nl.fit_each(FORMULA, few, each="compound", fixed={"top": 100}, loss="huber")
     assert_same_fits(widget.result, wanted)
 
 
@@ -180,11 +181,17 @@ def test_the_summary_has_intervals_bounds_and_any_quantity():
     assert "inactive < -1 no response" in ask(widget, plate_search="", quantity="-log10(ec50)")
 
 
+def test_a_filter_that_lists_nothing_still_exports_every_curve():
+    widget = opened(plate(2, ()))
+    assert arranged(widget, kept="doubtful") == []
+    assert len(run(reply_to(widget, "export"))["fits"]) == 2
+
+
 def test_fitting_can_be_cancelled_and_resumed():
-    widget = opened()
+    widget = opened(plate(3, ()))
     with held_back(widget):
         post(widget, "set_model", value="log_logistic4", refit=True)
-        assert "Fitting 16 curves" in page_of(widget).progress
+        assert "Fitting 3 curves" in page_of(widget).progress
         post(widget, "cancel")
     ask(widget, tab="summary")
     assert "was cancelled" in verdict(widget)
