@@ -14,7 +14,7 @@ from benchmarks.widget_latency import PAINTED
 from tests.browser.fitter import Fitter, middle
 from tests.browser.jupyter import Notebook, browsing, serving
 
-SIZES, TURNS = (384, 1536), 5
+SIZES, TURNS = (384, 1536), 3
 SETUP = f"""
 import sys
 sys.path.insert(0, {str(Path(__file__).parents[1])!r})
