@@ -147,3 +147,15 @@ def test_r_agrees(tmp_path):
     found = run_r({name: fit.to_code(target="r") for name, fit in fits.items()}, tmp_path)
     for name, fit in fits.items():
         assert found[name]["se"].to_dict() == pytest.approx(fit.se.to_dict(), rel=1e-2)
+
+
+@pytest.mark.parametrize(("seed", "unit"), [(0, 1), (1, 1e-9), (4, 1e6), (9, 1)])
+def test_a_slope_that_has_run_away_is_still_a_parameter(seed, unit):
+    dose, noise = np.repeat([0, 0.1, 1, 3, 10, 30, 100], 2), np.random.default_rng(seed)
+    simulated = pd.concat(
+        pd.DataFrame({"g": g, "x": dose * unit, "y": noise.normal(100 / (1 + dose / ec50), 3)})
+        for g, ec50 in [("a", 5 if seed % 2 else np.inf), ("b", np.inf)]
+    )
+    with pytest.warns(nl.FitWarning):
+        fit = nl.fit("y ~ dose_response(x)", simulated, by="g")
+    assert len(fit.params) == 8

@@ -4,8 +4,9 @@ Such a cell of a term is idle. Its coefficient keeps its place in the layout, bu
 value that changes no row, so it is neither estimated, nor counted, nor reported.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain, product
 
 import numpy as np
 
@@ -15,34 +16,63 @@ from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.rows import Rows
 
+Values = Mapping[str, Array]
+
 #: How far, as a natural logarithm, each trial moves the nonlinear parameters.
 _REACHES = (0, 0, 1, 1, 3, 3, 7, 7, 7, 7)
 
 
-@np.errstate(all="ignore")
-def _dependence(problem: Problem, theta: Array, rows: Rows, names: set[str]) -> Mapping[str, Array]:
-    """Whether each row depends on each of these parameters, at the estimates or far from them."""
-    mean, rng = problem.mean, np.random.default_rng(0)
-    variables = problem.inputs_at(rows)
-    own = mean.layout.values(theta[None], mean.layout.index(rows.codes))
+def _moved_estimates(
+    problem: Problem, theta: Array, own: Values, at_zero: Array, rng: np.random.Generator
+) -> Iterator[tuple[Values, float]]:
+    mean = problem.mean
     usual = {name: np.median(values) for name, values in mean.cell_values(theta[None]).items()}
-    # At zero, the sign of a power says which plateau is the baseline, so there it is kept.
-    at_zero = np.any([variables[name] == 0 for name in problem.curve.variables], axis=0)
-    variables[""] = np.zeros((1, len(rows)))
-    size = problem.of_each_response(lambda y: np.abs(y).max(), rows)
-    found = {name: np.zeros(len(rows), dtype=bool) for name in names}
     for trial, reach in enumerate(_REACHES):
         values = {}
         for name, value in own.items():
             value = np.copysign(usual[name], value) if trial % 2 else value
             factor = np.exp(rng.uniform(-1, 1) * (name not in mean.linear_names) * reach)
+            # At zero, the sign of a power says which plateau is the baseline, so there it is kept.
             sign = np.where(at_zero | (not reach), 1, rng.choice([-1, 1]))
             values[name] = np.where(value == 0, 1.0, value) * factor * sign
+        yield values, reach
+
+
+def _moderate_values(
+    problem: Problem, own: Values, size: Array, names: set[str], rng: np.random.Generator
+) -> Iterator[tuple[Values, float]]:
+    """Estimates that have run away, such as a Hill slope of 1e9, hide what a row depends on."""
+    xs = np.abs(np.concatenate([np.zeros(1), *map(np.ravel, problem.variables.values())]))
+    typical = np.median(xs[xs > 0]) if xs.any() else 1.0
+    for suspect, scale, others in product(
+        sorted(names), (1, typical, 1 / typical), (typical, size)
+    ):
+        scales = dict.fromkeys(names, others) | {suspect: scale}
+        moved = {n: np.copysign(scales[n] * rng.uniform(0.5, 2), own[n]) for n in sorted(names)}
+        yield {**own, **moved}, 0
+
+
+@np.errstate(all="ignore")
+def _dependence(problem: Problem, theta: Array, rows: Rows, names: set[str]) -> Values:
+    """Whether each row depends on each of these parameters, at the estimates or far from them."""
+    mean, rng = problem.mean, np.random.default_rng(0)
+    variables = problem.inputs_at(rows)
+    own = mean.layout.values(theta[None], mean.layout.index(rows.codes))
+    at_zero = np.any([variables[name] == 0 for name in problem.curve.variables], axis=0)
+    variables[""] = np.zeros((1, len(rows)))
+    size = problem.of_each_response(lambda y: np.abs(y).max(), rows)
+    found = {name: np.zeros(len(rows), dtype=bool) for name in names}
+    for values, reach in chain(
+        _moved_estimates(problem, theta, own, at_zero, rng),
+        _moderate_values(problem, own, size, names, rng),
+    ):
         before = mean.function.values(variables, values)[0]
-        for name in names:
-            moved = values | {name: values[name] * np.exp(rng.choice([-1, 1]) * (1 + reach) / 2)}
-            change = np.abs(mean.function.values(variables, moved)[0] - before)
-            found[name] |= change > 1e-12 * (np.abs(before) + size)
+        for name in sorted(names):
+            step = np.exp(rng.choice([-1, 1]) * (1 + reach) / 2)
+            after = mean.function.values(variables, {**values, name: values[name] * step})[0]
+            found[name] |= np.abs(after - before) > 1e-12 * (np.abs(before) + size)
+        if all(rows_found.all() for rows_found in found.values()):
+            break
     return found
 
 
