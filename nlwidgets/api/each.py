@@ -20,6 +20,7 @@ from nlwidgets.api.options import Column, Data, FitOptions, ModelLike, lists_opt
 from nlwidgets.api.wide import with_one_y
 from nlwidgets.arrays import Array
 from nlwidgets.data.table import Table
+from nlwidgets.data.wide import SERIES
 from nlwidgets.engine.problem.coefficients import parse_crossing
 from nlwidgets.engine.problem.naming import bind_names
 from nlwidgets.engine.rows import excluded_by
@@ -125,7 +126,9 @@ def doubts_of(fits: Fits) -> list[str]:
     groups, table = fits.groups, fits.groups.table
     whole = groups.problem.doubts if groups.problem else ()
     labels = (doubt for name in groups.columns for doubt in table.factor(name).doubts)
-    return list(dict.fromkeys([*whole, *fits.outcomes.doubts, *labels]))
+    empty = table.stacking.empty_series if table.stacking and SERIES in groups.columns else []
+    lost = [f"There are no values for {listing(empty)}, and so no curve."] if empty else []
+    return list(dict.fromkeys([*whole, *fits.outcomes.doubts, *labels, *lost]))
 
 
 def _with_one_origin(spec: FitSpec, table: Table) -> FitSpec:

@@ -107,12 +107,23 @@ class Table:
     def index(self) -> pd.Index:
         return self.frame.index
 
+    @property
+    def cells_in_wide(self) -> "Stacking | None":
+        """As `stacking`, but also for some rows of a stacked table, such as one group's."""
+        whole, positions = self._whole or (self, None)
+        return whole.stacking and whole.stacking.take(positions)
+
     def name_of(self, label: Any) -> str:
         """The entry of `names` for a name, or for a label of the caller's frame such as `0`."""
         if not pd.api.types.is_hashable(label) or label is pd.NA:
             raise InputError(f"Give a column by its name, not as a {type(label).__name__}.")
         if label in self:
             return str(self._header(label))
+        if (stacking := self.cells_in_wide) and label in stacking.wide:
+            raise InputError(
+                f"`{label}` is one of the y columns, which are stacked into one. Call their values "
+                f"`{stacking.response}`, and tell them apart by `series`."
+            )
         advice = (
             layout.misplaced_header_advice(self.frame, str(label))
             or did_you_mean(label, self.names)

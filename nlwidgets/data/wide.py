@@ -1,8 +1,8 @@
 """A wide table, with replicates or compounds in columns, stacked to one row for each cell."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, KeysView, Mapping, Sequence, ValuesView
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,26 @@ class Stacking:
         """Another table, stacked in the same way."""
         return stacked(wide, self.columns, self.response)
 
+    def take(self, positions: Array | None) -> "Stacking":
+        """Of some stacked rows, or with None of all. Only their own series remain."""
+        if positions is None:
+            return self
+        series = np.array([series for _, series in self.columns], dtype=object)
+        kept = np.flatnonzero(np.isin(series, series[np.unique(self.column[positions])]))
+        return replace(
+            self,
+            columns=tuple(self.columns[at] for at in kept),
+            row=self.row[positions],
+            column=np.searchsorted(kept, self.column[positions]),
+            index=self.index[positions],
+        )
+
+    @property
+    def empty_series(self) -> list[str]:
+        """Those with no value at all, which therefore have no rows."""
+        filled = {self.columns[at][1] for at in np.unique(self.column)}
+        return [*dict.fromkeys(series for _, series in self.columns if series not in filled)]
+
     def cells(self, positions: Iterable[int]) -> list[tuple[int, str]]:
         """The row's position and the column's name, for each of these stacked rows."""
         return [(int(self.row[at]), self.columns[self.column[at]][0]) for at in positions]
@@ -60,12 +80,18 @@ def are_several(y: Any, table: Table) -> bool:
     """A tuple may also be the one name of a column under a header of several levels."""
     if isinstance(y, tuple):
         return not (pd.api.types.is_hashable(y) and y in table)
-    return isinstance(y, list | Mapping | pd.Index | range)
+    return isinstance(y, list | Mapping | pd.Index | range | KeysView | ValuesView) or (
+        isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "OUT"
+    )
 
 
 def columns_in(y: Any, table: Table) -> Columns:
     """From a list of columns, or a dict of the columns of each series."""
     if not isinstance(y, Mapping):
+        if any(isinstance(one, list) for one in y):
+            raise InputError(
+                'Name each set of replicates in a dict, as in y={"A": ["A1", "A2"], "B": ["B1"]}.'
+            )
         return tuple((name, name) for name in map(table.name_of, y))
     columns: list[tuple[str, str]] = []
     for key, given in y.items():
@@ -123,10 +149,13 @@ def response_name(taken: Sequence[str]) -> str:
     return name
 
 
-def stacked(wide: Table, columns: Columns, response: str | None = None) -> Table:
+def stacked(
+    wide: Table, columns: Columns, response: str | None = None, every_row: bool = False
+) -> Table:
     """Row by row, without the empty cells. Each is labelled by its row and its column.
 
-    The other columns are repeated, and `series` says which set each value belongs to.
+    The other columns are repeated, and `series` says which set each value belongs to. With
+    `every_row`, a row with no value keeps its first cell.
     """
     wide = wide.snapshot()
     names = [wide.name_of(name) for name, _ in columns]
@@ -135,6 +164,7 @@ def stacked(wide: Table, columns: Columns, response: str | None = None) -> Table
     _check(wide, columns, others, response)
     cells = np.column_stack([_values(wide, name) for name in names])
     is_filled, not_data = pd.notna(cells), layout.rows_that_are_not_data(wide.frame)
+    is_filled[:, 0] |= every_row & ~is_filled.any(axis=1)
     is_filled[list(not_data)] = False
     row, column = np.nonzero(is_filled)
     frame = wide.frame.drop(columns=names).take(row)

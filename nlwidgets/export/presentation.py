@@ -101,7 +101,7 @@ class Presentation:
 
 def _row_names(problem: Problem) -> Column | None:
     """Embedded columns have no index, and no longer show which wells were side by side."""
-    table, stacking = problem.table, problem.table.stacking
+    table, stacking = problem.table, problem.table.cells_in_wide
     index = stacking.wide.index if stacking else table.index
     if not stacking and index.equals(pd.RangeIndex(len(index))):
         return None

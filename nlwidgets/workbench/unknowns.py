@@ -10,7 +10,7 @@ import pandas as pd
 from nlwidgets.api.result import Fit
 from nlwidgets.arrays import Array
 from nlwidgets.errors import InputError
-from nlwidgets.inference.calibration import samples
+from nlwidgets.inference.calibration import dilutions, samples
 from nlwidgets.inference.calibration.wells import have_readings
 from nlwidgets.workbench.axes import Axis
 from nlwidgets.workbench.bench import Workbench
@@ -23,7 +23,7 @@ from nlwidgets.workbench.state import State
 
 _USUAL_NAMES = {
     "sample": re.compile(r"(sample|specimen)s?([ _.-]?(id|name))?|id|name", re.IGNORECASE),
-    "dilution": re.compile(r"dil(ution)?\b.*|dilution_.*", re.IGNORECASE),
+    "dilution": dilutions.USUAL_NAME,
 }
 
 

@@ -114,3 +114,22 @@ def test_means_have_the_sd_or_the_se_of_their_own_replicates():
     assert (sd.first.tolist(), sd.mean.tolist(), sd.n.tolist()) == ([0, 1, 5], [3, 8, 4], [3, 2, 1])
     assert sd.bar == pytest.approx([2, 2**0.5, np.nan], nan_ok=True)
     assert se.bar == pytest.approx([2 / 3**0.5, 1, np.nan], nan_ok=True)
+
+
+@pytest.mark.parametrize("y", [np.array(REPS), dict.fromkeys(REPS).keys()])
+def test_the_names_may_be_an_array_or_keys(y):
+    assert_same(fitted(y=y), fitted())
+
+
+def test_advice_on_nested_lists_and_on_naming_a_stacked_column():
+    with pytest.raises(nl.InputError, match="in a dict"):
+        fitted(y=list(SETS.values()))
+    with pytest.raises(nl.InputError, match=r"one of the y columns.*`response`"):
+        fitted(weights=f"1/{REPS[0]}")
+
+
+def test_a_series_with_no_values_is_named():
+    with pytest.warns(nl.FitWarning, match="no values for `C`"):
+        nl.fit_each(
+            "od ~ dose_response(conc)", PLATE.assign(C=np.nan), "series", y={"A": REPS, "C": "C"}
+        )

@@ -12,6 +12,7 @@ from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.rows import units_of
 from nlwidgets.errors import InputError, listing
 from nlwidgets.inference.calibration.inversion import Curves
+from nlwidgets.inference.calibration.oversights import oversights
 from nlwidgets.inference.calibration.plate import (
     DISAGREEING,
     EXTRAPOLATED,
@@ -27,6 +28,7 @@ from nlwidgets.inference.trust import Trust
 from nlwidgets.thresholds import GOOD_RECOVERY, LEVEL
 
 MOST_WELLS = 50_000
+OVERSIGHTS = "oversights"
 COLUMNS = ["estimate", "se", "lower", "upper", "n", "status"]
 
 
@@ -113,6 +115,7 @@ def calibrate(
     }
     found = pd.DataFrame(columns | details | {"note": plate.notes(limits, is_odd)}, index)
     found.attrs = {"method": "inversion", "level": level, "x": wells.x}
+    found.attrs[OVERSIGHTS] = [*oversights(wells, sample_column(wells.table, sample), dilution)]
     return found
 
 
@@ -181,4 +184,4 @@ def doubts(table: pd.DataFrame) -> list[str]:
         f"The wells of {listing(names)} differ far more than those of the standards, so the "
         "interval is too narrow. Look for a faulty well, or for dilutions that disagree."
     )
-    return [text] * bool(len(odd))
+    return [*table.attrs[OVERSIGHTS], *[text] * bool(len(odd))]

@@ -1,6 +1,5 @@
 """The measurements to be read from a standard curve. Each is called a well."""
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from nlwidgets.arrays import Array, dimensions
-from nlwidgets.data.cells import Cells, plain
 from nlwidgets.data.headers import with_further_replicates
 from nlwidgets.data.table import Table
 from nlwidgets.data.wide import stacked
@@ -20,18 +18,18 @@ from nlwidgets.engine.responses import of_responses
 from nlwidgets.engine.rows import Rows, excluded_by, read_rows, with_detection_limit
 from nlwidgets.errors import InputError, listing
 from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.inference.calibration.dilutions import folds
 from nlwidgets.inference.evaluation import axis_of, group_factors, unit_codes
 from nlwidgets.inference.prediction.bands import scatter_columns
 from nlwidgets.inference.prediction.transforms import measured_column
-
-_FOLD = re.compile(r"1 ?(?:[:/]|in) ?(\d+(?:\.\d+)?)|(\d+(?:\.\d+)?) ?(?:[x×]|-?fold)", re.I)
-_UNDILUTED = ("neat", "undiluted")
 
 
 @dataclass(frozen=True, eq=False)
 class Wells:
     problem: Problem
     x: str
+    #: The column of the readings.
+    column: str
     table: Table
     #: Of a wide table, the row that each was in.
     lines: Array | None
@@ -106,37 +104,6 @@ def without_x(problem: Problem, x: str) -> Array:
     return np.flatnonzero(lacking & ~excluded)
 
 
-def _folds(table: Table, dilution: Any, is_read: Array) -> Array:
-    """A column may say 10, "1:10" or "10x"."""
-    if dilution is None:
-        return np.ones(len(table))
-    if isinstance(dilution, int | float | np.number) and dilution not in table:
-        if not 0 < float(dilution) < np.inf:
-            raise InputError(f"A dilution must be above zero, and not {dilution}.")
-        return np.full(len(table), float(dilution))
-    cells = Cells.of(name := table.name_of(dilution), table.column(name))
-    texts = [plain(value).lower() if isinstance(value, str) else "" for value in cells.values]
-    spelt = [
-        1.0
-        if text in _UNDILUTED
-        else float(m[1] or m[2])
-        if (m := _FOLD.fullmatch(text))
-        else np.nan
-        for text in texts
-    ]
-    fold = cells.spread(spelt)
-    if (is_plain := np.isnan(fold) & is_read & (cells.codes >= 0)).any():
-        if table.kind(name) != "number" and np.isnan(fold).all():
-            raise cells.refusal([cells.codes[is_plain][0]], "Write a dilution as 10 or as 1:10.")
-        fold[is_plain] = Table(table.column(name)[is_plain]).numbers(name).values
-    if (bad := is_read & ~((fold > 0) & np.isfinite(fold))).any():
-        raise InputError(
-            f"`{name}` gives no dilution above zero in row {table.index[bad][0]}. Write 1 for a "
-            "sample that was not diluted, and 10 for one diluted tenfold."
-        )
-    return np.where(is_read, fold, 1.0)
-
-
 def _response(problem: Problem, table: Table | None, response: Any) -> int:
     if response is not None or not problem.responses.are_several:
         return 0 if response is None else problem.responses.number_of(response)
@@ -170,7 +137,7 @@ def _check_fit(problem: Problem, part: Problem, x: str) -> str:
 
 def _as_table(problem: Problem, given: Any, x: str) -> tuple[Table | None, Array | None]:
     """None for bare readings. The wells of a wide table come with the row that each was in."""
-    stacking = problem.table.stacking
+    stacking = problem.table.cells_in_wide
     if given is None:
         positions = without_x(problem, x)
         return problem.table.take(positions), stacking.row[positions] if stacking else None
@@ -186,7 +153,7 @@ def _as_table(problem: Problem, given: Any, x: str) -> tuple[Table | None, Array
             f"{listing(dict(stacking.columns))}, or all in one column `{stacking.response}`. They "
             f"have {listing(table.names)}."
         )
-    table = stacked(table, present, stacking.response)
+    table = stacked(table, present, stacking.response, every_row=True)
     return table, table.stacking.row if table.stacking else None
 
 
@@ -235,8 +202,8 @@ def read_wells(problem: Problem, given: Any, dilution: Any, x: Any, response: An
     units = unit_codes(problem, rows) if problem.errors.effect_names else None
     y, side = np.where(np.isfinite(y), y, np.nan), rows.sides_of(part.response)
     signal = np.where(side == 0, rows.numbers[column], np.nan)
-    fold = _folds(table, dilution, is_read)
-    wells = Wells(problem, x, table, lines, rows, is_read, y, signal, side, fold, units, at)
+    fold = folds(table, dilution, is_read)
+    wells = Wells(problem, x, column, table, lines, rows, is_read, y, signal, side, fold, units, at)
     if (wells.fold != 1).any() and not wells.is_log and part.variables[x].min() < 0:
         raise InputError(
             f"Some standards have a negative `{x}`, so it is no concentration that a dilution "
