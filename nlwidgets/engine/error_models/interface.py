@@ -119,8 +119,8 @@ class ErrorModel:
     links_groups = False
     #: Whether a distant optimum with a lower value is a better fit.
     ranks_by_value = True
-    #: Whether many refits can be made in one batch.
-    is_batched = True
+    #: Whether the reweighting loop is its whole estimator, which makes refits cheap.
+    is_reweighted = True
     scale_is_known = False
     #: The kinds of bootstrap that it cannot serve, each with the reason; and its usual kind.
     refused_bootstraps: Mapping[str, str] = MappingProxyType({})

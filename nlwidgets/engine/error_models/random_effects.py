@@ -16,7 +16,7 @@ from nlwidgets.spec import Random
 
 
 class Mixed(Generalised):
-    is_batched = False
+    is_reweighted = False
 
     def __init__(self, random: Random, spread: VarianceStructure | None) -> None:
         super().__init__(spread, None)

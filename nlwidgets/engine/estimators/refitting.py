@@ -44,7 +44,7 @@ def refit(
         refits = refit(steady.solution, y=y, counts=counts, precise=precise)
         return replace(refits, theta=steady.plain(refits.theta))
     with np.errstate(all="ignore"):
-        if problem.errors.is_batched:
+        if problem.errors.is_reweighted:
             tolerance = TOLERANCE if precise else _TOLERANCE / solution.n
             start = np.tile(solution.theta, (batch, 1))
             mean = solution.objective.within(np.sqrt(tolerance * solution.value / 10)).mean

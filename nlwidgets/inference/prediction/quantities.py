@@ -196,7 +196,7 @@ def estimates(
         # Only its own profile can say whether a function of unbounded coefficients has limits.
         if method not in ("wald", "bootstrap"):
             endless = np.isinf(limits[loose])
-        elif not solution.errors.is_batched or len(solution.theta) > MOST_COEFFICIENTS_PROFILED:
+        elif not solution.errors.is_reweighted or len(solution.theta) > MOST_COEFFICIENTS_PROFILED:
             endless = np.tile(~(first_order < np.abs(value) / 4)[loose, None], 2)
         else:
             endless = np.isinf(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeVar
 
-from nlwidgets.workbench.state import State
+from nlwidgets.workbench.state import State, Tab
 
 #: The parts of the page that can be hidden. Their edits are then refused too.
 Control = Literal[
@@ -20,18 +20,7 @@ Control = Literal[
     "exclude",
     "options",
     "verdict",
-    "models",
-    "groups",
-    "start",
-    "summary",
-    "residuals",
-    "compare",
-    "predict",
-    "potency",
-    "unknowns",
-    "peaks",
-    "figure",
-    "code",
+    Tab,
 ]
 Change = TypeVar("Change", bound=Callable[..., State])
 
