@@ -77,7 +77,9 @@ def held_out(solution: Solution, folds: Any, by: Any, seed: Any) -> HeldOut:
     problem, (block, noun), rng = solution.problem, _blocks(solution, by), generator(seed)
     count = int(block.max()) + 1
     if folds is None:
-        most = MOST_LEFT_OUT_SINGLY if solution.errors.is_reweighted else _MOST_UNITS_LEFT_OUT_SINGLY
+        most = (
+            MOST_LEFT_OUT_SINGLY if solution.errors.is_reweighted else _MOST_UNITS_LEFT_OUT_SINGLY
+        )
         folds = count if count <= most and count * solution.n <= 2e7 else min(count, 10)
     folds = count if isinstance(folds, str) and folds == "loo" else folds
     folds, fold = checked_count("folds", folds, 2, min(count, MOST_FOLDS)), block
