@@ -8,7 +8,7 @@ import nlwidgets as nl
 from nlwidgets.workbench import answers
 from nlwidgets.workbench.drawing import draw
 from tests.data.plates import REPS, SETS, inhibited, wide_plate
-from tests.widget.pages import ask, control, controls, drawn, send, type_in
+from tests.widget.pages import ask, control, controls, drawn, page_of, send, type_in
 
 RATES = inhibited()
 TWO_ENZYMES = pd.concat(
@@ -130,3 +130,13 @@ def test_the_headers_of_a_wide_table_can_be_the_levels():
     assert len(draw(w.bench).lines) == 4
     type_in(w, "y column", "0 nM")
     assert w.model == "michaelis_menten"
+
+
+def test_suggest_ranks_the_kinds_of_inhibition_and_pools_no_levels():
+    w = fitted(model="uncompetitive_inhibition")
+    send(w, "suggest")
+    cards = [one for one in controls(w) if "nl-suggested" in one.get("class", "")]
+    assert len(cards) == 4 and all("inhibition(x, `i`)" in one["message"]["value"] for one in cards)
+    assert page_of(w).tabs.split("nl-suggested")[1].split("</svg>")[0].count("nl-trace") == 4
+    send(w, **cards[0]["message"])
+    assert w.model == "competitive_inhibition(x, `i`)" and not w.result.flags

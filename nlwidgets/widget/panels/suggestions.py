@@ -11,7 +11,7 @@ from nlwidgets.widget.chart import color
 from nlwidgets.widget.markup import Html, button, edit, join, menu, note, options, tag
 from nlwidgets.workbench.axes import Axis, axis_for
 from nlwidgets.workbench.bench import Workbench
-from nlwidgets.workbench.suggesting import Suggestion, suggested
+from nlwidgets.workbench.suggesting import Suggestion, second_columns, suggested
 
 _WIDTH, _HEIGHT = 132, 72
 _CURVE_POINTS, _MOST_DOTS = 67, 150
@@ -44,6 +44,7 @@ def _card(one: Suggestion, bench: Workbench, x: Axis, y: Axis, dots: Html, is_fi
     ]
     best = "best, or tied with it" if is_final else "best so far"
     rank = best if one.tied else f"ΔAICc {one.delta_aicc:.1f}"
+    model = one.candidate.model
     return button(
         [
             tag("svg.preview", dots, curves, width=_WIDTH, height=_HEIGHT, aria_hidden="true"),
@@ -53,10 +54,10 @@ def _card(one: Suggestion, bench: Workbench, x: Axis, y: Axis, dots: Html, is_fi
             if one.flags
             else tag("span.soft", rank),
         ],
-        edit("set_model", value=one.model, refit=bench.shows("fit") and not bench.fit_lock(bench)),
+        edit("set_model", value=model, refit=bench.shows("fit") and not bench.fit_lock(bench)),
         "card.suggested",
         title=library[one.model].formula,
-        aria_pressed=str(one.model == bench.state.draft.model).lower(),
+        aria_pressed=str(model == bench.state.draft.model).lower(),
     )
 
 
@@ -64,6 +65,8 @@ def suggestions(bench: Workbench) -> Html:
     closing = button("Close", edit("desk", field="suggest", value=False), "link")
     families = options({"": "the whole library", **FAMILIES}, bench.desk.family)
     among = menu("Suggest from", families, edit("desk", field="family"))
+    if second_columns(bench.state):
+        among = tag("span", "the models that take a second column")
     title = tag("div.line", tag("h4", "Suggested for your data"), "from", among)
     heading = tag("div.spread", title, closing)
     found, is_complete = suggested(bench)
