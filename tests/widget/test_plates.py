@@ -206,3 +206,10 @@ def test_fitting_can_be_cancelled_and_resumed():
 def test_bad_choices_are_named(keywords, cause):
     with pytest.raises(nl.InputError, match=cause):
         opened(**keywords)
+
+
+def test_the_quantity_that_is_hinted_at_is_the_pec50_in_the_unit_of_the_doses():
+    widget = opened(LONG.rename(columns={"conc": "conc (uM)"}), x="conc (uM)")
+    widget.bench.jobs.wait()
+    ask(widget, tab="summary")
+    assert control(widget, "Quantity")["placeholder"] == "6 - log10(ec50)"

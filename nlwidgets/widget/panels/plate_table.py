@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.api.each_result import Fits
+from nlwidgets.data.molar import UNITS
 from nlwidgets.widget.markup import Html, button, edit, field, join, note, table, tag
 from nlwidgets.widget.panels.tables import method_name, with_interval
 from nlwidgets.widget.panels.verdict import guarded
+from nlwidgets.workbench import doses
 from nlwidgets.workbench.bench import Workbench
 from nlwidgets.workbench.field_values import origin_of
 from nlwidgets.workbench.jobs import Stopped
@@ -102,10 +104,17 @@ def _found(bench: Workbench, quantity: str) -> Html:
     return _table(bench, overview, estimates, "quantity" if quantity else "estimates")
 
 
+def _minus_log(bench: Workbench, name: str) -> str:
+    """In mol/L if the doses have a molar unit, so that for an EC50 it is the pEC50."""
+    dose = doses.of_column(bench.state, bench.source, bench.state.x)
+    power = UNITS[dose.unit] if dose and dose.unit else 0
+    return f"{-power} - log10({name})" if power else f"-log10({name})"
+
+
 def plate_table(bench: Workbench) -> Html:
     quantity, shown = bench.desk.quantity, bench.results.overview
     location = shown.fits.readings.location if shown else None
-    hint = f"-log10({location.name})" if location and location.kind == "scale" else None
+    hint = _minus_log(bench, location.name) if location and location.kind == "scale" else None
     asked = field("Quantity", quantity, edit("desk", field="quantity"), placeholder=hint)
     return join(
         tag("div.line", "In place of the parameters, show a quantity made of them:", asked),
