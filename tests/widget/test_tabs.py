@@ -188,3 +188,18 @@ def test_a_long_equation_is_broken_into_parts_that_fit_and_make_the_same_curve(n
     for letter, part in reversed(parts.items()):
         main = substitute(main, {letter: part})
     assert main is tree
+
+
+def test_a_disabled_control_names_the_choice_that_is_in_its_way():
+    text = ask(fitter(variance=nl.Power()), tab="groups")
+    assert "Not with this variance: a family has its own rule" in text
+    assert "Not with this variance: with errors in x" in text
+    assert "Not with a robust fit" in ask(fitter(loss="huber"), tab="groups")
+
+
+def test_an_estimate_that_the_data_do_not_bound_is_played_down():
+    line = {"conc": [1, 2, 3, 4, 5, 6], "rate": [2.1, 3.9, 6.2, 7.8, 10.1, 12.0]}
+    loose, sound = fitter(line), fitter()
+    for widget in (loose, sound):
+        send(widget, "fit")
+    assert page_of(loose).side.count("nl-loose") == 2 and "nl-loose" not in page_of(sound).side

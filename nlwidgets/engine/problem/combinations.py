@@ -22,10 +22,10 @@ _CHOSEN: dict[str, Callable[[FitSpec], bool]] = {
     "loss": lambda spec: spec.loss != "squares",
     "random": lambda spec: spec.random is not None,
 }
-_FAMILY_SETS_VARIANCE = "the family already says how the variance follows the mean"
+_FAMILY_SETS_VARIANCE = "a family has its own rule for how the variance follows the mean"
 _SCATTER_IS_ESTIMATED = "known SDs leave no scatter to estimate"
 _NO_LIKELIHOOD = "it is estimated by likelihood, and a robust fit has none"
-_BOTH_SDS = "the SDs of x and y already say how each point may stray"
+_BOTH_SDS = "with errors in x, the SDs alone say how each point may stray"
 _CONFLICTS = {
     ("weights", "sd_x"): "the errors in x must be set against SDs of y, and not weights",
     ("weights", "sd"): "they say the same thing twice (a weight is 1/sd**2)",

@@ -57,6 +57,18 @@ _CORRELATIONS = {
     "car1": "AR(1), in continuous time",
     "compound": "equal (compound symmetry)",
 }
+#: What `conflict` calls each option, as the object of "Not with".
+_IN_THE_WAY = {
+    "weights": "weights",
+    "sd": "SDs",
+    "known_sd": "known SDs",
+    "sd_x": "SDs of x",
+    "variance": "this variance",
+    "correlation": "a correlation",
+    "family": "this kind of data",
+    "loss": "a robust fit",
+    "random": "random effects",
+}
 
 
 def _free(bench: Workbench) -> list[str]:
@@ -116,10 +128,13 @@ class _Errors:
     def _why_not(self, name: str, value: Any) -> str | None:
         return refusal(self.bench.state, self.bench.source, name, value)
 
-    def _reason(self, reason: str | None) -> Html | None:
-        """Beside a control, the cause is enough, without the names that code has for it."""
+    def _reason(self, reason: str | None, name: str) -> Html | None:
+        """Beside the control for `name`: which other choice is in its way, and why."""
         if not reason:
             return None
+        pair = re.match(r"`(\w+)` cannot be combined with `(\w+)`: (.*)", reason)
+        if pair and name in pair.group(1, 2) and pair.group(1, 2) != ("weights", "sd_x"):
+            reason = f"Not with {_IN_THE_WAY[pair[2] if pair[1] == name else pair[1]]}: {pair[3]}"
         cause = re.sub(r".* cannot be combined with .*?: ", "", for_the_page(reason))
         return tag("span.soft", advice(cause[0].upper() + cause[1:]))
 
@@ -130,7 +145,7 @@ class _Errors:
         causes = {value: why and why.split(": ")[-1].rstrip(".") for value, why in reasons.items()}
         items = options(texts, chosen, causes)
         chooser = menu(label, items, edit("set_errors", field=name), disabled=bool(common))
-        return join(chooser, self._reason(common))
+        return join(chooser, self._reason(common, name))
 
     def column(self, word: str, label: str, name: str, names: list[str], none: str | None) -> Html:
         items = column_options(names, getattr(self.errors, name), none)
@@ -163,7 +178,8 @@ class _Errors:
             setting_field(
                 self.bench, "Weights", given or "", sends, placeholder=hint, disabled=bool(reason)
             ),
-            self._reason(reason) or self.choice("Weights are read", "weighting", _WEIGHTINGS),
+            self._reason(reason, "weights")
+            or self.choice("Weights are read", "weighting", _WEIGHTINGS),
             complaints(self.bench, sends),
         ]
 
@@ -174,7 +190,7 @@ class _Errors:
         box = setting_field(
             self.bench, "SDs of x", given or "", sends, placeholder=hint, disabled=bool(reason)
         )
-        return [box, self._reason(reason), complaints(self.bench, sends)]
+        return [box, self._reason(reason, "sd_x"), complaints(self.bench, sends)]
 
     def variance(self) -> list[Any]:
         kind = self.errors.variance
@@ -224,7 +240,7 @@ class _Errors:
         )
         return [
             boxes,
-            self._reason(reason),
+            self._reason(reason, "random"),
             bool(chosen) and self.column("for each", "Unit", "unit", self.labels, None),
             len(chosen) > 1 and self.switch("correlated", "correlated"),
         ]

@@ -29,6 +29,7 @@ from nlwidgets.workbench.starts import lead_group
 _MOST_LISTED = 4
 _MOST_IN_A_MENU = 200
 _LEVELS = (0.5, 0.68, 0.8, 0.9, 0.95, 0.99)
+_LOOSE = "The data do not bound this parameter, so do not quote its estimate."
 
 
 def _bound_edits(name: str) -> list[Edit]:
@@ -68,6 +69,8 @@ class ParameterRows:
         if self.limits is not None:
             lower, upper = self.limits.loc[name, ["lower", "upper"]]
             estimate, interval = with_interval(value, lower, upper, origin, within)
+            if math.isinf(lower) or math.isinf(upper):
+                return [tag("b.loose", estimate, title=_LOOSE), tag("span.soft", interval)]
         return [tag("b", estimate, style=style), tag("span.soft", interval)]
 
     def estimates(self, parameter: str) -> Html | None:
@@ -110,6 +113,8 @@ class ParameterRows:
         return tag("div.line.limits", lower, f"≤ {name} ≤", upper)
 
     def _interval_heading(self) -> Html:
+        if not self.state.candidates:
+            return tag("span.confidence", "estimate")
         level = self.state.view.level
         levels = options({one: percent(one) for one in sorted({*_LEVELS, level})}, level)
         chooser = menu("Level", levels, edit("set_view", field="level"), "menu.small")
