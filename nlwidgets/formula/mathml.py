@@ -21,7 +21,9 @@ def _row(*parts: str) -> str:
 
 
 def _fenced(inner: str, left: str = "(", right: str = ")") -> str:
-    return _row(f"<mo>{left}</mo>", inner, f"<mo>{right}</mo>")
+    """Only brackets round a fraction stretch. In some fonts each stretched pair doubles in size."""
+    mark = "<mo>" if "<mfrac>" in inner else '<mo stretchy="false">'
+    return _row(f"{mark}{left}</mo>", inner, f"{mark}{right}</mo>")
 
 
 def _bracket(part: _Part, least: int) -> str:

@@ -205,9 +205,8 @@ def _of_fit(fitted: Fitted, bench: Workbench) -> Verdict:
     if count < fitted.fit.solution.problem.n_dropped:
         found = replace(found, text=f"{found.text} {flags['rows_dropped'].message}")
     if count:
-        text = (
-            f"{found.text} The curve gives `{bench.state.x}` for {counted(count, 'row')} with none."
-        )
+        rows = f"{counted(count, 'row')} with no `{bench.state.x}`"
+        text = f"{found.text} The {rows} can be read from the curve."
         steps = [_tab("Show the unknowns", "unknowns")] * (bench.desk.tab != "unknowns")
         return replace(found, text=text, steps=(*found.steps, *steps))
     return found

@@ -15,6 +15,7 @@ def test_the_other_levels_follow_the_handle_and_bars_are_solid(show):
     fitter.drag("km", 30, 0)
     after = [one.get_attribute("d") for one in followers.all()]
     assert len({*before, *after}) == 6
+    fitter.press("Fit")
     fitter.choose("Replicates", "means ± SD")
     bars = fitter.root.locator('.nl-figure .line[style*="stroke-width: 1.25"]')
     expect(bars).to_have_count(4)

@@ -30,7 +30,7 @@ def test_the_samples_follow_the_choices_and_undo_and_are_saved():
     text = ask(w)
     assert "A 215.5 179.3 to 253.7 2" in text and "out of range above the curve's range" in text
     assert "8.192 8.74 107%" in text
-    assert "The curve gives x for 14 rows" in text_of(page_of(w).verdict)
+    assert "The 14 rows with no x can be read from the curve." in text_of(page_of(w).verdict)
     assert "left out" not in text_of(page_of(w).verdict)
     assert ask(nl.CurveFitter(PLATE, state=w.state), tab="unknowns") == text
     send(w, "use_row", row=16, value=False)

@@ -157,7 +157,7 @@ def _gallery(bench: Workbench) -> Html:
         (facts(library[chosen]), library[chosen].title) if chosen in library else ({}, "")
     )
     for system in (one for one in systems.values() if one.title == heading_of(chosen)):
-        about, title = {"Note": system.note.replace("`", "")}, system.title
+        about, title = {"Note": system.note}, system.title
     return section(
         "Library",
         tag(
@@ -178,7 +178,7 @@ def _gallery(bench: Workbench) -> Html:
         if cards
         else note("No model matches. Try fewer words, or type a formula above."),
         bool(about) and tag("h4", f"About the chosen model, {title}"),
-        (note(tag("b", f"{label}: "), text) for label, text in about.items()),
+        (note(tag("b", f"{label}: "), prose(text)) for label, text in about.items()),
     )
 
 

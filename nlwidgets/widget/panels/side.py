@@ -114,7 +114,7 @@ def _options(bench: Workbench) -> Html:
         "div.line.options.soft",
         (checkbox(label, on, edit("set_view", field=name)) for label, name, on in switches),
         view.smoother and tag("label.check", "span", span, readable(view.span)),
-        (view.bars is not None or has_replicates(points))
+        (view.bars is not None or (bool(state.candidates) and has_replicates(points)))
         and menu(
             "Replicates", options(_BARS, view.bars), edit("set_view", field="bars"), "menu.small"
         ),

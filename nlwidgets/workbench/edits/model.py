@@ -22,7 +22,8 @@ from nlwidgets.workbench.state import Candidate, Sharing, State, View
 from nlwidgets.workbench.stored_models import model_from, stored
 from nlwidgets.workbench.typed_text import tidied, with_definition, with_other_y, with_system_open
 
-_WIDE_RANGE = 50
+#: Of the high doses over the low. Seven twofold dilutions, as in an ELISA, just reach it.
+_WIDE_RANGE = 35
 
 
 @edit("columns")
