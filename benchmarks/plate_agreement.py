@@ -31,8 +31,8 @@ def cases(rng: Generator) -> Iterator[tuple[str, str, tuple[Array, Array]]]:
     yield "With many partial curves", "dose_response(x)", screen(rng, COUNT, WIDE)
     x, y = screen(rng, COUNT, WIDE)
     yield "The same with no duplicates", "dose_response(x)", (x[::2], y[:, ::2])
-    yield "Peaks, some faint", "y0 + gaussian(x)", _with_noise(rng, *peaks(rng, COUNT), 0.4)
-    yield "Waves, some faint", "sinusoid(x)", _with_noise(rng, *waves(rng, COUNT), 0.4)
+    yield "Noisy peaks", "y0 + gaussian(x)", _with_noise(rng, *peaks(rng, COUNT), 0.4)
+    yield "Noisy waves", "sinusoid(x)", _with_noise(rng, *waves(rng, COUNT), 0.4)
     for name in LIBRARY:
         model = nl.models[name]
         x = (np.geomspace if model.x_scale == "log" else np.linspace)(*model.x_range, 14)
