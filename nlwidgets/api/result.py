@@ -555,8 +555,8 @@ class Fit:
         xlabel: str | None = None,
         ylabel: str | Sequence[str | None] | None = None,
         title: str | None = None,
-        xlim: Sequence[Value] | None = None,
-        ylim: Sequence[float] | None = None,
+        xlim: Sequence[Value | None] | None = None,
+        ylim: Sequence[float | None] | None = None,
         size: str | Sequence[float] | None = None,
         color: ColorType | Sequence[ColorType] | None = None,
         label: str | None = None,
@@ -585,7 +585,7 @@ class Fit:
             response: The only one to draw, of several.
             xlabel: As in matplotlib, with any mathematics. So is `title`.
             ylabel: Likewise, or a list with one for each response that has a panel.
-            xlim: The lowest and highest x. `ylim` is the same for y.
+            xlim: The lowest and highest x, of which either may be None. `ylim` is the same for y.
             size: "column" (85 mm) or "page" (175 mm), or a width and a height in inches.
             color: One, or one for each group.
             label: What the legend calls this fit.

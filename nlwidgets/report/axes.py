@@ -116,7 +116,7 @@ def gap_of(ax: Axes) -> tuple[float, float] | None:
     return _GAP[0] * locator._least, _GAP[1] * locator._least
 
 
-def show_between(ax: Axes, low: float, high: float) -> None:
+def show_between(ax: Axes, low: float | None, high: float | None) -> None:
     """A zero dose at the end of the axis gets room for its marks."""
     gap = gap_of(ax)
     ax.set_xlim(-gap[0] / 2 if gap and low == 0 else low, high)

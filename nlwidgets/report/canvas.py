@@ -244,10 +244,14 @@ def sample_of(count: int) -> Array:
     return np.sort(np.random.default_rng(0).choice(count, MOST_POINTS, replace=False))
 
 
-def arrow(side: int) -> Path:
-    """A marker with a bar at a limit, that points to where the value lies."""
+def arrow(side: int, is_centred: bool = False) -> Path:
+    """A marker with a bar at a limit, that points to where the value lies.
+
+    In a legend it is centred, so that it stays on its own line.
+    """
     points = [(-0.25, 0), (0.25, 0), (0, 0), (0, 1), (-0.25, 0.62), (0, 1), (0, 1), (0.25, 0.62)]
-    return Path(np.multiply(points, (1, side)), [Path.MOVETO, Path.LINETO] * 4)
+    placed = np.subtract(points, (0, 0.5 * is_centred))
+    return Path(placed * (1, side), [Path.MOVETO, Path.LINETO] * 4)
 
 
 def _size(marker: Any, crowd: int) -> float:

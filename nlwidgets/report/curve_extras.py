@@ -135,7 +135,8 @@ def unknowns(panel: Panel) -> None:
             if (chosen := own & (side == beyond) & np.isfinite(x + y)).any():
                 look = canvas.Look(colour, marker)
                 canvas.marks(panel.ax, x[chosen], y[chosen], look, len(x), True, zorder=4)
-                panel.keys.append((look.key(ls="", mfc="none", mew=0.9), name))
+                key = look._replace(colour=canvas.ink()) if group_factors(problem) else look
+                panel.keys.append((key.key(ls="", mfc="none", mew=0.9), name))
 
 
 def _with_limits(value: float, low: float, high: float) -> str:

@@ -180,7 +180,9 @@ class Panel:
                 canvas.marks(self.ax, x[own], y[own], look, len(rows), is_hollow)
             if name and chosen.any():
                 style: dict[str, Any] = (
-                    {"ms": 4.5} if marker is None else {"ms": 13, "marker": marker}
+                    {"ms": 4.5}
+                    if marker is None
+                    else {"ms": 6.5, "marker": canvas.arrow(sides[chosen][0], is_centred=True)}
                 )
                 self.keys.append(
                     (Look(canvas.ink()).key(ls="", mfc="none", mew=0.9, **style), name)

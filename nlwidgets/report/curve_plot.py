@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nlwidgets.arrays import is_log_spaced
+from nlwidgets.arrays import Array, is_log_spaced
 from nlwidgets.errors import InputError, as_several
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.evaluation import (
@@ -37,16 +37,33 @@ from nlwidgets.report.curve_series import Series
 from nlwidgets.report.legends import Keys, is_covered, keys_in, legend_below, legend_inside
 from nlwidgets.report.plot_options import PlotOptions
 
+Ends = tuple[float | None, float | None]
 
-def _range(option: str, given: Any, read: Any) -> tuple[float, float] | None:
+
+def _range(option: str, given: Any, read: Any) -> Ends:
+    """As in matplotlib, None leaves an end to the data."""
     if given is None:
-        return None
+        return None, None
     try:
-        low, high = map(read, as_several(given))
+        low, high = (None if end is None else read(end) for end in as_several(given))
+        ends = [-np.inf, *(end for end in (low, high) if end is not None), np.inf]
     except (TypeError, ValueError):
-        low = high = np.nan
-    if not -np.inf < low < high < np.inf:
+        ends = [np.nan] * 2
+    if not (np.diff(ends) > 0).all():
         raise InputError(f"`{option}` must be a low and a high value, not {given!r:.40}.")
+    return low, high
+
+
+def _reach(ends: Ends, values: Array | None) -> tuple[float, float] | None:
+    """The stretch of x that the curves are drawn across."""
+    if values is None or ends == (None, None):
+        return None
+    low, high = (
+        float(own if end is None else end)
+        for end, own in zip(ends, (values.min(), values.max()), strict=True)
+    )
+    if low >= high:
+        raise InputError("`xlim` leaves out all the data. Give both its ends.")
     return low, high
 
 
@@ -171,8 +188,13 @@ def plot(analysis: Analysis, options: PlotOptions) -> Figure:
     split = layout.split(problem, options)
     coloured = group_factors(problem) if split.is_apart else series_factors(problem)
     series = Series(analysis.trust, x, options, coloured)
-    reach = _range("xlim", options.xlim, partial(read_number, problem, x) if x else float)
-    heights = _range("ylim", options.ylim, float)
+    ends = _range("xlim", options.xlim, partial(read_number, problem, x) if x else float)
+    reach, heights = (
+        _reach(ends, problem.variables.get(x or "")),
+        _range("ylim", options.ylim, float),
+    )
+    if options.log_y:  # A log axis has no zero, so that end is left to the data.
+        heights = cast(Ends, tuple(end if end and end > 0 else None for end in heights))
     states = problem.curve.unobserved[:MOST_BANDS] if options.states else ()
 
     figure, axes = layout.axes_for(split, len(states), options)
@@ -193,11 +215,12 @@ def plot(analysis: Analysis, options: PlotOptions) -> Figure:
     _label(axes, series, split, states)
     for ax in axes:
         ax.autoscale_view()
-        if reach:
-            show_between(ax, *np.add(reach, day_zero(problem, x or "")))
+        if ends != (None, None):
+            shift = day_zero(problem, x or "")
+            show_between(ax, *(None if end is None else end + shift for end in ends))
     for panel, scale in zip(panels, split.scales, strict=True):
-        if heights and scale == split.scales[0]:
-            panel.ax.set_ylim(heights)
+        if heights != (None, None) and scale == split.scales[0]:
+            panel.ax.set_ylim(*heights)
         panel.count_hidden()
     if options.title:
         _entitle(figure, axes, options.title, options.ax is None)

@@ -226,3 +226,12 @@ def test_a_bad_option_is_refused(options, message):
 def test_a_cell_refuses_what_it_cannot_draw(given, message):
     with pytest.raises(nl.InputError, match=message):
         fit_named("plain").to_code(**given)
+
+
+def test_none_leaves_one_end_of_an_axis_to_the_data():
+    fit = fit_named("plain")
+    (whole,), (part,) = fit.plot().axes, fit.plot(xlim=(None, 2), ylim=(0, None)).axes
+    assert part.get_xlim()[0] < 0.1 and part.get_xlim()[1] == 2
+    assert part.get_ylim()[0] == 0 and part.get_ylim()[1] >= whole.get_ylim()[1] * 0.99
+    low, high = fit.plot(log_y=True, ylim=(0, 500)).axes[0].get_ylim()
+    assert low > 0 and high == 500
