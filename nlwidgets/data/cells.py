@@ -77,7 +77,7 @@ class Cells:
 
     def refusal(self, offenders: Sequence[int], problem: str) -> InputError:
         """An error that shows some of the distinct values, and where the first of them is."""
-        row = self.index[np.flatnonzero(self.codes == offenders[0])[0]]
+        row = next(iter(self.index[self.codes == offenders[0]]))
         shown = listing((f"{self.values[at]!s:.40}" for at in offenders), most=4)
         place = f"row {row}" if len(offenders) == 1 else f"the first in row {row}"
         return InputError(f"`{self.name}` holds {shown} ({place}). {problem}")

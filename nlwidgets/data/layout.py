@@ -9,7 +9,7 @@ import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.data.cells import means_missing, plain, tidy
-from nlwidgets.data.measures import kind_of, kind_of_cell
+from nlwidgets.data.measures import has_molar_cells, kind_of, kind_of_cell
 from nlwidgets.errors import InputError
 
 _SEPARATORS = {"\t": "\\t", ";": ";", "|": "|", ",": ",", " ": "\\s+"}
@@ -99,7 +99,7 @@ def _units_row(frame: pd.DataFrame) -> int | None:
         for at, given in enumerate(row):
             cell = plain(given) if isinstance(given, str) else given
             if pd.notna(cell) is True and not means_missing(cell):
-                if kind_of_cell(cell) != "text":
+                if kind_of_cell(cell) != "text" or has_molar_cells(frame.iloc[position:, at]):
                     return None
                 words.append(at)
         if words:

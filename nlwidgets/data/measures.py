@@ -117,6 +117,11 @@ def kind_of(column: pd.Series) -> Kind:
     )
 
 
+def has_molar_cells(column: pd.Series) -> bool:
+    """Whether its cells are such as `3 nM`."""
+    return column.dtype.kind not in "fiub" and molar.are_concentrations(sample_of(column))
+
+
 def decimal_marks(frame: pd.DataFrame) -> set[str]:
     """The decimal marks that the table's columns clearly use."""
     marks = set()

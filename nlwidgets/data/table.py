@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
-from nlwidgets.data import layout, limits
+from nlwidgets.data import layout, limits, molar
 from nlwidgets.data.cells import Cells, tidy
 from nlwidgets.data.dates import days_since
 from nlwidgets.data.frames import as_frame, column_names, joined_name, with_index_as_columns
@@ -18,6 +18,7 @@ from nlwidgets.data.measures import (
     Kind,
     Measures,
     decimal_marks,
+    has_molar_cells,
     kind_of,
     read_cells,
     read_typed,
@@ -232,6 +233,21 @@ class Table:
         """What most of a column holds. It is quick, and `numbers` may still refuse some cells."""
         found = self.frame[self.name_of(name)]
         return kind_of(found if isinstance(found, pd.Series) else found.iloc[:, 0])
+
+    def molar_unit(self, name: str, doses: Array) -> str | None:
+        """That of the `doses` read from a column, if its header, its cells or their size tell."""
+        return molar.unit_of(name, doses) or ("M" if has_molar_cells(self.column(name)) else None)
+
+    def require_molar(self, name: str, values: Array) -> None:
+        """Refuse to set doses such as `3 nM` beside a column's `values`, unless they compare."""
+        is_logged = values.min() < 0 or name.casefold().startswith("log")
+        if not has_molar_cells(self.column(name)) and (
+            is_logged or not molar.unit_of(name, values)
+        ):
+            raise InputError(
+                f"The fitted `{name}` is not known to hold molar concentrations, so a value with a "
+                "unit cannot be converted. Give plain numbers, on the scale of that column."
+            )
 
     @property
     def number_names(self) -> tuple[str, ...]:

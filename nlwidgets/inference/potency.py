@@ -60,7 +60,8 @@ def doses_in(dosing: Dosing, x: Array) -> Array:
 
 def _unit(given: Any, dosing: Dosing, problem: Problem) -> str | None:
     if given is None:
-        return molar.unit_of(dosing.column, doses_in(dosing, problem.variables[dosing.column]))
+        doses = doses_in(dosing, problem.variables[dosing.column])
+        return problem.table.molar_unit(dosing.column, doses)
     if not isinstance(given, str):
         raise InputError(f'`unit` is the unit of the doses, such as "nM", not {given!r:.40}.')
     return molar.standard(given) or given or None

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from nlwidgets.data import molar
 from nlwidgets.engine.mean.dimensions import size_exponents
 from nlwidgets.inference.potency import doses_in
 from nlwidgets.library.effective_doses import dosing_of
@@ -21,7 +20,7 @@ def of_column(
         return None
     dosing = dosing_of(curve_of(candidate or state.draft, state.x))
     doses = points.variables[column][~points.excluded]
-    evident = molar.unit_of(column, doses_in(dosing, doses) if dosing else doses)
+    evident = source.table.molar_unit(column, doses_in(dosing, doses) if dosing else doses)
     unit = state.potency.units.get(column, evident) or None
     return Dose(column, unit, bool(dosing and dosing.is_logged))
 

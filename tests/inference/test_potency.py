@@ -155,3 +155,27 @@ def test_a_curve_that_has_only_begun_to_fall_has_the_limits_that_refits_give(mod
     for held in {name: lowest}, {"bottom": fit.conf_int().loc["bottom", "upper"]}:
         tau = np.sqrt(fit.update(fixed=held).rss - fit.rss) / fit.sigma
         assert tau == pytest.approx(t.ppf(0.975, fit.df_resid), rel=0.01)
+
+
+def test_cells_with_units_give_the_pec50_however_large_the_doses():
+    spelt = PLATE.assign(
+        conc=[f"{dose:g} mM" for dose in PLATE["conc"] * 1e3 / PLATE["conc"].max()]
+    )
+    fit = nl.fit("dose_response", spelt, x="conc", y=REPS)
+    assert fit.potency().loc["pEC50", "estimate"] == pytest.approx(-np.log10(fit.params["ec50"]))
+    found = fit.predict(["20 mM", "500 uM"])["fit"]
+    assert found.tolist() == pytest.approx(fit.predict([0.02, 5e-4])["fit"].tolist())
+
+
+@pytest.mark.parametrize(("name", "shift"), [("dose", 0), ("log [M]", -10)])
+def test_a_dose_with_a_unit_is_refused_where_the_column_has_none(name, shift):
+    fit = nl.fit("linear", {name: np.arange(5) + shift, "y": [1, 2, 4, 5, 7]}, x=name, y="y")
+    with pytest.raises(nl.InputError, match="not known to hold molar"):
+        fit.predict(["3 nM"])
+
+
+def test_a_first_row_of_a_dose_with_its_unit_and_a_word_is_data():
+    data = {"conc": [f"{n} nM" for n in range(1, 8)], "y": ["ND", 2.1, 2.9, 4.2, 5, 5.9, 7.1]}
+    fit = nl.fit("y ~ a + b*conc", data, sd=0.1, known_sd=True, detection_limit=1.5)
+    assert (fit.n, fit.flags) == (7, ())
+    assert fit.goodness()["adjusted_r2"] == pytest.approx(1 - (1 - fit.pseudo_r2) * 5 / 4)

@@ -9,6 +9,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.data.labels import Factor
+from nlwidgets.data.measures import has_molar_cells
 from nlwidgets.data.table import Table
 from nlwidgets.engine.error_models.correlations import Structure
 from nlwidgets.engine.error_models.families import Family
@@ -176,9 +177,11 @@ class Problem:
 
     def new_rows(self, data: Any, numeric: Iterable[str], categorical: Iterable[str]) -> Rows:
         """Columns of other data, with this fit's origins and levels."""
-        rows = read_rows(
-            Table(data), numeric, categorical, self.rows.origins, known=self.rows.factors
-        )
+        table = Table(data)
+        rows = read_rows(table, numeric, categorical, self.rows.origins, known=self.rows.factors)
+        for name in rows.numbers.keys() & self.rows.numbers.keys():
+            if has_molar_cells(table.column(name)):
+                self.table.require_molar(name, self.rows.numbers[name])
         factors = {}
         for name, factor in rows.factors.items():
             known = self.rows.factors[name].levels

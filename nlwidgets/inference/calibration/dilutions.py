@@ -58,7 +58,7 @@ def folds(table: Table, dilution: Any, is_read: Array) -> Array:
         fold[is_plain] = rest.numbers(name).values
     if (bad := is_read & ~((fold > 0) & np.isfinite(fold))).any():
         raise InputError(
-            f"`{name}` gives no dilution above zero in row {table.index[bad][0]}. Write 1 for a "
-            "sample that was not diluted, and 10 for one diluted tenfold."
+            f"`{name}` gives no dilution above zero in row {next(iter(table.index[bad]))}. Write 1 "
+            "for a sample that was not diluted, and 10 for one diluted tenfold."
         )
     return np.where(is_read, fold, 1.0)

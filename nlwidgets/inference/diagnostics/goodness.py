@@ -62,6 +62,8 @@ def measures(solution: Solution) -> dict[str, float]:
     problem, errors, r2 = solution.problem, solution.residuals, pseudo_r2(solution)
     responses, used = problem.responses, problem.measured
     mse, unit = float(np.mean(errors[used] ** 2)), 1.0 if responses.units is None else np.nan
+    # With known SDs, the fit's degrees of freedom count the limits too.
+    spare = solution.df - int(np.count_nonzero(~used)) * problem.spec.known_sd
     y, fitted, scatter = (
         _about_means(problem, v, 1.0 * used) for v in (problem.y, solution.fitted, errors)
     )
@@ -76,7 +78,8 @@ def measures(solution: Solution) -> dict[str, float]:
         "rmse": float(np.sqrt(mse)) * unit,
         "mae": float(np.abs(errors[used]).mean()) * unit,
         "pseudo_r2": r2,
-        "adjusted_r2": 1 - (1 - r2) * (int(used.sum()) - len(responses.trees)) / solution.df,
+        "adjusted_r2": 1
+        - (1 - r2) * (int(used.sum()) - len(responses.trees)) / (spare if spare > 0 else np.nan),
         "efficiency": float(1 - misfit / (of_y or np.nan)),
         "concordance": float(1 - misfit / (of_y + of_fitted + of_bias or np.nan)),
     }
