@@ -218,7 +218,7 @@ def test_the_papers_example_in_one_call():
     table = nl.compare(fit.update(variance=nl.Power()), fit)
     expected = case["results"]["lrt_against_one_power"]
     close(table.iloc[1][["df1", "lrt"]], [expected["df"], expected["iterated"]], 0, 4e-4)
-    assert table.note.iloc[1] == "pseudo-likelihood" and table.f.isna().all()
+    assert table.note.iloc[1] == "pseudo-likelihood, small sample" and table.f.isna().all()
 
 
 @pytest.mark.parametrize("case", cases(TOPICS, "overall_F"))
