@@ -221,10 +221,15 @@ def guess(spec: FitSpec, table: Table) -> dict[str, float]:
 
 
 def warn_about(fit: Fit) -> Fit:
-    """One warning for doubtful names, and one for all the flags, at the line of the user's call."""
+    """One warning for doubtful names, and one for all the flags, at the line of the user's call.
+
+    A fit that was given a name says it, since one cell may fit several.
+    """
+    name = fit.solution.problem.spec.name
+    heading = f"In the fit “{name}”: " if name else ""
     for messages in (fit.solution.problem.doubts, [flag.message for flag in fit.flags]):
         if messages:
-            warnings.warn("\n".join(messages), FitWarning, stacklevel=3)
+            warnings.warn(heading + "\n".join(messages), FitWarning, stacklevel=3)
     return fit
 
 

@@ -67,6 +67,11 @@ def test_a_linear_model_is_never_called_flat(rng):
     assert nl.fit("y ~ cubic(x)", {"x": X, "y": rng.normal(size=len(X))}).flags == ()
 
 
+def test_the_warning_of_a_named_fit_says_which_fit_it_is_about(growth):
+    with pytest.warns(nl.FitWarning, match="^In the fit “rival”: "):
+        nl.fit("y ~ a*b*x", growth, name="rival")
+
+
 def test_all_the_flags_make_one_warning_at_the_callers_line(growth):
     growth.loc[3, "y"] = np.nan
     with warnings.catch_warnings(record=True) as caught:
