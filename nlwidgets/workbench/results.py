@@ -10,6 +10,7 @@ import pandas as pd
 from nlwidgets.api.fitting import fit_spec
 from nlwidgets.api.result import Fit
 from nlwidgets.engine.problem.coefficients import Coefficient
+from nlwidgets.inference.flag import Flag
 from nlwidgets.report.diagnostics import Diagnostics
 from nlwidgets.workbench.jobs import Jobs
 from nlwidgets.workbench.plate_results import Overview, PlateResults
@@ -33,6 +34,11 @@ class Fitted:
     def key(self) -> Hashable:
         """The same under any name."""
         return fit_key(self.source, self.state, self.candidate)
+
+    @property
+    def doubts(self) -> list[Flag]:
+        """Missing rows, such as the unknowns of a standard curve, are no fault of the model."""
+        return [flag for flag in self.fit.flags if flag.code != "rows_dropped"]
 
     @cached_property
     def coefficients(self) -> dict[str, Coefficient]:

@@ -179,7 +179,7 @@ def _with_better_rival(found: Verdict, fitted: Fitted, bench: Workbench) -> Verd
     gaps = {
         rival: gap
         for rival, gap in (scores[fitted.candidate.name] - scores).items()
-        if OUTCLASSED < gap < np.inf and not _doubts(bench.results.fits[rival])
+        if OUTCLASSED < gap < np.inf and not bench.results.fits[rival].doubts
     }
     if not gaps:
         return found
@@ -188,13 +188,9 @@ def _with_better_rival(found: Verdict, fitted: Fitted, bench: Workbench) -> Verd
     return Verdict(text, "warning", (*found.steps, _step("Select the rival", "select", name=name)))
 
 
-def _doubts(fitted: Fitted) -> list[Flag]:
-    return [flag for flag in fitted.fit.flags if flag.code != "rows_dropped"]
-
-
 def _of_fit(fitted: Fitted, bench: Workbench) -> Verdict:
     flags = {flag.code: flag for flag in reversed(fitted.fit.flags)}
-    if doubts := _doubts(fitted):
+    if doubts := fitted.doubts:
         # A doubt about this optimum matters less than that there is a better one.
         return _of_flag(flags.get("better_fit_exists", doubts[0]), fitted, bench)
     found = _with_better_rival(_of_checks(fitted, bench), fitted, bench)

@@ -25,10 +25,15 @@ def test_the_tab_is_there_only_for_rows_with_no_x():
     assert "Unknowns" not in ask(fitter())
 
 
+def test_unknowns_are_no_mark_against_a_candidate():
+    assert "⚠" not in ask(opened(), tab="compare")
+
+
 def test_the_samples_follow_the_choices_and_undo_and_are_saved():
     w = opened()
     text = ask(w)
-    assert "A 215.5 179.3 to 253.7 2" in text and "out of range above the curve's range" in text
+    assert "A 215.5 179.3 to 253.7 ✓ ok 2" in text and "above the curve's range" in text
+    assert "out of range" in text
     assert "8.192 8.74 107%" in text
     assert "The 14 rows with no x can be read from the curve." in text_of(page_of(w).verdict)
     assert "left out" not in text_of(page_of(w).verdict)
@@ -38,7 +43,7 @@ def test_the_samples_follow_the_choices_and_undo_and_are_saved():
     assert f"A {alone['estimate']:.4g} {alone['lower']:.4g} to" in ask(w, wells=True)
     send(w, "undo")
     send(w, "undo")
-    assert "A 21.55 17.93 to 25.37 2" in ask(w)
+    assert "A 21.55 17.93 to 25.37 ✓ ok 2" in ask(w)
 
 
 def test_the_wells_lie_on_the_curve_or_at_the_edge():

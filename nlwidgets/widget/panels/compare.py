@@ -81,7 +81,7 @@ def _row(bench: Workbench, name: str, row: Mapping[str, Any] | None, key: str | 
         aria_label=f"Select {name}",
         aria_pressed=str(is_selected).lower(),
     )
-    codes = [flag.code.replace("_", " ") for flag in fitted.fit.flags] if fitted else []
+    codes = [flag.code.replace("_", " ") for flag in fitted.doubts] if fitted else []
     flags = (
         tag("span.soft", tag("span.sign.warning", " ⚠ "), ", ".join(dict.fromkeys(codes)))
         if codes

@@ -60,12 +60,13 @@ def _sample(row: Any) -> list[Any]:
         limit = _number(row.lower if is_above else row.upper, 3)
         interval = limit and f"{'above' if is_above else 'below'} {limit}"
     is_good = row.status == "ok" and all(p.endswith(LEFT_OUT) for p in row.note.split("; ") if p)
-    numbers = [interval, row.n, _number(row.reading), _percent(row.cv)]
+    numbers = [row.n, _number(row.reading), _percent(row.cv)]
     return [
         row_label(row.Index),
         tag("b", estimate),
-        *numbers,
+        interval,
         _status(row.status, is_good),
+        *numbers,
         row.note,
     ]
 
@@ -74,7 +75,7 @@ def _samples(bench: Workbench) -> Html:
     if (found := unknowns.read(bench, on_show(bench))) is None:
         return note("Reading the unknowns…")
     state, limits = bench.state, f"{percent(found.attrs['level'])} interval"
-    header = [_heading(found), state.x, limits, "wells", f"mean {state.y}", "CV", "status", "note"]
+    header = [_heading(found), state.x, limits, "status", "wells", f"mean {state.y}", "CV", "note"]
     is_diluted = unknowns.column_for("dilution", state, bench.source) is not None
     return join(
         table(
@@ -126,10 +127,10 @@ def _standards(bench: Workbench) -> Html:
             row_label(row.Index),
             _number(row.estimate),
             tag("b", _percent(row.recovery)),
+            row.status if row.status == "blank" else _status(row.status, row.status == "ok"),
             row.n,
             _number(row.reading),
             _percent(row.cv),
-            row.status if row.status == "blank" else _status(row.status, row.status == "ok"),
         ]
         for row in found.head(_MOST_ROWS).itertuples()
     )
@@ -137,10 +138,10 @@ def _standards(bench: Workbench) -> Html:
         _heading(found),
         "read back",
         "recovery",
+        "status",
         "wells",
         f"mean {bench.state.y}",
         "CV",
-        "status",
     ]
     low, high = GOOD_RECOVERY
     return join(
