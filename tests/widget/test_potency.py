@@ -88,3 +88,12 @@ def test_the_parameters_that_are_named_choose_the_model_and_a_slip_is_refused():
     assert nl.CurveFitter(PLATE, by={"ec50": "series"}).model == "dose_response"
     with pytest.raises(nl.InputError, match=r"`ic50`.*`ec50`"):
         nl.CurveFitter(PLATE, model="dose_response", by={"ic50": "series"})
+
+
+def test_an_ec50_with_no_upper_limit_gets_no_number_even_among_the_doses():
+    conc = np.repeat(30 / 3.0 ** np.arange(8), 2)
+    y = np.random.default_rng(0).normal(100 / (1 + conc / 25), 5)
+    w = nl.CurveFitter({"conc": conc, "y": y}, "conc", "y", "dose_response")
+    ec50 = w.fit().potency().loc["EC50"]
+    assert ec50["upper"] == np.inf and not ec50["extrapolated"]
+    assert "EC50 – –" in ask(w, tab="potency")

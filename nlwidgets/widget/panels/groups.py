@@ -134,7 +134,8 @@ class _Errors:
             return None
         pair = re.match(r"`(\w+)` cannot be combined with `(\w+)`: (.*)", reason)
         if pair and name in pair.group(1, 2) and pair.group(1, 2) != ("weights", "sd_x"):
-            reason = f"Not with {_IN_THE_WAY[pair[2] if pair[1] == name else pair[1]]}: {pair[3]}"
+            other, cause = _IN_THE_WAY[pair[2] if pair[1] == name else pair[1]], pair[3]
+            reason = cause if cause.startswith(other) else f"Not with {other}: {cause}"
         cause = re.sub(r".* cannot be combined with .*?: ", "", for_the_page(reason))
         return tag("span.soft", advice(cause[0].upper() + cause[1:]))
 

@@ -30,7 +30,8 @@ def _in_handy_unit(row: Any) -> tuple[float, str]:
 
 def _table(found: pd.DataFrame, **keywords: Any) -> Html:
     """An estimate that the data do not hem in is no more than where the search stopped."""
-    is_open = found["lower"].isna() | (found["se"].isna() & found.get("extrapolated", True))
+    is_loose = found.get("extrapolated", True) | (found["upper"] - found["lower"]).eq(math.inf)
+    is_open = found["lower"].isna() | (found["se"].isna() & is_loose)
     shown = found.assign(estimate=found["estimate"].mask(is_open))
     advice = (
         "– The doses do not show enough of that curve to give a value. If a plateau is known, or "
@@ -93,7 +94,7 @@ def potency_tab(bench: Workbench) -> Html:
         "Reference", options(groups, potency.reference(bench, fitted)), edit("set_reference")
     )
     return tag(
-        "div.columns",
+        "div.columns.roomy",
         section("Effective doses", choices, complaints(bench, sends), guarded(_doses, bench)),
         bool(groups)
         and section("Potency ratios", tag("div.line", "against", against), guarded(_ratios, bench)),
