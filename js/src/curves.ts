@@ -62,6 +62,8 @@ export class Curves {
   private stickWidth = 1;
   private traces: Trace[] = [];
   private batches: Batch[] = [];
+  /** The x left of which nothing was measured, and which is no more than 0. */
+  private margin = 0;
   /** Held still during a drag, so that the residuals are seen to shrink. */
   private largest: number | null = null;
   /** The parameters as the scene was first drawn. */
@@ -100,6 +102,7 @@ export class Curves {
     this.retake(scene);
     this.frame = frame;
     this.batches = batchesByGroup(scene, rows, this.response);
+    this.margin = rows.variables[scene.x.name]?.reduce((a, b) => Math.min(a, b), 0) ?? 0;
     this.largest = this.atRest = null;
     const { left: x, top: y, right, bottom } = frame;
     const [width, height] = [Math.max(right - x, 1), Math.max(bottom - y, 1)];
@@ -180,9 +183,15 @@ export class Curves {
         ? evaluate(hand.rowCurve, values, { ...at, [scene.x.name]: xs })[0]
         : undefined;
     const ys = brokenAtPoles(sampled ?? own ?? curveAt(hand.description, values, xs));
+    // As `without_far_branch` in nlwidgets/workbench/panels.py.
+    let first = 0;
+    for (let i = 0; xs[i] < this.margin; i++) {
+      const y = frame.y.pixel(ys[i]);
+      if (y < frame.top || y > frame.bottom) first = i;
+    }
     return polyline(
       pixels.map((x, i) => ({
-        x: Math.abs(x - gap) < GAP_PIXELS ? Number.NaN : x,
+        x: i < first || Math.abs(x - gap) < GAP_PIXELS ? Number.NaN : x,
         y: frame.y.pixel(ys[i]),
       })),
     );

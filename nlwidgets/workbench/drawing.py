@@ -25,7 +25,7 @@ from nlwidgets.workbench.framing import out_of_view, places_of, x_axis, y_axis
 from nlwidgets.workbench.jobs import Stopped
 from nlwidgets.workbench.means import chart_means
 from nlwidgets.workbench.numbers import percent
-from nlwidgets.workbench.panels import confined
+from nlwidgets.workbench.panels import confined, without_far_branch
 from nlwidgets.workbench.peak_layout import is_compact
 from nlwidgets.workbench.points import Points
 from nlwidgets.workbench.predicting import cases_of, new_rows
@@ -107,6 +107,7 @@ class _Painter:
         )
         has_peaks = is_compact(self.state.draft, self.state.x)
         grid, self.along = x.grid(_PLACES_FOR_PEAKS) if has_peaks else x.grid()
+        self.is_margin = self.along < points.variables[self.state.x].min(initial=0)
         self.states = self._unobserved(points) if self.state.view.states else {}
         means = chart_means(points, self.state.view.bars)
         y = y_axis(self.state, self.source, sd, self.states, means)
@@ -147,6 +148,7 @@ class _Painter:
         places = drawing.y.placed(heights if band else broken_at_poles(heights), track)
         if band:
             places[0] = np.where(np.isnan(places[0]), -np.inf, places[0])
+        places = without_far_branch(places, drawing.y, track, self.is_margin)
         places = confined(places, drawing.y, track, band)
         line = Line(kind, np.where(np.isnan(drawing.grid), np.nan, places), color)
         (drawing.bands if band else drawing.lines).append(line)

@@ -64,6 +64,17 @@ def named_spans(y: Axis) -> list[tuple[str, list[float]]]:
     return [(axis.label, span) for axis, span in zip(y.axes, y.spans.tolist(), strict=True)]
 
 
+def without_far_branch(places: Array, y: Axis, track: int, is_margin: Array) -> Array:
+    """A line or a band that has left its view in the left margin does not come back there.
+
+    Beyond the pole of a saturating curve, at a negative dose, it would streak down the chart.
+    """
+    low, high = y.span(track)
+    is_out = np.atleast_2d((places < low) | (places > high)).any(axis=0)
+    last = np.flatnonzero(is_out & is_margin).max(initial=0)
+    return np.where(np.arange(len(is_margin)) < last, np.nan, places)
+
+
 def confined(places: Array, y: Axis, track: int, is_band: bool) -> Array:
     """A line or a band that may run far out of its view, but never into another panel."""
     low, high = y.span(track)

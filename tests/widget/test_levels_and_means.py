@@ -140,3 +140,13 @@ def test_suggest_ranks_the_kinds_of_inhibition_and_pools_no_levels():
     assert page_of(w).tabs.split("nl-suggested")[1].split("</svg>")[0].count("nl-trace") == 4
     send(w, **cards[0]["message"])
     assert w.model == "competitive_inhibition(x, `i`)" and not w.result.flags
+
+
+def test_the_branch_beyond_a_pole_at_a_negative_substrate_is_not_drawn():
+    w = fitted(RATES.assign(v=RATES.v / 100 + 100 * RATES.s / (0.3 + RATES.s)), "michaelis_menten")
+    draw(w.bench)
+    w.bench.jobs.wait()
+    drawing = draw(w.bench)
+    beyond, (line,), (band,) = drawing.grid < -0.4, drawing.lines, drawing.bands
+    assert beyond.any() and np.isnan(line.y[beyond]).all() and np.isnan(band.y[:, beyond]).all()
+    assert np.isfinite(line.y[drawing.grid >= 0]).all()
