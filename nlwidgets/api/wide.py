@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from pandas.api.types import is_hashable
 
 from nlwidgets.data.table import Table
 from nlwidgets.data.wide import Stacking, are_several, columns_in, stacked
@@ -47,6 +48,21 @@ def _cell(given: Any, stacking: Stacking) -> tuple[int, str | None]:
     return int(row), name
 
 
+def _labels(given: Any, stacking: Stacking) -> tuple[Any, ...]:
+    """For `exclude`. A column may go by any of its names, and an empty cell is left out already."""
+    wide, names, found = stacking.wide, dict(stacking.columns), []
+    for label in _each(given, stacking):
+        is_cell = isinstance(label, tuple | list) and len(label) == wide.index.nlevels + 1
+        if is_cell and is_hashable(tuple(label)) and label[-1] in wide:
+            row, name = label[:-1], wide.name_of(label[-1])
+            label = (*row, name)
+            is_there = name in names and (row[0] if len(row) == 1 else tuple(row)) in wide.index
+            if is_there and label not in stacking.index:
+                continue
+        found.append(label)
+    return tuple(found)
+
+
 def with_one_y(
     formula: Any, table: Table, options: Mapping[str, Any]
 ) -> tuple[Table, dict[str, Any]]:
@@ -65,7 +81,7 @@ def with_one_y(
     assert stacking is not None
     options["y"] = None if named else stacking.response
     if options.get("exclude") is not None:
-        options["exclude"] = _each(options["exclude"], stacking)
+        options["exclude"] = _labels(options["exclude"], stacking)
     if options.get("exclude_rows") is not None:
         cells = [_cell(one, stacking) for one in _each(options["exclude_rows"], stacking)]
         options["exclude_rows"] = stacking.positions(cells)

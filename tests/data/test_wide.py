@@ -133,3 +133,10 @@ def test_a_series_with_no_values_is_named():
         nl.fit_each(
             "od ~ dose_response(conc)", PLATE.assign(C=np.nan), "series", y={"A": REPS, "C": "C"}
         )
+
+
+def test_an_excluded_cell_may_have_a_number_for_its_header_or_be_empty():
+    plate = PLATE.rename(columns={name: at for at, name in enumerate(REPS, 1)})
+    plate.loc[4, 2] = np.nan
+    whole, less = (fitted(plate, [1, 2], exclude=cells) for cells in ([], [(3, 1), [4, 2]]))
+    assert set(whole.fitted.index) - set(less.fitted.index) == {(3, "1")}
