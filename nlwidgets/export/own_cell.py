@@ -30,6 +30,7 @@ from nlwidgets.export.literals import (
 )
 from nlwidgets.export.notebook import name_of_data, names_to_spare
 from nlwidgets.export.presentation import Presentation
+from nlwidgets.export.unknowns import expected_gaps, expecting
 from nlwidgets.export.wide import written_wide
 from nlwidgets.formula.tree import leaf_names
 from nlwidgets.inference.analysis import Analysis
@@ -239,6 +240,7 @@ def own_cell(
         everyone.append(Code(f"*{others}"))
         comparing.append(statement(f"{comparison} = ", call("nl.compare", *everyone)))
         printed.append(Code(comparison))
+    fitting = expecting(gaps := expected_gaps(analysis, shown), fitting)
     if tables or exclusions:
         fitting = [scoped(results, paragraphs(*tables, [*exclusions, *fitting]))]
     if any(names):
@@ -249,6 +251,7 @@ def own_cell(
     return paragraphs(
         [
             f"# Exported by nlwidgets {__version__}.",
+            "import warnings\n" * bool(gaps),
             "import nlwidgets as nl",
             "import pandas as pd" * needs_pandas,
         ],

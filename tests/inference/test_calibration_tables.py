@@ -64,3 +64,17 @@ def test_dilutions_with_separators():
 def test_a_dilution_that_a_spreadsheet_made_a_time_or_date_is_refused(cell):
     with pytest.raises(nl.InputError, match="Write a dilution as"):
         ELISA.calibrate({"y": 1.0, "d": [cell, "1:100", "neat"]}, dilution="d")
+
+
+@pytest.mark.parametrize("embed_data", [False, True])
+def test_a_cell_warns_of_rows_left_out_unless_they_are_its_unknowns(embed_data):
+    def run(plate):
+        with pytest.warns(nl.FitWarning):
+            fit = nl.fit("y ~ dose_response(x)", plate)
+        code = fit.to_code(embed_data=embed_data, data_name="plate", calibrate={})
+        exec(code.partition("nl.show(")[0], {"plate": plate})
+
+    plate = pd.concat([STANDARDS, pd.DataFrame({"y": [1.0, 1.1]})], ignore_index=True)
+    run(plate)
+    with pytest.warns(nl.FitWarning, match="3 rows with missing"):
+        run(plate.assign(y=plate["y"].mask(plate.index == 3)))
