@@ -189,9 +189,8 @@ def state(panel: Panel, name: str) -> None:
     for group, own in panel.each():
         rows, look = panel.grid(own), panel.looks[group]
         inputs = {**series.problem.inputs_at(rows), "": np.zeros((1, len(rows)))}
-        heights = evaluate(
-            system.state(name), inputs, parameters_at(solution, rows, solution.theta[None])
-        )
+        values = {**series.problem.fixed, **parameters_at(solution, rows, solution.theta[None])}
+        heights = evaluate(system.state(name), inputs, values)
         panel.ax.plot(
             series.across(rows), heights[0], color=look.colour, ls=look.dashes, lw=0.7 * panel.width
         )

@@ -235,3 +235,10 @@ def test_none_leaves_one_end_of_an_axis_to_the_data():
     assert part.get_ylim()[0] == 0 and part.get_ylim()[1] >= whole.get_ylim()[1] * 0.99
     low, high = fit.plot(log_y=True, ylim=(0, 500)).axes[0].get_ylim()
     assert low > 0 and high == 500
+
+
+def test_an_unmeasured_state_is_drawn_with_the_parameters_that_are_fixed():
+    flu = nl.datasets.load("influenza")
+    fit = nl.fit("in_bed ~ sir(day)", flu, fixed={"N": 763, "I0": 1})
+    (susceptible,) = fit.plot(states=True).axes[1].lines
+    assert susceptible.get_ydata()[0] == pytest.approx(762)
