@@ -60,3 +60,8 @@ def test_new_data_keep_the_choices_that_apply():
     w.data = PLATE.drop(columns="fold").assign(y=np.where(PLATE["tube"] == "A", 1.3791, PLATE["y"]))
     assert "A 102.5" in ask(w, tab="unknowns")
     assert "A 102.5" in ask(nl.CurveFitter(w.data, state=w.state), tab="unknowns")
+
+
+def test_a_dilution_written_as_a_fraction_is_pointed_out():
+    assert "concentrated" not in ask(opened())
+    assert "holds 0.1, which was read as a sample" in ask(opened(PLATE.assign(fold=0.1)))

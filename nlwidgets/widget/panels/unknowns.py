@@ -9,6 +9,7 @@ from nlwidgets.data.labels import label_text
 from nlwidgets.digits import readable
 from nlwidgets.errors import counted
 from nlwidgets.inference.calibration.plate import LEFT_OUT
+from nlwidgets.inference.calibration.samples import OVERSIGHTS
 from nlwidgets.thresholds import GOOD_RECOVERY
 from nlwidgets.widget.markup import (
     Html,
@@ -83,6 +84,7 @@ def _samples(bench: Workbench) -> Html:
         ),
         _more(len(found)),
         is_diluted and note("The amounts are those of the samples before they were diluted."),
+        is_diluted and (note(sign("warning"), " ", text) for text in found.attrs[OVERSIGHTS]),
     )
 
 
