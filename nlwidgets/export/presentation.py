@@ -14,6 +14,7 @@ from nlwidgets.errors import InputError, did_you_mean
 from nlwidgets.export.embedding import Column, as_given
 from nlwidgets.export.literals import unused
 from nlwidgets.inference.calibration.samples import SAMPLE, sample_column
+from nlwidgets.inference.calibration.wells import as_table
 from nlwidgets.thresholds import LEVEL
 
 
@@ -87,16 +88,35 @@ class Presentation:
         self, problem: Problem, columns: Mapping[str, Column]
     ) -> tuple["Presentation", dict[str, Column]]:
         """For a cell that holds the `columns` of a fit, and must hold those of its unknowns too."""
+        shown = replace(self, plot=_with_long_unknowns(problem, self.plot))
         if self.calibrate is None:
-            return self, dict(columns)
-        table, asked = problem.table, dict(self.calibrate)
+            return shown, dict(columns)
+        table, asked = problem.table, _with_long_unknowns(problem, self.calibrate, has_samples=True)
+        if asked.get("unknowns") is not None:
+            return replace(shown, calibrate=asked), dict(columns)
         sample = sample_column(table, asked.get("sample", SAMPLE))
         named = [name for name in (sample, asked.get("dilution")) if name and name in table]
         more = {name: as_given(table, name) for name in map(table.name_of, named)}
         if sample is None and (names := _row_names(problem)):
             asked["sample"] = unused("row", {*columns, *more})
             more[asked["sample"]] = names
-        return replace(self, calibrate=asked), {**more, **columns}
+        return replace(shown, calibrate=asked), {**more, **columns}
+
+
+def _with_long_unknowns(
+    problem: Problem, keywords: Mapping[str, Any], has_samples: bool = False
+) -> dict[str, Any]:
+    """An embedded fit is of one stacked column, so its unknowns must be stacked too."""
+    if not isinstance(given := keywords.get("unknowns"), Mapping):
+        return dict(keywords)
+    table, lines = as_table(problem, given, "")
+    if table is None or lines is None:
+        return dict(keywords)
+    long, more = {name: list(as_given(table, name).values) for name in table.names}, {}
+    if has_samples and sample_column(table, keywords.get("sample", SAMPLE)) is None:
+        more["sample"] = unused("row", set(long))
+        long[more["sample"]] = lines.tolist()
+    return {**keywords, **more, "unknowns": long}
 
 
 def _row_names(problem: Problem) -> Column | None:

@@ -78,3 +78,14 @@ def test_a_cell_warns_of_rows_left_out_unless_they_are_its_unknowns(embed_data):
     run(plate)
     with pytest.warns(nl.FitWarning, match="3 rows with missing"):
         run(plate.assign(y=plate["y"].mask(plate.index == 3)))
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_a_cell_that_holds_its_data_reads_unknowns_that_are_written_in_it(is_wide, monkeypatch):
+    labelled = nl.fit("y ~ dose_response(x)", STANDARDS.rename(index=str))
+    fit = SIDE_BY_SIDE if is_wide else labelled
+    given = {"unknowns": {"od1": [1.0, 2], "od2": [1.1, None]} if is_wide else {"y": [1.0, 2]}}
+    shown = []
+    monkeypatch.setattr(nl, "show", lambda *values: shown.extend(values))
+    exec(fit.to_code(embed_data=True, calibrate=given, plot=given), {})
+    assert_allclose(shown[1][["estimate", "n"]], fit.calibrate(**given)[["estimate", "n"]])

@@ -135,7 +135,7 @@ def _check_fit(problem: Problem, part: Problem, x: str) -> str:
     return column
 
 
-def _as_table(problem: Problem, given: Any, x: str) -> tuple[Table | None, Array | None]:
+def as_table(problem: Problem, given: Any, x: str) -> tuple[Table | None, Array | None]:
     """None for bare readings. The wells of a wide table come with the row that each was in."""
     stacking = problem.table.cells_in_wide
     if given is None:
@@ -160,7 +160,7 @@ def _as_table(problem: Problem, given: Any, x: str) -> tuple[Table | None, Array
 def read_wells(problem: Problem, given: Any, dilution: Any, x: Any, response: Any) -> Wells:
     """Of a table, of a list of readings, or with None of the fitted rows that lack x."""
     x = axis_of(problem, x)
-    table, lines = _as_table(problem, given, x)
+    table, lines = as_table(problem, given, x)
     at = _response(problem, table, response)
     part = list(problem.parts.values())[at][1]
     column = _check_fit(problem, part, x)
