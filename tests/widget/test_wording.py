@@ -35,6 +35,8 @@ ONLY_IN_CODE = (
     "`data_name` is the name of a variable",
     "For a new observation, use method=",
     "This fit has no groups to test",
+    "Name each set of replicates in a dict",
+    "was not used, so the results are for the samples",
 )
 #: These write code or markup, or hold the table that is being tested.
 NOT_MESSAGES = (
