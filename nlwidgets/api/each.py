@@ -29,7 +29,7 @@ from nlwidgets.export.notebook import named_table
 from nlwidgets.formula.lines import lines_of_kind, states_in
 from nlwidgets.formula.parse import parse_formula
 from nlwidgets.formula.text import backticked, to_text
-from nlwidgets.inference.flags.batch_screen import DataSets, screen_batch
+from nlwidgets.inference.flags.screens.batch_screen import DataSets, screen_batch
 from nlwidgets.progress import track
 from nlwidgets.spec import FitSpec
 

@@ -14,7 +14,7 @@ from nlwidgets.data.table import Table
 from nlwidgets.engine.estimators.pipeline import solve_from
 from nlwidgets.engine.problem.building import build_problem
 from nlwidgets.inference.flag import NOTICES, codes_of
-from nlwidgets.inference.flags.batch_screen import Screened
+from nlwidgets.inference.flags.screens.batch_screen import Screened
 from nlwidgets.spec import FitSpec
 
 STATISTICS = ("n", "df_resid", "rss", "sigma", "loglik", "aic", "aicc", "bic", "pseudo_r2")

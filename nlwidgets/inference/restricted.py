@@ -15,8 +15,8 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.censored import Censored
-from nlwidgets.engine.estimators.linear_mixed import Eliminated
-from nlwidgets.engine.estimators.mixed_effects import MixedModel
+from nlwidgets.engine.estimators.mixed.linear_mixed import Eliminated
+from nlwidgets.engine.estimators.mixed.mixed_effects import MixedModel
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.linalg.small_systems import unit_scale
 from nlwidgets.engine.problem.coefficients import full_gradient

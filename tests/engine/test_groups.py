@@ -8,7 +8,7 @@ import pytest
 
 import nlwidgets as nl
 from nlwidgets.engine.error_models.correlations import Exchangeable, Serial
-from nlwidgets.engine.estimators.mixed_effects import MixedModel
+from nlwidgets.engine.estimators.mixed.mixed_effects import MixedModel
 from nlwidgets.engine.estimators.refitting import refit
 from nlwidgets.engine.problem import units
 from nlwidgets.engine.problem.objective import ONE_SET

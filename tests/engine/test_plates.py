@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import nlwidgets as nl
-from nlwidgets.inference.flags import batch_screen
+from nlwidgets.inference.flags.screens import batch_screen
 from tests.plates import DOSES, plate
 
 FORMULA = "od ~ dose_response(conc)"

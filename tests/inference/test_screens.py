@@ -12,7 +12,7 @@ import nlwidgets as nl
 from nlwidgets.inference.flag import codes_of
 from nlwidgets.inference.flags.collection import doubt_codes
 from nlwidgets.inference.flags.no_response import beats_chance
-from nlwidgets.inference.flags.profile_screen import _beyond_critical
+from nlwidgets.inference.flags.screens.profile_screen import _beyond_critical
 
 
 def quiet_fit(*arguments, **options):

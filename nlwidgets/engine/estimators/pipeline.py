@@ -18,7 +18,7 @@ from nlwidgets.engine.error_models.random_effects import Mixed
 from nlwidgets.engine.estimators.by_response import starts_by_response
 from nlwidgets.engine.estimators.least_absolute import fit_least_absolute
 from nlwidgets.engine.estimators.least_squares import COLD, least_squares
-from nlwidgets.engine.estimators.mixed_effects import fit_mixed
+from nlwidgets.engine.estimators.mixed.mixed_effects import fit_mixed
 from nlwidgets.engine.estimators.reweighting import fit_reweighted
 from nlwidgets.engine.estimators.rival_optima import (
     beats,

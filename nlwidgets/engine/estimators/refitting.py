@@ -6,7 +6,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.interface import Sample
-from nlwidgets.engine.estimators.mixed_effects import refit_mixed
+from nlwidgets.engine.estimators.mixed.mixed_effects import refit_mixed
 from nlwidgets.engine.estimators.orthogonalisation import orthogonalised
 from nlwidgets.engine.estimators.reweighting import estimate
 from nlwidgets.engine.estimators.solution import Solution

@@ -23,9 +23,9 @@ from nlwidgets.inference.flags.degenerate import degenerate
 from nlwidgets.inference.flags.no_response import no_response
 from nlwidgets.inference.flags.not_converged import not_converged
 from nlwidgets.inference.flags.not_identifiable import not_identifiable
-from nlwidgets.inference.flags.profile_screen import unbounded_coefficients
 from nlwidgets.inference.flags.rival_optimum import rival_optimum
 from nlwidgets.inference.flags.rows_dropped import rows_dropped
+from nlwidgets.inference.flags.screens.profile_screen import unbounded_coefficients
 from nlwidgets.inference.flags.search_unsettled import search_unsettled
 from nlwidgets.inference.flags.start_overruled import start_overruled
 from nlwidgets.inference.flags.unbounded import between_samples, unbounded

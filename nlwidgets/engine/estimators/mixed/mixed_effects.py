@@ -17,7 +17,7 @@ from nlwidgets.data.labels import Factor
 from nlwidgets.engine.error_models.interface import normal_loglik
 from nlwidgets.engine.error_models.random_effects import Mixed
 from nlwidgets.engine.error_models.unit_effects import UnitEffects
-from nlwidgets.engine.estimators.linear_mixed import LinearMixed
+from nlwidgets.engine.estimators.mixed.linear_mixed import LinearMixed
 from nlwidgets.engine.estimators.refinement import conclude
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.linalg.small_systems import solve_each

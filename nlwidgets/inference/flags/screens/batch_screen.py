@@ -28,7 +28,7 @@ from nlwidgets.inference.flags.no_response import (
     places_searched,
     survive_flattening,
 )
-from nlwidgets.inference.flags.profile_screen import unbounded_in_sets
+from nlwidgets.inference.flags.screens.profile_screen import unbounded_in_sets
 from nlwidgets.inference.flags.unbounded import lacking, usual_remedy
 from nlwidgets.inference.intervals.surface import Surface
 from nlwidgets.library.curve import Curve

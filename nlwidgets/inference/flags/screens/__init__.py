@@ -1,0 +1,1 @@
+"""Quick ways to tell which fits and coefficients need a whole profile."""
