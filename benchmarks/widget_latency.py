@@ -30,6 +30,14 @@ def simulated(rows):
 data = {rows: simulated(rows) for rows in (100, 1_000_000)}
 """
 OURS = 'w = nl.CurveFitter(data[{}], x="x", y="y", model="logistic")\nw'
+PEAKS = """
+x, places = np.linspace(0, 310, 5000), np.arange(10, 310, 10)
+y = sum((30 + at % 40) * np.exp(-((x - at) ** 2) / 6) for at in places)
+spectrum = pd.DataFrame({"x": x, "y": np.random.default_rng(0).normal(y, 1)})
+found = nl.fit_peaks(spectrum, "x", "y")
+w = nl.CurveFitter(spectrum, "x", "y", found.formula.split("~")[1], start=found.params.to_dict())
+w
+"""
 IMINUIT = """
 from iminuit import Minuit
 from iminuit.cost import LeastSquares
@@ -120,6 +128,9 @@ def measure(notebook: Notebook) -> dict[str, list[float]]:
     notebook.cell(2).locator(".jp-OutputArea").get_by_text("busy").wait_for()
     times["Drag, 100 rows, busy kernel"] = drag_ours(notebook, fitter)
     (notebook.server.folder / "release").touch()
+    notebook.run(1, PEAKS)
+    grip = middle(Fitter(notebook.cell(1).locator(".nl-fitter")).handle("Peak 15, top"))
+    times["Drag, 30 peaks on 5,000 rows"] = drag(notebook, grip, ".nl-start-curve", "d")
     notebook.run(1, IMINUIT)
     notebook.cell(1).locator("img").wait_for()
     slider = middle(notebook.cell(1).locator(".noUi-handle").first)
