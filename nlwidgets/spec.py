@@ -134,6 +134,16 @@ class FitSpec:
         return (*by, *(self.random.params if self.random else ()))
 
     @property
+    def has_groups(self) -> bool:
+        """Whether the curve differs between groups or units."""
+        return bool(self.by or self.random)
+
+    @property
+    def unit(self) -> str | None:
+        """What parts the rows into units, for random effects or a correlation."""
+        return self.random.by if self.random else getattr(self.correlation, "within", None)
+
+    @property
     def without_structure(self) -> "FitSpec":
         """With no groups, and errors that are independent and of one variance."""
         return replace(self, by=None, correlation=None, variance=None, random=None)

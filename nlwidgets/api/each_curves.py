@@ -89,7 +89,7 @@ class Curves:
         """Whether each group has one curve, of one predictor."""
         spec, bound = self.groups.spec, self.groups.bound
         is_one = len(bound.curve.variables) == len(bound.responses) == 1
-        return is_one and not (spec.by or spec.random)
+        return is_one and not spec.has_groups
 
     @np.errstate(all="ignore")
     def heights(self, which: Array, x: Array) -> Array:

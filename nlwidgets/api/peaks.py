@@ -145,7 +145,7 @@ class _Finder:
             raise InputError(f"A `log_gaussian` has no value where `{self.x}` is negative.")
         if like.correlation is None:
             like = like.take_rows(np.argsort(x, kind="stable"))
-        if self.spec.by or self.spec.random:
+        if self.spec.has_groups:
             like = _averaged(like, self.x)
         # The variable that the peaks lie along leads.
         like = replace(like, variables={self.x: like.variables[self.x], **like.variables})

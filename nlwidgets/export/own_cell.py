@@ -32,7 +32,6 @@ from nlwidgets.export.notebook import name_of_data, names_to_spare
 from nlwidgets.export.presentation import Presentation
 from nlwidgets.export.unknowns import expected_gaps, expecting
 from nlwidgets.export.wide import written_wide
-from nlwidgets.formula.tree import leaf_names
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.library.function_model import FunctionModel
 from nlwidgets.library.model import Model
@@ -50,7 +49,7 @@ _PLACEHOLDER = (
 
 def _model_call(model: Model) -> Call:
     given = {name: getattr(model, name) for name in _MODEL_FIELDS if getattr(model, name)}
-    if not any(model.meanings.values()) and model.names == leaf_names(model.tree, "param"):
+    if not any(model.meanings.values()) and model.is_in_formula_order:
         given.pop("meanings", None)
     given |= {} if model.predictors == ("x",) else {"predictors": list(model.predictors)}
     return call("nl.Model", model.name, model.formula, **given)

@@ -298,9 +298,7 @@ def scipy_cell(
     is_stacked = problem.responses.are_several or problem.table.stacking
     frame = frame if not is_stacked and _reads_plainly(plan, frame) else None
     equations = problem.curve.system.equations if problem.curve.system else None
-    trees = (
-        [problem.curve.tree, *equations.rates, *equations.initials] if equations else [plan.tree]
-    )
+    trees = [plan.shown, *equations.rates, *equations.initials] if equations else [plan.tree]
     is_special = needs_special(*filter(None, [*trees, problem.response, problem.weight_source]))
     imports = [
         "from scipy import special" * is_special,

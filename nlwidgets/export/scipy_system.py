@@ -8,7 +8,7 @@ from nlwidgets.export.python_language import lines_for
 from nlwidgets.export.translation import Translation
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.stable import as_shown
-from nlwidgets.formula.tree import Node, leaf_names, param, rewrite
+from nlwidgets.formula.tree import Node, leaf_names
 
 STATE_NAMES = ("rates", "initial", "states", "odeint", "values")
 _STATES = """\
@@ -86,13 +86,11 @@ def system_functions(plan: Translation, equations: Equations) -> list[list[str]]
 
 def with_states_named(plan: Translation, equations: Equations) -> list[str]:
     """The body of `curve`."""
-    shown = as_shown(plan.problem.curve.tree)
-    seen = leaf_names(shown, "state")
+    seen = plan.shown.params
     states = [plan.identifier("param", n) if n in seen else "_" for n in equations.states]
     given = [Code(plan.identifier("var", equations.x)), *_names(plan, equations.constants)]
-    shown = rewrite(shown, lambda node: param(node.value) if node.op == "state" else node)
     return [
         statement("values = ", Call("states", given), depth=1),
         _unpacking(states),
-        *lines_for(plan, "return ", shown),
+        *lines_for(plan, "return ", plan.shown),
     ]

@@ -18,10 +18,10 @@ from nlwidgets.errors import InputError, counted, listing
 from nlwidgets.export.literals import comment, fits, unused
 from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.operations import COMPARISONS, IMPLEMENTATIONS
-from nlwidgets.formula.stable import as_shown, stabilise
+from nlwidgets.formula.stable import as_shown, stabilise, with_states_shown
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tokens import on_one_line
-from nlwidgets.formula.tree import PI, Node, fold, rewrite, walk, written_size
+from nlwidgets.formula.tree import PI, Node, fold, replaced, walk, written_size
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.evaluation import users_order
 from nlwidgets.inference.flag import codes_of
@@ -140,6 +140,10 @@ class Translation:
         with np.errstate(all="call", under="ignore", call=lambda *_: warned.append(True)):
             return fold(tree, compute), bool(warned)
 
+    @property
+    def shown(self) -> Node:
+        return with_states_shown(self.problem.curve.tree)
+
     @cached_property
     def tree(self) -> Node:
         """The curve as it is shown, unless that loses digits on these data."""
@@ -174,9 +178,9 @@ class Translation:
                 break
             named = Node("name", value=unused(f"part{len(parts) + 1}", self.taken))
             # The part that saves most is a long one, or one that recurs.
-            best = min(short, key=lambda n: written_size(_replaced(tree, n, named)))
+            best = min(short, key=lambda n: written_size(replaced(tree, n, named)))
             parts.append((named.value, text(best)))
-            tree = _replaced(tree, best, named)
+            tree = replaced(tree, best, named)
         return parts, text(tree)
 
     def require_squares(self) -> None:
@@ -251,7 +255,3 @@ class Translation:
             f"The {counted(len(rows), 'row')} that were fitted, of {len(rows.index):,}: "
             f"{len(self.excluded):,} excluded, {self.problem.n_dropped:,} incomplete."
         )
-
-
-def _replaced(tree: Node, part: Node, by: Node) -> Node:
-    return rewrite(tree, lambda node: by if node is part else node)

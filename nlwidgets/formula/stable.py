@@ -4,7 +4,7 @@ import math
 from functools import lru_cache
 
 from nlwidgets.formula.algebra import div, mul, neg
-from nlwidgets.formula.tree import ONE, ZERO, Node, apply, num, rewrite
+from nlwidgets.formula.tree import ONE, ZERO, Node, apply, num, param, rewrite
 
 
 def _other_term(node: Node, term: Node) -> Node | None:
@@ -83,3 +83,8 @@ def _shown(node: Node) -> Node:
 def as_shown(root: Node) -> Node:
     """The form that is printed."""
     return rewrite(root, _shown)
+
+
+def with_states_shown(root: Node) -> Node:
+    """The form that is printed, with each state as a parameter of its name."""
+    return rewrite(as_shown(root), lambda node: param(node.value) if node.op == "state" else node)

@@ -116,6 +116,11 @@ def substitute(root: Node, leaves: Mapping[Node, Node]) -> Node:
     return rewrite(root, lambda node: node if node.args else leaves.get(node, node))
 
 
+def replaced(root: Node, part: Node, by: Node) -> Node:
+    """Replace a subtree, wherever it occurs."""
+    return rewrite(root, lambda node: by if node is part else node)
+
+
 def with_values(root: Node, values: Mapping[str, float]) -> Node:
     """Replace parameters by numbers."""
     if not values:

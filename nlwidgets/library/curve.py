@@ -9,11 +9,11 @@ from nlwidgets.dynamics.system import System
 from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes
 from nlwidgets.formula.external import externals
 from nlwidgets.formula.features import location_parameters
-from nlwidgets.formula.lines import each_response
+from nlwidgets.formula.lines import columns_in, each_response
 from nlwidgets.formula.mathml import to_mathml
 from nlwidgets.formula.program import Values
 from nlwidgets.formula.text import to_text
-from nlwidgets.formula.tree import Node, rewrite, walk
+from nlwidgets.formula.tree import Node, replaced, rewrite, walk
 from nlwidgets.library.model import Condition, Model
 
 
@@ -93,6 +93,15 @@ class Curve:
         parts = tuple(replace(p, argument=new(p.argument), tree=new(p.tree)) for p in self.parts)
         definitions = {name: new(tree) for name, tree in self.definitions.items()}
         return replace(self, tree=new(self.tree), parts=parts, definitions=definitions)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The variables that it reads now, which a rewriting may have changed."""
+        return columns_in(self.tree)
+
+    def with_part(self, part: Part, by: Node | None) -> Node:
+        """The whole curve, with an expression, if there is one, in place of one of its models."""
+        return self.tree if by is None else replaced(self.tree, part.tree, by)
 
     @property
     def quantities(self) -> tuple[str, ...]:

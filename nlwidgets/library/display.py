@@ -7,9 +7,8 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.errors import counted
-from nlwidgets.formula.mathml import NOT_TEX, to_mathml
+from nlwidgets.formula.mathml import NOT_TEX
 from nlwidgets.formula.text import number_text
-from nlwidgets.formula.tree import var
 from nlwidgets.library.entry import PAPER
 from nlwidgets.library.model import Model
 
@@ -104,7 +103,7 @@ def model_html(model: Model) -> str:
         f'<div class="{NOT_TEX}" style="display:grid;gap:0.7em;max-width:52em">'
         f"<div><b>{escape(model.title)}</b> <code>{escape(model.name)}</code></div>"
         f'<div style="font-size:1.2em;overflow-x:auto;padding:0.2em 0">'
-        f"{to_mathml(model.tree, var('y'))}</div>"
+        f"{model.typeset()}</div>"
         '<div style="display:flex;flex-wrap:wrap;gap:1.5em;align-items:center">'
         f'<span style="{_ACCENT}">{thumbnail(model, 200, 110)}</span>'
         f'<table style="margin:0;width:auto;color:inherit">{rows}</table></div>'

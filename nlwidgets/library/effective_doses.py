@@ -15,7 +15,6 @@ from nlwidgets.formula.tree import (
     leaf_names,
     num,
     param,
-    rewrite,
     substitute,
     walk,
 )
@@ -86,7 +85,7 @@ def dosing_of(curve: Curve) -> Dosing | None:
     if len(parts) != 1 or len(curve.responses) > 1 or len(curve.variables) != 1:
         return None
     (part,), (column,) = parts, curve.variables
-    around = rewrite(curve.tree, lambda node: ONE if node is part.tree else node)
+    around = curve.with_part(part, ONE)
     defined = (curve.definitions.get(name, ONE) for name in part.names.values())
     if around.variables or any(tree.variables for tree in defined):
         return None

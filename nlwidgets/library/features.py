@@ -8,7 +8,6 @@ from nlwidgets.formula.tree import (
     Node,
     leaf_names,
     param,
-    rewrite,
     substitute,
     var,
 )
@@ -56,10 +55,8 @@ def _carry(
     along = "".join(axis for axis, name in zip(along, moves, strict=False) if name not in held)
     if not along:
         return None
-    at, height = None, curve.tree
-    if handle.y is not None:
-        own_height = substitute(position(handle.y), leaves)
-        height = rewrite(height, lambda node: own_height if node is part.tree else node)
+    own_height = None if handle.y is None else substitute(position(handle.y), leaves)
+    at, height = None, curve.with_part(part, own_height)
     if handle.x is not None:
         at = solved_for(x, part.argument, substitute(position(handle.x), leaves))
         if at is None:

@@ -14,6 +14,7 @@ from nlwidgets.arrays import Array
 from nlwidgets.errors import InputError, did_you_mean, listing
 from nlwidgets.formula.algebra import sub
 from nlwidgets.formula.evaluate import evaluate
+from nlwidgets.formula.mathml import to_mathml
 from nlwidgets.formula.parse import parse_comparisons, parse_curve, parse_expression
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, apply, leaf_names, param, rewrite, var, walk
@@ -139,6 +140,14 @@ class Model:
     def names(self) -> tuple[str, ...]:
         """The parameters and the constants."""
         return tuple(dict.fromkeys([*self.meanings, *leaf_names(self.tree, "param")]))
+
+    @property
+    def is_in_formula_order(self) -> bool:
+        """Whether the formula alone gives the names, and in this order."""
+        return self.names == leaf_names(self.tree, "param")
+
+    def typeset(self) -> str:
+        return to_mathml(self.tree, var("y"))
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:

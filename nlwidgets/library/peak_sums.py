@@ -33,6 +33,7 @@ class Peak:
 
 @dataclass(frozen=True)
 class Sum:
+    total: Node
     peaks: tuple[Peak, ...]
     #: The other terms, each with a name.
     others: tuple[tuple[str, Node], ...]
@@ -101,7 +102,8 @@ def as_sum(curve: Curve, x: str) -> Sum:
             peaks.append(Peak(shape, part, names, values, factor))
         if OFFSET in part.names:
             others.append((part.names[OFFSET], mul(factor, value_of(part.names[OFFSET]))))
-    return Sum(tuple(peaks), tuple(one for one in others if simplify(one[1]) is not ZERO))
+    kept = tuple(one for one in others if simplify(one[1]) is not ZERO)
+    return Sum(curve.tree, tuple(peaks), kept)
 
 
 def is_spectrum(curve: Curve) -> bool:

@@ -106,14 +106,14 @@ def with_states(curve: Curve, names: tuple[str, ...], x: str) -> Curve:
         raise LineError(
             f"Initial values hold at one value of `{x}`, as in `{names[0]}(0)`.", names[0]
         )
-    for node in externals(*rates, *initials, curve.tree):
+    for node in (*externals(*rates, *initials), *curve.externals):
         raise InputError(
             f"A formula with rate equations cannot call the Python function `{node.value.name}`."
         )
     system = System(Equations(names, rates, initials, x, origin))
     leaves = {param(name): system.state(name) for name in names}
     solved = curve.rewritten(lambda node: leaves.get(node, node))
-    if not externals(solved.tree):
+    if not solved.externals:
         raise InputError(f"No response depends on a state. Write a line such as `y ~ {names[0]}`.")
     own = line_names(names)
     return replace(

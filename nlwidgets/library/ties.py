@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from nlwidgets.errors import InputError, LineError, did_you_mean, listing
 from nlwidgets.formula.features import sign_part
-from nlwidgets.formula.lines import columns_in, written_out
+from nlwidgets.formula.lines import written_out
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tree import Node, param, substitute
 from nlwidgets.library.curve import Curve
@@ -87,7 +87,7 @@ def tied(curve: Curve, definitions: Definitions) -> Curve:
     return replace(
         curve,
         parameters=tuple(name for name in used if name not in definitions),
-        variables=columns_in(curve.tree),
+        variables=curve.columns,
         constants={n: value for n, value in curve.constants.items() if n not in definitions},
         conditions=tuple(one for one in conditions if not one.margin.variables),
         row_conditions=tuple(one for one in conditions if one.margin.variables),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nlwidgets.engine.mean.dimensions import size_exponents
+from nlwidgets.engine.mean.composite import mean_function
 from nlwidgets.inference.potency import doses_in
 from nlwidgets.library.effective_doses import dosing_of
 from nlwidgets.workbench.formulas import curve_of
@@ -31,9 +31,8 @@ def of_parameter(state: State, source: Source, name: str) -> Dose | None:
     dosing = dosing_of(curve)
     if dosing and dosing.part.argument.op == "var":
         return of_column(state, source, dosing.column) if name == dosing.location else None
-    if curve.externals or dosing:
+    if dosing or (sizes := mean_function(curve).size_exponents(curve.variables)) is None:
         return None
-    sizes = size_exponents(curve.tree, curve.parameters, curve.variables)
     powers = sizes[curve.parameters.index(name), :-1].round(2)
     if np.count_nonzero(powers) != 1 or powers[:-1].max(initial=0) != 1:
         return None

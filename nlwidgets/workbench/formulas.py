@@ -125,4 +125,4 @@ def written_out(curve: Curve, x: str) -> str:
     """As a right-hand side in `x` that calls no model."""
     if curve.externals:
         raise InputError(f"`{curve.externals[0].value.name}` cannot be written out as a formula.")
-    return to_text(substitute(curve.tree, {var(x): var("x")}))
+    return curve.rewritten(lambda node: var("x") if node is var(x) else node).text

@@ -253,7 +253,6 @@ def rewritten(
         known = ((key, value) for key, value in settings.items() if bare(key) in free)
         return {free[bare(key)] + key[len(bare(key)) :]: value for key, value in known}
 
-    random = tuple(renamed(dict.fromkeys(draft.errors.random)))
     changed = replace(
         draft,
         model=f"# {_heading(entries, new.baseline_text, new.has_one_width)}\n{text}",
@@ -261,7 +260,7 @@ def rewritten(
         fixed=renamed(draft.fixed),
         bounds=renamed(draft.bounds),
         sharing=renamed(draft.sharing),
-        errors=replace(draft.errors, random=random),
+        errors=draft.errors.with_effects_renamed(free),
         name="",
     )
     return changed, names

@@ -48,6 +48,10 @@ class Errors:
     def keeping_effects(self, wanted: Callable[[str], bool]) -> "Errors":
         return replace(self, random=tuple(filter(wanted, self.random)))
 
+    def with_effects_renamed(self, names: Mapping[str, str]) -> "Errors":
+        """An effect whose parameter has no new name is dropped."""
+        return replace(self, random=tuple(names[old] for old in self.random if old in names))
+
 
 @dataclass(frozen=True)
 class Candidate:

@@ -22,7 +22,6 @@ from nlwidgets.engine.starts.search import search
 from nlwidgets.engine.starts.starting import parameter_start
 from nlwidgets.engine.starts.symmetry import conventional
 from nlwidgets.formula.external import ROW, externals
-from nlwidgets.formula.lines import each_response
 from nlwidgets.formula.tree import Node, with_values
 
 _MOST_TURNS = 6
@@ -63,7 +62,7 @@ def starts_by_response(problem: Problem) -> list[Array]:
         or not isinstance(function, Formula)
     ):
         return []
-    trees, parts = each_response(function.tree), [part for _, part in problem.parts.values()]
+    trees, parts = function.responses, [part for _, part in problem.parts.values()]
     solved: dict[tuple[object, ...], dict[str, float] | None] = {}
     starts = []
     for first in range(min(len(trees), _MOST_TURNS)):

@@ -23,7 +23,7 @@ from nlwidgets.formula.external import externals
 from nlwidgets.formula.features import Features
 from nlwidgets.formula.lines import WHICH, each_response
 from nlwidgets.formula.program import Values
-from nlwidgets.formula.stable import as_shown
+from nlwidgets.formula.stable import as_shown, with_states_shown
 from nlwidgets.formula.tree import ZERO, Node, apply, param, rewrite, var, with_values
 
 _BASES = {"log": np.e, "log10": 10.0, "log2": 2.0}
@@ -102,8 +102,7 @@ class Dynamics(Formula):
     @cached_property
     def _responses(self) -> list[Node]:
         """With their states as parameters."""
-        shown = rewrite(as_shown(self.tree), lambda n: param(n.value) if n.op == "state" else n)
-        return each_response(shown)
+        return each_response(with_states_shown(self.tree))
 
     @cached_property
     def _sizes(self) -> tuple[Array, int]:

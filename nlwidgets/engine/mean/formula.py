@@ -15,6 +15,7 @@ from nlwidgets.formula.algebra import simplify
 from nlwidgets.formula.derive import gradient, is_linear, linear_parameters
 from nlwidgets.formula.evaluate import evaluate, evaluate_with_slopes, program, slope_program
 from nlwidgets.formula.features import CONTESTS, WAVES, features, location_parameters
+from nlwidgets.formula.lines import each_response
 from nlwidgets.formula.program import Program, Values
 from nlwidgets.formula.stable import as_shown, stabilise
 from nlwidgets.formula.text import to_text
@@ -135,6 +136,10 @@ class Formula(MeanFunction):
     def holding(self, values: Mapping[str, float]) -> MeanFunction:
         free = tuple(name for name in self.parameters if name not in values)
         return Formula(with_values(self.tree, values), free)
+
+    @property
+    def responses(self) -> list[Node]:
+        return each_response(self.tree)
 
     def linear_among(self, names: Sequence[str]) -> tuple[str, ...]:
         return linear_parameters(self.tree, tuple(names))

@@ -68,13 +68,12 @@ def error_columns(spec: FitSpec, table: Table, responses: Responses) -> ErrorCol
     weights = num(given) if isinstance(given, int | np.integer) else None
     if isinstance(given, str):
         weights = column_expression(given, table)
-    unit = spec.random.by if spec.random else getattr(spec.correlation, "within", None)
     covariate = getattr(spec.variance, "of", FITTED)
     return ErrorColumns(
         weights,
         strata_of(getattr(spec.variance, "by", None), table, responses.are_several),
         None if covariate == FITTED else covariate,
-        () if unit is None else parse_crossing(unit, table),
+        () if spec.unit is None else parse_crossing(spec.unit, table),
         getattr(spec.correlation, "time", None) or getattr(spec.correlation, "order", None),
         None if spec.sd_x is None else column_expression(spec.sd_x, table),
     )

@@ -12,7 +12,7 @@ from nlwidgets.engine.rows import excluded_by, read_rows, with_detection_limit
 from nlwidgets.errors import InputError, closest, did_you_mean, listing, match_or_all
 from nlwidgets.formula.algebra import div
 from nlwidgets.formula.evaluate import evaluate
-from nlwidgets.formula.lines import each_response, further_responses, states_in
+from nlwidgets.formula.lines import further_responses, states_in
 from nlwidgets.formula.operations import FUNCTIONS
 from nlwidgets.formula.parse import parse_expression, parse_formula
 from nlwidgets.formula.text import backticked, quote, to_text
@@ -127,7 +127,7 @@ def _doubts(
 def _series_factors(spec: FitSpec, table: Table) -> list[str]:
     """The columns that part the rows into groups or units."""
     texts = [*(spec.by.values() if isinstance(spec.by, Mapping) else [spec.by])]
-    texts += [spec.random and spec.random.by, getattr(spec.correlation, "within", None)]
+    texts += [spec.unit, getattr(spec.correlation, "within", None)]
     return [name for text in texts if text for term in parse_design(text, table) for name in term]
 
 
@@ -185,7 +185,7 @@ def bind_names(spec: FitSpec, table: Table, to_fit: bool = True) -> Bound:
         right = substitute(right, {var(name): var(table.name_of(name)) for name in untidy})
     models = [one if isinstance(one, Model) else FunctionModel.of(one) for one in spec.models]  # type: ignore[arg-type]
     curve = resolve(right, table.names, declared, models, _axis(spec, right, measured, table))
-    for response, tree in zip(responses, each_response(curve.tree), strict=True):
+    for response, tree in zip(responses, curve.responses, strict=True):
         if len(response.variables) == 1 and response.variables <= tree.variables:
             (name,) = response.variables
             raise InputError(

@@ -5,11 +5,19 @@ from functools import lru_cache
 from itertools import chain, count
 
 from nlwidgets.dynamics.equations import Equations
-from nlwidgets.formula.lines import each_response
 from nlwidgets.formula.mathml import to_mathml
-from nlwidgets.formula.stable import as_shown
+from nlwidgets.formula.stable import as_shown, with_states_shown
 from nlwidgets.formula.text import number_text
-from nlwidgets.formula.tree import Node, fold, leaf_names, param, rewrite, substitute, var, walk
+from nlwidgets.formula.tree import (
+    Node,
+    fold,
+    leaf_names,
+    param,
+    replaced,
+    substitute,
+    var,
+    walk,
+)
 from nlwidgets.widget.markup import Html, join, note, tag
 
 #: Characters on a line. The page shrinks the type a little where they are wider than most.
@@ -47,10 +55,6 @@ def _excess(tree: Node) -> float:
     return sum(max(_width(term) - _ROOM, 0) for term in _terms(tree))
 
 
-def _replaced(tree: Node, part: Node, by: Node) -> Node:
-    return rewrite(tree, lambda node: by if node is part else node)
-
-
 def _free_names(tree: Node, letters: str) -> Iterator[Node]:
     taken = {node.value for node in walk(tree) if not node.args}
     every = chain(letters, (f"{letters[0]}{number}" for number in count(1)))
@@ -62,7 +66,7 @@ def _best_part(term: Node, name: Node) -> Node | None:
     inner = [n for n in walk(term) if n.args and n is not term and not _excess(n)]
 
     def cost(part: Node) -> tuple[float, bool, float]:
-        return _excess(_replaced(term, part, name)), part.op not in ("add", "sub"), -_width(part)
+        return _excess(replaced(term, part, name)), part.op not in ("add", "sub"), -_width(part)
 
     return min(inner, key=cost, default=None)
 
@@ -73,7 +77,7 @@ def _with_named_parts(tree: Node) -> tuple[Node, dict[Node, Node]]:
     while wide := [term for term in _terms(tree) if _width(term) > _ROOM]:
         if (part := _best_part(wide[0], name := next(names))) is None:
             break
-        tree, parts[name] = _replaced(tree, part, name), part
+        tree, parts[name] = replaced(tree, part, name), part
     return tree, parts
 
 
@@ -104,10 +108,9 @@ def _of_response(tree: Node, response: str) -> Html:
 
 
 @lru_cache(maxsize=32)
-def equation(tree: Node, *responses: str, equations: Equations | None = None) -> Html:
+def equation(*responses: tuple[str, Node], equations: Equations | None = None) -> Html:
     """A response that is simply the state of its own name goes without saying."""
-    tree = rewrite(as_shown(tree), lambda node: param(node.value) if node.op == "state" else node)
-    each = zip(each_response(tree), responses, strict=True)
+    each = ((with_states_shown(tree), name) for name, tree in responses)
     lines = [
         _of_response(one, name) for one, name in each if not (equations and one is param(name))
     ]

@@ -73,8 +73,7 @@ def _model(bench: Workbench) -> Html:
         bench.shows("model") and second and _second_column(bench, name),
         not is_compact(state.draft, state.x)
         and equation(
-            curve.tree,
-            *response_names(state, state.draft),
+            *zip(response_names(state, state.draft), curve.responses, strict=True),
             equations=curve.system and curve.system.equations,
         ),
     )

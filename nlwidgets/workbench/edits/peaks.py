@@ -158,7 +158,7 @@ def add_peak(
         lead, entries, terms = _lead(state, source), entries_of(old), old.baseline
         total, level = (
             np.nan_to_num(_heights(state, source, tree, xs)[lead])
-            for tree in (old.curve.tree, old.whole.baseline)
+            for tree in (old.whole.total, old.whole.baseline)
         )
         found = np.array(
             [measures_of(peak, hand_values(state, source))[:, lead] for peak in old.peaks]
