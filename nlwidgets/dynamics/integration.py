@@ -3,7 +3,8 @@
 
 Many series are stacked into one banded system, with NumPy for their rates. A few go one by one, on
 plain floats. A series that blows up, stalls or becomes undefined is frozen there, so that it holds
-up no other, and is NaN from then on.
+up no other, and is NaN from then on. Where the series of a stack switch at different times, each
+runs on a clock of its own, so that all reach their switches together.
 """
 
 import warnings
@@ -45,12 +46,32 @@ _LOOSER_FOR_SENSITIVITIES = 300
 _LOOK_EVERY = 127
 #: So that no pulse in a rate that follows x is stepped over.
 _FEWEST_FORCED_STEPS = 60
+#: At a switch itself, a comparison may already be on its other side.
+_INSIDE = 1e-12
 #: Before SciPy 1.17, LSODA keeps its state in one place for all threads.
 _one_at_a_time = RLock()
 
 
 class _Abandoned(Exception):
     """A stack has had its share of calls."""
+
+
+class _Clocks:
+    """Each series' own time, from `begin` to `end`, as the stack's passes over a `stretch`."""
+
+    def __init__(self, begin: Array, end: Array, stretch: Array) -> None:
+        self._begin, self._first = begin, stretch[0]
+        self.pace = (end - begin) / (stretch[1] - stretch[0])
+        margin = _INSIDE * np.abs(stretch).max()
+        self._low, self._high = np.minimum(begin, end) + margin, np.maximum(begin, end) - margin
+
+    def at(self, t: float) -> Array:
+        own = self._begin + self.pace * (t - self._first)
+        return np.minimum(np.maximum(own, self._low), self._high)
+
+    def paced(self, rates: Array) -> Array:
+        """Of rates (..., series). A clock that stands still may show a time that has no rate."""
+        return np.where(self.pace > 0, rates * self.pace, 0.0)
 
 
 class _Run:
@@ -66,10 +87,11 @@ class _Run:
         self.ends = np.full(self.count, np.inf)
         self.calls, self._last_look = 0, np.nan
         self._frozen: Array | None = None
+        self._clocks: _Clocks | None = None
         self._allowed = accuracy.first_calls + len(times)
 
     @cached_property
-    def _on_arrays(self) -> Callable[[Array, float], list[Array]]:
+    def _on_arrays(self) -> Callable[[Array, Array | float], list[Array]]:
         return self.integrand.on_arrays(self.constants)
 
     def _freeze(self, which: Array, t: float) -> None:
@@ -79,9 +101,11 @@ class _Run:
     def _stacked_rates(self, y: Array, t: float) -> Array:
         if self._frozen is not None and len(self._frozen) == self.count:
             return np.zeros(len(y))
-        rates = np.empty((self.width, self.count))
-        for at, rate in enumerate(self._on_arrays(y.reshape(self.count, -1).T.copy(), t)):
+        rates, clocks = np.empty((self.width, self.count)), self._clocks
+        states = y.reshape(self.count, -1).T.copy()
+        for at, rate in enumerate(self._on_arrays(states, clocks.at(t) if clocks else t)):
             rates[at] = rate
+        rates = clocks.paced(rates) if clocks else rates
         if self._frozen is not None:
             rates[:, self._frozen] = 0.0
         if not np.isfinite(rates.sum()):
@@ -124,23 +148,25 @@ class _Run:
         """Every block has the Jacobian of the states; their coupling only slows Newton's method."""
         size, (places, make) = self.integrand.size, self.integrand.jacobian
         bands = np.zeros((2 * size - 1, self.count, 1, size))
-        entries = make(self.constants)(y.reshape(self.count, -1).T[:size], t)
+        states, clocks = y.reshape(self.count, -1).T[:size], self._clocks
+        entries = make(self.constants)(states, clocks.at(t) if clocks else t)
         for (row, column), entry in zip(places, entries, strict=True):
-            bands[row - column + size - 1, :, 0, column] = entry
+            bands[row - column + size - 1, :, 0, column] = clocks.paced(entry) if clocks else entry
         bands[:, np.isfinite(self.ends)] = 0.0
         return np.nan_to_num(bands).repeat(self.integrand.blocks, axis=2).reshape(len(bands), -1)
 
-    def _usual_sizes(self, start: Array, edges: Array) -> Array:
+    def _usual_sizes(self, start: Array, switches: Array) -> Array:
         """(series, states): the initial value, or for one of zero, the least that is to hand."""
         given = np.abs(start[:, : self.integrand.size])
         if given.all():
             return given
-        times, gains = np.zeros(1), np.zeros(given.shape)
+        times, gains, last = [0.0], np.zeros(given.shape), self.times[-1]
         if self.integrand.equations.is_forced:
-            times = np.append(np.linspace(0, edges[-1], 9), (edges[1:] + edges[:-1]) / 2)
+            knots = self._knots(switches, 0.0, last)
+            times = [*np.linspace(0, last, 9), *(knots[1:] + knots[:-1]) / 2]
         for t in times:
             for gain, rate in zip(gains.T, self._on_arrays(start.T, t), strict=False):
-                np.fmax(gain, np.abs(rate * edges[-1]), out=gain)
+                np.fmax(gain, np.abs(rate * last), out=gain)
         given, gains = (np.where(one > 0, one, np.inf) for one in (given, gains))
         least = np.minimum(gains, given.min(axis=1, keepdims=True))
         least = np.where(np.isinf(least), gains.min(axis=1, keepdims=True), least)
@@ -162,8 +188,7 @@ class _Run:
 
         rates = inside = self._rates()
         if self.integrand.equations.switch_times:
-            # At a switch itself, a comparison may already be on its other side.
-            margin = 1e-12 * np.abs(times).max()
+            margin = _INSIDE * np.abs(times).max()
             low, high = float(times.min() + margin), float(times.max() - margin)
 
             def inside(y: Array, t: float, /) -> Any:
@@ -188,17 +213,42 @@ class _Run:
             self._freeze(np.ones(1, bool), times[np.argmin(reached)])
         return found
 
+    def _knots(self, switches: Array, first: float, last: float) -> Array:
+        """(knots, series): the ends of a stretch, with each series' switches in order between."""
+        ends = np.broadcast_to([[first], [last]], (2, self.count))
+        inner = np.fmin(np.fmax(self.way * switches.T, self.way * first), self.way * last)
+        return np.vstack([ends[:1], self.way * np.sort(inner, axis=0), ends[1:]])
+
+    def _edges(self, switches: Array) -> Array:
+        """Where the stack stops: at a switch that all share, and at the times around any other."""
+        times, switches = self.way * self.times, self.way * switches
+        is_met = (switches > 0) & (switches < times[-1])
+        is_shared = (switches == switches[0]).all(axis=0)
+        after = np.searchsorted(times, switches[is_met & ~is_shared])
+        stops = [times[[0, -1]], switches[is_met & is_shared], times[after - 1], times[after]]
+        return self.way * np.unique(np.concatenate(stops))
+
+    def _over(self, start: Array, times: Array, switches: Array, options: dict[str, Any]) -> Array:
+        """As `_between`, from one edge to the next."""
+        knots = self._knots(switches, times[0], times[-1]) if self.count > 1 else times[:0]
+        if not ((knots != times[0]) & (knots != times[-1])).any():
+            return self._between(start, times, options)
+        now = start
+        for begin, end in pairwise(knots):
+            if (begin != end).any():
+                self._clocks = _Clocks(begin, end, times)
+                now = limit_slopes(self._between(now, times, options)[-1])
+        self._clocks = None
+        return np.array([start, now])
+
     def solve(self, start: Array, switches: Array, moved: Array) -> Array:
         """(times, series, width). `moved` holds the parameters that have sensitivities."""
         times, way = self.times, self.way
         if not np.isfinite(start.sum()):
             self._freeze(~np.isfinite(start.sum(axis=1)), 0.0)
             start = np.where(np.isfinite(start), start, 0.0)
-        edges = times[[0, -1]]
-        if switches.size:
-            stops = way * switches[(way * switches > 0) & (way * switches < way * times[-1])]
-            edges = way * np.union1d(way * edges, stops)
-        self._sizes = self._usual_sizes(start, edges)
+        edges = self._edges(switches) if switches.size else times[[0, -1]]
+        self._sizes = self._usual_sizes(start, switches)
         self._largest = self.accuracy.growth * self._sizes.max(axis=1)
         options = {**self._tolerances(moved), "mxstep": 10 * self._allowed}
         if self.integrand.equations.is_forced:
@@ -210,7 +260,8 @@ class _Run:
             found[~ahead & (way * (times - first) >= 0)] = now
             if abs(last - first) > 1e-13 * abs(first):
                 own = ahead & (way * times < way * last)
-                part = self._between(now, np.concatenate([[first], times[own], [last]]), options)
+                stretch = np.concatenate([[first], times[own], [last]])
+                part = self._over(now, stretch, switches, options)
                 found[own], now = part[1:-1], limit_slopes(part[-1])
         found[-1] = now
         solved = found.reshape(len(times), self.count, -1)
@@ -246,8 +297,7 @@ def integrate(
     for side in (np.flatnonzero(times > 0), np.flatnonzero(times < 0)[::-1]):
         if not side.size:
             continue
-        # A stack stops at every switch of every series, so they must be the same.
-        if len(left) >= accuracy.fewest_stacked and (switches[left] == switches[left[0]]).all():
+        if len(left) >= accuracy.fewest_stacked:
             with suppress(_Abandoned):
                 run(left, side)
                 continue

@@ -352,3 +352,29 @@ def test_replicates_that_share_a_switch_agree_with_the_closed_form():
     fits = nl.fit("A' = 50*(t < 3) - k*A; A(0) = 0; y ~ A/V", data, x="t"), nl.fit(closed, data)
     found, expected = (fit.bootstrap(200, seed=0).conf_int() for fit in fits)
     np.testing.assert_allclose(found.loc[expected.index], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("rate", [0.3, 4e3], ids=["slow", "stiff"])
+@pytest.mark.parametrize("way", [1, -1], ids=["forward", "backward"])
+def test_series_that_switch_at_their_own_times_go_in_one_stack(rate, way, monkeypatch):
+    """Switches before the origin, on a time, past the end, in one gap, and in either order."""
+    rng, stacks, solve = np.random.default_rng(0), [], integration._Run.solve
+    on = np.append(rng.uniform(-1, 9, 37), [T[4], T[4], 2.1])[:, None]
+    off = np.append(rng.uniform(2, 14, 37), [T[4], T[9], 2.2])[:, None]
+
+    def counted(run, *given):
+        stacks.append(run.count)
+        return solve(run, *given)
+
+    monkeypatch.setattr(integration._Run, "solve", counted)
+    pulse = "(t > on)*(t < off)" if way > 0 else "(t < on)*(t > off)"
+    curve = curve_of(f"A; A' = {way}*(50*{pulse} + 9*({way}*t < 5.2) - k*A); A(0) = 0")
+    found = curve.evaluate({"t": way * T}, {"on": way * on, "off": way * off, "k": rate})
+
+    def infused(first, last):
+        left = [np.exp(-rate * np.maximum(T - at, 0)) for at in (np.maximum(first, last), first)]
+        return (left[0] - left[1]) / rate
+
+    expected = 50 * infused(np.maximum(on, 0), off) + 9 * infused(0, 5.2)
+    assert stacks == [40]
+    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-7 * expected.max())
