@@ -240,3 +240,16 @@ def test_peaks_are_counted_where_the_tallest_is_clipped():
     fit = nl.fit_peaks({"x": x, "y": y}, "x", "y")
     assert fit.peaks()["height"].tolist() == pytest.approx([6, 2], abs=0.2)
     assert fit.n == len(x) and not fit.flags
+
+
+def test_a_plateau_that_runs_off_behind_its_limit_still_has_a_lower_limit():
+    x = np.resize(np.geomspace(0.01, 100, 12), 36)
+    y = 0.1 + 2.5 / (1 + (2 / x) ** 1.2)
+    y = np.random.default_rng(10).normal(y, 0.03 * np.ptp(y))
+    data = {"x": x, "y": [">1.2" if one > 1.2 else one for one in y]}
+    fit = nl.fit("y ~ dose_response(x)", data)
+    assert [flag.code for flag in fit.flags] == ["unbounded"]
+    # The curve that it runs towards.
+    assert fit.loglik == pytest.approx(nl.fit("y ~ c + a*x^b", data).loglik, abs=1e-3)
+    lower, upper = fit.conf_int().loc["top", ["lower", "upper"]]
+    assert 1.2 < lower < 2.6 and upper == np.inf

@@ -31,6 +31,8 @@ from nlwidgets.engine.problem.problem import Problem
 _MOST_CYCLES = 300
 #: The squared move of the coefficients in one cycle, in standard errors.
 _STILL = 1e-10
+#: The gain in chi-squared of a long descent, below which a far move is only a run towards infinity.
+_FUTILE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -118,22 +120,26 @@ def estimate(
         eta[live] = errors.update(eta[live], found, memory)
         weights[live] = errors.root_weights(eta[live], found)
         frozen = _frozen_at(problem, base, eta, weights)
-        # The weights will change again, so a full descent now would be wasted.
+        # The weights will change again, so a full descent in every cycle would be wasted.
+        is_long = cycle % 4 == 3
         ended = descend(
             frozen,
             theta[live],
             live,
             free=free[live],
-            steps=1 + cycle % 4 // 3 * 20,
+            steps=21 if is_long else 1,
             damping=1e-9,
             tolerance=still / base.rows / 10,
         )
         move = ended.theta - theta[live]
         pull = frozen.form.times(ended.gram, move)
         size = np.vecdot(move, pull) * base.rows / ended.value
+        settled = ~(size > still) & ((ended.status == CONVERGED) | is_long)
+        if is_long and cycle > 4:
+            gain = (frozen.value(theta[live], live) / ended.value - 1) * base.rows
+            settled |= (gain < _FUTILE) & (size > 30 * gain)
         share = relaxation.share(live, move, pull, (size < 1) & (not frozen.limits.conditions))
         theta[live] = frozen.limits.inside(theta[live] + share[:, None] * move)
-        settled = ~(size > still) & ((ended.status == CONVERGED) | (cycle % 4 == 3))
         going = ~(settled | (ended.status == UNDEFINED))
         live, memory = live[going], {key: kept[going] for key, kept in memory.items()}
         if not live.size:
