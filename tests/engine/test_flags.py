@@ -231,3 +231,13 @@ def test_a_step_lies_between_the_samples_on_either_side(seed):
     y = 10.0 * (X > 50) + np.random.default_rng(seed).normal(0, 0.2, len(X))
     limits = nl.fit("y ~ logistic(x)", {"x": X, "y": y}).conf_int().loc["tm", ["lower", "upper"]]
     assert limits.tolist() == pytest.approx([X[7], X[8]], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("lines", "bounds", "can_widen"),
+    [("; c >= 0", {}, False), ("", {"c": (0, None)}, True), ("; c >= -9", {"c": (0, None)}, True)],
+)
+def test_only_a_bound_of_the_user_is_said_to_be_widened(lines, bounds, can_widen):
+    y = np.random.default_rng(0).normal(5 * np.exp(-X / 9) - 0.5, 0.02)
+    (flag,) = nl.fit(f"y ~ c + a*exp(-k*x){lines}", {"x": X, "y": y}, bounds=bounds).flags
+    assert (flag.code, "widen" in flag.message) == ("at_bound", can_widen)

@@ -8,7 +8,9 @@ import numpy as np
 from nlwidgets.engine.error_models.unit_effects import UnitEffects
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
+from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import listing
+from nlwidgets.formula.evaluate import evaluate
 from nlwidgets.formula.text import to_text
 from nlwidgets.inference.flag import Flag, named
 from nlwidgets.inference.residuals import Residuals
@@ -24,6 +26,17 @@ def at_limit(names: tuple[str, ...], finding: str, simpler: str | None, otherwis
     return Flag("at_bound", names, f"{finding} {advice}", simpler)
 
 
+def _is_limit_of_model(problem: Problem, parameter: str, edge: float) -> bool:
+    """Such a limit holds whatever bounds the user gives."""
+    known = {**problem.fixed, parameter: edge}
+    margins = (one.margin for one in problem.curve.conditions if parameter in one.margin.params)
+    return any(
+        abs(evaluate(margin, {}, known)) <= 1e-12 * abs(edge)
+        for margin in margins
+        if margin.params <= known.keys()
+    )
+
+
 def at_bounds(solution: Solution) -> Iterator[Flag]:
     problem = solution.problem
     reached: dict[tuple[str, float], list[str]] = {}
@@ -32,12 +45,15 @@ def at_bounds(solution: Solution) -> Iterator[Flag]:
         edge = coefficient.nearest_bound(solution.theta[at])
         reached.setdefault((coefficient.parameter, edge), []).append(coefficient.label)
     for (parameter, edge), names in reached.items():
+        advice = "If the bound is right, fix it there; if not, widen it or try another model."
+        if _is_limit_of_model(problem, parameter, edge):
+            advice = "The model itself allows nothing beyond that, so another may suit the data."
         yield at_limit(
             tuple(names),
             f"{listing(names)} ran into the bound of {edge:g}, which gives no standard error; the "
             "other parameters treat it as fixed.",
             simpler_at(problem.curve, parameter, edge),
-            "If the bound is right, fix it there; if not, widen the bound or try another model.",
+            advice,
         )
 
 
