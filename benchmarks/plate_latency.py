@@ -82,7 +82,7 @@ def one_turn(notebook: Notebook, size: int) -> dict[str, float]:
     timed("Sort", titles, lambda: fitter.control("Sort by").select_option(label="ec50"))
     timed("Filter", titles, lambda: fitter.control("Show").select_option('"sound"'))
     timed("Open a curve", ".nl-start-curve[d^=M]", root.locator(CARD).first.click)
-    page.wait_for_timeout(500)
+    fitter.wait_for_layout()
     place = middle(fitter.dots.last)
     timed("Exclude a point", ".nl-count", lambda: page.mouse.click(*place))
     timed("Return", CARD, root.get_by_role("button", name="All curves").click)

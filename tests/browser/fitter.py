@@ -2,6 +2,18 @@
 
 from playwright.sync_api import expect
 
+# The plotting area is where the page expects it, and the last point is where it was last time.
+LAID_OUT = """root => {
+    const box = (element) => element.getBoundingClientRect();
+    const [drawn, expected] = [".nl-figure .plotarea_background", ".nl-surface"].map(
+        (selector) => box(root.querySelector(selector))
+    );
+    const before = root.lastPoint;
+    root.lastPoint = JSON.stringify(box([...root.querySelectorAll(".nl-figure .dot")].pop()));
+    const agree = (edge) => Math.abs(drawn[edge] - expected[edge]) < 1;
+    return ["top", "right", "bottom", "left"].every(agree) && root.lastPoint === before;
+}"""
+
 
 def middle(locator):
     locator.scroll_into_view_if_needed()
@@ -22,6 +34,10 @@ class Fitter:
     def settle(self):
         """Wait until the kernel has answered and has no work left."""
         expect(self.root.locator(".nl-page")).not_to_have_attribute("aria-busy", "true")
+
+    def wait_for_layout(self):
+        """bqplot follows a change of the chart's size only after a pause."""
+        self.page.wait_for_function(LAID_OUT, arg=self.root.element_handle(), polling=150)
 
     def press(self, name, role="button"):
         self.root.get_by_role(role, name=name, exact=True).click()

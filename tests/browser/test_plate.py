@@ -22,6 +22,7 @@ def test_scroll_open_exclude_and_return(show, lab):
     expect(fitter.root.locator(".nl-plate-bar b")).to_have_text("<i>299")
     expect(fitter.dots).to_have_count(12)
     fitter.settle()
+    fitter.wait_for_layout()
     fitter.page.mouse.click(*middle(fitter.dots.last))
     expect(fitter.root.locator(".nl-count")).to_have_text("11 rows")
     fitter.press("← All curves")
