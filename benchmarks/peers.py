@@ -271,7 +271,7 @@ RACES: list[tuple[str, str, str, float | None, Callable[[Generator], Timed]]] = 
     ("function", "eight Python functions, no start", "`differential_evolution`", 2, without_start),
     ("function_start", "the same from a start", "lmfit", 1, from_start),
     ("nist", "a NIST problem, no start, median", "25 lmfit fits", 1, nist),
-    ("suggest", "`suggest` over the library", "1,000 lmfit fits", 1, suggest),
+    ("suggest", "`suggest` over the library", "1,000 lmfit fits", 2, suggest),
     ("first_fit", "import and a first fit", "the same with lmfit", 2, first_fit),
     ("loess", "loess with a band", "R's `loess`", None, partial(loess, rows=50)),
     ("long_loess", "the same on 5,000 rows", "R's `loess`", None, partial(loess, rows=5000)),

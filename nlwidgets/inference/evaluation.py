@@ -10,9 +10,9 @@ from nlwidgets.arrays import Array, dimensions
 from nlwidgets.data.labels import Factor
 from nlwidgets.data.table import Table
 from nlwidgets.engine.estimators.solution import Solution
+from nlwidgets.engine.observations import prior_weights
 from nlwidgets.engine.problem.idle import beyond_curve
 from nlwidgets.engine.problem.problem import Problem
-from nlwidgets.engine.problem.response import prior_weights
 from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.engine.rows import Rows, units_of
 from nlwidgets.errors import InputError, checked_choice, listing

@@ -14,8 +14,8 @@ from matplotlib.path import Path
 
 from nlwidgets.arrays import Array, broken_at_poles
 from nlwidgets.data.replicates import means_of, sizes_text
+from nlwidgets.engine.observations import sds_of_x
 from nlwidgets.engine.problem.naming import column_expression
-from nlwidgets.engine.problem.response import sds_of_x
 from nlwidgets.engine.rows import Rows
 from nlwidgets.errors import counted
 from nlwidgets.inference.evaluation import groups_of, row_weights

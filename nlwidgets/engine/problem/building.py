@@ -11,6 +11,7 @@ from nlwidgets.data.table import Table
 from nlwidgets.engine.error_models.interface import ErrorModel
 from nlwidgets.engine.lsq.bounds import Range
 from nlwidgets.engine.mean.interface import MeanFunction
+from nlwidgets.engine.observations import prior_weights, response_values
 from nlwidgets.engine.problem.coefficients import Design, build_layout, parse_design
 from nlwidgets.engine.problem.combinations import check_options
 from nlwidgets.engine.problem.domain import on_rows, parameter_limits
@@ -23,7 +24,6 @@ from nlwidgets.engine.problem.error_choice import (
 from nlwidgets.engine.problem.grouped_mean import GroupedMean
 from nlwidgets.engine.problem.naming import bind_names
 from nlwidgets.engine.problem.problem import Problem
-from nlwidgets.engine.problem.response import prior_weights, response_values
 from nlwidgets.engine.problem.settings import Settings
 from nlwidgets.engine.problem.units import canonical_order, choose_blocks
 from nlwidgets.engine.responses import RESPONSE, Responses, as_one, stacked

@@ -19,10 +19,10 @@ from nlwidgets.engine.error_models.response_variances import ResponseVariances
 from nlwidgets.engine.error_models.uncertain_x import UncertainX
 from nlwidgets.engine.error_models.variance_functions import VarianceStructure
 from nlwidgets.engine.mean.interface import MeanFunction
+from nlwidgets.engine.observations import sds_of_x
 from nlwidgets.engine.problem.coefficients import parse_crossing
 from nlwidgets.engine.problem.combinations import check_options
 from nlwidgets.engine.problem.naming import column_expression
-from nlwidgets.engine.problem.response import sds_of_x
 from nlwidgets.engine.problem.units import correlation_structure
 from nlwidgets.engine.responses import RESPONSE, Responses, as_one
 from nlwidgets.engine.rows import Rows

@@ -12,8 +12,8 @@ from nlwidgets.data.headers import with_further_replicates
 from nlwidgets.data.table import Table
 from nlwidgets.data.wide import stacked
 from nlwidgets.engine.error_models.families import BINOMIAL
+from nlwidgets.engine.observations import prior_weights, response_values
 from nlwidgets.engine.problem.problem import Problem
-from nlwidgets.engine.problem.response import prior_weights, response_values
 from nlwidgets.engine.responses import of_responses
 from nlwidgets.engine.rows import Rows, excluded_by, read_rows, with_detection_limit
 from nlwidgets.errors import InputError, listing
