@@ -212,4 +212,4 @@ def test_wandering(data, seed, steps):
 
 
 def test_wandering_over_a_plate():
-    wander("puromycin", 5, 30, each="state")
+    wander("puromycin", 5, 30, each="state", model="michaelis_menten")
