@@ -33,6 +33,8 @@ SETTLING_ATTEMPTS = 2
 
 # rival_optimum.
 
+#: In dispersions: another optimum that fits worse by more than this is not looked at again.
+CLOSE_RIVAL = 200
 #: In standard errors. Nearer optima, as beside a corner, only stretch the profile's interval.
 DISTANT_RIVAL = 10
 #: In dispersions: the squared distance between two curves that are not one under other labels.

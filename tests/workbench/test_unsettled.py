@@ -8,6 +8,7 @@ import nlwidgets as nl
 from nlwidgets.workbench import exporting
 from nlwidgets.workbench.verdict import verdict
 from tests.export.runners import run_fits
+from tests.inference.test_rival_optima import WAVE, grouped, two_bursts
 from tests.workbench.benches import bench_on, fitted
 
 CHIRP = "a*sin(w*x + c*x**2 + d*x**3 + p)"
@@ -63,3 +64,15 @@ def test_the_effort_is_kept_in_a_saved_state(hopeless):
 def test_an_effort_is_a_whole_number_in_its_range(hopeless, effort):
     with pytest.raises(nl.InputError, match="`effort` must be a whole number from 1 to 64"):
         nl.fit("y ~ linear(x)", hopeless, effort=effort)
+
+
+@pytest.mark.parametrize("options", [{}, {"by": "g"}, {"variance": nl.Exponential("x")}], ids=str)
+def test_the_other_curve_of_a_rival_optimum_can_be_shown(options):
+    data = grouped(two_bursts(0), two_bursts(50)) if "by" in options else two_bursts(0)
+    bench = bench_on(data, "x", "y", WAVE, **options)
+    first, step = fitted(bench), verdict(bench).steps[0]
+    assert step.label == "Show the other curve"
+    bench.receive(step.message)
+    other = fitted(bench)
+    assert (other.params - first.params).filter(like="w").abs().max() > 0.1
+    assert 0 < first.loglik - other.loglik < 3

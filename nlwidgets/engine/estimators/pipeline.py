@@ -129,9 +129,11 @@ def _best_searched(problem: Problem, found: Searched) -> Solution | None:
 
 
 def _with_findings(solution: Solution, found: Searched) -> Solution:
-    problem = solution.problem
-    is_plain = not (problem.mean.layout.grouped or problem.errors.is_estimated)
-    rivals = found.theta[0, 1:] if is_plain and problem.errors.ranks_by_value else None
+    errors = solution.problem.errors
+    is_comparable = errors.ranks_by_value and not errors.effect_names
+    # Other weights may have led to another optimum, of which the search's best is then a rival.
+    is_other = bool(errors.names) or solution.robustness_weights is not None
+    rivals = np.vstack([found.theta[0, : int(is_other)], found.rivals]) if is_comparable else None
     return replace(solution, unsettled=found.unsettled, rivals=rivals)
 
 

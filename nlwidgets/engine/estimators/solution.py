@@ -37,7 +37,7 @@ class Solution:
     effects: UnitEffects = NO_EFFECTS
     #: The groups, or the one curve, whose search reached its best optimum only once.
     unsettled: Array = field(default_factory=lambda: np.zeros(1, dtype=bool))
-    #: The search's next best optima (k, p), for one curve whose weights are not estimated.
+    #: (k, p): at or near the search's other optima, under the weights that it began with.
     rivals: Array | None = field(default=None, repr=False)
     #: The poorer value that the user's start led to, if the search overruled it.
     overruled: float | None = None

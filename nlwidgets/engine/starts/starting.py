@@ -25,11 +25,14 @@ from nlwidgets.engine.starts.search import search
 from nlwidgets.engine.starts.symmetry import canonical, conventional, equivalents, hidden_ties
 from nlwidgets.formula.tree import with_values
 from nlwidgets.progress import track
+from nlwidgets.thresholds import CLOSE_RIVAL
 
 _ROWS_PER_SET = 300
 _ROWS_PER_LOT = 25_000
 _SAMPLED_CELLS = 60
 _MOST_LABELLINGS = 6
+#: The rows of all the descents from rivals, together.
+_RIVAL_ROWS = 500_000
 
 
 def parameter_start(problem: Problem) -> Array:
@@ -105,9 +108,27 @@ def _labellings(flat: Objective, theta: Array, others: Array) -> Array:
     return ties[~np.tril(alike, -1).any(axis=1)][:_MOST_LABELLINGS]
 
 
-def _searched_by_cell(cells: Objective, now: Array, hold: Array) -> tuple[Array, Array]:
-    """Each cell's parameters from a search of its own, with those to `hold` as they are `now`; and
-    whether that search was unsettled."""
+class _ByCell(NamedTuple):
+    #: (cells, parameters)
+    best: Array
+    unsettled: Array
+    #: (cells, parameters): each cell's next best optimum, and how much worse it is, in dispersions.
+    runner_up: Array
+    rise: Array
+
+    def rivals(self, mean: GroupedMean) -> Array:
+        """(k, coefficients): the best, each time with one cell at a runner-up that is close."""
+        most = np.clip(_RIVAL_ROWS // len(mean.cells[1]), 2, 100)
+        cells = np.argsort(self.rise, kind="stable")[:most]
+        cells = cells[self.rise[cells] < CLOSE_RIVAL]
+        is_moved = cells[:, None, None] == np.arange(len(self.best))[:, None]
+        moved = np.where(is_moved, self.runner_up, self.best)
+        starts = [mean.layout.fitted_to(values, mean.cells[0]) for values in moved]
+        return np.reshape(starts, (-1, mean.size))
+
+
+def _searched_by_cell(cells: Objective, now: Array, hold: Array) -> _ByCell:
+    """A search of each cell by itself, with the parameters to `hold` as they are `now`."""
     mean = cells.mean
     held = {name: now[0, at] for at, name in enumerate(mean.names) if hold[at]}
     names = tuple(name for name in mean.names if name not in held)
@@ -118,7 +139,8 @@ def _searched_by_cell(cells: Objective, now: Array, hold: Array) -> tuple[Array,
     layout = build_layout(names, {}, {})
     mean = replace(mean, function=mean.function.holding(held), layout=layout, limits=limits)
     values, own, usual = now.copy(), now[:, ~hold], np.median(now[:, ~hold], axis=0)
-    unsettled = np.zeros(len(now), dtype=bool)
+    unsettled, rise = np.zeros(len(now), dtype=bool), np.full(len(now), np.inf)
+    runner_up = now.copy()
     lots = np.array_split(np.arange(len(now)), -(-cells.y.size // _ROWS_PER_LOT))
     for lot in track(lots, "Searching each group"):
         some = replace(cells.take_sets(lot), mean=mean)
@@ -126,7 +148,11 @@ def _searched_by_cell(cells: Objective, now: Array, hold: Array) -> tuple[Array,
         best = conventional(some, found.theta[:, 0], found.ties, usual)
         unsettled[lot] = found.unsettled
         values[np.ix_(lot, ~hold)] = np.where(np.isfinite(found.value[:, :1]), best, own[lot])
-    return values, unsettled
+        if found.value.shape[1] > 1:
+            runner_up[np.ix_(lot, ~hold)] = found.theta[:, 1]
+            gap = (found.value[:, 1] / found.value[:, 0] - 1) * (some.counts - len(names))
+            rise[lot] = np.where((found.degeneracy[:, 1] == REGULAR) & (gap > 1e-4), gap, np.inf)
+    return _ByCell(values, unsettled, runner_up, rise)
 
 
 def _suits_a_sample(cells: Objective, now: Array, n_shared: int) -> bool:
@@ -136,7 +162,7 @@ def _suits_a_sample(cells: Objective, now: Array, n_shared: int) -> bool:
         np.arange(_SAMPLED_CELLS),
     )
     some, hold = cells.take_sets(sample), np.zeros(now.shape[1], dtype=bool)
-    apart = some.value(_searched_by_cell(some, now[sample], hold)[0], sets)
+    apart = some.value(_searched_by_cell(some, now[sample], hold).best, sets)
     gains = (some.counts - now.shape[1]) * np.log(some.value(now[sample], sets) / apart)
     return bool(np.mean(gains < 1 + 4 * n_shared) >= 0.9)
 
@@ -163,17 +189,16 @@ def _past_corners(problem: Problem, objective: Objective, optima: Optima) -> Opt
     return optima
 
 
-def _grouped_optima(problem: Problem, objective: Objective, starts: Array) -> tuple[Optima, Array]:
-    """From the pooled curves, and from each cell's own, for groups may differ beyond reach.
-
-    Also says which cells' searches were unsettled.
-    """
+def _grouped_optima(
+    problem: Problem, objective: Objective, starts: Array
+) -> tuple[Optima, _ByCell | None]:
+    """From the pooled curves, and from each cell's own, for groups may differ beyond reach."""
     mean, floor = problem.mean, rounding_floor(objective, ONE_SET)
     shared = np.array([name not in problem.designs for name in mean.names])
-    linear, unsettled = np.isin(mean.names, mean.linear_names), np.zeros(1, dtype=bool)
+    linear, apart = np.isin(mean.names, mean.linear_names), None
     optima = _descended(problem, objective, mean.layout.spread(starts))
     if linear.all():
-        return optima, unsettled
+        return optima, apart
     cells = by_cell(problem, objective)
     fewest = np.median(np.bincount(mean.cells[1]))
     holds = [np.zeros_like(shared)]
@@ -189,10 +214,10 @@ def _grouped_optima(problem: Problem, objective: Objective, starts: Array) -> tu
     if skippable and _suits_a_sample(cells, best_so_far(), int(shared.sum())):
         holds = holds[1:]
     for hold in holds:
-        values, unsettled = _searched_by_cell(cells, best_so_far(), hold)
-        start = mean.layout.fitted_to(values, mean.cells[0])[None]
+        apart = _searched_by_cell(cells, best_so_far(), hold)
+        start = mean.layout.fitted_to(apart.best, mean.cells[0])[None]
         optima = optima.beside(_descended(problem, objective, start))
-    return optima, unsettled
+    return optima, apart
 
 
 class Searched(NamedTuple):
@@ -202,6 +227,8 @@ class Searched(NamedTuple):
     labellings: Array
     #: Per cell, or one for all.
     unsettled: Array
+    #: (k, coefficients): at or near the next best optima.
+    rivals: Array
 
 
 def searched(problem: Problem, objective: Objective) -> Searched:
@@ -215,7 +242,7 @@ def searched(problem: Problem, objective: Objective) -> Searched:
     )
     found, unsettled = whole.take(slice(None), np.flatnonzero(usable)), whole.unsettled
     if not usable.any():
-        return Searched(found.theta, found.theta[0], unsettled)
+        return Searched(found.theta, found.theta[0], unsettled, found.theta[0])
     few, floor = subsample(flat, 200), rounding_floor(objective, ONE_SET)
     if not mean.layout.grouped:
         ranked = found.theta
@@ -229,10 +256,12 @@ def searched(problem: Problem, objective: Objective) -> Searched:
     if mean.layout.grouped or problem.errors.effect_names:
         others = np.hstack([whole.theta[:, :1], whole.ties])
         labellings = _labellings(few, labellings, others)
+    rivals = found.theta[0, 1:]
     if mean.layout.grouped:
-        rival = found.theta[0, 1:2]
-        rival = canonical(few, rival, ONE_SET, hint) if len(rival) else rival
-        found, unsettled = _grouped_optima(problem, objective, np.vstack([labellings, rival]))
-        unsettled = unsettled | np.zeros(mean.cells[1].max() + 1, dtype=bool)
+        rival = canonical(few, rivals[:1], ONE_SET, hint) if len(rivals) else rivals
+        found, apart = _grouped_optima(problem, objective, np.vstack([labellings, rival]))
         found = _past_corners(problem, objective, found).best(3, floor)
-    return Searched(found.theta, mean.layout.spread(labellings), unsettled)
+        unsettled = apart.unsettled if apart else np.zeros(mean.cells[1].max() + 1, dtype=bool)
+        others = [found.theta[0, 1:], mean.layout.spread(rivals[1:])]
+        rivals = np.vstack([*others, apart.rivals(mean)] if apart else others)
+    return Searched(found.theta, mean.layout.spread(labellings), unsettled, rivals)

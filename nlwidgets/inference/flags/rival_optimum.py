@@ -8,11 +8,10 @@ from nlwidgets.arrays import Array
 from nlwidgets.digits import readable
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
-from nlwidgets.engine.starts.starting import pooled_sample
-from nlwidgets.engine.starts.symmetry import canonical
 from nlwidgets.errors import prose
 from nlwidgets.inference.flag import Flag, named
-from nlwidgets.thresholds import DISTANT_RIVAL, LEVEL, OTHER_CURVE
+from nlwidgets.inference.intervals.rivals import accepted_optima, rises
+from nlwidgets.thresholds import CLOSE_RIVAL, DISTANT_RIVAL, LEVEL, OTHER_CURVE
 
 
 def _far(solution: Solution, rivals: Array) -> Array:
@@ -20,27 +19,28 @@ def _far(solution: Solution, rivals: Array) -> Array:
     return np.asarray(far & ~solution.problem.mean.linear)
 
 
+@np.errstate(all="ignore")
 def distant_rival(solution: Solution) -> Array | None:
     """The best of the search's other optima that is inside the confidence region, and far off."""
-    objective, rivals = solution.objective, solution.rivals
-    if rivals is None or not len(rivals := rivals[_far(solution, rivals).any(axis=1)]):
+    objective, starts = solution.objective, solution.rivals
+    if starts is None or not len(starts := starts[_far(solution, starts).any(axis=1)]):
         return None
-    sets, dispersion = np.zeros(len(rivals), dtype=int), solution.dispersion
-    rise = (objective.value(rivals, sets) - solution.value) / dispersion
     # Most are far worse, which needs no quantile of t, and so no import of SciPy.
-    if not (rise < 200).any() or not (accepted := rise < solution.critical(LEVEL) ** 2).any():
+    if not ((rise := rises(solution, starts)) < CLOSE_RIVAL).any():
+        return None
+    critical = solution.critical(LEVEL)
+    rivals, tau = accepted_optima(solution, starts[rise < 4 * critical**2], critical)
+    if not len(rivals := rivals[np.argsort(tau)]):
         return None
     own = objective.stack(solution.point[None], ONE_SET)[-1]
-    gaps = np.square(objective.stack(rivals, sets)[-1] - own).sum(axis=1) / dispersion
-    if not len(rivals := rivals[accepted & (gaps > OTHER_CURVE)]):
-        return None
-    flat = pooled_sample(solution.problem)
-    rivals = canonical(flat, rivals, sets[: len(rivals)], solution.theta)
+    others = objective.stack(rivals, np.zeros(len(rivals), dtype=int))[-1]
+    is_other = np.square(others - own).sum(axis=1) > OTHER_CURVE * solution.dispersion
     # One that turns a rate or a power negative is a branch of the formula that nobody meant.
     mean, far = solution.problem.mean, _far(solution, rivals)
     places = [name for x in solution.problem.variables for name in mean.function.places(x)]
-    turned = far & (rivals < 0) & (solution.theta > 0) & ~np.isin(mean.names, places)
-    return next(iter(rivals[far.any(axis=1) & ~turned.any(axis=1)]), None)
+    signed = [not (one.is_offset or one.parameter in places) for one in mean.layout.coefficients]
+    turned = far & (rivals < 0) & (solution.theta > 0) & signed
+    return next(iter(rivals[is_other & far.any(axis=1) & ~turned.any(axis=1)]), None)
 
 
 def rival_optimum(solution: Solution) -> Iterator[Flag]:

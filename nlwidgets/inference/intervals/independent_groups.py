@@ -76,6 +76,7 @@ def _group(solution: Solution, rows: Array, own: Array) -> GroupSolution:
         at_bound=solution.at_bound[own],
         redundant=solution.redundant[own],
         n_redundant=0,
+        rivals=None if solution.rivals is None else np.unique(solution.rivals[:, own], axis=0),
         whole=solution,
         coefficients=own,
     )

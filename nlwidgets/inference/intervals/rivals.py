@@ -57,23 +57,23 @@ def _starts(solution: Solution, cells: Objective, own: Array) -> Array:
     return mean.limits.inside(starts)
 
 
-def rival_optima(solution: Solution, most_tau: float) -> tuple[Array, Array]:
-    """(k, p), and the tau of each under the fit's own weights. None is another's mirror image."""
+def rises(solution: Solution, starts: Array) -> Array:
+    """How much worse each start fits, in dispersions, under the final weights or the search's."""
+    surface, sets = Surface.frozen(solution), np.zeros(len(starts), dtype=int)
+    rise = (surface.objective.value(starts, sets) - surface.least) / surface.dispersion
+    if surface.objective is not (first := solution.problem.objective):
+        ratio = first.value(starts, sets) / first.value(solution.theta[None], ONE_SET)
+        rise = np.fmin(rise, (ratio - 1) * solution.df)
+    return np.asarray(rise)
+
+
+def accepted_optima(solution: Solution, starts: Array, most_tau: float) -> tuple[Array, Array]:
+    """The optima (k, p) that these starts lead to, and the tau of each under the fit's own weights.
+
+    None is another's mirror image.
+    """
     surface, mean = Surface.frozen(solution), solution.problem.mean
     none = np.empty((0, mean.size)), np.empty(0)
-    if not surface.roams or mean.linear.all():
-        return none
-    starts = none[0] if solution.rivals is None else solution.rivals
-    if len(starts):
-        sets = np.zeros(len(starts), dtype=int)
-        tau = surface.tau(surface.objective.value(starts, sets), sets)
-        starts = starts[(tau > 0.01) & (tau < 2 * most_tau)]
-    has_many = mean.shape.phases or mean.shape.corners or mean.shape.centres
-    if not (has_many or len(starts)):
-        return none
-    cells, own = _cells(solution), cell_parameters(mean, solution.theta)
-    if has_many:
-        starts = np.vstack([starts, _starts(solution, cells, own)])
     if not len(starts):
         return none
     found = refine(surface.objective, starts[None], ONE_SET, 30, 1e-6)
@@ -85,6 +85,7 @@ def rival_optima(solution: Solution, most_tau: float) -> tuple[Array, Array]:
     if not near.size:
         return none
     near = near[group_degeneracy(solution.problem, found.theta[0, near]) == REGULAR]
+    cells, own = _cells(solution), cell_parameters(mean, solution.theta)
     rivals, sets = found.theta[0, near], np.arange(len(own))
     for rival, value in zip(rivals, found.value[0, near], strict=True):
         usual = canonical(cells, cell_parameters(mean, rival), sets, own)
@@ -92,3 +93,17 @@ def rival_optima(solution: Solution, most_tau: float) -> tuple[Array, Array]:
         if np.isclose(surface.objective.value(usual[None], ONE_SET)[0], value, 1e-6, 0):
             rival[:] = usual
     return rivals, tau[near]
+
+
+def rival_optima(solution: Solution, most_tau: float) -> tuple[Array, Array]:
+    """The `accepted_optima` among those that the search met, and those that a new one finds."""
+    mean, starts = solution.problem.mean, np.empty((0, len(solution.theta)))
+    if not Surface.frozen(solution).roams or mean.linear.all():
+        return starts, np.empty(0)
+    if solution.rivals is not None and len(solution.rivals):
+        is_other = (np.abs(solution.rivals - solution.theta) > solution.covariance.se).any(axis=1)
+        starts = solution.rivals[is_other & (rises(solution, solution.rivals) < 4 * most_tau**2)]
+    if mean.shape.phases or mean.shape.corners or mean.shape.centres:
+        own = cell_parameters(mean, solution.theta)
+        starts = np.vstack([starts, _starts(solution, _cells(solution), own)])
+    return accepted_optima(solution, starts, most_tau)
