@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+#: Two-dimensional, and either NumPy's or one of SciPy's sparse arrays, which have no types.
+Matrix = Any
 
 
 def is_finite(array: Array) -> bool:

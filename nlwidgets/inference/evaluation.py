@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nlwidgets.arrays import Array, dimensions
+from nlwidgets.arrays import Array, Matrix, dimensions
 from nlwidgets.data.labels import Factor
 from nlwidgets.data.table import Table
 from nlwidgets.engine.estimators.solution import Solution
@@ -177,6 +177,16 @@ def linearised(
         index += [mean.size + k * len(own.values) + units for k in range(len(own.names))]
     value[0, beyond_curve(solution.problem, solution.theta, rows)] = np.nan
     return value[0], np.array(slopes), np.array(index)
+
+
+def sparse_gradient(slopes: Array, index: Array, size: int) -> Matrix:
+    """(k, size), from each term's slopes and coefficients (terms, k), which may be absent."""
+    from scipy.sparse import csr_array
+
+    present = index >= 0
+    return csr_array(
+        (slopes[present], (present.nonzero()[1], index[present])), (len(index.T), size)
+    )
 
 
 def outside_data(problem: Problem, rows: Rows) -> Array:

@@ -13,20 +13,27 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, Matrix
 from nlwidgets.engine.error_models.censored import Censored
+from nlwidgets.engine.error_models.generalised import Generalised
 from nlwidgets.engine.estimators.mixed.linear_mixed import Eliminated
 from nlwidgets.engine.estimators.mixed.mixed_effects import MixedModel
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.linalg.small_systems import unit_scale
-from nlwidgets.engine.problem.coefficients import full_gradient
 from nlwidgets.engine.problem.objective import ONE_SET
-from nlwidgets.inference.evaluation import linearised, row_weights
+from nlwidgets.inference.evaluation import row_weights
+from nlwidgets.inference.scoring import scored
+from nlwidgets.inference.tangent_plane import TangentPlane, projected
 
 _STEP = 1e-3
-#: Of rows, times columns, times the square of the errors' parameters. It takes a few seconds.
+#: Of rows, times columns, times the values of the likelihood. It takes a few seconds.
 _MOST_WORK = 2e7
-_MOST_PARAMETERS, _MOST_COEFFICIENTS = 60, 500
+#: Differences give the curvature for so few parameters at any size, and for so many at most.
+_FEW_PARAMETERS, _MOST_PARAMETERS = 3, 60
+#: Above this many, scoring is the quicker.
+_SCORED_ABOVE = 12
+#: The fewest and the most directions that stand in for the axes of a likelihood that has more.
+_PROBES = 16, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +43,10 @@ class Trial:
     #: The fit, with those parameters in place of its own.
     fit: Solution
     variance: float
-    #: The move of the coefficients, and their covariance over `variance`, along `Restricted.axes`.
+    #: Along `Restricted.axes`: the move of the coefficients, and F with `variance` F F' their
+    #: covariance.
     shift: Array
-    inverse: Array
+    root: Matrix
     #: With random effects: L, and what was found as they were eliminated.
     factor: Array
     units: Eliminated | None
@@ -47,19 +55,10 @@ class Trial:
 @dataclass(frozen=True, eq=False)
 class Restricted:
     #: (coefficients, rank): the directions that the data determine, one standard error long.
-    axes: Array
+    axes: Matrix
     best: Trial
     #: Either side of it along each axis of the likelihood, and how many standard errors apart.
     pairs: list[tuple[Trial, Trial, float]]
-
-
-def _determined_axes(solution: Solution) -> Array:
-    """F, with F F' the inverse of J'J. In them an ill-conditioned fit is a well-conditioned one."""
-    inverse = solution.tangent_inverse.first(len(solution.theta))
-    common, own = np.split(inverse.factor, [inverse.shared], axis=1)
-    blocks = np.unique(inverse.block[own.any(axis=1)])
-    axes = np.hstack([common, *(own * (inverse.block == block)[:, None] for block in blocks)])
-    return axes[:, axes.any(axis=0)]
 
 
 class _Likelihood:
@@ -67,7 +66,8 @@ class _Likelihood:
 
     def __init__(self, solution: Solution, moves_eta: bool) -> None:
         problem, effects = solution.problem, solution.effects
-        self._solution, self.axes = solution, _determined_axes(solution)
+        self._solution, self.plane = solution, TangentPlane(solution)
+        self.axes = self.plane.axes
         self._df = solution.n - self.axes.shape[1]
         self._eta: Callable[[Array], Array] = lambda x: solution.eta
         self.start, self._own = np.zeros(0), 0
@@ -75,10 +75,7 @@ class _Likelihood:
         if moves_eta:
             self.start, self._eta = solution.errors.free_parameters(solution)
         if not effects.names:
-            _, slopes, index = linearised(solution, problem.rows)
-            padded = np.vstack([self.axes, np.zeros(self.axes.shape[1])])
-            turned = sum(slope * padded[at].T for slope, at in zip(slopes, index, strict=True))
-            self._columns = np.vstack([turned, solution.residuals])
+            self._columns = np.vstack([self.plane.columns(), solution.residuals])
             return
         model = MixedModel.of(problem)
         linear = model.linearise(ONE_SET, solution.theta[None], effects.values.T[None])
@@ -105,30 +102,26 @@ class _Likelihood:
             drift = np.exp(np.mean(np.log(sd / self._sd)))
             factor[self._entries] = x[: self._own] * self._size * drift
             units = self._linear.eliminated(factor[None], eta[None])
-            gram, volume = units.rest[0], units.volume[0]
+            found, volume = projected(units.rest[0]), units.volume[0]
         else:
-            white = errors.whiten(fit, self._columns * unit_scale(sd * sd))
-            gram = white @ white.T
+            found = self.plane.project(errors.whiten(fit, self._columns * unit_scale(sd * sd)))
             volume = errors.log_volume(eta[None], solution.fitted[None], np.ones((1, fit.n)))[0]
-        inverse = np.linalg.inv(gram[:-1, :-1])
-        shift = inverse @ gram[:-1, -1]
         if errors.scale_is_known:
             variance, misfit = 1.0, -errors.loglik(fit)
         else:
-            variance = (gram[-1, -1] - gram[-1, :-1] @ shift) / self._df
+            variance = found.rest / self._df
             misfit = self._df * np.log(variance) / 2 + volume
-        cost = misfit - np.linalg.slogdet(inverse)[1] / 2
-        return float(cost), Trial(fit, variance, shift, inverse, factor, units)
+        trial = Trial(fit, variance, found.shift, found.root, factor, units)
+        return float(misfit + found.volume), trial
 
     def _censored(self, fit: Solution, errors: Censored, sd: Array) -> tuple[float, Trial]:
         """Sigma is among x, and the likelihood is taken as quadratic in the coefficients."""
         rows, variance = errors.working_rows(fit), errors.sigma(fit) ** 2
         white = np.vstack([self._columns[:-1] * rows.factor, rows.residuals]) / sd
-        gram = white @ white.T
-        inverse = np.linalg.inv(gram[:-1, :-1])
-        shift = inverse @ gram[:-1, -1]
-        gain = gram[-1, :-1] @ shift / variance + np.linalg.slogdet(inverse * variance)[1]
-        trial = Trial(fit, variance, shift, inverse, fit.effects.factor, None)
+        found = self.plane.project(white)
+        gain = (white[-1] @ white[-1] - found.rest) / variance
+        gain += len(found.shift) * np.log(variance) - 2 * found.volume
+        trial = Trial(fit, variance, found.shift, found.root, fit.effects.factor, None)
         return float(-errors.loglik(fit) - gain / 2), trial
 
     def cost(self, x: Array) -> float:
@@ -137,14 +130,31 @@ class _Likelihood:
         except np.linalg.LinAlgError:
             return np.inf
 
-    def least(self) -> Array:
-        from scipy.optimize import minimize
+    def _score(self, x: Array) -> tuple[Array, Array]:
+        """See `scoring`. A correlation comes last, and has its own by differences."""
+        least, trial = self.at(x)
+        fit, errors = trial.fit, trial.fit.errors
+        assert isinstance(errors, Generalised)
+        sd = fit.relative_sd(fit.fitted, fit.weights)
+        scaled = pulled = self._columns * unit_scale(sd * sd)
+        if errors.correlation is not None:
+            rho = errors.extra(fit.eta[None])
+            pulled = errors.correlation.whiten_transposed(errors.whiten(fit, scaled), rho)
+        left, right = self.plane.matrix(scaled[:-1]), self.plane.matrix(pulled[:-1])
+        spare = 1 - ((left @ trial.root) * (right @ trial.root)).sum(axis=1)
+        squares = (scaled[-1] - left @ trial.shift) * (pulled[-1] - right @ trial.shift)
+        slopes, known = errors.spread_score(fit, spare - squares / trial.variance, spare)
+        gradient, information, own = np.zeros(len(x)), np.zeros((len(x), len(x))), len(slopes)
+        units = (self._eta(np.ones(len(x))) - self._eta(np.zeros(len(x))))[:own]
+        gradient[:own], information[:own, :own] = slopes * units, known * np.outer(units, units)
+        if own < len(x):
+            nudge = _STEP * (np.arange(len(x)) == own)
+            ahead, behind = self.cost(x + nudge), self.cost(x - nudge)
+            gradient[own] = (ahead - behind) / (2 * _STEP)
+            information[own, own] = max(abs(ahead + behind - 2 * least) / _STEP**2, _STEP)
+        return gradient, information
 
-        if not len(self.start):
-            return self.start
-        return np.asarray(minimize(self.cost, self.start, jac="3-point", options={"gtol": 1e-6}).x)
-
-    def curvature(self, x: Array) -> Array:
+    def _curvature(self, x: Array) -> Array:
         steps, found = _STEP * np.eye(len(x)), np.empty((len(x), len(x)))
         for i, j in combinations_with_replacement(range(len(x)), 2):
             along, across = steps[i] + steps[j], steps[i] - steps[j]
@@ -152,12 +162,32 @@ class _Likelihood:
             found[i, j] = found[j, i] = rise / (2 * _STEP) ** 2
         return found
 
+    def least(self) -> tuple[Array, Array]:
+        """The best x, and the curvature there."""
+        from scipy.optimize import minimize
+
+        x = self.start
+        if len(x) and _is_scored(self._solution) and np.isfinite(self.cost(x)):
+            return scored(self.cost, self._score, x)
+        if len(x):
+            x = minimize(self.cost, x, jac="3-point", options={"gtol": 1e-6}).x
+        return x, self._curvature(x)
+
+
+def _suits_differences(solution: Solution) -> bool:
+    count, mean = len(solution.eta), solution.problem.mean
+    width = mean.size if solution.effects.names else mean.width
+    work = solution.n * (width + 1) * (count + 1) ** 2
+    return count <= _FEW_PARAMETERS or (count <= _MOST_PARAMETERS and work <= _MOST_WORK)
+
+
+def _is_scored(solution: Solution) -> bool:
+    is_needed = len(solution.eta) > _SCORED_ABOVE or not _suits_differences(solution)
+    return is_needed and type(solution.errors) is Generalised
+
 
 def _is_affordable(solution: Solution) -> bool:
-    count = len(solution.eta)
-    work = solution.n * (len(solution.theta) + 1) * (count + 1) ** 2
-    is_small = count <= _MOST_PARAMETERS and len(solution.theta) <= _MOST_COEFFICIENTS
-    return is_small and work <= _MOST_WORK
+    return _is_scored(solution) or _suits_differences(solution)
 
 
 @np.errstate(all="ignore")
@@ -169,11 +199,26 @@ def restricted_loglik(solution: Solution) -> float:
     if not _is_affordable(solution):
         return np.nan
     reml = _Likelihood(solution, solution.errors.is_estimated)
-    _, slopes, index = linearised(solution, solution.problem.rows)
-    tangents = full_gradient(slopes, index, len(solution.theta)) @ reml.axes
-    weights = row_weights(solution.problem)[:, None]
-    volume = np.linalg.slogdet(tangents.T @ (weights * tangents))[1] / 2
-    return float(volume - reml.cost(reml.least()))
+    columns = np.vstack([reml.plane.columns(), solution.residuals])
+    try:
+        volume = reml.plane.project(columns * np.sqrt(row_weights(solution.problem))).volume
+    except np.linalg.LinAlgError:
+        return np.nan
+    return float(volume - reml.cost(reml.least()[0]))
+
+
+def _deviations(curvature: Array, most: int) -> Array:
+    """Rows whose outer products add up to the inverse of the curvature.
+
+    Where that takes more than `most`, they do so on average: each moves every parameter by about
+    its standard error, up or down at random (Hutchinson 1989).
+    """
+    sizes, ways = np.linalg.eigh(curvature)
+    found = (ways / np.sqrt(np.maximum(sizes, _STEP))).T
+    if len(found) <= most:
+        return found
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (most, len(found)))
+    return np.asarray(signs @ ways @ found / np.sqrt(most))
 
 
 def _estimated(solution: Solution) -> Restricted | None:
@@ -181,14 +226,13 @@ def _estimated(solution: Solution) -> Restricted | None:
     if not (moves_eta or solution.effects.names):
         return None
     reml = _Likelihood(solution, moves_eta)
-    x = reml.least()
-    if not np.isfinite(curvature := reml.curvature(x)).all():
+    x, curvature = reml.least()
+    if not (np.isfinite(curvature).all() and np.isfinite(reml.cost(x))):
         return None
-    sizes, ways = np.linalg.eigh(curvature)
-    pairs = [
-        (reml.at(x + way)[1], reml.at(x - way)[1], 2 * _STEP * np.sqrt(max(size, _STEP)))
-        for size, way in zip(sizes, _STEP * ways.T, strict=True)
-    ]
+    pairs = []
+    for way in _deviations(curvature, int(np.clip(_MOST_WORK / 10 / solution.n, *_PROBES))):
+        share = _STEP / np.abs(way).max()
+        pairs.append((reml.at(x + share * way)[1], reml.at(x - share * way)[1], 2 * share))
     return Restricted(reml.axes, reml.at(x)[1], pairs)
 
 

@@ -7,13 +7,18 @@ An estimate's variance v is taken at their REML values, and has 2 v**2 / Var(v) 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, Matrix
 from nlwidgets.engine.estimators.solution import Solution, critical_value
 from nlwidgets.inference.distributions import Reference
+from nlwidgets.inference.evaluation import sparse_gradient
 from nlwidgets.inference.restricted import Restricted, Trial, restricted
+
+#: The degrees of freedom of a joint test are from at most this many of its contrasts.
+_MOST_AVERAGED = 100
 
 
 @dataclass(frozen=True)
@@ -27,9 +32,9 @@ class Beside:
     scatter: Callable[[Solution], Array] | None
 
 
-def _moments(trial: Trial, rows: Array, beside: Beside | None) -> tuple[Array, Array]:
+def _moments(trial: Trial, rows: Matrix, beside: Beside | None) -> tuple[Array, Array]:
     """Each estimate's move, and its variance."""
-    move, more = np.zeros((2, len(rows)))
+    move, more = np.zeros((2, rows.shape[0]))
     if beside is not None and trial.units is not None:
         loaded = beside.effects @ trial.factor
         more = np.vecdot(loaded, loaded)
@@ -40,20 +45,19 @@ def _moments(trial: Trial, rows: Array, beside: Beside | None) -> tuple[Array, A
             more = np.einsum("kq,qrk,kr->k", loaded, inverse[..., beside.units], loaded)
     if beside is not None and beside.scatter is not None:
         more = more + beside.scatter(trial.fit) ** 2
-    return move + rows @ trial.shift, trial.variance * (
-        np.vecdot(rows @ trial.inverse, rows) + more
-    )
+    own = ((rows @ trial.root) ** 2).sum(axis=1)
+    return move + rows @ trial.shift, trial.variance * (own + more)
 
 
 def _variance_and_df(
-    reml: Restricted, gradient: Array, beside: Beside | None = None
+    reml: Restricted, rows: Matrix, beside: Beside | None = None
 ) -> tuple[Array, Array, Array]:
-    """The whole variance, its df, and what the errors' parameters pass on."""
-    rows, fit = gradient @ reml.axes, reml.best.fit
-    variance, passed_on = _moments(reml.best, rows, beside)[1], np.zeros(len(rows))
+    """For slopes along the axes: the whole variance, its df, and what the errors pass on to it."""
+    fit, variance = reml.best.fit, _moments(reml.best, rows, beside)[1]
+    passed_on = np.zeros(len(variance))
     has_no_sigma_apart = fit.errors.scale_is_known or fit.errors.sides is not None
     most = np.inf if has_no_sigma_apart else fit.n - reml.axes.shape[1]
-    doubt = np.full(len(rows), 2 / most)
+    doubt = np.full(len(variance), 2 / most)
     for ahead, behind, apart in reml.pairs:
         moved, grown = np.subtract(_moments(ahead, rows, beside), _moments(behind, rows, beside))
         passed_on += (moved / apart) ** 2
@@ -63,21 +67,24 @@ def _variance_and_df(
 
 @np.errstate(all="ignore")
 def reference(
-    solution: Solution, gradient: Callable[[], Array], se: Array, beside: Beside | None = None
+    solution: Solution, gradient: Callable[[], Matrix], se: Array, beside: Beside | None = None
 ) -> Reference:
     """For k estimates with these standard errors and this gradient (k, p)."""
     if (reml := restricted(solution)) is None:
         return Reference(*solution.errors.student(solution, solution.test_df))
+    from scipy.sparse import diags_array
+
     # In standard errors, for that of a in a*exp(r*year) may be too small to square.
     size = np.where((se > 0) & (beside is None), se, 1.0)
-    variance, df, passed_on = _variance_and_df(reml, gradient() / size[:, None], beside)
+    rows = diags_array(1 / size) @ gradient() @ reml.axes
+    variance, df, passed_on = _variance_and_df(reml, rows, beside)
     scales = np.sqrt(variance / ((se / size) ** 2 + [0 * passed_on, passed_on]))
     return Reference(df, *np.where(np.isfinite(scales) & (scales > 0), scales, 1.0))
 
 
 def coefficient_reference(solution: Solution, which: Array) -> Reference:
-    size = len(solution.theta)
-    return reference(solution, lambda: np.eye(size)[which], solution.covariance.se[which])
+    gradient = partial(sparse_gradient, np.ones((1, len(which))), which[None], len(solution.theta))
+    return reference(solution, gradient, solution.covariance.se[which])
 
 
 def critical_tau(solution: Solution, student: Reference, level: float) -> Array:
@@ -100,16 +107,19 @@ def coefficient_tau(solution: Solution, which: Array, level: float) -> Array:
     return critical_tau(solution, coefficient_reference(solution, which), level) + 0 * which
 
 
-def joint_test(value: Array, contrasts: Array, reml: Restricted) -> tuple[float, float]:
-    """Chi-squared for several contrasts of the coefficients, and the second df of its F.
+def joint_test(value: Array, rows: Array, reml: Restricted) -> tuple[float, float]:
+    """Chi-squared for several contrasts, given along the axes, and the second df of its F.
 
     They are turned into independent ones, and F is given their mean (Fai and Cornelius 1996).
     """
-    rows = contrasts @ reml.axes
-    sizes, ways = np.linalg.eigh(rows @ reml.best.inverse @ rows.T)
-    ways = ways[:, sizes > 1e-12 * sizes.max()].T
+    loaded = rows @ reml.best.root
+    sizes, ways = np.linalg.eigh(loaded @ loaded.T)
+    kept = sizes > 1e-12 * sizes.max()
+    rows, variance = ways[:, kept].T @ rows, reml.best.variance * sizes[kept]
+    for ahead, behind, apart in reml.pairs:
+        variance += 2 * (rows @ (ahead.shift - behind.shift) / apart) ** 2
     with np.errstate(all="ignore"):
-        variance, df, _ = _variance_and_df(reml, ways @ contrasts)
+        df = _variance_and_df(reml, rows[:: -(-len(rows) // _MOST_AVERAGED)])[1]
     mean = np.mean(df / (df - 2)) if df.min() > 2 else np.nan
     df2 = df.min() if np.isnan(mean) else 2 * mean / (mean - 1)
-    return float(np.sum((ways @ value) ** 2 / variance)), float(df2)
+    return float(np.sum((value @ ways[:, kept]) ** 2 / variance)), float(df2)

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, Matrix
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.inference.distributions import Reference
@@ -118,7 +118,7 @@ class Trust:
         return replace(self, is_plain=True) if is_plain else self
 
     def reference(
-        self, gradient: Callable[[], Array], se: Array, beside: Beside | None = None
+        self, gradient: Callable[[], Matrix], se: Array, beside: Beside | None = None
     ) -> Reference:
         if self.is_void or self.is_plain:
             return Reference(self.solution.test_df)

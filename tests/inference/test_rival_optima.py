@@ -13,6 +13,7 @@ ERRORS = {
     "variance": {"variance": nl.Exponential("x")},
     "correlation": {"correlation": nl.CAR1("x")},
     "robust": {"loss": "huber"},
+    "absolute": {"loss": "absolute"},
 }
 
 

@@ -150,8 +150,7 @@ class Generalised(ErrorModel):
     def free_parameters(self, fit: Fitted) -> tuple[Array, Callable[[Array], Array]]:
         start, step, most = fit.eta.copy(), np.ones(len(fit.eta)), np.full(len(fit.eta), np.inf)
         if self.spread is not None:
-            slopes = self._log_sd(fit.eta[None], fit.fitted[None])[1]
-            information = self.spread.information(slopes, np.ones((1, fit.n)))[0].diagonal()
+            information = self.spread_score(fit, np.zeros(fit.n), np.ones(fit.n))[1].diagonal()
             rows = fit.n / len(self.spread.strata.levels)
             step[: len(information)] = unit_scale(information / rows)
             # A logarithm that has run off to where it changes nothing would get an endless step.
@@ -160,6 +159,14 @@ class Generalised(ErrorModel):
         if self.correlation is not None:
             start[-1], most[-1] = np.clip(start[-1], -3, 3), FREEST_CORRELATION
         return 0 * start, lambda x: np.clip(start + step * x, -most, most)
+
+    def spread_score(self, fit: Fitted, by_log_sd: Array, counts: Array) -> tuple[Array, Array]:
+        """For the variance function's parameters: a gradient from that for each row's log SD, and
+        the information of rows that count so many times."""
+        assert self.spread is not None
+        slopes = self._log_sd(fit.eta[None], fit.fitted[None])[1]
+        gradient = self.spread.gradient(slopes, by_log_sd[None])
+        return gradient[0], self.spread.information(slopes, counts[None])[0]
 
     def whiten(self, fit: Fitted, errors: Array) -> Array:
         return (

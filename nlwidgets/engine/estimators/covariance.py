@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, Matrix
 from nlwidgets.engine.linalg.normal_equations import CHUNK, Blocked, damped
 from nlwidgets.engine.linalg.small_systems import reciprocal
 from nlwidgets.engine.problem.objective import ONE_SET, Objective
@@ -51,6 +51,16 @@ class Covariance:
         by_block = np.zeros((self.block.max() + 2, own.shape[1]))
         np.add.at(by_block, self.block, own * vector[:, None])
         return np.asarray(common @ (vector @ common) + np.vecdot(own, by_block[self.block]))
+
+    def spread_out(self) -> Matrix:
+        """F with F F' the whole matrix: the shared columns, and then each block's own."""
+        from scipy.sparse import csr_array
+
+        (size, width), own = self.factor.shape, self.factor.shape[1] - self.shared
+        columns = np.arange(width)
+        places = columns + (columns >= self.shared) * own * np.maximum(self.block, 0)[:, None]
+        shape = size, self.shared + own * (self.block.max(initial=0) + 1)
+        return csr_array((self.factor.ravel(), places.ravel(), width * np.arange(size + 1)), shape)
 
     def first(self, size: int) -> "Covariance":
         return replace(
@@ -142,7 +152,7 @@ def _dense(objective: Objective, theta: Array, gram: Array, scale: Array) -> Cov
     return Covariance(factor, factor.shape[1], block, lost, int(kept.sum()), step)
 
 
-def _blocked(form: Blocked, gram: Array, scale: Array) -> Covariance:
+def factorise_blocks(form: Blocked, gram: Array, scale: Array) -> Covariance:
     q, shared = form.own.shape[1], form.shared
     (rows,), (rest,) = form.parts(gram[None])
     rows, own_scale = rows.transpose(2, 0, 1), form.deal(scale[None])[0, :q].T
@@ -172,7 +182,7 @@ def factorise(objective: Objective, theta: Array, gram: Array, free: Array) -> C
     scale = objective.form.scale(gram[None])[0] * free
     form, stored, sizes = objective.form.stored(gram[None])
     if isinstance(form, Blocked):
-        found = _blocked(form, stored[0], scale * np.ravel(sizes))
+        found = factorise_blocks(form, stored[0], scale * np.ravel(sizes))
         found = replace(found, factor=found.factor * reciprocal(np.reshape(sizes, (-1, 1))))
     else:
         found = _dense(objective, theta, gram, scale)

@@ -262,6 +262,6 @@ def searched(problem: Problem, objective: Objective) -> Searched:
         found, apart = _grouped_optima(problem, objective, np.vstack([labellings, rival]))
         found = _past_corners(problem, objective, found).best(3, floor)
         unsettled = apart.unsettled if apart else np.zeros(mean.cells[1].max() + 1, dtype=bool)
-        others = [found.theta[0, 1:], mean.layout.spread(rivals[1:])]
-        rivals = np.vstack([*others, apart.rivals(mean)] if apart else others)
+        alike = [found.theta[0, 1:], mean.layout.spread(rivals[1:])]
+        rivals = np.vstack([*alike, apart.rivals(mean)] if apart else alike)
     return Searched(found.theta, mean.layout.spread(labellings), unsettled, rivals)

@@ -1,54 +1,55 @@
 """The test of a fit against one that it contains.
 
-Chi-squared suits a likelihood ratio only in large samples. Between m units with df of them to
-spare, a test of q contrasts has the ratio m log(1 + q F/df), so the ratio of two curves is turned
-back into F. Where the errors' parameters rest on few units, df is Satterthwaite's for the contrasts
-that the simpler curve forbids, and m/df is their variance by REML over that by maximum likelihood.
-This is exact for a balanced design with a treatment given to whole units. Two models of the errors
-are then compared by their REML likelihoods (Pinheiro and Bates 2000, section 2.4).
+Chi-squared suits a likelihood ratio only in large samples, so the ratio of two curves is turned
+back into F: with n rows and df of them to spare, q contrasts have the ratio n log(1 + q F/df).
+Where the errors' parameters rest on few units, the bias of their estimates is in the ratio too, and
+grows with q. F is then Wald's, under REML and with Satterthwaite's df, for the part of the gap
+between the two curves that the simpler one cannot close. Two models of the errors are then compared
+by their REML likelihoods (Pinheiro and Bates 2000, section 2.4).
 """
 
 import numpy as np
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, Matrix
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.linalg.small_systems import reciprocal
-from nlwidgets.engine.problem.coefficients import full_gradient
 from nlwidgets.inference.comparison.nesting import Nested, matching_rows
 from nlwidgets.inference.distributions import f_tail
-from nlwidgets.inference.evaluation import linearised
+from nlwidgets.inference.evaluation import linearised, sparse_gradient
 from nlwidgets.inference.restricted import Restricted, restricted, restricted_loglik
 from nlwidgets.inference.satterthwaite import joint_test
 from nlwidgets.thresholds import ROWS_PER_COEFFICIENT
 
+#: The contrasts of two curves take time as the cube of the coefficients: seconds, at this many.
+_MOST_COEFFICIENTS = 1_500
+
 Tests = dict[str, float]
 
 
-def _tangents(solution: Solution) -> Array:
-    """(rows, estimated coefficients), of the curve with no unit's effects."""
-    _, slopes, index = linearised(solution, solution.problem.rows)
-    estimated = solution.problem.mean.limits.estimated
-    return full_gradient(slopes, index, len(solution.theta))[:, estimated]
+def _curve_and_tangents(solution: Solution) -> tuple[Array, Matrix]:
+    """At its rows, with no unit's effects."""
+    curve, slopes, index = linearised(solution, solution.problem.rows)
+    return curve, sparse_gradient(slopes, index, len(solution.theta))
 
 
-def _units(large: Solution, small: Solution, reml: Restricted, df1: int) -> tuple[float, float]:
-    """The m and df of the contrasts between two curves. NaN if those cannot be found."""
+def _wald_f(large: Solution, small: Solution, reml: Restricted, df1: int) -> tuple[float, float]:
+    """F and its second df. NaN if the contrasts between the curves cannot be found."""
+    from scipy.sparse import csr_array, diags_array
+
     match = matching_rows(large.problem, small.problem)
-    roots = reciprocal(large.relative_sd(large.fitted, large.weights))[:, None]
-    estimated = large.problem.mean.limits.estimated
-    wide, narrow = _tangents(large) @ reml.axes[estimated] * roots, _tangents(small)[match] * roots
-    narrow *= reciprocal(np.linalg.norm(narrow, axis=0))
-    if not (np.isfinite(wide).all() and np.isfinite(narrow).all() and wide.size):
+    roots = diags_array(reciprocal(large.relative_sd(large.fitted, large.weights)))
+    (own, wide), (other, narrow) = _curve_and_tangents(large), _curve_and_tangents(small)
+    wide, narrow = roots @ wide @ csr_array(reml.axes), roots @ narrow[match]
+    targets = (wide.T @ narrow).toarray()[:, small.problem.mean.limits.estimated]
+    targets *= reciprocal(np.abs(targets).max(axis=0, initial=0))
+    targets = np.column_stack([targets, wide.T @ (roots @ (own - other[match]))])
+    if not (np.isfinite(targets).all() and len(targets)):
         return np.nan, np.nan
+    *moves, gap = np.linalg.lstsq((wide.T @ wide).toarray(), targets)[0].T
     # Along the axes, the contrasts are square to every move that the simpler curve can make.
-    forbidden = np.linalg.svd(np.linalg.lstsq(wide, narrow)[0])[0][:, -df1:].T
-    sizes = reciprocal(np.linalg.norm(reml.axes, axis=1))
-    contrasts = forbidden @ np.linalg.pinv(reml.axes * sizes[:, None]) * sizes
-    df2 = joint_test(np.zeros(len(forbidden)), contrasts, reml)[1]
-    variance = reml.best.variance * np.diag(forbidden @ reml.best.inverse @ forbidden.T).mean()
-    # A likelihood's own sigma has no correction for the coefficients, as the dispersion may have.
-    has_own = large.errors.scale_is_known or large.errors.sides is not None
-    return df2 * variance / (large.dispersion if has_own else large.value / large.n), df2
+    forbidden = np.linalg.svd(np.reshape(moves, (-1, len(gap))))[2][-df1:]
+    chi_squared, df2 = joint_test(forbidden @ (gap + reml.best.shift), forbidden, reml)
+    return chi_squared / df1, df2
 
 
 def _as_f(ratio: float, df1: int, units: float, df2: float) -> Tests:
@@ -59,8 +60,10 @@ def _as_f(ratio: float, df1: int, units: float, df2: float) -> Tests:
 def _of_curves(large: Solution, small: Solution, ratio: float, df1: int) -> tuple[Tests, str]:
     errors = large.errors
     if reml := restricted(large):
-        found = _as_f(ratio, df1, *_units(large, small, reml, df1))
-        return {"df2": found["df2"], "p_lrt": found["p_f"]}, "small sample"
+        if large.n_coefficients > _MOST_COEFFICIENTS:
+            return {"p_lrt": np.nan}, "too many coefficients"
+        f, df2 = _wald_f(large, small, reml, df1) if np.isfinite(ratio) else (np.nan, np.nan)
+        return {"df2": df2, "p_lrt": f_tail(f, df1, df2)}, "small sample"
     if errors.scale_is_known:
         return {}, ""
     if errors.is_estimated:

@@ -41,6 +41,8 @@ NOTES = {
     "effect, so P is only a rough guide, and may be too small.",
     "small sample": "P allows for the errors' parameters resting on few units or rows, so it is "
     "not that of chi-squared.",
+    "too many coefficients": "With so many coefficients and so few rows for each, chi-squared "
+    "would mislead. Test whether the groups differ with `anova`.",
     "two changes": "Both the curve and the errors differ, and there are too few units or rows to "
     "test that. Add a fit that differs in only one of them.",
     "worse than its special case": "A model fits worse than one that it contains, so it is at a "

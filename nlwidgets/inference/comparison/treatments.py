@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nlwidgets.arrays import Array
+from nlwidgets.arrays import Array, Matrix
 from nlwidgets.engine.problem.coefficients import parse_crossing
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError, checked_choice, listing
@@ -59,7 +59,7 @@ class _Means:
     #: Where a flag leaves no standard error.
     blind: Array
     #: (means, coefficients), sparse.
-    gradient: Any
+    gradient: Matrix
 
     @property
     def se(self) -> Array:
@@ -91,10 +91,8 @@ def _marginal(trust: Trust, tree: Node, factors: Sequence[str]) -> _Means:
     )
     gradient, whole = csr_array(entries, shape=(count, len(solution.theta))), solution.covariance
     common = gradient @ whole.factor[:, : whole.shared]
-    covariance, each = common @ common.T, np.arange(len(whole.block))
-    for column in whole.factor[:, whole.shared :].T:
-        own = gradient @ csr_array((column, (each, whole.block + 1)))
-        covariance += (own @ own.T).toarray()
+    own = gradient @ whole.spread_out()[:, whole.shared :]
+    covariance = common @ common.T + (own @ own.T).toarray()
     doubtful = involves(trust.no_se & ~solution.redundant, index) | ~trust.estimable(slopes, index)
     blind = (doubtful | ~np.isfinite(value)).reshape(count, -1).any(axis=1) | trust.is_void
     return _Means(value.reshape(count, -1).mean(axis=1), covariance, np.asarray(blind), gradient)
@@ -111,11 +109,11 @@ def _wald(trust: Trust, means: _Means, shape: list[int]) -> tuple[float, int, fl
     df, value, solution = value.size, value.ravel(), trust.solution
     if means.blind.any() or not df:
         return np.nan, df, solution.test_df
-    if trust.restricted is not None:
+    if (reml := trust.restricted) is not None:
         rows = means.gradient.toarray().reshape(*shape, -1)
         for axis in range(len(shape)):
             rows = np.diff(rows, axis=axis)
-        chi_squared, df2 = joint_test(value, rows.reshape(df, -1), trust.restricted)
+        chi_squared, df2 = joint_test(value, rows.reshape(df, -1) @ reml.axes, reml)
         return chi_squared, df, df2
     try:
         weighted, rank = cho_solve(cho_factor(covariance.reshape(df, df)), value), df
@@ -244,9 +242,9 @@ class Comparison:
         variance -= 2 * u * v * covariance[first, second]
         se = np.where(means.blind[first] | means.blind[second], np.nan, np.sqrt(variance))
 
-        def gradient() -> Array:
-            rows = means.gradient.toarray() / (means.value[:, None] if ratio else 1.0)
-            return np.asarray(rows[first.ravel()] - rows[second.ravel()])
+        def gradient() -> Matrix:
+            rows = (means.gradient / means.value[:, None]).tocsr() if ratio else means.gradient
+            return rows[first.ravel()] - rows[second.ravel()]
 
         return np.log(a / b) if ratio else a - b, se, self.trust.reference(gradient, se.ravel())
 
@@ -313,7 +311,7 @@ class Comparison:
 
     def means(self, adjust: str) -> pd.DataFrame:
         adjust, means = checked_choice("adjust", adjust, ADJUSTMENTS), self._means
-        student = self.trust.reference(means.gradient.toarray, means.se)
+        student = self.trust.reference(means.gradient.copy, means.se)
         lower, upper = student.limits(means.value, means.se, self.level).T
         columns = {"estimate": means.value, "se": means.se, "lower": lower, "upper": upper}
         if 0 < self._n_pairs <= MOST_PAIRS:

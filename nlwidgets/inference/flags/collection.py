@@ -1,14 +1,10 @@
 """What is wrong with an estimate, in words that say what to do next."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.error_models.losses import Huber
-from nlwidgets.engine.estimators.pipeline import solve_from
-from nlwidgets.engine.estimators.rival_optima import final_weights
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.inference.flag import Flag, codes_of, under
 from nlwidgets.inference.flags.at_bound import (
@@ -26,20 +22,12 @@ from nlwidgets.inference.flags.not_identifiable import not_identifiable
 from nlwidgets.inference.flags.rival_optimum import rival_optimum
 from nlwidgets.inference.flags.rows_dropped import rows_dropped
 from nlwidgets.inference.flags.screens.profile_screen import unbounded_coefficients
+from nlwidgets.inference.flags.screens.stand_in import smooth_stand_in
 from nlwidgets.inference.flags.search_unsettled import search_unsettled
 from nlwidgets.inference.flags.start_overruled import start_overruled
 from nlwidgets.inference.flags.unbounded import between_samples, unbounded
 from nlwidgets.library.simpler import simpler_at
 from nlwidgets.thresholds import SOUND_LEVEL
-
-
-def _resistant(solution: Solution) -> Solution:
-    """The absolute loss has no smooth surface to test, so the Huber fit near it stands in."""
-    problem = solution.problem
-    if problem.spec.loss != "absolute":
-        return solution
-    huber = replace(problem, spec=replace(problem.spec, loss="huber"), errors=Huber())
-    return solve_from(huber, solution.theta[None], 1e-6, final_weights(solution)) or solution
 
 
 def _decisive(solution: Solution) -> Array:
@@ -57,7 +45,7 @@ def _own_doubts(solution: Solution, in_full: bool) -> Iterator[Flag]:
     mean = solution.problem.mean
     # What this optimum leaves unexplained is not noise, if another optimum explains it.
     explained = solution.better is not None and not list(no_response(solution.better))
-    smooth = _resistant(solution)
+    smooth = smooth_stand_in(solution)
     flat = () if explained else tuple(no_response(smooth))
     at_edge = tuple(at_range_of_response(solution))
     told = under({"no_response"}, flat, solution)

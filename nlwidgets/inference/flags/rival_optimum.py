@@ -10,6 +10,7 @@ from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.errors import prose
 from nlwidgets.inference.flag import Flag, named
+from nlwidgets.inference.flags.screens.stand_in import smooth_stand_in
 from nlwidgets.inference.intervals.rivals import accepted_optima, rises
 from nlwidgets.thresholds import CLOSE_RIVAL, DISTANT_RIVAL, LEVEL, OTHER_CURVE
 
@@ -22,9 +23,11 @@ def _far(solution: Solution, rivals: Array) -> Array:
 @np.errstate(all="ignore")
 def distant_rival(solution: Solution) -> Array | None:
     """The best of the search's other optima that is inside the confidence region, and far off."""
-    objective, starts = solution.objective, solution.rivals
+    starts = solution.rivals
     if starts is None or not len(starts := starts[_far(solution, starts).any(axis=1)]):
         return None
+    solution = smooth_stand_in(solution)
+    objective = solution.objective
     # Most are far worse, which needs no quantile of t, and so no import of SciPy.
     if not ((rise := rises(solution, starts)) < CLOSE_RIVAL).any():
         return None

@@ -11,7 +11,6 @@ import numpy as np
 from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.families import BINOMIAL, NEGATIVE_BINOMIAL
 from nlwidgets.engine.estimators.solution import Solution, critical_value
-from nlwidgets.engine.problem.coefficients import full_gradient
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.engine.rows import Rows
@@ -21,6 +20,7 @@ from nlwidgets.formula.tree import var
 from nlwidgets.inference.distributions import SIDES, Reference
 from nlwidgets.inference.evaluation import (
     linearised,
+    sparse_gradient,
 )
 from nlwidgets.inference.satterthwaite import Beside
 from nlwidgets.inference.trust import Trust
@@ -158,7 +158,7 @@ def band_reference(
 
     if for_new or units is not None:
         beside = Beside(_effect_slopes(solution, slopes).T, units, scatter if for_new else None)
-    gradient = partial(full_gradient, slopes[:terms], index[:terms], len(solution.theta))
+    gradient = partial(sparse_gradient, slopes[:terms], index[:terms], len(solution.theta))
     return trust.reference(gradient, se, beside)
 
 

@@ -18,7 +18,7 @@ from nlwidgets.engine.problem.idle import beyond_curve
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError
 from nlwidgets.inference.distributions import SIDES
-from nlwidgets.inference.evaluation import first_rows, group_factors, groups_of
+from nlwidgets.inference.evaluation import first_rows, group_factors, groups_of, sparse_gradient
 from nlwidgets.inference.intervals.constrained import quantity_limits
 from nlwidgets.inference.intervals.independent_groups import GroupSolution, limits_by_group
 from nlwidgets.inference.intervals.limits import wants_plain_wald
@@ -181,7 +181,9 @@ def estimates(
     se = np.sqrt(own_se**2 + more_variance)
     on_bound = (se == 0) & involves(solution.at_bound, index)
     se = np.where(sound & estimable & ~on_bound, se, np.nan)
-    reference = trust.reference(partial(full_gradient, slopes, index, len(solution.theta)), own_se)
+    reference = trust.reference(
+        partial(sparse_gradient, slopes, index, len(solution.theta)), own_se
+    )
     limits = reference.limits(value, se, level)
     first_order = se
     if method == "bootstrap":
