@@ -49,6 +49,14 @@ def _moments(trial: Trial, rows: Matrix, beside: Beside | None) -> tuple[Array, 
     return move + rows @ trial.shift, trial.variance * (own + more)
 
 
+def _inflated(variance: Array, passed_on: Array) -> Array:
+    """Kackar and Harville's share u is of first order, and too small for SDs from a few rows each.
+
+    It is compounded as exp(u) would be, up to its square.
+    """
+    return np.asarray(variance + 2 * passed_on * (1 + passed_on / variance))
+
+
 def _variance_and_df(
     reml: Restricted, rows: Matrix, beside: Beside | None = None
 ) -> tuple[Array, Array, Array]:
@@ -62,7 +70,7 @@ def _variance_and_df(
         moved, grown = np.subtract(_moments(ahead, rows, beside), _moments(behind, rows, beside))
         passed_on += (moved / apart) ** 2
         doubt += np.nan_to_num(grown / apart / variance) ** 2
-    return variance + 2 * passed_on, np.clip(2 / doubt, 1, 1e6), passed_on
+    return _inflated(variance, passed_on), np.clip(2 / doubt, 1, 1e6), passed_on
 
 
 @np.errstate(all="ignore")
@@ -116,8 +124,8 @@ def joint_test(value: Array, rows: Array, reml: Restricted) -> tuple[float, floa
     sizes, ways = np.linalg.eigh(loaded @ loaded.T)
     kept = sizes > 1e-12 * sizes.max()
     rows, variance = ways[:, kept].T @ rows, reml.best.variance * sizes[kept]
-    for ahead, behind, apart in reml.pairs:
-        variance += 2 * (rows @ (ahead.shift - behind.shift) / apart) ** 2
+    moves = np.array([(ahead.shift - behind.shift) / apart for ahead, behind, apart in reml.pairs])
+    variance = _inflated(variance, np.square(moves.reshape(-1, len(rows.T)) @ rows.T).sum(axis=0))
     with np.errstate(all="ignore"):
         df = _variance_and_df(reml, rows[:: -(-len(rows) // _MOST_AVERAGED)])[1]
     mean = np.mean(df / (df - 2)) if df.min() > 2 else np.nan

@@ -75,6 +75,14 @@ def _of_curves(large: Solution, small: Solution, ratio: float, df1: int) -> tupl
     return {"f": f, "df2": df2, "p_f": f_tail(f, df1, df2)}, ""
 
 
+def _bartlett_excess(solution: Solution) -> float:
+    """What estimating each stratum's SD from few rows adds to the mean ratio (Bartlett 1937)."""
+    spread = solution.problem.spread
+    has_strata = spread is not None and spread.ratios.any()
+    rows = np.bincount(spread.strata.codes) if spread and has_strata else solution.n
+    return float(np.sum(solution.n / (3 * rows * solution.df)))
+
+
 def _of_errors(large: Solution, small: Solution, df1: int) -> tuple[Tests, str]:
     if not (restricted(large) or large.n < ROWS_PER_COEFFICIENT * large.n_coefficients):
         return {}, ""
@@ -83,7 +91,8 @@ def _of_errors(large: Solution, small: Solution, df1: int) -> tuple[Tests, str]:
     gain = restricted_loglik(large) - restricted_loglik(small)
     if not np.isfinite(gain):
         return {}, ""
-    return {"p_lrt": f_tail(max(2 * gain, 0.0) / df1, df1, np.inf)}, "small sample"
+    expected = df1 + _bartlett_excess(large) - _bartlett_excess(small)
+    return {"p_lrt": f_tail(max(2 * gain, 0.0) / expected, df1, np.inf)}, "small sample"
 
 
 @np.errstate(all="ignore")

@@ -1,0 +1,111 @@
+"""The allowance for estimated errors, with many groups or strata. The data are simulated."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.signal import lfilter
+
+import nlwidgets as nl
+from nlwidgets.inference import restricted, tangent_plane
+
+pytestmark = pytest.mark.filterwarnings("ignore::nlwidgets.FitWarning")
+
+FORMULA = "y ~ michaelis_menten(x)"
+ERRORS = {
+    "serial": {"correlation": nl.AR1("g")},
+    "strata": {"variance": nl.PerGroup("g")},
+    "both": {"variance": nl.PerGroup("g"), "correlation": nl.AR1("g")},
+    "counts": {"family": "negative_binomial"},
+}
+
+
+def groups(errors, count, seed=0):
+    """Eight rows in each, all on the curve with a `vmax` of 400."""
+    rng, x = np.random.default_rng(seed), np.tile(np.geomspace(0.5, 32, 8), count)
+    curve, noise = 400 * x / (2 + x), rng.normal(0, 5, (count, 28))
+    if errors in ("serial", "both"):
+        noise = lfilter([1], [1, -0.6], noise)
+    if errors in ("strata", "both"):
+        noise *= rng.lognormal(0, 0.5, (count, 1))
+    y = curve + noise[:, -8:].ravel()
+    if errors == "counts":
+        y = rng.negative_binomial(30, 30 / (30 + curve))
+    return pd.DataFrame({"x": x, "y": y, "g": np.arange(count).repeat(8).astype(str)})
+
+
+def half_widths(errors, count, by):
+    fit = nl.fit(FORMULA, groups(errors, count), by=by, **ERRORS[errors])
+    return fit.trust.coefficient_reference(fit.estimated).critical(0.95)
+
+
+@pytest.mark.parametrize("errors", ["serial", "strata", "counts"])
+def test_intervals_cover_with_hundreds_of_groups(errors):
+    """Without the allowance they cover 72, 87 and 90%."""
+    limits = nl.fit(FORMULA, groups(errors, 600), by="g", **ERRORS[errors]).conf_int()
+    own = limits.filter(like="vmax", axis=0)
+    assert 0.925 < np.mean((own["lower"] < 400) & (own["upper"] > 400)) < 0.975
+
+
+@pytest.mark.parametrize("count", [20, 400])
+def test_a_group_with_its_own_curve_and_sd_has_the_interval_of_its_own_fit(count):
+    data = groups("strata", count)
+    fit = nl.fit("y ~ a*x/(2 + x) + b", data, by="g", variance=nl.PerGroup("g"))
+    at = pd.DataFrame({"x": 4.0, "g": ["7"]})
+    alone = nl.fit("y ~ a*x/(2 + x) + b", data[data["g"] == "7"])
+    ours, own = (one.predict(at, interval="prediction") for one in (fit, alone))
+    assert (ours["upper"] - ours["fit"]).item() == pytest.approx(
+        (own["upper"] - own["fit"]).item(), rel=1e-3
+    )
+
+
+@pytest.mark.parametrize("errors", ["serial", "counts", "both"])
+@pytest.mark.parametrize("by", ["g", {"km": "g"}], ids=str)
+def test_block_by_block_is_the_same_as_all_at_once(errors, by, monkeypatch):
+    dense = half_widths(errors, 15, by)
+    monkeypatch.setattr(tangent_plane, "_FEW", 0)
+    np.testing.assert_allclose(half_widths(errors, 15, by), dense, rtol=1e-4)
+
+
+@pytest.mark.parametrize("errors", ["strata", "both"])
+def test_scoring_finds_the_same_variances_as_differences_do(errors, monkeypatch):
+    def best():
+        fit = nl.fit(FORMULA, groups(errors, 8), by={"km": "g"}, **ERRORS[errors])
+        return fit.trust.restricted.best.fit.eta
+
+    by_differences = best()
+    monkeypatch.setattr(restricted, "_SCORED_ABOVE", 0)
+    np.testing.assert_allclose(best(), by_differences, atol=5e-3)
+
+
+@pytest.mark.parametrize(("errors", "count"), [("serial", 60), ("strata", 14)])
+def test_groups_that_do_not_differ_are_seldom_said_to(errors, count):
+    """The likelihood ratio's bias, which grows with the groups, would pass in most of them."""
+    found = []
+    for seed in range(12):
+        pooled = nl.fit(FORMULA, groups(errors, count, seed), **ERRORS[errors])
+        found.append(nl.compare(pooled, pooled.update(by="g"))["p_lrt"].iloc[1])
+    assert np.sum(np.array(found) < 0.05) <= 2
+
+
+@pytest.mark.parametrize("errors", ["serial", "strata"])
+def test_groups_that_differ_are_said_to(errors):
+    data = groups(errors, 30)
+    data["y"] *= 1 + 0.1 * (data["g"].astype(int) % 2)
+    pooled = nl.fit(FORMULA, data, **ERRORS[errors])
+    assert nl.compare(pooled, pooled.update(by={"vmax": "g"}))["p_lrt"].iloc[1] < 1e-3
+
+
+def test_an_sd_for_each_group_is_tested_as_bartlett_did():
+    data = pd.DataFrame({"g": np.arange(40).repeat(5), "x": 1.0})
+    data["y"] = np.random.default_rng(0).normal(10, 1, 200)
+    plain = nl.fit("y ~ a*x", data, by="g")
+    ours = nl.compare(plain, plain.update(variance=nl.PerGroup("g")))["p_lrt"].iloc[1]
+    assert ours == pytest.approx(stats.bartlett(*data["y"].to_numpy().reshape(40, 5))[1], rel=1e-4)
+
+
+def test_too_many_coefficients_to_compare_get_no_misleading_p():
+    pooled = nl.fit(FORMULA, groups("serial", 800), **ERRORS["serial"])
+    row = nl.compare(pooled, pooled.update(by="g")).iloc[1]
+    assert np.isnan(row["p_lrt"])
+    assert row["note"] == "too many coefficients"
