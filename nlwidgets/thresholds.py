@@ -144,6 +144,8 @@ FAR_FROM_ZERO = 20
 
 #: Of neighbours. With fewer, no run or correlation can be significant.
 FEWEST_PAIRS = 5
+#: With fewer rows, a test of normality cannot see what fitting does to the tails of the residuals.
+MANY_ROWS = 50
 #: Rows a level, on average, for a column to be taken as the unit of repeated measures.
 FEWEST_IN_SERIES = 3
 #: Cochran's rule: chi-squared holds if at most a fifth of the expected counts are below 5.

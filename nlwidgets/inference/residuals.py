@@ -16,7 +16,8 @@ from nlwidgets.engine.error_models.families import BINOMIAL, NEGATIVE_BINOMIAL
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.inference.evaluation import linearised, nearest_rows
-from nlwidgets.thresholds import EXACT_FIT, FULL_LEVERAGE
+from nlwidgets.thresholds import EXACT_FIT, FULL_LEVERAGE, MANY_ROWS
+from nlwidgets.variance import PerGroup
 
 _FEW_ROWS = 200
 
@@ -235,11 +236,38 @@ class Residuals:
     @cached_property
     def normal(self) -> Array:
         """The residuals that are standard normal if the model is right."""
-        if self.solution.problem.family is None:
-            return self.standardised
-        room = np.sqrt(np.where(self.informative, 1 - self.leverage, np.nan))
-        # The jitter of a small count owes nothing to the fit, and must not be enlarged.
-        return self.quantile / np.where(self.solution.problem.y > 5, room, np.sign(room))
+        solution, problem = self.solution, self.solution.problem
+        if problem.family is None:
+            return self.standardised if self.within_strata is None else self.within_strata
+        pulled = self.leverage
+        if problem.family.discrete and not problem.spec.quasi:
+            # A count's jitter, whose variance is 1/12, owes nothing to the fit.
+            sd = solution.relative_sd(solution.fitted, problem.weights)
+            sd = sd * problem.weights if problem.family is BINOMIAL else sd
+            pulled = pulled * sd**2 / (sd**2 + 1 / 12)
+        return np.asarray(self.quantile / np.sqrt(np.where(self.informative, 1 - pulled, np.nan)))
+
+    @cached_property
+    def within_strata(self) -> Array | None:
+        """Normal scores, where each of many strata has an SD from a few rows. Otherwise None.
+
+        Against its own stratum's SD no residual can be large, so their tails would be too light.
+        """
+        from scipy.special import ndtri, stdtr
+
+        spread, used = self.solution.problem.spread, self.informative
+        if spread is None or not isinstance(spread.function, PerGroup) or used.sum() < MANY_ROWS:
+            return None
+        strata = spread.strata.codes
+        df = np.bincount(strata, 1 - self.leverage)[strata]
+        # The kurtosis that is lost, against half of its standard error.
+        if np.mean(6 / (df + 2)) < np.sqrt(6 / used.sum()):
+            return None
+        with np.errstate(all="ignore"):
+            squares = np.bincount(strata, self.solution.whitened_residuals**2)[strata]
+            share = np.minimum(self.adjusted**2 / squares, 1 - 1e-9)
+            size = -ndtri(stdtr(df - 1, -np.sqrt((df - 1) * share / (1 - share))))
+        return np.where(used & (df > 1.5), np.sign(self.adjusted) * size, self.standardised)
 
     def columns(self) -> dict[str, Array]:
         solution, problem = self.solution, self.solution.problem

@@ -5,7 +5,7 @@ import pandas as pd
 from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.inference.analysis import Analysis
 from nlwidgets.inference.arguments import checked_level
-from nlwidgets.inference.diagnostics.diagnosis import Diagnosis
+from nlwidgets.inference.diagnostics.diagnosis import Diagnosis, to_check
 from nlwidgets.report.document import Document, Grid, Paragraph, Printable, number, p_text
 
 
@@ -40,5 +40,6 @@ class Diagnostics(Printable, Diagnosis):
 def diagnostics(analysis: Analysis, alpha: float = 0.05) -> Diagnostics:
     alpha = checked_level(alpha, "alpha", 0.05)
     return analysis.cached(
-        ("diagnostics", alpha), lambda: Diagnostics(analysis.trust, analysis.residuals, alpha)
+        ("diagnostics", alpha),
+        lambda: Diagnostics(analysis.trust, to_check(analysis.trust, analysis.residuals), alpha),
     )

@@ -109,3 +109,43 @@ def test_too_many_coefficients_to_compare_get_no_misleading_p():
     row = nl.compare(pooled, pooled.update(by="g")).iloc[1]
     assert np.isnan(row["p_lrt"])
     assert row["note"] == "too many coefficients"
+
+
+@pytest.mark.parametrize(
+    ("errors", "count"), [("serial", 10), ("serial", 100), ("strata", 100), ("counts", 300)]
+)
+def test_a_correct_model_passes_its_checks(errors, count):
+    """Fitting a curve to each group biases the errors' estimates, which is no fault of the model."""
+    fits = [
+        nl.fit(FORMULA, groups(errors, count, seed), by="g", **ERRORS[errors]) for seed in range(6)
+    ]
+    assert sum(not fit.diagnostics().passed for fit in fits) <= 1
+
+
+def test_the_absolute_loss_passes_its_checks_and_finds_no_difference():
+    fits = [
+        nl.fit(FORMULA, groups("plain", 100, seed), by="g", loss="absolute") for seed in range(4)
+    ]
+    assert sum(not fit.diagnostics().passed for fit in fits) <= 1
+    assert sum(fit.anova()["p"].iloc[0] < 0.05 for fit in fits) <= 1
+
+
+def test_a_wrong_shape_still_fails_under_a_correlation():
+    data = groups("serial", 10)
+    data["y"] += 25 * np.sin(2 * np.log(data["x"]))
+    assert "lack_of_fit" in nl.fit(FORMULA, data, by="g", **ERRORS["serial"]).diagnostics().failed
+
+
+def test_heavy_tails_still_fail_with_an_sd_for_each_group():
+    data = groups("strata", 100)
+    data["y"] += 10 * np.random.default_rng(1).standard_t(2, len(data))
+    assert "normality" in nl.fit(FORMULA, data, **ERRORS["strata"]).diagnostics().failed
+
+
+def test_the_checks_of_a_gamma_fit_do_not_depend_on_the_unit():
+    data = groups("plain", 10)
+    tables = [
+        nl.fit(FORMULA, data.assign(y=data["y"] * unit), by="g", family="gamma").diagnostics().table
+        for unit in (1, 1e-3)
+    ]
+    np.testing.assert_allclose(tables[0]["p"], tables[1]["p"], rtol=1e-4)

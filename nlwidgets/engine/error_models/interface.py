@@ -249,6 +249,13 @@ class ErrorModel:
         """The df and the scale of the t that estimates over their standard errors follow."""
         return df, 1.0
 
+    def scale_doubt(self, fit: Fitted) -> float:
+        """The relative variance of the dispersion, beyond that of `student`'s df.
+
+        One estimate hardly feels it, but it is common to all the contrasts of a joint test.
+        """
+        return 0.0
+
     def new_df(self, fit: Fitted, df: float) -> float:
         """The degrees of freedom of `new_sigma`."""
         return df

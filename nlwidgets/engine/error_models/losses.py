@@ -103,6 +103,10 @@ class Robust(ErrorModel):
         scale = few_rows * np.sqrt(variance / np.mean(weights**2))
         return df, float(scale) if 0 < scale < np.inf else 1.0
 
+    def scale_doubt(self, fit: Fitted) -> float:
+        """Huber's allowance for few rows may itself be off by about p/n."""
+        return (fit.n_coefficients / fit.n) ** 2
+
     def new_df(self, fit: Fitted, df: float) -> float:
         """A variance has a relative variance of 2/df + kurtosis/n, and heavy tails are expected."""
         return 2 / (2 / df + _EXPECTED_KURTOSIS / fit.n)
@@ -170,6 +174,10 @@ class Absolute(Robust):
 
     def student(self, fit: Fitted, df: float) -> tuple[float, float]:
         return df, 1.0
+
+    def scale_doubt(self, fit: Fitted) -> float:
+        """The width spans about 2 sqrt(df) gaps between residuals, and is squared."""
+        return float(2 / np.sqrt(fit.df))
 
     def cost(self, fit: Fitted, floor: float) -> float:
         return fit.n * float(np.log(np.abs(fit.weighted_residuals).sum() + np.sqrt(floor)))

@@ -80,7 +80,7 @@ def _bartlett_excess(solution: Solution) -> float:
     spread = solution.problem.spread
     has_strata = spread is not None and spread.ratios.any()
     rows = np.bincount(spread.strata.codes) if spread and has_strata else solution.n
-    return float(np.sum(solution.n / (3 * rows * solution.df)))
+    return float(np.sum(solution.n / (3 * rows * (solution.n - solution.n_coefficients))))
 
 
 def _of_errors(large: Solution, small: Solution, df1: int) -> tuple[Tests, str]:

@@ -122,7 +122,10 @@ def _wald(trust: Trust, means: _Means, shape: list[int]) -> tuple[float, int, fl
         weighted = inverse @ value
     student = trust.coefficient_reference(np.zeros(1, dtype=int))
     chi_squared = float(value @ weighted / student.scale**2) if rank else np.nan
-    return chi_squared, rank or df, float(student.df)
+    df2 = float(student.df)
+    if doubt := solution.errors.scale_doubt(solution) * (1 - 1 / df):
+        df2 = 2 / (2 / df2 + doubt)
+    return chi_squared, rank or df, df2
 
 
 def _tests_of(trust: Trust, name: str) -> Iterator[tuple[str, float, int, float]]:

@@ -20,6 +20,7 @@ from nlwidgets.thresholds import (
     INFLUENTIAL,
     LEVERAGE_MULTIPLE,
     LEVERAGE_RANGE,
+    MANY_ROWS,
     REDUNDANT_TREND,
     ROBUST_CLIP,
     ROBUST_OUTLIER,
@@ -55,6 +56,12 @@ def tamed(residuals: Residuals, values: Array) -> Array:
         return values
     reach = ROBUST_CLIP * np.nanmedian(np.abs(values)) / 0.6745
     return np.clip(values, -reach, reach)
+
+
+def in_series(residuals: Residuals, series: Series) -> Array:
+    """A robust fit's residuals are made those of least squares, whose correlations are known."""
+    values = tamed(residuals, residuals.solution.whitened_residuals)
+    return values if series.residuals is residuals else series.residuals.basis.unexplained(values)
 
 
 def _is_binary(residuals: Residuals) -> bool:
@@ -135,7 +142,7 @@ def independence(
     ):
         yield from (runs, lagged)
         return
-    values = tamed(residuals, solution.whitened_residuals) * residuals.informative
+    values = in_series(residuals, series) * residuals.informative
     count, expected, z = series.runs(residuals.quantile if problem.family else values)
     yield replace(
         runs,
@@ -183,6 +190,10 @@ def constant_variance(residuals: Residuals) -> Check:
     if _is_binary(residuals):
         return replace(check, fine="Needs more than one trial in a row.")
     sizes = np.abs(tamed(residuals, residuals.normal[used]))
+    if problem.spec.loss == "absolute":
+        # Its curve passes through points of high leverage, which would seem to scatter least.
+        plain = residuals.basis.unexplained(tamed(residuals, solution.whitened_residuals))
+        sizes = np.abs(plain[used]) / np.sqrt(1 - residuals.leverage[used])
     along = [solution.fitted[used]]
     if problem.time:
         time = problem.rows.numbers[problem.time][used]
@@ -292,15 +303,30 @@ def _normality_test(values: Array) -> tuple[str, float, float]:
     return "Shapiro-Wilk W" if is_small else "D'Agostino K-squared", float(statistic), float(p)
 
 
+def _is_skewed_by_fitting(residuals: Residuals) -> bool:
+    """Fitting takes away some of a family's skew, which its quantile residuals then show reversed.
+
+    That is about twice the leverage times the CV, and must stay within the skew's standard error.
+    """
+    solution = residuals.solution
+    sd = solution.relative_sd(solution.fitted, solution.weights) * solution.sigma
+    skew = 2 * np.mean(residuals.leverage * np.fmin(sd / solution.fitted, 1))
+    return bool(skew > np.sqrt(6 / solution.n))
+
+
 def normality(residuals: Residuals) -> Iterator[Check]:
     solution, problem = residuals.solution, residuals.solution.problem
     if problem.spec.loss != "squares" or problem.spec.quasi:
         yield Check("normality", "Shapiro-Wilk W", "This fit assumes no distribution.")
         return
+    if problem.family and _is_skewed_by_fitting(residuals):
+        yield Check("normality", "Shapiro-Wilk W", "Needs more rows for each coefficient.")
+        return
     values = residuals.quantile if problem.family else solution.whitened_residuals
     room = 1 - residuals.leverage[residuals.informative]
-    if len(room) >= 50 and 3 * np.var(room / room.mean()) > np.sqrt(2 / len(room)):
-        # With many small groups, unequal leverage alone would give the residuals heavy tails.
+    # With many small groups, unequal leverage alone would give the residuals heavy tails.
+    is_uneven = len(room) >= MANY_ROWS and 3 * np.var(room / room.mean()) > np.sqrt(2 / len(room))
+    if is_uneven or residuals.within_strata is not None:
         values = residuals.normal
     test, statistic, p = _normality_test(values[residuals.informative])
     fine, trouble = (

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.estimators.reweighting import fit_under
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.inference.diagnostics import checks
 from nlwidgets.inference.diagnostics.checks import Check
 from nlwidgets.inference.diagnostics.serial_correlation import Series, likely_unit
+from nlwidgets.inference.diagnostics.shape import unweighted
 from nlwidgets.inference.evaluation import by_response, group_factors, in_users_order, users_order
 from nlwidgets.inference.multiplicity import holm
 from nlwidgets.inference.residuals import Residuals
@@ -36,6 +38,21 @@ _MENDING_ORDER = (
     "influence",
     "leverage",
 )
+
+
+@np.errstate(all="ignore")
+def to_check(trust: Trust, residuals: Residuals) -> Residuals:
+    """The residuals that the checks judge: those of the fit under REML, where that differs.
+
+    Fitting many coefficients leaves maximum likelihood's correlation too low, and a negative
+    binomial's size too large. The checks would take that for a fault of the model.
+    """
+    solution, problem = trust.solution, trust.solution.problem
+    is_biased = (problem.correlation or problem.family) and not solution.effects.names
+    if not is_biased or (reml := trust.restricted) is None:
+        return residuals
+    held = fit_under(problem, solution.theta, reml.best.fit.eta)
+    return Residuals(held) if held.converged else residuals
 
 
 def _unless_exact(residuals: Residuals, found: list[Check]) -> list[Check]:
@@ -64,12 +81,14 @@ class Diagnosis:
 
     @cached_property
     def _series(self) -> Series | None:
-        return Series(self.residuals) if self._problem.time else None
+        solution = self.residuals.solution
+        residuals = self.residuals if solution.robustness_weights is None else unweighted(solution)
+        return Series(residuals) if self._problem.time else None
 
     @cached_property
     def _series_by_unit(self) -> Series | None:
         unit = likely_unit(self._problem)
-        return Series(self.residuals, unit) if unit else self._series
+        return replace(self._series, unit=unit) if self._series and unit else self._series
 
     def _within_response(self, name: str) -> list[Check]:
         residuals = self.residuals
@@ -181,10 +200,10 @@ class Diagnosis:
         """A row per lag, with the limits that independent errors stay within 95% of the time."""
         if len(self.parts) > 1:
             return by_response({name: part.autocorrelation for name, part in self.parts.items()})
-        series, solution = self._series_by_unit, self.residuals.solution
+        series = self._series_by_unit
         rows = {}
         if series is not None and not self.residuals.is_exact:
-            values = checks.tamed(self.residuals, solution.whitened_residuals)
+            values = checks.in_series(self.residuals, series)
             least = max(FEWEST_PAIRS, len(series.pairs(1)[0]) // 2)
             for lag in range(1, _MOST_LAGS + 1):
                 if len(series.pairs(lag)[0]) >= least:

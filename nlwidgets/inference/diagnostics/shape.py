@@ -48,7 +48,7 @@ def _other_shapes(solution: Solution, place: Array) -> Array:
     return np.vstack([columns * (groups == group) for group in range(groups.max() + 1)])
 
 
-def _unweighted(solution: Solution) -> Residuals:
+def unweighted(solution: Solution) -> Residuals:
     """A robust fit's residuals, with the tangent plane of least squares at its estimates."""
     sd = solution.relative_sd(solution.fitted, solution.weights)
     problem = replace(solution.problem, errors=Constant(), weights=sd**-2.0)
@@ -83,7 +83,7 @@ def added_shapes_test(
     solution = residuals.solution
     # The residuals that are drawn for limits complete a data set, which least squares can fit.
     is_robust = solution.robustness_weights is not None or solution.errors.sides is not None
-    basis = (_unweighted(solution) if is_robust else residuals).basis
+    basis = (unweighted(solution) if is_robust else residuals).basis
     errors = basis.unexplained(errors) if is_robust else errors
     total = float(errors @ errors) if is_robust else solution.value
     sd = solution.relative_sd(solution.fitted, solution.weights)
