@@ -153,12 +153,17 @@ def parameters_at(
     return values if effects is None else solution.effects.added(values, effects)
 
 
+def moved_x(solution: Solution) -> dict[str, Array]:
+    """With errors in x, the x that each row most likely had. Its residual goes with the x that was
+    measured, but not with this one."""
+    moved = None if solution.errors.row_misfit is None else solution.working.variables
+    return {name: x[0] for name, x in (moved or {}).items()}
+
+
 def nearest_rows(solution: Solution) -> Rows:
-    """The fit's rows; with errors in x, each at the x that it most likely had."""
+    """The fit's rows, at their `moved_x`."""
     rows = solution.problem.rows
-    if solution.errors.row_misfit is None or (moved := solution.working.variables) is None:
-        return rows
-    return rows.like(np.arange(len(rows)), {name: x[0] for name, x in moved.items()})
+    return rows.like(np.arange(len(rows)), moved) if (moved := moved_x(solution)) else rows
 
 
 def linearised(

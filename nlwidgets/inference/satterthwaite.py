@@ -17,8 +17,8 @@ from nlwidgets.inference.distributions import Reference
 from nlwidgets.inference.evaluation import sparse_gradient
 from nlwidgets.inference.restricted import Restricted, Trial, restricted
 
-#: The degrees of freedom of a joint test are from at most this many of its contrasts.
-_MOST_AVERAGED = 100
+#: With more contrasts, the traces of a joint test are taken along this many random directions.
+_MOST_PROBES = 64
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,19 @@ def _inflated(variance: Array, passed_on: Array) -> Array:
     return np.asarray(variance + 2 * passed_on * (1 + passed_on / variance))
 
 
+def _doubt_of_sigma(reml: Restricted) -> float:
+    """The relative variance of its square, unless it is known or is one of the errors' own."""
+    fit = reml.best.fit
+    is_apart = not fit.errors.scale_is_known and fit.errors.sides is None
+    return 2 / (fit.n - reml.axes.shape[1]) if is_apart else 0.0
+
+
 def _variance_and_df(
     reml: Restricted, rows: Matrix, beside: Beside | None = None
 ) -> tuple[Array, Array, Array]:
     """For slopes along the axes: the whole variance, its df, and what the errors pass on to it."""
-    fit, variance = reml.best.fit, _moments(reml.best, rows, beside)[1]
-    passed_on = np.zeros(len(variance))
-    has_no_sigma_apart = fit.errors.scale_is_known or fit.errors.sides is not None
-    most = np.inf if has_no_sigma_apart else fit.n - reml.axes.shape[1]
-    doubt = np.full(len(variance), 2 / most)
+    variance = _moments(reml.best, rows, beside)[1]
+    passed_on, doubt = np.zeros(len(variance)), np.full(len(variance), _doubt_of_sigma(reml))
     for ahead, behind, apart in reml.pairs:
         moved, grown = np.subtract(_moments(ahead, rows, beside), _moments(behind, rows, beside))
         passed_on += (moved / apart) ** 2
@@ -115,19 +119,41 @@ def coefficient_tau(solution: Solution, which: Array, level: float) -> Array:
     return critical_tau(solution, coefficient_reference(solution, which), level) + 0 * which
 
 
-def joint_test(value: Array, rows: Array, reml: Restricted) -> tuple[float, float]:
-    """Chi-squared for several contrasts, given along the axes, and the second df of its F.
+def _matched_f(q: int, a1: float, a2: float) -> tuple[float, float]:
+    """The scale and second df of the F with the moments of Wald's (Kenward and Roger 1997, 4).
 
-    They are turned into independent ones, and F is given their mean (Fai and Cornelius 1996).
+    With M the relative error of the contrasts' covariance, `a1` is the mean of tr(M)**2, and `a2`
+    that of tr(M M). One contrast, or one source of variance, gives Satterthwaite's df unscaled.
     """
+    plain = 1.0, float(np.clip(2 * q / max(a2, 1e-300), 1, 1e6))
+    if a1 >= q * a2 * (1 - 1e-6) or not 1e-6 < a2 / q < 0.9:
+        return plain
+    b, g = (a1 + 6 * a2) / (2 * q), ((q + 1) * a1 - (q + 4) * a2) / ((q + 2) * a2)
+    c1, c2, c3 = np.array([g, q - g, q + 2 - g]) * b / (3 * q + 2 * (1 - g))
+    # Over the square of its mean, the variance of F is 2/q times this. It may have none.
+    spread = ((1 - a2 / q) / (1 - c2)) ** 2 * (1 + c1) / (1 - c3)
+    df2 = 4 + (q + 2) / (spread - 1)
+    return (float((1 - a2 / q) * df2 / (df2 - 2)), float(df2)) if df2 > 2 else plain
+
+
+@np.errstate(all="ignore")
+def joint_test(value: Array, rows: Array, reml: Restricted) -> tuple[float, float]:
+    """Chi-squared for several contrasts, given along the axes, and the second df of its F."""
     loaded = rows @ reml.best.root
-    sizes, ways = np.linalg.eigh(loaded @ loaded.T)
+    sizes, ways = np.linalg.eigh(reml.best.variance * loaded @ loaded.T)
     kept = sizes > 1e-12 * sizes.max()
-    rows, variance = ways[:, kept].T @ rows, reml.best.variance * sizes[kept]
-    moves = np.array([(ahead.shift - behind.shift) / apart for ahead, behind, apart in reml.pairs])
-    variance = _inflated(variance, np.square(moves.reshape(-1, len(rows.T)) @ rows.T).sum(axis=0))
-    with np.errstate(all="ignore"):
-        df = _variance_and_df(reml, rows[:: -(-len(rows) // _MOST_AVERAGED)])[1]
-    mean = np.mean(df / (df - 2)) if df.min() > 2 else np.nan
-    df2 = df.min() if np.isnan(mean) else 2 * mean / (mean - 1)
-    return float(np.sum((value @ ways[:, kept]) ** 2 / variance)), float(df2)
+    # These turn them into independent ones, each with a variance of 1.
+    ways = ways[:, kept] / np.sqrt(sizes[kept])
+    rows, q = ways.T @ rows, ways.shape[1]
+    probes = np.eye(q)
+    if q > _MOST_PROBES:
+        probes = np.random.default_rng(0).choice([-1, 1], (q, _MOST_PROBES)) / np.sqrt(_MOST_PROBES)
+    probed, passed_on = rows.T @ probes, np.zeros(q)
+    a1, a2 = q * q * _doubt_of_sigma(reml), q * _doubt_of_sigma(reml)
+    for ahead, behind, apart in reml.pairs:
+        more, less = (t.variance * (t.root @ (t.root.T @ probed)) for t in (ahead, behind))
+        grown = rows @ (more - less) / apart
+        a1, a2 = a1 + np.sum(grown * probes) ** 2, a2 + np.sum(grown**2)
+        passed_on += (rows @ (ahead.shift - behind.shift) / apart) ** 2
+    scale, df2 = _matched_f(q, a1, a2)
+    return scale * float(np.sum((value @ ways) ** 2 / _inflated(np.ones(q), passed_on))), df2

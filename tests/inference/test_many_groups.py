@@ -115,7 +115,7 @@ def test_too_many_coefficients_to_compare_get_no_misleading_p():
     ("errors", "count"), [("serial", 10), ("serial", 100), ("strata", 100), ("counts", 300)]
 )
 def test_a_correct_model_passes_its_checks(errors, count):
-    """Fitting a curve to each group biases the errors' estimates, which is no fault of the model."""
+    """Fitting a curve to each group biases the errors' estimates, through no fault of it."""
     fits = [
         nl.fit(FORMULA, groups(errors, count, seed), by="g", **ERRORS[errors]) for seed in range(6)
     ]
@@ -149,3 +149,36 @@ def test_the_checks_of_a_gamma_fit_do_not_depend_on_the_unit():
         for unit in (1, 1e-3)
     ]
     np.testing.assert_allclose(tables[0]["p"], tables[1]["p"], rtol=1e-4)
+
+
+def test_groups_with_their_own_sds_are_compared_as_welch_did():
+    """Kenward and Roger's F agrees with Welch's (1951) to first order."""
+    rng, sizes = np.random.default_rng(2), np.full(20, 12)
+    data = pd.DataFrame({"g": np.arange(20).repeat(sizes), "x": 1.0})
+    data["y"] = rng.normal(10 + 0.03 * data["g"], 1)
+    by_group = data.groupby("g")["y"]
+    weights = sizes / by_group.var()
+    centred = by_group.mean() - np.average(by_group.mean(), weights=weights)
+    spread = np.sum((1 - weights / weights.sum()) ** 2 / (sizes - 1)) / (20**2 - 1)
+    f = weights @ centred**2 / 19 / (1 + 2 * 18 * spread)
+    ours = nl.fit("y ~ a*x", data, by="g", variance=nl.PerGroup("g")).anova().iloc[0]
+    assert ours["p"] == pytest.approx(stats.f.sf(f, 19, 1 / (3 * spread)), abs=0.02)
+    assert 50 < ours["df2"] < 120
+
+
+def test_replicated_counts_can_be_checked():
+    data = groups("counts", 4)
+    assert nl.fit(FORMULA, data, **ERRORS["counts"]).diagnostics().table["p"]["lack_of_fit"] > 0.01
+
+
+def test_errors_in_x_are_not_taken_for_a_wrong_shape():
+    """A row's residual goes with the error in its x, and so with its rank among its replicates."""
+    data = groups("plain", 100).assign(sy=5.0, sx=lambda data: 0.05 * data["x"])
+    data["x"] = np.random.default_rng(1).normal(data["x"], data["sx"])
+    assert nl.fit(FORMULA, data, sd="sy", sd_x="sx").diagnostics().failed == ()
+
+
+def test_skewed_counts_are_not_taken_for_long_runs():
+    x = np.tile(np.geomspace(0.5, 32, 8), 600)
+    data = {"x": x, "y": 3 * np.random.default_rng(0).poisson(40 * x / (2 + x) / 3)}
+    assert nl.fit(FORMULA, data, family="poisson", quasi=True).diagnostics().failed == ()

@@ -180,6 +180,7 @@ def fit_under(problem: Problem, theta: Array, eta: Array) -> Solution:
     """The fit near `theta` with the errors' parameters held at `eta`."""
     base = _recast(problem, None, None, None)
     misfit = misfit_of(problem, base, theta[None], ONE_SET, np.ones((1, base.rows)))
-    frozen = _frozen_at(problem, base, eta[None], problem.errors.root_weights(eta[None], misfit))
+    weights = problem.errors.root_weights(eta[None], misfit) * misfit.counts
+    frozen = _frozen_at(problem, base, eta[None], weights)
     ended = finish(frozen, descend(frozen, theta[None], damping=1e-6), ONE_SET, None)
     return conclude(problem, frozen, ended, eta)

@@ -143,7 +143,8 @@ def independence(
         yield from (runs, lagged)
         return
     values = in_series(residuals, series) * residuals.informative
-    count, expected, z = series.runs(residuals.quantile if problem.family else values)
+    has_quantiles = problem.family and not problem.spec.quasi
+    count, expected, z = series.runs(residuals.quantile if has_quantiles else values)
     yield replace(
         runs,
         statistic=count,
@@ -241,7 +242,7 @@ def equal_variance(residuals: Residuals, factors: tuple[str, ...]) -> Iterator[C
     sizes = np.bincount(group)
     df1 = int(np.count_nonzero(sizes)) - 1
     df2 = len(group) - df1 - 1
-    if df1 < 1 or df2 < 3 * (df1 + 1) or residuals.df < 2 * (df1 + 1):
+    if df1 < 1 or df2 < 3 * (df1 + 1) or residuals.df <= 2 * (df1 + 1):
         yield check
         return
     distance = (values - values.groupby(group).transform("median")).abs()
@@ -249,6 +250,10 @@ def equal_variance(residuals: Residuals, factors: tuple[str, ...]) -> Iterator[C
     f = float(
         ((means - distance.mean()) ** 2).sum() / df1 / (((distance - means) ** 2).sum() / df2)
     )
+    # A group's own curve ties its residuals together, so their mean size varies more. With two
+    # groups the test's own caution makes up for that.
+    leverage = residuals.leverage[used].mean()
+    f /= 1 + float(leverage / (1 - leverage)) * (1 - 1 / df1)
     remedy = f"Add `variance=nl.PerGroup({'*'.join(factors)!r})`."
     if factors == (RESPONSE,):
         remedy = "Give each its own SD, by leaving out `variance=nl.Constant()`."

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError
-from nlwidgets.inference.evaluation import first_rows, group_factors, groups_of
+from nlwidgets.inference.evaluation import first_rows, group_factors, groups_of, moved_x
 from nlwidgets.inference.residuals import Residuals
 from nlwidgets.thresholds import FEWEST_IN_SERIES
 
@@ -45,13 +46,17 @@ def likely_unit(problem: Problem) -> str | None:
     return min(found, key=found.__getitem__, default=None)
 
 
-def _slots(problem: Problem, unit: str | None) -> Array:
+def _slots(solution: Solution, unit: str | None) -> Array:
     """A number per row that rises by 1 at each next x of its series, rows left out included."""
+    problem = solution.problem
     assert problem.time is not None
     table, used = problem.table, problem.rows.positions
     unused = np.ones(len(table), dtype=bool)
     unused[used] = False
     time = table.numbers(problem.time, problem.rows.origins.get(problem.time), unused).values
+    if problem.time in (moved := moved_x(solution)):
+        time = time.copy()
+        time[used] = moved[problem.time]
     series = np.zeros(len(table), dtype=int)
     for name in dict.fromkeys(
         [*group_factors(problem), *problem.unit_factors, *filter(None, [unit])]
@@ -73,7 +78,7 @@ class Series:
     @cached_property
     def _places(self) -> tuple[Array, Array, Array]:
         """The distinct slots, each row's place among them, and the rows in each."""
-        slots = _slots(self.residuals.solution.problem, self.unit)
+        slots = _slots(self.residuals.solution, self.unit)
         return np.unique(slots, return_inverse=True, return_counts=True)
 
     def merged(self, values: Array) -> Array:

@@ -19,7 +19,7 @@ from nlwidgets.engine.linalg.small_systems import reciprocal
 from nlwidgets.engine.problem.coefficients import full_gradient
 from nlwidgets.engine.problem.objective import ONE_SET
 from nlwidgets.formula.lines import WHICH
-from nlwidgets.inference.evaluation import groups_of, linearised
+from nlwidgets.inference.evaluation import groups_of, linearised, moved_x
 from nlwidgets.inference.residuals import Residuals
 from nlwidgets.thresholds import NEW_SHAPE
 
@@ -40,7 +40,8 @@ def _other_shapes(solution: Solution, place: Array) -> Array:
         # The coefficients are shared among the responses, so one may have few rows for so many.
         degree = min(degree, max(solution.n // 4, 1))
     # Ranks spread doses and other skewed values evenly.
-    ranks = [np.unique(x, return_inverse=True)[1] for x in problem.variables.values()]
+    numbers = {**problem.variables, **moved_x(solution)}
+    ranks = [np.unique(x, return_inverse=True)[1] for x in numbers.values()]
     columns = np.vstack([chebvander(2 * r / max(r.max(), 1) - 1, degree).T for r in ranks])
     groups = groups_of(problem).codes
     if len(columns) * (groups.max() + 1) > min(most, solution.n / 2):
