@@ -18,6 +18,7 @@ from nlwidgets.engine.error_models.censored import Censored
 from nlwidgets.engine.error_models.generalised import Generalised
 from nlwidgets.engine.estimators.mixed.linear_mixed import Eliminated
 from nlwidgets.engine.estimators.mixed.mixed_effects import MixedModel
+from nlwidgets.engine.estimators.reweighting import fit_under
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.linalg.small_systems import unit_scale
 from nlwidgets.engine.problem.objective import ONE_SET
@@ -247,3 +248,16 @@ def restricted(solution: Solution) -> Restricted | None:
         with np.errstate(all="ignore"):
             _FOUND[solution] = _estimated(solution)
     return _FOUND[solution]
+
+
+@np.errstate(all="ignore")
+def under_reml(solution: Solution) -> Solution:
+    """The fit at REML's correlation or negative binomial size, if those differ from its own.
+
+    With many coefficients, maximum likelihood's correlation is far too low, and its size too large.
+    """
+    problem = solution.problem
+    if not (problem.correlation or problem.family) or (reml := restricted(solution)) is None:
+        return solution
+    held = fit_under(problem, solution.theta, reml.best.fit.eta)
+    return held if held.converged else solution

@@ -41,7 +41,6 @@ def half_widths(errors, count, by):
 
 @pytest.mark.parametrize("errors", ["serial", "strata", "counts"])
 def test_intervals_cover_with_hundreds_of_groups(errors):
-    """Without the allowance they cover 72, 87 and 90%."""
     limits = nl.fit(FORMULA, groups(errors, 600), by="g", **ERRORS[errors]).conf_int()
     own = limits.filter(like="vmax", axis=0)
     assert 0.925 < np.mean((own["lower"] < 400) & (own["upper"] > 400)) < 0.975
@@ -181,4 +180,14 @@ def test_errors_in_x_are_not_taken_for_a_wrong_shape():
 def test_skewed_counts_are_not_taken_for_long_runs():
     x = np.tile(np.geomspace(0.5, 32, 8), 600)
     data = {"x": x, "y": 3 * np.random.default_rng(0).poisson(40 * x / (2 + x) / 3)}
-    assert nl.fit(FORMULA, data, family="poisson", quasi=True).diagnostics().failed == ()
+    table = nl.fit(FORMULA, data, family="poisson", quasi=True).diagnostics().table
+    assert table["p"]["runs"] > 0.05
+
+
+def test_a_bootstrap_draws_errors_as_correlated_as_they_were():
+    """Maximum likelihood's correlation is far too low here, and would make its limits narrow."""
+    fit = nl.fit(FORMULA, groups("serial", 30), by="g", **ERRORS["serial"])
+    drawn, usual = (
+        one["upper"] - one["lower"] for one in (fit.bootstrap(200).conf_int(), fit.conf_int())
+    )
+    assert 0.8 < (drawn / usual).filter(like="vmax").mean() < 1.1

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from nlwidgets.arrays import Array
-from nlwidgets.engine.estimators.reweighting import fit_under
 from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.inference.diagnostics import checks
@@ -17,6 +16,7 @@ from nlwidgets.inference.diagnostics.shape import unweighted
 from nlwidgets.inference.evaluation import by_response, group_factors, in_users_order, users_order
 from nlwidgets.inference.multiplicity import holm
 from nlwidgets.inference.residuals import Residuals
+from nlwidgets.inference.restricted import under_reml
 from nlwidgets.inference.trust import Trust
 from nlwidgets.thresholds import FEW_RESIDUAL_DF, FEWEST_PAIRS
 from nlwidgets.variance import Constant
@@ -40,19 +40,10 @@ _MENDING_ORDER = (
 )
 
 
-@np.errstate(all="ignore")
 def to_check(trust: Trust, residuals: Residuals) -> Residuals:
-    """The residuals that the checks judge: those of the fit under REML, where that differs.
-
-    Fitting many coefficients leaves maximum likelihood's correlation too low, and a negative
-    binomial's size too large. The checks would take that for a fault of the model.
-    """
-    solution, problem = trust.solution, trust.solution.problem
-    is_biased = (problem.correlation or problem.family) and not solution.effects.names
-    if not is_biased or (reml := trust.restricted) is None:
-        return residuals
-    held = fit_under(problem, solution.theta, reml.best.fit.eta)
-    return Residuals(held) if held.converged else residuals
+    """The checks would take a bias in the errors' parameters for a fault of the model."""
+    held = trust.solution if trust.is_void else under_reml(trust.solution)
+    return residuals if held is trust.solution else Residuals(held)
 
 
 def _unless_exact(residuals: Residuals, found: list[Check]) -> list[Check]:

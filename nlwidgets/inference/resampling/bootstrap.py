@@ -16,6 +16,7 @@ from nlwidgets.errors import InputError, checked_choice
 from nlwidgets.inference.arguments import checked_count, generator
 from nlwidgets.inference.evaluation import first_rows, groups_of, parameters_at, table_rows
 from nlwidgets.inference.residuals import Residuals
+from nlwidgets.inference.restricted import under_reml
 from nlwidgets.progress import track
 
 KINDS = ("residual", "case", "wild", "parametric")
@@ -120,7 +121,7 @@ def bootstrap(
     replicates, rng = checked_count("replicates", replicates, 2, most), generator(seed)
     kind = default_kind(solution) if kind is None else checked_choice("kind", kind, KINDS)
     _check_kind(solution, kind)
-    draw = _cases(solution, rng) if kind == "case" else _responses(solution, kind, rng)
+    draw = _cases(solution, rng) if kind == "case" else _responses(under_reml(solution), kind, rng)
     kept, residuals = [], Residuals(solution)
     for lot in track(batches(solution, replicates), "Bootstrap"):
         with np.errstate(all="ignore"):
