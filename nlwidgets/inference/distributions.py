@@ -26,6 +26,8 @@ class Reference:
     scale: Array | float = 1.0
     #: The part of `scale` that a profile does not find for itself as it estimates the errors again.
     profile_scale: Array | float = 1.0
+    #: In standard errors: what is added to each estimate to take out its bias.
+    offset: Array | float = 0.0
 
     def critical(self, level: float) -> Array:
         return self.scale * critical_value(level, self.df)
@@ -33,8 +35,13 @@ class Reference:
     def p(self, statistic: Array) -> Array:
         from scipy.special import stdtr
 
-        return np.asarray(2 * stdtr(self.df, -np.abs(statistic) / self.scale))
+        return np.asarray(2 * stdtr(self.df, -np.abs(statistic + self.offset) / self.scale))
+
+    def reach(self, critical: Array) -> Array:
+        """(k, 2): the standard errors from each estimate to its limits, which always hold it."""
+        away = np.reshape(critical, (-1, 1)) + SIDES * np.reshape(self.offset, (-1, 1))
+        return np.maximum(away, 0)
 
     def limits(self, estimate: Array, se: Array, level: float) -> Array:
         """(k, 2): Wald's."""
-        return estimate[:, None] + SIDES * (self.critical(level) * se)[:, None]
+        return estimate[:, None] + SIDES * self.reach(self.critical(level)) * se[:, None]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from nlwidgets.data.dates import date_text
 from nlwidgets.engine.estimators.solution import Solution
-from nlwidgets.errors import counted, listing
+from nlwidgets.errors import counted, listing, prose
 from nlwidgets.formula.text import to_text
 from nlwidgets.formula.tokens import on_one_line
 from nlwidgets.inference.analysis import Analysis
@@ -28,6 +28,7 @@ from nlwidgets.report.document import (
 )
 from nlwidgets.report.settings import error_settings, fixed_text, settings
 from nlwidgets.report.tables import tidy
+from nlwidgets.thresholds import HARMLESS_BIAS
 
 METHOD_NAMES = {
     "profile": "profile likelihood",
@@ -224,6 +225,17 @@ def _model(analysis: Analysis) -> dict[str, str]:
     }
 
 
+def _bias_notes(analysis: Analysis, trust: Trust) -> Iterator[str]:
+    offset = trust.coefficient_reference(analysis.estimated).offset + 0 * analysis.se
+    if (sizes := offset.abs().nlargest(_MOST_LISTED)).max() > HARMLESS_BIAS:
+        corrected = (analysis.params + offset * analysis.se)[sizes.index[sizes > HARMLESS_BIAS]]
+        values = [f"`{name}` = {number(value)}" for name, value in corrected.items()]
+        yield (
+            f"The Lindstrom-Bates approximation biases the estimates by up to {sizes.max():.1f} "
+            f"SE. P values and limits are centred on corrected estimates, such as {prose(values)}."
+        )
+
+
 def _notes(analysis: Analysis, trust: Trust, table: pd.DataFrame, has_r2: bool) -> Iterator[str]:
     solution, method = analysis.solution, table.attrs["method"]
     why = ""
@@ -239,6 +251,7 @@ def _notes(analysis: Analysis, trust: Trust, table: pd.DataFrame, has_r2: bool) 
             "P values and limits use REML variances and Satterthwaite's degrees of freedom. The "
             "SEs are by maximum likelihood, and are too small when the units or rows are few."
         )
+        yield from _bias_notes(analysis, trust)
     elif trust.is_corrected and solution.errors.sides is not None:
         yield (
             "Sigma and the SEs are by maximum likelihood, and are too small when few rows were "

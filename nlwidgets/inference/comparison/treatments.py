@@ -257,15 +257,15 @@ class Comparison:
         if adjust == "tukey" and count > 1:
             # The studentised range is slow, so pairs with all but the same df are done together.
             each, critical = np.broadcast_to(np.round(student.df, 1), t.size), np.empty(t.size)
-            scaled, k = t.ravel() / student.scale, len(self._levels)
+            scaled, k = (t.ravel() + student.offset) / student.scale, len(self._levels)
             for df in np.unique(each):
                 p.ravel()[each == df] = tukey_p(scaled[each == df], k, df)
                 critical[each == df] = tukey_critical(level, k, df)
-            return p, (critical * student.scale).reshape(t.shape)
+            return p, critical * student.scale
         if adjust != "none" and count > 1:
             p = np.array([holm(row) for row in p]) if adjust == "holm" else np.minimum(p * count, 1)
             level = 1 - (1 - level) / count
-        return p, np.broadcast_to(student.critical(level), t.size).reshape(t.shape)
+        return p, student.critical(level)
 
     def _letters(self, p: Array) -> Array:
         """From the P of all pairs. Groups that could not be tested get none."""
@@ -291,9 +291,11 @@ class Comparison:
         with np.errstate(all="ignore"):
             estimate, se, student = self._differences(first, second, ratio)
             p, critical = self._adjusted(t := estimate / se, student, adjust)
-            lower, upper = (estimate + side * critical * se for side in SIDES)
+            lower, upper = (
+                estimate.reshape(-1, 1) + SIDES * student.reach(critical) * se.reshape(-1, 1)
+            ).T
             if ratio:
-                estimate, lower, upper = np.exp([estimate, lower, upper])
+                estimate, lower, upper = map(np.exp, (estimate, lower, upper))
         columns = {"estimate": estimate, "se": se * estimate if ratio else se, "statistic": t}
         columns |= {"p_unadjusted": student.p(t.ravel()), "p": p}
         if self.trust.restricted:

@@ -184,7 +184,9 @@ def estimates(
     reference = trust.reference(
         partial(sparse_gradient, slopes, index, len(solution.theta)), own_se
     )
-    limits = reference.limits(value, se, level)
+    with np.errstate(all="ignore"):
+        offset = np.nan_to_num(reference.offset * own_se / se)
+    limits = replace(reference, offset=offset).limits(value, se, level)
     first_order = se
     if method == "bootstrap":
         assert drawn is not None

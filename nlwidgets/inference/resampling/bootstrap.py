@@ -16,7 +16,7 @@ from nlwidgets.errors import InputError, checked_choice
 from nlwidgets.inference.arguments import checked_count, generator
 from nlwidgets.inference.evaluation import first_rows, groups_of, parameters_at, table_rows
 from nlwidgets.inference.residuals import Residuals
-from nlwidgets.inference.restricted import under_reml
+from nlwidgets.inference.restricted import restricted, under_reml
 from nlwidgets.progress import track
 
 KINDS = ("residual", "case", "wild", "parametric")
@@ -114,6 +114,15 @@ def _responses(solution: Solution, kind: str, rng: Generator) -> Callable[[int],
     return responses
 
 
+def _recentred(solution: Solution, theta: Array) -> Array:
+    """The replicates of a biased mixed fit repeat its bias, or add as much again."""
+    reml = restricted(solution) if solution.effects.names and len(theta) else None
+    if reml is None or not reml.recentring.any():
+        return theta
+    centre = solution.theta + reml.axes @ reml.recentring
+    return solution.problem.mean.limits.inside(theta + centre - np.median(theta, axis=0))
+
+
 def bootstrap(
     solution: Solution, replicates: int = REPLICATES, kind: str | None = None, seed: Any = 0
 ) -> Replicates:
@@ -133,5 +142,5 @@ def bootstrap(
         if not isinstance(drawn, Sample):
             sound &= ~residuals.undetermined(drawn).any(axis=1)
         kept.append(found.theta[sound])
-    theta = np.concatenate(kept)
+    theta = _recentred(solution, np.concatenate(kept))
     return Replicates(theta, replicates - len(theta), kind)
