@@ -236,6 +236,14 @@ def _bias_notes(analysis: Analysis, trust: Trust) -> Iterator[str]:
         )
 
 
+def _is_weighted_by_response(solution: Solution) -> bool:
+    """A binomial's trials may be a sum that holds its successes, and are no weights of that kind."""
+    source, problem = solution.problem.weight_source, solution.problem
+    if source is None or problem.family is not None:
+        return False
+    return bool(source.variables & problem.response.variables)
+
+
 def _notes(analysis: Analysis, trust: Trust, table: pd.DataFrame, has_r2: bool) -> Iterator[str]:
     solution, method = analysis.solution, table.attrs["method"]
     why = ""
@@ -261,6 +269,11 @@ def _notes(analysis: Analysis, trust: Trust, table: pd.DataFrame, has_r2: bool) 
         yield "P values and limits allow for a robust fit's SEs being rough, so quote the limits."
     if solution.problem.spread is not None and solution.problem.spread.covariate is None:
         yield "The variance follows the fitted value, so the likelihood and AIC are approximate."
+    if _is_weighted_by_response(solution):
+        yield (
+            "The weights come from the observed response, which biases the curve towards the values "
+            "that count for more. A variance that is a power of the fitted value has no such bias."
+        )
     if not has_r2:
         yield goodness.R2_CAVEAT
 

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tests.browser.fitter import Fitter
-from tests.browser.jupyter import CHROMIUM, Notebook, browsing, serving
+from tests.browser.jupyter import CHROMIUM, Notebook, Reusable, browsing, serving
 
 SETUP = "import time\nimport numpy as np\nimport pandas as pd\nimport nlwidgets as nl"
 GROWTH = 'nl.datasets.load("xia_logistic"), x="Time", y="N", model="logistic"'
@@ -30,7 +30,19 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="package")
 def open_notebook(browser, server):
     """One server and one browser for all the tests."""
-    return lambda cells, **options: Notebook(browser, server, cells, **options)
+    last = None
+
+    def open_notebook(cells, **options):
+        nonlocal last
+        if not options.keys() <= {"hash_seed", "viewport"}:
+            return Notebook(browser, server, cells, **options)
+        if last and last.is_free:
+            last.open(cells, **options)
+        else:
+            last = Reusable(browser, server, cells, **options)
+        return last
+
+    return open_notebook
 
 
 @pytest.fixture(scope="package")

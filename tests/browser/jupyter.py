@@ -17,6 +17,7 @@ import nbformat
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
 PATIENCE_MS = 60_000
+VIEWPORT = {"width": 1400, "height": 1300}
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyterlab/apputils-extension/themes": {"adaptive-theme": True},
@@ -137,7 +138,7 @@ class Notebook:
 
     def __init__(self, browser, server, cells, host="lab", hash_seed=None, **page_options):
         self.server, self.name = server, server.write(cells, hash_seed)
-        options = {"viewport": {"width": 1400, "height": 1300}, **page_options}
+        options = {"viewport": VIEWPORT, **page_options}
         self.page = browser.new_page(**options)
         self.page.set_default_timeout(PATIENCE_MS)
         #: The frames that carried a widget message to the kernel, other than a poll for results.
@@ -226,3 +227,32 @@ class Notebook:
 
     def close(self):
         self.page.context.close()
+
+
+class Reusable(Notebook):
+    """Closing it keeps the page for the next notebook, since JupyterLab takes seconds to load."""
+
+    is_free = False
+
+    def close(self):
+        self.page.evaluate(
+            """async () => {
+                const panel = window.jupyterapp.shell.currentWidget;
+                await panel.sessionContext.shutdown();
+                panel.dispose();
+                localStorage.clear();
+            }"""
+        )
+        self.is_free = True
+
+    def open(self, cells, hash_seed=None, viewport=VIEWPORT):
+        self.is_free, self.name, self.sent = False, self.server.write(cells, hash_seed), []
+        self.page.set_viewport_size(viewport)
+        self.page.evaluate(
+            """async (path) => {
+                await window.jupyterapp.serviceManager.kernelspecs.refreshSpecs();
+                await window.jupyterapp.commands.execute("docmanager:open", { path });
+            }""",
+            f"{self.name}.ipynb",
+        )
+        self.wait_for_kernel()
