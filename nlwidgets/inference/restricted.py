@@ -22,8 +22,8 @@ from nlwidgets.engine.estimators.reweighting import fit_under
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.linalg.small_systems import unit_scale
 from nlwidgets.engine.problem.objective import ONE_SET
+from nlwidgets.inference.effects_posterior import marginal_score
 from nlwidgets.inference.evaluation import row_weights
-from nlwidgets.inference.marginal_score import marginal_score
 from nlwidgets.inference.scoring import scored
 from nlwidgets.inference.tangent_plane import TangentPlane, projected
 from nlwidgets.thresholds import HARMLESS_BIAS

@@ -237,7 +237,7 @@ def _bias_notes(analysis: Analysis, trust: Trust) -> Iterator[str]:
 
 
 def _is_weighted_by_response(solution: Solution) -> bool:
-    """A binomial's trials may be a sum that holds its successes, and are no weights of that kind."""
+    """A binomial's trials may be a sum that holds its successes, which does no harm."""
     source, problem = solution.problem.weight_source, solution.problem
     if source is None or problem.family is not None:
         return False
@@ -271,8 +271,8 @@ def _notes(analysis: Analysis, trust: Trust, table: pd.DataFrame, has_r2: bool) 
         yield "The variance follows the fitted value, so the likelihood and AIC are approximate."
     if _is_weighted_by_response(solution):
         yield (
-            "The weights come from the observed response, which biases the curve towards the values "
-            "that count for more. A variance that is a power of the fitted value has no such bias."
+            "The weights come from the observed response, which biases the curve towards the "
+            "values that count for more. A power variance, which follows the curve, does not."
         )
     if not has_r2:
         yield goodness.R2_CAVEAT

@@ -1,4 +1,4 @@
-"""With many units, a mixed fit's limits and tests are free of the bias of nlme's linearisation.
+"""With many units, a mixed fit's limits, tests and checks are not misled by nlme's linearisation.
 
 All the data are simulated.
 """
@@ -121,7 +121,24 @@ def test_a_curve_that_is_linear_has_no_bias():
 
 
 def test_effects_too_many_for_a_grid_are_sampled(fit, monkeypatch):
-    monkeypatch.setattr("nlwidgets.inference.marginal_score._MOST_ON_A_GRID", 0)
+    monkeypatch.setattr("nlwidgets.inference.effects_posterior._MOST_ON_A_GRID", 0)
     sampled = middle(fit.update().conf_int())
     monkeypatch.undo()
     assert (sampled - middle(fit.conf_int())) / fit.se.to_numpy() == approx([0, 0], abs=0.05)
+
+
+def p_of_effects(data, *names):
+    fit = nl.fit(MODEL, data, random=nl.Random(names, by="unit"))
+    return fit.diagnostics().table.loc["random_effects", "p"]
+
+
+def test_normal_effects_pass_their_check_though_their_predictions_are_not_normal():
+    curved = table(rates(6, sd_vmax=15, sd_km=1))
+    uneven = table(rates(7, sd_vmax=15)).query("unit % 2 == 0 or x < 1")
+    assert p_of_effects(curved, "vmax", "km") > 0.05
+    assert p_of_effects(uneven, "vmax") > 0.05
+
+
+def test_units_of_two_kinds_fail_it():
+    y = rates(8, sd_vmax=5, units=60) * np.resize([[0.75], [1.25]], (60, 1))
+    assert p_of_effects(table(y), "vmax") < 0.001

@@ -132,3 +132,13 @@ def test_a_summary_lists_every_row_when_asked():
     assert "2024-03-12 (2024-03-12 to 2024-03-12)" in last
     html = whole._repr_html_()
     assert html.count("<tr") == 1 + 72 and html.count("(2024-03-") == 70
+
+
+def test_weights_from_the_observed_response_are_said_to_bias_the_curve():
+    """Simulated, with a CV of 15%."""
+    x = np.linspace(0, 8, 2_000)
+    y = 10 * np.exp(-0.6 * x) * np.random.default_rng(0).lognormal(-(0.15**2) / 2, 0.15, len(x))
+    observed = nl.fit("y ~ a*exp(-k*x)", {"x": x, "y": y}, weights="1/y^2")
+    assert observed.params["a"] == pytest.approx(10 * (1 - 2 * 0.15**2), rel=0.015)
+    assert "observed response" in words_of(observed.summary())
+    assert "observed response" not in words_of(observed.update(weights="exp(1.2*x)").summary())

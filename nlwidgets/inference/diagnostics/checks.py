@@ -12,6 +12,7 @@ from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.inference.diagnostics.serial_correlation import Series
 from nlwidgets.inference.diagnostics.shape import added_shapes_test
 from nlwidgets.inference.distributions import f_tail
+from nlwidgets.inference.effects_posterior import drawn_effects
 from nlwidgets.inference.evaluation import groups_of, row_weights
 from nlwidgets.inference.flags.no_response import misfit_to_levels
 from nlwidgets.inference.residuals import Residuals
@@ -350,7 +351,7 @@ def normality(residuals: Residuals) -> Iterator[Check]:
 def normal_effects(residuals: Residuals) -> Iterator[Check]:
     solution = residuals.solution
     if solution.effects.names:
-        tests = [_normality_test(effects) for effects in solution.effects.values.T]
+        tests = [_normality_test(effects) for effects in drawn_effects(solution)]
         worst = int(np.argmin(np.nan_to_num([p for *_, p in tests], nan=2)))
         (test, statistic, p), name = tests[worst], solution.effects.names[worst]
         trouble = f"The units' effects on `{name}` are not normal. Is a group missing from `by`?"
