@@ -6,6 +6,7 @@ import numpy as np
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.estimators.solution import critical_value
+from nlwidgets.thresholds import HARMLESS_BIAS
 
 #: Towards a lower limit, and towards an upper one.
 SIDES = np.array([-1.0, 1.0])
@@ -41,6 +42,12 @@ class Reference:
         """(k, 2): the standard errors from each estimate to its limits, which always hold it."""
         away = np.reshape(critical, (-1, 1)) + SIDES * np.reshape(self.offset, (-1, 1))
         return np.maximum(away, 0)
+
+    def moved(self, limits: Array, estimate: Array, se: Array) -> Array:
+        """A profile's limits (k, 2), recentred, unless they would barely move."""
+        move = np.nan_to_num(self.offset * se) * (np.abs(self.offset) > HARMLESS_BIAS / 2)
+        held = SIDES * np.maximum(SIDES * (limits + move[:, None]), SIDES * estimate[:, None])
+        return np.where(move[:, None] == 0, limits, held)
 
     def limits(self, estimate: Array, se: Array, level: float) -> Array:
         """(k, 2): Wald's."""

@@ -45,27 +45,26 @@ class Residuals:
     #: Of all the responses, if these are of one among several.
     whole: "Residuals | None" = None
 
-    @cached_property
-    def basis(self) -> Basis:
-        solution, problem, inverse = (
-            self.solution,
-            self.solution.problem,
-            self.solution.tangent_inverse,
-        )
-        _, slopes, index = linearised(solution, nearest_rows(solution), solution.effects.units)
+    def whitened(self, columns: Array) -> Array:
+        """Changes of the curve (k, rows), as the fit weighs them."""
+        solution, problem = self.solution, self.solution.problem
         sd = solution.relative_sd(solution.fitted, problem.weights)
         scale = np.divide(1.0, sd, out=np.zeros(solution.n), where=sd > 0)
         if solution.robustness_weights is not None and problem.spec.loss != "absolute":
             scale *= np.sqrt(solution.robustness_weights)
         if solution.errors.sides is not None:
             scale *= solution.working.factor[0]
-        slopes *= scale
+        return solution.errors.whiten(solution, columns * scale)
+
+    @cached_property
+    def basis(self) -> Basis:
+        solution, inverse = self.solution, self.solution.tangent_inverse
+        _, slopes, index = linearised(solution, nearest_rows(solution), solution.effects.units)
         columns = np.empty((inverse.factor.shape[1], solution.n))
         for column, loadings in zip(columns, inverse.factor.T, strict=True):
             column[:] = np.sum(slopes * np.append(loadings, 0.0)[index], axis=0)
-        columns = solution.errors.whiten(solution, columns)
         block = np.append(inverse.block, -1)[index].max(axis=0) + 1
-        return Basis(columns, inverse.shared, block)
+        return Basis(self.whitened(columns), inverse.shared, block)
 
     @cached_property
     def leverage(self) -> Array:

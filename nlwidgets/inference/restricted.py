@@ -22,11 +22,9 @@ from nlwidgets.engine.estimators.reweighting import fit_under
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.linalg.small_systems import unit_scale
 from nlwidgets.engine.problem.objective import ONE_SET
-from nlwidgets.inference.effects_posterior import marginal_score
 from nlwidgets.inference.evaluation import row_weights
 from nlwidgets.inference.scoring import scored
 from nlwidgets.inference.tangent_plane import TangentPlane, projected
-from nlwidgets.thresholds import HARMLESS_BIAS
 
 _STEP = 1e-3
 #: Of rows, times columns, times the values of the likelihood. It takes a few seconds.
@@ -62,8 +60,6 @@ class Restricted:
     best: Trial
     #: Either side of it along each axis of the likelihood, and how many standard errors apart.
     pairs: list[tuple[Trial, Trial, float]]
-    #: Along the axes: the move that takes the bias of linearising out of a mixed fit's estimates.
-    recentring: Array
 
 
 class _Likelihood:
@@ -226,16 +222,6 @@ def _deviations(curvature: Array, most: int) -> Array:
     return np.asarray(signs @ ways @ found / np.sqrt(most))
 
 
-def _recentring(solution: Solution, axes: Matrix, best: Trial) -> Array:
-    """One step of scoring on the exact likelihood. It fades out where the bias does no harm."""
-    if not solution.effects.names:
-        return np.zeros(axes.shape[1])
-    pull = best.root.T @ (axes.T @ marginal_score(solution))
-    return np.asarray(best.root @ pull) * np.fmax(
-        0, 1 - HARMLESS_BIAS**2 * best.variance / (pull @ pull)
-    )
-
-
 def _estimated(solution: Solution) -> Restricted | None:
     moves_eta = _is_affordable(solution) and solution.errors.is_uncertain(solution)
     if not (moves_eta or solution.effects.names):
@@ -248,8 +234,7 @@ def _estimated(solution: Solution) -> Restricted | None:
     for way in _deviations(curvature, int(np.clip(_MOST_WORK / 10 / solution.n, *_PROBES))):
         share = _STEP / np.abs(way).max()
         pairs.append((reml.at(x + share * way)[1], reml.at(x - share * way)[1], 2 * share))
-    best = reml.at(x)[1]
-    return Restricted(reml.axes, best, pairs, _recentring(solution, reml.axes, best))
+    return Restricted(reml.axes, reml.at(x)[1], pairs)
 
 
 _FOUND: WeakKeyDictionary[Solution, Restricted | None] = WeakKeyDictionary()

@@ -91,10 +91,7 @@ def reference(
     rows = diags_array(1 / size) @ gradient() @ reml.axes
     variance, df, passed_on = _variance_and_df(reml, rows, beside)
     scales = np.sqrt(variance / ((se / size) ** 2 + [0 * passed_on, passed_on]))
-    scale, profile_scale = np.where(np.isfinite(scales) & (scales > 0), scales, 1.0)
-    # Beside the scatter of a new value, or the doubt of one unit's effects, the bias is slight.
-    offset = rows @ reml.recentring * (se > 0) if beside is None else 0.0
-    return Reference(df, scale, profile_scale, np.nan_to_num(offset))
+    return Reference(df, *np.where(np.isfinite(scales) & (scales > 0), scales, 1.0))
 
 
 def coefficient_reference(solution: Solution, which: Array) -> Reference:
@@ -142,7 +139,7 @@ def _matched_f(q: int, a1: float, a2: float) -> tuple[float, float]:
 @np.errstate(all="ignore")
 def joint_test(value: Array, rows: Array, reml: Restricted) -> tuple[float, float]:
     """Chi-squared for several contrasts, given along the axes, and the second df of its F."""
-    value, loaded = value + rows @ reml.recentring, rows @ reml.best.root
+    loaded = rows @ reml.best.root
     sizes, ways = np.linalg.eigh(reml.best.variance * loaded @ loaded.T)
     kept = sizes > 1e-12 * sizes.max()
     # These turn them into independent ones, each with a variance of 1.

@@ -13,6 +13,7 @@ import numpy as np
 from nlwidgets.arrays import Array, Matrix
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.problem.objective import ONE_SET
+from nlwidgets.inference.bias import recentring
 from nlwidgets.inference.distributions import Reference
 from nlwidgets.inference.flag import NOTICES, Flag, under, without_limits, without_se
 from nlwidgets.inference.restricted import Restricted, restricted
@@ -34,6 +35,8 @@ class Trust:
     flags: tuple[Flag, ...]
     #: Whether the errors' parameters are taken as known.
     is_plain: bool = False
+    #: Whether limits and tests allow for the estimates' bias.
+    recentres: bool = True
 
     def _under(self, *codes: str) -> tuple[Flag, ...]:
         return tuple(flag for flag in self.flags if flag.code in codes)
@@ -103,28 +106,49 @@ class Trust:
     def restricted(self) -> Restricted | None:
         return None if self.is_void or self.is_plain else restricted(self.solution)
 
+    @cached_property
+    def recentring(self) -> Array:
+        """What is added to the coefficients to take out their bias. It is usually zero."""
+        if self.is_void or not self.recentres:
+            return np.zeros(len(self.solution.theta))
+        return recentring(self.solution)
+
+    @np.errstate(all="ignore")
+    def _recentred(self, student: Reference, move: Callable[[], Array], se: Array) -> Reference:
+        if not self.recentring.any():
+            return student
+        return replace(student, offset=np.nan_to_num(move() / se, posinf=0, neginf=0))
+
     @property
     def is_corrected(self) -> bool:
-        """Whether its tests and Wald limits are other than estimate ± t·SE."""
+        """Whether its tests and Wald limits are wider than estimate ± t·SE."""
         if self.restricted is not None:
             return True
-        return self.coefficient_reference(ONE_SET) != Reference(self.solution.test_df)
+        return replace(self.coefficient_reference(ONE_SET), offset=0.0) != Reference(
+            self.solution.test_df
+        )
 
     def for_method(self, method: str | None) -> "Trust":
         """Wald's limits, if asked for by name, are those of any other program. With random effects
         those have no sound degrees of freedom."""
         errors, is_wald = self.solution.errors, isinstance(method, str) and method == "wald"
-        is_plain = is_wald and errors.is_estimated and not errors.effect_names
-        return replace(self, is_plain=True) if is_plain else self
+        if not is_wald or errors.effect_names:
+            return self
+        return replace(self, is_plain=errors.is_estimated, recentres=False)
 
     def reference(
         self, gradient: Callable[[], Matrix], se: Array, beside: Beside | None = None
     ) -> Reference:
         if self.is_void or self.is_plain:
             return Reference(self.solution.test_df)
-        return reference(self.solution, gradient, se, beside)
+        student = reference(self.solution, gradient, se, beside)
+        # Beside the scatter of a new value, or the doubt of one unit's effects, the bias is slight.
+        if beside is not None:
+            return student
+        return self._recentred(student, lambda: gradient() @ self.recentring, se)
 
     def coefficient_reference(self, which: Array) -> Reference:
         if self.is_void or self.is_plain:
             return Reference(self.solution.test_df)
-        return coefficient_reference(self.solution, which)
+        student, se = coefficient_reference(self.solution, which), self.solution.covariance.se
+        return self._recentred(student, lambda: self.recentring[which], se[which])

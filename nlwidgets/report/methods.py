@@ -197,10 +197,10 @@ def methods(analysis: Analysis, comparison: pd.DataFrame | None, level: float) -
     intervals = f"Intervals are {100 * level:g}% {method} intervals."
     if analysis.trust.restricted:
         intervals += " Tests and limits use REML variances and Satterthwaite's degrees of freedom."
-    if analysis.trust.restricted and analysis.trust.restricted.recentring.any():
-        intervals += (
-            " They are centred by one scoring step on the likelihood by adaptive quadrature."
-        )
+    if analysis.trust.recentring.any():
+        is_mixed = analysis.solution.effects.names
+        way = "one scoring step on the exact likelihood" if is_mixed else "Box's formula"
+        intervals += f" They are corrected for the bias of the estimates by {way}."
     compared = [] if comparison is None else list(_comparing(comparison))
     sentences = [*_model(analysis), *_responses(analysis), *_scatter(analysis)]
     sentences += [*_starting(analysis), intervals, *compared]

@@ -28,7 +28,6 @@ from nlwidgets.report.document import (
 )
 from nlwidgets.report.settings import error_settings, fixed_text, settings
 from nlwidgets.report.tables import tidy
-from nlwidgets.thresholds import HARMLESS_BIAS
 
 METHOD_NAMES = {
     "profile": "profile likelihood",
@@ -225,15 +224,15 @@ def _model(analysis: Analysis) -> dict[str, str]:
     }
 
 
-def _bias_notes(analysis: Analysis, trust: Trust) -> Iterator[str]:
-    offset = trust.coefficient_reference(analysis.estimated).offset + 0 * analysis.se
-    if (sizes := offset.abs().nlargest(_MOST_LISTED)).max() > HARMLESS_BIAS:
-        corrected = (analysis.params + offset * analysis.se)[sizes.index[sizes > HARMLESS_BIAS]]
-        values = [f"`{name}` = {number(value)}" for name, value in corrected.items()]
-        yield (
-            f"The Lindstrom-Bates approximation biases the estimates by up to {sizes.max():.1f} "
-            f"SE. P values and limits are centred on corrected estimates, such as {prose(values)}."
-        )
+def _bias_note(analysis: Analysis, trust: Trust) -> str:
+    move = trust.recentring[analysis.estimated]
+    sizes = (np.abs(move) / analysis.se).nlargest(_MOST_LISTED)
+    corrected = (analysis.params + move)[sizes.index[sizes >= sizes.max() / 2]]
+    values = [f"`{name}` = {number(value)}" for name, value in corrected.items()]
+    return (
+        f"This method's estimates have a bias, here of up to {sizes.max():.2g} SE. P values and "
+        f"limits are centred on corrected estimates, such as {prose(values)}."
+    )
 
 
 def _is_weighted_by_response(solution: Solution) -> bool:
@@ -259,7 +258,6 @@ def _notes(analysis: Analysis, trust: Trust, table: pd.DataFrame, has_r2: bool) 
             "P values and limits use REML variances and Satterthwaite's degrees of freedom. The "
             "SEs are by maximum likelihood, and are too small when the units or rows are few."
         )
-        yield from _bias_notes(analysis, trust)
     elif trust.is_corrected and solution.errors.sides is not None:
         yield (
             "Sigma and the SEs are by maximum likelihood, and are too small when few rows were "
@@ -267,6 +265,8 @@ def _notes(analysis: Analysis, trust: Trust, table: pd.DataFrame, has_r2: bool) 
         )
     elif trust.is_corrected:
         yield "P values and limits allow for a robust fit's SEs being rough, so quote the limits."
+    if trust.recentring.any():
+        yield _bias_note(analysis, trust)
     if solution.problem.spread is not None and solution.problem.spread.covariate is None:
         yield "The variance follows the fitted value, so the likelihood and AIC are approximate."
     if _is_weighted_by_response(solution):

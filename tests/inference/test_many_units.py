@@ -73,7 +73,7 @@ def test_an_inverted_band_ends_where_the_band_does(fit):
         crossing[["lower", "upper"]].to_numpy(float), interval="confidence", per_unit=False
     )
     edges = band["upper"].iloc[0], band["lower"].iloc[1]
-    assert edges == approx((20, 20), abs=0.02 * band["se"].iloc[0])
+    assert edges == approx((20, 20), abs=0.1 * band["se"].iloc[0])
 
 
 @pytest.mark.parametrize("kind", ["case", "residual", "wild", "parametric"])

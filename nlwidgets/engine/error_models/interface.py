@@ -182,6 +182,10 @@ class ErrorModel:
     def residuals(self, fit: Fitted) -> Array:
         return fit.y - fit.fitted
 
+    def se_of_x(self, fit: Fitted) -> dict[str, Array]:
+        """For a predictor whose true values the fit estimates: each row's standard error."""
+        return {}
+
     def scaled_residuals(self, fit: Fitted) -> Array | None:
         """Where they are not simply the residuals over their relative SDs."""
         return None

@@ -191,6 +191,9 @@ class UncertainX(ErrorModel):
             return np.ones(np.shape(fitted))
         return 1 / np.maximum(fit.working.factor[0], 1 / _STEEPEST)
 
+    def se_of_x(self, fit: Fitted) -> dict[str, Array]:
+        return {self.row_misfit.name: fit.sigma * self.sd_x * fit.working.factor[0]}
+
     def scaled_residuals(self, fit: Fitted) -> Array:
         assert fit.weights is not None
         return np.asarray(fit.working.residuals[0] * np.sqrt(fit.weights))

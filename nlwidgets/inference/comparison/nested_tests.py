@@ -13,6 +13,7 @@ import numpy as np
 from nlwidgets.arrays import Array, Matrix
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.engine.linalg.small_systems import reciprocal
+from nlwidgets.inference.bias import recentring
 from nlwidgets.inference.comparison.nesting import Nested, matching_rows
 from nlwidgets.inference.distributions import f_tail
 from nlwidgets.inference.evaluation import linearised, sparse_gradient
@@ -39,6 +40,7 @@ def _wald_f(large: Solution, small: Solution, reml: Restricted, df1: int) -> tup
     match = matching_rows(large.problem, small.problem)
     roots = diags_array(reciprocal(large.relative_sd(large.fitted, large.weights)))
     (own, wide), (other, narrow) = _curve_and_tangents(large), _curve_and_tangents(small)
+    own = own + wide @ recentring(large)
     wide, narrow = roots @ wide @ csr_array(reml.axes), roots @ narrow[match]
     targets = (wide.T @ narrow).toarray()[:, small.problem.mean.limits.estimated]
     targets *= reciprocal(np.abs(targets).max(axis=0, initial=0))

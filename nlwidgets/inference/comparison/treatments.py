@@ -102,7 +102,8 @@ def _wald(trust: Trust, means: _Means, shape: list[int]) -> tuple[float, int, fl
     """Chi-squared and both df of its F, for the highest interaction among the axes of `shape`."""
     from scipy.linalg import cho_factor, cho_solve, pinvh
 
-    value, covariance = means.value.reshape(shape), means.covariance.reshape(shape * 2)
+    value = (means.value + means.gradient @ trust.recentring).reshape(shape)
+    covariance = means.covariance.reshape(shape * 2)
     for axis in range(len(shape)):
         value = np.diff(value, axis=axis)
         covariance = np.diff(np.diff(covariance, axis=axis), axis=axis + len(shape))

@@ -76,6 +76,10 @@ def coefficient_limits(
         found = trust.coefficient_reference(which).limits(solution.theta[which], se[which], level)
     elif method == "profile":
         found = _profiled(solution, which, level, endless)
+        if trust.recentring.any():
+            bounds, se = solution.problem.mean.limits, solution.covariance.se[which]
+            found = trust.coefficient_reference(which).moved(found, solution.theta[which], se)
+            found = found.clip(bounds.lower[which, None], bounds.upper[which, None])
     else:
         assert replicates is not None
         found = percentiles(replicates[:, which], level)

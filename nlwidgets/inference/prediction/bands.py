@@ -147,9 +147,10 @@ def band_reference(
     A mean of replicates has only a `share` of the variance of one.
     """
     solution = trust.solution
-    if trust.restricted is None:
-        student = trust.coefficient_reference(np.zeros(1, dtype=int))
-        return Reference(solution.errors.new_df(solution, solution.test_df)) if for_new else student
+    if trust.restricted is None and for_new:
+        return Reference(solution.errors.new_df(solution, solution.test_df))
+    if trust.restricted is None and not trust.recentring.any():
+        return trust.coefficient_reference(np.zeros(1, dtype=int))
     fitted, slopes, index = linearised(solution, rows, units)
     terms, beside = len(solution.problem.mean.layout.terms), None
 

@@ -162,9 +162,7 @@ class _Crossings:
         trend = np.nan_to_num(-moves * (steepness / sd**2)[:, None], posinf=0, neginf=0)
         student = band_reference(self.trust, rows_like(self.rows, which, {}), sd, self.for_new)
         critical = critical_tau(solution, student, level) if is_profile else student.critical(level)
-        # A rising curve's lower limit of x is where the upper edge of its band crosses.
-        below, above = np.maximum(student.reach(critical), 1e-6).T
-        critical = np.where(side * steepness < 0, above, below)
+        critical = critical + np.zeros(len(x))
         reach = np.fmin(critical * sd / np.abs(steepness), np.ptp(self.curve.data))
         halves = HalfProfiles(theta, trend, x, side, reach, side * np.inf, critical)
         return find_limits(halves, refit, 1e-6).reshape(-1, 2)

@@ -185,8 +185,8 @@ def estimates(
         partial(sparse_gradient, slopes, index, len(solution.theta)), own_se
     )
     with np.errstate(all="ignore"):
-        offset = np.nan_to_num(reference.offset * own_se / se)
-    limits = replace(reference, offset=offset).limits(value, se, level)
+        reference = replace(reference, offset=np.nan_to_num(reference.offset * own_se / se))
+    limits = reference.limits(value, se, level)
     first_order = se
     if method == "bootstrap":
         assert drawn is not None
@@ -194,6 +194,7 @@ def estimates(
         se = np.where(sound & estimable, spread_of(drawn, level), np.nan)
     elif method != "wald" and not (is_exact_line(solution) and np.isnan(se).all()):
         limits[sound] = _profiled(solution, quantities, profiler, np.flatnonzero(sound), level)
+        limits = reference.moved(limits, value, se)
     shaky = involves(trust.no_se, index)
     loose &= shaky | (not wants_plain_wald(solution, method))
     if loose.any():

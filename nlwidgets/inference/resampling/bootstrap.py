@@ -14,9 +14,10 @@ from nlwidgets.engine.estimators.refitting import batches, refit
 from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.errors import InputError, checked_choice
 from nlwidgets.inference.arguments import checked_count, generator
+from nlwidgets.inference.bias import recentring
 from nlwidgets.inference.evaluation import first_rows, groups_of, parameters_at, table_rows
 from nlwidgets.inference.residuals import Residuals
-from nlwidgets.inference.restricted import restricted, under_reml
+from nlwidgets.inference.restricted import under_reml
 from nlwidgets.progress import track
 
 KINDS = ("residual", "case", "wild", "parametric")
@@ -115,12 +116,11 @@ def _responses(solution: Solution, kind: str, rng: Generator) -> Callable[[int],
 
 
 def _recentred(solution: Solution, theta: Array) -> Array:
-    """The replicates of a biased mixed fit repeat its bias, or add as much again."""
-    reml = restricted(solution) if solution.effects.names and len(theta) else None
-    if reml is None or not reml.recentring.any():
+    """The replicates of a biased fit repeat its bias, or add as much again."""
+    if not (len(theta) and (move := recentring(solution)).any()):
         return theta
-    centre = solution.theta + reml.axes @ reml.recentring
-    return solution.problem.mean.limits.inside(theta + centre - np.median(theta, axis=0))
+    move += solution.theta - np.median(theta, axis=0)
+    return solution.problem.mean.limits.inside(theta + move)
 
 
 def bootstrap(
