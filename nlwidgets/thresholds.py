@@ -191,9 +191,9 @@ STRETCHED_LIMITS = 3.0
 #: In standard errors. A smaller bias costs a 95% interval under one point of its coverage, so the
 #: limits stay centred on the estimates.
 HARMLESS_BIAS = 0.25
-#: In SDs of a row. A curve that bends more within one standard error of its group's coefficients is
-#: barely determined, and counts for no more in the bias of the shared ones.
-MOST_BEND = 2.0
+#: In SDs. A group's curve that bends more within one standard error is barely determined, as an
+#: inactive compound's is. Box's formula fails there, so it adds nothing to the shared bias.
+MOST_BEND = 1.0
 #: In robust SDs. A residual counts for no more in a prediction band: it is where the bisquare
 #: gives up on a point, so heavy tails widen the band and one blunder does not swamp it.
 WIDEST_NEW_ERROR = 4.685

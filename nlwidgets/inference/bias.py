@@ -4,8 +4,6 @@ Those are a unit's random effects, a group's own coefficients, or a row's true x
 1948). The standard errors of the shared coefficients do shrink, until the bias is several of them.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from nlwidgets.arrays import Array
@@ -21,33 +19,32 @@ def _of_random_effects(solution: Solution) -> Array:
     return solution.covariance.times(marginal_score(solution)) / solution.effects.sigma**2
 
 
-def _bends(solution: Solution) -> Iterator[Array]:
-    """Second differences of each row's curve, one standard error along each of its own unknowns."""
-    problem, theta, covariance = solution.problem, solution.theta, solution.covariance
-    sides = np.array([[0.0], [1.0], [-1.0]])
+def _bend(solution: Solution, axis: Array, moves: dict[str, Array], owner: Array) -> Array:
+    """Each row's second difference, for this move of the coefficients and of its x.
 
-    def bend(theta: Array, moves: dict[str, Array]) -> Array:
-        inputs = problem.inputs_at(nearest_rows(solution))
-        inputs |= {name: inputs[name] + sides * move for name, move in moves.items()}
-        at, ahead, behind = problem.mean.function.values(inputs, problem.mean.values(theta))
-        return np.asarray(ahead + behind - 2 * at)
-
-    # No group's own axis touches another's rows, so all the groups move at once.
-    for axis in covariance.factor.T[covariance.shared :]:
-        yield bend(theta + sides * axis, {})
-    if moves := solution.errors.se_of_x(solution):
-        yield bend(theta + 0 * sides, moves)
+    It is zero for all the rows of an `owner` whose curve bends too much for the expansion to hold.
+    """
+    problem, sides = solution.problem, np.array([[0.0], [1.0], [-1.0]])
+    inputs = problem.inputs_at(nearest_rows(solution))
+    inputs |= {name: inputs[name] + sides * move for name, move in moves.items()}
+    values = problem.mean.values(solution.theta + sides * axis)
+    at, ahead, behind = problem.mean.function.values(inputs, values)
+    bend = ahead + behind - 2 * at
+    sd = solution.sigma * solution.relative_sd(solution.fitted, solution.weights)
+    return np.where(np.bincount(owner, (bend / sd) ** 2)[owner] < MOST_BEND**2, bend, 0)
 
 
 def _of_own_unknowns(solution: Solution) -> Array:
     """The part of Box's (1971) bias that they cause: half the bends, regressed on the slopes."""
-    inverse = solution.tangent_inverse
-    if not inverse.shared or not (bends := list(_bends(solution))):
-        return np.zeros(len(solution.theta))
-    residuals = Residuals(solution)
-    most = MOST_BEND * solution.sigma * solution.relative_sd(solution.fitted, solution.weights)
-    (bend,) = residuals.whitened(np.nan_to_num(bends).clip(-most, most).sum(axis=0)[None])
-    along = residuals.basis.columns[: inverse.shared] @ bend
+    inverse, covariance, still = solution.tangent_inverse, solution.covariance, 0 * solution.theta
+    axes, moves = covariance.factor.T[covariance.shared :], solution.errors.se_of_x(solution)
+    if not (inverse.shared and (len(axes) or moves)):
+        return still
+    basis = (residuals := Residuals(solution)).basis
+    # No group's own axis touches another's rows, so all the groups move at once.
+    bends = [_bend(solution, axis, {}, basis.block) for axis in axes]
+    bends += [_bend(solution, still, moves, np.arange(solution.n))] if moves else []
+    along = basis.columns[: inverse.shared] @ residuals.whitened(np.sum(bends, axis=0)[None])[0]
     return np.asarray(inverse.factor[:, : inverse.shared] @ along / 2)
 
 

@@ -96,3 +96,12 @@ def test_groups_that_share_nothing_have_no_such_bias():
     y = rng.normal(10 * mean, 0.5)
     data = pd.DataFrame({"x": np.tile(X, 40), "y": y.ravel(), "g": np.arange(40).repeat(len(X))})
     assert not nl.fit("y ~ logistic(x)", data, by="g").trust.recentring.any()
+
+
+def test_inactive_groups_do_not_swamp_the_correction():
+    rng, mean = shares(200)
+    mean[::3] = expit(X - rng.uniform(11, 18, (67, 1)))
+    fit = logistic(rng.normal(10 * mean, 1))
+    limits = fit.conf_int().loc["k"]
+    assert limits["lower"] < 1 < limits["upper"]
+    assert -1 < (limits.mean() - fit.params["k"]) / fit.se["k"] < 0
