@@ -194,6 +194,8 @@ HARMLESS_BIAS = 0.25
 #: In SDs. A group's curve that bends more within one standard error is barely determined, as an
 #: inactive compound's is. Box's formula fails there, so it adds nothing to the shared bias.
 MOST_BEND = 1.0
+#: The own coefficients of fewer groups bias the shared ones by little, and are not corrected for.
+FEWEST_BIASING_GROUPS = 8
 #: In robust SDs. A residual counts for no more in a prediction band: it is where the bisquare
 #: gives up on a point, so heavy tails widen the band and one blunder does not swamp it.
 WIDEST_NEW_ERROR = 4.685

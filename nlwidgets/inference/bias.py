@@ -11,7 +11,7 @@ from nlwidgets.engine.estimators.solution import Solution
 from nlwidgets.inference.effects_posterior import marginal_score
 from nlwidgets.inference.evaluation import nearest_rows
 from nlwidgets.inference.residuals import Residuals
-from nlwidgets.thresholds import HARMLESS_BIAS, MOST_BEND
+from nlwidgets.thresholds import FEWEST_BIASING_GROUPS, HARMLESS_BIAS, MOST_BEND
 
 
 def _of_random_effects(solution: Solution) -> Array:
@@ -34,18 +34,36 @@ def _bend(solution: Solution, axis: Array, moves: dict[str, Array], owner: Array
     return np.where(np.bincount(owner, (bend / sd) ** 2)[owner] < MOST_BEND**2, bend, 0)
 
 
+def _shared_first(solution: Solution) -> tuple[Array, int]:
+    """A rotation of the covariance's axes that puts the shared ones first, and their number.
+
+    With many groups they are in that order already.
+    """
+    inverse, terms = solution.tangent_inverse, solution.problem.mean.layout.terms
+    own = [t.coefficients.ravel() for t in terms if t.coefficients.size >= FEWEST_BIASING_GROUPS]
+    if not own or inverse.shared < inverse.factor.shape[1]:
+        return np.eye(inverse.factor.shape[1]), inverse.shared
+    free = np.flatnonzero(inverse.factor.any(axis=1))
+    is_own = np.isin(free, np.concatenate(own))
+    ordered = inverse.factor[np.append(free[~is_own], free[is_own])]
+    return np.linalg.qr(ordered.T, "complete")[0], int(np.sum(~is_own))
+
+
 def _of_own_unknowns(solution: Solution) -> Array:
     """The part of Box's (1971) bias that they cause: half the bends, regressed on the slopes."""
-    inverse, covariance, still = solution.tangent_inverse, solution.covariance, 0 * solution.theta
-    axes, moves = covariance.factor.T[covariance.shared :], solution.errors.se_of_x(solution)
-    if not (inverse.shared and (len(axes) or moves)):
-        return still
+    (turn, shared), moves = _shared_first(solution), solution.errors.se_of_x(solution)
+    common, own = np.split(solution.tangent_inverse.factor @ turn, [shared], axis=1)
+    if not (shared and (own.size or moves)):
+        return np.zeros(len(solution.theta))
     basis = (residuals := Residuals(solution)).basis
-    # No group's own axis touches another's rows, so all the groups move at once.
-    bends = [_bend(solution, axis, {}, basis.block) for axis in axes]
-    bends += [_bend(solution, still, moves, np.arange(solution.n))] if moves else []
-    along = basis.columns[: inverse.shared] @ residuals.whitened(np.sum(bends, axis=0)[None])[0]
-    return np.asarray(inverse.factor[:, : inverse.shared] @ along / 2)
+    # No group's own axis touches another's rows, so many groups can move at once.
+    bends = [
+        _bend(solution, axis, {}, basis.block) for axis in own.T * np.sqrt(solution.dispersion)
+    ]
+    if moves:
+        bends.append(_bend(solution, 0 * solution.theta, moves, np.arange(solution.n)))
+    along = basis.columns @ residuals.whitened(np.sum(bends, axis=0)[None])[0]
+    return np.asarray(common @ (along @ turn[:, :shared]) / 2)
 
 
 @np.errstate(all="ignore")

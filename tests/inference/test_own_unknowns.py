@@ -25,9 +25,9 @@ def shares(groups, seed=0):
     return rng, expit(X - rng.normal(5, 1, (groups, 1)))
 
 
-def plate(groups=3_000, **options):
+def plate(groups=3_000, noise=1, **options):
     rng, mean = shares(groups)
-    return logistic(rng.normal(10 * mean, 1), **options)
+    return logistic(rng.normal(10 * mean, noise), **options)
 
 
 def bioassay(groups=600):
@@ -60,9 +60,13 @@ def test_a_straight_line_through_uncertain_x_has_no_bias():
     assert not fit.trust.recentring.any()
 
 
-def test_the_correction_is_that_of_boxs_formula():
-    """With `tm` its own and `k` shared: half the bend along `tm`, on what `tm` cannot draw."""
-    fit = plate(300, fixed={"ymax": 10})
+@pytest.mark.parametrize(("groups", "noise", "within"), [(300, 1, 0.03), (24, 2, 0.15)])
+def test_the_correction_is_that_of_boxs_formula(groups, noise, within):
+    """With `tm` its own and `k` shared: half the bend along `tm`, on what `tm` cannot draw.
+
+    A difference over one standard error is further from the derivative where the noise is large.
+    """
+    fit = plate(groups, noise, fixed={"ymax": 10})
     k, tm = fit.params["k"], fit.params.drop("k").to_numpy()[:, None]
     p = expit(k * (X - tm))
     by_k, by_tm = 10 * p * (1 - p) * (X - tm), -10 * p * (1 - p) * k
@@ -71,7 +75,7 @@ def test_the_correction_is_that_of_boxs_formula():
     apart = by_k - by_tm * np.sum(by_k * by_tm, axis=1, keepdims=True) * variance / fit.sigma**2
     move = np.sum(apart * bend) / np.sum(apart**2) / 2
     faded = move * (1 - (0.25 * fit.se["k"] / move) ** 2)
-    assert fit.conf_int().loc["k"].mean() - k == approx(faded, rel=0.03)
+    assert fit.trust.recentring[fit.params.index.get_loc("k")] == approx(faded, rel=within)
 
 
 def test_profiles_derived_quantities_and_the_bootstrap_move_alike():
