@@ -224,15 +224,17 @@ def _model(analysis: Analysis) -> dict[str, str]:
     }
 
 
-def _bias_note(analysis: Analysis, trust: Trust) -> str:
-    move = trust.recentring[analysis.estimated]
+def _bias_note(analysis: Analysis, trust: Trust) -> Iterator[Paragraph]:
+    if not (move := trust.recentring[analysis.estimated]).any():
+        return
     sizes = (np.abs(move) / analysis.se).nlargest(_MOST_LISTED)
-    corrected = (analysis.params + move)[sizes.index[sizes >= sizes.max() / 2]]
+    corrected = (analysis.params + move)[sizes.index[sizes >= sizes.max() / 4]]
     values = [f"`{name}` = {number(value)}" for name, value in corrected.items()]
-    return (
+    text = (
         f"This method's estimates have a bias, here of up to {sizes.max():.2g} SE. P values and "
         f"limits are centred on corrected estimates, such as {prose(values)}."
     )
+    yield Paragraph(text, "notice" if sizes.max() > 1 else "quiet")
 
 
 def _is_weighted_by_response(solution: Solution) -> bool:
@@ -265,8 +267,6 @@ def _notes(analysis: Analysis, trust: Trust, table: pd.DataFrame, has_r2: bool) 
         )
     elif trust.is_corrected:
         yield "P values and limits allow for a robust fit's SEs being rough, so quote the limits."
-    if trust.recentring.any():
-        yield _bias_note(analysis, trust)
     if solution.problem.spread is not None and solution.problem.spread.covariate is None:
         yield "The variance follows the fitted value, so the likelihood and AIC are approximate."
     if _is_weighted_by_response(solution):
@@ -294,6 +294,7 @@ def summary(analysis: Analysis, level: float, method: str | None, every_row: boo
             *_defined_grid(analysis, level, table.attrs["method"], every_row),
             Facts({label: text for label, text in facts.items() if text}),
             *(Paragraph(note, "notice") for note in problem.rows.notes),
+            *_bias_note(analysis, trust),
             *(Paragraph(note, "quiet") for note in _notes(analysis, trust, table, bool(linear))),
         ],
     )
