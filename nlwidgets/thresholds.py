@@ -244,3 +244,5 @@ CLEAR_DEPARTURE = 3.5
 SLIGHT_EFFECT = 0.1
 #: With fewer rows for each coefficient, maximum likelihood's variances are over 5% too small.
 ROWS_PER_COEFFICIENT = 20
+#: With more, the bias that they give a variance function can come near its standard error.
+MANY_COEFFICIENTS = 24

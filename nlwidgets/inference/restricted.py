@@ -252,12 +252,15 @@ def restricted(solution: Solution) -> Restricted | None:
 
 @np.errstate(all="ignore")
 def under_reml(solution: Solution) -> Solution:
-    """The fit at REML's correlation or negative binomial size, if those differ from its own.
+    """The fit at REML's correlation, negative binomial size or trend in the scatter.
 
     With many coefficients, maximum likelihood's correlation is far too low, and its size too large.
     """
-    problem = solution.problem
-    if not (problem.correlation or problem.family) or (reml := restricted(solution)) is None:
+    problem, errors = solution.problem, solution.errors
+    has_trend = type(errors) is Generalised and errors.has_biased_trend(solution)
+    if not (problem.correlation or problem.family or has_trend):
+        return solution
+    if (reml := restricted(solution)) is None:
         return solution
     held = fit_under(problem, solution.theta, reml.best.fit.eta)
     return held if held.converged else solution

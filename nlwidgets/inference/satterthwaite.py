@@ -19,6 +19,8 @@ from nlwidgets.inference.restricted import Restricted, Trial, restricted
 
 #: With more contrasts, the traces of a joint test are taken along this many random directions.
 _MOST_PROBES = 64
+#: Of contrasts. For more, a pivoted Cholesky factor saves seconds.
+_MOST_FOR_EIGENVECTORS = 500
 
 
 @dataclass(frozen=True)
@@ -136,24 +138,35 @@ def _matched_f(q: int, a1: float, a2: float) -> tuple[float, float]:
     return (float((1 - a2 / q) * df2 / (df2 - 2)), float(df2)) if df2 > 2 else plain
 
 
+def _whitening(covariance: Array) -> Array:
+    """Columns that turn contrasts into independent ones, each with a variance of 1."""
+    from scipy.linalg.lapack import dpstrf, dtrtri
+
+    if len(covariance) <= _MOST_FOR_EIGENVECTORS:
+        sizes, ways = np.linalg.eigh(covariance)
+        kept = sizes > 1e-12 * sizes.max()
+        return np.asarray(ways[:, kept] / np.sqrt(sizes[kept]))
+    upper, order, rank, _ = dpstrf(covariance, tol=1e-12 * covariance.diagonal().max())
+    ways = np.zeros((len(covariance), rank))
+    ways[order[:rank] - 1] = np.triu(dtrtri(upper[:rank, :rank])[0])
+    return ways
+
+
 @np.errstate(all="ignore")
 def joint_test(value: Array, rows: Array, reml: Restricted) -> tuple[float, float]:
     """Chi-squared for several contrasts, given along the axes, and the second df of its F."""
     loaded = rows @ reml.best.root
-    sizes, ways = np.linalg.eigh(reml.best.variance * loaded @ loaded.T)
-    kept = sizes > 1e-12 * sizes.max()
-    # These turn them into independent ones, each with a variance of 1.
-    ways = ways[:, kept] / np.sqrt(sizes[kept])
-    rows, q = ways.T @ rows, ways.shape[1]
+    ways = _whitening(reml.best.variance * (loaded @ loaded.T))
+    q = ways.shape[1]
     probes = np.eye(q)
     if q > _MOST_PROBES:
         probes = np.random.default_rng(0).choice([-1, 1], (q, _MOST_PROBES)) / np.sqrt(_MOST_PROBES)
-    probed, passed_on = rows.T @ probes, np.zeros(q)
+    probed, passed_on = rows.T @ (ways @ probes), np.zeros(q)
     a1, a2 = q * q * _doubt_of_sigma(reml), q * _doubt_of_sigma(reml)
     for ahead, behind, apart in reml.pairs:
         more, less = (t.variance * (t.root @ (t.root.T @ probed)) for t in (ahead, behind))
-        grown = rows @ (more - less) / apart
+        grown = ways.T @ (rows @ (more - less)) / apart
         a1, a2 = a1 + np.sum(grown * probes) ** 2, a2 + np.sum(grown**2)
-        passed_on += (rows @ (ahead.shift - behind.shift) / apart) ** 2
+        passed_on += ((rows @ (ahead.shift - behind.shift)) @ ways / apart) ** 2
     scale, df2 = _matched_f(q, a1, a2)
     return scale * float(np.sum((value @ ways) ** 2 / _inflated(np.ones(q), passed_on))), df2

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import nlwidgets as nl
-from nlwidgets.inference import restricted, tangent_plane
+from nlwidgets.inference import restricted, satterthwaite, tangent_plane
 
 pytestmark = pytest.mark.filterwarnings("ignore::nlwidgets.FitWarning")
 
@@ -191,3 +191,24 @@ def test_a_bootstrap_draws_errors_as_correlated_as_they_were():
         one["upper"] - one["lower"] for one in (fit.bootstrap(200).conf_int(), fit.conf_int())
     )
     assert 0.8 < (drawn / usual).filter(like="vmax").mean() < 1.1
+
+
+def own_km_with_a_constant_cv(groups):
+    rng, x = np.random.default_rng(0), np.geomspace(0.5, 32, 8)
+    mean = 100 * x / (x + rng.lognormal(np.log(4), 0.3, (groups, 1)))
+    y = rng.normal(mean, 0.1 * mean).ravel()
+    data = {"x": np.tile(x, groups), "y": y, "g": np.arange(groups).repeat(len(x))}
+    return nl.fit("y ~ michaelis_menten(x)", data, by={"km": "g"}, variance=nl.Power())
+
+
+def test_a_power_that_the_groups_own_curves_bias_fails_no_check():
+    fit = own_km_with_a_constant_cv(300)
+    assert fit.error_params["power"] > 1.05
+    assert fit.diagnostics().table.loc["constant_variance", "p"] > 0.05
+
+
+@pytest.mark.parametrize(("count", "rank"), [(5, 3), (600, 600), (600, 550)])
+def test_few_or_many_contrasts_are_made_independent(count, rank):
+    root = np.random.default_rng(0).normal(size=(count, rank))
+    white = root.T @ satterthwaite._whitening(root @ root.T)
+    assert np.abs(white.T @ white - np.eye(rank)).max() < 1e-6

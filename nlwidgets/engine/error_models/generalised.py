@@ -20,6 +20,8 @@ from nlwidgets.thresholds import (
     ENOUGH_ROWS,
     ENOUGH_UNITS,
     FREEST_CORRELATION,
+    MANY_COEFFICIENTS,
+    ROWS_PER_COEFFICIENT,
     WIDEST_LOG_RATIO,
     WIDEST_LOG_SD,
 )
@@ -145,7 +147,15 @@ class Generalised(ErrorModel):
                 return True
         if self.spread is None or self.spread.is_held:
             return False
-        return self.spread.rows_per_parameter * (1 - fit.n_coefficients / fit.n) < ENOUGH_ROWS
+        spare = self.spread.rows_per_parameter * (1 - fit.n_coefficients / fit.n)
+        return spare < ENOUGH_ROWS or self.has_biased_trend(fit)
+
+    def has_biased_trend(self, fit: Fitted) -> bool:
+        """Many curves of a few rows each are drawn to the same rows, which seem to scatter less."""
+        has_trend = self.spread is not None and self.spread.kinds and not self.spread.ratios.any()
+        return bool(has_trend) and fit.n_coefficients > max(
+            MANY_COEFFICIENTS, fit.n / ROWS_PER_COEFFICIENT
+        )
 
     def free_parameters(self, fit: Fitted) -> tuple[Array, Callable[[Array], Array]]:
         start, step, most = fit.eta.copy(), np.ones(len(fit.eta)), np.full(len(fit.eta), np.inf)
