@@ -186,10 +186,14 @@ class Notebook:
         )
 
     def run_all(self):
+        """A cell that an export adds meanwhile is not run, so it is not waited for."""
+        cells = "window.jupyterapp.shell.currentWidget.model.sharedModel.cells"
+        ids = self.page.evaluate(f"() => {cells}.map((cell) => cell.id)")
         self.command("notebook:run-all-cells")
         self.page.wait_for_function(
-            """() => window.jupyterapp.shell.currentWidget.model.sharedModel.cells.every(
-                (cell) => cell.execution_count && cell.executionState === "idle")"""
+            f"""(ids) => {cells}.filter((cell) => ids.includes(cell.id)).every(
+                (cell) => cell.execution_count && cell.executionState === "idle")""",
+            arg=ids,
         )
 
     def run(self, index, source=None, wait=True):
