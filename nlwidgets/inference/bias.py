@@ -7,8 +7,8 @@ Those are a unit's random effects, a group's own coefficients, or a row's true x
 import numpy as np
 
 from nlwidgets.arrays import Array
+from nlwidgets.engine.estimators.mixed.effects_posterior import marginal_score
 from nlwidgets.engine.estimators.solution import Solution
-from nlwidgets.inference.effects_posterior import marginal_score
 from nlwidgets.inference.evaluation import nearest_rows
 from nlwidgets.inference.residuals import Residuals
 from nlwidgets.thresholds import FEWEST_BIASING_GROUPS, HARMLESS_BIAS, MOST_BEND

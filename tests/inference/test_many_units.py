@@ -121,7 +121,7 @@ def test_a_curve_that_is_linear_has_no_bias():
 
 
 def test_effects_too_many_for_a_grid_are_sampled(fit, monkeypatch):
-    monkeypatch.setattr("nlwidgets.inference.effects_posterior._MOST_ON_A_GRID", 0)
+    monkeypatch.setattr("nlwidgets.engine.estimators.mixed.effects_posterior._MOST_ON_A_GRID", 0)
     sampled = middle(fit.update().conf_int())
     monkeypatch.undo()
     assert (sampled - middle(fit.conf_int())) / fit.se.to_numpy() == approx([0, 0], abs=0.05)

@@ -8,11 +8,11 @@ import pandas as pd
 
 from nlwidgets.arrays import Array
 from nlwidgets.engine.error_models.families import BINOMIAL, POISSON
+from nlwidgets.engine.estimators.mixed.effects_posterior import drawn_effects
 from nlwidgets.engine.responses import RESPONSE
 from nlwidgets.inference.diagnostics.serial_correlation import Series
 from nlwidgets.inference.diagnostics.shape import added_shapes_test
 from nlwidgets.inference.distributions import f_tail
-from nlwidgets.inference.effects_posterior import drawn_effects
 from nlwidgets.inference.evaluation import groups_of, row_weights
 from nlwidgets.inference.flags.no_response import misfit_to_levels
 from nlwidgets.inference.residuals import Residuals

@@ -1,1 +1,1 @@
-"""Random effects: the alternation, and the linear mixed model that it solves at each turn."""
+"""Random effects: the alternation, its linear mixed model, and each unit's exact posterior."""
