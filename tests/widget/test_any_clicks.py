@@ -201,8 +201,9 @@ def wander(data, seed, steps, **keywords):
     ("data", "seed", "steps"),
     [
         ("puromycin", 0, 60),
-        ("budworm", 2, 40),
-        ("orange", 3, 40),
+        ("puromycin", 1, 60),
+        ("budworm", 2, 60),
+        ("orange", 3, 60),
         ("long", 4, 30),
     ],
 )
