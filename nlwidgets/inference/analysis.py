@@ -205,7 +205,7 @@ class Analysis:
             limits = coefficient_limits(*asked, self.resampled.theta)
             attrs["n_failed"] = self.resampled.n_failed
         else:
-            key = "limits", level, method, trust.recentres
+            key = "limits", level, method, trust.is_plain
             limits = self.cached(key, lambda: coefficient_limits(*asked))
         table = pd.DataFrame(limits, self._index, ["lower", "upper"], copy=True)
         table.attrs = attrs

@@ -38,10 +38,13 @@ class Reference:
 
         return np.asarray(2 * stdtr(self.df, -np.abs(statistic + self.offset) / self.scale))
 
-    def reach(self, critical: Array) -> Array:
-        """(k, 2): the standard errors from each estimate to its limits, which always hold it."""
+    def around(self, estimate: Array, se: Array, critical: Array) -> Array:
+        """(k, 2): so many standard errors either side of the corrected estimate.
+
+        They always hold the estimate itself.
+        """
         away = np.reshape(critical, (-1, 1)) + SIDES * np.reshape(self.offset, (-1, 1))
-        return np.maximum(away, 0)
+        return estimate[:, None] + SIDES * np.maximum(away, 0) * se[:, None]
 
     def moved(self, limits: Array, estimate: Array, se: Array) -> Array:
         """A profile's limits (k, 2), recentred, unless they would barely move."""
@@ -51,4 +54,4 @@ class Reference:
 
     def limits(self, estimate: Array, se: Array, level: float) -> Array:
         """(k, 2): Wald's."""
-        return estimate[:, None] + SIDES * self.reach(self.critical(level)) * se[:, None]
+        return self.around(estimate, se, self.critical(level))

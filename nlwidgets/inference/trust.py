@@ -33,10 +33,8 @@ def involves(mask: Array, index: Array) -> Array:
 class Trust:
     solution: Solution
     flags: tuple[Flag, ...]
-    #: Whether the errors' parameters are taken as known.
+    #: Whether the errors' parameters are taken as known, and the estimates as unbiased.
     is_plain: bool = False
-    #: Whether limits and tests allow for the estimates' bias.
-    recentres: bool = True
 
     def _under(self, *codes: str) -> tuple[Flag, ...]:
         return tuple(flag for flag in self.flags if flag.code in codes)
@@ -103,13 +101,17 @@ class Trust:
         return np.sqrt(np.maximum(np.sum(common.sum(axis=0) ** 2, axis=1) + within, 0))
 
     @property
+    def _uses_plain_t(self) -> bool:
+        return self.is_void or (self.is_plain and self.solution.errors.is_estimated)
+
+    @property
     def restricted(self) -> Restricted | None:
-        return None if self.is_void or self.is_plain else restricted(self.solution)
+        return None if self._uses_plain_t else restricted(self.solution)
 
     @cached_property
     def recentring(self) -> Array:
         """What is added to the coefficients to take out their bias. It is usually zero."""
-        if self.is_void or not self.recentres:
+        if self.is_void or self.is_plain:
             return np.zeros(len(self.solution.theta))
         return recentring(self.solution)
 
@@ -124,22 +126,19 @@ class Trust:
         """Whether its tests and Wald limits are wider than estimate ± t·SE."""
         if self.restricted is not None:
             return True
-        return replace(self.coefficient_reference(ONE_SET), offset=0.0) != Reference(
-            self.solution.test_df
-        )
+        solution, plain = self.solution, Reference(self.solution.test_df)
+        return not self._uses_plain_t and coefficient_reference(solution, ONE_SET) != plain
 
     def for_method(self, method: str | None) -> "Trust":
         """Wald's limits, if asked for by name, are those of any other program. With random effects
         those have no sound degrees of freedom."""
         errors, is_wald = self.solution.errors, isinstance(method, str) and method == "wald"
-        if not is_wald or errors.effect_names:
-            return self
-        return replace(self, is_plain=errors.is_estimated, recentres=False)
+        return replace(self, is_plain=True) if is_wald and not errors.effect_names else self
 
     def reference(
         self, gradient: Callable[[], Matrix], se: Array, beside: Beside | None = None
     ) -> Reference:
-        if self.is_void or self.is_plain:
+        if self._uses_plain_t:
             return Reference(self.solution.test_df)
         student = reference(self.solution, gradient, se, beside)
         # Beside the scatter of a new value, or the doubt of one unit's effects, the bias is slight.
@@ -148,7 +147,7 @@ class Trust:
         return self._recentred(student, lambda: gradient() @ self.recentring, se)
 
     def coefficient_reference(self, which: Array) -> Reference:
-        if self.is_void or self.is_plain:
+        if self._uses_plain_t:
             return Reference(self.solution.test_df)
         student, se = coefficient_reference(self.solution, which), self.solution.covariance.se
         return self._recentred(student, lambda: self.recentring[which], se[which])

@@ -15,9 +15,9 @@ X, UNITS = np.geomspace(0.5, 32, 5), 300
 MODEL = "y ~ michaelis_menten(x)"
 
 
-def table(y, x=X):
-    units = np.arange(len(y)).repeat(len(x))
-    return pd.DataFrame({"x": np.tile(x, len(y)), "y": y.ravel(), "unit": units})
+def table(y):
+    units = np.arange(len(y)).repeat(len(X))
+    return pd.DataFrame({"x": np.tile(X, len(y)), "y": y.ravel(), "unit": units})
 
 
 def rates(seed, sd_vmax=0.0, sd_km=0.0, noise=8.0, units=UNITS):

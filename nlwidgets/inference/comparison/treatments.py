@@ -20,7 +20,7 @@ from nlwidgets.engine.problem.problem import Problem
 from nlwidgets.errors import InputError, checked_choice, listing
 from nlwidgets.formula.tree import Node, param
 from nlwidgets.inference.diagnostics.goodness import is_linear_model
-from nlwidgets.inference.distributions import SIDES, Reference, f_tail
+from nlwidgets.inference.distributions import Reference, f_tail
 from nlwidgets.inference.multiplicity import holm, letters, tukey_critical, tukey_p
 from nlwidgets.inference.prediction.derived import expression_at, parse_quantity
 from nlwidgets.inference.satterthwaite import joint_test
@@ -292,9 +292,7 @@ class Comparison:
         with np.errstate(all="ignore"):
             estimate, se, student = self._differences(first, second, ratio)
             p, critical = self._adjusted(t := estimate / se, student, adjust)
-            lower, upper = (
-                estimate.reshape(-1, 1) + SIDES * student.reach(critical) * se.reshape(-1, 1)
-            ).T
+            lower, upper = student.around(estimate.ravel(), se.ravel(), critical).T
             if ratio:
                 estimate, lower, upper = map(np.exp, (estimate, lower, upper))
         columns = {"estimate": estimate, "se": se * estimate if ratio else se, "statistic": t}
